@@ -1,0 +1,86 @@
+# Tools and build products live outside the checkout.
+export SLIPWAY_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/slipway
+export CARGO_TARGET_DIR ?= $(SLIPWAY_CACHE)/target
+export SLIPWAY_TOOLS := $(SLIPWAY_CACHE)/tools
+export PATH := $(SLIPWAY_TOOLS)/main/bin:$(PATH)
+
+BIN := $(CARGO_TARGET_DIR)/debug
+RELEASE := $(CARGO_TARGET_DIR)/release/slipway
+PLATFORM := linux_$(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
+
+CARGO_TEST := cargo test --locked --workspace --no-fail-fast
+LONG_SUITES := talos k3s openstack proxmox
+SUITE_FILES := $(wildcard $(foreach package,. crates/* fuzz,$(package)/tests/*.rs $(package)/tests/*/main.rs))
+SUITES := $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(basename $(notdir $(SUITE_FILES:%/main.rs=%))))
+
+.PHONY: demo test unit-tests soak fuzz bench acceptance lint docs dist lab build release tools services
+
+# Builds a Talos cluster in the lab, shows it and destroys it.
+demo: tools build
+	@"$(BIN)/slipway-lab" run -- scripts/demo
+
+# Two suites run at once, the longest first, so that no core idles while one starts or ends. The tests
+# often wait, so together they take two threads more than there are cores.
+test: export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) / 2 + 1)))
+test: services
+	$(CARGO_TEST) --no-run
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going --output-sync $(SUITES:%=suite-%) unit-tests
+	@[ -n "$$CONFORMANCE_DIR" ] || echo "skipped: the tests that need the reference files in CONFORMANCE_DIR"
+
+suite-%:
+	$(CARGO_TEST) --test $*
+
+unit-tests:
+	$(CARGO_TEST) --lib --bins
+
+# Every case of the sweeps that `test` samples, and the tests that it leaves out for their length.
+soak: services
+	SLIPWAY_SOAK=1 cargo test --locked --no-fail-fast --test proxmox --test openstack --test talos --test k3s -- --nocapture
+	SLIPWAY_SOAK=1 cargo test --locked --no-fail-fast --test talos --test k3s --test release -- --ignored --nocapture
+
+fuzz:
+	scripts/fuzz $(ONLY)
+
+# Only the providers are measured, so the lab around them needs no release build.
+bench: services release
+	cargo bench --locked --profile dev --bench measures -- "$(RELEASE)" $(ONLY)
+
+# Makes and destroys a few things on your own servers; see docs/proxmox.md and docs/openstack.md.
+acceptance: tools
+	cargo test --locked --test proxmox --test openstack -- --ignored --nocapture acceptance::on_your_own
+
+lint: tools
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --features slipway-fuzz/targets -- -D warnings
+	git grep --untracked -lE '^#(!/.*\b| shellcheck shell=)(ba)?sh$$' -- ':!*.rs' ':!*.md' ':!*.tf*' | xargs shellcheck
+	"$(SLIPWAY_TOOLS)/python/bin/ruff" format --check --no-cache
+	"$(SLIPWAY_TOOLS)/python/bin/ruff" check --no-cache
+	"$(SLIPWAY_TOOLS)/python/bin/mypy" --cache-dir "$(SLIPWAY_CACHE)/mypy"
+	"$(SLIPWAY_TOOLS)/release/bin/actionlint" .github/workflows/*.yml
+	"$(SLIPWAY_TOOLS)/release/bin/cargo-deny" --locked --workspace check licenses sources
+
+# Writes the reference pages and the schema snapshot again from the declarations.
+docs: tools
+	SLIPWAY_RECORD_SCHEMAS=1 cargo test --locked --test release -- no_argument_or_output_vanishes
+	rm -rf docs/reference
+	"$(BIN)/slipway" docs --dir docs/reference
+
+dist: tools release
+	PATH="$$PATH:$(SLIPWAY_TOOLS)/release/bin" scripts/dist dist "$(PLATFORM)=$(RELEASE)"
+
+# A shell in a lab, to rehearse your own HCL. As root, `WITH="--hosts --openstack"` adds those.
+lab: $(if $(WITH),services,tools) build
+	@"$(BIN)/slipway-lab" run $(WITH) -- $(or $(shell printenv SHELL),sh)
+
+build:
+	cargo build --locked --workspace
+
+release:
+	cargo build --locked --release --package slipway
+
+tools:
+	@scripts/setup >/dev/null
+
+# The lab's hosts and its OpenStack. Without root on Debian, the tests that need them are skipped.
+services: tools
+	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then scripts/setup-hosts && scripts/setup-openstack; fi

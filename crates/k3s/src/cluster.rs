@@ -1,0 +1,178 @@
+//! What all nodes of a cluster share.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use slipway_pki::{Algorithm, DnType, Pair};
+
+use crate::error::invalid;
+use crate::{Address, Bundle, Config, Datastore, Endpoint, Result, token};
+
+const DEFAULT_PORT: u16 = 6443;
+/// Pods, Services and their DNS records keep what they were given.
+const FIXED_FOR_LIFE: [(&str, &str); 4] = [
+    ("cluster-cidr", "10.42.0.0/16"),
+    ("service-cidr", "10.43.0.0/16"),
+    ("cluster-dns", "10.43.0.10"),
+    ("cluster-domain", "cluster.local"),
+];
+
+/// Each CA's name, and its file under `server/tls`. k3s makes those that it does not find there.
+pub const AUTHORITIES: [(&str, &str); 5] = [
+    ("server", "server-ca"),
+    ("client", "client-ca"),
+    ("request_header", "request-header-ca"),
+    ("etcd_peer", "etcd/peer-ca"),
+    ("etcd_server", "etcd/server-ca"),
+];
+
+/// Its JSON is in users' state, so a new field needs a default.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Cluster {
+    pub name: String,
+    pub endpoint: Endpoint,
+    pub servers: Vec<Address>,
+    pub datastore: Datastore,
+    /// For every server.
+    pub config: Config,
+    pub server_password: String,
+    pub agent_password: String,
+    pub authorities: Authorities,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Authority {
+    pub certificate: String,
+    pub key: String,
+}
+
+/// Holds at least `server` and `client`, and every key belongs to its certificate.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Authority>")]
+pub struct Authorities(BTreeMap<String, Authority>);
+
+impl Authorities {
+    pub fn generate() -> Result<Self> {
+        let generate = |(name, file): (&str, &str)| {
+            let subject = format!("k3s-{}", file.replace('/', "-"));
+            let Pair { certificate, key } =
+                slipway_pki::new_authority(Algorithm::P256, &[(DnType::CommonName, &subject)])?;
+            Ok((name.to_owned(), Authority { certificate, key: key.expose_secret().into() }))
+        };
+        AUTHORITIES.into_iter().map(generate).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn all(&self) -> &BTreeMap<String, Authority> {
+        &self.0
+    }
+
+    /// What the API's certificates are checked against.
+    pub fn server(&self) -> Bundle {
+        self.0["server"].certificate.parse().expect("the certificates were checked")
+    }
+
+    pub fn client(&self) -> Bundle {
+        self.0["client"].certificate.parse().expect("the certificates were checked")
+    }
+}
+
+impl TryFrom<BTreeMap<String, Authority>> for Authorities {
+    type Error = crate::Error;
+
+    fn try_from(mut given: BTreeMap<String, Authority>) -> Result<Self> {
+        for (name, authority) in &mut given {
+            if !AUTHORITIES.iter().any(|(known, _)| known == name) {
+                let names = AUTHORITIES.map(|(name, _)| name).join(", ");
+                return invalid(format!("{name:?} is not one of {names}"));
+            }
+            *authority = authority.clean().or_else(|why| invalid(format!("{name}: {why}")))?;
+        }
+        match ["server", "client"].into_iter().find(|name| !given.contains_key(*name)) {
+            Some(name) => invalid(format!("the {name} CA is missing")),
+            None => Ok(Self(given)),
+        }
+    }
+}
+
+impl Authority {
+    fn clean(&self) -> Result<Self> {
+        let certificate = self.certificate.parse::<Bundle>()?.to_string();
+        // OpenSSL may put the curve's parameters first.
+        let mut blocks =
+            pem::parse_many(slipway_pki::tidy(&self.key)).unwrap_or_default().into_iter();
+        let Some(key) = blocks.find(|block| block.tag().ends_with("PRIVATE KEY")) else {
+            return invalid("expected a private key, as PEM");
+        };
+        let key = slipway_pki::encode(key.tag(), key.contents());
+        slipway_pki::check_authority(&certificate, Some(&key))?;
+        Ok(Self { certificate, key })
+    }
+}
+
+impl Cluster {
+    /// The port that each server listens on.
+    pub fn port(&self) -> u16 {
+        self.config.text("https-listen-port").and_then(|it| it.parse().ok()).unwrap_or(DEFAULT_PORT)
+    }
+
+    pub fn url_of(&self, server: &Address) -> Endpoint {
+        Endpoint { host: server.clone(), port: self.port() }
+    }
+
+    pub fn server_token(&self) -> String {
+        token::full(&self.authorities.server().hash(), "server", &self.server_password)
+    }
+
+    pub fn agent_token(&self) -> String {
+        token::full(&self.authorities.server().hash(), "node", &self.agent_password)
+    }
+
+    /// Signs a client certificate for the API. It comes with the chain of an intermediate CA.
+    pub fn issue(&self, user: &str, group: &str, lifetime: Duration) -> Result<Pair> {
+        self.issue_by("client", user, group, lifetime)
+    }
+
+    pub(crate) fn issue_by(
+        &self,
+        authority: &str,
+        user: &str,
+        group: &str,
+        lifetime: Duration,
+    ) -> Result<Pair> {
+        let Some(Authority { certificate, key }) = self.authorities.0.get(authority).cloned()
+        else {
+            return invalid(format!("the {authority} CA is missing"));
+        };
+        let subject = [(DnType::OrganizationName, group), (DnType::CommonName, user)];
+        // A server's clock may be behind, above all right after it boots.
+        let (start, end) = slipway_pki::from_now(lifetime)?;
+        let validity = (start - Duration::from_secs(300), end);
+        let ca = Pair { certificate, key: key.into() };
+        let mut pair = slipway_pki::issue_client(&ca, Algorithm::P256, &subject, validity)?;
+        if ca.certificate.parse::<Bundle>()?.0.len() > 1 {
+            pair.certificate.push_str(&ca.certificate);
+        }
+        Ok(pair)
+    }
+
+    /// Why a node of this cluster cannot become one of `next` where it stands.
+    pub fn obstacle_to(&self, next: &Self) -> Option<String> {
+        let (from, to) = (self.datastore.describe(), next.datastore.describe());
+        if from != to {
+            return Some(format!("its objects are in {from}, and would not move to {to}"));
+        }
+        if self.port() != next.port() {
+            return Some("its other nodes would look for it on the old `https-listen-port`".into());
+        }
+        let (key, _) = FIXED_FOR_LIFE.iter().find(|(key, default)| {
+            let [old, new] = [self, next].map(|cluster| match cluster.config.items(key) {
+                items if !items.is_empty() => items.join(","),
+                _ => cluster.config.text(key).unwrap_or((*default).into()),
+            });
+            old != new
+        })?;
+        Some(format!("k3s cannot change `{key}` once a cluster runs"))
+    }
+}

@@ -1,0 +1,238 @@
+//! config.yaml. k3s only logs a key that it does not know, so all checking happens here.
+
+mod keys;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::keys::Kind;
+pub use self::keys::Scope;
+use crate::error::invalid;
+use crate::{Error, Result, yaml};
+
+const LONGEST_KEY: usize = 100;
+
+/// Keys and their values. Two that mean the same to k3s are equal, and print alike.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Config(BTreeMap<String, Value>);
+
+fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+impl Config {
+    /// Sets a key, or adds to it if it is a list.
+    pub(crate) fn put(&mut self, key: &str, value: Value) {
+        let kind = keys::find(key.trim_end_matches('+')).map(|(kind, _)| kind);
+        let value = match (kind, value) {
+            (_, Value::Null) => return,
+            (_, Value::Array(items)) if items.is_empty() => return,
+            (Some(Kind::List), value) => {
+                let more = if let Value::Array(items) = value { items } else { vec![value] };
+                let known = self.0.get(key).and_then(Value::as_array).into_iter().flatten();
+                known.cloned().chain(more).collect()
+            }
+            (Some(Kind::Switch), Value::String(text)) => {
+                text.parse().map_or(Value::String(text), Value::Bool)
+            }
+            (Some(Kind::Number), Value::String(text)) => {
+                text.parse::<u32>().map_or(Value::String(text), Value::from)
+            }
+            (_, value) => value,
+        };
+        self.0.insert(key.to_owned(), value);
+    }
+
+    /// Adds the keys of a later file.
+    pub(crate) fn extend(&mut self, later: &Self) {
+        for (key, value) in &later.0 {
+            if !key.ends_with('+') {
+                self.0.remove(key);
+            }
+            self.put(key.trim_end_matches('+'), value.clone());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.0.get(key).map(as_text)
+    }
+
+    /// The items of a list, which k3s also takes joined by commas.
+    pub fn items(&self, key: &str) -> Vec<String> {
+        let lists = [key.to_owned(), format!("{key}+")].map(|key| self.0.get(&key));
+        let items = lists.into_iter().flatten().filter_map(Value::as_array).flatten().map(as_text);
+        items.flat_map(|it| it.split(',').map(|it| it.trim().into()).collect::<Vec<_>>()).collect()
+    }
+
+    /// As a later file must say it, so that its lists add to those of an earlier one.
+    pub(crate) fn appending(&self) -> Self {
+        let entry = |(key, value): (&String, &Value)| {
+            let suffix = if value.is_array() && !key.ends_with('+') { "+" } else { "" };
+            (format!("{key}{suffix}"), value.clone())
+        };
+        Self(self.0.iter().map(entry).collect())
+    }
+
+    /// The keys that a user may write in a scope, or for `Cluster` those that only belong there.
+    pub fn part_for(&self, scope: Scope) -> Self {
+        let belongs = |key: &str| match keys::find(key) {
+            Some((_, own)) => (own == Scope::Cluster) == (scope == Scope::Cluster),
+            None => scope != Scope::Cluster && keys::why_reserved(key).is_none(),
+        };
+        let mut part = self.clone();
+        part.0.retain(|key, _| belongs(key.trim_end_matches('+')));
+        let is_shared = |item: &String| item == "servicelb";
+        let mut disabled = self.items("disable");
+        if disabled.iter().any(is_shared) {
+            disabled.retain(|item| is_shared(item) == (scope == Scope::Cluster));
+            part.0.retain(|key, _| key.trim_end_matches('+') != "disable");
+            part.put("disable", json!(disabled));
+        }
+        part
+    }
+
+    /// Hides the secrets that `known` does not have, since nothing marks them as sensitive.
+    pub fn masked(mut self, known: &Self) -> Self {
+        for (key, value) in &mut self.0 {
+            let is_secret = keys::SECRETS.contains(&key.as_str())
+                || key.ends_with("token")
+                || key == "datastore-endpoint";
+            if is_secret && known.0.get(key) != Some(value) {
+                *value = json!("(hidden)");
+            }
+        }
+        self
+    }
+
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
+        keys::SECRETS.iter().filter_map(|key| self.text(key))
+    }
+
+    /// A key, other than a list, that has one value here and another there.
+    pub fn conflict_with(&self, other: &Self) -> Option<&str> {
+        let differs = |(key, value): &(&String, &Value)| {
+            !value.is_array() && other.0.get(*key).is_some_and(|theirs| theirs != *value)
+        };
+        self.0.iter().find(differs).map(|(key, _)| key.as_str())
+    }
+
+    /// All that is wrong with the keys and values. `also_known` are keys of a newer k3s.
+    pub fn problems(&self, scope: Scope, also_known: &[String]) -> Vec<String> {
+        let problem = |(key, value): (&String, &Value)| {
+            let key = key.trim_end_matches('+');
+            let found = match (keys::why_reserved(key), keys::find(key)) {
+                (Some(why), _) => Some(format!("cannot be set here: {why}")),
+                (_, Some((_, own))) if own > scope => Some(misplaced(scope).into()),
+                (_, Some((kind, _))) => self.value_problem(key, kind, value, scope),
+                _ if also_known.iter().any(|known| known == key) => None,
+                _ => Some(unknown(key)),
+            };
+            found.map(|problem| format!("`{key}` {problem}"))
+        };
+        self.0.iter().filter_map(problem).collect()
+    }
+
+    fn value_problem(&self, key: &str, kind: Kind, value: &Value, scope: Scope) -> Option<String> {
+        let is_scalar = |it: &Value| it.is_string() || it.is_number() || it.is_boolean();
+        let choices = keys::CHOICES.iter().find(|(own, _)| *own == key).map(|(_, all)| *all);
+        let all = |fits: fn(&str) -> bool| self.items(key).iter().all(|item| fits(item));
+        let text = as_text(value);
+        let wanted = match (kind, key) {
+            (Kind::Switch, _) if !value.is_boolean() => "true or false",
+            (Kind::Number, _) if !value.is_u64() => "a whole number",
+            (Kind::Text, _) if !is_scalar(value) => "one value, not a list or a map",
+            (Kind::List, _) if !value.as_array().is_some_and(|it| it.iter().all(is_scalar)) => {
+                "a list of texts, such as [\"name=value\"], not a map"
+            }
+            (_, "cluster-cidr" | "service-cidr") if !all(|it| it.parse::<IpNet>().is_ok()) => {
+                "a network, such as 10.42.0.0/16"
+            }
+            (_, "cluster-dns" | "node-ip" | "node-external-ip")
+                if !all(|it| it.parse::<IpAddr>().is_ok()) =>
+            {
+                "an IP address"
+            }
+            (_, "https-listen-port") if !text.parse::<u16>().is_ok_and(|it| it > 0) => "a port",
+            (_, "write-kubeconfig-mode") if u16::from_str_radix(&text, 8).is_err() => {
+                "a mode, such as \"0640\""
+            }
+            (_, "data-dir") if !is_data_folder(&text) => {
+                "a folder of its own, at an absolute path of letters, digits and `._-`; \
+                 uninstalling empties it"
+            }
+            (_, "disable") if scope != Scope::Cluster && !all(|it| it != "servicelb") => {
+                return Some(format!("with servicelb {}", misplaced(scope)));
+            }
+            _ => {
+                let choices = choices.filter(|all| !all.contains(&text.as_str()))?;
+                return Some(format!("must be one of {}", choices.join(", ")));
+            }
+        };
+        Some(format!("must be {wanted}"))
+    }
+}
+
+fn is_data_folder(path: &str) -> bool {
+    const SHARED: &str = "/bin /boot /dev /etc /home /lib /mnt /opt /proc /root /run /sbin /srv \
+                          /sys /tmp /usr /usr/local /var /var/lib /var/lib/rancher /var/log";
+    let path = path.trim_end_matches('/');
+    let is_name = |name: &str| {
+        !name.trim_matches('.').is_empty()
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
+        && !SHARED.split(' ').any(|shared| shared == path)
+}
+
+fn misplaced(scope: Scope) -> &'static str {
+    match scope {
+        Scope::Agent => "is a setting of servers, and an agent would ignore it",
+        _ => "must be equal on all servers; move it to the `config` of k3s_cluster",
+    }
+}
+
+fn unknown(key: &str) -> String {
+    let hint = keys::nearest(key).map(|near| format!(" Did you mean `{near}`?"));
+    format!(
+        "is not a k3s setting.{} If your k3s is newer than this provider and has it, list it in \
+         `extra_config_keys`",
+        hint.unwrap_or_default()
+    )
+}
+
+impl FromStr for Config {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        yaml::check_size(text)?;
+        let entries = match yaml::read(text)? {
+            Value::Null => Default::default(),
+            Value::Object(entries) => entries,
+            _ => return invalid("expected lines of `key: value`, or yamlencode({ key = value })"),
+        };
+        let mut config = Self::default();
+        for (key, value) in entries {
+            if key.len() > LONGEST_KEY {
+                return invalid(format!("a key is longer than {LONGEST_KEY} characters"));
+            }
+            config.put(&key, value);
+        }
+        Ok(config)
+    }
+}
+
+impl fmt::Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&yaml::write(&json!(self.0)))
+    }
+}

@@ -1,0 +1,182 @@
+//! The few calls to embedded etcd that membership needs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use hyper_util::rt::TokioIo;
+use prost::Message;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use secrecy::ExposeSecret;
+use tokio_rustls::TlsConnector;
+use tonic::client::Grpc;
+use tonic::codegen::http::uri::PathAndQuery;
+use tonic::transport::{Channel, Endpoint};
+
+use crate::https::deepest;
+use crate::{Bundle, Cluster, Error, Host, Result, route};
+
+const PORT: u16 = 2379;
+const CALL_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, PartialEq, Message)]
+struct Id {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Range {
+    #[prost(string, tag = "1")]
+    key: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Header {
+    #[prost(uint64, tag = "2")]
+    member_id: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Status {
+    #[prost(message, optional, tag = "1")]
+    header: Option<Header>,
+    #[prost(uint64, tag = "4")]
+    leader: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct MemberList {
+    #[prost(message, repeated, tag = "2")]
+    members: Vec<Listed>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Listed {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(string, tag = "2")]
+    name: String,
+    #[prost(string, repeated, tag = "3")]
+    peer_urls: Vec<String>,
+    #[prost(bool, tag = "5")]
+    pub is_learner: bool,
+}
+
+/// What one host's member says of itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Answer {
+    pub id: u64,
+    pub is_leader: bool,
+    pub reaches_quorum: bool,
+}
+
+pub(crate) struct View {
+    pub members: Vec<Listed>,
+    /// By host.
+    pub answers: BTreeMap<String, Answer>,
+}
+
+pub(crate) struct Etcd {
+    node: Arc<Host>,
+    tls: TlsConnector,
+}
+
+impl Listed {
+    /// k3s adds a random suffix to the Node's name.
+    pub fn node_name(&self) -> &str {
+        self.name.rsplit_once('-').map_or(&self.name, |(name, _)| name)
+    }
+
+    pub fn host(&self) -> Option<String> {
+        Some(self.peer_urls.first()?.parse::<crate::Endpoint>().ok()?.host.to_string())
+    }
+}
+
+impl Etcd {
+    pub fn new(node: Arc<Host>, cluster: &Cluster) -> Result<Self> {
+        let pair = cluster.issue_by("etcd_server", "slipway", "slipway", crate::api::LIFETIME)?;
+        let Bundle(authorities) = cluster.authorities.all()["etcd_server"].certificate.parse()?;
+        let build = || {
+            let mut roots = rustls::RootCertStore::empty();
+            roots.add_parsable_certificates(authorities.into_iter().map(CertificateDer::from));
+            let chain = CertificateDer::pem_slice_iter(pair.certificate.as_bytes());
+            let key = PrivateKeyDer::from_pem_slice(pair.key.expose_secret().as_bytes())?;
+            let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+            let config = rustls::ClientConfig::builder_with_provider(provider)
+                .with_safe_default_protocol_versions()?
+                .with_root_certificates(roots)
+                .with_client_auth_cert(chain.collect::<Result<_, _>>()?, key)?;
+            Ok::<_, Box<dyn std::error::Error>>(config)
+        };
+        let mut config = build().map_err(|cause| Error::Invalid(format!("etcd's CA: {cause}")))?;
+        config.alpn_protocols = vec![b"h2".into()];
+        Ok(Self { node, tls: Arc::new(config).into() })
+    }
+
+    async fn connect(&self, host: &str) -> Result<Channel> {
+        let shared = (self.node.clone(), self.tls.clone(), host.to_owned());
+        let connector = tower::service_fn(move |_| {
+            let (node, tls, host) = shared.clone();
+            async move {
+                // Every member's certificate has this name, whatever address leads to it.
+                let name = std::net::IpAddr::from([127, 0, 0, 1]).into();
+                tls.connect(name, route::dial(&node, &host, PORT).await?).await.map(TokioIo::new)
+            }
+        });
+        let endpoint = Endpoint::from_static("http://etcd").connect_timeout(CALL_LIMIT);
+        let channel = endpoint.timeout(CALL_LIMIT).connect_with_connector(connector).await;
+        channel.map_err(|cause| Error::Unavailable(format!("etcd on {host}: {}", deepest(&cause))))
+    }
+
+    /// Asks the members on these hosts, and then any other that they list.
+    pub async fn view(&self, hosts: &[String]) -> Option<View> {
+        let mut asked: Vec<_> = join_all(hosts.iter().map(|host| self.ask(host))).await;
+        // A member that is cut off may have an old list.
+        let lists = asked.iter().flatten().filter(|(_, _, members)| !members.is_empty());
+        let members = lists.max_by_key(|(_, answer, _)| answer.reaches_quorum)?.2.clone();
+        let has_answered = |id| asked.iter().flatten().any(|(_, answer, _)| answer.id == id);
+        let others = members.iter().filter(|it| !has_answered(it.id)).filter_map(Listed::host);
+        let others: Vec<_> = others.filter(|host| !hosts.contains(host)).collect();
+        asked.extend(join_all(others.iter().map(|host| self.ask(host))).await);
+        let answers = asked.into_iter().flatten().map(|(host, answer, _)| (host, answer)).collect();
+        Some(View { members, answers })
+    }
+
+    async fn ask(&self, host: &str) -> Option<(String, Answer, Vec<Listed>)> {
+        let channel = self.connect(host).await.inspect_err(|why| tracing::debug!("{why}")).ok()?;
+        let status: Status = call(&channel, "/etcdserverpb.Maintenance/Status", ()).await.ok()?;
+        // Only a member that reaches a quorum can answer a read.
+        let read =
+            call::<_, ()>(&channel, "/etcdserverpb.KV/Range", Range { key: "health".into() });
+        let reaches_quorum = status.leader != 0 && read.await.is_ok();
+        let list: MemberList =
+            call(&channel, "/etcdserverpb.Cluster/MemberList", ()).await.unwrap_or_default();
+        let id = status.header?.member_id;
+        let answer = Answer { id, is_leader: status.leader == id, reaches_quorum };
+        Some((host.to_owned(), answer, list.members))
+    }
+
+    pub async fn remove(&self, through: &str, id: u64) -> Result<()> {
+        call(&self.connect(through).await?, "/etcdserverpb.Cluster/MemberRemove", Id { id }).await
+    }
+
+    pub async fn move_leader(&self, leader: &str, id: u64) -> Result<()> {
+        call(&self.connect(leader).await?, "/etcdserverpb.Maintenance/MoveLeader", Id { id }).await
+    }
+}
+
+async fn call<Q, A>(channel: &Channel, path: &'static str, request: Q) -> Result<A>
+where
+    Q: Message + 'static,
+    A: Message + Default + 'static,
+{
+    let failed = |why: &str| Error::Unavailable(format!("etcd says: {why}"));
+    let mut grpc = Grpc::new(channel.clone());
+    grpc.ready().await.map_err(|cause| failed(&cause.to_string()))?;
+    let (path, codec) = (PathAndQuery::from_static(path), tonic_prost::ProstCodec::default());
+    let reply = grpc.unary(tonic::Request::new(request), path, codec).await;
+    reply.map(tonic::Response::into_inner).map_err(|status| failed(status.message()))
+}

@@ -1,0 +1,91 @@
+//! Reads from a node's log why k3s does not start. Pure.
+
+/// What no retry cures, and what to do about it.
+const LASTING: &[(&str, &str)] = &[
+    (
+        "encrypted with different token",
+        "The datastore holds a cluster that has another token. Give k3s_cluster that cluster's \
+         `token` and `certificate_authorities`, or use an empty database.",
+    ),
+    (
+        "newer than datastore",
+        "The datastore holds a cluster that has other CAs. Give k3s_cluster that cluster's \
+         `certificate_authorities`, or use an empty database.",
+    ),
+    (
+        "critical configuration value mismatch",
+        "Make the `config` of k3s_cluster agree with the servers that already run.",
+    ),
+    ("duplicate node name found", "etcd has a member of this name. Delete its Node, or rename."),
+    ("Node password rejected", "Another machine has registered under this name."),
+    ("token CA hash does not match", "Another cluster answers at that address."),
+    ("flag provided but not defined", "This version of k3s does not have that setting."),
+];
+
+/// What passes once a database or another server is up.
+const PASSING: &[&str] = &[
+    "connection refused",
+    "connection reset",
+    "no route to host",
+    "i/o timeout",
+    "deadline exceeded",
+    "service unavailable",
+    "too many learner",
+    "unhealthy cluster",
+    "leaderelection lost",
+];
+
+/// k3s is started again five seconds after each exit.
+const MOST_EXITS: usize = 3;
+const MOST_EXITS_WHILE_WAITING: usize = 48;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// With the last complaint, if there is one.
+    Starting(Option<String>),
+    Failed(String),
+}
+
+/// Judges all that was logged since the service was started.
+pub fn judge(log: &str) -> Verdict {
+    let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    for (sign, advice) in LASTING {
+        if let Some(line) = lines.iter().rfind(|line| line.contains(sign)) {
+            return Verdict::Failed(format!("k3s says: {}\n\n{advice}", message(line)));
+        }
+    }
+    let is_fatal = |line: &str| {
+        line.contains("level=fatal") || ["Error: ", "panic: "].iter().any(|it| line.starts_with(it))
+    };
+    let is_systemd = |line: &str| line.starts_with("k3s") && line.contains(".service");
+    let exit = lines.iter().rposition(|line| line.contains("Main process exited"));
+    let last_words = exit.and_then(|exit| lines[..exit].iter().rfind(|line| !is_systemd(line)));
+    let complaint = (lines.iter().rfind(|line| is_fatal(line)).or(last_words))
+        .or_else(|| lines.iter().rfind(|line| line.contains("level=error")))
+        .or_else(|| lines.iter().rfind(|line| line.contains("Waiting to")))
+        .map(|line| format!("k3s says: {}", message(line)));
+
+    let count = |sign: &str| lines.iter().filter(|line| line.contains(sign)).count();
+    let exits = count("Main process exited").max(count("level=fatal"));
+    match complaint {
+        Some(complaint) => {
+            let may_pass = PASSING.iter().any(|sign| complaint.to_lowercase().contains(sign));
+            match exits >= if may_pass { MOST_EXITS_WHILE_WAITING } else { MOST_EXITS } {
+                true => Verdict::Failed(format!("it exited {exits} times, and {complaint}")),
+                false => Verdict::Starting(Some(complaint)),
+            }
+        }
+        None => Verdict::Starting(None),
+    }
+}
+
+/// Without the time, which would make each repeat look new.
+fn message(line: &str) -> String {
+    match line.split_once(" msg=") {
+        Some((_, quoted)) => {
+            let text = quoted.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+            text.unwrap_or(quoted).replace("\\\"", "\"").replace("\\\\", "\\")
+        }
+        None => line.to_owned(),
+    }
+}

@@ -1,0 +1,87 @@
+//! A Node's labels and taints.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use crate::address::is_dns_name;
+use crate::error::invalid;
+use crate::{Error, Result};
+
+const RULE: &str = "at most 63 letters, digits and `-_.`, with a letter or a digit at each end";
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+/// Written `key=value:Effect` or `key:Effect`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+fn is_word(text: &str) -> bool {
+    text.len() <= 63
+        && text.trim_matches(['-', '_', '.']) == text
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn check(key: &str, value: &str) -> Result<()> {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(a, b)| (Some(a), b));
+    if name.is_empty() || !is_word(name) || !prefix.is_none_or(is_dns_name) {
+        return invalid(format!(
+            "Kubernetes does not take the key {key:?}: after an optional domain and slash, it \
+             must have {RULE}"
+        ));
+    }
+    if !is_word(value) {
+        return invalid(format!(
+            "Kubernetes does not take {value:?} as the value of {key:?}: it must have {RULE}"
+        ));
+    }
+    Ok(())
+}
+
+pub fn check_labels(labels: &BTreeMap<String, String>) -> Result<()> {
+    labels.iter().try_for_each(|(key, value)| check(key, value))
+}
+
+/// A kubelet that is told to give itself any other label, such as a role, refuses to start.
+pub fn kubelet_may_set(key: &str) -> bool {
+    let Some((domain, name)) = key.split_once('/') else { return true };
+    let is_in = |zone: &str| domain == zone || domain.ends_with(&format!(".{zone}"));
+    !(is_in("kubernetes.io") || is_in("k8s.io"))
+        || is_in("node.kubernetes.io")
+        || is_in("kubelet.kubernetes.io")
+        || matches!((domain, name), ("topology.kubernetes.io", "zone" | "region"))
+}
+
+impl Taint {
+    /// A Node has at most one taint for each key and effect.
+    pub fn same_slot(&self, other: &Self) -> bool {
+        (&self.key, &self.effect) == (&other.key, &other.effect)
+    }
+}
+
+impl FromStr for Taint {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let Some((pair, effect)) = text.rsplit_once(':').filter(|(_, it)| EFFECTS.contains(it))
+        else {
+            let effects = EFFECTS.join(", ");
+            return invalid(format!(
+                "{text:?} is not a taint: write key=value: and one of {effects}"
+            ));
+        };
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        check(key, value)?;
+        Ok(Self { key: key.into(), value: value.into(), effect: effect.into() })
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect)
+    }
+}

@@ -1,0 +1,148 @@
+//! The steps that the membership engine asks for.
+
+use async_trait::async_trait;
+use slipway_membership::{
+    Change, Distribution, Failure, Kubernetes, Member, Presence, Survey, Work,
+};
+use slipway_wait::GaveUp;
+
+use super::{Node, Task};
+use crate::api::Health;
+use crate::script::Script;
+use crate::setup::Entry;
+use crate::{Datastore, Error, Role};
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::GaveUp(why)
+            | Error::Ssh(slipway_ssh::Error::GaveUp(why @ GaveUp::Cancelled { .. })) => {
+                Self::GaveUp(why)
+            }
+            error if error.is_outage() => Self::Passing(error.to_string()),
+            error => Self::Lasting(error.to_string()),
+        }
+    }
+}
+
+impl Node {
+    async fn run(&self, script: Script, work: &Work) -> Result<(), Failure> {
+        match self.task.host.run(script, &work.deadline).await {
+            Err(Error::Failed(why)) => Err(Failure::Lasting(self.task.setup.redact(&why))),
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    fn files(&self, entry: &Entry) -> Script {
+        let Task { setup, before, .. } = &self.task;
+        setup.put_entry(setup.put_files(setup.script().call("protect_data", &[]), before), entry)
+    }
+
+    async fn start(&self, entry: &Entry, work: &Work) -> Result<(), Failure> {
+        let script = self.files(entry).call("install_binary", &[]).call("record", &[]);
+        self.run(script.call("restart_service", &[]), work).await?;
+        self.memory().started = true;
+        Ok(())
+    }
+
+    /// An agent prefers the endpoint, which outlives any one server. A server prefers a peer: a
+    /// load balancer could send it to itself.
+    async fn entry(&self, survey: &Survey) -> Entry {
+        let Task { setup, .. } = &self.task;
+        if setup.role == Role::Agent && matches!(self.api.endpoint.health().await, Health::Ready) {
+            return Entry::Usual;
+        }
+        let is_healthy = |server: &&crate::Address| {
+            survey.control_planes.iter().any(|it| it.address == server.as_str() && it.is_healthy())
+        };
+        let peer = self.task.known_servers().find(is_healthy);
+        peer.map_or(Entry::Usual, |server| Entry::Through(setup.cluster.url_of(server)))
+    }
+}
+
+#[async_trait]
+impl Distribution for Node {
+    async fn observe(&self, outgoing: &[String]) -> Result<Survey, Failure> {
+        self.survey(outgoing).await
+    }
+
+    fn kubernetes(&self) -> &Kubernetes {
+        &self.api.kubernetes
+    }
+
+    async fn install(&self, survey: &Survey, work: &Work) -> Result<(), Failure> {
+        if survey.control_planes.iter().any(|server| server.is_healthy()) {
+            self.api.forget_password(&self.task.name).await?;
+        }
+        self.start(&self.entry(survey).await, work).await
+    }
+
+    async fn found(&self, _on: &str, work: &Work) -> Result<(), Failure> {
+        if self.task.had_data
+            && !matches!(self.task.setup.cluster.datastore, Datastore::External(_))
+        {
+            return Err(Failure::Lasting(
+                "No server holds the cluster's data any more. Restore a snapshot on one of them, or \
+                 set `allow_cluster_rebuild = true` to start with an empty cluster."
+                    .into(),
+            ));
+        }
+        self.start(&Entry::Found, work).await
+    }
+
+    async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), Failure> {
+        let Task { setup, before, name, .. } = &self.task;
+        let entry = match setup.role {
+            Role::Server => Entry::Usual,
+            Role::Agent => self.entry(survey).await,
+        };
+        if survey.change != Change::Live {
+            return self.start(&entry, work).await;
+        }
+        self.run(self.files(&entry).call("record", &[]), work).await?;
+        if survey.control_planes.iter().any(|server| server.is_healthy()) {
+            self.api.mark(name, before, &setup.extras).await?;
+        }
+        Ok(())
+    }
+
+    /// The binary stays: a newer k3s may already have changed the data.
+    async fn roll_back(&self, work: &Work) -> Result<(), Failure> {
+        let Task { setup, host, .. } = &self.task;
+        let probe = host.ask(setup.script().call("probe", &[]), &work.deadline).await?;
+        if probe.has("unfinished") {
+            self.run(setup.script().call("undo_change", &[]), work).await?;
+            work.warn("Its previous files were put back, and k3s was started with them.");
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&self, work: &Work) -> Result<(), Failure> {
+        self.run(self.task.setup.script().call("save_snapshot", &[]), work).await
+    }
+
+    async fn hand_over(&self, _: &Work) -> Result<(), Failure> {
+        Ok(self.move_leader().await?)
+    }
+
+    async fn remove_member(
+        &self,
+        member: &Member,
+        survey: &Survey,
+        work: &Work,
+    ) -> Result<(), Failure> {
+        let is_own = member.address.as_ref() == Some(&survey.target.address);
+        if !is_own || !matches!(survey.target.presence, Presence::Installed { .. }) {
+            return self.remove(member).await;
+        }
+        // k3s exits when its member is removed. Started again, it would join anew.
+        let script = self.task.setup.script();
+        self.run(script.clone().call("forbid_restarts", &[]), work).await?;
+        self.remove(member).await?;
+        self.run(script.call("retire_service", &[]), work).await
+    }
+
+    async fn wipe(&self, work: &Work) -> Result<(), Failure> {
+        self.run(self.task.setup.script().with_tools().call("uninstall", &[]), work).await
+    }
+}

@@ -1,0 +1,240 @@
+//! One look at the node and at every server.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use slipway_membership::{Change, Failure, Goal, Machine, Presence, Survey};
+
+use super::{Node, Task};
+use crate::api::{Health, Server};
+use crate::journal::{self, Verdict};
+use crate::setup::Entry;
+use crate::{Probe, Registered, Role, Version};
+
+const LOOK_LIMIT: Duration = Duration::from_secs(30);
+
+impl Node {
+    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, Failure> {
+        let Task { setup, address, .. } = &self.task;
+        // Connects first, so that the other looks can go through the host.
+        if self.task.host.open_session().is_none() {
+            self.probe().await?.ok();
+        }
+        let is_asked = |server: &&Server| {
+            setup.cluster.servers.contains(&server.address)
+                || outgoing.iter().any(|it| it == server.address.as_str())
+        };
+        let servers: Vec<_> = self.api.servers.iter().filter(is_asked).collect();
+        let healths = join_all(servers.iter().map(|server| server.health()));
+        let (members, healths) = tokio::join!(self.members(), healths);
+        let is_served = healths.iter().any(|health| !matches!(health, Health::Absent(_)));
+
+        let is_own = |server: &Server| setup.role == Role::Server && server.address == *address;
+        let (own, others): (Vec<_>, Vec<_>) =
+            servers.into_iter().zip(&healths).partition(|(server, _)| is_own(server));
+        let others =
+            others.into_iter().map(|(server, health)| self.peer(server, health, is_served));
+        let (probe, mut control_planes) = tokio::join!(self.probe(), join_all(others));
+        let probe = probe?;
+        let (target, change) = match &probe {
+            Ok(probe) => self.target(probe, own.first().map(|(_, health)| *health)).await?,
+            Err(presence) => (self.machine(presence.clone(), None), Change::None),
+        };
+        if !is_served {
+            control_planes.extend(self.behind_endpoint().await);
+        }
+        if let Some(failed) = self.task.neighbours.failure()
+            && target.presence == Presence::Blank
+            && !control_planes.iter().any(Machine::is_healthy)
+        {
+            return Err(Failure::Lasting(format!(
+                "It was not installed, because {failed} failed."
+            )));
+        }
+        if setup.role == Role::Server {
+            control_planes.push(target.clone());
+        }
+        let own_addresses: Vec<_> = probe.iter().flat_map(|probe| probe.all("address")).collect();
+        Ok(Survey { target, change, control_planes, datastore: members(&own_addresses) })
+    }
+
+    async fn peer(&self, server: &Server, health: &Health, is_served: bool) -> Machine {
+        let (presence, kubernetes) = match health {
+            Health::Ready => (Presence::Installed { problem: None }, server.version().await),
+            Health::NotReady(why) => (Presence::Installed { problem: Some(why.clone()) }, None),
+            Health::Absent(why) if self.task.setup.role == Role::Agent => {
+                (Presence::Silent(why.clone()), None)
+            }
+            Health::Absent(why) => {
+                let deadline = self.looks.renewed().within(LOOK_LIMIT / 3);
+                let asked =
+                    self.peers.presence(&self.task, &server.address, why, !is_served, &deadline);
+                (asked.await, None)
+            }
+        };
+        Machine { address: server.address.to_string(), name: None, presence, kubernetes }
+    }
+
+    /// The cluster may run on servers that are out of reach from here, or no longer declared.
+    async fn behind_endpoint(&self) -> Option<Machine> {
+        let (endpoint, cluster) = (&self.api.endpoint, &self.task.setup.cluster);
+        let may_be_own = self.task.setup.role == Role::Server && self.memory().started;
+        if may_be_own || cluster.servers.contains(&endpoint.address) {
+            return None;
+        }
+        match endpoint.health().await {
+            Health::Ready => Some(self.peer(endpoint, &Health::Ready, true).await),
+            _ => None,
+        }
+    }
+
+    /// What the host says, or what it means that it says nothing.
+    async fn probe(&self) -> Result<Result<Probe, Presence>, Failure> {
+        let Task { setup, host, goal, before, .. } = &self.task;
+        if let Some(presence) = self.memory().lost.clone() {
+            return Ok(Err(presence));
+        }
+        let mut script = setup.script().call("probe", &[]);
+        if *goal == Goal::Present {
+            script = setup.put_files(script.line("dry_run=yes"), before);
+            if !self.memory().started {
+                script = script.call("probe_version", &[]).call("probe_files", &[]);
+            }
+        }
+        let error = match host.ask(script, &self.looks.renewed().within(LOOK_LIMIT)).await {
+            Ok(probe) => return Ok(Ok(probe)),
+            Err(error) => error,
+        };
+        let is_denied = matches!(error, crate::Error::Ssh(slipway_ssh::Error::Denied { .. }));
+        // The next look connects again.
+        let was_cut_off = matches!(error, crate::Error::Ssh(slipway_ssh::Error::Command { .. }));
+        let presence = match goal {
+            _ if was_cut_off || (*goal == Goal::Present && error.is_outage()) => {
+                return Ok(Err(Presence::Silent(error.to_string())));
+            }
+            Goal::Absent if error.is_unexpected_host_key() => Presence::Foreign(error.to_string()),
+            Goal::Absent if error.is_outage() || is_denied => Presence::Silent(error.to_string()),
+            _ => return Err(error.into()),
+        };
+        self.memory().lost = Some(presence.clone());
+        Ok(Err(presence))
+    }
+
+    fn machine(&self, presence: Presence, version: Option<Version>) -> Machine {
+        Machine {
+            address: self.task.address.to_string(),
+            name: Some(self.task.name.clone()),
+            presence,
+            kubernetes: version.map(Into::into),
+        }
+    }
+
+    async fn target(
+        &self,
+        probe: &Probe,
+        api: Option<&Health>,
+    ) -> Result<(Machine, Change), Failure> {
+        let Task { setup, goal, name, .. } = &self.task;
+        let unchanged = |presence| Ok((self.machine(presence, None), Change::None));
+        if let Some(why) = probe.stranger(setup.role, &setup.cluster) {
+            return unchanged(Presence::Foreign(why));
+        }
+        let started = self.memory().started;
+        let has_service = probe.has_service(setup.role);
+        let has_joined = match setup.role {
+            Role::Server => probe.holds_data(&setup.cluster.datastore),
+            Role::Agent => has_service && (started || probe.has("certificate")),
+        };
+        if !has_joined {
+            return unchanged(match goal {
+                Goal::Present if started => {
+                    Presence::Starting(self.diagnose("it has no data yet").await?)
+                }
+                Goal::Absent if has_service || probe.has("unfinished") => {
+                    Presence::Starting("it has not joined".into())
+                }
+                // An install that was cut short is made again.
+                _ => Presence::Blank,
+            });
+        }
+
+        let node = self.api.node(name).await;
+        let running = node.as_ref().ok().and_then(|node| node.as_ref()?.version());
+        let wanted = self.memory().version;
+        let problem = match (api, &node) {
+            _ if !probe.is_running() => Some(format!("its service is {}", probe.text("state"))),
+            (Some(Health::Absent(why) | Health::NotReady(why)), _) => Some(why.clone()),
+            (_, Err(why)) => Some(format!("its Node cannot be read: {why}")),
+            (_, Ok(None)) => Some("its Node has not registered".into()),
+            (_, Ok(Some(node))) => node.problem().or_else(|| {
+                let old = running.filter(|_| started && running != wanted)?;
+                Some(format!("its Node still reports {old}"))
+            }),
+        };
+        let (problem, change) = match problem {
+            problem if *goal == Goal::Absent => (problem, Change::None),
+            Some(problem) if started => (Some(self.diagnose(&problem).await?), Change::None),
+            problem => {
+                let change = self.change(probe, &node, problem.is_none()).await?;
+                (problem, change)
+            }
+        };
+        Ok((self.machine(Presence::Installed { problem }, running.or(probe.version())), change))
+    }
+
+    async fn change(
+        &self,
+        probe: &Probe,
+        node: &crate::Result<Option<Registered>>,
+        is_healthy: bool,
+    ) -> Result<Change, Failure> {
+        let Task { setup, host, before, drain_on_upgrade, .. } = &self.task;
+        let (started, wanted) = {
+            let memory = self.memory();
+            (memory.started, memory.version)
+        };
+        let is_unregistered = matches!(node, Ok(None));
+        let node = node.as_ref().ok().and_then(Option::as_ref);
+        let running = node.and_then(Registered::version).or(probe.version());
+        // One of two members could never be restarted again to finish a change that was cut short.
+        let has_worked = started || (is_healthy && probe.has("restarted") && running == wanted);
+        if has_worked && probe.has("unfinished") {
+            // It is healthy with its new files, so the old ones can go.
+            let script = match setup.role {
+                Role::Server => setup.put_entry(setup.script(), &Entry::Usual),
+                Role::Agent => setup.script(),
+            };
+            host.run(script.call("finish_change", &[]), &self.looks.renewed()).await?;
+        }
+        let needs_restart = probe.has("restart")
+            || (probe.has("unfinished") && !has_worked)
+            || !probe.is_running()
+            || probe.certificates_are_due()
+            || probe.version() != wanted
+            // A kubelet registers only as it starts.
+            || is_unregistered;
+        let differs = probe.has("live")
+            || probe.has("edited")
+            || !probe.has("enabled")
+            || (!started && !probe.is_managed())
+            || node.is_some_and(|node| node.patch(before, &setup.extras).is_some());
+        Ok(match () {
+            _ if !started && running != wanted => Change::Upgrade { drain: *drain_on_upgrade },
+            _ if !started && needs_restart => Change::Restart { drain: false },
+            _ if differs => Change::Live,
+            _ => Change::None,
+        })
+    }
+
+    /// Adds what k3s has logged to a problem, and fails if waiting will not help.
+    async fn diagnose(&self, problem: &str) -> Result<String, Failure> {
+        let Task { setup, host, .. } = &self.task;
+        let script = setup.script().call("log_since_start", &[]);
+        let log = host.run(script, &self.looks.renewed().within(LOOK_LIMIT)).await?;
+        match journal::judge(&setup.redact(&log)) {
+            Verdict::Failed(why) => Err(Failure::Lasting(format!("k3s does not start: {why}"))),
+            Verdict::Starting(Some(complaint)) => Ok(format!("{problem}; {complaint}")),
+            Verdict::Starting(None) => Ok(problem.into()),
+        }
+    }
+}

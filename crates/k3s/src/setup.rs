@@ -1,0 +1,262 @@
+//! What a node should be, and the files that make it so. Pure.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::json;
+use slipway_membership::Change;
+use slipway_ssh::quote;
+
+use crate::cluster::AUTHORITIES;
+use crate::error::invalid;
+use crate::files::{environment_file, manifest_file, plain};
+use crate::script::Script;
+use crate::{Address, Cluster, Config, Datastore, Endpoint, Result, Taint, datastore, marks};
+
+pub const DEFAULT_DATA_DIR: &str = "/var/lib/rancher/k3s";
+const ETC: &str = "/etc/rancher/k3s";
+/// k3s reads it only until the node has joined, so a change needs no restart.
+pub(crate) const JOIN_FILE: &str = "/etc/rancher/k3s/config.yaml.d/51-slipway-join.yaml";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Server,
+    Agent,
+}
+
+#[derive(Clone)]
+pub struct Setup {
+    pub cluster: Cluster,
+    pub role: Role,
+    /// The host's name by default.
+    pub name: Option<String>,
+    /// Where others reach a server.
+    pub address: Option<Address>,
+    pub config: Config,
+    pub registries: Option<String>,
+    pub environment: BTreeMap<String, String>,
+    pub proxy: Option<Proxy>,
+    pub extras: Extras,
+}
+
+/// What is added to things that others also add to. To remove one, it must be known as ours.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Extras {
+    pub manifests: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone)]
+pub struct Proxy {
+    pub url: String,
+    pub exceptions: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Entry {
+    Found,
+    Through(Endpoint),
+    /// It has joined, or finds the cluster without being told of a server.
+    Usual,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Server => "server",
+            Self::Agent => "agent",
+        })
+    }
+}
+
+impl Config {
+    pub fn data_dir(&self) -> String {
+        let folder = self.text("data-dir").unwrap_or(DEFAULT_DATA_DIR.into());
+        folder.trim_end_matches('/').to_owned()
+    }
+}
+
+impl Setup {
+    pub fn data_dir(&self) -> String {
+        let is_shared = self.role == Role::Server && self.config.text("data-dir").is_none();
+        if is_shared { self.cluster.config.data_dir() } else { self.config.data_dir() }
+    }
+
+    pub(crate) fn script(&self) -> Script {
+        Script::new(self.role, &self.data_dir())
+    }
+
+    /// A script whose downloads go through the proxy.
+    pub(crate) fn download_script(&self) -> Script {
+        let is_proxy = |(name, _): &(String, String)| name.to_lowercase().ends_with("_proxy");
+        self.variables().into_iter().filter(is_proxy).fold(
+            self.script(),
+            |script, (name, value)| {
+                // curl takes http_proxy only in small letters.
+                script.line(&format!("export {}={}", name.to_lowercase(), quote(&value)))
+            },
+        )
+    }
+
+    fn variables(&self) -> BTreeMap<String, String> {
+        let mut variables = BTreeMap::new();
+        if let Some(Proxy { url, exceptions }) = &self.proxy {
+            // k3s exempts pods and Services by itself, but not nodes.
+            let cluster = &self.cluster;
+            let nodes = cluster.servers.iter().chain([&cluster.endpoint.host]).chain(&self.address);
+            let mut direct = vec!["127.0.0.1".to_owned(), "localhost".to_owned()];
+            direct.extend(nodes.map(Address::to_string).chain(exceptions.iter().cloned()));
+            direct.sort();
+            direct.dedup();
+            variables.extend(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name.into(), url.clone())));
+            variables.insert("NO_PROXY".into(), direct.join(","));
+        }
+        variables.extend(self.environment.clone());
+        variables
+    }
+
+    /// Refuses what each argument allows by itself, but not beside the cluster's.
+    pub fn check(&self) -> Result<()> {
+        match self.config.conflict_with(&self.cluster.config).filter(|_| self.role == Role::Server)
+        {
+            Some(key) => {
+                invalid(format!("`{key}` has another value in the `config` of k3s_cluster"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// What it takes for a node that is like this to become like `next`.
+    pub fn change_to(&self, next: &Self) -> Change {
+        let read_at_start = |it: &Self| (it.settings_files(), it.variables());
+        if read_at_start(self) != read_at_start(next) {
+            Change::Restart { drain: false }
+        } else if self.extras != next.extras || self.cluster.endpoint != next.cluster.endpoint {
+            Change::Live
+        } else {
+            Change::None
+        }
+    }
+
+    /// The files under `ETC`, and what each holds if it should exist.
+    pub(crate) fn settings_files(&self) -> Vec<(&'static str, Option<String>)> {
+        let (managed, datastore_files) = self.managed_config();
+        let mut files = vec![
+            ("config.yaml", Some(self.config.to_string())),
+            ("config.yaml.d/50-slipway.yaml", Some(managed.to_string())),
+            ("registries.yaml", self.registries.as_deref().map(plain)),
+        ];
+        files.extend(datastore_files);
+        files
+    }
+
+    /// Adds the calls that bring every file but the join file up to date.
+    pub(crate) fn put_files(&self, script: Script, before: &Extras) -> Script {
+        self.put_settings(script, before).call("put_service", &[]).with_tools()
+    }
+
+    /// The same for the files that come from arguments, which no new release of Slipway changes.
+    pub(crate) fn put_settings(&self, mut script: Script, before: &Extras) -> Script {
+        for (name, content) in self.settings_files() {
+            let path = format!("{ETC}/{name}");
+            script = match content {
+                Some(content) => script.call("put", &["restart", "600", &path, &content]),
+                None => script.call("drop", &["restart", &path]),
+            };
+        }
+        let path =
+            |name: &String| format!("{}/server/manifests/{}", self.data_dir(), manifest_file(name));
+        let kept: Vec<_> = self.extras.manifests.keys().map(path).collect();
+        for gone in before.manifests.keys().map(path).filter(|it| !kept.contains(it)) {
+            script = script.call("drop", &["live", &gone]);
+        }
+        for (name, text) in &self.extras.manifests {
+            script = script.call("put", &["live", "600", &path(name), &plain(text)]);
+        }
+        script.call("put_environment", &[&environment_file(&self.variables())])
+    }
+
+    /// The settings that come from the cluster, and the files that they name.
+    fn managed_config(&self) -> (Config, Vec<(&'static str, Option<String>)>) {
+        let (cluster, mut files) = (&self.cluster, Vec::new());
+        let mut config = Config::default();
+        config.put("node-name", json!(self.name));
+        if self.role == Role::Agent {
+            config.put("server", json!(cluster.endpoint.to_string()));
+            config.put("token", json!(cluster.agent_token()));
+            return (config, files);
+        }
+        config.extend(&cluster.config);
+        config.put("token", json!(cluster.server_token()));
+        if cluster.agent_password != cluster.server_password {
+            config.put("agent-token", json!(cluster.agent_password));
+        }
+        let own = self.address.iter().filter(|own| **own != cluster.endpoint.host);
+        config.put("tls-san", json!(own.chain([&cluster.endpoint.host]).collect::<Vec<_>>()));
+        if let Datastore::External(external) = &cluster.datastore {
+            config.put("datastore-endpoint", json!(external.endpoint));
+            for (key, file, content) in [
+                ("datastore-cafile", "datastore/ca.crt", &external.ca_certificate),
+                ("datastore-certfile", "datastore/client.crt", &external.client_certificate),
+                ("datastore-keyfile", "datastore/client.key", &external.client_key),
+            ] {
+                config.put(key, json!(content.as_ref().map(|_| format!("{ETC}/{file}"))));
+                files.push((file, content.as_deref().map(slipway_pki::tidy)));
+            }
+        }
+        (config.appending(), files)
+    }
+
+    pub(crate) fn join_config(&self, entry: &Entry) -> Config {
+        let mut config = Config::default();
+        let has_etcd = self.role == Role::Server && self.cluster.datastore == Datastore::Etcd;
+        match entry {
+            Entry::Found if has_etcd => config.put("cluster-init", json!(true)),
+            Entry::Through(server) if has_etcd || self.role == Role::Agent => {
+                config.put("server", json!(server.to_string()));
+            }
+            // If it ever loses its data, it must look for the cluster and not found another.
+            Entry::Usual if has_etcd => {
+                config.put("server", json!(self.cluster.endpoint.to_string()))
+            }
+            _ => {}
+        }
+        let labels = self.extras.labels.iter().filter(|(key, _)| marks::kubelet_may_set(key));
+        config.put("node-label", labels.map(|(key, value)| format!("{key}={value}")).collect());
+        config.put("node-taint", self.extras.taints.iter().map(Taint::to_string).collect());
+        config
+    }
+
+    pub(crate) fn put_entry(&self, mut script: Script, entry: &Entry) -> Script {
+        // The others get the CAs from the cluster, which may have rotated them since.
+        if let Entry::Found = entry {
+            for (name, file) in AUTHORITIES {
+                let Some(ca) = self.cluster.authorities.all().get(name) else { continue };
+                let path = format!("{}/server/tls/{file}", self.data_dir());
+                script = script.call("write", &["600", &format!("{path}.key"), &ca.key]);
+                script = script.call("write", &["600", &format!("{path}.crt"), &ca.certificate]);
+            }
+        }
+        script.call("write", &["600", JOIN_FILE, &self.join_config(entry).to_string()])
+    }
+
+    /// Takes this node's secrets out of a text from its host.
+    pub(crate) fn redact(&self, text: &str) -> String {
+        let cluster = &self.cluster;
+        let mut secrets = vec![cluster.server_password.clone(), cluster.agent_password.clone()];
+        if let Datastore::External(external) = &cluster.datastore {
+            secrets.extend(datastore::check_endpoint(&external.endpoint).unwrap_or_default());
+        }
+        secrets.extend(self.config.secrets().chain(cluster.config.secrets()));
+        let urls = self.variables().into_values().filter_map(|it| url::Url::parse(&it).ok());
+        secrets.extend(urls.filter_map(|url| url.password().map(String::from)));
+        secrets.retain(|secret| !secret.is_empty());
+        // k3s quotes its messages.
+        let quoted: Vec<_> =
+            secrets.iter().map(|it| it.replace('\\', r"\\").replace('"', "\\\"")).collect();
+        secrets.extend(quoted);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "(hidden)"))
+    }
+}

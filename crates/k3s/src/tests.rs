@@ -1,0 +1,198 @@
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use crate::journal::{Verdict, judge};
+use crate::script::Script;
+use crate::*;
+
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+/// Pieces of what these parsers read, in any order.
+fn fragments() -> impl Strategy<Value = String> {
+    let pieces = [
+        "K10",
+        "::",
+        ":",
+        "@",
+        "/",
+        "?",
+        "%",
+        "%2",
+        "(",
+        ")",
+        "[",
+        "]",
+        "tcp",
+        "mysql://",
+        "postgres://",
+        "https://",
+        ",",
+        ".",
+        "é",
+        "\n",
+        "- ",
+        "&a ",
+        "*a",
+        "{",
+        "+k3s",
+        "v1.",
+        "sha256:",
+        "0",
+        "abcdef",
+        "=",
+    ];
+    prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..14).prop_map(|all| all.concat())
+}
+
+fn shell(script: &str) -> String {
+    let mut sh = Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    sh.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    String::from_utf8(sh.wait_with_output().unwrap().stdout).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn no_text_makes_a_parser_panic(text in prop_oneof![fragments(), ".*"]) {
+        let _ = text.parse::<Token>().map(|token| token.password().is_ok());
+        let _ = (text.parse::<Version>(), text.parse::<CaHash>(), text.parse::<Taint>());
+        let _ = (text.parse::<Endpoint>(), text.parse::<Bundle>(), check_endpoint(&text));
+        let _ = (check_registries(&text), judge(&text));
+        let _ = text.parse::<Config>().map(|config| config.problems(Scope::Server, &[]));
+    }
+
+    #[test]
+    fn any_text_survives_yaml(text in prop_oneof![fragments(), ".*", "[0-9a-fxob_.:+-]{1,6}"]) {
+        let document = json!({ "list": [text], "map": { "a": text } });
+        prop_assert_eq!(yaml::read::<Value>(&yaml::write(&document)).unwrap(), document);
+    }
+
+    #[test]
+    fn a_mysql_password_needs_no_escaping(password in "[ -~]{1,20}") {
+        let endpoint = format!("mysql://k3s:{password}@tcp(db:3306)/k3s");
+        prop_assert_eq!(check_endpoint(&endpoint).unwrap(), [password]);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn any_text_reaches_a_shell_function_as_it_is(text in "[ -~\né]{0,30}") {
+        let script = Script::new(Role::Agent, DEFAULT_DATA_DIR).call("say", &["text", &text]);
+        prop_assert_eq!(shell(&script.finish()), format!("text={text}\n"));
+    }
+
+    #[test]
+    fn any_text_survives_the_environment_file(text in "[ -~é]{0,30}") {
+        let file = files::environment_file(&BTreeMap::from([("A".into(), text.clone())]));
+        prop_assert_eq!(shell(&format!("{file}printf %s \"$A\"")), text);
+    }
+}
+
+#[test]
+fn a_config_means_the_same_however_it_was_saved() {
+    let clean = "disable:\n  - traefik\nwrite-kubeconfig-mode: \"0640\"\nselinux: true\n";
+    let typed =
+        "---\n# für später\ndisable: traefik\nwrite-kubeconfig-mode: 0640\nselinux: \"true\"";
+    let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    for text in [typed, &windows] {
+        assert_eq!(
+            text.parse::<Config>().unwrap().to_string(),
+            clean.parse::<Config>().unwrap().to_string()
+        );
+    }
+    let nested = "[".repeat(100_000);
+    let huge = "#".repeat(2 << 20);
+    for (text, cause) in [
+        ("a\0:\0", "UTF-16"),
+        ("a: 1\na: 2", "duplicate"),
+        (&nested, "invalid YAML"),
+        (&huge, "1 MiB"),
+    ] {
+        let error = text.parse::<Config>().err().unwrap().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_token_is_read_in_each_of_its_forms() {
+    let hash = "ab".repeat(32);
+    for (text, user, secret) in [
+        ("\u{feff}plain\r\n".to_owned(), None, "plain"),
+        (format!("K10{hash}::server:a:b\n"), Some("server"), "a:b"),
+        (format!("K10{hash}::abcdef.0123456789abcdef"), None, "abcdef.0123456789abcdef"),
+    ] {
+        let token: Token = text.parse().unwrap();
+        assert_eq!((token.user.as_deref(), token.secret.expose_secret()), (user, secret));
+        assert_eq!(token.ca_hash.is_some(), text.starts_with("K10"));
+    }
+    assert!("K10abc::x".parse::<Token>().is_err());
+}
+
+#[test]
+fn a_start_is_given_up_only_when_waiting_cannot_help() {
+    let exits =
+        |count, message| format!("time=\"t\" level=fatal msg=\"{message}\"\n").repeat(count);
+    assert_eq!(judge(""), Verdict::Starting(None));
+    assert!(matches!(judge(&exits(9, "dial tcp: connection refused")), Verdict::Starting(Some(_))));
+    assert!(matches!(judge(&exits(2, "bad flag")), Verdict::Starting(Some(_))));
+    assert_eq!(
+        judge(&exits(3, "bad flag")),
+        Verdict::Failed("it exited 3 times, and k3s says: bad flag".into())
+    );
+    assert!(matches!(judge(&exits(1, "duplicate node name found")), Verdict::Failed(_)));
+}
+
+#[test]
+fn a_datastores_certificates_reach_the_host_as_go_reads_them() {
+    let pasted = |name| Some(format!("\u{feff}  -----BEGIN {name}-----\r\n  AAAA\r\n"));
+    let cluster = Cluster {
+        name: "lab".into(),
+        endpoint: "https://api.example:6443".parse().unwrap(),
+        servers: vec![],
+        datastore: Datastore::External(External {
+            endpoint: "https://etcd.example:2379".into(),
+            ca_certificate: pasted("CA"),
+            client_certificate: pasted("CLIENT"),
+            client_key: pasted("KEY"),
+        }),
+        config: Config::default(),
+        server_password: "a".into(),
+        agent_password: "b".into(),
+        authorities: Authorities::generate().unwrap(),
+    };
+    let setup = Setup {
+        cluster,
+        role: Role::Server,
+        name: None,
+        address: None,
+        config: Config::default(),
+        registries: None,
+        environment: BTreeMap::new(),
+        proxy: None,
+        extras: Extras::default(),
+    };
+    let files: BTreeMap<_, _> = setup.settings_files().into_iter().collect();
+    let managed: Value =
+        yaml::read(files["config.yaml.d/50-slipway.yaml"].as_ref().unwrap()).unwrap();
+    for (key, name) in [("cafile", "CA"), ("certfile", "CLIENT"), ("keyfile", "KEY")] {
+        let path = managed[format!("datastore-{key}")].as_str().unwrap();
+        let file = &files[path.strip_prefix("/etc/rancher/k3s/").unwrap()];
+        assert_eq!(*file, Some(format!("-----BEGIN {name}-----\nAAAA\n")));
+    }
+}

@@ -1,0 +1,114 @@
+//! A small Talos Image Factory over HTTP. Its images hold nothing but a label that says what they
+//! stand for. `docs/lab.md` says what it leaves out.
+
+mod catalog;
+mod go_yaml;
+mod image;
+mod routes;
+mod schematic;
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use axum::http::StatusCode;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use catalog::Release;
+use schematic::Schematic;
+
+/// Is told the method, path and status of each request.
+pub type OnRequest = Arc<dyn Fn(&str, &str, u16) + Send + Sync>;
+
+/// A status and the text that goes with it.
+type Refusal = (StatusCode, String);
+
+/// A running factory. It stops when it is dropped.
+pub struct Factory {
+    address: SocketAddr,
+    store: Arc<Store>,
+    _server: JoinSet<io::Result<()>>,
+}
+
+#[derive(Default)]
+struct Store {
+    schematics: Mutex<HashMap<String, Schematic>>,
+    failures: Mutex<VecDeque<StatusCode>>,
+}
+
+impl Factory {
+    /// Listens on a free port of `host`.
+    pub async fn start(host: Ipv4Addr, on_request: OnRequest) -> io::Result<Self> {
+        let listener = TcpListener::bind((host, 0)).await?;
+        let (address, store) = (listener.local_addr()?, Arc::<Store>::default());
+        // The real one stores the plain schematic when it starts.
+        store.put(Schematic::default());
+        let mut server = JoinSet::new();
+        server.spawn(axum::serve(listener, routes::all(store.clone(), on_request)).into_future());
+        Ok(Self { address, store, _server: server })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// The stored text of a schematic.
+    pub fn schematic(&self, id: &str) -> Option<String> {
+        self.store.get(id).ok().map(|schematic| schematic.marshal())
+    }
+
+    /// Answers one more of the coming requests with a 503.
+    pub fn fail_once(&self) {
+        lock(&self.store.failures).push_back(StatusCode::SERVICE_UNAVAILABLE);
+    }
+
+    /// Refuses an installer of this factory that it could not build. Other registries' pass.
+    pub fn check_installer(&self, reference: &str) -> Result<(), String> {
+        let Some(name) = reference.strip_prefix(&format!("{}/", self.address)) else {
+            return Ok(());
+        };
+        let name = name.split('@').next().unwrap_or_default();
+        let Some((kind, (id, tag))) =
+            name.split_once('/').and_then(|(kind, rest)| Some((kind, rest.split_once(':')?)))
+        else {
+            return Err("not found".into());
+        };
+        let plain = kind.strip_suffix("-secureboot").unwrap_or(kind);
+        if plain != "installer" && !plain.ends_with("-installer") {
+            return Err(format!("invalid image: {kind}"));
+        }
+        self.store.buildable(id, tag).map(drop).map_err(|(_, why)| why)
+    }
+}
+
+impl Store {
+    fn put(&self, schematic: Schematic) -> String {
+        let id = sha256(&schematic.marshal());
+        lock(&self.schematics).insert(id.clone(), schematic);
+        id
+    }
+
+    fn get(&self, id: &str) -> Result<Schematic, Refusal> {
+        let found = lock(&self.schematics).get(id).cloned();
+        found.ok_or_else(|| (StatusCode::NOT_FOUND, format!("schematic ID {id:?} not found")))
+    }
+
+    /// A schematic is stored whatever it names. Only a build looks for those things.
+    fn buildable(&self, id: &str, version: &str) -> Result<Release, Refusal> {
+        let schematic = self.get(id)?;
+        let release = Release::find(version)?;
+        schematic.check_against(&release).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        Ok(release)
+    }
+}
+
+fn sha256(text: &str) -> String {
+    hex::encode(digest(&SHA256, text.as_bytes()))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,125 @@
+//! All the hosts of one lab.
+
+use std::fs::Permissions;
+use std::net::Ipv4Addr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use tokio::process::{Child, Command};
+
+use crate::mirror::Mirror;
+use crate::{Host, Machine, Seed, layer, network};
+
+/// Waits until the lab has gone, however it went, and then for the hosts, which share the lock.
+const JANITOR: &str = r#"cat; flock "$1" rm -rf --one-file-system "$1""#;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The folder that `scripts/setup` and `scripts/setup-hosts` fill.
+    pub tools: PathBuf,
+    /// A file to which a line of JSON is appended for every request to the mirror.
+    pub request_log: PathBuf,
+}
+
+/// Owns the hosts. Dropping it cuts their power; [`Fleet::stop`] also waits until they are gone.
+pub struct Fleet {
+    site: Arc<Site>,
+    mirror: Mirror,
+    hosts: Mutex<Vec<Host>>,
+    serial: AtomicU32,
+    janitor: tokio::sync::Mutex<Child>,
+}
+
+/// What the hosts share.
+pub(crate) struct Site {
+    pub tools: PathBuf,
+    pub dir: PathBuf,
+}
+
+impl Fleet {
+    /// Needs root, and a runtime whose threads are all in a new network namespace.
+    pub async fn start(options: Options) -> Result<Self> {
+        let Options { tools, request_log } = options;
+        ensure!(
+            tools.join("hosts/.pinned").is_file(),
+            "{} holds no root file system: run scripts/setup-hosts",
+            tools.join("hosts").display()
+        );
+        network::create().await?;
+        let dir = tempfile::Builder::new()
+            .prefix("slipway-lab-hosts-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
+            .context("cannot make a folder for the hosts' disks")?;
+        let janitor = Command::new("sh")
+            .args(["-c", JANITOR, "janitor"])
+            .arg(dir.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        let dir = dir.keep();
+        layer::write(&dir).context("cannot write the files that the hosts share")?;
+        Ok(Self {
+            mirror: Mirror::start(dir.join("releases"), &request_log).await?,
+            site: Arc::new(Site { tools, dir }),
+            hosts: Mutex::default(),
+            serial: AtomicU32::default(),
+            janitor: janitor.into(),
+        })
+    }
+
+    /// Adds a host and powers it on. It has yet to boot when this returns.
+    pub async fn add(&self, machine: Machine) -> Result<Host> {
+        let serial = self.serial.fetch_add(1, Ordering::Relaxed);
+        let host = Host::new(self.site.clone(), serial, machine);
+        host.power_on().await?;
+        self.hosts.lock().unwrap().push(host.clone());
+        Ok(host)
+    }
+
+    /// Cuts a host's power and discards its disk.
+    pub async fn remove(&self, host: &Host) -> Result<()> {
+        self.hosts.lock().unwrap().retain(|other| other != host);
+        host.erase().await
+    }
+
+    /// The host at an address; the newest, if several were given the same one.
+    pub fn host(&self, address: Ipv4Addr) -> Option<Host> {
+        self.hosts().into_iter().rfind(|host| host.address() == address)
+    }
+
+    pub fn hosts(&self) -> Vec<Host> {
+        self.hosts.lock().unwrap().clone()
+    }
+
+    /// The NoCloud files on a CD-ROM, if it is one that cloud-init would read.
+    pub async fn read_seed(&self, iso: &Path) -> Result<Option<Seed>> {
+        Seed::from_iso(&self.site.tools.join("judges/bin/bsdtar"), iso).await
+    }
+
+    pub fn release_url(&self) -> &str {
+        &self.mirror.url
+    }
+
+    /// The folder that the mirror serves, with a folder for each version. A test may change it.
+    pub fn releases(&self) -> &Path {
+        &self.mirror.folder
+    }
+
+    /// Ends every process and removes every file.
+    pub async fn stop(&self) -> Result<()> {
+        let hosts = std::mem::take(&mut *self.hosts.lock().unwrap());
+        for host in hosts {
+            host.power_off().await;
+        }
+        // Waiting closes its input.
+        let status = self.janitor.lock().await.wait().await?;
+        ensure!(status.success(), "cannot remove {}", self.site.dir.display());
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! The cluster and its nodes.
+
+use serde_json::{Value, json};
+
+use super::storage;
+use crate::Version;
+use crate::call::Call;
+use crate::error::{ApiError, Result};
+use crate::model::{GIB, NODE_CPUS, NODE_MEMORY, merged};
+
+const UPTIME: u64 = 86_400;
+
+pub(super) fn version(call: &Call) -> Value {
+    let release = call.server.version.release();
+    json!({ "release": release, "version": format!("{release}.1"), "repoid": "0000000000000000" })
+}
+
+/// Reserves nothing, and ignores permissions.
+pub(super) fn next_id(call: &Call) -> Result<Value> {
+    let cluster = call.cluster();
+    let is_free = |vmid: &u32| !cluster.vms.contains_key(vmid);
+    let wanted = if call.vmid == 0 { 100..=u32::MAX } else { call.vmid..=call.vmid };
+    let free = wanted.into_iter().find(is_free).map(|vmid| vmid.to_string().into());
+    free.ok_or_else(|| ApiError::parameter("vmid", format!("VM {} already exists", call.vmid)))
+}
+
+fn is_online(call: &Call, node: &str) -> bool {
+    !call.cluster().dead_nodes.contains(node)
+}
+
+fn node_entry(call: &Call, node: &str) -> Value {
+    let entry = json!({ "id": format!("node/{node}"), "type": "node", "node": node });
+    if !is_online(call, node) {
+        return merged(entry, json!({ "status": "offline" }));
+    }
+    let entry = merged(entry, json!({ "status": "online", "level": "" }));
+    if !call.has(&format!("/nodes/{node}"), "Sys.Audit") {
+        return entry;
+    }
+    let figures = json!({
+        "uptime": UPTIME, "cpu": 0.01, "maxcpu": NODE_CPUS,
+        "mem": 2 * GIB, "maxmem": NODE_MEMORY, "disk": 4 * GIB, "maxdisk": 100 * GIB,
+    });
+    merged(entry, figures)
+}
+
+pub(super) fn nodes(call: &Call) -> Value {
+    call.server.layout.nodes.iter().map(|node| node_entry(call, node)).collect()
+}
+
+/// The node is current. The name, status and template flag are as old as the statistics.
+pub(super) fn vm_entry(call: &Call, vmid: u32) -> Option<Value> {
+    let cluster = call.cluster();
+    let node = &cluster.vms.get(&vmid)?.node;
+    let entry = json!({
+        "id": format!("qemu/{vmid}"), "type": "qemu", "vmid": vmid, "node": node, "status": "unknown",
+    });
+    Some(merged(entry, cluster.statistics.get(&vmid).cloned().unwrap_or_default()))
+}
+
+fn vm_resource(call: &Call, vmid: u32) -> Option<Value> {
+    let mut entry =
+        vm_entry(call, vmid).filter(|_| call.has(&format!("/vms/{vmid}"), "VM.Audit"))?;
+    let pool = call.cluster().pool_of(vmid);
+    if let Some(pool) = pool.filter(|pool| call.has(&format!("/pool/{pool}"), "Pool.Audit")) {
+        entry["pool"] = pool.into();
+    }
+    let cluster = call.cluster();
+    for key in ["lock", "tags"] {
+        if let Some(value) = cluster.vms.get(&vmid)?.get(key) {
+            entry[key] = value.into();
+        }
+    }
+    if let Some(state) = cluster.ha_state(vmid) {
+        entry["hastate"] = state.into();
+    }
+    Some(entry)
+}
+
+pub(super) fn resources(call: &Call) -> Value {
+    let wants = |kind| call.get("type").is_none_or(|wanted| wanted == kind);
+    let layout = &call.server.layout;
+    let mut entries = Vec::new();
+    if call.get("type").is_none() {
+        let pools: Vec<_> = call.cluster().pools.keys().cloned().collect();
+        let visible = pools.iter().filter(|id| call.has(&format!("/pool/{id}"), "Pool.Audit"));
+        entries.extend(
+            visible.map(|id| json!({ "id": format!("/pool/{id}"), "type": "pool", "pool": id })),
+        );
+    }
+    if wants("vm") {
+        let vmids: Vec<_> = call.cluster().vms.keys().copied().collect();
+        entries.extend(vmids.into_iter().filter_map(|vmid| vm_resource(call, vmid)));
+    }
+    if wants("node") {
+        entries.extend(layout.nodes.iter().map(|node| node_entry(call, node)));
+    }
+    for store in layout.storages.iter().filter(|_| wants("storage")) {
+        if call.has(&format!("/storage/{}", store.id), "Datastore.Audit") {
+            entries.extend(layout.nodes.iter().map(|node| storage::resource(call, store, node)));
+        }
+    }
+    entries.into()
+}
+
+pub(super) fn status(call: &Call) -> Value {
+    let server = &call.server;
+    let cluster = json!({
+        "id": "cluster", "type": "cluster", "name": "lab", "version": 1,
+        "nodes": server.layout.nodes.len(), "quorate": u8::from(server.check_quorum().is_ok()),
+    });
+    let nodes = server.layout.nodes.iter().zip(1..).map(|(node, number)| {
+        json!({
+            "id": format!("node/{node}"), "type": "node", "name": node, "nodeid": number, "level": "",
+            "ip": server.address.to_string(), "local": u8::from(number == 1),
+            "online": u8::from(is_online(call, node)),
+        })
+    });
+    std::iter::once(cluster).chain(nodes).collect()
+}
+
+pub(super) fn node_status(call: &Call) -> Value {
+    let kernel = if call.server.version == Version::V8 { "6.8" } else { "6.17" };
+    json!({
+        "uptime": UPTIME, "cpu": 0.01, "loadavg": ["0.01", "0.01", "0.01"], "kversion": format!("Linux {kernel}"),
+        "pveversion": format!("pve-manager/{}.1/0000000000000000", call.server.version.release()),
+        "cpuinfo": { "cpus": NODE_CPUS, "cores": NODE_CPUS / 2, "sockets": 1, "model": "Simulated CPU" },
+        "memory": { "total": NODE_MEMORY, "used": 2 * GIB, "free": NODE_MEMORY - 2 * GIB },
+        "rootfs": { "total": 100 * GIB, "used": 4 * GIB, "free": 96 * GIB, "avail": 96 * GIB },
+    })
+}
+
+pub(super) fn network(call: &Call) -> Value {
+    let wanted = call.get("type").is_none_or(|kind| {
+        ["bridge", "any_bridge", "any_local_bridge", "include_sdn"].contains(&kind)
+    });
+    let visible = |bridge: &&String| {
+        let path = format!("/sdn/zones/localnetwork/{bridge}");
+        wanted && call.require(&path, &["SDN.Audit", "SDN.Use"]).is_ok()
+    };
+    let entry = |bridge| json!({ "iface": bridge, "type": "bridge", "active": 1, "autostart": 1, "method": "manual" });
+    call.server.layout.bridges.iter().filter(visible).map(entry).collect()
+}

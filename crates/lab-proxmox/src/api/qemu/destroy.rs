@@ -1,0 +1,67 @@
+//! Destroying a VM.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::call::Call;
+use crate::error::{Result, fail};
+
+pub(in crate::api) fn destroy(call: &Call) -> Result<Value> {
+    call.only_root_may_use(&["skiplock"])?;
+    check(call)?;
+    call.vm_task("qmdestroy", run)
+}
+
+fn check(call: &Call) -> Result<()> {
+    let (vm, vmid) = (call.vm()?, call.vmid);
+    vm.check_protection(&format!("can't remove VM {vmid}"))?;
+    if call.cluster().ha.contains_key(&vmid) && !call.flag("purge") {
+        fail!("unable to remove VM {vmid} - used in HA resources and purge parameter not set.");
+    }
+    if vm.is_running() {
+        fail!("VM {vmid} is running - destroy failed");
+    }
+    Ok(())
+}
+
+async fn run(call: Call) -> Result<()> {
+    let _lock = call.lock().await?;
+    check(&call)?;
+    let drives = call.unlocked_vm()?.all_drives().into_iter();
+    let mut volids: BTreeSet<_> = drives
+        .filter(|drive| !drive.is_removable() && call.owns(drive.file()))
+        .map(|drive| drive.file().to_owned())
+        .collect();
+    for volid in &volids {
+        let (storage, _) = call.parse_volume(volid)?;
+        if call.cluster().has_linked_clones(storage, &call.node, volid) {
+            fail!("base volume '{volid}' is still in use by linked cloned");
+        }
+    }
+    call.work().await?;
+
+    for storage in
+        call.server.layout.storages.iter().filter(|_| call.flag("destroy-unreferenced-disks"))
+    {
+        let volumes = call.cluster().volumes_on(storage, &call.node).into_iter();
+        volids.extend(
+            volumes.filter(|(_, name, _)| name.owner == Some(call.vmid)).map(|(id, ..)| id),
+        );
+    }
+    for volid in volids {
+        if let Err(error) = call.free(&volid).await {
+            call.warn(&format!("Could not remove disk '{volid}', check manually: {error}"));
+        }
+    }
+    if call.flag("purge") {
+        call.log(format!("purging VM {} from related configurations..", call.vmid));
+    }
+    // Before the ID is free again, so that the guest of a new VM is not the one destroyed.
+    call.server.guests.destroy(call.vmid).await;
+    let mut cluster = call.cluster();
+    cluster.ha.remove(&call.vmid);
+    cluster.set_pool(call.vmid, None);
+    cluster.vms.remove(&call.vmid);
+    Ok(())
+}

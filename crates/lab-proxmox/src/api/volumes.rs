@@ -1,0 +1,148 @@
+//! What handlers do to volumes, on the call's node.
+
+use crate::call::Call;
+use crate::error::{ApiError, Result, fail};
+use crate::model::{Volume, VolumeName};
+use crate::{BootSource, Storage};
+
+/// A disk to allocate.
+pub(crate) struct NewDisk<'a> {
+    pub storage: &'a Storage,
+    pub owner: u32,
+    /// Without the format's suffix. None takes the next `vm-ID-disk-N`.
+    pub name: Option<String>,
+    pub format: &'a str,
+    pub size: u64,
+    pub origin: BootSource,
+}
+
+impl Call {
+    pub fn parse_volume(&self, volid: &str) -> Result<(&Storage, VolumeName)> {
+        let Some((storage, _)) = volid.split_once(':') else {
+            fail!("unable to parse volume ID '{volid}'");
+        };
+        let storage = self.server.storage(storage)?;
+        Ok((storage, storage.parse(volid)?))
+    }
+
+    /// A storage that the `storage` parameter may name for disks.
+    pub fn image_storage(&self, id: &str) -> Result<&Storage> {
+        let storage = self.server.storage(id)?;
+        if !storage.holds("images") {
+            let problem = format!("storage '{id}' does not support vm images");
+            return Err(ApiError::parameter("storage", problem));
+        }
+        Ok(storage)
+    }
+
+    pub fn find_volume(&self, volid: &str) -> Option<Volume> {
+        let (storage, _) = self.parse_volume(volid).ok()?;
+        self.cluster().volumes.get(&storage.key(&self.node, volid)).cloned()
+    }
+
+    pub fn existing_volume(&self, volid: &str) -> Result<Volume> {
+        let (storage, name) = self.parse_volume(volid)?;
+        match self.find_volume(volid) {
+            Some(volume) => Ok(volume),
+            None if storage.has_files() => fail!("volume '{volid}' does not exist"),
+            None => fail!("no such logical volume pve/{}", name.file_name),
+        }
+    }
+
+    /// Whether the volume is named after the call's VM.
+    pub fn owns(&self, volid: &str) -> bool {
+        self.parse_volume(volid).is_ok_and(|(_, name)| name.owner == Some(self.vmid))
+    }
+
+    pub fn check_volume_access(&self, volid: &str) -> Result<()> {
+        if volid.starts_with('/') || !volid.contains(':') {
+            if self.is_root() {
+                return Ok(());
+            }
+            fail!(
+                "Only root can pass arbitrary filesystem paths. at /usr/share/perl5/PVE/Storage.pm line 651."
+            );
+        }
+        let (storage, name) = self.parse_volume(volid)?;
+        let path = format!("/storage/{}", storage.id);
+        match name.owner {
+            _ if self.has(&path, "Datastore.Allocate") => Ok(()),
+            Some(owner) if owner == self.vmid => Ok(()),
+            Some(owner) => {
+                self.require(&path, &["Datastore.Audit"])?;
+                self.require(&format!("/vms/{owner}"), &["VM.Config.Disk"])
+            }
+            None if name.content == "snippets" => fail!("missing privileges to access {volid}"),
+            None => self.require(&path, &["Datastore.AllocateSpace", "Datastore.Audit"]),
+        }
+    }
+
+    /// Returns the new volume's ID.
+    pub async fn allocate(&self, disk: NewDisk<'_>) -> Result<String> {
+        let NewDisk { storage, owner, name, format, size, origin } = disk;
+        let _lock = self.lock_storage(storage).await?;
+        let formats: &[_] = if storage.has_files() { &["raw", "qcow2", "vmdk"] } else { &["raw"] };
+        if !formats.contains(&format) {
+            fail!("unsupported format '{format}'");
+        }
+        let mut cluster = self.cluster();
+        let name = name.unwrap_or_else(|| cluster.free_disk_name(storage, &self.node, owner));
+        let volid = storage.disk_id(owner, &name, format);
+        let (key, path) = (storage.key(&self.node, &volid), storage.path(&storage.parse(&volid)?));
+        match (storage.has_files(), cluster.volumes.contains_key(&key)) {
+            (true, true) => fail!("disk image '{path}' already exists"),
+            (false, true) => fail!(
+                "lvcreate 'pve/{name}' error:   Logical Volume \"{name}\" already exists in volume group \"pve\""
+            ),
+            (false, false) if size == 0 => {
+                fail!("lvcreate 'pve/{name}' error:   --virtualsize may not be zero.")
+            }
+            (true, false) => self.log(format!("Formatting '{path}', fmt={format} size={size}")),
+            (false, false) => self.log(format!("  Logical volume \"{name}\" created.")),
+        }
+        cluster.volumes.insert(key, Volume::new(storage.rounded(size), origin));
+        Ok(volid)
+    }
+
+    /// A missing file is no error; a missing logical volume is.
+    pub async fn free(&self, volid: &str) -> Result<()> {
+        let (storage, name) = self.parse_volume(volid)?;
+        let _lock = self.lock_storage(storage).await?;
+        let mut cluster = self.cluster();
+        if cluster.has_linked_clones(storage, &self.node, volid) {
+            let name = &volid[storage.id.len() + 1..];
+            fail!("base volume '{name}' is still in use by linked clones");
+        }
+        if cluster.volumes.remove(&storage.key(&self.node, volid)).is_none() {
+            let VolumeName { file_name, .. } = &name;
+            if !storage.has_files() {
+                fail!(
+                    "lvremove 'pve/{file_name}' error:   Failed to find logical volume \"pve/{file_name}\""
+                );
+            }
+            self.log(format!("disk image '{}' does not exist", storage.path(&name)));
+        }
+        Ok(())
+    }
+
+    /// Cleans up after a failure. What cannot be freed stays behind.
+    pub async fn discard(&self, volids: &[String]) {
+        for volid in volids {
+            if let Err(error) = self.free(volid).await {
+                self.log(error.to_string());
+            }
+        }
+    }
+
+    /// Renames a `vm-` volume to `base-`, and returns its new ID.
+    pub fn make_base(&self, volid: &str) -> Result<String> {
+        let (storage, name) = self.parse_volume(volid)?;
+        let Some(rest) = name.file_name.strip_prefix("vm-") else { return Ok(volid.into()) };
+        let renamed = format!("{}base-{rest}", &volid[..volid.len() - name.file_name.len()]);
+        let volume = self.existing_volume(volid)?;
+        let mut cluster = self.cluster();
+        cluster.volumes.remove(&storage.key(&self.node, volid));
+        cluster.volumes.insert(storage.key(&self.node, &renamed), volume);
+        Ok(renamed)
+    }
+}

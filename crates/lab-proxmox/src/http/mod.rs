@@ -1,0 +1,216 @@
+//! The HTTPS front: connections, authentication, injected faults and the shape of replies.
+
+mod mangled;
+mod request;
+pub(crate) mod tls;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::ext::ReasonPhrase;
+use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
+use crate::call::Call;
+use crate::error::ApiError;
+use crate::server::Server;
+use crate::{Effect, Request, api};
+use mangled::{cut_off, endless, html, redirect};
+use request::Input;
+pub(crate) use request::Spool;
+
+pub(crate) const API_ROOT: &str = "/api2/json";
+
+/// Not scaled: it races with the client's clock, not with the server's.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUESTS_PER_CONNECTION: usize = 100;
+
+type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
+
+pub(crate) async fn listen(server: Arc<Server>, listener: TcpListener, tls: TlsAcceptor) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => drop(server.spawn(converse(server.clone(), socket, tls.clone()))),
+            // Out of file descriptors, most likely: let other connections end.
+            Err(_) => server.sleep(1.0).await,
+        }
+    }
+}
+
+async fn converse(server: Arc<Server>, socket: TcpStream, tls: TlsAcceptor) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let stream = TokioIo::new(tls.accept(socket).await?);
+    let served = AtomicUsize::new(0);
+    let service = hyper::service::service_fn(|request| {
+        let last = served.fetch_add(1, Ordering::Relaxed) + 1 >= REQUESTS_PER_CONNECTION;
+        // A request is carried out to its end, even if the client hangs up.
+        let reply = server.spawn(exchange(server.clone(), request));
+        async move {
+            let mut response = reply.await?.flatten().ok_or(io::ErrorKind::ConnectionAborted)?;
+            if last || response.status().as_u16() >= 400 {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            io::Result::Ok(response)
+        }
+    });
+    hyper::server::conn::http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .serve_connection(stream, service)
+        .await
+        .map_err(io::Error::other)
+}
+
+/// None closes the connection without a reply.
+async fn exchange(server: Arc<Server>, request: hyper::Request<Incoming>) -> Option<Response> {
+    if server.cluster().dead_nodes.contains(server.own_node()) {
+        return None;
+    }
+    let (head, mut body) = request.into_parts();
+    let input = request::read(&head, &mut body).await;
+    // Closing with bytes unread would reset the connection before the client has seen the error.
+    while let Some(Ok(_)) = body.frame().await {}
+
+    let (method, full_path) = (head.method.as_str(), head.uri.path());
+    let path = full_path.strip_prefix(API_ROOT).unwrap_or(full_path);
+    let params = input.as_ref().map(|input| input.params.clone()).unwrap_or_default();
+    let index = {
+        let mut requests = server.requests.lock().unwrap();
+        requests.push(Request { method: method.into(), path: path.into(), params, status: 0 });
+        requests.len() - 1
+    };
+    let effects: Vec<_> = server
+        .faults
+        .lock()
+        .unwrap()
+        .iter()
+        .filter_map(|fault| fault.strike(method, path))
+        .collect();
+
+    let response = match input {
+        Ok(input) => with_faults(&server, &head, input, effects).await,
+        Err(error) => Some(plain(&error, error.message.clone())),
+    };
+    let status = response.as_ref().map_or(0, |response| response.status().as_u16());
+    server.requests.lock().unwrap()[index].status = status;
+    (server.on_request)(method, full_path, status);
+    response
+}
+
+async fn with_faults(
+    server: &Arc<Server>,
+    head: &Parts,
+    input: Input,
+    effects: Vec<Effect>,
+) -> Option<Response> {
+    if !server.latency.is_zero() {
+        tokio::time::sleep(server.latency).await;
+    }
+    for effect in &effects {
+        match effect {
+            Effect::Latency(time) => tokio::time::sleep(*time).await,
+            Effect::Status(status, reason) => return Some(injected(*status, reason)),
+            Effect::Html(status) => return Some(html(*status)),
+            Effect::Redirect(url) => return Some(redirect(url)),
+            _ => {}
+        }
+    }
+    let response = answer(server, head, input, effects.clone()).await;
+    for effect in &effects {
+        match effect {
+            Effect::LostReply => return None,
+            Effect::CutOff => return cut_off(response).await,
+            Effect::Endless(pace) => return Some(endless(*pace)),
+            Effect::HoldReply(gate) => gate.pass().await,
+            Effect::StatusAfter(status, reason) => return Some(injected(*status, reason)),
+            _ => {}
+        }
+    }
+    Some(response)
+}
+
+async fn answer(
+    server: &Arc<Server>,
+    head: &Parts,
+    input: Input,
+    effects: Vec<Effect>,
+) -> Response {
+    let Some(path) = head.uri.path().strip_prefix(API_ROOT) else {
+        let error = ApiError::new(500, format!("no such file '{}'", head.uri.path()));
+        return plain(&error, error.message.clone());
+    };
+    let caller = if head.method == Method::POST && path == "/access/ticket" {
+        Ok(Call::as_root(server))
+    } else {
+        let needs_csrf = head.method != Method::GET && input.upload.is_none();
+        let accounts = server.accounts.lock().unwrap();
+        let user = accounts.authenticate(&request::credentials(head), needs_csrf);
+        user.map(|user| Call::new(server, user))
+    };
+    let call = match caller {
+        Ok(call) => Call { upload: input.upload, effects, ..call },
+        Err(error) => {
+            server.sleep(3.0).await;
+            return plain(&error, String::new());
+        }
+    };
+    let total = call.total.clone();
+    match api::dispatch(call, head.method.as_str(), path, input.params).await {
+        Ok(data) => match total.get() {
+            Some(total) => json_response(json!({ "data": data, "total": total })),
+            None => json_response(json!({ "data": data })),
+        },
+        Err(error) => failure(&error),
+    }
+}
+
+fn whole(body: String) -> Response {
+    Response::new(Full::from(body).map_err(|never| match never {}).boxed_unsync())
+}
+
+fn json_response(body: Value) -> Response {
+    let mut response = whole(body.to_string());
+    let json = HeaderValue::from_static("application/json;charset=UTF-8");
+    response.headers_mut().insert(CONTENT_TYPE, json);
+    response
+}
+
+fn with_status(mut response: Response, error: &ApiError) -> Response {
+    *response.status_mut() =
+        StatusCode::from_u16(error.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    if let Ok(reason) = ReasonPhrase::try_from(error.reason().as_bytes()) {
+        response.extensions_mut().insert(reason);
+    }
+    response
+}
+
+/// An error of the front end, which never reached a handler.
+fn plain(error: &ApiError, body: String) -> Response {
+    with_status(whole(body), error)
+}
+
+fn failure(error: &ApiError) -> Response {
+    if error.status >= 595 {
+        return plain(error, String::new());
+    }
+    let mut body = json!({ "data": null, "message": error.message });
+    if !error.errors.is_empty() {
+        body["errors"] = json!(error.errors);
+    }
+    with_status(json_response(body), error)
+}
+
+fn injected(status: u16, reason: &str) -> Response {
+    failure(&ApiError::new(status, format!("{reason}\n")))
+}

@@ -1,0 +1,34 @@
+//! A simulated Proxmox VE cluster, served over HTTPS.
+//!
+//! It follows the server's own source and shares no code with Slipway's client.
+//! `docs/lab-proxmox.md` says what is simulated and how that is checked.
+
+mod access;
+mod api;
+mod call;
+mod error;
+mod faults;
+mod guests;
+mod http;
+mod inspect;
+mod locks;
+mod model;
+mod options;
+mod schema;
+mod server;
+mod simulator;
+mod tasks;
+
+pub use access::Grant;
+pub use error::ApiError;
+pub use faults::{Effect, Fault, Gate, Injected};
+pub use guests::{
+    BootSource, Cdrom, CloudInit, Disk, GuestOs, GuestSpec, Guests, IdleGuests, Interface, Nic,
+    NoGuests,
+};
+pub use inspect::{Request, VmInfo, VolumeInfo};
+pub use locks::HeldLock;
+pub use options::{
+    Layout, OnRequest, Options, Storage, StorageKind, TALOS_ISO, TEMPLATE_ID, Version,
+};
+pub use simulator::Simulator;

@@ -1,0 +1,12 @@
+//! The simulator as its clients meet it: over HTTPS.
+
+mod access;
+mod clones;
+mod cluster;
+mod config;
+mod faults;
+mod files;
+mod lab;
+mod power;
+mod replay;
+mod transport;

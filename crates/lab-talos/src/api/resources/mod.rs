@@ -1,0 +1,132 @@
+//! COSI Get and List.
+
+mod cluster;
+mod kinds;
+
+use std::collections::HashMap;
+use std::time::SystemTime;
+
+use tonic::Status;
+
+use super::dispatch::{ADMIN, not_authorized};
+use super::{Caller, not_simulated, unknown};
+
+use crate::Node;
+use crate::proto::cosi::resource::{
+    GetRequest, GetResponse, ListRequest, ListResponse, Metadata, Resource, Spec,
+};
+use crate::state::State;
+use crate::static_pods::StaticPod;
+pub(super) use kinds::machine_status_spec;
+use kinds::{Item, KINDS, Kind, Source};
+
+/// What each resource said when it was last read, by type and ID.
+pub(crate) type Versions = HashMap<(&'static str, String), Version>;
+
+pub(crate) struct Version {
+    number: u64,
+    yaml: String,
+    created: SystemTime,
+    updated: SystemTime,
+}
+
+pub(super) fn get(
+    node: &Node,
+    caller: &Caller,
+    request: &GetRequest,
+) -> Result<GetResponse, Status> {
+    let GetRequest { namespace, r#type, id, .. } = request;
+    let has_id = |resource: &Resource| resource.metadata.as_ref().is_some_and(|it| it.id == *id);
+    match read(node, caller, namespace, r#type)?.into_iter().find(has_id) {
+        Some(resource) => Ok(GetResponse { resource: Some(resource) }),
+        None => Err(Status::not_found(format!(
+            "resource {type}({namespace}/{id}@undefined) doesn't exist"
+        ))),
+    }
+}
+
+pub(super) fn list(
+    node: &Node,
+    caller: &Caller,
+    request: &ListRequest,
+) -> Result<Vec<ListResponse>, Status> {
+    if let Some(options) = &request.options
+        && !(options.label_query.is_empty() && options.id_query.is_empty())
+    {
+        return Err(not_simulated("queries by label or ID"));
+    }
+    let resources = read(node, caller, &request.namespace, &request.r#type)?;
+    Ok(resources.into_iter().map(|resource| ListResponse { resource: Some(resource) }).collect())
+}
+
+fn read(
+    node: &Node,
+    caller: &Caller,
+    namespace: &str,
+    name: &str,
+) -> Result<Vec<Resource>, Status> {
+    let unsupported =
+        |what, name| Status::permission_denied(format!("{what} {name:?} is not supported"));
+    let kind = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name));
+    let kind = kind.ok_or_else(|| unsupported("resource type", name))?;
+    if kind.sensitive && !caller.has_role(ADMIN) {
+        return Err(not_authorized());
+    }
+    if !KINDS.iter().any(|kind| kind.namespace == namespace) {
+        return Err(unsupported("namespace", namespace));
+    }
+    if kind.name != name || kind.namespace != namespace {
+        return Ok(Vec::new());
+    }
+    match kind.source {
+        Source::Own(items) => node.update(|state| publish_all(items(state), state, kind)),
+        Source::Surroundings(items) => {
+            let items = items(node);
+            node.update(|state| publish_all(items, state, kind))
+        }
+    }
+}
+
+/// The version that a client would now read on a static pod's config resource.
+pub(crate) fn config_version(state: &mut State, pod: StaticPod) -> Option<String> {
+    let kind = KINDS.iter().find(|kind| kind.name == pod.resource_type())?;
+    let resource = publish_all(cluster::static_pod_config(state, pod), state, kind).ok()?.pop()?;
+    Some(resource.metadata?.version)
+}
+
+fn publish_all(
+    mut items: Vec<Item>,
+    state: &mut State,
+    kind: &Kind,
+) -> Result<Vec<Resource>, Status> {
+    items.sort_by(|a, b| a.id.cmp(&b.id));
+    items.into_iter().map(|item| publish(&mut state.boot.resource_versions, kind, item)).collect()
+}
+
+fn publish(versions: &mut Versions, kind: &Kind, item: Item) -> Result<Resource, Status> {
+    let yaml = serde_saphyr::to_string(&item.yaml).map_err(unknown)?;
+    let now = SystemTime::now();
+    let unread = Version { number: 0, yaml: String::new(), created: now, updated: now };
+    let version = versions.entry((kind.name, item.id.clone())).or_insert(unread);
+    if version.yaml != yaml {
+        *version =
+            Version { number: version.number + 1, yaml: yaml.clone(), updated: now, ..*version };
+    }
+    // Tells talosctl that the YAML is a string which holds the config, and not the config itself.
+    let annotations = item.yaml.is_string().then(|| ("talos.dev/yaml-spec".into(), "1".into()));
+    let metadata = Metadata {
+        namespace: kind.namespace.into(),
+        r#type: kind.name.into(),
+        id: item.id,
+        version: version.number.to_string(),
+        owner: String::new(),
+        annotations: annotations.into_iter().collect(),
+        phase: "running".into(),
+        created: Some(version.created.into()),
+        updated: Some(version.updated.into()),
+    };
+    Ok(Resource {
+        metadata: Some(metadata),
+        spec: Some(Spec { proto_spec: item.proto, yaml_spec: yaml }),
+    })
+}

@@ -1,0 +1,150 @@
+//! A machine config: the text that was applied, and the fields that the lab acts on.
+
+mod change;
+mod fields;
+mod selector;
+mod validate;
+
+use std::net::SocketAddrV4;
+
+use anyhow::Result;
+use rustls::pki_types::CertificateDer;
+use serde_json::Value;
+use url::Url;
+
+use crate::pki;
+pub(crate) use fields::{Cluster, KeyMaterial, Machine, Text};
+pub(crate) use validate::{Refusal, accept};
+
+/// What Talos 1.12.6 runs when the config names no image.
+const DEFAULT_KUBERNETES: &str = "v1.35.2";
+
+/// The default is the absence of a config.
+#[derive(Default)]
+pub(crate) struct Config {
+    pub text: String,
+    pub machine: Machine,
+    pub cluster: Cluster,
+    hostname_document: Option<fields::Document>,
+    documents: Vec<Value>,
+}
+
+impl Config {
+    fn parse(text: &str) -> Result<Self> {
+        let mut config =
+            Self { text: text.to_owned(), documents: untyped_documents(text)?, ..Self::default() };
+        for document in typed_documents(text)? {
+            match &*document.kind {
+                "" => (config.machine, config.cluster) = (document.machine, document.cluster),
+                "HostnameConfig" => config.hostname_document = Some(document),
+                _ => {}
+            }
+        }
+        Ok(config)
+    }
+
+    fn main_document(&self) -> Option<&Value> {
+        self.documents.iter().find(|document| document.get("kind").is_none())
+    }
+
+    /// What the main document has at a JSON pointer, or else null.
+    pub fn at(&self, pointer: &str) -> &Value {
+        self.main_document().and_then(|main| main.pointer(pointer)).unwrap_or(&Value::Null)
+    }
+
+    /// Only a config with the main document takes a node out of maintenance mode.
+    pub fn is_complete(&self) -> bool {
+        self.main_document().is_some()
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        matches!(&*self.machine.r#type, "controlplane" | "init")
+    }
+
+    pub fn hostname(&self) -> Option<&str> {
+        let document = self.hostname_document.as_ref();
+        document.and_then(|it| it.hostname.given()).or(self.machine.network.hostname.given())
+    }
+
+    pub fn has_stable_hostname(&self) -> bool {
+        self.hostname_document.as_ref().is_some_and(|document| &*document.auto == "stable")
+            || self.machine.features.stable_hostname == Some(true)
+    }
+
+    pub fn endpoint(&self) -> Option<Url> {
+        self.cluster.control_plane.endpoint.parse().ok()
+    }
+
+    /// `None` for a host name: the lab resolves none.
+    pub fn endpoint_address(&self) -> Option<SocketAddrV4> {
+        let url = self.endpoint()?;
+        Some(SocketAddrV4::new(url.host_str()?.parse().ok()?, url.port_or_known_default()?))
+    }
+
+    pub fn api_server_port(&self) -> u16 {
+        self.cluster.control_plane.local_api_server_port.filter(|port| *port != 0).unwrap_or(6443)
+    }
+
+    pub fn kubelet_image(&self) -> String {
+        image_or_default(&self.machine.kubelet.image, "kubelet")
+    }
+
+    pub fn api_server_image(&self) -> String {
+        image_or_default(&self.cluster.api_server.image, "kube-apiserver")
+    }
+
+    /// The image of a section of `cluster`, such as `proxy`.
+    pub fn kubernetes_image(&self, section: &str, name: &str) -> String {
+        let image = self.at(&format!("/cluster/{section}/image")).as_str().map(str::to_owned);
+        image_or_default(&image.into(), name)
+    }
+
+    pub fn trusted_os_cas(&self) -> Result<Vec<CertificateDer<'static>>> {
+        certificates(&self.machine.accepted_cas, &self.machine.ca)
+    }
+
+    pub fn trusted_kubernetes_cas(&self) -> Result<Vec<CertificateDer<'static>>> {
+        certificates(&self.cluster.accepted_cas, &self.cluster.ca)
+    }
+}
+
+// Neither reader quotes the input in an error, as the lines around a fault may hold keys.
+fn typed_documents(text: &str) -> Result<Vec<fields::Document>> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+}
+
+pub(crate) fn untyped_documents(text: &str) -> Result<Vec<Value>> {
+    // With no type to go by, Talos too reads `on` and `off` as text.
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+}
+
+fn image_or_default(image: &Text, name: &str) -> String {
+    image.given().map_or_else(|| format!("{name}:{DEFAULT_KUBERNETES}"), str::to_owned)
+}
+
+fn certificates(
+    accepted: &[KeyMaterial],
+    issuing: &KeyMaterial,
+) -> Result<Vec<CertificateDer<'static>>> {
+    let all = accepted.iter().chain([issuing]);
+    all.filter_map(|ca| ca.crt.given()).map(pki::certificate).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scalars_keep_their_text_and_null_is_unset() {
+        let config = Config::parse(
+            "machine:\n  network:\n  certSANs:\n  token:\n  nodeLabels: {a: 1.10, b: on, c: }\n\
+             ---\nkind: HostnameConfig\nhostname: 010\nauto: off\n",
+        )
+        .unwrap();
+        let labels: Vec<&str> = config.machine.node_labels.values().map(|v| &**v).collect();
+        assert_eq!(labels, ["1.10", "on", ""]);
+        assert_eq!(config.hostname(), Some("010"));
+    }
+}

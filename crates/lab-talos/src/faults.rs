@@ -1,0 +1,81 @@
+//! A fault that a test injects into one call to a node.
+
+use std::collections::HashSet;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+const WRITES: [&str; 8] = [
+    "ApplyConfiguration",
+    "Bootstrap",
+    "EtcdForfeitLeadership",
+    "EtcdLeaveCluster",
+    "EtcdRemoveMemberByID",
+    "Reboot",
+    "Reset",
+    "Upgrade",
+];
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// The call is not carried out, and fails as an internal error.
+    Error,
+    /// The call is carried out, and the connection closes without a reply.
+    LostReply,
+    /// The call is carried out, and the reply is held back for this long.
+    SlowReply(Duration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Api {
+    Talos,
+    /// Only a provider's calls, and only after [`crate::Fleet::intercept_kubernetes`].
+    Kubernetes,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Call {
+    pub api: Api,
+    pub node: Ipv4Addr,
+    pub path: String,
+    pub requests: Vec<Bytes>,
+    pub is_write: bool,
+}
+
+impl Call {
+    pub fn to_talos(node: Ipv4Addr, path: &str, requests: &[Bytes]) -> Self {
+        let is_write = path.rsplit('/').next().is_some_and(|method| WRITES.contains(&method));
+        Self { api: Api::Talos, node, path: path.into(), requests: requests.into(), is_write }
+    }
+}
+
+pub(crate) struct Countdown {
+    api: Api,
+    fault: Fault,
+    calls_left: usize,
+    /// A client polls as often as timing has it, so a call counts only once between two writes.
+    seen: HashSet<Call>,
+}
+
+impl Countdown {
+    pub fn new(api: Api, nth: usize, fault: Fault) -> Self {
+        Self { api, fault, calls_left: nth, seen: HashSet::new() }
+    }
+
+    pub fn has_struck(&self) -> bool {
+        self.calls_left == 0
+    }
+
+    /// The fault, if this is the call that it waits for.
+    pub fn count(&mut self, call: Call) -> Option<Fault> {
+        if self.has_struck() || !self.seen.insert(call.clone()) {
+            return None;
+        }
+        if call.is_write {
+            self.seen.retain(|other| other.path == call.path);
+        }
+        self.calls_left -= usize::from(call.api == self.api);
+        self.has_struck().then_some(self.fault)
+    }
+}

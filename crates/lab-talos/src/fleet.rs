@@ -1,0 +1,200 @@
+//! All the machines of one subnet.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use ipnet::Ipv4Net;
+use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::faults::Countdown;
+use crate::tools::Tools;
+use crate::{Api, Fault, Hardware, Node, endpoint};
+
+const BOOT_TIME: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The folder that `scripts/setup` fills.
+    pub tools: PathBuf,
+    /// Must lie in 127.0.0.0/8. Nothing outside it is listened on or dialled.
+    pub subnet: Ipv4Net,
+    /// Added to every call of the Talos API.
+    pub latency: Duration,
+    /// A file to which a line of JSON is appended for every call.
+    pub request_log: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn new(tools: impl Into<PathBuf>, subnet: Ipv4Net) -> Self {
+        Self { tools: tools.into(), subnet, latency: Duration::ZERO, request_log: None }
+    }
+}
+
+/// Owns the machines. Dropping it cuts their power; [`Fleet::stop`] also waits until they are gone.
+pub struct Fleet {
+    site: Arc<Site>,
+}
+
+/// What the machines share.
+pub(crate) struct Site {
+    pub tools: Tools,
+    pub subnet: Ipv4Net,
+    pub latency: Duration,
+    pub request_log: Option<File>,
+    pub dir: TempDir,
+    pub tasks: TaskTracker,
+    pub stopping: CancellationToken,
+    pub registry: OnceLock<Box<Registry>>,
+    inventory: Mutex<Inventory>,
+}
+
+/// Says why an image cannot be pulled.
+pub(crate) type Registry = dyn Fn(&str) -> Result<(), String> + Send + Sync;
+
+#[derive(Default)]
+pub(crate) struct Inventory {
+    nodes: Vec<Node>,
+    /// Every address that a machine has had, so that a destroyed one is not taken for a VIP.
+    pub machine_addresses: HashSet<Ipv4Addr>,
+    boot_times: HashMap<Ipv4Addr, Duration>,
+    pub countdown: Option<Countdown>,
+    pub intercepts_kubernetes: bool,
+}
+
+impl Fleet {
+    /// Must be called inside a Tokio runtime.
+    pub fn start(options: Options) -> Result<Self> {
+        let Options { tools, subnet, latency, request_log } = options;
+        ensure!(
+            subnet.network().is_loopback() && subnet.broadcast().is_loopback(),
+            "the subnet {subnet} does not lie in 127.0.0.0/8"
+        );
+        let request_log = request_log.map(|path| {
+            let file = File::options().create(true).append(true).open(&path);
+            file.with_context(|| format!("cannot open {}", path.display()))
+        });
+        let site = Arc::new(Site {
+            tools: Tools::find(&tools)?,
+            subnet,
+            latency,
+            request_log: request_log.transpose()?,
+            dir: private_dir().context("cannot make a folder for the machines' disks")?,
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            registry: OnceLock::new(),
+            inventory: Mutex::default(),
+        });
+        let endpoints = endpoint::serve_all(site.clone());
+        site.tasks.spawn(site.stopping.clone().run_until_cancelled_owned(endpoints));
+        Ok(Self { site })
+    }
+
+    /// Lets `registry` refuse installer images. Only the first call counts.
+    pub fn pull_through(
+        &self,
+        registry: impl Fn(&str) -> Result<(), String> + Send + Sync + 'static,
+    ) {
+        self.site.registry.get_or_init(|| Box::new(registry));
+    }
+
+    /// Adds a machine and powers it on.
+    pub async fn add(&self, hardware: Hardware) -> Result<Node> {
+        self.site.admit(hardware.address)?;
+        let node = Node::new(self.site.clone(), hardware);
+        self.site.inventory().nodes.push(node.clone());
+        node.power_on().await;
+        Ok(node)
+    }
+
+    /// Cuts a machine's power and discards its disks.
+    pub async fn remove(&self, node: &Node) -> Result<()> {
+        self.site.inventory().nodes.retain(|other| other != node);
+        node.power_off().await;
+        node.erase("")
+    }
+
+    /// The machine at an address; the newest, if several were given the same one.
+    pub fn node(&self, address: Ipv4Addr) -> Option<Node> {
+        self.nodes().into_iter().rfind(|node| node.address() == address)
+    }
+
+    pub fn nodes(&self) -> Vec<Node> {
+        self.site.nodes()
+    }
+
+    /// Sets how long each later boot takes at an address, whether or not a machine is there yet.
+    pub fn set_boot_time(&self, address: Ipv4Addr, time: Duration) {
+        self.site.inventory().boot_times.insert(address, time);
+    }
+
+    /// Puts a proxy before each API server that starts from now on, for [`Api::Kubernetes`].
+    pub fn intercept_kubernetes(&self) {
+        self.site.inventory().intercepts_kubernetes = true;
+    }
+
+    /// Aims a fault at the `nth` call from now, to any node. Polls that repeat are not counted.
+    pub fn inject(&self, api: Api, nth: usize, fault: Fault) {
+        self.site.inventory().countdown = Some(Countdown::new(api, nth, fault));
+    }
+
+    pub fn fault_has_struck(&self) -> bool {
+        self.site.inventory().countdown.as_ref().is_some_and(Countdown::has_struck)
+    }
+
+    pub fn clear_fault(&self) {
+        self.site.inventory().countdown = None;
+    }
+
+    /// Ends every process and removes every file.
+    pub async fn stop(&self) -> Result<()> {
+        self.site.shut_down();
+        self.site.tasks.wait().await;
+        crate::node::remove_tree(self.site.dir.path())
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        self.site.shut_down();
+    }
+}
+
+impl Site {
+    pub fn inventory(&self) -> MutexGuard<'_, Inventory> {
+        self.inventory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn nodes(&self) -> Vec<Node> {
+        self.inventory().nodes.clone()
+    }
+
+    pub fn boot_time(&self, address: Ipv4Addr) -> Duration {
+        self.inventory().boot_times.get(&address).copied().unwrap_or(BOOT_TIME)
+    }
+
+    pub fn admit(&self, address: Ipv4Addr) -> Result<()> {
+        ensure!(self.subnet.contains(&address), "{address} is not in the subnet {}", self.subnet);
+        self.inventory().machine_addresses.insert(address);
+        Ok(())
+    }
+
+    fn shut_down(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        // Each node holds the site, so this breaks a cycle.
+        self.inventory().nodes.clear();
+    }
+}
+
+/// The disks hold the clusters' keys.
+fn private_dir() -> std::io::Result<TempDir> {
+    let owner_only = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    tempfile::Builder::new().prefix("slipway-lab-talos-").permissions(owner_only).tempdir()
+}

@@ -1,0 +1,234 @@
+//! One machine: its power switch, and what a test can see of it.
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use tokio::sync::{Mutex, watch};
+use tokio::task::JoinHandle;
+use uuid::Uuid;
+
+use crate::config::Config;
+use crate::fleet::Site;
+use crate::state::{Boot, State, SystemDisk};
+use crate::{Hardware, Mode, Release, sequence};
+
+/// A retry loop repeats a few messages for ever; one that is among this many is not shown again.
+const RECENT_MESSAGES: usize = 8;
+
+/// A handle to a machine. Clones refer to the same one.
+#[derive(Clone)]
+pub struct Node {
+    pub(crate) site: Arc<Site>,
+    dir: Arc<Path>,
+    state: watch::Sender<State>,
+    /// Everything that runs on the machine is owned by this task, so ending it cuts the power.
+    power: Arc<Mutex<Option<JoinHandle<()>>>>,
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.dir == other.dir
+    }
+}
+
+impl Node {
+    /// Boots the machine, unless it is on already.
+    pub async fn power_on(&self) {
+        let mut power = self.power.lock().await;
+        if self.mode() == Mode::Off {
+            self.update(|state| state.boot.mode = Mode::Booting);
+            let node = self.clone();
+            *power = Some(self.site.tasks.spawn(async move {
+                node.site.stopping.run_until_cancelled(sequence::run(&node)).await;
+                node.update(|state| state.boot = Boot::default());
+            }));
+        }
+    }
+
+    /// Cuts the power without warning. The disks keep what they hold.
+    pub async fn power_off(&self) {
+        let mut power = self.power.lock().await;
+        if let Some(task) = power.take() {
+            task.abort();
+            task.await.ok();
+        }
+        self.update(|state| state.boot = Boot::default());
+    }
+
+    /// Makes the disks as they were when new, unknown to the cluster, and boots the machine.
+    pub async fn wipe(&self) -> Result<()> {
+        self.power_off().await;
+        self.erase("")?;
+        self.update(|state| state.disk = SystemDisk::as_delivered(&state.hardware));
+        self.power_on().await;
+        Ok(())
+    }
+
+    /// Powers the machine off and changes its parts. Talos is lost if its disk is taken out.
+    pub async fn refit(&self, hardware: Hardware) -> Result<()> {
+        self.site.admit(hardware.address)?;
+        self.power_off().await;
+        let installation = self.read(|state| state.disk.installation.clone());
+        if installation.is_some_and(|installed| hardware.disk(&installed.device).is_none()) {
+            self.erase("")?;
+            self.update(|state| state.disk = SystemDisk::as_delivered(&hardware));
+        }
+        self.update(|state| state.hardware = hardware);
+        Ok(())
+    }
+
+    pub fn address(&self) -> Ipv4Addr {
+        self.read(|state| state.hardware.address)
+    }
+
+    pub fn hardware(&self) -> Hardware {
+        self.read(|state| state.hardware.clone())
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.read(|state| state.boot.mode)
+    }
+
+    /// Waits, with no deadline, until the machine is in a mode.
+    pub async fn wait_for(&self, mode: Mode) {
+        self.until(|state| state.boot.mode == mode).await;
+    }
+
+    /// The text of the config in force; while the machine is down, of the one that it will boot.
+    pub fn applied_config(&self) -> Option<String> {
+        self.read(|state| {
+            let configs = [&state.boot.config, &state.disk.config];
+            configs
+                .into_iter()
+                .find(|config| config.is_complete())
+                .map(|config| config.text.clone())
+        })
+    }
+
+    /// The release of Talos on the system disk.
+    pub fn installed_release(&self) -> Option<Release> {
+        self.read(|state| state.disk.installation.as_ref().map(|installed| installed.release))
+    }
+
+    /// How often the machine has started. Installing from an ISO takes one more boot.
+    pub fn boots(&self) -> u32 {
+        self.read(|state| state.boots)
+    }
+
+    /// How many Bootstrap calls made this machine found an etcd cluster.
+    pub fn clusters_founded(&self) -> u32 {
+        self.read(|state| state.clusters_founded)
+    }
+
+    /// What has gone wrong on the machine, oldest first, including what later came right.
+    pub fn console(&self) -> Vec<String> {
+        self.read(|state| state.console.clone())
+    }
+}
+
+impl Node {
+    pub(crate) fn new(site: Arc<Site>, hardware: Hardware) -> Self {
+        let state = State {
+            disk: SystemDisk::as_delivered(&hardware),
+            hardware,
+            boot: Boot::default(),
+            boots: 0,
+            clusters_founded: 0,
+            console: Vec::new(),
+        };
+        let dir = site.dir.path().join(Uuid::new_v4().to_string()).into();
+        Self { site, dir, state: watch::Sender::new(state), power: Arc::default() }
+    }
+
+    pub(crate) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.state.borrow())
+    }
+
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut result = None;
+        self.state.send_modify(|state| result = Some(change(state)));
+        result.expect("send_modify calls its closure")
+    }
+
+    pub(crate) async fn until(&self, condition: impl FnMut(&State) -> bool) {
+        // Cannot fail: `self` holds the sender.
+        self.state.subscribe().wait_for(condition).await.ok();
+    }
+
+    /// Runs `work` on some inputs, and starts it afresh whenever they change.
+    pub(crate) async fn follow<I: Clone + PartialEq, F: Future<Output = ()>>(
+        &self,
+        inputs: impl Fn(&State) -> I,
+        work: impl Fn(I) -> F,
+    ) -> Infallible {
+        loop {
+            let current = self.read(&inputs);
+            let working = work(current.clone());
+            tokio::select! {
+                () = async { working.await; std::future::pending().await } => {}
+                () = self.until(|state| inputs(state) != current) => {}
+            }
+        }
+    }
+
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.read(|state| state.boot.config.clone())
+    }
+
+    /// Notes a setback that a healthy cluster has too while it forms.
+    pub(crate) fn note(&self, message: impl Display) {
+        if let Some(message) = self.print(message) {
+            tracing::debug!("Talos node {}: {message}", self.address());
+        }
+    }
+
+    /// Reports a failure that waiting will not cure.
+    pub(crate) fn warn(&self, message: impl Display) {
+        if let Some(message) = self.print(message) {
+            tracing::warn!("Talos node {}: {message}", self.address());
+        }
+    }
+
+    fn print(&self, message: impl Display) -> Option<String> {
+        let message = format!("{message:#}");
+        self.update(|State { console, .. }| {
+            let repeated = console.iter().rev().take(RECENT_MESSAGES).any(|line| *line == message);
+            (!repeated).then(|| {
+                console.push(message.clone());
+                message
+            })
+        })
+    }
+
+    /// Where a path of the machine is on the host. It must hold no `..`.
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
+        self.dir.join(path.trim_start_matches('/'))
+    }
+
+    pub(crate) fn write(
+        &self,
+        path: &str,
+        contents: &(impl AsRef<[u8]> + ?Sized),
+    ) -> Result<String> {
+        let path = self.path(path);
+        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path.display().to_string())
+    }
+
+    pub(crate) fn erase(&self, path: &str) -> Result<()> {
+        remove_tree(&self.path(path))
+    }
+}
+
+pub(crate) fn remove_tree(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}

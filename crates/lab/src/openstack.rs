@@ -1,0 +1,56 @@
+//! `--openstack`: a real control plane, with a project and a network for the command.
+
+use std::env;
+use std::ffi::OsString;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use slipway_lab_openstack::{Cloud, Front, FrontOptions, Tenant};
+
+use crate::Options;
+
+/// Where a cloud runs. A lab that finds it set adds a project to that cloud, and starts none.
+pub(crate) const CLOUD_VARIABLE: &str = "LAB_OPENSTACK_DIR";
+const NETWORK: &str = "10.77.0.0/24";
+
+pub struct OpenStack {
+    pub cloud: Cloud,
+    pub front: Front,
+    pub tenant: Tenant,
+    pub(crate) env: Vec<(String, OsString)>,
+}
+
+impl OpenStack {
+    pub(crate) async fn start(
+        options: &Options,
+        address: Ipv4Addr,
+        request_log: PathBuf,
+    ) -> Result<Self> {
+        let cloud = match &options.running_cloud {
+            Some(dir) => Cloud::attach(dir).await?,
+            None => Cloud::start(&options.tools).await?,
+        };
+        let front = FrontOptions { address, latency: options.latency, request_log, tls: None };
+        let front = Front::start(&cloud, front).await?;
+        let tenant = cloud.add_tenant().await?;
+        let network = tenant.add_network(NETWORK).await?;
+
+        let mut ours = tenant.env(&front);
+        ours.extend([
+            ("LAB_NETWORK_ID", network.id),
+            ("LAB_SUBNET_ID", network.subnet_id),
+            (CLOUD_VARIABLE, cloud.dir().display().to_string()),
+        ]);
+        // The user's own settings, such as OS_CLOUD, would lead the command to a real cloud.
+        let inherited = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let blanked =
+            inherited.filter(|name| name.starts_with("OS_")).map(|name| (name, "".into()));
+        let env = blanked.chain(ours.into_iter().map(|(name, value)| (name.into(), value.into())));
+        Ok(Self { env: env.collect(), cloud, front, tenant })
+    }
+
+    pub(crate) async fn stop(self) {
+        self.cloud.stop().await;
+    }
+}

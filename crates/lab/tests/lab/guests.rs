@@ -1,0 +1,103 @@
+use std::net::TcpStream;
+
+use serde_json::Value;
+use slipway_lab::proxmox::TALOS_ISO;
+use slipway_lab::talos::Mode;
+use slipway_lab::{Lab, Options};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::{SLIPWAY, eventually};
+
+async fn start() -> Lab {
+    Lab::start(Options { slipway: SLIPWAY.into(), ..Options::default() }).await.unwrap()
+}
+
+async fn create_vm(lab: &Lab, vmid: &str, address: &str, cdrom: &str) {
+    let params = [
+        ("vmid", vmid),
+        ("name", "first"),
+        ("virtio1", "local-lvm:8"),
+        ("ide0", &format!("{cdrom},media=cdrom")),
+        ("ide2", "local-lvm:cloudinit"),
+        ("net0", "virtio,bridge=vmbr0"),
+        ("ipconfig0", &format!("ip={address}/24")),
+    ];
+    lab.proxmox().call("POST", "/nodes/pve01/qemu", &params).await.unwrap();
+    power(lab, vmid, "start").await;
+}
+
+async fn power(lab: &Lab, vmid: &str, action: &str) {
+    let path = format!("/nodes/pve01/qemu/{vmid}/status/{action}");
+    lab.proxmox().call("POST", &path, &[]).await.unwrap();
+}
+
+async fn shell(lab: &Lab, dir: &TempDir, script: &str) -> String {
+    let mut shell = Command::new("sh");
+    let output =
+        shell.args(["-ec", script]).envs(lab.env()).current_dir(dir).output().await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[tokio::test]
+async fn a_node_follows_its_vm() {
+    let (lab, dir) = (start().await, TempDir::new().unwrap());
+    let address = lab.address(10);
+    create_vm(&lab, "100", &address.to_string(), TALOS_ISO).await;
+    let node = lab.talos().node(address).unwrap();
+    eventually("maintenance mode", || node.mode() == Mode::Maintenance).await;
+
+    let get = |what| format!("talosctl get {what} --insecure --nodes {address}");
+    assert!(shell(&lab, &dir, &get("disks")).await.contains(" vda "));
+    assert!(shell(&lab, &dir, &get("hostname")).await.contains(" first"));
+    let smbios = lab.proxmox().vm(100).unwrap().config["smbios1"].replace("uuid=", "");
+    assert!(shell(&lab, &dir, &get("systeminformation")).await.contains(&smbios));
+
+    let apply = format!(
+        "talosctl gen config lab https://{address}:6443 --talos-version v1.6 --install-disk /dev/vda
+         talosctl apply-config --insecure --nodes {address} --file controlplane.yaml"
+    );
+    shell(&lab, &dir, &apply).await;
+    eventually("the install", || node.mode() == Mode::Configured).await;
+    power(&lab, "100", "stop").await;
+    assert_eq!(node.mode(), Mode::Off);
+    eventually("the port to close", || TcpStream::connect((address, 50000)).is_err()).await;
+    lab.proxmox().call("PUT", "/nodes/pve01/qemu/100/config", &[("delete", "ide0")]).await.unwrap();
+    power(&lab, "100", "start").await;
+    eventually("a boot from the disk", || node.mode() == Mode::Configured).await;
+
+    power(&lab, "100", "stop").await;
+    lab.proxmox().call("DELETE", "/nodes/pve01/qemu/100", &[]).await.unwrap();
+    assert!(lab.talos().nodes().is_empty());
+
+    let log = std::fs::read_to_string(lab.request_log()).unwrap();
+    let mut calls = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let apply = calls.find(|call| call["method"] == "ApplyConfiguration").unwrap();
+    assert_eq!((&apply["service"], &apply["status"]), (&"talos".into(), &0.into()));
+    lab.stop().await;
+}
+
+#[tokio::test]
+async fn other_vms_get_no_node_and_labs_keep_apart() {
+    let (lab, other) = (start().await, start().await);
+    assert_ne!(lab.subnet(), other.subnet());
+    create_vm(&lab, "100", &lab.address(10).to_string(), "none").await;
+    create_vm(&lab, "101", &other.address(10).to_string(), TALOS_ISO).await;
+    assert!(lab.proxmox().vm(101).unwrap().running);
+    assert!(lab.talos().nodes().is_empty() && other.talos().nodes().is_empty());
+    tokio::join!(lab.stop(), other.stop());
+}
+
+#[tokio::test]
+async fn both_clis_find_hashicorps_providers_in_the_mirror() {
+    let lab = start().await;
+    for cli in ["tofu", "terraform"] {
+        let dir = TempDir::new().unwrap();
+        let config = "resource \"random_id\" \"a\" { byte_length = 4 }\n";
+        std::fs::write(dir.path().join("main.tf"), config).unwrap();
+        let applied = shell(&lab, &dir, &format!("{cli} init && {cli} apply -auto-approve")).await;
+        assert!(applied.contains("1 added"), "{applied}");
+    }
+    lab.stop().await;
+}

@@ -1,0 +1,92 @@
+use std::sync::{Mutex, PoisonError};
+
+use async_trait::async_trait;
+use slipway_wait::{Deadline, GaveUp};
+
+use crate::{Kubernetes, Member, Survey};
+
+/// How one node of Talos or k3s, the target, is looked at and acted on.
+///
+/// Any step may be repeated, also after an interruption. Only `observe` is ever abandoned half-way.
+#[async_trait]
+pub trait Distribution: Send + Sync {
+    /// Looks once, and briefly, at the target, at every declared control plane, and at `outgoing`.
+    ///
+    /// etcd's members must be listed before the machines are asked whether they hold data.
+    /// Otherwise one that joins in between would look like a member that has lost its disk.
+    async fn observe(&self, outgoing: &[String]) -> Result<Survey, Failure>;
+
+    fn kubernetes(&self) -> &Kubernetes;
+
+    /// Returns once the machine is no longer blank. It need not have joined.
+    async fn install(&self, survey: &Survey, work: &Work) -> Result<(), Failure>;
+
+    /// `on` is the target, or a [`Waiting`](crate::Presence) machine that was told so before.
+    async fn found(&self, on: &str, work: &Work) -> Result<(), Failure>;
+
+    /// Makes the survey's change, or a first part of it. Returns once `observe` can no longer
+    /// mistake the old process or boot for the new one.
+    async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), Failure>;
+
+    /// Called when the target did not become healthy after `apply`, with a new deadline.
+    async fn roll_back(&self, _work: &Work) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Saves a snapshot of the target's etcd.
+    async fn snapshot(&self, work: &Work) -> Result<(), Failure>;
+
+    /// Makes another member etcd's leader.
+    async fn hand_over(&self, work: &Work) -> Result<(), Failure>;
+
+    /// The member is the target's own, or one that is certain never to run again.
+    async fn remove_member(
+        &self,
+        member: &Member,
+        survey: &Survey,
+        work: &Work,
+    ) -> Result<(), Failure>;
+
+    /// Called on a healthy control plane once all of them run the wanted Kubernetes.
+    async fn finish(&self, _work: &Work) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Resets or uninstalls the target. Returns once it has stopped being a node.
+    async fn wipe(&self, work: &Work) -> Result<(), Failure>;
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Failure {
+    /// The executor looks again, and repeats the step if it is still called for.
+    #[error("{0}")]
+    Passing(String),
+    #[error("{0}")]
+    Lasting(String),
+    #[error(transparent)]
+    GaveUp(#[from] GaveUp),
+}
+
+/// What the steps of one node share.
+pub struct Work {
+    pub deadline: Deadline,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Work {
+    pub fn new(deadline: Deadline) -> Self {
+        Self { deadline, warnings: Mutex::default() }
+    }
+
+    pub fn warn(&self, warning: impl Into<String>) {
+        let warning = warning.into();
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    pub fn into_warnings(self) -> Vec<String> {
+        self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}

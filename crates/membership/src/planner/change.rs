@@ -1,0 +1,127 @@
+//! A machine that is in the cluster.
+
+use super::Decision::{self, AfterControlPlanes, Done, Refuse, Take, TakeInTurn, Wait};
+use super::{Step, join, restart_blocker};
+use crate::skew::KUBELET_LAG;
+use crate::{Change, Datastore, Observed, Outlook, Progress, Role, Survey, Version, Wanted};
+
+pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
+    let survey = &observed.survey;
+    if wanted.role == Role::ControlPlane {
+        match survey.own_member() {
+            None if survey.has_quorum_without(None) => {
+                return Refuse(survey.explain(
+                    "It holds etcd data, but is no member of the cluster. Replace it, which wipes it.",
+                ));
+            }
+            Some(own) if own.is_learner && survey.change == Change::None => {
+                return Wait("it does not vote in etcd yet".into());
+            }
+            _ => {}
+        }
+    }
+    let is_settling = progress.applied && !survey.target.is_healthy();
+    if survey.change == Change::None || is_settling {
+        return settle(observed, wanted, progress);
+    }
+    let obstacle = match wanted.role {
+        Role::ControlPlane => gate_control_plane(survey, wanted).map(Refuse),
+        Role::Worker => gate_worker(observed, wanted),
+    };
+    obstacle.unwrap_or_else(|| disturb(observed, wanted, progress))
+}
+
+fn gate_control_plane(survey: &Survey, wanted: &Wanted) -> Option<String> {
+    if survey.change == Change::Live {
+        // It may be the same change that the other one failed on.
+        let is_ailing = survey.others().any(|other| other.is_installed() && !other.is_healthy());
+        return (is_ailing && survey.target.is_healthy())
+            .then(|| survey.explain("Another control plane is not healthy."));
+    }
+    let skewed = new_version(survey, wanted).and_then(|new| {
+        let mut running = survey.others().filter_map(|other| other.kubernetes);
+        let far = running.find(|other| other.minor.abs_diff(new.minor) > 1)?;
+        Some(format!("An API server of {new} cannot run beside one of {far}."))
+    });
+    skewed.or_else(|| restart_blocker(survey))
+}
+
+fn gate_worker(observed: &Observed, wanted: &Wanted) -> Option<Decision> {
+    let survey = &observed.survey;
+    if survey.change == Change::Live {
+        return None;
+    }
+    if observed.outlook == Outlook::Changing {
+        return Some(AfterControlPlanes("the control planes go first".into()));
+    }
+    let new = new_version(survey, wanted)?;
+    let mut servers = survey.control_planes.iter().filter_map(|machine| machine.kubernetes);
+    let far = servers.find(|it| !(new.minor..=new.minor + KUBELET_LAG).contains(&it.minor))?;
+    let reason = format!("a kubelet of {new} cannot run with an API server of {far}");
+    Some(match observed.outlook {
+        Outlook::Unknown => AfterControlPlanes(reason),
+        _ => Refuse(format!("Upgrade the control planes first: {reason}.")),
+    })
+}
+
+fn new_version(survey: &Survey, wanted: &Wanted) -> Option<Version> {
+    wanted.kubernetes.filter(|new| Some(*new) != survey.target.kubernetes)
+}
+
+fn disturb(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
+    let survey = &observed.survey;
+    let (is_upgrade, drain) = match survey.change {
+        Change::Upgrade { drain } => (true, drain),
+        Change::Restart { drain } => (false, drain),
+        _ if wanted.role == Role::Worker => return Take(Step::Apply),
+        _ => return TakeInTurn(Step::Apply),
+    };
+    let is_control_plane = wanted.role == Role::ControlPlane;
+    let can_snapshot = survey.own_member().is_some_and(|own| own.is_healthy);
+    TakeInTurn(if is_upgrade && is_control_plane && can_snapshot && !observed.has_snapshot {
+        Step::Snapshot
+    } else if drain && !progress.drained && observed.node.as_ref().is_some_and(|it| it.is_ready) {
+        Step::Drain
+    } else if should_hand_over(survey, progress) {
+        Step::HandOver
+    } else {
+        Step::Apply
+    })
+}
+
+/// Leadership goes to any other member, so each must be fit for it.
+pub fn should_hand_over(survey: &Survey, progress: &Progress) -> bool {
+    !progress.handed_over
+        && survey.own_member().is_some_and(|own| own.is_leader)
+        && survey.members().len() > 1
+        && survey.members().iter().all(|member| member.is_healthy && !member.is_learner)
+}
+
+fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
+    let survey = &observed.survey;
+    let is_control_plane = wanted.role == Role::ControlPlane;
+    if !survey.target.is_healthy() {
+        return join::await_cluster(observed, wanted);
+    }
+    let votes = survey.own_member().is_some_and(|own| own.is_healthy);
+    if is_control_plane && !votes && !matches!(survey.datastore, Datastore::External) {
+        return Wait("it does not vote in etcd yet".into());
+    }
+    if let Some(node) = &observed.node {
+        if let Some((old, _)) = node.kubelet.zip(wanted.kubernetes).filter(|(a, b)| a != b) {
+            return Wait(format!("its Node still reports {old}"));
+        }
+        if progress.was_ready && !node.is_ready {
+            return Wait("its Node is not Ready".into());
+        }
+    }
+    let all_alike = survey.control_planes.iter().all(|it| it.kubernetes == wanted.kubernetes);
+    if is_control_plane && all_alike && !progress.installed && !progress.finished {
+        return Take(Step::Finish);
+    }
+    // Last, so that the mark tells the next plan of a run that was cut short.
+    if observed.node.as_ref().is_some_and(|node| node.is_cordoned_by_us) {
+        return Take(Step::Uncordon);
+    }
+    Done
+}

@@ -1,0 +1,106 @@
+//! A machine that is not in the cluster yet.
+
+use super::Decision::{self, AfterControlPlanes, Refuse, Take, TakeInTurn, Wait};
+use super::Step;
+use crate::{Change, Datastore, Member, Observed, Presence, Progress, Role, Survey, Wanted};
+
+pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
+    let survey = &observed.survey;
+    let is_blank = survey.target.presence == Presence::Blank;
+    if is_blank && progress.installed {
+        return Wait(survey.target.describe());
+    }
+    if !is_blank && survey.change != Change::None {
+        return Take(Step::Apply);
+    }
+    if wanted.role == Role::ControlPlane {
+        if !survey.has_cluster() {
+            return found(observed, wanted);
+        }
+        if let Some(obstacle) = make_room(survey, wanted) {
+            return obstacle;
+        }
+    }
+    match (&observed.node, wanted.role) {
+        _ if !is_blank => Wait(survey.target.describe()),
+        (Some(node), _) if node.is_ready && !node.is_at_target => Refuse(name_taken(wanted)),
+        (Some(_), _) => Take(Step::DeleteNode),
+        (None, Role::ControlPlane) => TakeInTurn(Step::Install),
+        (None, Role::Worker) => Take(Step::Install),
+    }
+}
+
+/// An installed machine that has not joined. Nothing can help a worker before there is a cluster.
+pub fn await_cluster(observed: &Observed, wanted: &Wanted) -> Decision {
+    if wanted.role == Role::Worker && !observed.survey.has_cluster() {
+        return AfterControlPlanes("no control plane runs the cluster yet".into());
+    }
+    Wait(observed.survey.target.describe())
+}
+
+fn found(observed: &Observed, wanted: &Wanted) -> Decision {
+    let survey = &observed.survey;
+    // The one that cannot be asked may be the one that has the data.
+    if let Some(unsure) = survey.control_planes.iter().find(|machine| !machine.holds_no_data()) {
+        let reason = format!(
+            "a cluster is founded only when every control plane says that it has none, and {}",
+            unsure.describe()
+        );
+        let is_hopeless = matches!(unsure.presence, Presence::Foreign(_));
+        return if is_hopeless { Refuse(reason) } else { Wait(reason) };
+    }
+    if survey.target.presence == Presence::Blank && wanted.installs_before_founding {
+        return Take(Step::Install);
+    }
+    let chosen = survey.control_planes.iter().find(|machine| {
+        machine.presence == Presence::Waiting && observed.founder.as_ref() == Some(&machine.address)
+    });
+    TakeInTurn(Step::Found { on: chosen.unwrap_or(&survey.target).address.clone() })
+}
+
+/// What must happen before etcd takes a new member.
+fn make_room(survey: &Survey, wanted: &Wanted) -> Option<Decision> {
+    match survey.datastore {
+        Datastore::Etcd(_) if survey.has_quorum_without(None) => {}
+        Datastore::External if survey.others().any(|other| other.is_healthy()) => return None,
+        _ => return Some(Wait(survey.explain("the cluster has no quorum:"))),
+    }
+    if let Some(stale) = survey.members().iter().find(|member| is_stale(member, survey)) {
+        return Some(TakeInTurn(Step::RemoveMember(stale.clone())));
+    }
+    let own = survey.own_member();
+    let mut others = survey.members().iter().filter(|member| Some(*member) != own);
+    if others.clone().any(|member| Some(&member.name) == wanted.name.as_ref()) {
+        return Some(Refuse(survey.explain(&name_taken(wanted))));
+    }
+    let blocker = others.find(|member| member.is_learner || !member.is_healthy)?;
+    Some(match blocker.is_learner {
+        true => Wait(survey.explain("another control plane is joining:")),
+        false => Refuse(survey.explain(
+            "etcd takes no new member while one is down. Bring it back, or take it out of the configuration.",
+        )),
+    })
+}
+
+/// Whether a member is certain never to run again.
+fn is_stale(member: &Member, survey: &Survey) -> bool {
+    let machines = &survey.control_planes;
+    let machine = machines.iter().find(|it| member.address.as_ref() == Some(&it.address));
+    !member.is_healthy
+        && match machine.map(|machine| &machine.presence) {
+            Some(Presence::Blank) => true,
+            // A joining machine adds itself as a learner before it has data.
+            Some(Presence::Waiting) => !member.is_learner,
+            Some(_) => false,
+            // It is not declared, unless it is one that cannot say who it is.
+            None => {
+                !member.is_learner
+                    && machines.iter().all(|it| it.is_healthy() || it.holds_no_data())
+            }
+        }
+}
+
+fn name_taken(wanted: &Wanted) -> String {
+    let name = wanted.name.as_deref().unwrap_or_default();
+    format!("Another machine of the cluster has the name {name:?}.")
+}

@@ -1,0 +1,81 @@
+//! Counting votes.
+
+use crate::{Datastore, Machine, Member, Survey};
+
+impl Survey {
+    pub(super) fn members(&self) -> &[Member] {
+        match &self.datastore {
+            Datastore::Etcd(members) => members,
+            Datastore::External | Datastore::Unknown => &[],
+        }
+    }
+
+    pub(super) fn own_member(&self) -> Option<&Member> {
+        self.members().iter().find(|member| member.address.as_ref() == Some(&self.target.address))
+    }
+
+    pub(super) fn others(&self) -> impl Iterator<Item = &Machine> {
+        self.control_planes.iter().filter(|machine| machine.address != self.target.address)
+    }
+
+    pub(crate) fn has_cluster(&self) -> bool {
+        self.control_planes.iter().any(Machine::is_installed)
+    }
+
+    /// The voters other than `except`: how many are healthy, and how many there are.
+    pub(super) fn votes(&self, except: Option<&Member>) -> (usize, usize) {
+        let voters = self.members().iter().filter(|m| !m.is_learner && Some(*m) != except);
+        voters.fold((0, 0), |(healthy, all), m| (healthy + usize::from(m.is_healthy), all + 1))
+    }
+
+    /// Whether there is a quorum now, or would be once `member` has been removed.
+    pub(super) fn has_quorum_without(&self, member: Option<&Member>) -> bool {
+        let (healthy, all) = self.votes(member);
+        healthy > all / 2
+    }
+
+    /// A reason, followed by the health of each member and control plane.
+    pub(super) fn explain(&self, reason: &str) -> String {
+        let member = |member: &Member| {
+            let state = match (member.is_learner, member.is_healthy) {
+                (true, _) => "is a learner",
+                (_, true) => "is healthy",
+                (_, false) => "is down",
+            };
+            format!("- etcd member {:016x} ({}) {state}", member.id, member.name)
+        };
+        let machines = self.control_planes.iter().map(|it| format!("- {}", it.describe()));
+        let lines: Vec<_> = self.members().iter().map(member).chain(machines).collect();
+        format!("{reason}\n{}", lines.join("\n"))
+    }
+}
+
+/// Why the target, a control plane, must not restart now.
+pub fn restart_blocker(survey: &Survey) -> Option<String> {
+    let own = survey.own_member();
+    let carries_quorum = match survey.datastore {
+        Datastore::Etcd(_) => own.is_some_and(|own| own.is_healthy && !own.is_learner),
+        Datastore::External | Datastore::Unknown => false,
+    };
+    let (healthy_others, others) = survey.votes(own);
+    let voters = others + 1;
+    // A lone member has no other way to restart.
+    let reason = if carries_quorum && others > 0 && healthy_others <= voters / 2 {
+        match voters {
+            2 => {
+                "etcd has two members, so a restart of either breaks its quorum. Go to three control planes, or to one."
+            }
+            _ => "A restart would break etcd's quorum.",
+        }
+    } else if !survey.target.is_healthy() {
+        // The restart may be the cure.
+        return None;
+    } else if matches!(survey.datastore, Datastore::Unknown) {
+        "etcd's members cannot be listed."
+    } else if survey.others().any(|other| !other.is_healthy() && !other.holds_no_data()) {
+        "Another control plane is not healthy."
+    } else {
+        return None;
+    };
+    Some(survey.explain(reason))
+}

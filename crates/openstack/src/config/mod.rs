@@ -1,0 +1,203 @@
+//! Where the settings come from: what is written, then the chosen cloud, then the environment.
+
+mod clouds;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use secrecy::SecretString;
+use serde_json::{Value, json};
+
+use crate::tls::Tls;
+use crate::{Error, Result};
+
+const ALIASES: [(&str, &str); 5] = [
+    ("tenant_id", "project_id"),
+    ("tenant_name", "project_name"),
+    ("auth_token", "token"),
+    ("endpoint_type", "interface"),
+    ("user_name", "username"),
+];
+
+/// The settings of one source, under the names of the `OS_` variables in lower case.
+#[derive(Default)]
+pub struct Layer(BTreeMap<String, String>);
+
+impl<K: AsRef<str>> FromIterator<(K, String)> for Layer {
+    fn from_iter<I: IntoIterator<Item = (K, String)>>(settings: I) -> Self {
+        let settings = settings.into_iter().filter(|(_, value)| !value.is_empty());
+        let mut layer: BTreeMap<_, _> =
+            settings.map(|(name, value)| (name.as_ref().to_owned(), value)).collect();
+        for (alias, name) in ALIASES {
+            if let Some(value) = layer.remove(alias) {
+                layer.entry(name.to_owned()).or_insert(value);
+            }
+        }
+        Self(layer)
+    }
+}
+
+impl Layer {
+    pub fn from_environment() -> Self {
+        let setting = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            let name = name.to_str()?.strip_prefix("OS_")?.to_lowercase();
+            // An openrc file that was saved on Windows leaves this behind.
+            Some((name, value.to_str()?.trim_end_matches('\r').to_owned()))
+        };
+        std::env::vars_os().filter_map(setting).collect()
+    }
+}
+
+/// The strongest first.
+struct Layers(Vec<Layer>);
+
+impl Layers {
+    /// Of settings that stand for each other, the first that the strongest layer has. So a
+    /// project's name that is written beats a project's ID in the environment.
+    fn first<'n>(&self, names: &[&'n str]) -> Option<(&'n str, &str)> {
+        self.0.iter().find_map(|layer| {
+            names.iter().find_map(|name| Some((*name, layer.0.get(*name)?.as_str())))
+        })
+    }
+
+    fn get(&self, name: &str) -> Option<String> {
+        self.first(&[name]).map(|(_, value)| value.to_owned())
+    }
+
+    fn require(&self, name: &str) -> Result<String> {
+        self.get(name).ok_or_else(|| missing(name))
+    }
+
+    fn domain(&self, of: &str) -> Value {
+        let (id, name) = (format!("{of}_domain_id"), format!("{of}_domain_name"));
+        match self.first(&[&id, &name, "domain_id", "domain_name"]) {
+            Some((setting, name)) if setting.ends_with("name") => json!({"name": name}),
+            Some((_, id)) => json!({"id": id}),
+            None => json!({"id": self.get("default_domain").unwrap_or("default".into())}),
+        }
+    }
+
+    /// A user or a project, as Keystone wants one named.
+    fn reference(&self, of: &str, name: &str) -> Option<Value> {
+        Some(match self.first(&[&format!("{of}_id"), name])? {
+            (setting, found) if setting == name => {
+                json!({"name": found, "domain": self.domain(of)})
+            }
+            (_, id) => json!({"id": id}),
+        })
+    }
+
+    fn user(&self) -> Result<Value> {
+        self.reference("user", "username").ok_or_else(|| missing("user_name"))
+    }
+
+    fn identity(&self) -> Result<Identity> {
+        const APPLICATION: [&str; 2] = ["application_credential_id", "application_credential_name"];
+        let telling =
+            ["auth_type", APPLICATION[0], APPLICATION[1], "token", "password", "username"];
+        let method = match self.first(&telling).ok_or_else(|| missing("password"))? {
+            ("auth_type", method) => method.trim_start_matches("v3"),
+            ("username", _) if self.get("password").is_none() => {
+                self.first(&telling[1..4]).map_or("password", |(setting, _)| setting)
+            }
+            (setting, _) => setting,
+        };
+        match method {
+            "token" => {
+                Ok(Identity::Token(slipway_pki::tidy(&self.require("token")?).trim().into()))
+            }
+            "password" | "username" => {
+                let mut user = self.user()?;
+                user["password"] = self.require("password")?.into();
+                Ok(Identity::Password(json!({"user": user})))
+            }
+            _ if method.starts_with("application") => {
+                let secret = self.require("application_credential_secret")?;
+                Ok(Identity::Application(match self.first(&APPLICATION) {
+                    Some(("application_credential_id", id)) => json!({"id": id, "secret": secret}),
+                    Some((_, name)) => {
+                        json!({"name": name, "secret": secret, "user": self.user()?})
+                    }
+                    None => return Err(missing(APPLICATION[0])),
+                }))
+            }
+            _ => Err(Error::refused(format!(
+                "the auth_type {method:?} is not supported: log in with a password, an application \
+                 credential, or a token from `openstack token issue`"
+            ))),
+        }
+    }
+
+    fn is_insecure(&self) -> Result<bool> {
+        let Some((name, value)) = self.first(&["insecure", "verify"]) else { return Ok(false) };
+        match value.to_lowercase().as_str() {
+            "1" | "t" | "true" | "yes" | "on" => Ok(name == "insecure"),
+            "0" | "f" | "false" | "no" | "off" => Ok(name == "verify"),
+            _ => Err(Error::refused(format!("`{name}` must be true or false, not {value:?}"))),
+        }
+    }
+}
+
+fn missing(name: &str) -> Error {
+    let variable = name.replace("user_name", "username").to_uppercase();
+    Error::refused(format!(
+        "`{name}` is not set: write it, export OS_{variable}, or choose a `cloud` of clouds.yaml"
+    ))
+}
+
+/// Each holds the part of a login that is its own.
+pub(crate) enum Identity {
+    Password(Value),
+    Application(Value),
+    Token(SecretString),
+}
+
+pub struct Config {
+    pub(crate) auth_url: String,
+    pub(crate) identity: Identity,
+    pub(crate) project: Option<Value>,
+    /// The project was written, so credentials that are bound to another one are refused.
+    pub(crate) insists_on_project: bool,
+    pub(crate) interface: String,
+    pub(crate) tls: Tls,
+    /// By the service's type.
+    pub(crate) overrides: BTreeMap<String, String>,
+    /// Empty if any will do.
+    pub region: String,
+}
+
+impl Config {
+    /// Reads clouds.yaml and its companions if `cloud` is set.
+    pub fn resolve(written: Layer, environment: Layer) -> Result<Self> {
+        let insists_on_project =
+            written.0.keys().any(|it| it == "project_id" || it == "project_name");
+        let mut layers = Layers(vec![written, environment]);
+        if let Some(cloud) = layers.get("cloud") {
+            let layer = clouds::read(&cloud, &layers)?;
+            layers.0.insert(1, layer);
+        }
+        let mut overrides = BTreeMap::new();
+        for (name, url) in layers.0.iter().rev().flat_map(|layer| &layer.0) {
+            if let Some(kind) = name.strip_suffix("_endpoint_override") {
+                overrides.insert(kind.replace('_', "-"), url.clone());
+            }
+        }
+        let interface = layers.get("interface").unwrap_or("public".into());
+        Ok(Self {
+            auth_url: layers.require("auth_url")?,
+            identity: layers.identity()?,
+            project: layers.reference("project", "project_name"),
+            insists_on_project,
+            interface: interface.trim_end_matches("URL").to_owned(),
+            tls: Tls {
+                insecure: layers.is_insecure()?,
+                ca: layers.get("cacert"),
+                cert: layers.get("cert"),
+                key: layers.get("key").map(Into::into),
+            },
+            overrides,
+            region: layers.get("region_name").unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! The token, and the catalog that comes with it.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use reqwest::Method;
+use reqwest::header::HeaderValue;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use crate::client::Reply;
+use crate::config::Identity;
+use crate::{Client, Error, Kind, Object, Result, Service};
+
+const RENEWAL_MARGIN: Duration = Duration::from_secs(120);
+
+pub(crate) struct Session {
+    pub token: HeaderValue,
+    pub project: Object,
+    renew_at: Option<SystemTime>,
+    catalog: Vec<Object>,
+}
+
+impl Session {
+    fn new(reply: Reply) -> Result<Self> {
+        let none = || Error::refused("`auth_url` gave no token, so it is not Keystone's address");
+        let mut token = reply.headers.get("x-subject-token").cloned().ok_or_else(none)?;
+        token.set_sensitive(true);
+        let body = reply.body.child("token");
+        // Measured on the server's clock, since ours may be off.
+        let date = reply.headers.get("date").and_then(|date| date.to_str().ok());
+        let now = date.and_then(|date| httpdate::parse_http_date(date).ok());
+        let expiry = humantime::parse_rfc3339_weak(body.text("expires_at")).ok();
+        let renew_at = expiry.map(|expiry| {
+            let life =
+                expiry.duration_since(now.unwrap_or_else(SystemTime::now)).unwrap_or_default();
+            SystemTime::now() + life - RENEWAL_MARGIN.min(life / 2)
+        });
+        Ok(Self {
+            token,
+            project: body.child("project"),
+            renew_at,
+            catalog: body.children("catalog"),
+        })
+    }
+
+    fn is_for(&self, project: &Value) -> bool {
+        let same =
+            |key| project[key].as_str().map(|it| it.eq_ignore_ascii_case(self.project.text(key)));
+        same("id").or(same("name")).unwrap_or_default()
+    }
+
+    pub fn endpoint(&self, service: Service, region: &str, interface: &str) -> Result<String> {
+        let of_type = |kind| self.catalog.iter().filter(move |entry| entry.text("type") == kind);
+        let entries = service.types().iter().copied().flat_map(of_type);
+        let all: Vec<_> = entries.flat_map(|entry| entry.children("endpoints")).collect();
+        let is_here =
+            |it: &&Object| ["", it.text("region"), it.text("region_id")].contains(&region);
+        let usable: Vec<_> =
+            all.iter().filter(|it| it.text("interface") == interface).filter(is_here).collect();
+        let mut offered: Vec<_> = all
+            .iter()
+            .map(|it| format!("{} in {}", it.text("interface"), it.text("region")))
+            .collect();
+        offered.sort();
+        offered.dedup();
+        let offered = if all.is_empty() { "none".into() } else { offered.join(", ") };
+        match usable.first() {
+            Some(first) if usable.iter().all(|other| other["region"] == first["region"]) => {
+                Ok(first.field("url"))
+            }
+            Some(_) => Err(Error::refused(format!(
+                "set `region`: the catalog has {service:?} in several ({offered})"
+            ))),
+            None => Err(Error::refused(format!(
+                "the catalog has no {interface} endpoint of {service:?} in the region {region:?}; it has {offered}"
+            ))),
+        }
+    }
+}
+
+impl Client {
+    /// The one session of all tasks. `refused` is one that a service has just turned down.
+    pub(crate) async fn session(&self, refused: Option<&Arc<Session>>) -> Result<Arc<Session>> {
+        let mut slot = self.session.lock().await;
+        // A refusal is kept too: a wrong password, tried once for each resource, locks an account.
+        if let Some(session) = slot.clone().transpose()? {
+            let is_old = session.renew_at.is_some_and(|at| at < SystemTime::now());
+            let is_refused = refused.is_some_and(|other| Arc::ptr_eq(other, &session));
+            if !self.tuning.renews_token || !(is_old || is_refused) {
+                return Ok(session);
+            }
+        }
+        let outcome = self.login().await.map(Arc::new);
+        if !outcome.as_ref().is_err_and(Error::is_passing) {
+            *slot = Some(outcome.clone());
+        }
+        outcome
+    }
+
+    async fn login(&self) -> Result<Session> {
+        let project = self.config.project.as_ref();
+        let session = match &self.config.identity {
+            Identity::Password(login) => self.issue("password", login, project).await?,
+            // It has a project of its own, and Keystone refuses it with any scope.
+            Identity::Application(login) => {
+                self.issue("application_credential", login, None).await?
+            }
+            Identity::Token(token) => {
+                let token = token.expose_secret();
+                let check = self.http.get(self.tokens_url()?).header("x-auth-token", token);
+                let check = check.header("x-subject-token", token);
+                let session = Session::new(self.ask_keystone(check, &Value::Null).await?)?;
+                match project.filter(|project| !session.is_for(project)) {
+                    Some(_) => self.issue("token", &json!({"id": token}), project).await?,
+                    None => session,
+                }
+            }
+        };
+        if session.project.id().is_empty() {
+            return Err(Error::refused(
+                "the login is for no project: set `tenant_name` or `tenant_id`",
+            ));
+        }
+        if self.config.insists_on_project && project.is_some_and(|it| !session.is_for(it)) {
+            let actual = session.project.text("name");
+            return Err(Error::refused(format!(
+                "the credentials belong to the project {actual}, which is not the one that is written"
+            )));
+        }
+        Ok(session)
+    }
+
+    async fn issue(&self, method: &str, login: &Value, project: Option<&Value>) -> Result<Session> {
+        let mut body = json!({"auth": {"identity": {"methods": [method], method: login}}});
+        if let Some(project) = project {
+            body["auth"]["scope"] = json!({"project": project});
+        }
+        let request = self.http.request(Method::POST, self.tokens_url()?).json(&body);
+        Session::new(self.ask_keystone(request, &body).await?)
+    }
+
+    async fn ask_keystone(&self, request: reqwest::RequestBuilder, sent: &Value) -> Result<Reply> {
+        let request = request.timeout(crate::client::REQUEST_LIMIT);
+        self.exchange(Service::Keystone, request, sent).await.map_err(|error| match error.kind {
+            // It is not the object of the call that is missing.
+            Kind::Missing | Kind::Conflict => Error { kind: Kind::Unauthenticated, ..error },
+            // The call that needed the login has not been sent.
+            Kind::Uncertain => Error { kind: Kind::Throttled, ..error },
+            _ => error,
+        })
+    }
+
+    fn tokens_url(&self) -> Result<String> {
+        Ok(format!("{}/auth/tokens", Service::Keystone.roots(&self.config.auth_url)?.0))
+    }
+}

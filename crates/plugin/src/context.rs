@@ -1,0 +1,99 @@
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use slipway_wait::{CancellationToken, Deadline};
+
+use crate::private::Private;
+use crate::{Diagnostic, Field, Key, Model, Partial, Schema, Value};
+
+/// The private entry that holds what the configuration set at our last apply.
+pub(crate) const CONFIGURED: &str = "configured";
+
+/// What one call from the CLI gathers beside its result. It outlives the handler, so an error or
+/// a panic loses none of it.
+#[derive(Default)]
+pub struct Context {
+    cancel: CancellationToken,
+    gathered: Mutex<Gathered>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Gathered {
+    pub diagnostics: Vec<Diagnostic>,
+    pub private: Private,
+    pub checkpoint: Option<Value>,
+    /// The configuration of a create or an update.
+    pub config: Value,
+    /// What the diagnostics' paths lead into.
+    pub schema: Option<&'static Schema>,
+}
+
+impl Context {
+    pub(crate) fn new(cancel: CancellationToken, private: &[u8]) -> Self {
+        let gathered = Gathered { private: Private::decode(private), ..Gathered::default() };
+        Self { cancel, gathered: Mutex::new(gathered) }
+    }
+
+    pub(crate) fn gathered(&self) -> MutexGuard<'_, Gathered> {
+        self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        self.gathered().diagnostics.iter().any(|diagnostic| diagnostic.is_error)
+    }
+
+    /// Runs work that changes nothing, and drops it at Ctrl-C.
+    pub(crate) async fn abandonable<T>(
+        &self,
+        work: impl Future<Output = crate::Result<T>>,
+    ) -> crate::Result<T> {
+        let interrupted = || Diagnostic::error("Interrupted", "Nothing was changed.");
+        self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(interrupted()))
+    }
+
+    /// A deadline that also ends at Ctrl-C.
+    pub fn deadline(&self, limit: Duration) -> Deadline {
+        Deadline::new(limit, self.cancel.clone())
+    }
+
+    /// Adds a warning, or an error that does not stop the handler.
+    pub fn report(&self, diagnostic: Diagnostic) {
+        self.gathered().diagnostics.push(diagnostic);
+    }
+
+    /// Sets the state to save if a later step of this create or update fails.
+    pub fn checkpoint(&self, state: &impl Model) {
+        self.gathered().checkpoint = Some(state.to_object());
+    }
+
+    /// Takes back a checkpoint, once it is certain that the object does not exist.
+    pub fn discard_checkpoint(&self) {
+        self.gathered().checkpoint = None;
+    }
+
+    /// In `create` and `update`: a field as the user wrote it, before `interpret` and the plan.
+    pub fn written<M: Model, T: Field>(&self, key: Key<M, T>) -> Option<T> {
+        Partial::new(&self.gathered().config).get(key)
+    }
+
+    /// Says that the state is not from an import, so that an `unrecorded` field that it lacks was
+    /// really unset. Without this, only state that we have written counts as such.
+    pub fn assume_all_recorded(&self) {
+        if self.recall::<Vec<String>>(CONFIGURED).is_none() {
+            self.remember(CONFIGURED, &[""; 0]);
+        }
+    }
+
+    /// Reads a value of the resource's private state. The CLIs withhold that from the `delete`
+    /// of a tainted object that is being replaced.
+    pub fn recall<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        self.gathered().private.get(name)
+    }
+
+    /// Writes a value of the resource's private state.
+    pub fn remember(&self, name: &str, value: &impl Serialize) {
+        self.gathered().private.set(name, value);
+    }
+}

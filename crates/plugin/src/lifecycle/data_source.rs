@@ -1,0 +1,29 @@
+use async_trait::async_trait;
+
+use super::Typed;
+use crate::plan::reconcile;
+use crate::{Context, DataSource, Result, Schema, Value};
+
+#[async_trait]
+pub trait AnyDataSource<P>: Send + Sync {
+    fn schema(&self) -> &'static Schema;
+    fn validate(&self, config: &Value, cx: &Context);
+    async fn read(&self, config: &Value, provider: &P, cx: &Context) -> Result<Value>;
+}
+
+#[async_trait]
+impl<D: DataSource> AnyDataSource<D::Provider> for Typed<D> {
+    fn schema(&self) -> &'static Schema {
+        D::schema()
+    }
+
+    fn validate(&self, config: &Value, cx: &Context) {
+        super::check(config, cx, D::validate);
+    }
+
+    async fn read(&self, config: &Value, provider: &D::Provider, cx: &Context) -> Result<Value> {
+        let wanted = D::schema().with_defaults(config, |_| true);
+        let result = cx.abandonable(D::from_object(&wanted)?.read(provider, cx)).await?;
+        Ok(reconcile::respell(D::schema(), &result.to_object(), &wanted))
+    }
+}

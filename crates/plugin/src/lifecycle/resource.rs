@@ -1,0 +1,202 @@
+use std::any::TypeId;
+
+use async_trait::async_trait;
+
+use super::Typed;
+use crate::context::CONFIGURED;
+use crate::plan::engine::{self, Configured, Outcome, Rules};
+use crate::plan::reconcile;
+use crate::schema::Placement;
+use crate::{
+    Context, Diagnostic, Intent, Partial, Plan, Resource, Result, Schema, Stored, Unset, Value,
+};
+
+/// The three values of a plan or an apply. Null stands for no object.
+pub struct Change {
+    pub prior: Value,
+    pub planned: Value,
+    pub config: Value,
+}
+
+#[async_trait]
+pub trait AnyResource<P>: Send + Sync {
+    fn schema(&self) -> &'static Schema;
+    fn version(&self) -> i64;
+    fn unset(&self) -> Unset;
+    /// Equal for the names of one resource.
+    fn identity(&self) -> TypeId;
+    fn validate(&self, config: &Value, cx: &Context);
+    fn upgrade(&self, stored: &Stored<'_>) -> Result<Value>;
+    fn move_from(&self, stored: &Stored<'_>, cx: &Context) -> Option<Result<Value>>;
+    async fn import(&self, id: &str, provider: &P, cx: &Context) -> Result<Value>;
+    async fn read(&self, state: &Value, provider: &P, cx: &Context) -> Result<Value>;
+    async fn plan(&self, change: Change, provider: Option<&P>, cx: &Context) -> Result<Outcome>;
+    async fn apply(&self, change: &Change, provider: &P, cx: &Context) -> Result<Value>;
+}
+
+#[async_trait]
+impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
+    fn schema(&self) -> &'static Schema {
+        R::schema()
+    }
+
+    fn version(&self) -> i64 {
+        R::SCHEMA_VERSION
+    }
+
+    fn unset(&self) -> Unset {
+        R::UNSET
+    }
+
+    fn identity(&self) -> TypeId {
+        TypeId::of::<R>()
+    }
+
+    fn validate(&self, config: &Value, cx: &Context) {
+        super::check(config, cx, R::validate);
+    }
+
+    fn upgrade(&self, stored: &Stored<'_>) -> Result<Value> {
+        if stored.version > R::SCHEMA_VERSION {
+            let detail = format!(
+                "The state has version {} of `{}`, and this release knows versions up to {}.",
+                stored.version,
+                stored.type_name,
+                R::SCHEMA_VERSION
+            );
+            return Err(Diagnostic::error("State from a newer release", detail)
+                .advise("Upgrade the provider."));
+        }
+        let upgraded = R::upgrade(stored)?.to_object();
+        let as_stored = stored.value(R::schema()).unwrap_or_default();
+        Ok(with_defaults::<R>(&reconcile::respell(R::schema(), &upgraded, &as_stored)))
+    }
+
+    fn move_from(&self, stored: &Stored<'_>, cx: &Context) -> Option<Result<Value>> {
+        // Another type's record says nothing of this one's arguments, so this is like an import.
+        cx.remember(CONFIGURED, &None::<Configured>);
+        Some(R::move_from(stored)?.map(|moved| with_defaults::<R>(&moved.to_object())))
+    }
+
+    async fn import(&self, id: &str, provider: &R::Provider, cx: &Context) -> Result<Value> {
+        let imported = cx.abandonable(R::import(id, provider, cx)).await?;
+        Ok(with_defaults::<R>(&imported.to_object()))
+    }
+
+    async fn read(&self, state: &Value, provider: &R::Provider, cx: &Context) -> Result<Value> {
+        Ok(match cx.abandonable(R::from_object(state)?.read(provider, cx)).await? {
+            // The apply opens this state again, and must find it as the plan did.
+            Some(current) => {
+                fill_defaults::<R>(&reconcile::respell(R::schema(), &current.to_object(), state))
+            }
+            None => Value::Null,
+        })
+    }
+
+    async fn plan(
+        &self,
+        change: Change,
+        provider: Option<&R::Provider>,
+        cx: &Context,
+    ) -> Result<Outcome> {
+        let Change { prior, config, .. } = change;
+        if config.is_null() {
+            if let Some(provider) = provider.filter(|_| !prior.is_null()) {
+                R::from_object(&prior)?.plan_destroy(provider, cx)?;
+            }
+            return Ok(Outcome::default());
+        }
+        let prior = Some(&prior).filter(|prior| !prior.is_null());
+        let mut intent = Intent {
+            config: config.clone(),
+            prior: prior.map(R::from_object).transpose()?,
+            prior_object: prior.cloned().unwrap_or_default(),
+        };
+        cx.abandonable(R::interpret(&mut intent, provider, cx)).await?;
+        let (is_interpreted, config) = (intent.config != config, intent.config);
+
+        let configured = cx.recall(CONFIGURED);
+        let rules = Rules {
+            unset: R::UNSET,
+            configured: configured.as_ref(),
+            inherits: R::inherits(&Partial::new(&config)),
+        };
+        let refine = async |outcome| -> Result<Outcome> {
+            let mut plan = Plan {
+                outcome,
+                prior: prior.map(R::from_object).transpose()?,
+                prior_object: prior.cloned().unwrap_or_default(),
+                configured: configured.clone().unwrap_or_default(),
+                config: config.clone(),
+            };
+            cx.abandonable(R::plan(&mut plan, provider, cx)).await?;
+            // By the strict rules, nothing inside a list that the user wrote may be filled in.
+            plan.outcome.relaxed |= R::schema().attributes.iter().any(|attribute| {
+                let [planned, others @ ..] = [&plan.outcome.planned, &config, &plan.prior_object]
+                    .map(|it| it.get(attribute.name));
+                attribute.placement == Placement::BlockOrList
+                    && !config.get(attribute.name).is_null()
+                    && !others.contains(&planned)
+            });
+            Ok(Outcome { relaxed: plan.outcome.relaxed || is_interpreted, ..plan.outcome })
+        };
+
+        let declared = engine::plan(R::schema(), &config, prior, rules);
+        let Some(prior) = prior.filter(|_| !declared.changed) else {
+            return refine(declared).await;
+        };
+        let untouched = cx.gathered().clone();
+        let refined = refine(declared).await?;
+        if refined.planned == *prior || cx.has_errors() {
+            return Ok(refined);
+        }
+        // The hook alone calls for a write, so start again from the plan of one: volatile outputs
+        // are unknown, and unrecorded arguments get recorded instead of replacing the object later.
+        *cx.gathered() = untouched;
+        refine(engine::update(R::schema(), &config, prior, rules)).await
+    }
+
+    async fn apply(&self, change: &Change, provider: &R::Provider, cx: &Context) -> Result<Value> {
+        let Change { prior, planned, config } = change;
+        if planned.is_null() {
+            R::from_object(prior)?.delete(provider, cx).await?;
+            return Ok(Value::Null);
+        }
+        let configured = match R::UNSET {
+            Unset::LeaveAlone => engine::configured(R::schema(), config),
+            Unset::Default => Configured::new(),
+        };
+        // If the apply fails, what the user removed must still count as removed next time.
+        let before = cx.recall::<Configured>(CONFIGURED);
+        if before.is_some() || prior.is_null() {
+            cx.remember(CONFIGURED, &(&before.unwrap_or_default() | &configured));
+        }
+
+        cx.gathered().config = config.clone();
+        let wanted = R::from_object(&reconcile::wanted(R::schema(), planned, config))?;
+        let result = match prior {
+            Value::Null => wanted.create(provider, cx).await?,
+            prior => wanted.update(R::from_object(prior)?, provider, cx).await?,
+        };
+        cx.remember(CONFIGURED, &configured);
+
+        let (state, strays) =
+            reconcile::settle(R::schema(), &result.to_object(), planned, R::UNSET);
+        for path in strays {
+            let detail = format!(
+                "After the apply, `{path}` is not what the plan said. The state holds the real value."
+            );
+            cx.report(Diagnostic::error("The result differs from the plan", detail).at(path));
+        }
+        Ok(state)
+    }
+}
+
+/// Fills in what state from elsewhere lacks, so that a new argument shows as no change.
+fn with_defaults<R: Resource>(state: &Value) -> Value {
+    fill_defaults::<R>(&reconcile::respell(R::schema(), state, &Value::Null))
+}
+
+fn fill_defaults<R: Resource>(state: &Value) -> Value {
+    R::schema().with_defaults(state, |attribute| R::UNSET == Unset::Default || attribute.local)
+}

@@ -1,0 +1,70 @@
+//! What a configuration asks for, where that is not what it says.
+
+use crate::schema::Nesting;
+use crate::{Field, Key, Model, Partial, Schema, Shape, Value};
+
+/// The configuration that the plan will follow. Changing it makes the CLI relax its checks, as it
+/// does for providers on HashiCorp's older SDK, whose habits this lets a resource keep.
+pub struct Intent<M> {
+    pub(crate) config: Value,
+    pub(crate) prior: Option<M>,
+    pub(crate) prior_object: Value,
+}
+
+impl<M: Model> Intent<M> {
+    /// The refreshed state. There is none when the object is to be created.
+    pub fn prior(&self) -> Option<&M> {
+        self.prior.as_ref()
+    }
+
+    pub fn config(&self) -> Partial<'_, M> {
+        Partial::new(&self.config)
+    }
+
+    /// Plans as if the user had written `value`.
+    pub fn put<T: Field>(&mut self, key: Key<M, T>, value: &T) {
+        self.insert(key.name(), key.encode(value).1);
+    }
+
+    /// Plans no change to a field of an object that exists.
+    pub fn keep<T: Field>(&mut self, key: Key<M, T>) {
+        if self.prior.is_some() {
+            self.insert(key.name(), self.prior_object.get(key.name()).clone());
+        }
+    }
+
+    /// Makes blocks `optional, computed`: if none is written, the provider chooses them.
+    pub fn leave_to_provider(&mut self, blocks: &str) {
+        if matches!(self.config.get(blocks), Value::List(it) | Value::Set(it) if it.is_empty()) {
+            self.insert(
+                blocks,
+                self.prior
+                    .as_ref()
+                    .map_or(Value::Unknown, |_| self.prior_object.get(blocks).clone()),
+            );
+        }
+    }
+
+    /// Takes `""` and `[]` in an `optional, computed` field as if nothing were written.
+    pub fn take_blank_as_unset(&mut self) {
+        self.config = without_blanks(M::schema(), &self.config);
+    }
+
+    fn insert(&mut self, name: &str, value: Value) {
+        if let Value::Map(fields) = &mut self.config {
+            fields.insert(name.to_owned(), value);
+        }
+    }
+}
+
+fn without_blanks(schema: &Schema, config: &Value) -> Value {
+    schema.object(|attribute| match (config.get(attribute.name), &attribute.shape) {
+        // Elements of a set could become equal, and merge.
+        (value, &Shape::Nested(nesting, inner)) if nesting != Nesting::Set => {
+            nesting.map(value, |_, element| without_blanks(inner, element))
+        }
+        (Value::String(text), _) if attribute.computed && text.is_empty() => Value::Null,
+        (Value::List(it) | Value::Set(it), _) if attribute.computed && it.is_empty() => Value::Null,
+        (value, _) => value.clone(),
+    })
+}

@@ -1,0 +1,50 @@
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use crate::lifecycle::{AnyDataSource, AnyFunction, AnyResource, Typed};
+use crate::{DataSource, Diagnostic, Function, Provider, Resource, Result};
+
+pub(crate) type Named<T> = BTreeMap<&'static str, Box<T>>;
+
+/// The types of one provider. A type may be added under several names.
+pub struct Registry<P> {
+    pub(crate) resources: Named<dyn AnyResource<P>>,
+    pub(crate) data_sources: Named<dyn AnyDataSource<P>>,
+    pub(crate) ephemeral_resources: Named<dyn AnyDataSource<P>>,
+    pub(crate) functions: BTreeMap<&'static str, AnyFunction>,
+}
+
+impl<P: Provider> Registry<P> {
+    pub(crate) fn of_provider() -> Self {
+        let mut registry = Self {
+            resources: Named::new(),
+            data_sources: Named::new(),
+            ephemeral_resources: Named::new(),
+            functions: BTreeMap::new(),
+        };
+        P::register(&mut registry);
+        registry
+    }
+
+    pub fn resource<R: Resource<Provider = P>>(&mut self, name: &'static str) {
+        self.resources.insert(name, Box::new(Typed::<R>(PhantomData)));
+    }
+
+    pub fn data_source<D: DataSource<Provider = P>>(&mut self, name: &'static str) {
+        self.data_sources.insert(name, Box::new(Typed::<D>(PhantomData)));
+    }
+
+    /// Like a data source, but the CLI keeps its result out of plan and state.
+    pub fn ephemeral_resource<D: DataSource<Provider = P>>(&mut self, name: &'static str) {
+        self.ephemeral_resources.insert(name, Box::new(Typed::<D>(PhantomData)));
+    }
+
+    pub fn function<F: Function>(&mut self, name: &'static str) {
+        self.functions.insert(name, AnyFunction::of::<F>());
+    }
+}
+
+pub(crate) fn find<'a, T>(types: &'a BTreeMap<&'static str, T>, name: &str) -> Result<&'a T> {
+    let missing = || Diagnostic::error("Unknown type", format!("This provider has no `{name}`."));
+    types.get(name).ok_or_else(missing)
+}

@@ -1,0 +1,73 @@
+use std::marker::PhantomData;
+
+use super::{Field, Key, Model, Shape};
+use crate::{Path, Value};
+
+/// A view of a model in which any part may still be unknown.
+pub struct Partial<'a, M> {
+    object: &'a Value,
+    path: Path,
+    model: PhantomData<M>,
+}
+
+/// A field that holds models.
+pub trait Holds: Field {
+    type Inner: Model;
+}
+
+impl<M: Model> Holds for M {
+    type Inner = M;
+}
+
+impl<M: Model> Holds for Option<M> {
+    type Inner = M;
+}
+
+impl<M: Model> Holds for Vec<M> {
+    type Inner = M;
+}
+
+impl<'a, M: Model> Partial<'a, M> {
+    pub(crate) fn new(object: &'a Value) -> Self {
+        Self { object, path: Path::default(), model: PhantomData }
+    }
+
+    /// The whole model, if nothing in it is unknown.
+    pub fn known(&self) -> Option<M> {
+        self.object.is_wholly_known().then(|| M::from_object(self.object).ok()).flatten()
+    }
+
+    /// One field, if it is wholly known and valid.
+    pub fn get<T: Field>(&self, key: Key<M, T>) -> Option<T> {
+        let known = self.object.get(key.name()).is_wholly_known();
+        known.then(|| key.decode(self.object).ok()).flatten()
+    }
+
+    /// One optional field, if it is set, wholly known and valid.
+    pub fn value<T: Field>(&self, key: Key<M, Option<T>>) -> Option<T> {
+        self.get(key).flatten()
+    }
+
+    /// Whether the field has a value, or may get one.
+    pub fn is_set<T: Field>(&self, key: Key<M, T>) -> bool {
+        let value = self.object.get(key.name());
+        !value.is_null() && *value != key.attribute().absent()
+    }
+
+    pub fn path<T: Field>(&self, key: Key<M, T>) -> Path {
+        self.path.attribute(key.name())
+    }
+
+    /// The nested objects in a field. There are none while their number is unknown.
+    pub fn nested<T: Holds>(&self, key: Key<M, T>) -> Vec<Partial<'a, T::Inner>> {
+        let Shape::Nested(nesting, _) = key.attribute().shape else { return Vec::new() };
+        let path = self.path(key);
+        (nesting.elements(self.object.get(key.name())).into_iter())
+            .map(|(step, object)| Partial {
+                object,
+                path: step.map_or_else(|| path.clone(), |step| path.then(step)),
+                model: PhantomData,
+            })
+            .collect()
+    }
+}

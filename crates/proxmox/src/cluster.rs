@@ -1,0 +1,247 @@
+//! What concerns the whole cluster, or a node of it.
+
+use std::collections::BTreeMap;
+
+use reqwest::Method;
+use serde::Deserialize;
+
+use crate::loose::{flag, optional, parsed};
+use crate::{Client, Error, Kind, Params, Result};
+
+#[derive(Deserialize)]
+pub struct Version {
+    pub version: String,
+    pub release: String,
+    pub repoid: String,
+}
+
+/// A VM or a container in the cluster's listing. Its node, pool and HA state are current; the
+/// rest comes from statistics that can be ten seconds old, and that a new VM lacks.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Guest {
+    #[serde(deserialize_with = "parsed")]
+    pub vmid: u32,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub node: String,
+    pub pool: Option<String>,
+    pub hastate: Option<String>,
+    #[serde(deserialize_with = "optional")]
+    pub name: Option<String>,
+    pub status: String,
+    #[serde(deserialize_with = "flag")]
+    pub template: bool,
+    #[serde(deserialize_with = "parsed")]
+    pub tags: String,
+    /// The size of the boot disk.
+    #[serde(deserialize_with = "parsed")]
+    pub maxdisk: u64,
+}
+
+/// A storage on one node, in the cluster's listing.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ListedStorage {
+    pub storage: String,
+    pub plugintype: String,
+    #[serde(deserialize_with = "flag")]
+    pub shared: bool,
+}
+
+#[derive(Default)]
+pub struct Resources {
+    pub guests: Vec<Guest>,
+    pub storages: Vec<ListedStorage>,
+}
+
+impl Resources {
+    pub fn is_shared(&self, storage: &str) -> bool {
+        self.storages.iter().any(|listed| listed.storage == storage && listed.shared)
+    }
+}
+
+impl Guest {
+    pub fn is_vm(&self) -> bool {
+        self.kind != "lxc"
+    }
+
+    pub fn is_running(&self) -> Option<bool> {
+        match self.status.as_str() {
+            "running" => Some(true),
+            "stopped" => Some(false),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub node: String,
+    pub status: String,
+    pub level: String,
+    pub ssl_fingerprint: String,
+    #[serde(deserialize_with = "parsed")]
+    pub cpu: f64,
+    #[serde(deserialize_with = "parsed")]
+    pub maxcpu: u64,
+    #[serde(deserialize_with = "parsed")]
+    pub mem: u64,
+    #[serde(deserialize_with = "parsed")]
+    pub maxmem: u64,
+    #[serde(deserialize_with = "parsed")]
+    pub uptime: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeStatus {
+    #[serde(deserialize_with = "parsed")]
+    pub cpu: f64,
+    pub cpuinfo: Processors,
+    pub memory: Memory,
+    #[serde(deserialize_with = "parsed")]
+    pub uptime: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Processors {
+    pub model: String,
+    #[serde(deserialize_with = "parsed")]
+    pub cores: u64,
+    #[serde(deserialize_with = "parsed")]
+    pub cpus: u64,
+    #[serde(deserialize_with = "parsed")]
+    pub sockets: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    #[serde(deserialize_with = "parsed")]
+    pub free: u64,
+    #[serde(deserialize_with = "parsed")]
+    pub used: u64,
+    #[serde(deserialize_with = "parsed")]
+    pub total: u64,
+}
+
+impl Client {
+    pub async fn version(&self) -> Result<Version> {
+        self.get(&["version"], Params::new()).await
+    }
+
+    /// The caller's own privileges, on the top paths and on each path that has a grant.
+    pub async fn privileges(&self) -> Result<BTreeMap<String, Vec<String>>> {
+        let held: BTreeMap<String, BTreeMap<String, serde::de::IgnoredAny>> =
+            self.get(&["access", "permissions"], Params::new()).await?;
+        Ok(held.into_iter().map(|(path, names)| (path, names.into_keys().collect())).collect())
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<Node>> {
+        self.get(&["nodes"], Params::new()).await
+    }
+
+    pub async fn node_status(&self, node: &str) -> Result<NodeStatus> {
+        self.get(&["nodes", node, "status"], Params::new()).await
+    }
+
+    /// The address by which the other nodes know a node.
+    pub async fn node_address(&self, node: &str) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Entry {
+            name: String,
+            ip: Option<String>,
+        }
+        let entries: Vec<Entry> = self.get(&["cluster", "status"], Params::new()).await?;
+        Ok(entries.into_iter().filter(|entry| entry.name == node).find_map(|entry| entry.ip))
+    }
+
+    /// Leaves out, without saying so, whatever the caller may not audit.
+    pub async fn resources(&self) -> Result<Resources> {
+        let entries: Vec<serde_json::Value> =
+            self.get(&["cluster", "resources"], Params::new()).await?;
+        let garbled =
+            |cause| Error::new(Kind::Uncertain, format!("the listing is garbled: {cause}"));
+        let mut found = Resources::default();
+        for entry in &entries {
+            match entry["type"].as_str() {
+                Some("qemu" | "lxc") => {
+                    found.guests.push(Guest::deserialize(entry).map_err(garbled)?)
+                }
+                Some("storage") => {
+                    found.storages.push(ListedStorage::deserialize(entry).map_err(garbled)?)
+                }
+                _ => {}
+            }
+        }
+        Ok(found)
+    }
+
+    /// The VMs of one node, as they are now. The entries name neither node nor pool.
+    pub async fn vms_on(&self, node: &str) -> Result<Vec<Guest>> {
+        self.get(&["nodes", node, "qemu"], Params::new()).await
+    }
+
+    /// The lowest free ID in the cluster's range. It reserves nothing.
+    pub async fn next_id(&self) -> Result<u32> {
+        #[derive(Deserialize)]
+        struct Id(#[serde(deserialize_with = "parsed")] u32);
+        self.get(&["cluster", "nextid"], Params::new()).await.map(|Id(id)| id)
+    }
+
+    /// Unlike the listing, this does not depend on privileges, so it can prove that a VM is gone.
+    pub async fn is_id_free(&self, id: u32) -> Result<bool> {
+        let params = Params::new().with("vmid", id);
+        match self.get::<serde::de::IgnoredAny>(&["cluster", "nextid"], params).await {
+            Err(error) if error.kind == Kind::Exists => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
+    /// Puts a VM under HA, or changes its entry.
+    pub async fn join_ha(&self, id: u32, is_member: bool, params: Params) -> Result<()> {
+        let sid = format!("vm:{id}");
+        if is_member {
+            self.call(Method::PUT, &["cluster", "ha", "resources", &sid], &params).await
+        } else {
+            self.call(Method::POST, &["cluster", "ha", "resources"], &params.with("sid", sid)).await
+        }
+    }
+
+    /// The state that HA is asked to keep a VM in, and its group.
+    pub async fn ha_entry(&self, id: u32) -> Result<(String, Option<String>)> {
+        #[derive(Deserialize)]
+        struct Entry {
+            state: Option<String>,
+            group: Option<String>,
+        }
+        let path = ["cluster", "ha", "resources", &format!("vm:{id}")];
+        let Entry { state, group } = self.get(&path, Params::new()).await?;
+        Ok((state.unwrap_or_else(|| "started".into()), group))
+    }
+
+    pub async fn leave_ha(&self, id: u32) -> Result<()> {
+        let path = ["cluster", "ha", "resources", &format!("vm:{id}")];
+        self.call(Method::DELETE, &path, &Params::new()).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_reads_alike_whatever_types_the_server_picks() {
+        for entry in [
+            r#"{"vmid":100,"name":7,"template":1,"maxdisk":512,"new":{"a":[]}}"#,
+            r#"{"vmid":"100","name":"7","template":"1","maxdisk":"512","tags":null}"#,
+            r#"{"vmid":100,"name":"7","template":true,"maxdisk":512,"pool":null}"#,
+        ] {
+            let Guest { vmid, name, template, maxdisk, .. } = serde_json::from_str(entry).unwrap();
+            assert_eq!((vmid, name.as_deref(), template, maxdisk), (100, Some("7"), true, 512));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Resource pools. The `/pools?poolid=` form is the only one that reaches nested pools.
+
+use reqwest::Method;
+use serde::Deserialize;
+
+use crate::{Client, Kind, Params, Result, loose};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Pool {
+    #[serde(deserialize_with = "loose::parsed")]
+    pub comment: String,
+    pub members: Vec<PoolMember>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PoolMember {
+    pub id: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub node: String,
+    pub storage: String,
+    #[serde(deserialize_with = "loose::parsed")]
+    pub vmid: u32,
+}
+
+fn named(pool: &str) -> Params {
+    Params::new().with("poolid", pool)
+}
+
+impl Client {
+    pub async fn pool(&self, pool: &str) -> Result<Option<Pool>> {
+        match self.get::<Vec<Pool>>(&["pools"], named(pool)).await {
+            Err(error) if error.kind == Kind::Missing => Ok(None),
+            found => found.map(|pools| pools.into_iter().next()),
+        }
+    }
+
+    pub async fn create_pool(&self, pool: &str, comment: &str) -> Result<()> {
+        let params = named(pool).maybe("comment", Some(comment).filter(|text| !text.is_empty()));
+        self.call(Method::POST, &["pools"], &params).await
+    }
+
+    pub async fn set_pool_comment(&self, pool: &str, comment: &str) -> Result<()> {
+        self.call(Method::PUT, &["pools"], &named(pool).with("comment", comment)).await
+    }
+
+    pub async fn delete_pool(&self, pool: &str) -> Result<()> {
+        self.call(Method::DELETE, &["pools"], &named(pool)).await
+    }
+
+    /// Takes the VM out of any other pool.
+    pub async fn add_to_pool(&self, pool: &str, id: u32) -> Result<()> {
+        self.call(Method::PUT, &["pools"], &named(pool).with("vms", id).flag("allow-move", true))
+            .await
+    }
+
+    pub async fn remove_from_pool(&self, pool: &str, id: u32) -> Result<()> {
+        self.call(Method::PUT, &["pools"], &named(pool).with("vms", id).flag("delete", true)).await
+    }
+}

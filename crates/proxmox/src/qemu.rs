@@ -1,0 +1,168 @@
+//! The calls on one VM. Each is one request; what may be repeated is for the caller to judge.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::config::Row;
+use crate::{Client, Params, Result, Snapshot, Task, loose};
+
+/// A VM on a node. One that has moved to another node answers as missing.
+#[derive(Clone)]
+pub struct Qemu<'a> {
+    client: &'a Client,
+    pub node: String,
+    pub id: u32,
+}
+
+/// A network interface, as the guest agent sees it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct GuestInterface {
+    pub name: String,
+    pub hardware_address: String,
+    ip_addresses: Vec<GuestAddress>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct GuestAddress {
+    #[serde(deserialize_with = "loose::optional")]
+    ip_address: Option<IpAddr>,
+}
+
+impl GuestInterface {
+    pub fn new(
+        name: String,
+        hardware_address: String,
+        addresses: impl IntoIterator<Item = IpAddr>,
+    ) -> Self {
+        let ip_addresses = addresses.into_iter().map(|it| GuestAddress { ip_address: Some(it) });
+        Self { name, hardware_address, ip_addresses: ip_addresses.collect() }
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.ip_addresses.iter().filter_map(|address| address.ip_address)
+    }
+}
+
+impl Client {
+    pub fn qemu(&self, node: &str, id: u32) -> Qemu<'_> {
+        Qemu { client: self, node: node.to_owned(), id }
+    }
+}
+
+impl<'a> Qemu<'a> {
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        below: &[&str],
+        params: Params,
+    ) -> Result<T> {
+        let id = self.id.to_string();
+        self.client
+            .call(method, &[&["nodes", &self.node, "qemu", &id], below].concat(), &params)
+            .await
+    }
+
+    async fn submit(&self, method: Method, below: &[&str], params: Params) -> Result<Task<'a>> {
+        Ok(Task::new(self.client, self.call(method, below, params).await?))
+    }
+
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.call::<Vec<Row>>(Method::GET, &["pending"], Params::new()).await.map(Snapshot::from)
+    }
+
+    pub async fn is_running(&self) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Status {
+            status: String,
+        }
+        let Status { status } =
+            self.call(Method::GET, &["status", "current"], Params::new()).await?;
+        Ok(status == "running")
+    }
+
+    pub async fn interfaces(&self) -> Result<Vec<GuestInterface>> {
+        #[derive(Deserialize)]
+        struct Reply {
+            #[serde(default)]
+            result: Vec<GuestInterface>,
+        }
+        let below = ["agent", "network-get-interfaces"];
+        self.call(Method::GET, &below, Params::new()).await.map(|Reply { result }| result)
+    }
+
+    pub async fn create(&self, params: Params) -> Result<Task<'a>> {
+        let path = ["nodes", &self.node, "qemu"];
+        self.client.submit(Method::POST, &path, &params.with("vmid", self.id)).await
+    }
+
+    pub async fn clone_to(&self, id: u32, params: Params) -> Result<Task<'a>> {
+        self.submit(Method::POST, &["clone"], params.with("newid", id)).await
+    }
+
+    /// Sent twice, it would allocate twice; `seen` makes the second one fail instead.
+    pub async fn configure(&self, seen: &Snapshot, changes: Params) -> Result<Task<'a>> {
+        self.submit(Method::POST, &["config"], changes.maybe("digest", seen.digest.as_ref())).await
+    }
+
+    pub async fn resize(&self, disk: &str, bytes: u64) -> Result<Task<'a>> {
+        let params =
+            Params::new().with("disk", disk).with("size", format!("{}M", bytes.div_ceil(1 << 20)));
+        self.submit(Method::PUT, &["resize"], params).await
+    }
+
+    pub async fn move_disk(
+        &self,
+        seen: &Snapshot,
+        disk: &str,
+        storage: &str,
+        format: Option<&str>,
+    ) -> Result<Task<'a>> {
+        let params =
+            Params::new().with("disk", disk).with("storage", storage).maybe("format", format);
+        let params = params.flag("delete", true).maybe("digest", seen.digest.as_ref());
+        self.submit(Method::POST, &["move_disk"], params).await
+    }
+
+    /// Works whether or not the VM runs, and takes its local disks along.
+    pub async fn migrate(&self, target: &str, storage: Option<&str>) -> Result<Task<'a>> {
+        let params = Params::new().with("target", target).maybe("targetstorage", storage);
+        let params = params.flag("online", true).flag("with-local-disks", true);
+        self.submit(Method::POST, &["migrate"], params).await
+    }
+
+    pub async fn make_template(&self) -> Result<Task<'a>> {
+        self.submit(Method::POST, &["template"], Params::new()).await
+    }
+
+    pub async fn start(&self) -> Result<Task<'a>> {
+        self.submit(Method::POST, &["status", "start"], Params::new()).await
+    }
+
+    /// Asks the guest to shut down, and cuts the power after `grace`.
+    pub async fn shut_down(&self, grace: Duration) -> Result<Task<'a>> {
+        let params = Params::new().with("timeout", grace.as_secs()).flag("forceStop", true);
+        self.submit(Method::POST, &["status", "shutdown"], params).await
+    }
+
+    /// Cuts the power, even while a shutdown holds the VM's lock.
+    pub async fn stop(&self) -> Result<Task<'a>> {
+        let params = Params::new().flag("overrule-shutdown", true);
+        self.submit(Method::POST, &["status", "stop"], params).await
+    }
+
+    pub async fn destroy(&self, purge: bool, unreferenced_disks: bool) -> Result<Task<'a>> {
+        let params = Params::new().flag("purge", purge);
+        self.submit(
+            Method::DELETE,
+            &[],
+            params.flag("destroy-unreferenced-disks", unreferenced_disks),
+        )
+        .await
+    }
+}

@@ -1,0 +1,29 @@
+use std::io::{self, ErrorKind};
+
+use russh::ChannelOpenFailure;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::Session;
+
+/// A connection, however it was made.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+impl Session {
+    /// Has the host connect to an address. The error is `ConnectionRefused` only if it tried.
+    pub async fn dial(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
+        let opened = self.link.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await;
+        let (kind, problem) = match opened {
+            Ok(channel) => return Ok(Box::new(channel.into_stream())),
+            Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
+                (ErrorKind::ConnectionRefused, format!("cannot connect to {host} port {port}"))
+            }
+            Err(russh::Error::ChannelOpenFailure(_)) => {
+                (ErrorKind::PermissionDenied, "does not allow forwarding".into())
+            }
+            Err(_) => (ErrorKind::NotConnected, "is no longer connected".into()),
+        };
+        Err(io::Error::new(kind, format!("{} {problem}", self.target)))
+    }
+}

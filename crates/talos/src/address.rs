@@ -1,0 +1,71 @@
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use url::{Host, Url};
+
+const API_PORT: u16 = 50000;
+
+/// A host name or an IP address, with the API's port if that is not the usual one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    /// The host as it is written in a URL.
+    pub fn url_host(&self) -> String {
+        if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() }
+    }
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.host.parse().ok()
+    }
+
+    /// The Talos API of the machine that a URL, such as an etcd member's, leads to.
+    pub fn of_url(url: &str) -> Option<Self> {
+        Some(Self { port: API_PORT, ..url.parse().ok()? })
+    }
+}
+
+impl From<IpAddr> for Address {
+    fn from(ip: IpAddr) -> Self {
+        Self { host: ip.to_string(), port: API_PORT }
+    }
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Ok(ip) = text.parse::<IpAddr>() {
+            return Ok(ip.into());
+        }
+        let invalid = || {
+            let hint =
+                if text.contains('/') { " Leave out any prefix length or path." } else { "" };
+            format!("{text:?} is not an IP address or a host name, with or without a port.{hint}")
+        };
+        // With this scheme a host is parsed strictly, and no port of ours is the default.
+        let url = Url::parse(&format!("ftp://{}", text.trim_start_matches("https://")));
+        let url = url.ok().filter(|url| url.path() == "/" && url.username().is_empty());
+        let url = url.filter(|_| !text.contains(char::is_whitespace)).ok_or_else(invalid)?;
+        let host = match url.host().ok_or_else(invalid)? {
+            Host::Ipv6(ip) => ip.to_string(),
+            // URLs would take `10.1` for 10.0.0.1.
+            Host::Ipv4(ip) if !text.contains(&ip.to_string()) => return Err(invalid()),
+            host => host.to_string(),
+        };
+        Ok(Self { host, port: url.port().unwrap_or(API_PORT) })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.port {
+            API_PORT => f.write_str(&self.host),
+            port => write!(f, "{}:{port}", self.url_host()),
+        }
+    }
+}

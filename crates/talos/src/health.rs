@@ -1,0 +1,74 @@
+//! Whether a whole cluster is well, asked through the Talos API alone.
+
+use futures_util::future::join_all;
+use slipway_membership::{Presence, Role};
+
+use crate::probe::{ailment, is_up, member_addresses};
+use crate::{Address, Error, Kind, Result, Route, Sighting};
+
+pub struct Expected {
+    pub control_planes: Vec<Route>,
+    pub workers: Vec<Route>,
+    /// Otherwise only etcd and the nodes' own services count.
+    pub kubernetes: bool,
+}
+
+/// Looks once. An error names each node and the check that it fails. Members of etcd that are
+/// not expected are checked too. What is odd but no fault comes back as warnings.
+pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    let mut control_planes = expected.control_planes.clone();
+    let mut needs_ready = expected.kubernetes;
+    let mut sightings = look(&control_planes, Role::ControlPlane).await;
+    let lister = sightings.iter().find(|it| it.service("etcd").is_some_and(is_up));
+    if let Some(connection) = lister.and_then(|it| it.connection.clone()) {
+        needs_ready &= connection.config(false).await?.installs_cni();
+        let members = member_addresses(&connection).await?;
+        if members.len() > control_planes.len() {
+            let is_listed = |address: &Address| control_planes.iter().any(|it| it.node == *address);
+            let others: Vec<_> =
+                members.into_iter().map(|(_, it)| it).filter(|it| !is_listed(it)).collect();
+            warnings.extend(
+                others.iter().map(|it| format!("{it} is a member of etcd, and not in the list.")),
+            );
+            control_planes = others.iter().map(|address| control_planes[0].to(address)).collect();
+            sightings.extend(look(&control_planes, Role::ControlPlane).await);
+        }
+    }
+
+    let mut faults = Vec::new();
+    let workers = look(&expected.workers, Role::Worker).await;
+    let all = sightings.iter().map(|it| (it, true)).chain(workers.iter().map(|it| (it, false)));
+    for (sighting, has_etcd) in all {
+        let address = &sighting.machine.address;
+        let mut services = ["apid", "kubelet"].into_iter().chain(has_etcd.then_some("etcd"));
+        let down = services.find_map(|id| match sighting.service(id) {
+            Some(service) => (!is_up(service)).then(|| ailment(service)),
+            None => Some(format!("{id} has not started")),
+        });
+        match (&sighting.machine.presence, down, &sighting.node) {
+            (Presence::Installed { .. } | Presence::Waiting, Some(down), _) => {
+                faults.push(format!("{address}: {down}"))
+            }
+            (Presence::Installed { .. }, ..) if !expected.kubernetes => {}
+            (Presence::Installed { problem: None }, _, Some(node)) if !node.node_ready => {
+                match needs_ready {
+                    true => faults.push(format!("{address}: its Node is not Ready")),
+                    false => warnings.push(format!(
+                        "{address} is not Ready, as is to be expected until you install a CNI."
+                    )),
+                }
+            }
+            (Presence::Installed { problem: None }, _, node) => {
+                let is_cordoned = node.as_ref().is_some_and(|node| node.unschedulable);
+                warnings.extend(is_cordoned.then(|| format!("{address} is cordoned.")));
+            }
+            _ => faults.push(sighting.machine.describe()),
+        }
+    }
+    if faults.is_empty() { Ok(warnings) } else { Err(Error::new(Kind::NotNow, faults.join("; "))) }
+}
+
+async fn look(routes: &[Route], role: Role) -> Vec<Sighting> {
+    join_all(routes.iter().map(|route| Sighting::of(route, role))).await
+}

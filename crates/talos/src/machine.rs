@@ -1,0 +1,274 @@
+//! The calls of the machine service.
+
+use std::io::Read;
+
+use secrecy::ExposeSecret;
+use slipway_membership::Role;
+use slipway_talos_config::{Kubeconfig, MachineConfig, MachineType};
+use slipway_wait::Deadline;
+
+use crate::connection::{READ_LIMIT, WRITE_LIMIT, machine_service};
+use crate::proto::common::Data;
+use crate::proto::machine::apply_configuration_request::Mode;
+use crate::proto::machine::*;
+use crate::proto::storage::DisksResponse;
+use crate::{Connection, Error, Kind, Reached, Result, Route};
+
+const ETCD_DIRECTORY: &str = "/var/lib/etcd";
+const LARGEST_KUBECONFIG: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ApplyMode {
+    Auto,
+    Reboot,
+    NoReboot,
+    Staged,
+    StagedIfNeedingReboot,
+}
+
+impl ApplyMode {
+    pub const NAMES: &[&str] =
+        &["auto", "reboot", "no_reboot", "staged", "staged_if_needing_reboot"];
+    const ALL: [Self; 5] =
+        [Self::Auto, Self::Reboot, Self::NoReboot, Self::Staged, Self::StagedIfNeedingReboot];
+
+    pub fn named(name: &str) -> Self {
+        Self::NAMES.iter().position(|own| *own == name).map_or(Self::Auto, |at| Self::ALL[at])
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    /// Whether a config may be saved for the next boot without being in force.
+    pub fn may_stage(self) -> bool {
+        matches!(self, Self::Staged | Self::StagedIfNeedingReboot)
+    }
+
+    /// Whether a config that waited for the next boot under `before` must now take effect.
+    pub fn unstages(self, before: Self) -> bool {
+        before.may_stage() && !self.may_stage()
+    }
+}
+
+pub fn role_of(config: &MachineConfig) -> Role {
+    match config.machine_type() {
+        Some(MachineType::ControlPlane) => Role::ControlPlane,
+        _ => Role::Worker,
+    }
+}
+
+impl Connection {
+    /// The release of Talos, such as `v1.12.6`.
+    pub async fn version(&self) -> Result<String> {
+        let reply: Version = self.call("Version", (), READ_LIMIT).await?;
+        Ok(reply.version.unwrap_or_default().tag)
+    }
+
+    async fn send_config(
+        &self,
+        config: &MachineConfig,
+        mode: Mode,
+        dry_run: bool,
+    ) -> Result<ApplyConfiguration> {
+        let data = config.to_yaml().expose_secret().into();
+        let request =
+            ApplyConfigurationRequest { data, mode: mode.into(), dry_run, try_mode_timeout: None };
+        self.call("ApplyConfiguration", request, WRITE_LIMIT).await.map_err(|error| {
+            // A refusal goes on with a diff of the config, secrets and all.
+            let text = error.to_string();
+            let reason = text.split("diff:").next().unwrap_or_default().trim_end();
+            let is_unparsable = reason.starts_with("failed to parse config");
+            Error::new(if is_unparsable { Kind::Refused } else { error.kind }, reason)
+        })
+    }
+
+    /// Gives a machine in maintenance mode its config. Returns the node's warnings.
+    pub async fn install(&self, config: &MachineConfig) -> Result<Vec<String>> {
+        self.check_install_disk(config).await?;
+        Ok(self.send_config(config, Mode::Auto, false).await?.warnings)
+    }
+
+    /// A node takes a config whose disk it lacks, and comes back later without a word.
+    async fn check_install_disk(&self, config: &MachineConfig) -> Result<()> {
+        let Some(wanted) = config.install_disk() else { return Ok(()) };
+        let disks = self.disks().await?;
+        let is_wanted = |path: &String| path == wanted;
+        if disks.iter().any(|disk| is_wanted(&disk.dev_path) || disk.symlinks.iter().any(is_wanted))
+        {
+            return Ok(());
+        }
+        let replies: Vec<DisksResponse> =
+            self.collect("/storage.StorageService/Disks", (), READ_LIMIT).await?;
+        let mut listed = replies.iter().flat_map(|it| &it.messages).flat_map(|it| &it.disks);
+        // One that booted from a disk image installs nothing, and older ones list no links.
+        if listed.any(|disk| disk.system_disk) || wanted.starts_with("/dev/disk/") {
+            return Ok(());
+        }
+        let usable = disks.iter().filter(|disk| !disk.readonly && !disk.cdrom);
+        let paths: Vec<_> = usable.map(|disk| disk.dev_path.as_str()).collect();
+        // Its disks show a moment after its API.
+        let kind = if paths.is_empty() { Kind::NotNow } else { Kind::Refused };
+        Err(Error::new(
+            kind,
+            format!("it has no disk {wanted} to install on, only [{}]", paths.join(", ")),
+        ))
+    }
+
+    /// Whether the node, asked now, would reboot for this config. It validates the config too.
+    pub async fn would_reboot(&self, config: &MachineConfig, mode: ApplyMode) -> Result<bool> {
+        let asked = self.send_config(config, Mode::Auto, true).await?.mode() == Mode::Reboot;
+        Ok(mode == ApplyMode::Reboot || (mode == ApplyMode::Auto && asked))
+    }
+
+    /// Changes the config of a configured node. Returns its warnings, and whether it reboots.
+    pub async fn reconfigure(
+        &self,
+        config: &MachineConfig,
+        mode: ApplyMode,
+    ) -> Result<(Vec<String>, bool)> {
+        let sent = match mode {
+            ApplyMode::Auto => Mode::Auto,
+            ApplyMode::NoReboot => Mode::NoReboot,
+            // Talos 1.14 has no reboot mode, and this does the same on every release.
+            ApplyMode::Staged | ApplyMode::Reboot => Mode::Staged,
+            ApplyMode::StagedIfNeedingReboot => {
+                match self.would_reboot(config, ApplyMode::Auto).await? {
+                    true => Mode::Staged,
+                    false => Mode::NoReboot,
+                }
+            }
+        };
+        let reply = self.send_config(config, sent, false).await?;
+        if mode == ApplyMode::Reboot {
+            self.reboot().await?;
+        }
+        let reboots = mode == ApplyMode::Reboot || reply.mode() == Mode::Reboot;
+        let mut warnings = reply.warnings;
+        if mode == ApplyMode::StagedIfNeedingReboot && sent == Mode::Staged {
+            warnings.push("The config is staged. It takes effect when you reboot the node.".into());
+        }
+        Ok((warnings, reboots))
+    }
+
+    /// Founds a cluster, unless this node holds one's data. It asks no other node.
+    pub(crate) async fn bootstrap(&self, recover_etcd: bool) -> Result<()> {
+        let request = BootstrapRequest { recover_etcd, recover_skip_hash_check: false };
+        match self.call::<_, ()>("Bootstrap", request, WRITE_LIMIT).await {
+            Err(error) if error.kind == Kind::Exists => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    pub async fn kubeconfig(&self) -> Result<Kubeconfig> {
+        let archive = self.read_bytes("Kubeconfig", ()).await?;
+        let unpack = || -> Result<Kubeconfig, Box<dyn std::error::Error>> {
+            // The archive has no end marker, so nothing may be read past its one file.
+            let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(archive.as_slice()));
+            let file = archive.entries()?.next().ok_or("the archive is empty")??;
+            Ok(Kubeconfig::parse(&std::io::read_to_string(file.take(LARGEST_KUBECONFIG))?)?)
+        };
+        unpack()
+            .map_err(|cause| Error::new(Kind::Refused, format!("an unusable kubeconfig: {cause}")))
+    }
+
+    async fn read_bytes(
+        &self,
+        method: &str,
+        request: impl prost::Message + 'static,
+    ) -> Result<Vec<u8>> {
+        let chunks: Vec<Data> = self.collect(&machine_service(method), request, READ_LIMIT).await?;
+        Ok(chunks.into_iter().flat_map(|chunk| chunk.bytes).collect())
+    }
+
+    pub async fn boot_id(&self) -> Result<Vec<u8>> {
+        self.read_bytes("Read", ReadRequest { path: "/proc/sys/kernel/random/boot_id".into() })
+            .await
+    }
+
+    pub(crate) async fn services(&self) -> Result<Vec<ServiceInfo>> {
+        Ok(self.call::<_, ServiceList>("ServiceList", (), READ_LIMIT).await?.services)
+    }
+
+    /// Talos's own test of whether it may bootstrap. `false` means little before /var is mounted.
+    pub(crate) async fn has_etcd_files(&self) -> Result<bool> {
+        let request = ListRequest { root: ETCD_DIRECTORY.into(), ..ListRequest::default() };
+        match self.collect::<_, FileInfo>(&machine_service("List"), request, READ_LIMIT).await {
+            Ok(files) => Ok(files.iter().any(|file| file.name != ETCD_DIRECTORY)),
+            Err(error) if error.to_string().contains("no such file or directory") => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) async fn etcd_members(&self) -> Result<Vec<EtcdMember>> {
+        let request = EtcdMemberListRequest { query_local: true };
+        Ok(self.call::<_, EtcdMembers>("EtcdMemberList", request, READ_LIMIT).await?.members)
+    }
+
+    pub(crate) async fn etcd_status(&self) -> Result<EtcdMemberStatus> {
+        let reply: EtcdStatus = self.call("EtcdStatus", (), READ_LIMIT).await?;
+        Ok(reply.member_status.unwrap_or_default())
+    }
+
+    pub(crate) async fn forfeit_leadership(&self) -> Result<()> {
+        self.call("EtcdForfeitLeadership", (), WRITE_LIMIT).await
+    }
+
+    pub(crate) async fn leave_etcd(&self) -> Result<()> {
+        self.call("EtcdLeaveCluster", (), WRITE_LIMIT).await
+    }
+
+    pub(crate) async fn remove_member(&self, member_id: u64) -> Result<()> {
+        let request = EtcdRemoveMemberByIdRequest { member_id };
+        match self.call::<_, ()>("EtcdRemoveMemberByID", request, WRITE_LIMIT).await {
+            Err(error) if error.kind == Kind::Missing => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    pub(crate) async fn reboot(&self) -> Result<()> {
+        self.call("Reboot", RebootRequest::default(), WRITE_LIMIT).await
+    }
+
+    pub async fn role(&self) -> Result<Role> {
+        Ok(role_of(&self.config(false).await?))
+    }
+
+    /// Wipes the config and /var, and keeps Talos itself and every other disk.
+    async fn reset(&self, graceful: bool, reboot: bool) -> Result<()> {
+        let wipe = |label: &str| ResetPartitionSpec { label: label.into(), wipe: true };
+        let system_partitions_to_wipe = vec![wipe("STATE"), wipe("EPHEMERAL")];
+        let request =
+            ResetRequest { graceful, reboot, system_partitions_to_wipe, ..ResetRequest::default() };
+        self.call("Reset", request, WRITE_LIMIT).await
+    }
+}
+
+impl Route {
+    /// Waits until the node answers from another boot than `old`.
+    pub async fn await_reboot(&self, old: &[u8], deadline: &Deadline) -> Result<()> {
+        Error::retry(&format!("{} to reboot", self.node), deadline, || async {
+            let is_new = self.configured().await?.boot_id().await? != old;
+            if is_new { Ok(()) } else { Err(Error::new(Kind::NotNow, "it has not gone down yet")) }
+        })
+        .await
+    }
+
+    /// Resets the node, and waits until it is down. Unless it is to reboot, it stays so.
+    pub async fn reset(&self, graceful: bool, reboot: bool, deadline: &Deadline) -> Result<()> {
+        let connection = self.configured().await?;
+        let boot = connection.boot_id().await?;
+        connection.reset(graceful, reboot).await?;
+        Error::retry(&format!("{} to reset", self.node), deadline, || async {
+            let Ok(Reached::Configured(connection)) = self.reach().await else { return Ok(()) };
+            Err(match connection.boot_id().await? == boot {
+                true => Error::new(Kind::NotNow, "it has not gone down yet"),
+                false => Error::new(
+                    Kind::Refused,
+                    "its reset failed, and it came back unwiped; see `talosctl dmesg`",
+                ),
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,130 @@
+//! Reading a node's COSI resources.
+
+use std::net::IpAddr;
+
+use prost::Message;
+use prost_types::value::Kind as Json;
+use slipway_talos_config::MachineConfig;
+
+use crate::connection::{READ_LIMIT, decode};
+use crate::proto::cosi::resource::{ListRequest, ListResponse, Metadata};
+use crate::proto::resources::member_spec::MachineType;
+use crate::proto::resources::{
+    MachineConfigSpec, MachineStatusSpec, ManifestSpec, MemberSpec, NodeStatusSpec, NodenameSpec,
+    SystemInformationSpec,
+};
+use crate::{Address, Connection, Disk, Error, Kind, Result};
+
+impl Connection {
+    async fn list<M: Message + Default>(
+        &self,
+        namespace: &str,
+        kind: &str,
+    ) -> Result<Vec<(Metadata, M)>> {
+        let r#type = format!("{kind}.talos.dev");
+        let request = ListRequest { namespace: namespace.into(), r#type, options: None };
+        let replies: Vec<ListResponse> =
+            self.collect("/cosi.resource.State/List", request, READ_LIMIT).await?;
+        let resources = replies.into_iter().filter_map(|reply| reply.resource);
+        resources
+            .map(|it| {
+                Ok((
+                    it.metadata.unwrap_or_default(),
+                    decode(&it.spec.unwrap_or_default().proto_spec)?,
+                ))
+            })
+            .collect()
+    }
+
+    async fn only<M: Message + Default>(&self, namespace: &str, kind: &str) -> Result<Option<M>> {
+        Ok(self.list(namespace, kind).await?.pop().map(|(_, spec)| spec))
+    }
+
+    /// The text of the config in force or, with `staged`, of the one that the next boot uses.
+    pub async fn config_text(&self, staged: bool) -> Result<String> {
+        let configs = self.list::<MachineConfigSpec>("config", "MachineConfigs.config").await?;
+        let find = |id: &str| configs.iter().find(|(metadata, _)| metadata.id == id);
+        // There is no saved one from a boot until the next change.
+        let found = find("persistent").filter(|_| staged).or_else(|| find("v1alpha1"));
+        let (_, spec) =
+            found.ok_or_else(|| Error::new(Kind::NotNow, "it has not loaded its config"))?;
+        Ok(String::from_utf8_lossy(&spec.yaml_marshalled).into_owned())
+    }
+
+    pub async fn config(&self, staged: bool) -> Result<MachineConfig> {
+        MachineConfig::parse(&self.config_text(staged).await?).map_err(|cause| {
+            Error::new(Kind::Refused, format!("its config cannot be read: {cause}"))
+        })
+    }
+
+    pub(crate) async fn status(&self) -> Result<MachineStatusSpec> {
+        Ok(self.only("runtime", "MachineStatuses.runtime").await?.unwrap_or_default())
+    }
+
+    pub(crate) async fn node_name(&self) -> Result<Option<NodenameSpec>> {
+        self.only("k8s", "Nodenames.kubernetes").await
+    }
+
+    /// What the node sees of its own Node, once that is registered.
+    pub(crate) async fn node_status(&self) -> Result<Option<NodeStatusSpec>> {
+        self.only("k8s", "NodeStatuses.kubernetes").await
+    }
+
+    /// The SMBIOS UUID, if the machine has one.
+    pub async fn machine_uuid(&self) -> Result<Option<String>> {
+        let found =
+            self.only::<SystemInformationSpec>("hardware", "SystemInformations.hardware").await?;
+        Ok(found.map(|it| it.uuid).filter(|uuid| !uuid.is_empty()))
+    }
+
+    pub async fn disks(&self) -> Result<Vec<Disk>> {
+        Ok(self.list("runtime", "Disks.block").await?.into_iter().map(|(_, disk)| disk).collect())
+    }
+
+    pub(crate) async fn addresses(&self) -> Result<Vec<IpAddr>> {
+        let found = self.list::<()>("network", "AddressStatuses.net").await?;
+        Ok(found.iter().filter_map(|(it, _)| it.id.rsplit('/').nth(1)?.parse().ok()).collect())
+    }
+
+    /// The addresses of each control plane that the node has found through discovery.
+    pub async fn discovered_control_planes(&self) -> Result<Vec<Vec<Address>>> {
+        let address = |bytes: &[u8]| {
+            let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+            v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok().map(Address::from)
+        };
+        let members = self.list::<MemberSpec>("cluster", "Members.cluster").await?.into_iter();
+        Ok(members
+            .filter(|(_, member)| member.machine_type() != MachineType::TypeWorker)
+            .map(|(_, member)| member.addresses.iter().filter_map(|it| address(&it.ip)).collect())
+            .collect())
+    }
+
+    /// The version of the settings that the API server's static pod is to run with.
+    pub(crate) async fn api_server_revision(&self) -> Result<Option<String>> {
+        let mut found = self.list::<()>("controlplane", "APIServerConfigs.kubernetes").await?;
+        Ok(found.pop().map(|(metadata, ())| metadata.version))
+    }
+
+    /// The objects that this control plane would create at a bootstrap, in order.
+    pub(crate) async fn manifests(&self) -> Result<Vec<serde_json::Value>> {
+        let mut found = self.list::<ManifestSpec>("controlplane", "Manifests.kubernetes").await?;
+        found.sort_by(|(a, _), (b, _)| a.id.cmp(&b.id));
+        let objects = found.into_iter().flat_map(|(_, spec)| spec.items).filter_map(|it| it.object);
+        Ok(objects.map(|object| json(Some(Json::StructValue(object)))).collect())
+    }
+}
+
+fn json(value: Option<Json>) -> serde_json::Value {
+    match value {
+        None | Some(Json::NullValue(_)) => serde_json::Value::Null,
+        Some(Json::BoolValue(flag)) => flag.into(),
+        Some(Json::StringValue(text)) => text.into(),
+        // Protobuf has only floats, and Kubernetes takes none where it wants an integer.
+        Some(Json::NumberValue(number)) if number.fract() == 0.0 => (number as i64).into(),
+        Some(Json::NumberValue(number)) => number.into(),
+        Some(Json::ListValue(list)) => list.values.into_iter().map(|it| json(it.kind)).collect(),
+        Some(Json::StructValue(map)) => {
+            map.fields.into_iter().map(|(k, v)| (k, json(v.kind))).collect()
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Login, catalogue and quota of an OpenStack project.
+
+use std::time::Duration;
+
+use slipway_openstack::{Collection, Error, Object, Scope};
+use slipway_wait::Deadline;
+
+use super::Report;
+use crate::providers::openstack::{OpenStack, explain};
+
+const LIMIT: Duration = Duration::from_secs(20);
+
+/// What a project may have of one thing, by the name that `openstack quota set` has for it.
+struct Quota {
+    name: &'static str,
+    used: i64,
+    /// Negative if there is none.
+    limit: i64,
+}
+
+type ReadQuotas = fn(Object) -> Vec<Quota>;
+
+pub async fn examine(report: &mut Report) {
+    let Some(client) = OpenStack::client_from_environment() else {
+        return report.skipped("OpenStack", "OS_AUTH_URL or OS_CLOUD");
+    };
+    report.heading("OpenStack");
+    let client = match client {
+        Ok(client) => client,
+        Err(error) => return report.fault("settings", error.summary, &error.detail),
+    };
+    let scope = || Scope::new(&client, "", Deadline::new(LIMIT, Default::default()));
+    let project = match scope().project().await {
+        Ok(project) => project,
+        Err(error) => return fault("login", &error, report),
+    };
+    report.ok("login", format!("project {} ({})", project.text("name"), project.id()));
+
+    let mut quotas = Vec::new();
+    let services: [(_, _, ReadQuotas); 4] = [
+        ("Nova", Collection::COMPUTE_LIMITS.all(), compute_quotas),
+        ("Neutron", Collection::NETWORK_QUOTAS.one(project.id()).join("details"), network_quotas),
+        ("Cinder", Collection::VOLUME_LIMITS.all(), volume_quotas),
+        ("Glance", Collection::IMAGES.all().filter("limit", 1), |_| Vec::new()),
+    ];
+    for (service, request, read) in services {
+        match scope().call(request).await {
+            Ok(reply) => {
+                report.ok("catalogue", format!("{service} answers"));
+                quotas.extend(read(reply));
+            }
+            Err(error) => fault("catalogue", &error, report),
+        }
+    }
+    check_quotas(&quotas, project.id(), report);
+}
+
+fn fault(check: &str, error: &Error, report: &mut Report) {
+    let detail = explain("", error).detail;
+    let usual = "Check OS_REGION_NAME and OS_INTERFACE against `openstack catalog list`.";
+    let (finding, fix) = detail.split_once("\n\n").unwrap_or((&detail, usual));
+    report.fault(check, finding, fix);
+}
+
+fn from_limits(reply: &Object, keys: &[(&'static str, &str, &str)]) -> Vec<Quota> {
+    let limits = reply.child("limits").child("absolute");
+    let quota = |&(name, used, limit): &(_, &str, &str)| {
+        Some(Quota { name, used: limits.field(used), limit: limits[limit].as_i64()? })
+    };
+    keys.iter().filter_map(quota).collect()
+}
+
+fn compute_quotas(reply: Object) -> Vec<Quota> {
+    let keys = [
+        ("instances", "totalInstancesUsed", "maxTotalInstances"),
+        ("cores", "totalCoresUsed", "maxTotalCores"),
+        ("ram", "totalRAMUsed", "maxTotalRAMSize"),
+    ];
+    from_limits(&reply, &keys)
+}
+
+fn volume_quotas(reply: Object) -> Vec<Quota> {
+    let keys = [
+        ("volumes", "totalVolumesUsed", "maxTotalVolumes"),
+        ("gigabytes", "totalGigabytesUsed", "maxTotalVolumeGigabytes"),
+    ];
+    from_limits(&reply, &keys)
+}
+
+fn network_quotas(reply: Object) -> Vec<Quota> {
+    let keys = [
+        ("ports", "port"),
+        ("floating-ips", "floatingip"),
+        ("secgroups", "security_group"),
+        ("secgroup-rules", "security_group_rule"),
+    ];
+    let quota = |(name, key)| {
+        let detail = reply.child("quota").child(key);
+        Some(Quota { name, used: detail.field("used"), limit: detail["limit"].as_i64()? })
+    };
+    keys.into_iter().filter_map(quota).collect()
+}
+
+fn check_quotas(quotas: &[Quota], project: &str, report: &mut Report) {
+    let mut free = Vec::new();
+    for &Quota { name, used, limit } in quotas.iter().filter(|quota| quota.limit >= 0) {
+        if used < limit {
+            free.push(format!("{name} {}", limit - used));
+            continue;
+        }
+        let fix = format!(
+            "Free some, or ask the cloud's operator to run:\nopenstack quota set --{name} {} {project}",
+            (used * 2).max(10)
+        );
+        report.fault("quota", format!("{name}: {used} of {limit} are used"), &fix);
+    }
+    if !free.is_empty() {
+        report.ok("quota", format!("free: {}", free.join(", ")));
+    }
+}

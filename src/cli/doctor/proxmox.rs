@@ -1,0 +1,209 @@
+//! Reach, TLS, login, version, privileges and storage of a Proxmox cluster.
+
+use std::collections::BTreeMap;
+
+use slipway_proxmox::{Client, Error, Kind, Storage};
+
+use super::Report;
+use crate::providers::proxmox::Proxmox;
+
+const OLDEST: (u32, u32) = (8, 4);
+const TRUST: &str = "Copy /etc/pve/pve-root-ca.pem from a node, use an endpoint that the node's certificate names, and:
+export PROXMOX_VE_CA_CERTIFICATE=\"$(cat pve-root-ca.pem)\"";
+
+/// Privileges, and the paths on or below which a grant of them is of use.
+struct Need {
+    privileges: &'static str,
+    paths: &'static [&'static str],
+    /// What needs them, unless every VM does.
+    only_for: Option<&'static str>,
+}
+
+fn needs(major: u32) -> [Need; 8] {
+    let need = |privileges, paths, only_for| Need { privileges, paths, only_for };
+    let (vms, storages) = (&["/vms", "/pool"][..], &["/storage", "/pool"][..]);
+    [
+        need(
+            "VM.Allocate VM.Audit VM.Clone VM.PowerMgmt VM.Config.CDROM VM.Config.CPU \
+             VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType VM.Config.Memory \
+             VM.Config.Network VM.Config.Options",
+            vms,
+            None,
+        ),
+        need(if major < 9 { "VM.Monitor" } else { "VM.GuestAgent.Audit" }, vms, None),
+        need("SDN.Use", &["/sdn"], None),
+        need("Datastore.Audit Datastore.AllocateSpace", storages, None),
+        need("VM.Migrate", vms, Some("migrations, and clones to another node")),
+        need(
+            "Datastore.AllocateTemplate Datastore.Allocate",
+            storages,
+            Some("images and inline user data"),
+        ),
+        need("Pool.Allocate Pool.Audit", &["/pool"], Some("pools")),
+        need("Sys.AccessNetwork", &["/nodes"], Some("downloads by a node")),
+    ]
+}
+
+pub async fn examine(report: &mut Report) {
+    let Some(client) = Proxmox::client_from_environment() else {
+        return report.skipped("Proxmox", "PROXMOX_VE_ENDPOINT");
+    };
+    report.heading("Proxmox");
+    let client = match client {
+        Ok(client) => client,
+        Err(error) => return report.fault("settings", error.summary, &error.detail),
+    };
+    let Some(major) = get_in(&client, report).await else { return };
+    match client.privileges().await {
+        Ok(held) => check_privileges(&held, client.credentials().name(), major, report),
+        Err(error) => report.fault("privileges", error, ""),
+    }
+    if let Err(error) = check_storages(&client, report).await {
+        report.fault("storage", error, "");
+    }
+}
+
+/// One request shows how far we get. Returns the server's major version.
+async fn get_in(client: &Client, report: &mut Report) -> Option<u32> {
+    let answer = client.version().await;
+    let failure = answer.as_ref().err();
+    if let Some(error) =
+        failure.filter(|it| !matches!(it.kind, Kind::Untrusted | Kind::Unauthenticated))
+    {
+        report.fault("reach", error, "Check PROXMOX_VE_ENDPOINT (as in https://HOST:8006/), HTTPS_PROXY, and that the node is up.");
+        return None;
+    }
+    report.ok("reach", client.endpoint());
+    match failure {
+        Some(error) if error.kind == Kind::Untrusted => {
+            report.fault("TLS", error, TRUST);
+            return None;
+        }
+        _ if client.is_insecure() => report.warning("TLS", "the certificate is not checked", TRUST),
+        _ => report.ok("TLS", "the certificate is trusted"),
+    }
+    let name = client.credentials().name();
+    let version = match answer {
+        Ok(version) => version,
+        Err(error) => {
+            let fix = format!(
+                "Check the secret, and that it has not expired. For a new token, run on a node \
+                 (on 8.4, with VM.Monitor for VM.GuestAgent.Audit):\n{}\n\
+                 pveum user add slipway@pve\n\
+                 pveum acl modify / --users slipway@pve --roles Slipway\n\
+                 pveum user token add slipway@pve terraform --privsep 0",
+                role(9)
+            );
+            report.fault("login", format!("{name} was refused: {error}"), &fix);
+            return None;
+        }
+    };
+    report.ok("login", name);
+
+    let mut numbers = version.release.split('.').map(|number| number.parse().unwrap_or(0));
+    let release = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    if release < OLDEST {
+        report.fault(
+            "version",
+            format!("{} is too old", version.version),
+            "Upgrade to Proxmox VE 8.4 or 9.",
+        );
+    } else {
+        report.ok("version", version.version);
+    }
+    Some(release.0)
+}
+
+fn role(major: u32) -> String {
+    let all: Vec<_> = needs(major).iter().map(|need| need.privileges).collect();
+    format!("pveum role add Slipway --privs \"{}\"", all.join(" "))
+}
+
+fn check_privileges(
+    held: &BTreeMap<String, Vec<String>>,
+    name: &str,
+    major: u32,
+    report: &mut Report,
+) {
+    let (mut lacking, mut optional) = (Vec::new(), Vec::new());
+    for need in needs(major) {
+        let is_held = |privilege: &&str| {
+            let mut useful =
+                held.iter().filter(|(path, _)| need.paths.iter().any(|top| path.starts_with(top)));
+            useful.any(|(_, names)| names.iter().any(|name| name == privilege))
+        };
+        let missing: Vec<_> = need.privileges.split(' ').filter(|it| !is_held(it)).collect();
+        match need.only_for.filter(|_| !missing.is_empty()) {
+            Some(purpose) => optional.push(format!("{} (for {purpose})", missing.join(", "))),
+            None => lacking.extend(missing),
+        }
+    }
+
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+    let user = name.split('!').next().unwrap_or(name);
+    let mut fix = format!(
+        "On a node (with `role modify` if the role exists):\n{}\npveum acl modify / --users {} --roles Slipway",
+        role(major),
+        quoted(user)
+    );
+    if user != name {
+        fix += &format!("\npveum acl modify / --tokens {} --roles Slipway", quoted(name));
+    }
+    if !lacking.is_empty() {
+        report.fault("privileges", format!("missing {}", lacking.join(", ")), &fix);
+    } else if !optional.is_empty() {
+        report.warning("privileges", format!("missing {}", optional.join("; ")), &fix);
+    } else {
+        report.ok("privileges", "enough for VMs, images and pools");
+    }
+}
+
+async fn check_storages(client: &Client, report: &mut Report) -> Result<(), Error> {
+    let mut nodes = client.nodes().await?;
+    nodes.sort_by(|a, b| a.node.cmp(&b.node));
+    for node in nodes {
+        let check = format!("storage on {}", node.node);
+        match client.storages(&node.node, None).await {
+            Ok(storages) => check_content(&check, &storages, report),
+            Err(error) => report.warning(&check, error, "Bring the node up, or place no VM on it."),
+        }
+    }
+    Ok(())
+}
+
+fn check_content(check: &str, storages: &[Storage], report: &mut Report) {
+    let active = || storages.iter().filter(|storage| storage.active);
+    if active().next().is_none() {
+        return report.fault(
+            check,
+            "none is visible",
+            "Grant Datastore.Audit on /storage, and see `pvesm status`.",
+        );
+    }
+    let mut found = Vec::new();
+    for (content, purpose) in
+        [("images", "VM disks"), ("iso", "ISOs and inline user data"), ("import", "disk images")]
+    {
+        let names: Vec<_> =
+            active().filter(|it| it.allows(content)).map(|it| it.storage.as_str()).collect();
+        if !names.is_empty() {
+            found.push(format!("{content} on {}", names.join(", ")));
+            continue;
+        }
+        let holds_files = |it: &&Storage| matches!(&*it.kind, "dir" | "nfs" | "cifs" | "btrfs");
+        let fix = match active().find(holds_files) {
+            Some(Storage { storage, content: others, .. }) => {
+                format!("pvesm set {storage} --content {others},{content}")
+            }
+            None => format!("pvesm add dir slipway --path /var/lib/slipway --content {content}"),
+        };
+        let finding = format!("none allows `{content}`, for {purpose}");
+        match content {
+            "images" => report.fault(check, finding, &fix),
+            _ => report.warning(check, finding, &fix),
+        }
+    }
+    if !found.is_empty() {
+        report.ok(check, found.join("; "));
+    }
+}

@@ -1,0 +1,69 @@
+//! The command line.
+
+mod docs;
+mod doctor;
+mod install;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use slipway_plugin::Mode;
+
+use crate::providers;
+
+/// Terraform and OpenTofu providers that build Kubernetes clusters and keep them alive.
+#[derive(Parser)]
+#[command(name = "slipway", version)]
+enum Command {
+    /// Installs the providers where Terraform and OpenTofu find them.
+    Install {
+        /// Lay them out as a filesystem mirror in this folder instead.
+        #[arg(long, value_name = "DIR")]
+        dir: Option<PathBuf>,
+    },
+    /// Checks the servers that the providers' environment variables name, and changes nothing.
+    ///
+    /// Each fault comes with its fix. The exit status is 1 if there is one.
+    Doctor,
+    /// Writes each provider's reference pages.
+    Docs {
+        /// The folder that gets a subfolder for each provider.
+        #[arg(long, value_name = "DIR")]
+        dir: PathBuf,
+    },
+}
+
+/// A Slipway provider, for Terraform or OpenTofu to start.
+#[derive(Parser)]
+#[command(version)]
+struct Plugin {
+    /// Keep running, and print the TF_REATTACH_PROVIDERS that points a CLI at this process.
+    #[arg(long)]
+    debug: bool,
+}
+
+pub fn run() -> Result<()> {
+    match Command::parse() {
+        Command::Install { dir } => install::install(dir),
+        Command::Doctor => doctor::run(),
+        Command::Docs { dir } => docs::write(&dir),
+    }
+}
+
+pub fn run_provider(name: &str) -> Result<()> {
+    let provider =
+        providers::ALL.iter().find(|provider| provider.name == name).with_context(|| {
+            let names: Vec<_> = providers::ALL.iter().map(|provider| provider.name).collect();
+            format!(
+                "started as the provider `{name}`, which is not {}",
+                slipway_plugin::describe(&names)
+            )
+        })?;
+    let mode = if Plugin::parse().debug {
+        Mode::Debug { sources: provider.sources() }
+    } else {
+        Mode::Plugin
+    };
+    Ok((provider.serve)(mode)?)
+}

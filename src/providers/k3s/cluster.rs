@@ -1,0 +1,319 @@
+//! `k3s_cluster`. It lives in the state alone.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use slipway_k3s::{
+    Address, Authorities, Config, Datastore, Endpoint, External, Host, Scope, Token, new_password,
+};
+use slipway_plugin::{
+    Context, Diagnostic, Key, Model, Parsed, Partial, Path, Plan, Resource, Result, Set,
+    async_trait,
+};
+
+use super::handle::Handle;
+use super::ssh::{Recorded, Ssh};
+use super::{K3s, checks, failed};
+
+const IMPORT_LIMIT: Duration = Duration::from_secs(60);
+
+/// What the nodes of a cluster share. It makes the CAs and tokens before any node exists, so that
+/// nothing is trusted blindly. Import it from any server, by `[user@]host[:port]`.
+#[derive(Model, Clone)]
+pub struct Cluster {
+    /// Names the cluster in kubeconfigs.
+    name: String,
+    /// Where agents and clients reach the API, such as `https://192.0.2.10:6443`: a load balancer,
+    /// a virtual address, or one server. It is added to every server's `tls-san`.
+    endpoint: Parsed<Endpoint>,
+    /// The `address` of every `k3s_server`. None is the first. Leave it out if all servers come
+    /// from `k3s_cloud_init`.
+    servers: Option<Set<Parsed<Address>>>,
+    /// Keeps the objects in SQLite instead of embedded etcd. Such a cluster has one server for ever.
+    #[tf(default = false)]
+    sqlite: bool,
+    /// An external datastore: `mysql://user:password@tcp(host:3306)/database`,
+    /// `postgres://user:password@host:5432/database`, or etcd's URLs joined by commas.
+    #[tf(check = checks::datastore_endpoint)]
+    datastore_endpoint: Option<SecretString>,
+    /// The PEM of the CA that signed the datastore's certificate.
+    datastore_ca_certificate: Option<String>,
+    /// The PEM of the certificate that servers show to the datastore.
+    datastore_client_certificate: Option<String>,
+    /// The PEM of that certificate's key.
+    datastore_client_key: Option<SecretString>,
+    /// Settings for every server, as the YAML of k3s's config.yaml. Those that must be equal on all
+    /// servers can be set only here. A change restarts the servers, one at a time.
+    config: Option<Parsed<Config>>,
+    /// Keys of `config` that a newer k3s has and this provider does not know.
+    extra_config_keys: Option<Set<String>>,
+    /// The servers' token, short or full. It is generated if unset. It also encrypts the CAs in the
+    /// datastore, so change it only after `k3s token rotate`.
+    #[tf(optional, computed, check = password)]
+    token: Option<SecretString>,
+    /// The agents' token, which gives no access to the servers' secrets. It is generated if unset.
+    #[tf(optional, computed, check = password)]
+    agent_token: Option<SecretString>,
+    /// The CAs `server`, `client`, `request_header`, `etcd_peer` and `etcd_server`. They are
+    /// generated if unset. Change them only after `k3s certificate rotate-ca`.
+    #[tf(optional, computed)]
+    certificate_authorities: Option<BTreeMap<String, Authority>>,
+    /// For the `cluster` argument of the other types.
+    #[tf(computed)]
+    handle: Option<Handle>,
+    /// The PEM of the CA that the API's certificates are checked against.
+    #[tf(computed)]
+    ca_certificate: Option<String>,
+    /// That CA's hash, as in a full token.
+    #[tf(computed)]
+    ca_hash: Option<String>,
+    /// The agents' token with that hash, for an agent that is installed by other means.
+    #[tf(computed)]
+    agent_join_token: Option<SecretString>,
+}
+
+#[derive(Model, Clone)]
+pub struct Authority {
+    /// PEM. An intermediate CA is followed by its chain.
+    certificate: String,
+    /// PEM.
+    key: SecretString,
+}
+
+fn password(token: SecretString) -> Result<(), String> {
+    let token = token.expose_secret().parse::<Token>();
+    token.and_then(|token| token.password().map(drop)).map_err(|error| error.to_string())
+}
+
+fn declared(authorities: &Authorities) -> BTreeMap<String, Authority> {
+    let entry = |(name, ca): (&String, &slipway_k3s::Authority)| {
+        (
+            name.clone(),
+            Authority { certificate: ca.certificate.clone(), key: ca.key.clone().into() },
+        )
+    };
+    authorities.all().iter().map(entry).collect()
+}
+
+impl Cluster {
+    /// Generates what is unset, and works out the outputs.
+    fn complete(mut self) -> Result<Self> {
+        self.token.get_or_insert_with(new_password);
+        self.agent_token.get_or_insert_with(new_password);
+        if self.certificate_authorities.is_none() {
+            let generated = Authorities::generate().map_err(failed("Cannot make the CAs"))?;
+            self.certificate_authorities = Some(declared(&generated));
+        }
+        let cluster = self.shared()?;
+        let ca = cluster.authorities.server();
+        let id = self.handle.take().map_or(ca.hash().to_string(), |handle| handle.id);
+        Ok(Self {
+            handle: Some(Handle::new(id, &cluster)),
+            ca_certificate: Some(ca.to_string()),
+            ca_hash: Some(ca.hash().to_string()),
+            agent_join_token: Some(cluster.agent_token().into()),
+            ..self
+        })
+    }
+
+    fn shared(&self) -> Result<slipway_k3s::Cluster> {
+        let authorities = self.authorities()?;
+        let password = |token: &Option<SecretString>, key: Key<Self, Option<SecretString>>| {
+            let text = token.as_ref().map_or("", ExposeSecret::expose_secret);
+            let token: Token = text.parse().map_err(Diagnostic::invalid)?;
+            let ca = authorities.server().to_string();
+            if token.ca_hash.as_ref().is_some_and(|hash| hash.select(&ca).is_none()) {
+                let detail = "This token is of a cluster with another CA. Give that cluster's \
+                              `certificate_authorities` too, or import it.";
+                return Err(Diagnostic::invalid(detail).at(key));
+            }
+            token.password().map(String::from).map_err(Diagnostic::invalid)
+        };
+        let mut servers: Vec<_> =
+            self.servers.iter().flat_map(|it| &it.0).map(|it| it.0.clone()).collect();
+        servers.sort();
+        servers.dedup();
+        Ok(slipway_k3s::Cluster {
+            name: self.name.clone(),
+            endpoint: self.endpoint.0.clone(),
+            servers,
+            datastore: self.datastore(),
+            config: self.config.clone().map(|it| it.0).unwrap_or_default(),
+            server_password: password(&self.token, Self::TOKEN)?,
+            agent_password: password(&self.agent_token, Self::AGENT_TOKEN)?,
+            authorities,
+        })
+    }
+
+    fn authorities(&self) -> Result<Authorities> {
+        let refuse = |why: String| Diagnostic::invalid(why).at(Self::CERTIFICATE_AUTHORITIES);
+        let entry = |(name, ca): (&String, &Authority)| {
+            let (certificate, key) = (ca.certificate.clone(), ca.key.expose_secret().into());
+            (name.clone(), slipway_k3s::Authority { certificate, key })
+        };
+        let given: BTreeMap<_, _> =
+            self.certificate_authorities.iter().flatten().map(entry).collect();
+        if self.datastore() == Datastore::Etcd && !given.contains_key("etcd_server") {
+            return Err(refuse("Embedded etcd needs the CA `etcd_server`.".into()));
+        }
+        Authorities::try_from(given).map_err(|error| refuse(error.to_string()))
+    }
+
+    fn datastore(&self) -> Datastore {
+        match &self.datastore_endpoint {
+            Some(endpoint) => Datastore::External(External {
+                endpoint: endpoint.expose_secret().trim().into(),
+                ca_certificate: self.datastore_ca_certificate.clone(),
+                client_certificate: self.datastore_client_certificate.clone(),
+                client_key: self.datastore_client_key.as_ref().map(|it| it.expose_secret().into()),
+            }),
+            None if self.sqlite => Datastore::Sqlite,
+            None => Datastore::Etcd,
+        }
+    }
+
+    fn check_change_from(&self, prior: &Self, cx: &Context) -> Result<()> {
+        let (old, new) = (prior.shared()?, self.shared()?);
+        let obstacle = old.obstacle_to(&new).or_else(|| {
+            let is_rotation = old.authorities.server().overlaps(&new.authorities.server());
+            (!is_rotation).then(|| "its nodes do not trust the new server CA".into())
+        });
+        if let Some(why) = obstacle {
+            let error = Diagnostic::error("The cluster cannot be changed so", format!("{why}."));
+            return Err(error.advise(
+                "To start again with an empty cluster, destroy this one, or plan with -replace.",
+            ));
+        }
+        if old.server_password != new.server_password {
+            let detail = "Run `k3s token rotate` on a server before you apply. Otherwise the first \
+                          server does not start with the new token, and gets its old one back.";
+            cx.report(Diagnostic::warning("The servers' token changes", detail).at(Self::TOKEN));
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Resource for Cluster {
+    type Provider = K3s;
+
+    fn validate(config: &Partial<'_, Self>, cx: &Context) {
+        let extra_keys = config.get(Self::EXTRA_CONFIG_KEYS);
+        checks::config(config.value(Self::CONFIG), extra_keys, Scope::Cluster, cx);
+        let refuse = |path: Path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
+        let is_external = config.is_set(Self::DATASTORE_ENDPOINT);
+        let has_certificate = config.is_set(Self::DATASTORE_CLIENT_CERTIFICATE);
+        if has_certificate != config.is_set(Self::DATASTORE_CLIENT_KEY) {
+            let detail = "The datastore's client certificate and its key go together.";
+            refuse(Self::DATASTORE_CLIENT_CERTIFICATE.into(), detail);
+        }
+        if !is_external && (has_certificate || config.is_set(Self::DATASTORE_CA_CERTIFICATE)) {
+            refuse(Path::default(), "The datastore's certificates need `datastore_endpoint`.");
+        }
+        let servers = config.value(Self::SERVERS).map_or(0, |servers| servers.0.len());
+        match config.get(Self::SQLITE) {
+            Some(true) if config.value(Self::DATASTORE_ENDPOINT).is_some() => {
+                refuse(Self::SQLITE.into(), "Set either `sqlite` or `datastore_endpoint`.");
+            }
+            Some(true) if servers > 1 => refuse(Self::SERVERS.into(), "SQLite allows one server."),
+            Some(false) if servers == 2 && !is_external => {
+                let detail = "etcd then needs both to work, and neither can be restarted or \
+                              upgraded. Use one server, or three.";
+                cx.report(
+                    Diagnostic::warning("The cluster has two servers", detail).at(Self::SERVERS),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    async fn plan(plan: &mut Plan<Self>, _: Option<&K3s>, cx: &Context) -> Result<()> {
+        let part = |name| Path::from(Self::HANDLE).attribute(name);
+        let Some(prior) = plan.prior().cloned() else {
+            // Only to refuse now what create would refuse.
+            plan.config().known().map(Self::complete).transpose()?;
+            // Nodes are replaced when the ID is unknown, so they must see that much.
+            plan.set(Self::HANDLE, &Some(Handle::placeholder()));
+            ["id", "servers", "settings"].into_iter().for_each(|name| plan.set_unknown(part(name)));
+            return Ok(());
+        };
+        if !plan.is_update() {
+            return Ok(());
+        }
+        if let Some(planned) = plan.planned().known() {
+            planned.check_change_from(&prior, cx)?;
+            let planned = planned.complete()?;
+            plan.set(Self::HANDLE, &planned.handle);
+            plan.set(Self::CA_CERTIFICATE, &planned.ca_certificate);
+            plan.set(Self::CA_HASH, &planned.ca_hash);
+            plan.set(Self::AGENT_JOIN_TOKEN, &planned.agent_join_token);
+            return Ok(());
+        }
+        if plan.may_change(Self::SERVERS) {
+            plan.set_unknown(part("servers"));
+        }
+        let trust_may_change =
+            plan.may_change(Self::CERTIFICATE_AUTHORITIES) || plan.may_change(Self::AGENT_TOKEN);
+        if trust_may_change {
+            plan.set_unknown(Self::CA_CERTIFICATE);
+            plan.set_unknown(Self::CA_HASH);
+            plan.set_unknown(Self::AGENT_JOIN_TOKEN);
+        }
+        let settings_may_change = [
+            plan.may_change(Self::NAME),
+            plan.may_change(Self::ENDPOINT),
+            plan.may_change(Self::SQLITE),
+            plan.may_change(Self::DATASTORE_ENDPOINT),
+            plan.may_change(Self::DATASTORE_CA_CERTIFICATE),
+            plan.may_change(Self::DATASTORE_CLIENT_CERTIFICATE),
+            plan.may_change(Self::DATASTORE_CLIENT_KEY),
+            plan.may_change(Self::CONFIG),
+            plan.may_change(Self::TOKEN),
+        ];
+        if trust_may_change || settings_may_change.contains(&true) {
+            plan.set_unknown(part("settings"));
+        }
+        Ok(())
+    }
+
+    async fn create(self, _: &K3s, _: &Context) -> Result<Self> {
+        self.complete()
+    }
+
+    async fn read(self, _: &K3s, _: &Context) -> Result<Option<Self>> {
+        Ok(Some(self))
+    }
+
+    async fn update(self, prior: Self, _: &K3s, _: &Context) -> Result<Self> {
+        Self { handle: prior.handle, ..self }.complete()
+    }
+
+    async fn delete(self, _: &K3s, _: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    async fn import(id: &str, k3s: &K3s, cx: &Context) -> Result<Self> {
+        let ssh = Ssh::from_id(id)?;
+        let host = Host::new(ssh.login(k3s.ssh.as_ref(), &Recorded::default())?);
+        let found = slipway_k3s::adopt(&host, ssh.host.0, &cx.deadline(IMPORT_LIMIT)).await;
+        let found = found.map_err(failed("Cannot import the cluster"))?;
+        let mut cluster = Self::from_fields([
+            Self::NAME.encode(&found.name),
+            Self::ENDPOINT.encode(&Parsed(found.endpoint)),
+        ])?;
+        cluster.servers = Some(Set(found.servers.into_iter().map(Parsed).collect()));
+        cluster.sqlite = found.datastore == Datastore::Sqlite;
+        if let Datastore::External(external) = found.datastore {
+            cluster.datastore_endpoint = Some(external.endpoint.into());
+            cluster.datastore_ca_certificate = external.ca_certificate;
+            cluster.datastore_client_certificate = external.client_certificate;
+            cluster.datastore_client_key = external.client_key.map(Into::into);
+        }
+        cluster.config = Some(Parsed(found.config)).filter(|config| !config.is_empty());
+        cluster.token = Some(found.server_password.into());
+        cluster.agent_token = Some(found.agent_password.into());
+        cluster.certificate_authorities = Some(declared(&found.authorities));
+        cluster.complete()
+    }
+}

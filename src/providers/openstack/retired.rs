@@ -1,0 +1,43 @@
+//! Clouds retire an image or a flavor and offer another under its name. A data source then gives a
+//! new ID to a configuration that nobody has touched.
+
+use slipway_openstack::{Collection, Kind, Object, Result};
+
+use super::operation::Op;
+
+/// An image or a flavor, unless it is gone or no longer ours to see.
+pub async fn offered(of: Collection, id: &str, op: &Op<'_>) -> Result<Option<Object>> {
+    match op.find(of, id).await {
+        Err(error) if error.kind == Kind::Denied => Ok(None),
+        found => found,
+    }
+}
+
+/// Whether `new` has taken the place of `old`, which was called `name`. Warns if so.
+pub async fn has_succeeded(
+    of: Collection,
+    old: &str,
+    new: &str,
+    name: &str,
+    op: &Op<'_>,
+) -> Result<bool> {
+    if [old, new, name].contains(&"") || old == new {
+        return Ok(false);
+    }
+    let is_current = |it: Object| {
+        it["name"] == name
+            && it["os_hidden"] != true
+            && it["status"] != "deactivated"
+            && it["OS-FLV-DISABLED:disabled"] != true
+    };
+    let has_succeeded = !offered(of, old, op).await?.is_some_and(is_current)
+        && offered(of, new, op).await?.is_some_and(is_current);
+    if has_succeeded {
+        let noun = of.noun();
+        op.warn(
+            format!("The cloud has retired the {noun} {name}"),
+            format!("What was made from {old} stays as it is. To make it again from {new}, which now has that name, apply with `-replace`."),
+        );
+    }
+    Ok(has_succeeded)
+}

@@ -1,0 +1,39 @@
+//! A map to which the cloud adds entries of its own, such as an image's properties. The state
+//! shows all of them, and the plan touches only those that are or were written.
+
+use slipway_plugin::{Context, Intent, Key, Model};
+
+use super::fields::Map;
+
+const OWN_KEYS: &str = "own_keys";
+
+pub fn leave_foreign_entries<M: Model>(
+    intent: &mut Intent<M>,
+    key: Key<M, Option<Map>>,
+    prior: &Option<Map>,
+    cx: &Context,
+) {
+    let Some(written) = intent.config().get(key) else { return };
+    let own: Vec<String> = cx.recall(OWN_KEYS).unwrap_or_default();
+    let mut wanted = prior.clone().unwrap_or_default();
+    wanted.retain(|name, _| !own.contains(name));
+    wanted.extend(written.unwrap_or_default());
+    if wanted == prior.clone().unwrap_or_default() {
+        intent.keep(key);
+    } else {
+        intent.put(key, &Some(wanted));
+    }
+}
+
+/// Call it once the written entries are in the cloud.
+pub fn note_own_entries<M: Model>(key: Key<M, Option<Map>>, cx: &Context) {
+    let written = cx.written(key).flatten().unwrap_or_default();
+    cx.remember(OWN_KEYS, &written.keys().collect::<Vec<_>>());
+}
+
+/// The entries to set, and the keys to remove.
+pub fn difference<'a>(wanted: &Map, prior: &'a Map) -> (Map, Vec<&'a String>) {
+    let mut set = wanted.clone();
+    set.retain(|key, value| prior.get(key) != Some(value));
+    (set, prior.keys().filter(|key| !wanted.contains_key(*key)).collect())
+}

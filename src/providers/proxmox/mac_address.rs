@@ -1,0 +1,25 @@
+use aws_lc_rs::digest::{SHA256, digest};
+use slipway_plugin::{Function, Model, Parsed, Result};
+
+use super::vm::text::Mac;
+
+/// Returns a stable MAC address for a name.
+///
+/// It is the first six bytes of the name's SHA-256, marked as unicast and locally administered, so
+/// it is no vendor's address. A rebuilt VM then keeps its DHCP lease.
+#[derive(Model)]
+pub struct MacAddress {
+    /// Any text that is unique on the network, such as the VM's name.
+    name: String,
+}
+
+impl Function for MacAddress {
+    type Output = Parsed<Mac>;
+
+    fn call(self) -> Result<Parsed<Mac>> {
+        let mut bytes = [0; 6];
+        bytes.copy_from_slice(&digest(&SHA256, self.name.as_bytes()).as_ref()[..6]);
+        bytes[0] = bytes[0] & 0b1111_1100 | 0b10;
+        Ok(Parsed(Mac(bytes)))
+    }
+}

@@ -1,0 +1,149 @@
+//! What the resources of one run share.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use slipway_plugin::Context;
+use slipway_proxmox::{Client, Error, Kind, Resources, Result, Retry};
+use slipway_wait::Deadline;
+use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+
+use super::Proxmox;
+
+/// How many VMs are allocated, copied or freed on one storage at a time.
+const JOBS_PER_STORAGE: usize = 4;
+
+/// The cluster's list of guests and storages, fetched once a run unless someone finds it out of date.
+#[derive(Default)]
+pub struct Listing(Mutex<Option<(Instant, Arc<Resources>)>>);
+
+impl Listing {
+    /// Callers that want a fresh one at the same time share one request.
+    pub async fn get(&self, client: &Client, fresh: bool) -> Result<Arc<Resources>> {
+        let asked = Instant::now();
+        let mut cached = self.0.lock().await;
+        if let Some((_, listed)) = cached.as_ref().filter(|(fetched, _)| !fresh || *fetched > asked)
+        {
+            return Ok(Arc::clone(listed));
+        }
+        let fetched = Instant::now();
+        let listed = Arc::new(client.resources().await?);
+        *cached = Some((fetched, Arc::clone(&listed)));
+        Ok(listed)
+    }
+}
+
+/// Hands out VM IDs. The server reserves none, and would offer the same one to every caller.
+pub struct Ids {
+    random: Option<RangeInclusive<u32>>,
+    state: Mutex<Taken>,
+}
+
+#[derive(Default)]
+struct Taken {
+    lowest_free: Option<u32>,
+    ids: BTreeSet<u32>,
+}
+
+impl Ids {
+    pub fn new(random: Option<RangeInclusive<u32>>) -> Self {
+        Self { random, state: Mutex::default() }
+    }
+
+    pub async fn take(
+        &self,
+        chosen: Option<u32>,
+        proxmox: &Proxmox,
+        deadline: &Deadline,
+    ) -> Result<u32> {
+        let mut taken = self.state.lock().await;
+        let id = match chosen {
+            Some(id) => id,
+            None => self.pick(&mut taken, false, proxmox, deadline).await?,
+        };
+        taken.ids.insert(id);
+        Ok(id)
+    }
+
+    /// Something else is making VMs too, so what we knew is out of date.
+    pub async fn take_after_collision(
+        &self,
+        proxmox: &Proxmox,
+        deadline: &Deadline,
+    ) -> Result<u32> {
+        let mut taken = self.state.lock().await;
+        taken.lowest_free = None;
+        let id = self.pick(&mut taken, true, proxmox, deadline).await?;
+        taken.ids.insert(id);
+        Ok(id)
+    }
+
+    async fn pick(
+        &self,
+        taken: &mut Taken,
+        fresh: bool,
+        proxmox: &Proxmox,
+        deadline: &Deadline,
+    ) -> Result<u32> {
+        let (client, retry) = (&proxmox.client, || Retry::new(deadline, "a free VM ID"));
+        let listing = retry().run(|| proxmox.listing.get(client, fresh)).await?;
+        let listed: BTreeSet<_> = listing.guests.iter().map(|guest| guest.vmid).collect();
+        let (range, first) = match (&self.random, taken.lowest_free) {
+            (Some(range), _) => (range.clone(), rand::random_range(range.clone())),
+            (None, Some(lowest)) => (lowest..=999_999_999, lowest),
+            (None, None) => {
+                let lowest = *taken.lowest_free.insert(retry().run(|| client.next_id()).await?);
+                // The server has just called it free, which outranks the listing.
+                if !taken.ids.contains(&lowest) {
+                    return Ok(lowest);
+                }
+                (lowest..=999_999_999, lowest)
+            }
+        };
+        let mut candidates = (first..=*range.end()).chain(*range.start()..first);
+        candidates.find(|id| !listed.contains(id) && !taken.ids.contains(id)).ok_or_else(|| {
+            Error::new(
+                Kind::Refused,
+                format!("no VM ID from {} to {} is free", range.start(), range.end()),
+            )
+        })
+    }
+}
+
+/// A turn at something that one resource does at a time. What its holder leaves in it, the next
+/// holder finds.
+pub type Turn<T> = OwnedMutexGuard<T>;
+
+#[derive(Default)]
+pub struct Turns<T>(Mutex<HashMap<String, Arc<Mutex<T>>>>);
+
+impl<T: Default> Turns<T> {
+    pub async fn take(&self, name: String) -> Turn<T> {
+        let queue = Arc::clone(self.0.lock().await.entry(name).or_default());
+        queue.lock_owned().await
+    }
+}
+
+/// Keeps the work on each storage low enough for its lock, which gives up after ten seconds.
+#[derive(Default)]
+pub struct Jobs(Mutex<HashMap<String, Arc<Semaphore>>>);
+
+impl Proxmox {
+    /// Waits for room on a storage. Each job ahead has a deadline of its own, so the queue has none.
+    pub async fn room_on(
+        &self,
+        node: &str,
+        storage: &str,
+        cx: &Context,
+    ) -> Result<OwnedSemaphorePermit> {
+        let listing = self.listing.get(&self.client, false).await.unwrap_or_default();
+        let place = format!("{}/{storage}", if listing.is_shared(storage) { "" } else { node });
+        let new = || Arc::new(Semaphore::new(JOBS_PER_STORAGE));
+        let room = Arc::clone(self.jobs.0.lock().await.entry(place).or_insert_with(new));
+        let deadline = cx.deadline(Duration::MAX);
+        let permit = deadline.race("other VMs on its storage", room.acquire_owned()).await?;
+        Ok(permit.expect("the queue is never closed"))
+    }
+}

@@ -1,0 +1,105 @@
+//! What the server will make of a change: whether it needs a restart, and whether it needs root.
+
+use slipway_proxmox::{Config, Properties};
+
+use super::devices::cloud_init::is_cloud_init_key;
+use super::devices::volume::Drive;
+use super::text::{Hotplug, split_slot};
+use super::translate::Edit;
+
+const ALWAYS_LIVE: &[&str] = &[
+    "name",
+    "description",
+    "tags",
+    "onboot",
+    "protection",
+    "startup",
+    "hookscript",
+    "cpulimit",
+    "cpuunits",
+];
+const FIXED_WHILE_RUNNING: &[&str] =
+    &["aio", "cache", "discard", "iothread", "queues", "ssd", "serial"];
+const ROOT_ONLY: &[(&str, &str)] = &[
+    ("args", "`kvm_arguments`"),
+    ("affinity", "`cpu.affinity`"),
+    ("arch", "`cpu.architecture`"),
+    ("hookscript", "`hook_script_file_id`"),
+    ("hugepages", "`memory.hugepages`"),
+    ("keephugepages", "`memory.keep_hugepages`"),
+    ("ivshmem", "`memory.shared`"),
+    ("amd-sev", "`amd_sev`"),
+];
+
+/// The changed keys that a running VM takes only by restarting. `old` is the config before the edit.
+pub fn keys_needing_restart(old: &Config, edit: &Edit) -> Vec<String> {
+    let hotplug: Hotplug = old.get("hotplug").unwrap_or_default().parse().unwrap_or_default();
+    edit.changed_keys()
+        .into_iter()
+        .filter(|key| match is_cloud_init_key(key) {
+            true => edit.is_news_for_cloud_init(key),
+            false => !is_live(key, old, &edit.after, &hotplug),
+        })
+        .collect()
+}
+
+fn is_live(key: &str, old: &Config, new: &Config, hotplug: &Hotplug) -> bool {
+    let (was, is) = (old.properties(key), new.properties(key));
+    let changes = |names: &[&str]| was.differences(&is).any(|name| names.contains(&name));
+    let is_plugged = old.has(key) != new.has(key);
+    let is_cdrom = |config| Drive::at(config, key).is_some_and(|drive| drive.is_cdrom);
+    match split_slot(key).0 {
+        _ if ALWAYS_LIVE.contains(&key) => true,
+
+        "ide" | "sata" | "scsi" if is_cdrom(old) && is_cdrom(new) => true,
+        "scsi" | "virtio" if is_plugged || changes(&["file"]) => hotplug.allows("disk"),
+        "ide" | "sata" | "scsi" | "virtio" => {
+            !is_plugged && !changes(&["file"]) && !changes(FIXED_WHILE_RUNNING)
+        }
+        "net" => {
+            hotplug.allows("network")
+                || !(is_plugged || changes(&["model", "macaddr", "queues", "mtu"]))
+        }
+        "usb" | "tablet" => hotplug.allows("usb"),
+        "vcpus" => hotplug.allows("cpu"),
+        "memory" => hotplug.allows("memory"),
+        "balloon" => (old.get(key) == Some("0")) == (new.get(key) == Some("0")),
+        "agent" => !changes(&["enabled", "type"]),
+        "hotplug" => [old, new].iter().all(|config| {
+            !config.get(key).is_some_and(|list| list.contains("cpu") || list.contains("memory"))
+        }),
+        _ => false,
+    }
+}
+
+/// The first argument in the edit that only `root@pam` may set or remove.
+pub fn first_needing_root(old: &Config, edit: &Edit) -> Option<String> {
+    edit.changed_keys().into_iter().find_map(|key| {
+        let either = |holds: fn(&Properties) -> bool| {
+            [old, &edit.after]
+                .iter()
+                .any(|config| config.has(&key) && holds(&config.properties(&key)))
+        };
+        let use_mapping = "; a resource `mapping` needs only Mapping.Use";
+        match split_slot(&key).0 {
+            "hostpci"
+                if either(|card| card.get("host").is_some() || card.get("romfile").is_some()) =>
+            {
+                Some(format!("`id` or `rom_file` of {key}{use_mapping}"))
+            }
+            "usb" if either(|port| port.get("host").is_some_and(|host| host != "spice")) => {
+                Some(format!("`host` of {key}{use_mapping}"))
+            }
+            "serial" if either(|port| port.get("") != Some("socket")) => {
+                Some(format!("a host device on {key}"))
+            }
+            _ if edit.after.property(&key, "file").is_some_and(|file| file.starts_with('/')) => {
+                Some(format!("a host path on {key}"))
+            }
+            _ => ROOT_ONLY
+                .iter()
+                .find(|(name, _)| *name == key)
+                .map(|(_, argument)| (*argument).into()),
+        }
+    })
+}

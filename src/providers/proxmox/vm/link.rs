@@ -1,0 +1,302 @@
+//! Ties a model's fields to a VM's config. Each device states that tie once, and the same
+//! statement reads the config into the model or writes the model into the config.
+
+use std::collections::BTreeSet;
+
+use slipway_plugin::Model;
+use slipway_proxmox::{Config, Properties};
+
+use super::text::{Setting, Word};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    /// Fills in the blocks that the model has.
+    Read,
+    /// Also adds a block for everything else that the VM has.
+    Import,
+    /// Writes the fields that are `Some`, and leaves the rest of the config alone.
+    Write,
+    /// Writes into a new VM.
+    Create,
+}
+
+/// A key, or one property of it.
+pub type Claim = (String, Option<&'static str>);
+
+pub struct Link {
+    pub config: Config,
+    direction: Direction,
+    pub id: u32,
+    /// What the model manages. What an earlier model claimed and this one does not was removed.
+    pub claims: BTreeSet<Claim>,
+    pub steps: Steps,
+    /// Why the model cannot be written.
+    pub refusal: Option<String>,
+}
+
+/// What a write needs beyond setting keys.
+#[derive(Default)]
+pub struct Steps {
+    /// Devices to take out before anything is put in.
+    pub unplug: BTreeSet<String>,
+    pub moves: Vec<Move>,
+    pub sizes: Vec<Size>,
+    pub ssh_imports: Vec<SshImport>,
+    /// The slot for the ISO of inline cloud-init data.
+    pub seed: Option<String>,
+    /// The change that only a stopped VM takes.
+    pub offline: Option<String>,
+}
+
+pub struct Move {
+    pub slot: String,
+    pub storage: String,
+    pub format: Option<String>,
+}
+
+/// A disk that a command on the host must add, because the API will not import its image.
+pub struct SshImport {
+    pub slot: String,
+    pub image: String,
+    /// The drive's property string, without the image.
+    pub drive: String,
+}
+
+pub struct Size {
+    pub slot: String,
+    pub gibibytes: f64,
+    /// The user wrote it, so a disk that is already larger is an error.
+    pub exact: bool,
+    /// The size in bytes, if it is known without reading the config again.
+    pub now: Option<u64>,
+}
+
+/// A block that stands for one key of the config.
+pub trait Device: Model + Default {
+    fn link(&mut self, link: &mut Link, key: &str);
+
+    /// A block can say that its device is switched off, and then it stands for no key.
+    fn is_enabled(&self) -> bool {
+        true
+    }
+
+    /// Whether the key holds a device of this kind.
+    fn is_at(config: &Config, key: &str) -> bool {
+        config.has(key)
+    }
+}
+
+impl Link {
+    pub fn new(config: Config, direction: Direction, id: u32) -> Self {
+        Self {
+            config,
+            direction,
+            id,
+            claims: BTreeSet::new(),
+            steps: Steps::default(),
+            refusal: None,
+        }
+    }
+
+    pub fn reads(&self) -> bool {
+        matches!(self.direction, Direction::Read | Direction::Import)
+    }
+
+    pub fn imports(&self) -> bool {
+        self.direction == Direction::Import
+    }
+
+    pub fn claim(&mut self, key: &str) {
+        self.claims.insert((key.to_owned(), None));
+    }
+
+    pub fn refuse(&mut self, why: String) {
+        self.refusal.get_or_insert(why);
+    }
+
+    /// Reads `current` into the field, or calls `write` if the field wants something else.
+    pub fn sync<T: PartialEq>(
+        &mut self,
+        field: &mut Option<T>,
+        current: T,
+        write: impl FnOnce(&mut Self, &T),
+    ) {
+        if self.reads() {
+            *field = Some(current);
+        } else if let Some(wanted) = field.as_ref().filter(|wanted| **wanted != current) {
+            write(self, wanted);
+        }
+    }
+
+    /// A whole key. `absent` is what the server assumes without it.
+    pub fn key<T: Setting + Clone>(
+        &mut self,
+        field: &mut Option<T>,
+        key: &str,
+        absent: impl Into<T>,
+    ) {
+        self.claim(key);
+        let absent = absent.into();
+        let current = self.config.get(key).and_then(T::parse).unwrap_or(absent.clone());
+        self.sync(field, current, |link, wanted| {
+            link.config.set(key, if *wanted == absent { String::new() } else { wanted.print() });
+        });
+    }
+
+    /// A key that a new VM always states, and that stays even with the value `absent`.
+    pub fn stated_key(&mut self, field: &mut Option<u32>, key: &str, absent: u32) {
+        let current = self.config.get(key).and_then(u32::parse).unwrap_or(absent);
+        if let (Direction::Create, Some(wanted)) = (self.direction, &field) {
+            self.config.set(key, wanted.print());
+        }
+        self.sync(field, current, |link, wanted| link.config.set(key, wanted.print()));
+    }
+
+    /// The properties of a key.
+    pub fn properties<'a>(&'a mut self, key: &'a str) -> PropertyLink<'a> {
+        PropertyLink { link: self, key }
+    }
+
+    /// A block of settings that every VM has, spread over `keys`.
+    pub fn settings<M: Default>(
+        &mut self,
+        block: &mut Option<M>,
+        keys: &[&str],
+        link: impl FnOnce(&mut M, &mut Self),
+    ) {
+        if self.imports() && keys.iter().any(|key| self.config.has(key)) {
+            block.get_or_insert_default();
+        }
+        if let Some(block) = block {
+            link(block, self);
+        }
+    }
+
+    pub fn device<D: Device>(&mut self, block: &mut Option<D>, key: &str) {
+        if self.imports() {
+            block.get_or_insert_default();
+        }
+        block.take_if(|device| !self.one_device(device, key));
+    }
+
+    /// Blocks whose position is their key's number.
+    pub fn numbered<D: Device>(&mut self, blocks: &mut Vec<D>, prefix: &str) {
+        while self.imports() && self.config.has(&format!("{prefix}{}", blocks.len())) {
+            blocks.push(D::default());
+        }
+        // A list has no holes. Past a device that is gone, the plan adds the blocks again, and
+        // the apply finds their devices still there.
+        let gone = (blocks.iter_mut().enumerate())
+            .position(|(index, device)| !self.one_device(device, &format!("{prefix}{index}")));
+        blocks.truncate(gone.unwrap_or(blocks.len()));
+    }
+
+    /// Blocks that name their own key, which lies on one of `buses`.
+    pub fn named<D: Device>(
+        &mut self,
+        blocks: &mut Vec<D>,
+        buses: &[(&str, u32)],
+        key_of: fn(&mut D) -> &mut String,
+    ) {
+        if self.imports() {
+            *blocks = Vec::from_iter(slots(buses).filter(|key| self.config.has(key)).map(|key| {
+                let mut device = D::default();
+                *key_of(&mut device) = key;
+                device
+            }));
+        }
+        blocks.retain_mut(|device| {
+            let key = key_of(device).clone();
+            self.one_device(device, &key)
+        });
+    }
+
+    /// Returns whether the block stays in the model.
+    pub fn one_device<D: Device>(&mut self, device: &mut D, key: &str) -> bool {
+        let is_there = D::is_at(&self.config, key);
+        if self.reads() {
+            if is_there {
+                device.link(self, key);
+            }
+            return is_there || !device.is_enabled();
+        }
+        if !device.is_enabled() {
+            self.steps.unplug.extend(is_there.then(|| key.to_owned()));
+            return true;
+        }
+        self.claim(key);
+        if is_there {
+            device.link(self, key);
+        } else {
+            // On a clone an unset field is None, and a new device has nothing to inherit.
+            device.or_defaults().link(self, key);
+        }
+        true
+    }
+}
+
+pub fn slots(buses: &[(&str, u32)]) -> impl Iterator<Item = String> {
+    buses.iter().flat_map(|&(bus, count)| (0..count).map(move |number| format!("{bus}{number}")))
+}
+
+/// A value that cannot break out of its property. Free text must be a [`Word`] to qualify.
+pub trait Property: Setting + Clone {}
+
+impl Property for bool {}
+impl Property for u32 {}
+impl Property for i64 {}
+impl Property for f64 {}
+impl Property for Word {}
+impl Property for Vec<Word> {}
+
+pub struct PropertyLink<'a> {
+    link: &'a mut Link,
+    key: &'a str,
+}
+
+impl PropertyLink<'_> {
+    /// One property. `absent` is what the server assumes without it.
+    pub fn with<T: Property>(
+        self,
+        field: &mut Option<T>,
+        name: &'static str,
+        absent: impl Into<T>,
+    ) -> Self {
+        let absent = absent.into();
+        let read = |text: Option<&str>| text.and_then(T::parse).unwrap_or(absent.clone());
+        self.custom(field, name, read, |wanted| (*wanted != absent).then(|| wanted.print()))
+    }
+
+    /// A property that the server insists on, so it is written even at its default.
+    pub fn required(self, field: &mut Option<Word>, name: &'static str) -> Self {
+        self.with(field, name, "")
+    }
+
+    /// A property with a spelling of its own. `write` returns `None` to leave it out.
+    pub fn custom<T: PartialEq>(
+        self,
+        field: &mut Option<T>,
+        name: &'static str,
+        read: impl FnOnce(Option<&str>) -> T,
+        write: impl FnOnce(&T) -> Option<String>,
+    ) -> Self {
+        let key = self.key;
+        self.link.claims.insert((key.to_owned(), Some(name)));
+        let current = read(self.link.config.properties(key).get(name));
+        self.link.sync(field, current, |link, wanted| {
+            link.config.edit(key, |properties: &mut Properties| match write(wanted) {
+                Some(text) => properties.set(name, text),
+                None => properties.remove(name),
+            });
+        });
+        self
+    }
+
+    /// A property that the block cannot do without.
+    pub fn mandatory<T: Property + Default>(self, field: &mut T, name: &'static str) -> Self {
+        let mut optional = Some(field.clone());
+        let this = self.with(&mut optional, name, T::default());
+        *field = optional.unwrap_or_default();
+        this
+    }
+}

@@ -1,0 +1,282 @@
+//! From a VM's config to its model, and from a model to the changes that the config needs. Pure.
+
+use std::collections::BTreeSet;
+
+use slipway_plugin::{Model, Parsed};
+use slipway_proxmox::Config;
+
+use super::Vm;
+use super::devices::agent::Agent;
+use super::devices::cdrom::Cdrom;
+use super::devices::cloud_init::{Initialization, MASK, is_cloud_init_key};
+use super::devices::compute::{Cpu, Memory, NUMA_SLOTS};
+use super::devices::network::NetworkDevice;
+use super::devices::passthrough::PCI_SLOTS;
+use super::devices::peripherals::Vga;
+use super::devices::system::{OperatingSystem, Smbios, Startup, system_uuid};
+use super::devices::volume::{DISK_SLOTS, Drive, bears_id};
+use super::link::{Direction, Link, Steps};
+use super::text::{Hotplug, Note, Tags, Word, given, split_slot};
+
+/// Whether a key is a piece of hardware, as opposed to a setting.
+pub fn is_device(key: &str) -> bool {
+    let (kind, number) = split_slot(key);
+    (number.is_some() && !matches!(kind, "ipconfig" | "smbios"))
+        || key == "watchdog"
+        || key == "amd-sev"
+}
+
+impl Vm {
+    fn link(&mut self, link: &mut Link) {
+        link.key(&mut self.name, "name", "");
+        link.key(&mut self.description, "description", Parsed(Note::default()));
+        link.key(&mut self.tags, "tags", Tags::default());
+        link.key(&mut self.on_boot, "onboot", false);
+        link.key(&mut self.protection, "protection", false);
+        link.key(&mut self.bios, "bios", "seabios");
+        link.key(&mut self.scsi_hardware, "scsihw", "lsi");
+        link.key(&mut self.hotplug, "hotplug", Parsed(Hotplug::default()));
+        link.key(&mut self.acpi, "acpi", true);
+        link.key(&mut self.kvm, "kvm", true);
+        link.key(&mut self.tablet_device, "tablet", true);
+        link.key(&mut self.keyboard_layout, "keyboard", "");
+        link.key(&mut self.kvm_arguments, "args", "");
+        link.key(&mut self.hook_script_file_id, "hookscript", "");
+        link.properties("boot").with(&mut self.boot_order, "order", []);
+        if link.config.property("boot", "order").is_some() {
+            // The server refuses the old form beside the new one.
+            link.config.edit("boot", |boot| boot.remove("legacy"));
+        }
+        if !self.machine.as_ref().is_some_and(|machine| is_pinned_form(&link.config, machine)) {
+            link.key(&mut self.machine, "machine", "");
+        }
+        link.claim("machine");
+
+        link.settings(&mut self.cpu, Cpu::KEYS, Cpu::link);
+        link.settings(&mut self.memory, Memory::KEYS, Memory::link);
+        link.settings(&mut self.agent, &["agent"], Agent::link);
+        link.settings(&mut self.operating_system, &["ostype"], OperatingSystem::link);
+        link.settings(&mut self.vga, &["vga"], Vga::link);
+        link.settings(&mut self.smbios, &["smbios1"], Smbios::link);
+        link.settings(&mut self.startup, &["startup"], Startup::link);
+
+        link.named(&mut self.disk, DISK_SLOTS, |disk| &mut disk.interface);
+        link.named(&mut self.numa, NUMA_SLOTS, |node| &mut node.device);
+        link.named(&mut self.hostpci, PCI_SLOTS, |card| &mut card.device);
+        let wanted_slot = self.cdrom.as_ref().map(|cdrom| Cdrom::slot(Some(cdrom), &link.config));
+        Initialization::link(&mut self.initialization, wanted_slot.as_deref(), link);
+        let cdrom = Cdrom::slot(self.cdrom.as_ref(), &link.config);
+        link.device(&mut self.cdrom, &cdrom);
+        link.device(&mut self.efi_disk, "efidisk0");
+        link.device(&mut self.tpm_state, "tpmstate0");
+        link.device(&mut self.audio_device, "audio0");
+        link.device(&mut self.rng, "rng0");
+        link.device(&mut self.watchdog, "watchdog");
+        link.device(&mut self.amd_sev, "amd-sev");
+        NetworkDevice::link_all(&mut self.network_device, link);
+        link.numbered(&mut self.usb, "usb");
+        link.numbered(&mut self.virtiofs, "virtiofs");
+        link.numbered(&mut self.serial_device, "serial");
+    }
+
+    /// Takes over what the config says.
+    pub fn absorb(&mut self, config: &Config, direction: Direction) {
+        self.link(&mut Link::new(config.clone(), direction, self.vm_id.unwrap_or_default()));
+        self.template = Some(config.get("template") == Some("1"));
+        self.uuid = system_uuid(config).map(Parsed);
+    }
+
+    fn written(&self, config: Config, direction: Direction) -> Link {
+        let mut link = Link::new(config, direction, self.vm_id.unwrap_or_default());
+        self.clone().link(&mut link);
+        link
+    }
+
+    /// The config that this state describes, for judging a plan without asking the server.
+    pub fn as_config(&self) -> Config {
+        self.written(Config::default(), Direction::Create).config
+    }
+
+    pub fn default_boot_order(&self) -> Vec<Word> {
+        let cdrom = self.cdrom.as_ref().map(|cdrom| Cdrom::slot(Some(cdrom), &Config::default()));
+        let disks = ["ide0", "sata0", "scsi0", "virtio0"].into_iter();
+        let disks = disks.filter(|slot| self.disk.iter().any(|disk| disk.interface == *slot));
+        let card =
+            self.network_device.first().filter(|card| card.enabled != Some(false)).map(|_| "net0");
+        // The firmware skips a disk that is still empty.
+        let (early, late) = match self.cdrom.as_ref().is_some_and(Cdrom::holds_talos) {
+            true => (None, cdrom.as_deref()),
+            false => (cdrom.as_deref(), None),
+        };
+        early.into_iter().chain(disks).chain(late).chain(card).map(Word::from).collect()
+    }
+}
+
+/// For Windows, the server pins the machine type to its QEMU's version: `q35` becomes `pc-q35-9.2`.
+fn is_pinned_form(config: &Config, machine: &str) -> bool {
+    let family = match machine {
+        "" | "pc" => "pc-i440fx-",
+        "q35" => "pc-q35-",
+        _ => return false,
+    };
+    config.get("ostype").is_some_and(|system| system.starts_with('w'))
+        && config.get("machine").is_some_and(|pinned| pinned.starts_with(family))
+}
+
+/// What it takes to make a VM as it is wanted.
+pub struct Edit {
+    /// The config once `steps.unplug` is done.
+    pub before: Config,
+    pub after: Config,
+    pub steps: Steps,
+    /// The password is written only because the one on the server cannot be read.
+    pub restates_password: bool,
+}
+
+impl Edit {
+    /// The first config of a blank VM.
+    pub fn blank(wanted: &Vm) -> Result<Self, String> {
+        let mut wanted = wanted.clone();
+        wanted.cpu.get_or_insert_with(|| Cpu::default().or_defaults());
+        wanted.memory.get_or_insert_with(|| Memory::default().or_defaults());
+        let boot_order = wanted.default_boot_order();
+        wanted.boot_order.get_or_insert(boot_order);
+        Self::finish(Config::default(), wanted.written(Config::default(), Direction::Create))
+    }
+
+    /// Without `prior`, the VM was just made and nothing in it was removed.
+    pub fn new(wanted: &Vm, prior: Option<&Vm>, current: &Config) -> Result<Self, String> {
+        let mut wanted = wanted.clone();
+        let Some(prior) = prior else {
+            return Self::finish(
+                current.clone(),
+                wanted.written(current.clone(), Direction::Create),
+            );
+        };
+        refuse_foreign_disks(&wanted, prior, current)?;
+        let prior = &without_idle_foreign_disks(&mut wanted, prior);
+        // A path that merely came along from the state must not displace a volume that has been
+        // moved or renamed since.
+        for disk in wanted.disk.iter_mut().filter(|disk| current.has(&disk.interface)) {
+            let before = prior.disk.iter().find(|before| before.interface == disk.interface);
+            disk.path_in_datastore
+                .take_if(|path| before.is_some_and(|b| b.path_in_datastore.as_ref() == Some(path)));
+        }
+        // These two blocks have defaults other than the server's, so dropping keys would not do.
+        wanted.cpu = wanted.cpu.or(prior.cpu.as_ref().map(|_| Cpu::default().or_defaults()));
+        wanted.memory =
+            wanted.memory.or(prior.memory.as_ref().map(|_| Memory::default().or_defaults()));
+
+        let claims = |vm: &Vm| vm.written(current.clone(), Direction::Write).claims;
+        let (mut config, mut unplug) = (current.clone(), BTreeSet::new());
+        for (key, property) in claims(prior).difference(&claims(&wanted)) {
+            match property {
+                Some(name) if !unplug.contains(key) => config.edit(key, |rest| rest.remove(name)),
+                Some(_) => {}
+                None => {
+                    unplug.extend((is_device(key) && config.has(key)).then(|| key.clone()));
+                    config.remove(key);
+                }
+            }
+        }
+        if prior.agent.is_some() && wanted.agent.is_none() {
+            config.remove("agent");
+        }
+        // A slot that passes from one kind of drive to another is emptied first.
+        let is_disk = |vm: &Vm, slot: &str| vm.disk.iter().any(|disk| disk.interface == slot);
+        for disk in prior.disk.iter().chain(&wanted.disk) {
+            let slot = &disk.interface;
+            let leaves = Drive::at(&config, slot)
+                .is_some_and(|drive| drive.is_cdrom == is_disk(&wanted, slot));
+            if leaves && is_disk(prior, slot) != is_disk(&wanted, slot) {
+                config.remove(slot);
+                unplug.insert(slot.clone());
+            }
+        }
+
+        let mut link = wanted.written(config, Direction::Write);
+        link.steps.unplug.extend(unplug);
+        let password = |vm: &Vm| {
+            vm.initialization.as_ref().and_then(Initialization::password).map(str::to_owned)
+        };
+        if password(&wanted) == password(prior)
+            && current.has("cipassword")
+            && link.config.has("cipassword")
+        {
+            link.config.set("cipassword", current.get("cipassword").unwrap_or(MASK));
+        }
+        let restates_password = password(prior).as_deref() == Some(MASK);
+        Ok(Self { restates_password, ..Self::finish(current.clone(), link)? })
+    }
+
+    fn finish(mut before: Config, link: Link) -> Result<Self, String> {
+        let Link { config: mut after, mut steps, refusal, .. } = link;
+        for import in &mut steps.ssh_imports {
+            import.drive = after.properties(&import.slot).to_string();
+            after.remove(&import.slot);
+        }
+        for key in &steps.unplug {
+            if after.get(key) == before.get(key) {
+                after.remove(key);
+            }
+            before.remove(key);
+            if key == "tpmstate0" {
+                steps.offline = Some("removing the TPM".into());
+            }
+        }
+        // The server takes an unplugged device out of the boot order, and refuses an absent one.
+        let is_away = |slot: &str| {
+            steps.unplug.contains(slot)
+                || steps.ssh_imports.iter().any(|import| import.slot == slot)
+        };
+        for config in [&mut before, &mut after] {
+            let Some(order) = config.property("boot", "order") else { continue };
+            let kept: Vec<_> =
+                order.split(';').filter(|slot| config.has(slot) || !is_away(slot)).collect();
+            config.edit("boot", |boot| match given(&Some(kept.join(";"))) {
+                Some(order) => boot.set("order", order),
+                None => boot.remove("order"),
+            });
+        }
+        refusal.map_or(Ok(Self { before, after, steps, restates_password: false }), Err)
+    }
+
+    /// Whether a changed key is one that the guest must boot to learn of.
+    pub fn is_news_for_cloud_init(&self, key: &str) -> bool {
+        is_cloud_init_key(key) && !(key == "cipassword" && self.restates_password)
+    }
+
+    pub fn changed_keys(&self) -> BTreeSet<String> {
+        &self.before.differences(&self.after) | &self.steps.unplug
+    }
+}
+
+/// Another's volume may have left its slot since the plan, as a CSI driver's does, and must not be
+/// put back. Takes those whose block is unchanged out of `wanted`, and out of the returned `prior`.
+fn without_idle_foreign_disks(wanted: &mut Vm, prior: &Vm) -> Vm {
+    let (mut prior, id) = (prior.clone(), prior.vm_id.unwrap_or_default());
+    prior.disk.retain(|old| {
+        let is_foreign = given(&old.path_in_datastore).is_some_and(|name| !bears_id(name, id));
+        let same = wanted.disk.iter().position(|new| new.to_object() == old.to_object());
+        same.filter(|_| is_foreign).map(|position| wanted.disk.remove(position)).is_none()
+    });
+    prior
+}
+
+/// A new block may adopt a disk that the VM owns, but not, say, a CSI driver's in the same slot.
+fn refuse_foreign_disks(wanted: &Vm, prior: &Vm, current: &Config) -> Result<(), String> {
+    let is_new = |slot: &str| prior.disk.iter().all(|disk| disk.interface != slot);
+    for disk in wanted.disk.iter().filter(|disk| is_new(&disk.interface)) {
+        if let Some(drive) = Drive::at(current, &disk.interface)
+            && !drive.is_cdrom
+            && !drive.is_owned_by(prior.vm_id.unwrap_or_default())
+            && given(&disk.path_in_datastore) != Some(&drive.volume.name)
+        {
+            let (slot, volume) = (&disk.interface, drive.volume);
+            return Err(format!(
+                "{slot} holds {volume}, which something else attached; choose a free slot"
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! `talos_machine_bootstrap`.
+
+use std::time::Duration;
+
+use slipway_plugin::{Context, Model, Partial, Plan, Resource, Result, async_trait};
+
+use super::Talos;
+use super::access::{
+    ClientConfiguration, address, are_addresses, explain, is_address, plan_endpoint, require_one,
+};
+use super::apply::no_credentials;
+
+const ID: &str = "machine_bootstrap";
+
+/// Starts etcd on a control plane, unless the cluster has it already. It is safe to repeat.
+#[derive(Model)]
+pub struct Bootstrap {
+    /// Always `machine_bootstrap`.
+    #[tf(computed)]
+    id: Option<String>,
+    /// A control plane.
+    #[tf(check = is_address)]
+    node: String,
+    /// Where to dial for it. Defaults to `node`.
+    #[tf(optional, computed, check = is_address)]
+    endpoint: Option<String>,
+    /// From `talos_machine_secrets`.
+    client_configuration: Option<ClientConfiguration>,
+    /// The same, kept out of plan and state.
+    #[tf(write_only)]
+    client_configuration_wo: Option<ClientConfiguration>,
+    /// Control planes that must each say that they hold no data first. Those that the node has
+    /// discovered, and those in this state, are always asked.
+    #[tf(check = are_addresses)]
+    control_plane_nodes: Option<Vec<String>>,
+    /// How long to wait for them.
+    timeouts: Option<Timeouts>,
+}
+
+#[derive(Model)]
+struct Timeouts {
+    /// Defaults to `10m`.
+    create: Option<Duration>,
+}
+
+#[async_trait]
+impl Resource for Bootstrap {
+    type Provider = Talos;
+    const SCHEMA_VERSION: i64 = 1;
+
+    fn validate(config: &Partial<'_, Self>, cx: &Context) {
+        require_one(config, [Self::CLIENT_CONFIGURATION, Self::CLIENT_CONFIGURATION_WO], cx);
+    }
+
+    async fn plan(plan: &mut Plan<Self>, _: Option<&Talos>, _: &Context) -> Result<()> {
+        plan_endpoint(plan, Self::ENDPOINT, Self::NODE);
+        Ok(())
+    }
+
+    async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
+        let client = self.client_configuration.as_ref().or(self.client_configuration_wo.as_ref());
+        let access = talos.access_or_own(client, &self.node, self.endpoint.as_deref());
+        let access = access.ok_or_else(no_credentials)??;
+        let known = access.cluster.known_control_planes();
+        let peers = self.control_plane_nodes.iter().flatten().chain(&known);
+        let peers = peers.map(|peer| address(peer)).collect::<Result<Vec<_>>>()?;
+        let limit = self.timeouts.as_ref().and_then(|it| it.create);
+        let founded = access.solo(limit, cx).bootstrap(&peers).await;
+        founded.map_err(|error| explain("bootstrap", &self.node, &error))?;
+        Ok(Self { id: Some(ID.into()), ..self })
+    }
+
+    async fn read(self, _: &Talos, _: &Context) -> Result<Option<Self>> {
+        Ok(Some(self))
+    }
+
+    async fn update(self, _: Self, _: &Talos, _: &Context) -> Result<Self> {
+        Ok(self)
+    }
+
+    async fn delete(self, _: &Talos, _: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    async fn import(node: &str, _: &Talos, _: &Context) -> Result<Self> {
+        Self::from_fields([Self::ID.encode(&Some(ID.into())), Self::NODE.encode(&node.into())])
+    }
+}

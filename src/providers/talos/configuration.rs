@@ -1,0 +1,81 @@
+//! `talos_machine_configuration`.
+
+use secrecy::SecretString;
+use slipway_plugin::{Context, DataSource, Diagnostic, Model, Parsed, Result, async_trait};
+use slipway_talos_config::{Input, KubernetesVersion, MachineType, Secrets, generate};
+
+use super::Talos;
+use super::bundle::MachineSecrets;
+use super::patches::{self, Patches};
+use super::secrets::is_contract;
+
+/// A machine config, as `talosctl gen config` makes it.
+#[derive(Model)]
+pub struct Configuration {
+    /// The cluster's name.
+    #[tf(computed)]
+    id: Option<String>,
+    /// Names the cluster in kubeconfigs.
+    cluster_name: String,
+    /// The URL of the Kubernetes API.
+    cluster_endpoint: String,
+    /// From `talos_machine_secrets`.
+    machine_secrets: MachineSecrets,
+    /// `controlplane` or `worker`.
+    machine_type: Parsed<MachineType>,
+    /// Strategic merge or JSON6902 patches, applied in order. `@path` reads a file.
+    config_patches: Patches,
+    /// Such as `v1.34.3`. The default comes from the provider's `siderolabs_defaults`.
+    #[tf(optional, computed, check = is_kubernetes_version)]
+    kubernetes_version: Option<String>,
+    /// The config contract, `v1.6` to `v1.14`. The default comes from `siderolabs_defaults`.
+    #[tf(optional, computed, check = is_contract)]
+    talos_version: Option<String>,
+    /// Only `false`: Talos's comments are not reproduced.
+    #[tf(check = without_comments)]
+    docs: Option<bool>,
+    /// Only `false`: Talos's comments are not reproduced.
+    #[tf(check = without_comments)]
+    examples: Option<bool>,
+    /// The config as YAML.
+    #[tf(computed)]
+    machine_configuration: Option<SecretString>,
+}
+
+fn is_kubernetes_version(text: String) -> Result<(), String> {
+    text.parse::<KubernetesVersion>().map(drop).map_err(|cause| format!("{cause}."))
+}
+
+fn without_comments(wanted: bool) -> Result<(), String> {
+    let refusal =
+        "This provider writes no comments into a config. Remove the argument: no setting changes.";
+    if wanted { Err(refusal.into()) } else { Ok(()) }
+}
+
+#[async_trait]
+impl DataSource for Configuration {
+    type Provider = Talos;
+
+    async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Self> {
+        let secrets = Secrets::from(&self.machine_secrets);
+        talos.authorities.learn(&secrets.certs.os);
+        let contract = self.talos_version.get_or_insert(talos.peer.contract.to_string());
+        let input = Input {
+            contract: contract.parse().map_err(Diagnostic::invalid)?,
+            machine_type: *self.machine_type,
+            cluster_name: &self.cluster_name,
+            cluster_endpoint: &self.cluster_endpoint,
+            secrets: &secrets,
+            kubernetes_version: self.kubernetes_version.get_or_insert(talos.peer.kubernetes.into()),
+            install_disk: Some("/dev/sda"),
+            install_image: Some(&format!("ghcr.io/siderolabs/installer:{}", talos.peer.talos)),
+            hostname: None,
+            extra_sans: &[],
+        };
+        let mut config = generate(&input).map_err(Diagnostic::invalid)?;
+        patches::apply(&mut config, &self.config_patches)?.into_iter().for_each(|it| cx.report(it));
+        patches::review(&config, false, cx);
+        let (id, machine_configuration) = (Some(self.cluster_name.clone()), Some(config.to_yaml()));
+        Ok(Self { id, machine_configuration, ..self })
+    }
+}

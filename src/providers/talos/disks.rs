@@ -1,0 +1,153 @@
+//! `talos_machine_disks`.
+
+use std::sync::Arc;
+
+use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
+use slipway_talos::{Error, Kind, Reached};
+
+use super::Talos;
+use super::access::{ClientConfiguration, ReadTimeout, explain, is_address};
+
+const LONGEST_SELECTOR: usize = 4096;
+const UNITS: [(&str, &str); 6] =
+    [("kB", "KiB"), ("MB", "MiB"), ("GB", "GiB"), ("TB", "TiB"), ("PB", "PiB"), ("EB", "EiB")];
+
+/// The disks of a node, which may be in maintenance mode.
+#[derive(Model)]
+pub struct Disks {
+    /// Always `machine_disks`.
+    #[tf(computed)]
+    id: Option<String>,
+    /// The node.
+    #[tf(check = is_address)]
+    node: String,
+    /// Where to dial for it. Defaults to `node`.
+    #[tf(optional, computed, check = is_address)]
+    endpoint: Option<String>,
+    /// From `talos_machine_secrets`.
+    client_configuration: ClientConfiguration,
+    /// Keeps the disks for which this CEL expression holds, such as `disk.size > 10u * GiB`.
+    #[tf(check = is_selector)]
+    selector: Option<String>,
+    /// How long to wait for the node.
+    timeouts: Option<ReadTimeout>,
+    /// What it has.
+    #[tf(computed)]
+    disks: Option<Vec<Disk>>,
+}
+
+macro_rules! disk {
+    ($(#[doc = $doc:literal] $field:ident: $kind:ty,)*) => {
+        #[derive(Model)]
+        struct Disk {
+            $(#[doc = $doc] $field: $kind,)*
+        }
+
+        impl From<slipway_talos::Disk> for Disk {
+            fn from(disk: slipway_talos::Disk) -> Self {
+                Self { $($field: disk.$field,)* }
+            }
+        }
+    };
+}
+
+disk! {
+    /// Such as `/dev/sda`.
+    dev_path: String,
+    /// Its other paths.
+    symlinks: Vec<String>,
+    /// In bytes.
+    size: u64,
+    /// The same, for people.
+    pretty_size: String,
+    /// The best size of a request, in bytes.
+    io_size: u64,
+    /// In bytes.
+    sector_size: u64,
+    /// Whether it cannot be written.
+    readonly: bool,
+    /// Whether it is an optical drive.
+    cdrom: bool,
+    /// Whether it spins.
+    rotational: bool,
+    /// As it reports it.
+    model: String,
+    /// As it reports it.
+    serial: String,
+    /// The kernel's name for its kind.
+    modalias: String,
+    /// Its worldwide identifier.
+    wwid: String,
+    /// As it reports it.
+    uuid: String,
+    /// Where it is attached.
+    bus_path: String,
+    /// Its class in sysfs.
+    sub_system: String,
+    /// Such as `nvme` or `virtio`.
+    transport: String,
+    /// The disks that it is made of.
+    secondary_disks: Vec<String>,
+}
+
+fn compile(selector: &str) -> Result<cel::Program, String> {
+    if selector.len() > LONGEST_SELECTOR {
+        return Err(format!("A selector may have at most {LONGEST_SELECTOR} bytes."));
+    }
+    cel::Program::compile(selector).map_err(|cause| cause.to_string())
+}
+
+fn is_selector(selector: String) -> Result<(), String> {
+    compile(&selector).map(drop)
+}
+
+/// Evaluates a selector with the names that Talos gives it.
+fn selects(selector: &cel::Program, disk: &slipway_talos::Disk) -> Result<bool, String> {
+    let mut names = cel::Context::default();
+    names.add_variable("disk", disk).map_err(|cause| cause.to_string())?;
+    names.add_variable_from_value("system_disk", false);
+    for ((decimal, binary), power) in UNITS.into_iter().zip(1..) {
+        names.add_variable_from_value(decimal, 1000_u64.pow(power));
+        names.add_variable_from_value(binary, 1024_u64.pow(power));
+    }
+    names.add_function("glob", glob).map_err(|cause| cause.to_string())?;
+    match selector.execute(&names).map_err(|cause| format!("{cause}."))? {
+        cel::Value::Bool(is_selected) => Ok(is_selected),
+        _ => Err("A selector must be true or false.".into()),
+    }
+}
+
+/// Only `*` is special.
+fn glob(pattern: Arc<String>, text: Arc<String>) -> bool {
+    let parts: Vec<_> = pattern.split('*').map(regex_lite::escape).collect();
+    regex_lite::Regex::new(&format!("(?s)^{}$", parts.join(".*")))
+        .is_ok_and(|it| it.is_match(&text))
+}
+
+#[async_trait]
+impl DataSource for Disks {
+    type Provider = Talos;
+
+    async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Self> {
+        let endpoint = self.endpoint.get_or_insert(self.node.clone());
+        let route = talos.access(&self.client_configuration, &self.node, Some(endpoint))?.route;
+        let list = || async {
+            let (Reached::Configured(node) | Reached::Maintenance(node)) = route.reach().await?;
+            let disks = Some(node.disks().await?).filter(|disks| !disks.is_empty());
+            disks.ok_or_else(|| Error::new(Kind::NotNow, "it has found no disk yet"))
+        };
+        let found =
+            Error::retry("its disks", &cx.deadline(ReadTimeout::of(&self.timeouts)), list).await;
+        let found = found.map_err(|error| explain("list the disks of", &self.node, &error))?;
+
+        let invalid = |cause| Diagnostic::invalid(cause).at(Self::SELECTOR);
+        let selector = compile(self.selector.as_deref().unwrap_or("true")).map_err(invalid)?;
+        let mut disks = Vec::new();
+        for disk in found {
+            if selects(&selector, &disk).map_err(invalid)? {
+                disks.push(disk.into());
+            }
+        }
+        Ok(Self { id: Some("machine_disks".into()), disks: Some(disks), ..self })
+    }
+}

@@ -1,0 +1,84 @@
+use slipway_plugin::{Context, Diagnostic, Model, Plan, Resource, Result, async_trait};
+use slipway_talos_config::Schematic;
+
+use super::{LIMIT, Talos};
+
+/// In private state: the factory that was sent the schematic.
+const STORED_AT: &str = "factory";
+
+/// A schematic in the Image Factory: the extensions, kernel arguments and overlay of an image.
+///
+/// A factory never forgets one, so a destroy only drops it from the state. It is sent again when
+/// the provider is pointed at another factory.
+#[derive(Model)]
+pub struct FactorySchematic {
+    /// The schematic as YAML or JSON. Without it, the image is plain Talos.
+    schematic: Option<String>,
+    /// The schematic's ID. It is known at plan time, unless the factory's URL holds a login.
+    #[tf(computed, volatile)]
+    id: Option<String>,
+}
+
+fn parse(text: Option<&str>) -> Result<Schematic> {
+    Schematic::parse(text.unwrap_or_default()).map_err(|cause| {
+        Diagnostic::error("Invalid schematic", cause).at(FactorySchematic::SCHEMATIC)
+    })
+}
+
+#[async_trait]
+impl Resource for FactorySchematic {
+    type Provider = Talos;
+
+    async fn plan(plan: &mut Plan<Self>, talos: Option<&Talos>, cx: &Context) -> Result<()> {
+        let Some(text) = plan.config().get(Self::SCHEMATIC) else { return Ok(()) };
+        let parsed = parse(text.as_deref());
+        if plan.prior().is_some() && !plan.is_update() {
+            // siderolabs' provider drops unknown keys in silence, and its state must plan here.
+            if let Err(error) = parsed {
+                let warning =
+                    Diagnostic::warning("Part of the schematic has no effect", error.detail);
+                cx.report(warning.at(Self::SCHEMATIC));
+            }
+            return Ok(());
+        }
+        let id = parsed?.id();
+        if talos.is_some_and(|talos| !talos.factory().has_login()) {
+            plan.set(Self::ID, &Some(id));
+        }
+        Ok(())
+    }
+
+    async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
+        let (factory, summary) = (talos.factory(), "Cannot store the schematic");
+        let stored = factory.store(&parse(self.schematic.as_deref())?, &cx.deadline(LIMIT)).await;
+        let id = stored.map_err(|cause| Diagnostic::error(summary, cause))?;
+        if let Some(planned) = self.id.as_ref().filter(|planned| **planned != id) {
+            let detail = format!("{} gave it the ID {id}, and not {planned}.", factory.name());
+            let advice =
+                "If a proxy logs in to the factory for you, put that login in `image_factory_url`.";
+            return Err(Diagnostic::error(summary, detail).advise(advice));
+        }
+        cx.remember(STORED_AT, &factory.name());
+        Ok(Self { id: Some(id), ..self })
+    }
+
+    async fn read(self, talos: &Talos, cx: &Context) -> Result<Option<Self>> {
+        let stored_at = cx.recall::<String>(STORED_AT);
+        Ok(stored_at.is_none_or(|name| name == talos.factory().name()).then_some(self))
+    }
+
+    async fn update(self, _: Self, talos: &Talos, cx: &Context) -> Result<Self> {
+        self.create(talos, cx).await
+    }
+
+    async fn delete(self, _: &Talos, _: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    async fn import(id: &str, talos: &Talos, cx: &Context) -> Result<Self> {
+        let found = talos.factory().schematic(id, &cx.deadline(LIMIT)).await;
+        let text =
+            found.map_err(|cause| Diagnostic::error("Cannot import the schematic", cause))?;
+        Ok(Self { schematic: Some(text), id: Some(id.into()) })
+    }
+}

@@ -1,0 +1,122 @@
+use slipway_plugin::{Context, DataSource, Diagnostic, Model, Partial, Result, async_trait};
+use url::Position;
+
+use super::platforms::{BOARDS, NAMES, Offer, PLATFORMS};
+use super::{Talos, release};
+
+/// Where the Image Factory has the images of a schematic. It sends no request.
+///
+/// A login in the factory's URL is part of the download URLs, which are not marked as sensitive.
+#[derive(Model)]
+pub struct FactoryUrls {
+    /// The release of Talos, such as `v1.12.6`.
+    #[tf(check = release)]
+    talos_version: String,
+    /// The `id` of a `talos_image_factory_schematic`.
+    #[tf(check = schematic_id)]
+    schematic_id: String,
+    /// The platform: `nocloud` for Proxmox. Set this or `sbc`.
+    #[tf(one_of = &NAMES)]
+    platform: Option<String>,
+    /// The single-board computer, whose image is always for `arm64`.
+    #[tf(one_of = BOARDS)]
+    sbc: Option<String>,
+    /// The processor's architecture.
+    #[tf(default = "amd64", one_of = &["amd64", "arm64"])]
+    architecture: String,
+    /// What the platform lacks is null.
+    #[tf(computed)]
+    urls: Option<Urls>,
+    /// Always empty.
+    #[tf(computed)]
+    id: Option<String>,
+}
+
+#[derive(Model, Default)]
+struct Urls {
+    /// The installer's image, for `install_image`.
+    installer: Option<String>,
+    /// The installer's image for Secure Boot.
+    installer_secureboot: Option<String>,
+    /// The ISO.
+    iso: Option<String>,
+    /// The ISO for Secure Boot.
+    iso_secureboot: Option<String>,
+    /// The disk image.
+    disk_image: Option<String>,
+    /// The disk image for Secure Boot.
+    disk_image_secureboot: Option<String>,
+    /// The iPXE script.
+    pxe: Option<String>,
+    /// The kernel, for `metal`.
+    kernel: Option<String>,
+    /// The kernel's command line, for `metal`.
+    kernel_command_line: Option<String>,
+    /// The initramfs, for `metal`.
+    initramfs: Option<String>,
+    /// The signed unified kernel image, for `metal`.
+    uki: Option<String>,
+}
+
+fn schematic_id(id: String) -> Result<(), String> {
+    if id.len() == 64 && id.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')) {
+        return Ok(());
+    }
+    Err(format!("{id:?} is not a schematic's ID, which is 64 hexadecimal digits in lower case."))
+}
+
+#[async_trait]
+impl DataSource for FactoryUrls {
+    type Provider = Talos;
+
+    fn validate(config: &Partial<'_, Self>, cx: &Context) {
+        if let (Some(platform), Some(board)) = (config.get(Self::PLATFORM), config.get(Self::SBC))
+            && platform.is_some() == board.is_some()
+        {
+            let error = Diagnostic::invalid("Set exactly one of `platform` and `sbc`.");
+            cx.report(error.at(Self::PLATFORM));
+        }
+    }
+
+    async fn read(self, talos: &Talos, _: &Context) -> Result<Self> {
+        let (id, arch) = (self.schematic_id.as_str(), &self.architecture);
+        let tag = format!("v{}", self.talos_version.trim_start_matches('v'));
+        let scheme = talos.image_factory_url.scheme();
+        let host = &talos.image_factory_url[Position::BeforeHost..Position::AfterPort];
+        let installer = |kind: String| Some(format!("{host}/{kind}/{id}:{tag}"));
+        let image = |file: String| Some(talos.factory().url(&["image", id, &tag, &file]).into());
+
+        let platform = PLATFORMS.iter().find(|(name, ..)| self.platform.as_deref() == Some(name));
+        let urls = match platform {
+            None => Urls {
+                installer: installer("metal-installer".into()),
+                disk_image: image("metal-arm64.raw.xz".into()),
+                ..Urls::default()
+            },
+            Some(&(name, disk, offers)) => {
+                let has = |offer| offers.contains(&offer);
+                let (is_signed, is_metal) = (has(Offer::SecureBoot), name == "metal");
+                let iso = has(Offer::Iso).then_some("iso");
+                let plain = |suffix| image(format!("{name}-{arch}.{suffix}"));
+                let signed = |suffix| image(format!("{name}-{arch}-secureboot.{suffix}"));
+                let on_metal = |file| image(file).filter(|_| is_metal);
+                Urls {
+                    installer: installer(format!("{name}-installer")),
+                    installer_secureboot: installer(format!("{name}-installer-secureboot"))
+                        .filter(|_| is_signed),
+                    iso: iso.and_then(plain),
+                    iso_secureboot: iso.filter(|_| is_signed).and_then(signed),
+                    disk_image: disk.and_then(plain),
+                    disk_image_secureboot: disk.filter(|_| is_signed).and_then(signed),
+                    pxe: has(Offer::Pxe)
+                        .then(|| format!("{scheme}://pxe.{host}/pxe/{id}/{tag}/{name}-{arch}")),
+                    kernel: on_metal(format!("kernel-{arch}")),
+                    kernel_command_line: on_metal(format!("cmdline-metal-{arch}")),
+                    initramfs: on_metal(format!("initramfs-{arch}.xz")),
+                    uki: on_metal(format!("metal-{arch}-secureboot-uki.efi")),
+                }
+            }
+        };
+        Ok(Self { urls: Some(urls), id: Some(String::new()), ..self })
+    }
+}

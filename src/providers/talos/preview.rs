@@ -1,0 +1,96 @@
+//! What a plan says about a change to a node's config. Values are never shown.
+
+use slipway_plugin::{Context, Diagnostic, Result};
+use slipway_talos::{ApplyMode, Connection, Kind};
+use slipway_talos_config::{MachineConfig, changed_identity, changed_paths, needs_reboot};
+
+const MOST_PATHS: usize = 20;
+
+pub struct Preview<'a> {
+    pub node: &'a str,
+    pub old: &'a MachineConfig,
+    pub new: &'a MachineConfig,
+    pub mode: ApplyMode,
+    /// The node, if it answers. It knows best what it reboots for.
+    pub connection: Option<&'a Connection>,
+}
+
+impl Preview<'_> {
+    /// Warns of the changed paths and of a reboot. Returns whether the change needs one.
+    pub async fn report(&self, cx: &Context) -> Result<bool> {
+        let Self { node, old, new, mode, connection } = *self;
+        let mut paths = changed_paths(old, new);
+        if paths.is_empty() {
+            return Ok(false);
+        }
+        let mut needs_one = needs_reboot(old, new);
+        if let Some(connection) = connection {
+            match connection.would_reboot(new, ApplyMode::Auto).await {
+                Ok(answer) => needs_one = answer,
+                // An upgrade in the same apply may be what makes the config valid.
+                Err(error)
+                    if error.kind == Kind::Refused
+                        && old.install_image() == new.install_image() =>
+                {
+                    return Err(Diagnostic::error(
+                        format!("Node {node} refuses its new config"),
+                        error,
+                    ));
+                }
+                Err(_) => {}
+            }
+        }
+        if paths.len() > MOST_PATHS {
+            let more = paths.len() - MOST_PATHS;
+            paths.splice(MOST_PATHS.., [format!("and {more} more")]);
+        }
+        let paths = format!("These settings change: {}.", paths.join(", "));
+        let summary = match (mode, needs_one) {
+            (ApplyMode::NoReboot, true) => {
+                let error =
+                    Diagnostic::error(format!("Node {node} needs a reboot for this change"), paths);
+                return Err(error.advise("`apply_mode` is `no_reboot`."));
+            }
+            (ApplyMode::Reboot, _) | (ApplyMode::Auto, true) => "will reboot",
+            (ApplyMode::Staged, _) | (ApplyMode::StagedIfNeedingReboot, true) => {
+                "will get a config for its next boot"
+            }
+            _ => "will get a new config, without a reboot",
+        };
+        cx.report(Diagnostic::warning(format!("Node {node} {summary}"), paths));
+        Ok(needs_one)
+    }
+}
+
+/// Refuses a config that drops a key on which the cluster's data or trust depends.
+pub fn check_identity(node: &str, old: &MachineConfig, new: &MachineConfig) -> Result<()> {
+    match changed_identity(old, new).as_slice() {
+        [] => Ok(()),
+        lost => Err(new_identity(node, &lost.join(", "))),
+    }
+}
+
+pub fn new_identity(node: &str, lost: &str) -> Diagnostic {
+    Diagnostic::error(
+        format!("This plan would change the keys of node {node}"),
+        format!(
+            "It replaces {lost}. The node would leave its cluster, or could not read its Secrets."
+        ),
+    )
+}
+
+pub fn in_maintenance(node: &str) -> Diagnostic {
+    Diagnostic::warning(
+        format!("Node {node} is in maintenance mode"),
+        "It was reset or rebuilt, so it cannot prove who it is. This apply sends it its config, \
+         with the cluster's secrets.",
+    )
+}
+
+pub fn will_be_wiped(node: &str) -> Diagnostic {
+    Diagnostic::warning(
+        format!("Node {node} will be reset"),
+        "That wipes its config and /var, with etcd and any local volumes there. Talos itself and \
+         its other disks stay.",
+    )
+}

@@ -1,0 +1,168 @@
+//! A cluster on bare hosts.
+
+use std::net::Ipv4Addr;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use slipway_lab::hosts::Host;
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::support::hosts::{Shell, SshKey};
+use crate::support::{Cli, Project, Ran, World};
+
+pub const OLD: &str = "v1.33.4+k3s1";
+pub const NEW: &str = "v1.34.3+k3s1";
+
+/// Hosts 11 to 19 are servers, named `n11` and so on. Nothing orders the agents after them.
+const NODES: &str = r#"
+    variable "hosts" { type = set(string) }
+    variable "rebuilt" { default = [] }
+    locals { servers = toset([for host in var.hosts : host if tonumber(host) < 20]) }
+
+    provider "k3s" {
+      ssh = { user = "k3s", private_key = file("id") }
+    }
+
+    resource "k3s_cluster" "this" {
+      name     = "lab"
+      endpoint = "https://NET.10:6443"
+      servers  = [for host in local.servers : "NET.${host}"]
+      # cluster
+    }
+
+    resource "k3s_kubeconfig" "admin" {
+      cluster = k3s_cluster.this.handle
+      wait    = "0s"
+    }
+
+    output "kubeconfig" {
+      value     = k3s_kubeconfig.admin.kubeconfig_raw
+      sensitive = true
+    }"#;
+
+const NODE: &str = r#"
+    resource "k3s_ROLE" "node" {
+      for_each   = HOSTS
+      cluster    = k3s_cluster.this.handle
+      name       = "n${each.key}"
+      version    = "v1.33.4+k3s1"
+      machine_id = contains(var.rebuilt, each.key) ? "second" : "first"
+      ssh        = { host = "NET.${each.key}" }
+      timeouts   = { create = "240s", update = "240s", delete = "240s" }
+      # ROLE
+      # both
+    }"#;
+
+pub struct Cluster {
+    project: Project,
+    pub key: SshKey,
+    pub world: World,
+}
+
+impl Deref for Cluster {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+impl DerefMut for Cluster {
+    fn deref_mut(&mut self) -> &mut Project {
+        &mut self.project
+    }
+}
+
+impl Cluster {
+    /// Booting hosts, and a configuration that has not been applied. `None` if no host can run.
+    pub fn planned(cli: Cli, hosts: &[u8]) -> Option<Self> {
+        let (world, key) = (World::with_hosts()?, SshKey::generate());
+        let node = |role, hosts| NODE.replace("ROLE", role).replace("HOSTS", hosts);
+        let agents = node("agent", "setsubtract(var.hosts, local.servers)");
+        let project =
+            world.project(cli, &(NODES.to_owned() + &node("server", "local.servers") + &agents));
+        project.put("id", &key.private);
+        let endpoint = world.wait(TcpListener::bind((world.lab().address(10), 6443))).unwrap();
+        world.spawn(balance(endpoint, (11..=14).map(|host| world.lab().address(host)).collect()));
+        let cluster = Self { project, key, world };
+        cluster.set_hosts(hosts);
+        Some(cluster)
+    }
+
+    pub fn running(cli: Cli, hosts: &[u8]) -> Option<Self> {
+        Self::planned(cli, hosts).inspect(|cluster| drop(cluster.found()))
+    }
+
+    pub fn found(&self) -> Ran {
+        let ran = self.apply();
+        self.save_output("kubeconfig");
+        ran
+    }
+
+    /// Declares these nodes, and boots a host for each new one.
+    pub fn set_hosts(&self, hosts: &[u8]) {
+        self.put("terraform.tfvars", &format!("hosts = {hosts:?}"));
+        hosts.iter().for_each(|host| drop(self.host(*host)));
+    }
+
+    pub fn host(&self, number: u8) -> Host {
+        let boot = || self.world.boot(number, &format!("n{number}"), &self.key.user_data("k3s"));
+        self.world.hosts().host(self.world.lab().address(number)).unwrap_or_else(boot)
+    }
+
+    /// Adds arguments at `# cluster`, `# server`, `# agent` or `# both`.
+    pub fn add(&self, place: &str, arguments: &str) {
+        self.edit(&format!("# {place}"), &format!("{arguments}\n# {place}"));
+    }
+
+    pub fn power_off(&self, host: u8) {
+        self.world.wait(self.host(host).power_off());
+    }
+
+    pub fn is_installed(&self, host: u8) -> bool {
+        let look = "ls -d /usr/local/bin/k3s* /var/lib/rancher/k3s /etc/rancher/k3s || true";
+        !self.host(host).sh(look).ok().stdout.is_empty()
+    }
+
+    /// When the service last stopped and when it was next ready, on the clock that hosts share.
+    pub fn last_outage(&self, host: u8) -> (u64, u64) {
+        let service = if host < 20 { "k3s" } else { "k3s-agent" };
+        let time = |event| {
+            let show = format!("systemctl show {service} --value -p {event}TimestampMonotonic");
+            self.host(host).sh(&show).ok().stdout.trim().parse().unwrap()
+        };
+        (time("ActiveExit"), time("ActiveEnter"))
+    }
+}
+
+/// The Nodes that vote in etcd, as etcdctl lists them on a server.
+#[track_caller]
+pub fn voters(server: &Host) -> Vec<String> {
+    let list = "cd /var/lib/rancher/k3s/server/tls/etcd
+        /opt/slipway-lab/tools/main/bin/etcdctl --endpoints https://127.0.0.1:2379 \
+          --cacert server-ca.crt --cert client.crt --key client.key member list";
+    let describe = |line: &str| match line.split(", ").collect::<Vec<_>>()[..] {
+        [_, _, name, .., "false"] => name.rsplit_once('-').unwrap().0.to_owned(),
+        _ => line.to_owned(),
+    };
+    let mut names: Vec<_> = server.sh(list).ok().stdout.lines().map(describe).collect();
+    names.sort();
+    names
+}
+
+/// Forwards each connection to the first server that takes it.
+async fn balance(listener: TcpListener, servers: Vec<Ipv4Addr>) {
+    while let Ok((mut near, _)) = listener.accept().await {
+        let servers = servers.clone();
+        tokio::spawn(async move {
+            for server in servers {
+                let dial = TcpStream::connect((server, 6443));
+                if let Ok(Ok(mut far)) = tokio::time::timeout(Duration::from_secs(1), dial).await {
+                    let _ = near.set_nodelay(true).and(far.set_nodelay(true));
+                    let _ = tokio::io::copy_bidirectional(&mut near, &mut far).await;
+                    return;
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,127 @@
+//! From an empty Proxmox to a running cluster, and back.
+
+use std::fs;
+
+use slipway_lab::Options;
+
+use crate::cluster::voters;
+use crate::support::hosts::{Shell, SshKey, judge};
+use crate::support::{Cli, Project, World, conformance_dir, in_checkout, until};
+
+fn example(world: &World, cli: Cli, name: &str) -> Project {
+    let (project, key) = (world.example(cli, name), SshKey::generate());
+    project.put(".ssh/id_ed25519", &key.private);
+    project.put(".ssh/id_ed25519.pub", &key.public);
+    project
+}
+
+fn assert_leaves_nothing(world: &World, project: &Project) {
+    project.traced("destroy");
+    assert_eq!(world.lab().proxmox().vm_ids(), [9000]);
+    assert!(world.hosts().hosts().is_empty());
+}
+
+#[test]
+fn the_module_makes_a_cluster_with_embedded_etcd_from_25_lines() {
+    assert!(include_str!("../../examples/k3s-proxmox/main.tf").lines().count() <= 25);
+    let Some(world) = World::with_hosts() else { return };
+    let project = example(&world, Cli::Tofu, "k3s-proxmox");
+    project.traced("apply").never_says("Warning");
+    project.assert_settled();
+    project.save_output("kubeconfig");
+    assert_eq!(project.node_names(), ["agent1", "agent2", "server1", "server2", "server3"]);
+    project.kubectl("wait nodes --all --for=condition=Ready --timeout=60s");
+    assert_eq!(voters(&world.host(12)), ["server1", "server2", "server3"]);
+
+    let replace = |name| format!("-replace=module.cluster.proxmox_vm.node[\"{name}\"]");
+    let all = ["server1", "server2", "server3"].map(replace);
+    project.run(&["plan", &all[0], &all[1], &all[2]]).says("would destroy the cluster's data");
+    project.run(&["plan", &all[0], &all[1]]).ok().says("replaces several control planes");
+    assert_leaves_nothing(&world, &project);
+}
+
+/// Reports 15 and 16.
+#[test]
+fn servers_share_mariadb_behind_nginx_and_another_token_is_explained() {
+    let Some(world) = World::with_hosts() else { return };
+    let mut project = example(&world, Cli::Terraform, "k3s-proxmox-external-db");
+    project.set_env("TF_VAR_database_password", "MARKER@:/'\"\\ $(x)");
+    let lost_replies = world.lose_proxmox_replies();
+    project.traced("apply").never_says("Warning").never_says("MARKER");
+    assert!(lost_replies.hits() > 0);
+    project.assert_settled();
+    project.save_output("kubeconfig");
+    project.kubectl("config view").says("https://198.18.77.10:6443");
+    assert_eq!(project.node_names(), ["agent1", "server1", "server2"]);
+    world.host(10).sh("mariadb k3s -e 'SELECT name FROM kine'").says("/bootstrap/");
+
+    let endpoint = project.state("k3s_cluster.this")["datastore_endpoint"].take();
+    let other = format!(
+        r#"resource "k3s_cluster" "other" {{
+             name               = "other"
+             endpoint           = "https://NET.13:6443"
+             servers            = ["NET.13"]
+             datastore_endpoint = {endpoint}
+           }}
+           resource "k3s_server" "other" {{
+             cluster = k3s_cluster.other.handle
+             name    = "other"
+             version = local.k3s_version
+             ssh     = {{ host = "NET.13" }}
+           }}"#
+    );
+    project.put("other.tf", &other);
+    let key = fs::read_to_string(project.path(".ssh/id_ed25519.pub")).unwrap();
+    let user_data = format!("#cloud-config\nuser: {{name: k3s}}\nssh_authorized_keys: [{key}]");
+    let stranger = world.boot(13, "other", &user_data);
+    project
+        .try_apply()
+        .fails_with("The datastore holds a cluster that has another token")
+        .never_says("MARKER");
+    project.run(&["destroy", "-auto-approve", "-target=k3s_cluster.other"]).ok();
+    world.wait(world.hosts().remove(&stranger)).unwrap();
+    assert_leaves_nothing(&world, &project);
+}
+
+#[test]
+fn a_real_users_module_applies_with_its_provisioners() {
+    let Some(dir) = conformance_dir() else { return };
+    let Some(world) = World::with_hosts() else { return };
+    let (mut project, key) = (world.empty_project(Cli::Terraform), SshKey::generate());
+    let macaddress = regex_lite::Regex::new(r#"resource "macaddress" [^}]*\}"#).unwrap();
+    let defaults = regex_lite::Regex::new(r"defaults\((var\.\w+), (\{[^}]*\})\)").unwrap();
+    for name in ["k3s-proxmox-servers.tf", "k3s-proxmox-support.tf"] {
+        let theirs = fs::read_to_string(dir.join("reference").join(name)).unwrap();
+        let text = macaddress.replace(&theirs, "");
+        let text = (defaults.replace(&text, "merge($2, $1)"))
+            .replace(
+                "macaddress.k3s-masters[count.index].address",
+                "\"02:00:00:00:01:0${count.index}\"",
+            )
+            .replace("macaddress.k3s-support.address", "\"02:00:00:00:02:00\"");
+        project.put(name, &text);
+    }
+    let ours = in_checkout("tests/k3s/reference");
+    for name in [
+        "main.tf",
+        "scripts/install-k3s-server.sh.tftpl",
+        "scripts/install-support-apps.sh.tftpl",
+        "config/nginx.conf.tftpl",
+    ] {
+        project.put(name, &fs::read_to_string(ours.join(name)).unwrap());
+    }
+    project.put("authorized_keys", &key.public);
+    project.add_mirror(&Options::default().tools.join("peers/plugins"));
+    let socket = project.path("agent.sock");
+    let _agent = project.spawn(&judge("ssh-agent"), &["-D", "-a", socket.to_str().unwrap()]);
+    world.wait(until("the agent", || socket.exists()));
+    project.set_env("SSH_AUTH_SOCK", socket);
+    project.exec(&judge("ssh-add"), &[key.path().to_str().unwrap()]).ok();
+
+    project.init();
+    project.apply();
+    project.save_output("kubeconfig");
+    project.kubectl("config view").says("https://198.18.77.8:6443");
+    project.kubectl("wait node/lab-master-0 --for=create --timeout=60s");
+    assert_leaves_nothing(&world, &project);
+}

@@ -1,0 +1,191 @@
+//! Faults from a proxy, interruptions and outages.
+
+use std::time::Duration;
+
+use slipway_lab::cloud::Service::{Cinder, Glance, Keystone, Neutron, Nova};
+use slipway_lab::cloud::{Effect, Fault, Method};
+
+use crate::lifecycle::every_type;
+use crate::server;
+use crate::support::cloud::Site;
+use crate::support::sweep::{HOLD, Mishap, Step, Subject, sweep};
+use crate::support::{Cli, Project};
+
+/// Report 4.
+#[test]
+fn passing_faults_make_no_duplicate_and_leak_no_secret() {
+    let Some(site) = Site::start() else { return };
+    let (front, before) = (&site.openstack().front, site.inventory());
+    let mut project = every_type(&site, Cli::Tofu, "t");
+    project.edit("#cloud-config\\n", "#cloud-config MARKER");
+    let creates = [
+        (Keystone, "/tokens"),
+        (Glance, "/images"),
+        (Cinder, "/volumes"),
+        (Nova, "/servers"),
+        (Nova, "/os-keypairs"),
+        (Nova, "/os-server-groups"),
+        (Nova, "/os-volume_attachments"),
+        (Neutron, "/networks"),
+        (Neutron, "/subnets"),
+        (Neutron, "/routers"),
+        (Neutron, "/ports"),
+        (Neutron, "/floatingips"),
+        (Neutron, "/security-groups"),
+        (Neutron, "/security-group-rules"),
+    ];
+    let refusals = [Effect::Status(408), Effect::Status(429)];
+    let doubts = [
+        Effect::LostReply,
+        Effect::StatusAfter(502),
+        Effect::StatusAfter(504),
+        Effect::Late(Duration::from_secs(6)),
+    ];
+    for (index, (service, path)) in creates.into_iter().enumerate() {
+        front.inject(Fault::once(service, Method::POST, path, refusals[index % 2]));
+        front.inject(Fault::once(service, Method::POST, path, doubts[index % 4]));
+    }
+    front.inject(Fault::once(Neutron, Method::POST, "/ports", Effect::Status(503)));
+    front.inject(Fault::once(Neutron, Method::PUT, "/add_router_interface", Effect::LostReply));
+    front.inject(Fault::once(Glance, Method::PUT, "/file", Effect::LostReply));
+    project.set_env("TF_LOG_PROVIDER", "trace");
+    let log = project
+        .try_apply()
+        .ok()
+        .says("trying again")
+        .never_says("PRIVATE KEY")
+        .never_says("gAAAAA")
+        .stderr;
+    assert!(!log.contains("MARKER"));
+    project.set_env("TF_LOG_PROVIDER", "");
+    project.assert_settled();
+    assert!(front.clear_faults().is_empty());
+    // The router has a port, and the three attachments and the rule are not listed.
+    assert_eq!(
+        site.inventory().len(),
+        before.len() + project.addresses().len() - 4,
+        "{:?}",
+        site.inventory()
+    );
+
+    for service in [Nova, Neutron, Cinder, Glance] {
+        front.inject(Fault {
+            times: 3,
+            ..Fault::once(service, Method::DELETE, "", Effect::LostReply)
+        });
+    }
+    project.destroy();
+    assert_eq!(site.inventory(), before);
+}
+
+struct Server {
+    project: Project,
+    site: Site,
+    at_first: Vec<String>,
+}
+
+impl Subject for Server {
+    const REQUESTS: [usize; 3] = [10, 8, 5];
+
+    fn project(&self) -> &Project {
+        &self.project
+    }
+
+    fn prepare(&self, step: Step) -> &'static str {
+        let changes = "metadata = { a = \"b\" }\ntags = [\"c\"]\npower_state = \"shutoff\"";
+        self.project.write(&server("a", if step == Step::Create { "" } else { changes }));
+        if step == Step::Destroy { "destroy" } else { "apply" }
+    }
+
+    fn inject(&self, mishap: Mishap, nth: usize) {
+        let effect = match mishap {
+            Mishap::Error | Mishap::ErrorPage => Effect::Status(500),
+            Mishap::LostReply => Effect::LostReply,
+            Mishap::CtrlC => Effect::SlowReply(HOLD),
+        };
+        self.site.openstack().front.inject(Fault::at(nth, effect));
+    }
+
+    fn has_struck(&self) -> bool {
+        !self.site.openstack().front.has_faults()
+    }
+
+    fn clear(&self) {
+        self.site.openstack().front.clear_faults();
+    }
+
+    fn assert_converged(&self, step: Step) {
+        match step {
+            Step::Destroy => assert_eq!(self.site.inventory(), self.at_first),
+            _ => {
+                let listed = self.site.member().get(Nova, "servers")["servers"].take();
+                assert_eq!(listed.as_array().unwrap().len(), 1);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_server_converges_whichever_request_fails() {
+    let Some(site) = Site::start() else { return };
+    let project = site.project(Cli::Tofu, &server("a", ""));
+    sweep(&Server { project, at_first: site.inventory(), site }, 1);
+}
+
+#[test]
+fn a_mangled_reply_to_a_create_makes_nothing_twice_and_to_a_refresh_loses_nothing() {
+    let Some(site) = Site::start() else { return };
+    let (front, before) = (&site.openstack().front, site.inventory());
+    let network = "resource \"openstack_networking_network_v2\" \"a\" { name = \"a\" }";
+    let project = site.project(Cli::Tofu, &format!("provider \"openstack\" {{}}\n{network}"));
+    for effect in [Effect::StatusAfter(200), Effect::CutOff, Effect::Endless(1 << 20)] {
+        project.edit("openstack\" {}", "openstack\" { max_retries = 0 }");
+        front.inject(Fault::once(Neutron, Method::POST, "/networks", effect));
+        project.try_apply().ok();
+        assert_eq!(site.inventory().len(), before.len() + 1, "{effect:?}");
+
+        front.inject(Fault::always(Neutron, effect));
+        project.assert_settled().says("did not answer a refresh").never_says("<html>");
+        assert_eq!(front.clear_faults().len(), 1);
+        project.edit("openstack\" { max_retries = 0 }", "openstack\" {}");
+        project.destroy();
+    }
+    project.try_apply().ok();
+    front.inject(Fault::always(Neutron, Effect::Endless(1)));
+    project.assert_settled().says("gave up after");
+    front.clear_faults();
+    project.destroy();
+    assert_eq!(site.inventory(), before);
+}
+
+#[test]
+fn a_killed_create_is_named_and_an_outage_deletes_nothing() {
+    let Some(site) = Site::start() else { return };
+    let front = &site.openstack().front;
+    let mut project = site.project(Cli::Terraform, &server("a", ""));
+    front.inject(Fault::once(
+        Nova,
+        Method::POST,
+        "/servers",
+        Effect::SlowReply(Duration::from_secs(600)),
+    ));
+    let running = project.start_apply();
+    site.member().until(Nova, "servers/detail", |it| it["servers"][0]["status"] == "ACTIVE");
+    running.kill();
+
+    let id = site.member().get(Nova, "servers")["servers"][0]["id"].as_str().unwrap().to_owned();
+    project.try_apply().fails_with(&format!("terraform import ADDRESS {id}"));
+    project.run(&["import", "openstack_compute_instance_v2.a", &id]).ok();
+    project.assert_settled();
+
+    project.put("provider.tf", "provider \"openstack\" { max_retries = 1 }");
+    for status in [404, 503] {
+        front.inject(Fault::always(Nova, Effect::Status(status)));
+        project.assert_settled().says("did not answer a refresh");
+        front.clear_faults();
+    }
+    project.set_env("OS_COMPUTE_ENDPOINT_OVERRIDE", "http://127.0.0.1:1");
+    project.assert_settled().says("cannot reach Nova");
+    project.set_env("OS_COMPUTE_ENDPOINT_OVERRIDE", "");
+    project.destroy();
+}

@@ -1,0 +1,194 @@
+//! Images, by download and by upload.
+
+use std::process::Command;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use slipway_lab::proxmox::{Effect, Fault};
+
+use crate::site::Site;
+use crate::support::Project;
+use crate::support::web::Web;
+use crate::{block, is_soak, judge, providers_of, vm};
+
+fn image() -> Vec<u8> {
+    (0..1 << 20).map(|at: u32| if at % 300_000 < 999 { at as u8 } else { 0 }).collect()
+}
+
+fn compressed(suffix: &str) -> Vec<u8> {
+    compress(&image(), suffix)
+}
+
+/// By libarchive, at its default level.
+fn compress(bytes: &[u8], suffix: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("image"), bytes).unwrap();
+    let packed = format!("packed.{suffix}");
+    let mut bsdtar = Command::new(judge("bsdtar"));
+    let filter = format!("--{}", suffix.replace("gz", "gzip").replace("zst", "zstd"));
+    bsdtar.args(["-cf", &packed, "--format=raw", &filter, "image"]).current_dir(&folder);
+    assert!(bsdtar.status().unwrap().success());
+    std::fs::read(folder.path().join(packed)).unwrap()
+}
+
+fn on_local(kind: &str, name: &str, arguments: &str) -> String {
+    let arguments = format!(r#"node_name = "pve01"; datastore_id = "local"; {arguments}"#);
+    block(&format!(r#"resource "proxmox_{kind}" "{name}""#), &arguments)
+}
+
+fn download(name: &str, content: &str, url: &str, more: &str) -> String {
+    on_local(
+        "download_file",
+        name,
+        &format!(r#"content_type = "{content}"; url = "{url}"; {more}"#),
+    )
+}
+
+fn checksum(bytes: &[u8]) -> String {
+    format!(
+        r#"checksum_algorithm = "sha256"; checksum = "{}""#,
+        hex::encode(digest(&SHA256, bytes))
+    )
+}
+
+/// Report 13.
+#[test]
+fn a_compressed_image_becomes_a_boot_disk() {
+    let (site, web) = (Site::start(), Web::start());
+    let suffixes = ["xz", "zst", "gz"];
+    let hcl = suffixes.map(|suffix| {
+        let packed = compressed(suffix);
+        let url = web.publish(&format!("{suffix}-amd64.raw.{suffix}"), &packed);
+        let from = format!("import_from = proxmox_download_file.{suffix}.id");
+        let disk = block("disk", &format!(r#"interface = "virtio0"; size = 10; {from}"#));
+        download(suffix, "import", &url, &checksum(&packed)) + &vm(suffix, &disk)
+    });
+    let project = site.project(&hcl.concat());
+    site.inject(Fault::on("POST", "/nodes/*/storage/*/upload", Effect::LostReply));
+    project.apply();
+    for (suffix, id) in suffixes.into_iter().zip(100..) {
+        assert!(site.bytes_of(&format!("local:import/{suffix}-amd64.raw")) == image(), "{suffix}");
+        site.assert_config(id, "virtio0: size=10G\nboot: order=virtio0");
+    }
+    site.clean_up(&project);
+}
+
+#[test]
+fn the_node_downloads_what_it_can_undo_and_we_the_rest() {
+    let (site, web) = (Site::start(), Web::start());
+    let gz = web.publish("a.img.gz", &compressed("gz"));
+    let xz = web.publish("b.raw.xz", &compressed("xz"));
+    let as_with_bpg = r#"file_name = "b.img"; decompression_algorithm = "zst""#;
+    let project =
+        site.project(&(download("a", "iso", &gz, "") + &download("b", "iso", &xz, as_with_bpg)));
+    site.inject(Fault::on("POST", "/nodes/*/storage/*/download-url", Effect::LostReply));
+    project.apply();
+    assert!(
+        ["a", "b"].iter().all(|name| site.bytes_of(&format!("local:iso/{name}.img")) == image())
+    );
+    assert_eq!(site.requests().iter().filter(|it| it.path.ends_with("/upload")).count(), 1);
+    site.clean_up(&project);
+}
+
+#[test]
+fn a_bad_download_says_why_and_leaves_nothing() {
+    let (site, web) = (Site::start(), Web::start());
+    let packed = compressed("xz");
+    let (whole, cut) = (web.publish("a.raw.xz", &packed), web.publish("b.raw.xz", &packed[..99]));
+    let plain = web.publish("c.iso", &image());
+    let project = site.project(&vm("a", ""));
+    for (hcl, phrase) in [
+        (download("a", "import", &whole, &checksum(b"other")), "sha256"),
+        (download("a", "iso", &plain, &checksum(b"other")), "checksum mismatch"),
+        (download("a", "import", &cut, ""), "xz"),
+        (download("a", "import", &whole.replace("a.raw", "gone.raw"), ""), "404"),
+        (download("a", "import", &plain, ""), "must end in"),
+        (download("a", "import", &whole, r#"decompression_algorithm = "lzo""#), "Only the node"),
+    ] {
+        project.write(&hcl);
+        project.try_apply().fails_with(phrase);
+        assert_eq!((project.addresses(), site.new_volumes()), (vec![], vec![]));
+    }
+}
+
+#[test]
+fn a_download_is_imported_kept_when_its_url_dies_and_repeated_when_it_changes() {
+    let (site, web) = (Site::start(), Web::start());
+    site.add_file("pve01", "local:iso/a.iso", &[1; 512]).unwrap();
+    let url = web.publish("a.iso", &[2; 1024]);
+    let project = site.project(&download("a", "iso", &url, "overwrite_unmanaged = false"));
+    project.try_apply().fails_with("A file of that name exists");
+    project.run(&["import", "proxmox_download_file.a", "pve01/local:iso/a.iso"]).ok();
+    project.assert_settled();
+    project.run(&["state", "rm", "proxmox_download_file.a"]).ok();
+    project.edit("= false", "= true");
+    project.apply();
+    assert_eq!(site.bytes_of("local:iso/a.iso"), [2; 1024]);
+
+    web.withdraw("a.iso");
+    project.assert_settled();
+    web.publish("a.iso", &[3; 2048]);
+    project.apply().says("will be downloaded again");
+    assert_eq!(site.bytes_of("local:iso/a.iso"), [3; 2048]);
+    site.by_hand("DELETE", "/nodes/pve01/storage/local/content/local:iso%2Fa.iso", &[]);
+    assert_eq!(project.plan().changes(), ["proxmox_download_file.a: create"]);
+}
+
+#[test]
+fn files_are_uploaded_from_disk_from_a_url_and_from_text() {
+    let (site, web) = (Site::start(), Web::start());
+    let url = web.publish("web.raw.zst", &compressed("zst"));
+    let file = |name, source, arguments: &str| on_local("file", name, &block(source, arguments));
+    let hcl = file("disk", "source_file", r#"path = "my disk.iso""#)
+        + &file("web", "source_file", &format!("path = \"{url}\""))
+        + &file("text", "source_raw", r#"data = "abc"; file_name = "text.img"; resize = 5"#);
+    let project = site.project(&hcl);
+    project.put("my disk.iso", "one");
+    project.apply();
+    assert_eq!(site.bytes_of("local:iso/my_disk.iso"), b"one");
+    assert_eq!(site.bytes_of("local:iso/text.img"), b"abc  ");
+    assert!(site.bytes_of("local:import/web.raw") == image());
+
+    project.put("my disk.iso", "longer");
+    project.apply().says("1 added, 0 changed, 1 destroyed");
+    assert_eq!(site.bytes_of("local:iso/my_disk.iso"), b"longer");
+    site.clean_up(&project);
+
+    project.write(&file("user", "source_raw", r#"data = "{}"; file_name = "user.yaml""#));
+    project.run(&["plan"]).fails_with("needs SSH").says("`initialization.user_data`");
+}
+
+/// The most memory that any provider of the project has held so far, in KiB.
+fn peak_of_providers(project: &Project) -> u64 {
+    let peak = |process: u32| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        line.trim_end_matches("kB").trim().parse().ok()
+    };
+    providers_of(project).into_iter().filter_map(peak).max().unwrap_or_default()
+}
+
+#[test]
+fn a_large_image_takes_under_64_mib_of_memory() {
+    let (site, web) = (Site::start(), Web::start());
+    let mut noise = vec![0; 1 << 20];
+    aws_lc_rs::rand::fill(&mut noise).unwrap();
+    noise.resize(64 << 20, 0);
+    let (parts, suffixes) =
+        if is_soak() { (64, &["xz", "zst", "gz"][..]) } else { (2, &["xz"][..]) };
+    for suffix in suffixes {
+        let url =
+            web.publish(&format!("big.raw.{suffix}"), &compress(&noise, suffix).repeat(parts));
+        let project = site.project(&download("a", "import", &url, ""));
+        let (mut apply, mut peak) = (project.start_apply(), 0);
+        let started = std::time::Instant::now();
+        while !apply.has_ended() && started.elapsed().as_secs() < 660 {
+            peak = peak.max(peak_of_providers(&project));
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        apply.finish().ok();
+        assert_eq!(project.state("proxmox_download_file.a")["size"], parts << 26);
+        println!("{suffix}: {} MiB", peak.div_ceil(1024));
+        assert!((1..64 << 10).contains(&peak));
+        site.clean_up(&project);
+    }
+}

@@ -1,0 +1,62 @@
+//! What is bound to fail does so in the plan.
+
+use crate::site::Site;
+use crate::{block, clone, vm};
+
+/// Report 15.
+#[test]
+fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
+    let site = Site::start();
+    let project = site.project(&vm("a", ""));
+    let disk = |arguments| block("disk", arguments);
+    let ipv4 = |arguments| block("initialization.ip_config.ipv4", arguments);
+    let root_only = "an API token never counts as root";
+    for (body, phrase) in [
+        (disk(r#"interface = "virtio0"; ssd = true"#), "cannot pose as an SSD"),
+        (disk(r#"interface = "sata0"; iothread = true"#), "Only SCSI and VirtIO"),
+        (disk(r#"interface = "virtio0"; queues = 4"#), "Only a SCSI disk has queues"),
+        (disk(r#"interface = "ide4""#), "is not one of ide0 to ide3"),
+        (disk(r#"interface = "scsi0""#).repeat(2), "Two `disk` blocks"),
+        (disk(r#"interface = "scsi0"; import_from = "local:iso/a.img""#), "content_type"),
+        (disk(r#"interface = "scsi0"; file_id = "local:iso/a.img""#), "With a token alone"),
+        (disk(r#"interface = "ide3""#) + &block("cdrom", r#"file_id = "none""#), "cannot go on"),
+        (ipv4(r#"address = "127.78.0.5""#), "CIDR form"),
+        (ipv4(r#"address = "127.78.0.5/24"; gateway = "127.78.0.1/24""#), "without a prefix"),
+        (ipv4(r#"address = "dhcp"; gateway = "127.78.0.1""#), "from the lease"),
+        (block("initialization.ip_config.ipv6", r#"address = "::1/129""#), "CIDR form"),
+        (block("network_device", r#"mac_address = "02:00:00:00:00""#), "not a MAC address"),
+        (block("network_device", r#"bridge = "vmbr0,tag=7""#), "holds a comma"),
+        (r#"boot_order = ["scsi0"]"#.into(), "has no device scsi0"),
+        (r#"kvm_arguments = "-no-hpet""#.into(), root_only),
+        (block("cpu", r#"affinity = "0-1""#), root_only),
+        (block("hostpci", r#"device = "hostpci0"; id = "0000:01:00""#), "a resource `mapping`"),
+        (block("hostpci", r#"device = "hostpci0""#), "needs `mapping` or `id`"),
+        (block("usb", r#"host = "1-2""#), "a resource `mapping`"),
+    ] {
+        project.write(&vm("a", &body));
+        project.run(&["plan"]).fails_with(phrase);
+    }
+    project.write(&clone("a", &disk(r#"interface = "scsi0"; size = 2"#)));
+    project.run(&["plan"]).fails_with("has 4 GiB, and a disk cannot shrink to 2");
+    project.write(&clone("a", "network_device = []"));
+    project.run(&["plan"]).fails_with("A clone keeps its source's cards");
+    assert!(site.requests().iter().all(|request| request.method == "GET"));
+
+    project.write(&vm("a", &disk(r#"interface = "scsi0"; size = 9"#)));
+    project.apply();
+    project.edit("size = 9", "size = 8");
+    project.run(&["plan"]).fails_with("A disk cannot shrink").says("size = 8");
+}
+
+#[test]
+fn a_token_can_manage_a_vm_that_root_gave_options_of_its_own() {
+    let site = Site::start();
+    let project = site.project(&vm("a", "cpu { cores = 1 }\nmemory { dedicated = 1024 }"));
+    project.apply();
+    site.set_by_hand(100, &[("affinity", "0-1"), ("args", "-no-hpet"), ("hugepages", "2")]);
+    project.assert_settled();
+    project.edit("cores = 1", "cores = 2");
+    project.edit("1024", "2048");
+    project.apply();
+    site.assert_config(100, "cores: 2\nmemory: 2048\naffinity: 0-1\nargs: -no-hpet\nhugepages: 2");
+}

@@ -1,0 +1,144 @@
+//! Inline cloud-init data, as libarchive reads it from the ISO in the VM's drive.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use slipway_lab::proxmox::{Effect, Fault};
+
+use crate::site::Site;
+use crate::{block, clone, judge, vm};
+
+fn file_in_drive(site: &Site, id: u32, name: &str) -> String {
+    let iso = tempfile::NamedTempFile::new().unwrap();
+    let drive = site.config(id)["ide2"].clone();
+    std::fs::write(&iso, site.bytes_of(drive.split(',').next().unwrap())).unwrap();
+    let read =
+        Command::new(judge("bsdtar")).arg("-xOf").arg(iso.path()).arg(name).output().unwrap();
+    assert!(read.status.success(), "{}", String::from_utf8_lossy(&read.stderr));
+    String::from_utf8(read.stdout).unwrap()
+}
+
+fn isos(site: &Site) -> usize {
+    site.new_volumes().iter().filter(|volume| volume.contains(":iso/")).count()
+}
+
+/// Reports 5 and 6.
+#[test]
+fn user_data_needs_only_a_token_and_is_edited_moved_and_dropped_in_place() {
+    let site = Site::start();
+    let initialization = r##"initialization {
+          user_data = "#cloud-config\r\npassword: höchst geheim\n"
+          dns { servers = ["127.78.0.2"] }
+          ip_config {
+            ipv4 {
+              address = "127.78.0.5/24"
+              gateway = "127.78.0.1"
+            }
+          }
+        }"##;
+    let mut project = site.project(&clone("a", &format!("migrate = true\n{initialization}")));
+    project.set_env("TF_LOG_PROVIDER", "trace");
+    project.apply().never_says("geheim");
+    let file = |name| file_in_drive(&site, 100, name);
+    assert_eq!(file("user-data"), "#cloud-config\r\npassword: höchst geheim\n");
+    let network: Value = serde_json::from_str(&file("network-config")).unwrap();
+    let subnet = json!({
+        "type": "static", "address": "127.78.0.5", "netmask": "255.255.255.0", "gateway": "127.78.0.1"
+    });
+    assert_eq!(network["config"][0]["subnets"], json!([subnet]));
+    let mac = network["config"][0]["mac_address"].as_str().unwrap().to_uppercase();
+    site.assert_config(100, &format!("net0: virtio={mac}\nboot: order=scsi0"));
+    assert_eq!(network["config"][1]["address"], json!(["127.78.0.2"]));
+    let meta = file("meta-data");
+    assert!(meta.contains(r#""local-hostname":"a""#), "{meta}");
+
+    project.edit("geheim", "neu");
+    project.apply().says("0 added, 1 changed, 0 destroyed");
+    assert!(file("user-data").contains("neu"));
+    assert_eq!((file("meta-data"), isos(&site)), (meta, 1));
+
+    project.edit("pve01", "pve02");
+    project.apply();
+    assert!(file("user-data").contains("neu"));
+    let moved = site.vm(100).unwrap();
+    assert_eq!((&*moved.node, moved.starts, moved.pending.len(), isos(&site)), ("pve02", 1, 0, 1));
+
+    project.write(&clone("a", "migrate = true").replace("pve01", "pve02"));
+    project.apply().says("0 added, 1 changed, 0 destroyed");
+    site.assert_config(100, "ide2:\nipconfig0:\nboot: order=scsi0");
+    assert_eq!(isos(&site), 0);
+    site.clean_up(&project);
+}
+
+#[test]
+fn a_vm_goes_between_generated_data_snippets_and_inline_data_in_place() {
+    let site = Site::start();
+    for name in ["one", "two"] {
+        site.add_file("pve01", &format!("local:snippets/{name}.yaml"), b"{}").unwrap();
+    }
+    let with = |arguments| vm("a", &block("initialization", arguments));
+    let project = site.project(&with(""));
+    project.apply();
+    let becomes = |arguments, lines| {
+        project.write(&with(arguments));
+        project.apply().says("0 added, 1 changed, 0 destroyed");
+        site.assert_config(100, lines);
+    };
+    let drive = "ide2: local-lvm:vm-100-cloudinit";
+    becomes(r#"user_data_file_id = "local:snippets/one.yaml""#, drive);
+    becomes(
+        r#"user_data_file_id = "local:snippets/two.yaml""#,
+        "cicustom: user=local:snippets/two.yaml",
+    );
+    becomes(r#"network_data = "n"; meta_data = "m"; iso_datastore_id = "shared""#, "cicustom:");
+    assert!(site.config(100)["ide2"].starts_with("shared:iso/"));
+    let files = ["network-config", "meta-data"].map(|name| file_in_drive(&site, 100, name));
+    assert_eq!(files, ["n", "m"]);
+    becomes("", drive);
+    assert_eq!(isos(&site), 0);
+}
+
+#[test]
+fn an_iso_that_was_ejected_by_hand_is_put_back() {
+    let site = Site::start();
+    let project = site.project(&vm("a", r#"initialization { user_data = "x" }"#));
+    project.apply();
+    site.set_by_hand(100, &[("ide2", "none,media=cdrom")]);
+    project.apply().says("1 changed");
+    assert_eq!(file_in_drive(&site, 100, "user-data"), "x");
+    site.clean_up(&project);
+}
+
+#[test]
+fn a_destroy_that_fails_halfway_can_be_finished_or_taken_back() {
+    let site = Site::start();
+    let project = site.project(&vm("a", "initialization { user_data = \"x\" }"));
+    let fail_destroy_at = |path| {
+        site.inject(Fault::on("DELETE", path, Effect::Status(500, "out of order".into())));
+        project.run(&["destroy", "-auto-approve"]).fails_with("out of order");
+    };
+    project.apply();
+    fail_destroy_at("/nodes/*/qemu/*");
+    project.apply();
+    assert_eq!((file_in_drive(&site, 100, "user-data"), isos(&site)), ("x".into(), 1));
+
+    fail_destroy_at("/nodes/*/storage/**");
+    site.clean_up(&project);
+}
+
+#[test]
+fn no_iso_outlives_a_failed_create_or_a_replacement() {
+    let site = Site::start();
+    let body = "initialization { user_data = \"x\" }\nlifecycle { create_before_destroy = true }";
+    let project = site.project(&vm("a", body));
+    for call in ["config", "status/start"] {
+        let path = format!("/nodes/*/qemu/*/{call}");
+        site.inject(Fault::on("POST", &path, Effect::FailTask("out of memory".into())));
+        project.try_apply().fails_with("out of memory");
+        project.apply();
+        assert_eq!((site.vm_ids().len(), isos(&site)), (2, 1));
+        project.run(&["apply", "-auto-approve", "-replace=proxmox_vm.a"]).ok();
+        assert_eq!((site.vm_ids().len(), isos(&site)), (2, 1));
+        site.clean_up(&project);
+    }
+}
