@@ -9,6 +9,7 @@ use crate::site::Site;
 use crate::support::Project;
 use crate::{block, clone, until, vm};
 
+const CREATE: &str = "/nodes/*/qemu";
 const CLONE: &str = "/nodes/*/qemu/*/clone";
 
 fn sized() -> String {
@@ -90,17 +91,26 @@ fn fifty_clones_survive_lock_timeouts_and_lost_replies() {
 }
 
 #[test]
-fn a_storage_gets_four_clones_at_a_time() {
-    let site = Site::start();
-    let project = site.project(&clone("a", "count = 8"));
-    let gate = Gate::new();
-    site.inject(Fault::on("POST", CLONE, Effect::HoldTask(gate.clone())).always());
-    let apply = project.start_apply();
-    let count = |pick: fn(&Request) -> bool| site.requests().iter().filter(|it| pick(it)).count();
-    site.world.wait(until("a while of polling", || count(Request::is_task_poll) > 40));
-    assert_eq!(count(|request| request.path.ends_with("/clone")), 4);
-    gate.release();
-    apply.finish().ok();
+fn a_storage_gets_four_creates_at_a_time_unless_none_can_leak_a_disk() {
+    let disk = |slot| block("disk", &format!(r#"interface = "{slot}"; size = 1"#));
+    let six = |more: &str| vm("a", &format!("count = 6\nstarted = false\n{}{more}", disk("scsi0")));
+    let address = block("initialization.ip_config.ipv4", r#"address = "dhcp""#);
+    for (hcl, call, at_once) in [
+        (clone("a", "count = 6"), CLONE, 4),
+        (six(&disk("scsi1")), CREATE, 4),
+        (six(&address), CREATE, 4),
+        (six(""), CREATE, 6),
+    ] {
+        let (site, gate) = (Site::start(), Gate::new());
+        let project = site.project(&hcl);
+        let held = site.inject(Fault::on("POST", call, Effect::HoldTask(gate.clone())).always());
+        let apply = project.start_apply();
+        let polls = || site.requests().iter().filter(|it| it.is_task_poll()).count();
+        site.world.wait(until("a while of polling", || polls() > 30 && held.hits() >= at_once));
+        assert_eq!(held.hits(), at_once, "{hcl}");
+        gate.release();
+        apply.finish().ok();
+    }
 }
 
 #[test]
@@ -116,7 +126,7 @@ fn what_a_failed_clone_left_in_the_way_is_cleared() {
 /// Report 8.
 #[test]
 fn an_id_that_a_rival_takes_first_is_given_up_wherever_the_rival_is() {
-    for (hcl, call) in [(clone("a", ""), CLONE), (vm("a", ""), "/nodes/*/qemu")] {
+    for (hcl, call) in [(clone("a", ""), CLONE), (vm("a", ""), CREATE)] {
         for node in ["pve01", "pve02"] {
             let site = Site::start();
             let project = site.project(&hcl);

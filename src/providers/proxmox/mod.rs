@@ -3,6 +3,7 @@
 mod explain;
 mod files;
 mod host;
+mod jobs;
 mod lookups;
 mod mac_address;
 mod pool;
@@ -30,7 +31,7 @@ pub struct Proxmox {
     temp_dir: Option<PathBuf>,
     listing: shared::Listing,
     ids: shared::Ids,
-    jobs: shared::Jobs,
+    jobs: jobs::Jobs,
     strays: vm::Strays,
     /// For each storage, the creates that have lost its lock.
     stragglers: shared::Turns<()>,

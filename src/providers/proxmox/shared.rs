@@ -3,17 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use slipway_plugin::Context;
 use slipway_proxmox::{Client, Error, Kind, Resources, Result, Retry};
 use slipway_wait::Deadline;
-use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::Proxmox;
-
-/// How many VMs are allocated, copied or freed on one storage at a time.
-const JOBS_PER_STORAGE: usize = 4;
 
 /// The cluster's list of guests and storages, fetched once a run unless someone finds it out of date.
 #[derive(Default)]
@@ -123,27 +119,5 @@ impl<T: Default> Turns<T> {
     pub async fn take(&self, name: String) -> Turn<T> {
         let queue = Arc::clone(self.0.lock().await.entry(name).or_default());
         queue.lock_owned().await
-    }
-}
-
-/// Keeps the work on each storage low enough for its lock, which gives up after ten seconds.
-#[derive(Default)]
-pub struct Jobs(Mutex<HashMap<String, Arc<Semaphore>>>);
-
-impl Proxmox {
-    /// Waits for room on a storage. Each job ahead has a deadline of its own, so the queue has none.
-    pub async fn room_on(
-        &self,
-        node: &str,
-        storage: &str,
-        cx: &Context,
-    ) -> Result<OwnedSemaphorePermit> {
-        let listing = self.listing.get(&self.client, false).await.unwrap_or_default();
-        let place = format!("{}/{storage}", if listing.is_shared(storage) { "" } else { node });
-        let new = || Arc::new(Semaphore::new(JOBS_PER_STORAGE));
-        let room = Arc::clone(self.jobs.0.lock().await.entry(place).or_insert_with(new));
-        let deadline = cx.deadline(Duration::MAX);
-        let permit = deadline.race("other VMs on its storage", room.acquire_owned()).await?;
-        Ok(permit.expect("the queue is never closed"))
     }
 }

@@ -15,6 +15,7 @@ use super::text::given;
 use super::translate::Edit;
 use super::{Checkpoint, Vm};
 use crate::providers::proxmox::Proxmox;
+use crate::providers::proxmox::jobs::Risk;
 
 pub async fn update(
     wanted: Vm,
@@ -187,7 +188,8 @@ impl Machine<'_> {
             self.configure(wanted, prior).await?;
         }
         for step in &steps.moves {
-            let _room = self.proxmox.room_on(&self.qemu.node, &step.storage, self.cx).await?;
+            let _room =
+                self.proxmox.room_on(&self.qemu.node, &step.storage, Risk::Leak, self.cx).await?;
             self.move_disk(step, &self.deadline(wanted.timeout_move_disk)).await?;
         }
         for step in &steps.sizes {

@@ -14,6 +14,7 @@ use super::text::given;
 use super::translate::Edit;
 use super::{Checkpoint, CloneSource, Vm};
 use crate::providers::proxmox::Proxmox;
+use crate::providers::proxmox::jobs::Risk;
 
 pub async fn create(
     mut vm: Vm,
@@ -48,7 +49,7 @@ async fn blank<'a>(
 
     // Not `start=1`: with it, the task ends before the start does, and hides its failure.
     let params = Config::default().changes_to(&after).maybe("pool", given(&vm.pool_id));
-    let order = Order { source: None, mark: None, params, tries: 1 };
+    let order = Order { source: None, mark: None, params, tries: 1, risk: risk_of(&after) };
     let mut machine = order.place(vm, proxmox, cx, save).await?;
     machine.running = Some(false);
     machine.carry_out(vm, None, steps).await?;
@@ -74,7 +75,13 @@ async fn copy<'a>(
     let name = original.name.clone().unwrap_or_else(|| original.vmid.to_string());
     vm.name.get_or_insert(format!("Copy-of-VM-{name}"));
 
-    let order = Order { source: Some(original), mark: Some(mark), params, tries: source.retries };
+    let order = Order {
+        source: Some(original),
+        mark: Some(mark),
+        params,
+        tries: source.retries,
+        risk: Risk::Leak,
+    };
     let mut machine = order.place(vm, proxmox, cx, save).await?;
     machine.running = Some(false);
     if machine.qemu.node != vm.node_name {
@@ -109,6 +116,7 @@ struct Order {
     params: Params,
     /// How often a failure that we do not know to be passing is tried.
     tries: u32,
+    risk: Risk,
 }
 
 impl Order {
@@ -121,7 +129,7 @@ impl Order {
     ) -> Result<Machine<'a>> {
         let workplace = self.source.as_ref().map_or(&vm.node_name, |source| &source.node).clone();
         let storage = first_storage(vm);
-        let _room = proxmox.room_on(&workplace, &storage, cx).await?;
+        let _room = proxmox.room_on(&workplace, &storage, self.risk, cx).await?;
         let limit = if self.source.is_some() { vm.timeout_clone } else { vm.timeout_create };
         let deadline = &cx.deadline(Duration::from_secs(limit));
         let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
@@ -253,6 +261,17 @@ impl Order {
             };
             retry.after(error).await?;
         }
+    }
+}
+
+fn risk_of(blank: &Config) -> Risk {
+    let is_new =
+        |slot: &&str| Drive::at(blank, slot).is_some_and(|it| !it.is_cdrom || it.is_cloud_init());
+    let is_copied = |slot| blank.property(slot, "import-from").is_some();
+    match blank.keys().filter(is_new).collect::<Vec<_>>()[..] {
+        [] => Risk::Retry,
+        [only] if !is_copied(only) => Risk::Retry,
+        _ => Risk::Leak,
     }
 }
 

@@ -8,6 +8,7 @@ use super::devices::volume::Drive;
 use super::machine::{Machine, Owner, owner, refusal};
 use super::{Vm, seed};
 use crate::providers::proxmox::Proxmox;
+use crate::providers::proxmox::jobs::Risk;
 
 /// Its disks are about to go, so a guest that ignores the request is not worth a long wait.
 const GRACE: u64 = 30;
@@ -106,7 +107,7 @@ async fn try_delete<'a>(
     let volumes: Vec<_> =
         drives.filter(|drive| drive.is_owned_by(id)).map(|drive| drive.volume).collect();
     let storage = volumes.first().map(|volume| volume.storage.as_str()).unwrap_or_default();
-    let _room = proxmox.room_on(&machine.qemu.node, storage, cx).await?;
+    let _room = proxmox.room_on(&machine.qemu.node, storage, Risk::Leak, cx).await?;
     let deadline = &machine.deadline(vm.timeout_stop_vm);
     let (qemu, started) = (machine.qemu.clone(), Instant::now());
     *in_doubt =
