@@ -7,25 +7,24 @@ use crate::support::sweep::{Mishap, Step, Subject, sweep, take};
 use crate::support::{Cli, Project, is_soak};
 
 const LABEL: &str = r#"labels = each.key != "11" ? { a = "b" } : null"#;
-const SERVER: u8 = 12;
+pub const SERVER: u8 = 12;
 const AGENT: u8 = 21;
 
 /// A node that founds a cluster or joins that of host 11.
-struct Node {
-    cluster: Cluster,
+pub struct Node {
+    pub cluster: Cluster,
     host: u8,
     others: &'static [u8],
 }
 
 impl Node {
-    fn boot(host: u8, others: &'static [u8]) -> Option<Self> {
+    pub fn boot(host: u8, others: &'static [u8]) -> Option<Self> {
         let cluster = Cluster::planned(Cli::Tofu, others)?;
         let machine = cluster.host(host);
         if !others.is_empty() {
             cluster.found();
         }
         machine.wait_for_cloud_init();
-        put(&machine, "/usr/local/bin/sh", include_str!("faulty-sh"));
         Some(Self { cluster, host, others })
     }
 
@@ -45,7 +44,7 @@ impl Node {
     }
 
     /// Out of etcd, a server would join again behind the back of the next apply.
-    fn assert_cannot_rejoin(&self) {
+    pub fn assert_cannot_rejoin(&self) {
         let Self { cluster, host, .. } = self;
         let is_leaving =
             std::fs::read_to_string(cluster.path("terraform.tfvars")).unwrap() == "hosts = [11]";
@@ -73,7 +72,9 @@ impl Subject for Node {
     }
 
     fn inject(&self, mishap: Mishap, nth: usize) {
-        put(&self.cluster.host(self.host), "/srv/faults/order", &format!("{mishap:?} {nth}"));
+        let machine = self.cluster.host(self.host);
+        put(&machine, "/usr/local/bin/sh", include_str!("faulty-sh"));
+        put(&machine, "/srv/faults/order", &format!("{mishap:?} {nth}"));
     }
 
     fn has_struck(&self) -> bool {

@@ -5,11 +5,13 @@
 mod support;
 
 mod bootstrap;
+mod call_faults;
 mod cluster;
 mod day_two;
 mod examples;
 mod faults;
 mod impostors;
+mod interceptor;
 mod lab;
 mod logins;
 mod node;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
+use slipway_lab::faults::Fault;
 
 use super::{Project, is_soak};
 
@@ -22,6 +23,16 @@ pub enum Mishap {
     ErrorPage,
     LostReply,
     CtrlC,
+}
+
+impl From<Mishap> for Fault {
+    fn from(mishap: Mishap) -> Self {
+        match mishap {
+            Mishap::Error | Mishap::ErrorPage => Self::Error,
+            Mishap::LostReply => Self::LostReply,
+            Mishap::CtrlC => Self::SlowReply(HOLD),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

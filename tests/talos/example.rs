@@ -1,6 +1,6 @@
 //! From an empty Proxmox to a running cluster, and back.
 
-use slipway_lab::talos::{Api, Fault};
+use slipway_lab::faults::{Api, Fault};
 
 use crate::cluster::{Cluster, TALOSCONFIG};
 use crate::support::{Cli, World, conformance_dir};

@@ -2,21 +2,13 @@
 
 use std::cell::Cell;
 
-use slipway_lab::talos::{Api, Fault};
+use slipway_lab::faults::Api;
 
 use crate::cluster::{Cluster, NODES, resource};
-use crate::support::sweep::{HOLD, Mishap, Step, Subject, sweep};
+use crate::support::sweep::{Mishap, Step, Subject, sweep};
 use crate::support::{Cli, Project};
 
 const LABEL: &str = r#"config_patches = each.key != "11" ? ["machine: {nodeLabels: {a: b}}"] : []"#;
-
-pub fn fault_of(mishap: Mishap) -> Fault {
-    match mishap {
-        Mishap::Error | Mishap::ErrorPage => Fault::Error,
-        Mishap::LostReply => Fault::LostReply,
-        Mishap::CtrlC => Fault::SlowReply(HOLD),
-    }
-}
 
 /// A node that founds a cluster or joins that of host 11.
 struct Node {
@@ -47,7 +39,7 @@ impl Subject for Node {
     }
 
     fn inject(&self, mishap: Mishap, nth: usize) {
-        self.cluster.world.lab().talos().inject(Api::Talos, nth, fault_of(mishap));
+        self.cluster.world.lab().talos().inject(Api::Talos, nth, mishap.into());
     }
 
     fn has_struck(&self) -> bool {

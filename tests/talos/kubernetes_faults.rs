@@ -1,10 +1,9 @@
 //! Each call to Kubernetes goes wrong in turn, as a worker joins, is drained for an upgrade, and
 //! leaves. k3s drains and deletes its Nodes through the same code.
 
-use slipway_lab::talos::Api;
+use slipway_lab::faults::Api;
 
 use crate::cluster::{Cluster, NODES};
-use crate::faults::fault_of;
 use crate::support::sweep::{Mishap, Step, Subject, sweep};
 use crate::support::{Cli, Project};
 
@@ -38,7 +37,7 @@ impl Subject for Worker {
     }
 
     fn inject(&self, mishap: Mishap, nth: usize) {
-        self.0.world.lab().talos().inject(Api::Kubernetes, nth, fault_of(mishap));
+        self.0.world.lab().talos().inject(Api::Kubernetes, nth, mishap.into());
     }
 
     fn has_struck(&self) -> bool {

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
+use slipway_lab_faults::{Api, Countdown, Fault};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::faults::Countdown;
 use crate::tools::Tools;
-use crate::{Api, Fault, Hardware, Node, endpoint};
+use crate::{Hardware, Node, endpoint};
 
 const BOOT_TIME: Duration = Duration::from_millis(300);
 
@@ -141,7 +141,7 @@ impl Fleet {
 
     /// Aims a fault at the `nth` call from now, to any node. Polls that repeat are not counted.
     pub fn inject(&self, api: Api, nth: usize, fault: Fault) {
-        self.site.inventory().countdown = Some(Countdown::new(api, nth, fault));
+        self.site.inventory().countdown = Some(Countdown::new(&[api], nth, fault));
     }
 
     pub fn fault_has_struck(&self) -> bool {

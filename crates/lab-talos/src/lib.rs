@@ -9,7 +9,6 @@ mod clients;
 mod config;
 mod discovery;
 mod endpoint;
-mod faults;
 mod fleet;
 mod hardware;
 mod manifests;
@@ -30,7 +29,6 @@ mod proto {
     include!(concat!(env!("OUT_DIR"), "/talos.rs"));
 }
 
-pub use faults::{Api, Fault};
 pub use fleet::{Fleet, Options};
 pub use hardware::{Disk, Hardware, Platform};
 pub use node::Node;

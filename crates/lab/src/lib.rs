@@ -25,6 +25,7 @@ pub use namespace::Namespace;
 pub use openstack::OpenStack;
 pub use options::Options;
 pub use slipway_lab_factory as factory;
+pub use slipway_lab_faults as faults;
 pub use slipway_lab_hosts as hosts;
 pub use slipway_lab_openstack as cloud;
 pub use slipway_lab_proxmox as proxmox;

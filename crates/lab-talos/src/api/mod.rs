@@ -21,15 +21,27 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::json;
+use slipway_lab_faults::{self as faults, Fault};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::{Code, Status, Streaming};
 
-use crate::{Fault, Node, faults, tls};
+use crate::{Node, tls};
 pub(crate) use resources::{Versions, config_version};
 pub(crate) use upgrade::ImageStore;
+
+const WRITES: [&str; 8] = [
+    "ApplyConfiguration",
+    "Bootstrap",
+    "EtcdForfeitLeadership",
+    "EtcdLeaveCluster",
+    "EtcdRemoveMemberByID",
+    "Reboot",
+    "Reset",
+    "Upgrade",
+];
 
 const MAX_MESSAGE: usize = 32 << 20;
 
@@ -121,7 +133,13 @@ async fn with_fault(
     hang_up: &CancellationToken,
     answer: impl Future<Output = Reply>,
 ) -> Reply {
-    let call = faults::Call::to_talos(node.address(), &call.path, &call.requests);
+    let call = faults::Call {
+        api: faults::Api::Talos,
+        node: node.address(),
+        path: call.path.clone(),
+        requests: call.requests.clone(),
+        is_write: call.path.rsplit('/').next().is_some_and(|method| WRITES.contains(&method)),
+    };
     let fault = node.site.inventory().countdown.as_mut().and_then(|it| it.count(call));
     match fault {
         None => answer.await,

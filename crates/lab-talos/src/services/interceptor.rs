@@ -13,14 +13,14 @@ use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
 use serde_json::json;
+use slipway_lab_faults::{Api, Call, Fault};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use crate::clients::kubernetes::Kubernetes;
-use crate::faults::{Api, Call};
 use crate::pki::Identity;
-use crate::{Fault, Node, endpoint, tls};
+use crate::{Node, endpoint, tls};
 
 /// Where the API server itself listens meanwhile.
 pub(super) const HIDDEN_PORT: u16 = 16443;

@@ -6,17 +6,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-const WRITES: [&str; 8] = [
-    "ApplyConfiguration",
-    "Bootstrap",
-    "EtcdForfeitLeadership",
-    "EtcdLeaveCluster",
-    "EtcdRemoveMemberByID",
-    "Reboot",
-    "Reset",
-    "Upgrade",
-];
-
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     /// The call is not carried out, and fails as an internal error.
@@ -30,12 +19,12 @@ pub enum Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Api {
     Talos,
-    /// Only a provider's calls, and only after [`crate::Fleet::intercept_kubernetes`].
     Kubernetes,
+    Etcd,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Call {
+pub struct Call {
     pub api: Api,
     pub node: Ipv4Addr,
     pub path: String,
@@ -43,15 +32,8 @@ pub(crate) struct Call {
     pub is_write: bool,
 }
 
-impl Call {
-    pub fn to_talos(node: Ipv4Addr, path: &str, requests: &[Bytes]) -> Self {
-        let is_write = path.rsplit('/').next().is_some_and(|method| WRITES.contains(&method));
-        Self { api: Api::Talos, node, path: path.into(), requests: requests.into(), is_write }
-    }
-}
-
-pub(crate) struct Countdown {
-    api: Api,
+pub struct Countdown {
+    apis: Vec<Api>,
     fault: Fault,
     calls_left: usize,
     /// A client polls as often as timing has it, so a call counts only once between two writes.
@@ -59,8 +41,9 @@ pub(crate) struct Countdown {
 }
 
 impl Countdown {
-    pub fn new(api: Api, nth: usize, fault: Fault) -> Self {
-        Self { api, fault, calls_left: nth, seen: HashSet::new() }
+    /// Waits for the `nth` call to any of `apis`.
+    pub fn new(apis: &[Api], nth: usize, fault: Fault) -> Self {
+        Self { apis: apis.into(), fault, calls_left: nth, seen: HashSet::new() }
     }
 
     pub fn has_struck(&self) -> bool {
@@ -75,7 +58,7 @@ impl Countdown {
         if call.is_write {
             self.seen.retain(|other| other.path == call.path);
         }
-        self.calls_left -= usize::from(call.api == self.api);
+        self.calls_left -= usize::from(self.apis.contains(&call.api));
         self.has_struck().then_some(self.fault)
     }
 }
