@@ -25,7 +25,7 @@ impl Caller {
 }
 
 impl Subject for Caller {
-    const REQUESTS: [usize; 3] = [10, 10, 10];
+    const REQUESTS: [usize; 3] = [15, 20, 50];
 
     fn project(&self) -> &Project {
         self.node.project()

@@ -1,5 +1,5 @@
 //! Each call to Kubernetes goes wrong in turn, as a worker joins, is drained for an upgrade, and
-//! leaves. k3s drains and deletes its Nodes through the same code.
+//! leaves.
 
 use slipway_lab::faults::Api;
 
