@@ -5,7 +5,7 @@ use std::time::Duration;
 use slipway_lab::talos::Mode;
 
 use crate::cluster::{Cluster, NODES, resource};
-use crate::support::{Cli, until};
+use crate::support::{Cli, is_soak, until};
 
 impl Cluster {
     /// Signals the kube-apiserver that this process's lab runs for a host.
@@ -115,7 +115,8 @@ fn no_order_and_no_parallelism_deadlocks() {
         workers.replace("\"node\"", "\"a_worker\"").replace("var.hosts", "toset([\"21\"])");
     let hcl = format!("{NODES}\nresource \"talos_machine_config\"{workers}");
     let cluster = Cluster::planned(Cli::Terraform, &hcl, &[21]);
-    cluster.set_hosts(&[11, 12, 13, 22]);
+    let hosts: &[u8] = if is_soak() { &[11, 12, 13, 22] } else { &[11, 22] };
+    cluster.set_hosts(hosts);
     let in_single_file = |verb| cluster.run(&[verb, "-auto-approve", "-parallelism=1"]).ok();
     in_single_file("apply");
     cluster.assert_settled();
@@ -123,9 +124,9 @@ fn no_order_and_no_parallelism_deadlocks() {
     cluster.edit("v1.33.4", "v1.34.3");
     in_single_file("apply");
     cluster.assert_settled();
-    assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), ["v1.34.3"; 5]);
+    assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), vec!["v1.34.3"; hosts.len() + 1]);
     in_single_file("destroy");
-    [11, 12, 13, 21, 22].into_iter().for_each(|host| cluster.await_maintenance(host));
+    hosts.iter().chain(&[21]).for_each(|host| cluster.await_maintenance(*host));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::cluster::{Cluster, NODES};
 use crate::node::NEEDS_REBOOT;
-use crate::support::Cli;
+use crate::support::{Cli, is_soak};
 
 const ALL: [u8; 5] = [11, 12, 13, 21, 22];
 
@@ -49,21 +49,23 @@ fn kubernetes_goes_from_1_33_to_1_34_after_a_snapshot() {
 /// Report 1.
 #[test]
 fn talos_is_upgraded_through_both_of_its_apis() {
-    let cluster = Cluster::running(Cli::Terraform, &ALL);
+    let hosts: &[u8] = if is_soak() { &ALL } else { &[11, 21] };
+    let cluster = Cluster::running(Cli::Terraform, hosts);
     cluster.edit("v1.12.6", "v1.14.0");
     cluster.run(&["plan"]).says("skips a minor release");
     for (old, new) in [("v1.14.0", "v1.13.2"), ("v1.13.2", "v1.13.9")] {
         cluster.edit(old, new);
         cluster.loses_no_write(|| {
             let apply = || drop(cluster.apply().says("will reboot"));
-            assert_eq!(cluster.most_down_during(&ALL, apply), 1);
+            assert_eq!(cluster.most_down_during(hosts, apply), 1);
         });
-        for host in ALL {
+        for &host in hosts {
             assert_eq!(cluster.machine(host).installed_release().unwrap().to_string(), new);
         }
         assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
     }
-    assert_eq!((cluster.calls("Upgrade").len(), cluster.calls("Pull").len()), (10, 5));
+    assert_eq!(cluster.calls("Upgrade").len(), 2 * hosts.len());
+    assert_eq!(cluster.calls("Pull").len(), hosts.len());
 }
 
 #[test]
