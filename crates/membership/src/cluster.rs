@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use slipway_wait::Deadline;
+use tokio::time::Instant;
 
 use crate::forecast::Forecast;
 use crate::{Failure, Job, Role, Version};
@@ -40,6 +41,12 @@ pub(crate) struct Shared {
     /// Control planes that are being added or changed, and how many have been.
     pub control_planes_running: usize,
     pub control_planes_ended: usize,
+    /// Whether this apply has changed a control plane, which the others may be recovering from.
+    pub has_changed_control_plane: bool,
+    /// Since when each control plane has been installed, and has waited for another to answer.
+    pub awaiting_peers: BTreeMap<String, Instant>,
+    /// How many locks [`Cluster::turn`] has given out.
+    turns_granted: usize,
     /// Workers that gave their slot back, for the last control plane to finish.
     pub parked: Vec<Job>,
     /// The control planes that this apply removes.
@@ -91,13 +98,20 @@ impl Cluster {
     /// node has been passed to [`halt`](Self::halt).
     pub async fn turn(&self, role: Role, deadline: &Deadline) -> Result<Turn, Failure> {
         let mut wait = deadline.waiting_for("its turn");
+        let mut granted = self.shared().turns_granted;
         loop {
             let turn = self.try_turn(role, 1)?;
             self.check_not_halted()?;
-            match turn {
-                Some(turn) => return Ok(turn),
-                None => wait.pause("another node is being changed").await?,
+            if let Some(turn) = turn {
+                self.shared().turns_granted += 1;
+                return Ok(turn);
             }
+            // A queue that moves is not stuck, however long it is.
+            let before = std::mem::replace(&mut granted, self.shared().turns_granted);
+            if before != granted {
+                wait.extend_to(&deadline.renewed());
+            }
+            wait.pause("another node is being changed").await?;
         }
     }
 

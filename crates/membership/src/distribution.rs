@@ -1,3 +1,4 @@
+use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
@@ -16,12 +17,25 @@ pub trait Distribution: Send + Sync {
     /// Otherwise one that joins in between would look like a member that has lost its disk.
     async fn observe(&self, outgoing: &[String]) -> Result<Survey, Failure>;
 
+    /// Called while the target is waited for. Returns what the survey does not say of the cause,
+    /// and fails for good if waiting cannot cure it.
+    async fn diagnose(&self, _survey: &Survey, _work: &Work) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    /// The IP addresses that the target's Node may have, where it is declared by a name or by an
+    /// address that is not its own.
+    async fn addresses(&self) -> Vec<IpAddr> {
+        Vec::new()
+    }
+
     fn kubernetes(&self) -> &Kubernetes;
 
     /// Returns once the machine is no longer blank. It need not have joined.
     async fn install(&self, survey: &Survey, work: &Work) -> Result<(), Failure>;
 
     /// `on` is the target, or a [`Waiting`](crate::Presence) machine that was told so before.
+    /// Returns once it holds data.
     async fn found(&self, on: &str, work: &Work) -> Result<(), Failure>;
 
     /// Makes the survey's change, or a first part of it. Returns once `observe` can no longer

@@ -18,10 +18,10 @@ pub use cluster::{Cluster, Clusters, Turn};
 pub use distribution::{Distribution, Failure, Work};
 pub use executor::{Job, Outcome};
 pub use forecast::{Intent, Loss};
-pub use kubernetes::{CORDON_MARK, Credentials, Kubernetes};
+pub use kubernetes::{CORDON_MARK, Credentials, Kubernetes, Readiness};
 pub use observation::{
     Change, Datastore, Goal, Machine, Member, NodeObject, Observed, Outlook, Presence, Progress,
     Role, Survey, Wanted,
 };
-pub use planner::{Decision, Step, next, restart_blocker};
+pub use planner::{Decision, Step, live_change_blocker, next, restart_blocker};
 pub use version::Version;

@@ -157,6 +157,8 @@ pub struct Observed {
     pub survey: Survey,
     /// `None` if there is no such Node, or no API server answers.
     pub node: Option<NodeObject>,
+    /// An API server answered, so there is a cluster, even if no control plane can be reached.
+    pub kubernetes_answers: bool,
     pub outlook: Outlook,
     /// The control plane that was last told to found the cluster. Its data may not show yet.
     pub founder: Option<String>,
@@ -175,6 +177,7 @@ pub struct Progress {
     pub handed_over: bool,
     pub applied: bool,
     pub finished: bool,
+    pub left_etcd: bool,
     pub wiped: bool,
     /// The Node was Ready before it was changed, so it must be again.
     pub was_ready: bool,

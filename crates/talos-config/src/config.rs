@@ -115,6 +115,11 @@ impl MachineConfig {
         self.setting(HOSTNAME).1.text()
     }
 
+    /// The addresses that the config gives the machine's links.
+    pub fn static_addresses(&self) -> Vec<std::net::IpAddr> {
+        crate::validate::node_addresses(self).into_iter().map(|(_, address)| address).collect()
+    }
+
     pub fn machine_type(&self) -> Option<MachineType> {
         match self.main().at("machine.type").text() {
             Some("controlplane" | "init") => Some(MachineType::ControlPlane),

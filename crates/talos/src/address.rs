@@ -4,10 +4,12 @@ use std::str::FromStr;
 
 use url::{Host, Url};
 
+use crate::route::CONNECT_LIMIT;
+
 const API_PORT: u16 = 50000;
 
 /// A host name or an IP address, with the API's port if that is not the usual one.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Address {
     pub host: String,
     pub port: u16,
@@ -15,7 +17,7 @@ pub struct Address {
 
 impl Address {
     /// The host as it is written in a URL.
-    pub fn url_host(&self) -> String {
+    fn url_host(&self) -> String {
         if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() }
     }
 
@@ -23,10 +25,31 @@ impl Address {
         self.host.parse().ok()
     }
 
+    /// The IP addresses that it stands for. There are none for a name that only the cluster knows.
+    pub(crate) async fn resolve(&self) -> Vec<IpAddr> {
+        let lookup = tokio::net::lookup_host((self.host.as_str(), self.port));
+        let found = tokio::time::timeout(CONNECT_LIMIT, lookup).await;
+        found.into_iter().flatten().flatten().map(|socket| socket.ip()).collect()
+    }
+
+    /// Another port is a mapping of that one port, and says nothing of the machine's others.
+    pub(crate) fn has_usual_port(&self) -> bool {
+        self.port == API_PORT
+    }
+
+    pub fn https_url(&self, port: u16) -> String {
+        format!("https://{}:{port}", self.url_host())
+    }
+
     /// The Talos API of the machine that a URL, such as an etcd member's, leads to.
     pub fn of_url(url: &str) -> Option<Self> {
         Some(Self { port: API_PORT, ..url.parse().ok()? })
     }
+}
+
+/// A host name as a Node bears it by default.
+pub fn short_name(hostname: &str) -> String {
+    hostname.split('.').next().unwrap_or_default().to_lowercase()
 }
 
 impl From<IpAddr> for Address {

@@ -49,7 +49,7 @@ impl Connection {
             .await
             .map_err(|cause| unreachable(&cause))?;
         tokio::spawn(driver);
-        let origin = format!("https://{}:{}", address.url_host(), address.port);
+        let origin = address.https_url(address.port);
         let origin = origin.parse().map_err(|cause| unreachable(&cause))?;
         Ok(Self { sender, origin, forward_to: None })
     }
@@ -57,6 +57,10 @@ impl Connection {
     /// The same connection, with each call forwarded. Only a control plane forwards.
     pub(crate) fn forwarding_to(&self, node: &Address) -> Self {
         Self { forward_to: Some(node.host.clone()), ..self.clone() }
+    }
+
+    pub(crate) fn is_forwarded(&self) -> bool {
+        self.forward_to.is_some()
     }
 
     pub(crate) async fn stream<Q, A>(&self, path: &str, request: Q) -> Result<Streaming<A>>

@@ -3,8 +3,8 @@
 use futures_util::future::join_all;
 use slipway_membership::{Presence, Role};
 
-use crate::probe::{ailment, is_up, member_addresses};
-use crate::{Address, Error, Kind, Result, Route, Sighting};
+use crate::control_planes::member_addresses;
+use crate::{Address, Error, Kind, Result, Route, Serving, Sighting};
 
 pub struct Expected {
     pub control_planes: Vec<Route>,
@@ -20,7 +20,7 @@ pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
     let mut control_planes = expected.control_planes.clone();
     let mut needs_ready = expected.kubernetes;
     let mut sightings = look(&control_planes, Role::ControlPlane).await;
-    let lister = sightings.iter().find(|it| it.service("etcd").is_some_and(is_up));
+    let lister = sightings.iter().find(|it| it.service_problem("etcd").is_none());
     if let Some(connection) = lister.and_then(|it| it.connection.clone()) {
         needs_ready &= connection.config(false).await?.installs_cni();
         let members = member_addresses(&connection).await?;
@@ -42,10 +42,10 @@ pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
     for (sighting, has_etcd) in all {
         let address = &sighting.machine.address;
         let mut services = ["apid", "kubelet"].into_iter().chain(has_etcd.then_some("etcd"));
-        let down = services.find_map(|id| match sighting.service(id) {
-            Some(service) => (!is_up(service)).then(|| ailment(service)),
-            None => Some(format!("{id} has not started")),
-        });
+        let mut down = services.find_map(|id| sighting.service_problem(id));
+        if has_etcd && expected.kubernetes && down.is_none() && sighting.machine.is_healthy() {
+            down = Serving::problem_of(sighting).await;
+        }
         match (&sighting.machine.presence, down, &sighting.node) {
             (Presence::Installed { .. } | Presence::Waiting, Some(down), _) => {
                 faults.push(format!("{address}: {down}"))

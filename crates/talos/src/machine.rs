@@ -51,6 +51,15 @@ impl ApplyMode {
     }
 }
 
+/// When a config that a node has taken comes into force.
+pub(crate) enum Effect {
+    Live,
+    /// After the reboot that it has begun.
+    Reboot,
+    /// At its next boot.
+    Staged,
+}
+
 pub fn role_of(config: &MachineConfig) -> Role {
     match config.machine_type() {
         Some(MachineType::ControlPlane) => Role::ControlPlane,
@@ -92,6 +101,9 @@ impl Connection {
     /// A node takes a config whose disk it lacks, and comes back later without a word.
     async fn check_install_disk(&self, config: &MachineConfig) -> Result<()> {
         let Some(wanted) = config.install_disk() else { return Ok(()) };
+        if self.is_container().await? {
+            return Ok(());
+        }
         let disks = self.disks().await?;
         let is_wanted = |path: &String| path == wanted;
         if disks.iter().any(|disk| is_wanted(&disk.dev_path) || disk.symlinks.iter().any(is_wanted))
@@ -121,12 +133,12 @@ impl Connection {
         Ok(mode == ApplyMode::Reboot || (mode == ApplyMode::Auto && asked))
     }
 
-    /// Changes the config of a configured node. Returns its warnings, and whether it reboots.
-    pub async fn reconfigure(
+    /// Changes the config of a configured node. Returns its warnings too.
+    pub(crate) async fn send_new_config(
         &self,
         config: &MachineConfig,
         mode: ApplyMode,
-    ) -> Result<(Vec<String>, bool)> {
+    ) -> Result<(Vec<String>, Effect)> {
         let sent = match mode {
             ApplyMode::Auto => Mode::Auto,
             ApplyMode::NoReboot => Mode::NoReboot,
@@ -143,21 +155,16 @@ impl Connection {
         if mode == ApplyMode::Reboot {
             self.reboot().await?;
         }
-        let reboots = mode == ApplyMode::Reboot || reply.mode() == Mode::Reboot;
+        let effect = match sent {
+            _ if mode == ApplyMode::Reboot || reply.mode() == Mode::Reboot => Effect::Reboot,
+            Mode::Staged => Effect::Staged,
+            _ => Effect::Live,
+        };
         let mut warnings = reply.warnings;
         if mode == ApplyMode::StagedIfNeedingReboot && sent == Mode::Staged {
             warnings.push("The config is staged. It takes effect when you reboot the node.".into());
         }
-        Ok((warnings, reboots))
-    }
-
-    /// Founds a cluster, unless this node holds one's data. It asks no other node.
-    pub(crate) async fn bootstrap(&self, recover_etcd: bool) -> Result<()> {
-        let request = BootstrapRequest { recover_etcd, recover_skip_hash_check: false };
-        match self.call::<_, ()>("Bootstrap", request, WRITE_LIMIT).await {
-            Err(error) if error.kind == Kind::Exists => Ok(()),
-            outcome => outcome,
-        }
+        Ok((warnings, effect))
     }
 
     pub async fn kubeconfig(&self) -> Result<Kubeconfig> {
@@ -172,7 +179,7 @@ impl Connection {
             .map_err(|cause| Error::new(Kind::Refused, format!("an unusable kubeconfig: {cause}")))
     }
 
-    async fn read_bytes(
+    pub(crate) async fn read_bytes(
         &self,
         method: &str,
         request: impl prost::Message + 'static,
@@ -192,10 +199,15 @@ impl Connection {
 
     /// Talos's own test of whether it may bootstrap. `false` means little before /var is mounted.
     pub(crate) async fn has_etcd_files(&self) -> Result<bool> {
-        let request = ListRequest { root: ETCD_DIRECTORY.into(), ..ListRequest::default() };
+        Ok(self.list_files(ETCD_DIRECTORY).await?.iter().any(|name| name != ETCD_DIRECTORY))
+    }
+
+    /// A path and what is in it, or nothing if it does not exist.
+    pub(crate) async fn list_files(&self, root: &str) -> Result<Vec<String>> {
+        let request = ListRequest { root: root.into(), ..ListRequest::default() };
         match self.collect::<_, FileInfo>(&machine_service("List"), request, READ_LIMIT).await {
-            Ok(files) => Ok(files.iter().any(|file| file.name != ETCD_DIRECTORY)),
-            Err(error) if error.to_string().contains("no such file or directory") => Ok(false),
+            Ok(files) => Ok(files.into_iter().map(|file| file.name).collect()),
+            Err(error) if error.to_string().contains("no such file or directory") => Ok(Vec::new()),
             Err(error) => Err(error),
         }
     }

@@ -13,10 +13,11 @@ use crate::proto::resources::{
     MachineConfigSpec, MachineStatusSpec, ManifestSpec, MemberSpec, NodeStatusSpec, NodenameSpec,
     SystemInformationSpec,
 };
+use crate::proto::static_pods::PlatformMetadataSpec;
 use crate::{Address, Connection, Disk, Error, Kind, Result};
 
 impl Connection {
-    async fn list<M: Message + Default>(
+    pub(crate) async fn list<M: Message + Default>(
         &self,
         namespace: &str,
         kind: &str,
@@ -77,6 +78,12 @@ impl Connection {
         Ok(found.map(|it| it.uuid).filter(|uuid| !uuid.is_empty()))
     }
 
+    /// Talos in a container has no disks, and installs nothing.
+    pub(crate) async fn is_container(&self) -> Result<bool> {
+        let platform = self.only::<PlatformMetadataSpec>("runtime", "PlatformMetadatas").await?;
+        Ok(platform.is_some_and(|it| it.platform == "container"))
+    }
+
     pub async fn disks(&self) -> Result<Vec<Disk>> {
         Ok(self.list("runtime", "Disks.block").await?.into_iter().map(|(_, disk)| disk).collect())
     }
@@ -99,19 +106,17 @@ impl Connection {
             .collect())
     }
 
-    /// The version of the settings that the API server's static pod is to run with.
-    pub(crate) async fn api_server_revision(&self) -> Result<Option<String>> {
-        let mut found = self.list::<()>("controlplane", "APIServerConfigs.kubernetes").await?;
-        Ok(found.pop().map(|(metadata, ())| metadata.version))
-    }
-
     /// The objects that this control plane would create at a bootstrap, in order.
     pub(crate) async fn manifests(&self) -> Result<Vec<serde_json::Value>> {
         let mut found = self.list::<ManifestSpec>("controlplane", "Manifests.kubernetes").await?;
         found.sort_by(|(a, _), (b, _)| a.id.cmp(&b.id));
         let objects = found.into_iter().flat_map(|(_, spec)| spec.items).filter_map(|it| it.object);
-        Ok(objects.map(|object| json(Some(Json::StructValue(object)))).collect())
+        Ok(objects.map(json_object).collect())
     }
+}
+
+pub(crate) fn json_object(object: prost_types::Struct) -> serde_json::Value {
+    json(Some(Json::StructValue(object)))
 }
 
 fn json(value: Option<Json>) -> serde_json::Value {

@@ -1,13 +1,14 @@
 //! Finding a node, and finding out whether it is ours.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::connection::within;
 use crate::tls::{self, Trust};
-use crate::{Address, Connection, Error, Identity, Kind, Result};
+use crate::{Address, Connection, Error, Identity, Kind, Newcomer, Result};
 use futures_util::FutureExt;
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(3);
+pub(crate) const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
 /// A node, and where to dial for it.
 #[derive(Clone)]
@@ -16,6 +17,8 @@ pub struct Route {
     /// Another address of the node, or a control plane that forwards to it.
     pub endpoint: Option<Address>,
     pub identity: Identity,
+    /// For a node that may be installed at its endpoint.
+    pub newcomer: Option<Arc<Newcomer>>,
 }
 
 pub enum Reached {
@@ -25,9 +28,22 @@ pub enum Reached {
     Maintenance(Connection),
 }
 
+/// What an endpoint leads to.
+enum Through {
+    Node(Reached),
+    /// It would ignore `node`, and take another machine's config for its own.
+    OtherBlank(Connection),
+}
+
 impl Route {
     pub fn to(&self, node: &Address) -> Self {
-        Self { node: node.clone(), ..self.clone() }
+        Self { node: node.clone(), newcomer: None, ..self.clone() }
+    }
+
+    /// To another node, through this control plane or through what leads to it.
+    pub(crate) fn onward_to(&self, node: &Address) -> Self {
+        let endpoint = self.endpoint.clone().unwrap_or(self.node.clone());
+        Self { endpoint: Some(endpoint), ..self.to(node) }
     }
 
     /// Makes one short try. No endpoint can forward to a machine without a config, nor while it
@@ -36,13 +52,29 @@ impl Route {
         let Some(endpoint) = self.endpoint.as_ref().filter(|it| **it != self.node) else {
             return self.dial(&self.node).await;
         };
-        match self.through(endpoint).boxed().await {
-            Ok(reached) => Ok(reached),
-            Err(indirect) => self.dial(&self.node).await.map_err(|direct| {
-                let kind = if indirect.kind == Kind::Foreign { Kind::Foreign } else { direct.kind };
-                Error::new(kind, format!("through {endpoint}: {indirect}; directly: {direct}"))
-            }),
+        let (indirect, blank) = match self.through(endpoint).boxed().await {
+            Ok(Through::Node(reached)) => return Ok(reached),
+            Ok(Through::OtherBlank(machine)) => {
+                let why = format!(
+                    "it is in maintenance mode, and does not have the address {}",
+                    self.node.host
+                );
+                (Error::new(Kind::Unreachable, why), Some(machine))
+            }
+            Err(error) => (error, None),
+        };
+        let direct = match self.dial(&self.node).await {
+            Ok(reached) => return Ok(reached),
+            Err(direct) => direct,
+        };
+        if let (Some(machine), Some(newcomer), Kind::Unreachable) =
+            (blank, &self.newcomer, direct.kind)
+            && newcomer.is(&machine, endpoint, &self.node).boxed().await?
+        {
+            return Ok(Reached::Maintenance(machine));
         }
+        let kind = if indirect.kind == Kind::Foreign { Kind::Foreign } else { direct.kind };
+        Err(Error::new(kind, format!("through {endpoint}: {indirect}; directly: {direct}")))
     }
 
     /// A connection to a node that must have a config.
@@ -53,30 +85,24 @@ impl Route {
         }
     }
 
-    async fn through(&self, endpoint: &Address) -> Result<Reached> {
+    async fn through(&self, endpoint: &Address) -> Result<Through> {
         match self.dial(endpoint).await? {
             Reached::Configured(connection) => {
                 let forwarded = connection.forwarding_to(&self.node);
                 forwarded.version().await?;
-                Ok(Reached::Configured(forwarded))
+                Ok(Through::Node(Reached::Configured(forwarded)))
             }
-            // It would ignore `node`, and take another machine's config for its own.
-            Reached::Maintenance(connection) => match self.node.ip() {
-                Some(ip) if connection.addresses().await?.contains(&ip) => {
-                    Ok(Reached::Maintenance(connection))
-                }
-                _ => Err(Error::new(
-                    Kind::Unreachable,
-                    format!(
-                        "it is in maintenance mode, and does not have the address {}",
-                        self.node.host
-                    ),
-                )),
-            },
+            Reached::Maintenance(connection) => {
+                let (own, wanted) = (connection.addresses().await?, self.node.resolve().await);
+                Ok(match wanted.iter().any(|ip| own.contains(ip)) {
+                    true => Through::Node(Reached::Maintenance(connection)),
+                    false => Through::OtherBlank(connection),
+                })
+            }
         }
     }
 
-    async fn dial(&self, address: &Address) -> Result<Reached> {
+    pub(crate) async fn dial(&self, address: &Address) -> Result<Reached> {
         within(CONNECT_LIMIT, async {
             let (stream, trust) = tls::connect(address, &self.identity).await?;
             let connection = Connection::over(stream, address).await?;

@@ -45,8 +45,8 @@ impl Connection {
         Ok(path)
     }
 
-    /// Founds the cluster from a snapshot, unless this node holds one's data.
-    pub(crate) async fn restore(&self, snapshot: &Path) -> Result<()> {
+    /// Leaves a snapshot on the node, for a Bootstrap to restore.
+    pub(crate) async fn upload_snapshot(&self, snapshot: &Path) -> Result<()> {
         // A node finds the damage only after its Bootstrap has succeeded.
         let file =
             check_snapshot(snapshot).and_then(|()| File::open(snapshot)).map_err(|cause| {
@@ -59,7 +59,7 @@ impl Connection {
         });
         let upload = futures_util::stream::iter(chunks);
         self.exchange::<_, ()>(&machine_service("EtcdRecover"), upload).await?.message().await?;
-        self.bootstrap(true).await
+        Ok(())
     }
 }
 

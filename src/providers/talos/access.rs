@@ -1,5 +1,6 @@
 //! Credentials for the Talos API, and the way to a node.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -7,8 +8,8 @@ use std::time::{Duration, SystemTime};
 use secrecy::{ExposeSecret, SecretString};
 use slipway_membership::{Cluster, Intent, Role};
 use slipway_plugin::{Context, Diagnostic, Field, Key, Model, Partial, Plan, Result};
-use slipway_talos::{Address, Identity, Route, Solo};
-use slipway_talos_config::{Authority, ClientCredentials, Secrets};
+use slipway_talos::{Address, Identity, Newcomer, Route, Solo};
+use slipway_talos_config::{Authority, ClientCredentials, MachineConfig, Secrets};
 
 use super::Talos;
 
@@ -91,6 +92,19 @@ pub struct Access {
 }
 
 impl Access {
+    /// Lets a blank machine at the endpoint pass for the node, if `config` makes it that node.
+    pub fn for_install(
+        mut self,
+        config: &MachineConfig,
+        uuid: Option<String>,
+        talos: &Talos,
+    ) -> Self {
+        let known = self.cluster.known_control_planes();
+        known.iter().filter_map(|it| it.parse().ok()).for_each(|it| talos.nodes.add(&it));
+        self.route.newcomer = Some(Arc::new(Newcomer::new(config, uuid, &talos.nodes)));
+        self
+    }
+
     pub fn solo(&self, limit: Option<Duration>, cx: &Context) -> Solo<'_> {
         let deadline = cx.deadline(limit.unwrap_or(USUAL_TIMEOUT));
         Solo { route: &self.route, cluster: &self.cluster, deadline }
@@ -150,7 +164,11 @@ impl Talos {
         let identity = Identity::new(credentials)
             .map_err(|cause| Diagnostic::error("Unusable client configuration", cause))?;
         let (node, endpoint) = (address(node)?, endpoint.map(address).transpose()?);
-        Ok(Access { route: Route { node, endpoint, identity }, cluster: self.clusters.get(ca) })
+        self.nodes.add(&node);
+        Ok(Access {
+            route: Route { node, endpoint, identity, newcomer: None },
+            cluster: self.clusters.get(ca),
+        })
     }
 
     /// Notes that this process is a plan, so that the cluster's notes from an earlier one go.
@@ -166,6 +184,10 @@ pub fn address(text: &str) -> Result<Address> {
 
 pub fn is_address(text: String) -> Result<(), String> {
     text.parse::<Address>().map(drop)
+}
+
+pub fn are_address_pairs(pairs: BTreeMap<String, String>) -> Result<(), String> {
+    pairs.into_iter().flat_map(<[String; 2]>::from).try_for_each(is_address)
 }
 
 pub fn are_addresses(texts: Vec<String>) -> Result<(), String> {

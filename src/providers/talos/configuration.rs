@@ -74,7 +74,7 @@ impl DataSource for Configuration {
         };
         let mut config = generate(&input).map_err(Diagnostic::invalid)?;
         patches::apply(&mut config, &self.config_patches)?.into_iter().for_each(|it| cx.report(it));
-        patches::review(&config, false, cx);
+        patches::review(&config, cx);
         let (id, machine_configuration) = (Some(self.cluster_name.clone()), Some(config.to_yaml()));
         Ok(Self { id, machine_configuration, ..self })
     }

@@ -20,6 +20,7 @@ use std::sync::atomic::AtomicBool;
 
 use slipway_membership::Clusters;
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Provider, Registry, Result, async_trait};
+use slipway_talos::KnownNodes;
 use slipway_talos_config::{Contract, Secrets};
 use url::Url;
 
@@ -60,6 +61,7 @@ pub struct Talos {
     peer: PeerDefaults,
     clusters: Clusters,
     authorities: Authorities,
+    nodes: KnownNodes,
     /// Only a plan refreshes, so this tells it from an apply.
     has_refreshed: AtomicBool,
     /// A `talos_machine_secrets` is planned anew, so secrets that are unknown are likely new.
@@ -93,6 +95,7 @@ impl Provider for Talos {
             peer: PeerDefaults { contract, talos, kubernetes },
             clusters: Clusters::default(),
             authorities: Authorities::default(),
+            nodes: KnownNodes::default(),
             has_refreshed: false.into(),
             makes_new_secrets: false.into(),
         })

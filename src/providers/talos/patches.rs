@@ -35,10 +35,15 @@ pub fn apply(config: &mut MachineConfig, patches: &Patches) -> Result<Vec<Diagno
     Ok(warnings)
 }
 
-/// Reports what `validate` finds. The peer's types only warn, as the peer accepts these configs.
-pub fn review(config: &MachineConfig, may_refuse: bool, cx: &Context) {
+/// For the peer's types, which only warn, as the peer accepts these configs.
+pub fn review(config: &MachineConfig, cx: &Context) {
+    report(config.validate().into_iter(), false, cx);
+}
+
+/// Reports what `validate` has found.
+pub fn report(findings: impl Iterator<Item = Finding>, may_refuse: bool, cx: &Context) {
     let is_fatal = |finding: &Finding| may_refuse && finding.severity == Severity::Error;
-    let (errors, warnings): (Vec<_>, Vec<_>) = config.validate().into_iter().partition(is_fatal);
+    let (errors, warnings): (Vec<_>, Vec<_>) = findings.partition(is_fatal);
     // One mistake often shows in several places.
     let lines =
         |found: Vec<Finding>| Vec::from_iter(found.iter().map(Finding::to_string)).join("\n");

@@ -1,5 +1,6 @@
 //! Takes the planner's steps for one node, and observes again after each.
 
+mod observe;
 #[cfg(test)]
 mod tests;
 
@@ -12,13 +13,17 @@ use slipway_wait::{Deadline, GaveUp};
 use tokio::time::Instant;
 
 use crate::{
-    Cluster, Decision, Distribution, Failure, Goal, Machine, NodeObject, Observed, Presence,
-    Progress, Role, Step, Survey, Turn, Wanted, Work, next,
+    Cluster, Decision, Distribution, Failure, Goal, Observed, Presence, Progress, Role, Step,
+    Survey, Turn, Wanted, Work, next,
 };
 
 /// How long a refusal must hold, with no other node at work, before it is an error. etcd takes
 /// some seconds to elect a leader and to report it.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// When one API server restarts, another node's scheduler may lose its lease and restart too.
+const PATIENCE_AFTER_A_CHANGE: Duration = Duration::from_secs(120);
+/// After this, the control plane that is waited for may be queued behind the workers.
+const PEER_PATIENCE: Duration = Duration::from_secs(120);
 /// The CLI starts the resources that are ready within moments of each other.
 const SCHEDULING_GRACE: Duration = Duration::from_secs(2);
 /// A look asks every control plane a dozen things, and each waiting node takes its own.
@@ -78,6 +83,7 @@ impl Cluster {
             let mut shared = self.shared();
             shared.control_planes_running -= 1;
             shared.control_planes_ended += 1;
+            shared.awaiting_peers.remove(&address);
             let is_last = shared.control_planes_running == 0 && outcome.result.is_ok();
             if is_last { std::mem::take(&mut shared.parked) } else { Vec::new() }
         };
@@ -207,12 +213,17 @@ impl Run<'_> {
                     self.turn = None;
                 }
             }
-            let is_helped = {
+            self.note_awaiting_peers(&decision, &observed.survey);
+            let (is_helped, patience) = {
                 let shared = self.cluster.shared();
-                match decision {
-                    Decision::AfterControlPlanes(_) => shared.control_planes_running > 0,
+                let waits = shared.awaiting_peers.values();
+                let stalled = waits.filter(|since| since.elapsed() >= PEER_PATIENCE).count();
+                let is_helped = match decision {
+                    Decision::AfterControlPlanes(_) => shared.control_planes_running > stalled,
                     _ => shared.working > 0,
-                }
+                };
+                let is_unsettled = shared.has_changed_control_plane;
+                (is_helped, if is_unsettled { PATIENCE_AFTER_A_CHANGE } else { PATIENCE })
             };
             // From the first such look, so that a long step or turn before it uses none up.
             idle_since = (!is_helped).then(|| idle_since.unwrap_or_else(Instant::now));
@@ -222,19 +233,22 @@ impl Run<'_> {
                     self.warn_of_leftovers(&observed);
                     return Ok(None);
                 }
-                Decision::Refuse(reason) if is_idle_for(PATIENCE) => {
+                Decision::Refuse(reason) if is_idle_for(patience) => {
                     return Err(Failure::Lasting(reason));
                 }
                 Decision::AfterControlPlanes(reason) if is_idle_for(grace) => {
                     return Ok(Some(Parking { reason, control_planes_ended }));
                 }
-                Decision::AfterControlPlanes(reason) => {
-                    // Their deadlines bound this wait.
+                Decision::Refuse(reason) if !is_helped => reason,
+                Decision::AfterControlPlanes(reason) | Decision::Refuse(reason) => {
+                    // The other nodes' deadlines bound this wait.
                     self.work.deadline = self.work.deadline.renewed();
                     wait.extend_to(&self.work.deadline);
                     reason
                 }
-                Decision::Wait(reason) | Decision::Refuse(reason) => reason,
+                Decision::Wait(reason) => {
+                    wait.race(self.with_cause(reason, &observed.survey)).await??
+                }
                 Decision::TakeInTurn(_) if self.turn.is_none() => {
                     self.await_turn().await?;
                     wait = self.work.deadline.waiting_for(&what);
@@ -242,8 +256,6 @@ impl Run<'_> {
                 }
                 Decision::Take(step) | Decision::TakeInTurn(step) => {
                     match self.take(&step, &observed).await {
-                        // Its data shows a moment later, and asking again does no harm.
-                        Ok(()) if matches!(step, Step::Found { .. }) => "etcd is starting".into(),
                         Ok(()) => {
                             wait = self.work.deadline.waiting_for(&what);
                             continue;
@@ -258,68 +270,35 @@ impl Run<'_> {
         }
     }
 
+    /// Adds the machine's own account to the reason for a wait, or fails if the wait is in vain.
+    async fn with_cause(&self, reason: String, survey: &Survey) -> Result<String, Failure> {
+        match self.job.distribution.diagnose(survey, &self.work).await {
+            Ok(Some(cause)) if !reason.contains(&cause) => Ok(format!("{reason}; {cause}")),
+            Ok(_) | Err(Failure::Passing(_)) => Ok(reason),
+            Err(failure) => {
+                // An earlier apply may have broken it with the change that the others are to get.
+                if !self.progress.installed {
+                    self.cluster.halt(&self.job.address);
+                }
+                Err(failure)
+            }
+        }
+    }
+
+    fn note_awaiting_peers(&self, decision: &Decision, survey: &Survey) {
+        let awaiting = &mut self.cluster.shared().awaiting_peers;
+        let is_installed = survey.target.presence == Presence::Waiting;
+        if matches!(decision, Decision::Wait(_)) && is_installed && !survey.has_cluster() {
+            awaiting.entry(self.job.address.clone()).or_insert_with(Instant::now);
+        } else {
+            awaiting.remove(&self.job.address);
+        }
+    }
+
     fn set_working(&mut self, is_working: bool) {
         let mut shared = self.cluster.shared();
         shared.working = shared.working + usize::from(is_working) - usize::from(self.is_working);
         self.is_working = is_working;
-    }
-
-    async fn observe(&mut self) -> Result<Observed, Failure> {
-        let Job { distribution, wanted, control_planes, plan_token, .. } = &self.job;
-        let mut survey = distribution.observe(&[]).await?;
-        let mut outgoing = self.cluster.known_control_planes();
-        outgoing.retain(|it| !control_planes.contains(it));
-        if !survey.has_cluster() && !outgoing.is_empty() {
-            // They may be the only ones that have the data.
-            survey = distribution.observe(&outgoing).await?;
-        }
-        // One lost reply must not get a live machine removed as if it were dead.
-        let is_silent = matches!(survey.target.presence, Presence::Silent(_));
-        let is_news = !std::mem::replace(&mut self.was_silent, is_silent);
-        if is_silent && is_news && wanted.goal == Goal::Absent && !self.progress.wiped {
-            return Err(Failure::Passing(survey.target.describe()));
-        }
-        self.name = survey.target.name.clone().or(self.name.take());
-        let (all_are_leaving, has_snapshot) = {
-            let shared = self.cluster.shared();
-            (control_planes.iter().all(|it| shared.leaving.contains(it)), shared.has_snapshot)
-        };
-        let everything_goes = all_are_leaving
-            || plan_token.as_ref().is_some_and(|token| self.cluster.planned_to_go(token));
-        Ok(Observed {
-            node: self.read_node(&survey, everything_goes).await?,
-            survey,
-            outlook: self.cluster.outlook(),
-            founder: self.cluster.founder(),
-            everything_goes,
-            another_stays: self.cluster.any_control_plane_stays(),
-            has_snapshot,
-        })
-    }
-
-    /// A Node that cannot be read is not drained, uncordoned or deleted, so an API server that
-    /// should answer is waited for. Not for long: the change may be what mends it.
-    async fn read_node(
-        &mut self,
-        survey: &Survey,
-        everything_goes: bool,
-    ) -> Result<Option<NodeObject>, Failure> {
-        let Job { distribution, address, .. } = &self.job;
-        let Some(name) = self.name.as_ref().filter(|_| survey.has_cluster()) else {
-            return Ok(None);
-        };
-        let should_answer =
-            !everything_goes && survey.control_planes.iter().any(Machine::is_healthy);
-        match distribution.kubernetes().node(name, address).await {
-            Err(why) if should_answer => {
-                let since = self.unanswered_since.get_or_insert_with(Instant::now);
-                if since.elapsed() < PATIENCE { Err(why) } else { Ok(None) }
-            }
-            read => {
-                self.unanswered_since = None;
-                Ok(read.unwrap_or_default())
-            }
-        }
     }
 
     async fn await_turn(&mut self) -> Result<(), Failure> {
@@ -349,7 +328,7 @@ impl Run<'_> {
         }
         let label = describe(step);
         let repeats = self.taken.iter().filter(|earlier| *earlier == step).count();
-        if repeats >= MOST_REPEATS && !matches!(step, Step::Found { .. }) {
+        if repeats >= MOST_REPEATS {
             return Err(Failure::Lasting(format!("{repeats} rounds of {label} had no effect.")));
         }
         if self.announced.replace(step.clone()).as_ref() != Some(step) {
@@ -366,14 +345,21 @@ impl Run<'_> {
                 result?;
             }
             Step::Found { on } => {
+                self.cluster.check_not_halted()?;
                 self.cluster.choose_founder(on)?;
                 progress.installed |= survey.target.presence == Presence::Blank;
                 machine.found(on, work).await.inspect_err(|failure| {
                     progress.installed &= !matches!(failure, Failure::Passing(_))
                         || survey.target.presence != Presence::Blank;
+                    if matches!(failure, Failure::Lasting(_)) {
+                        self.cluster.halt(on);
+                    }
                 })?;
             }
-            Step::RemoveMember(member) => machine.remove_member(member, survey, work).await?,
+            Step::RemoveMember(member) => {
+                progress.left_etcd = self.job.wanted.goal == Goal::Absent;
+                machine.remove_member(member, survey, work).await?;
+            }
             Step::DeleteNode => kubernetes.delete_node(name).await?,
             Step::Snapshot => {
                 machine.snapshot(work).await?;
@@ -398,6 +384,8 @@ impl Run<'_> {
                 }
             }
             Step::Apply => {
+                self.cluster.shared().has_changed_control_plane |=
+                    self.job.wanted.role == Role::ControlPlane;
                 let result = machine.apply(survey, work).await;
                 progress.applied |= !matches!(result, Err(Failure::Passing(_)));
                 result?;

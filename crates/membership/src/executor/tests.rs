@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use tokio::time::sleep;
 
 use super::*;
-use crate::{Change, Credentials, Datastore, Kubernetes};
+use crate::{Change, Credentials, Datastore, Kubernetes, Machine};
 
 /// A control plane with a change to make, whose peer ails from the second look on.
 struct BesideAnAilingPeer {

@@ -31,12 +31,16 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
     obstacle.unwrap_or_else(|| disturb(observed, wanted, progress))
 }
 
+/// Why the target, a control plane, must not take a change now: another one may have failed on it.
+pub fn live_change_blocker(survey: &Survey) -> Option<String> {
+    let is_ailing = survey.others().any(|other| other.is_installed() && !other.is_healthy());
+    (is_ailing && survey.target.is_healthy())
+        .then(|| survey.explain("Another control plane is not healthy."))
+}
+
 fn gate_control_plane(survey: &Survey, wanted: &Wanted) -> Option<String> {
     if survey.change == Change::Live {
-        // It may be the same change that the other one failed on.
-        let is_ailing = survey.others().any(|other| other.is_installed() && !other.is_healthy());
-        return (is_ailing && survey.target.is_healthy())
-            .then(|| survey.explain("Another control plane is not healthy."));
+        return live_change_blocker(survey);
     }
     let skewed = new_version(survey, wanted).and_then(|new| {
         let mut running = survey.others().filter_map(|other| other.kubernetes);
@@ -73,8 +77,7 @@ fn disturb(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisio
     let (is_upgrade, drain) = match survey.change {
         Change::Upgrade { drain } => (true, drain),
         Change::Restart { drain } => (false, drain),
-        _ if wanted.role == Role::Worker => return Take(Step::Apply),
-        _ => return TakeInTurn(Step::Apply),
+        Change::None | Change::Live => return TakeInTurn(Step::Apply),
     };
     let is_control_plane = wanted.role == Role::ControlPlane;
     let can_snapshot = survey.own_member().is_some_and(|own| own.is_healthy);

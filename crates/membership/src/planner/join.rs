@@ -2,7 +2,9 @@
 
 use super::Decision::{self, AfterControlPlanes, Refuse, Take, TakeInTurn, Wait};
 use super::Step;
-use crate::{Change, Datastore, Member, Observed, Presence, Progress, Role, Survey, Wanted};
+use crate::{
+    Change, Datastore, Machine, Member, Observed, Presence, Progress, Role, Survey, Wanted,
+};
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
@@ -13,13 +15,16 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
     if !is_blank && survey.change != Change::None {
         return Take(Step::Apply);
     }
-    if wanted.role == Role::ControlPlane {
-        if !survey.has_cluster() {
-            return found(observed, wanted);
+    // A blank machine forwards nothing, so it may take the install to see the other control planes.
+    let joins_unseen = is_blank && wanted.installs_before_founding && observed.kubernetes_answers;
+    match wanted.role {
+        Role::ControlPlane if survey.has_cluster() => {
+            if let Some(obstacle) = make_room(survey, wanted) {
+                return obstacle;
+            }
         }
-        if let Some(obstacle) = make_room(survey, wanted) {
-            return obstacle;
-        }
+        Role::ControlPlane if !joins_unseen => return found(observed, wanted),
+        _ => {}
     }
     match (&observed.node, wanted.role) {
         _ if !is_blank => Wait(survey.target.describe()),
@@ -32,7 +37,8 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
 
 /// An installed machine that has not joined. Nothing can help a worker before there is a cluster.
 pub fn await_cluster(observed: &Observed, wanted: &Wanted) -> Decision {
-    if wanted.role == Role::Worker && !observed.survey.has_cluster() {
+    let has_cluster = observed.survey.has_cluster() || observed.kubernetes_answers;
+    if wanted.role == Role::Worker && !has_cluster {
         return AfterControlPlanes("no control plane runs the cluster yet".into());
     }
     Wait(observed.survey.target.describe())
@@ -40,17 +46,21 @@ pub fn await_cluster(observed: &Observed, wanted: &Wanted) -> Decision {
 
 fn found(observed: &Observed, wanted: &Wanted) -> Decision {
     let survey = &observed.survey;
-    // The one that cannot be asked may be the one that has the data.
-    if let Some(unsure) = survey.control_planes.iter().find(|machine| !machine.holds_no_data()) {
-        let reason = format!(
-            "a cluster is founded only when every control plane says that it has none, and {}",
-            unsure.describe()
-        );
-        let is_hopeless = matches!(unsure.presence, Presence::Foreign(_));
-        return if is_hopeless { Refuse(reason) } else { Wait(reason) };
+    let mut machines = survey.control_planes.iter();
+    let unsure = |machine: &Machine| {
+        let rule = "a cluster is founded only when every control plane says that it has none";
+        format!("{rule}, and {}", machine.describe())
+    };
+    if let Some(foreign) = machines.clone().find(|it| matches!(it.presence, Presence::Foreign(_))) {
+        return Refuse(unsure(foreign));
     }
+    // An install starts no cluster, and the others may be in reach only after it.
     if survey.target.presence == Presence::Blank && wanted.installs_before_founding {
         return Take(Step::Install);
+    }
+    // The one that cannot be asked may be the one that has the data.
+    if let Some(unasked) = machines.find(|machine| !machine.holds_no_data()) {
+        return Wait(unsure(unasked));
     }
     let chosen = survey.control_planes.iter().find(|machine| {
         machine.presence == Presence::Waiting && observed.founder.as_ref() == Some(&machine.address)

@@ -31,6 +31,13 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
         if let Some(reason) = blocker(survey) {
             return Refuse(survey.explain(reason));
         }
+        if !progress.left_etcd && may_be_unclaimed_member(survey) {
+            return Refuse(survey.explain(
+                "A member of etcd is down that no control plane is known to be, so it may be this \
+                 one. If it is gone for good, remove it with `talosctl etcd remove-member`, or on \
+                 k3s by deleting its Node, and apply again.",
+            ));
+        }
     }
     // A Ready Node of this name elsewhere is another machine's.
     let node =
@@ -53,6 +60,17 @@ fn is_last(survey: &Survey) -> bool {
         Datastore::Etcd(members) => members.len() == 1 && survey.own_member().is_some(),
         _ => survey.others().all(|other| other.holds_no_data()),
     }
+}
+
+/// A dead member that stayed a voter would count against the quorum for ever.
+fn may_be_unclaimed_member(survey: &Survey) -> bool {
+    let members = survey.members();
+    let unclaimed =
+        members.iter().filter(|it| it.address.is_none() && !it.is_healthy && !it.is_learner);
+    let other_candidates = survey.others().filter(|machine| {
+        !members.iter().any(|member| member.address.as_ref() == Some(&machine.address))
+    });
+    survey.own_member().is_none() && unclaimed.count() > other_candidates.count()
 }
 
 fn blocker(survey: &Survey) -> Option<&'static str> {

@@ -7,6 +7,7 @@ mod join;
 mod leave;
 mod quorum;
 
+pub use change::live_change_blocker;
 pub use quorum::restart_blocker;
 
 use crate::{Goal, Machine, Member, Observed, Presence, Progress, Wanted};

@@ -9,6 +9,7 @@ mod trust;
 
 use std::fmt;
 
+pub(crate) use self::network::node_addresses;
 use crate::{
     Contract, Error, MachineConfig, MachineType, Result, config::image_tag, document::Document,
     schema::Decoder, value::Value,

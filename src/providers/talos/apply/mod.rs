@@ -20,8 +20,8 @@ const ID: &str = "machine_configuration_apply";
 /// The hash of a node that has no config.
 const NO_CONFIG: &str = "";
 
-/// Gives a node a machine config, and gives it again after a drift or a rebuild. Nodes that must
-/// reboot do so one at a time.
+/// Gives a node a machine config, and gives it again after a drift or a rebuild. Running nodes
+/// change one at a time, and each must be healthy before the next starts.
 #[derive(Model)]
 pub struct Apply {
     /// Always `machine_configuration_apply`.
@@ -113,7 +113,8 @@ impl Apply {
         let input = input.or(self.machine_configuration_input_wo.as_ref());
         let input = input.ok_or_else(|| Diagnostic::invalid("The machine config is null."))?;
         let (config, _) = Self::wanted(input, &self.config_patches)?;
-        let access = self.access(talos).ok_or_else(no_credentials)??;
+        let access =
+            self.access(talos).ok_or_else(no_credentials)??.for_install(&config, None, talos);
         let may_change_identity = self.allow_identity_change == Some(true);
         let sent = access.solo(limit, cx).apply(&config, self.mode(), may_change_identity).await;
         for warning in sent.map_err(|error| explain("configure", &self.node, &error))? {
@@ -186,6 +187,8 @@ impl Resource for Apply {
 
     async fn update(self, prior: Self, talos: &Talos, cx: &Context) -> Result<Self> {
         let is_as_wanted = self.machine_configuration_hash == prior.machine_configuration_hash
+            // A node has the config of an update that failed, and is yet to be seen healthy with it.
+            && self.applied().zip(prior.applied()).is_none_or(|(new, old)| new.digest() == old.digest())
             && self.node == prior.node
             && !self.mode().unstages(prior.mode());
         let limit = self.timeouts.as_ref().and_then(|it| it.update);

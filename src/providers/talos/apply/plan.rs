@@ -41,7 +41,7 @@ pub async fn refine(plan: &mut Plan<Apply>, talos: Option<&Talos>, cx: &Context)
     let (wanted, warnings) = Apply::wanted(&input, &patches)?;
     warnings.into_iter().for_each(|warning| cx.report(warning));
     if patches.is_some() {
-        patches::review(&wanted, false, cx);
+        patches::review(&wanted, cx);
     }
 
     // The state's own text stays while it holds the same data, whoever laid it out.

@@ -2,11 +2,10 @@
 
 use slipway_membership::Version;
 use slipway_plugin::{Context, Diagnostic, Result};
-use slipway_talos::{Connection, Error, Kind, check_upgrade, needs_upgrade};
+use slipway_talos::{Connection, Error, Kind, check_upgrade, needs_upgrade, short_name};
 use slipway_talos_config::MachineConfig;
 
 use super::NodeConfig as Node;
-use super::job::node_name;
 use crate::providers::talos::Talos;
 use crate::providers::talos::access::explain;
 use crate::providers::talos::preview::{Preview, check_identity};
@@ -31,7 +30,7 @@ impl<'a> Change<'a> {
 
     /// Makes one short try.
     async fn look(&self, wanted: &Node) -> Result<Result<Live, Error>> {
-        let route = wanted.access(self.talos)?.route;
+        let route = wanted.access(self.talos, self.prior.machine_uuid.clone())?.route;
         Ok(async {
             let connection = route.configured().await?;
             self.prior.check_machine(&connection).await?;
@@ -104,8 +103,8 @@ impl<'a> Change<'a> {
                 format!("In its turn it is drained, and upgraded from {release} to {image}.");
             self.cx.report(Diagnostic::warning(format!("Node {node} will reboot"), detail));
         }
-        if let Some((old, new)) = prior.node_name.as_ref().zip(new.hostname().map(node_name))
-            && node_name(old) != new
+        if let Some((old, new)) = prior.node_name.as_ref().zip(new.hostname().map(short_name))
+            && short_name(old) != new
         {
             let detail = format!(
                 "Node {old} is deleted, and the labels, pods and local volumes that are bound to it do not follow."

@@ -1,17 +1,21 @@
 //! Handing a node to the membership engine.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_membership::{Credentials, Goal, Job, Kubernetes, Role, Version, Wanted};
 use slipway_plugin::{Context, Diagnostic, Result};
-use slipway_talos::{Address, Error, Founding, Kind, Node, Route, Sighting, Spec};
+use slipway_talos::{
+    Address, Error, FormerMember, Founding, Kind, Node, Route, Sighting, Spec, short_name,
+};
 use slipway_talos_config::{MachineConfig, Secrets};
 use slipway_wait::Deadline;
 
 use super::NodeConfig;
 use super::model::MAINTENANCE;
+use super::refresh::ETCD_MEMBER;
 use crate::providers::nodes::{Timeouts, has_joined, plan_token};
 use crate::providers::talos::access::{address, explain, own_validity, unusable_secrets};
 
@@ -41,6 +45,11 @@ impl NodeConfig {
         Ok((address(&self.node)?, control_planes.collect::<Result<_>>()?))
     }
 
+    fn endpoints(&self) -> Result<HashMap<Address, Address>> {
+        let pairs = self.control_plane_endpoints.iter().flatten();
+        pairs.map(|(node, endpoint)| Ok((address(node)?, address(endpoint)?))).collect()
+    }
+
     pub(super) fn job(
         &self,
         task: &Task,
@@ -56,12 +65,15 @@ impl NodeConfig {
         let config = config.filter(|_| !is_leaving);
         let prior = if let Task::Update { prior } = task { Some(*prior) } else { None };
 
-        let by_hostname = config.as_ref().and_then(MachineConfig::hostname).map(node_name);
+        let by_hostname = config.as_ref().and_then(MachineConfig::hostname).map(short_name);
         let name = match task {
             Task::Create => by_hostname,
             Task::Update { prior } => prior.node_name.clone().or(by_hostname),
             Task::Delete => self.node_name.clone(),
         };
+        let has_run = self.role() == Role::ControlPlane && !matches!(task, Task::Create);
+        let by_name = || name.clone().map(FormerMember::Named);
+        let former_member = cx.recall(ETCD_MEMBER).map(FormerMember::Id).or_else(by_name);
         let wanted = Wanted {
             goal: if is_leaving { Goal::Absent } else { Goal::Present },
             role: self.role(),
@@ -80,6 +92,8 @@ impl NodeConfig {
             role: self.role(),
             address: own.clone(),
             control_planes: control_planes.clone(),
+            endpoints: self.endpoints()?,
+            former_member: former_member.filter(|_| has_run),
             kubernetes,
             config,
             apply_mode: self.mode(),
@@ -139,9 +153,9 @@ impl NodeConfig {
         let own = config.filter(|_| self.role() == Role::ControlPlane);
         let port = own.map_or(USUAL_API_PORT, MachineConfig::api_server_port);
         let (_, control_planes) = self.addresses()?;
-        let direct = control_planes
-            .iter()
-            .map(|it| (it.to_string(), format!("https://{}:{port}", it.url_host())));
+        let endpoints = self.endpoints()?;
+        let direct = (control_planes.iter().chain(endpoints.values()))
+            .map(|it| (it.to_string(), it.https_url(port)));
         let servers = direct.chain([(String::new(), self.cluster_endpoint.clone())]);
         Kubernetes::new(servers, &credentials).map_err(Diagnostic::invalid)
     }
@@ -155,10 +169,10 @@ impl NodeConfig {
         cx: &Context,
     ) -> Result<()> {
         let (config, _) = self.render(secrets)?;
-        let (Some(old), Some(new)) = (&prior.node_name, config.hostname().map(node_name)) else {
+        let (Some(old), Some(new)) = (&prior.node_name, config.hostname().map(short_name)) else {
             return Ok(());
         };
-        if node_name(old) == new || self.mode().may_stage() {
+        if short_name(old) == new || self.mode().may_stage() {
             return Ok(());
         }
         let kubernetes = self.kubernetes(secrets, Some(&config))?;
@@ -176,8 +190,4 @@ impl NodeConfig {
         });
         replaced.await.map_err(|error| explain("rename", &self.node, &error))
     }
-}
-
-pub fn node_name(hostname: &str) -> String {
-    hostname.split('.').next().unwrap_or_default().to_lowercase()
 }

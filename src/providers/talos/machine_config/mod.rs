@@ -65,8 +65,12 @@ impl NodeConfig {
     }
 
     async fn converge(mut self, task: Task<'_>, talos: &Talos, cx: &Context) -> Result<Self> {
-        let (secrets, Access { route, cluster }) = (self.secrets(talos)?, self.access(talos)?);
-        let verb = if matches!(task, Task::Create) { "create" } else { "update" };
+        let (verb, machine_uuid) = match task {
+            Task::Update { prior } => ("update", prior.machine_uuid.clone()),
+            _ => ("create", None),
+        };
+        let (secrets, Access { route, cluster }) =
+            (self.secrets(talos)?, self.access(talos, machine_uuid)?);
         if let Task::Update { prior } = task {
             prior.check_address(&route).await.map_err(|error| explain(verb, &self.node, &error))?;
         }
@@ -105,7 +109,7 @@ impl NodeConfig {
         }
 
         let mut seen = self.clone();
-        if let Err(error) = seen.refresh(&route).await {
+        if let Err(error) = seen.refresh(&route, cx).await {
             tracing::debug!("{}: {error}", self.node);
         }
         if !outcome.deferred {
@@ -131,6 +135,12 @@ impl Resource for NodeConfig {
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         let Some(listed) = config.get(Self::CONTROL_PLANE_NODES) else { return };
         let listed: Vec<_> = listed.iter().filter_map(|it| address(it).ok()).collect();
+        let mut mapped =
+            config.value(Self::CONTROL_PLANE_ENDPOINTS).unwrap_or_default().into_keys();
+        if let Some(node) = mapped.find(|it| address(it).is_ok_and(|it| !listed.contains(&it))) {
+            let fault = format!("The key {node} is not in `control_plane_nodes`.");
+            cx.report(Diagnostic::invalid(fault).at(Self::CONTROL_PLANE_ENDPOINTS));
+        }
         let own = config.get(Self::NODE).and_then(|node| address(&node).ok());
         let is_listed = own.map(|own| listed.contains(&own));
         let repeated = listed.iter().enumerate().find(|(at, it)| listed[..*at].contains(it));
@@ -165,15 +175,14 @@ impl Resource for NodeConfig {
         if !self.is_ours() {
             return Ok(Some(self));
         }
-        let access = self.access(talos)?;
+        let access = self.access(talos, self.machine_uuid.clone())?;
         talos.refreshes(&access.cluster);
-        match self.refresh(&access.route).await {
-            Ok(None) => {}
-            Ok(Some(problem)) => {
-                cx.report(Diagnostic::warning(
-                    format!("Node {} is not healthy", self.node),
-                    problem,
-                ));
+        match self.refresh(&access.route, cx).await {
+            Ok(sighting) => {
+                if let Some(problem) = self.problem(&sighting, talos, cx).await {
+                    let summary = format!("Node {} is not healthy", self.node);
+                    cx.report(Diagnostic::warning(summary, problem));
+                }
             }
             Err(error) => cx.report(not_refreshed(&self.node, error)),
         }
@@ -201,7 +210,8 @@ impl Resource for NodeConfig {
             cx.report(Diagnostic::warning(format!("Node {} was not reset", self.node), detail));
             return Ok(());
         }
-        let (secrets, Access { route, cluster }) = (self.secrets(talos)?, self.access(talos)?);
+        let (secrets, Access { route, cluster }) =
+            (self.secrets(talos)?, self.access(talos, self.machine_uuid.clone())?);
         if let Err(error) = self.check_address(&route).await {
             cx.report(Diagnostic::warning(format!("Node {} was not reset", self.node), error));
             return Ok(());

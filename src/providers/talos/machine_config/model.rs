@@ -1,5 +1,6 @@
 //! The declaration of `talos_machine_config`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use slipway_plugin::{Model, Parsed};
@@ -7,7 +8,7 @@ use slipway_talos::ApplyMode;
 use slipway_talos_config::{Contract, KubernetesVersion};
 
 use crate::providers::nodes::Timeouts;
-use crate::providers::talos::access::{are_addresses, is_address};
+use crate::providers::talos::access::{are_address_pairs, are_addresses, is_address};
 use crate::providers::talos::bundle::MachineSecrets;
 use crate::providers::talos::patches::Patches;
 
@@ -23,8 +24,9 @@ pub struct NodeConfig {
     /// The node's address.
     #[tf(check = is_address)]
     pub node: String,
-    /// Where to dial for it: another address of its own, or a control plane that forwards. The node
-    /// itself is dialled when that fails.
+    /// Where to dial for it: another address of its own, such as a floating one; a control plane that
+    /// forwards; or its DHCP lease, if its config gives it `node`. The node itself is dialled when
+    /// that fails.
     #[tf(check = is_address)]
     pub endpoint: Option<String>,
     /// A change replaces the node.
@@ -34,6 +36,10 @@ pub struct NodeConfig {
     /// hold no data.
     #[tf(check = are_addresses)]
     pub control_plane_nodes: Vec<String>,
+    /// Where to dial for the control planes, as a map from each one's `node` to its `endpoint`. Set it
+    /// where their `node` is out of reach, and this node's own `endpoint` does not forward to them.
+    #[tf(check = are_address_pairs)]
+    pub control_plane_endpoints: Option<BTreeMap<String, String>>,
     /// Any text that changes with the machine, such as its VM's `uuid`. A change replaces the node;
     /// setting or removing it does not. Without it, a change of `node` does.
     pub machine_id: Option<String>,

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use slipway_membership::{Intent, Role, Version};
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Path, Plan, Result};
 use slipway_talos::check_snapshot;
-use slipway_talos_config::{Contract, MachineConfig, Secrets};
+use slipway_talos_config::{Contract, Finding, MachineConfig, Secrets};
 
 use super::NodeConfig as Node;
 use super::change::Change;
@@ -83,7 +83,7 @@ pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) 
         return prior.foresee(Intent::Keep, may_rebuild, talos, cx);
     }
 
-    review(&wanted, &config, warnings, cx)?;
+    review(&wanted, &config, warnings, prior.is(MAINTENANCE), cx)?;
     if prior.is(MAINTENANCE) {
         cx.report(in_maintenance(&prior.node));
     } else {
@@ -111,7 +111,7 @@ fn create(
         && let Some(any_secrets) = secrets.as_ref().or_else(|| THROWAWAY.as_ref())
     {
         let (config, warnings) = wanted.render(any_secrets)?;
-        review(&wanted, &config, warnings, cx)?;
+        review(&wanted, &config, warnings, true, cx)?;
         if secrets.is_some() {
             plan.set(Node::CONFIG_DIGEST, &Some(config.digest()));
         }
@@ -194,10 +194,13 @@ fn review(
     wanted: &Node,
     config: &MachineConfig,
     warnings: Vec<Diagnostic>,
+    is_blank: bool,
     cx: &Context,
 ) -> Result<()> {
     warnings.into_iter().for_each(|warning| cx.report(warning));
-    patches::review(config, true, cx);
+    // A node that runs has been installed, or needs no disk.
+    let is_moot = |it: &Finding| !is_blank && it.path == "machine.install.disk";
+    patches::report(config.validate().into_iter().filter(|it| !is_moot(it)), true, cx);
     if slipway_talos::role_of(config) != wanted.role() {
         let detail = "A patch changes `machine.type`. Set `machine_type` instead.";
         return Err(Diagnostic::invalid(detail).at(Node::CONFIG_PATCHES));

@@ -28,10 +28,18 @@ impl NodeConfig {
         self.machine_secrets.as_ref().map_or_else(|| talos.own_secrets(), |own| Ok(own.into()))
     }
 
-    pub(super) fn access(&self, talos: &Talos) -> Result<Access> {
-        let authority = self.secrets(talos)?.certs.os;
+    /// `machine_uuid` is that of the machine that the node has been, if any.
+    pub(super) fn access(&self, talos: &Talos, machine_uuid: Option<String>) -> Result<Access> {
+        let secrets = self.secrets(talos)?;
+        let authority = secrets.certs.os.clone();
         talos.authorities.learn(&authority);
-        talos.access_with_authority(&authority, &self.node, self.endpoint.as_deref())
+        self.addresses()?.1.iter().for_each(|control_plane| talos.nodes.add(control_plane));
+        let access =
+            talos.access_with_authority(&authority, &self.node, self.endpoint.as_deref())?;
+        Ok(match self.endpoint.as_ref().and_then(|_| self.render(&secrets).ok()) {
+            Some((config, _)) => access.for_install(&config, machine_uuid, talos),
+            None => access,
+        })
     }
 
     /// The config, and the patches' warnings.

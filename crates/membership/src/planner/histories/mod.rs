@@ -105,6 +105,7 @@ impl History {
                 datastore: world.datastore(&declared),
             },
             node: world.node(at),
+            kubernetes_answers: world.has_quorum(),
             outlook: if is_changing { Outlook::Changing } else { Outlook::Settled },
             founder: self.founder.map(|it| it.to_string()),
             everything_goes: self.after.is_empty(),
@@ -166,6 +167,7 @@ impl History {
             }
             Step::RemoveMember(member) if has_quorum => {
                 world.seats.retain(|seat| seat.id != member.id);
+                progress.left_etcd = true;
                 if host.data == Some(member.id) && host.is_up() {
                     (host.data, host.has_left) = (None, true);
                 }

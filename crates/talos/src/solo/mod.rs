@@ -1,14 +1,13 @@
 //! Steps on one node whose cluster is not declared: its peers are found by asking it.
 
+mod apply;
+
 use futures_util::future::join_all;
-use slipway_membership::{Cluster, Datastore, Machine, Presence, Role, restart_blocker};
-use slipway_talos_config::{MachineConfig, changed_identity};
+use slipway_membership::{Cluster, Datastore, Machine, Presence, Role};
 use slipway_wait::Deadline;
 
-use crate::probe::survey_from;
-use crate::{
-    Address, ApplyMode, Connection, Error, Kind, Reached, Result, Route, Sighting, role_of,
-};
+use crate::control_planes::ControlPlanes;
+use crate::{Address, Connection, Error, Kind, Reached, Result, Route, Sighting};
 
 pub struct Solo<'a> {
     pub route: &'a Route,
@@ -17,76 +16,28 @@ pub struct Solo<'a> {
 }
 
 impl Solo<'_> {
-    /// Gives the node a config, unless it has that one. Returns the node's warnings.
-    pub async fn apply(
-        &self,
-        config: &MachineConfig,
-        mode: ApplyMode,
-        may_change_identity: bool,
-    ) -> Result<Vec<String>> {
-        let what = format!("{} to take its config", self.route.node);
-        let try_without_reboot = || async {
-            let connection = match self.route.reach().await? {
-                Reached::Maintenance(connection) => {
-                    return connection.install(config).await.map(Some);
-                }
-                Reached::Configured(connection) => connection,
-            };
-            let current = connection.config(mode.may_stage()).await?;
-            let lost = changed_identity(&current, config);
-            if current.digest() == config.digest() {
-                Ok(Some(Vec::new()))
-            } else if !lost.is_empty() && !may_change_identity {
-                Err(Error::new(Kind::Refused, format!("it would replace {}", lost.join(", "))))
-            } else if connection.would_reboot(config, mode).await? {
-                Ok(None)
-            } else {
-                Ok(Some(connection.reconfigure(config, mode).await?.0))
-            }
-        };
-        if let Some(warnings) = Error::retry(&what, &self.deadline, try_without_reboot).await? {
-            return Ok(warnings);
-        }
-        let _turn = self.cluster.turn(role_of(config), &self.deadline).await?;
-        let rebooted = self.reboot_into(config, mode).await;
-        rebooted.inspect_err(|_| self.cluster.halt(&self.route.node.to_string()))
-    }
-
-    async fn reboot_into(&self, config: &MachineConfig, mode: ApplyMode) -> Result<Vec<String>> {
-        let (route, role, deadline) = (self.route, role_of(config), self.deadline.renewed());
-        let what = format!("a safe moment to reboot {}", route.node);
-        let (boot, was_healthy) = Error::retry(&what, &deadline, || async {
-            if role == Role::ControlPlane
-                && let Some(reason) = restart_blocker(&survey_from(route).await?)
-            {
-                return Err(Error::new(Kind::NotNow, reason));
-            }
-            let boot = route.configured().await?.boot_id().await?;
-            Ok((boot, Sighting::of(route, role).await.machine.is_healthy()))
-        })
-        .await?;
-        tracing::info!("{}: rebooting into its new config", route.node);
-        let (warnings, reboots) = route.configured().await?.reconfigure(config, mode).await?;
-        if reboots {
-            route.await_reboot(&boot, &deadline).await?;
-        }
-        Error::retry(&format!("{} to be healthy again", route.node), &deadline, || async {
-            let machine = Sighting::of(route, role).await.machine;
-            if was_healthy && !machine.is_healthy() { Err(not_yet(&machine)) } else { Ok(()) }
-        })
-        .await?;
-        Ok(warnings)
-    }
-
     /// Founds the cluster, unless this node or another holds its data. `peers` are control planes
     /// that must say so first, as must those that the node has discovered.
     pub async fn bootstrap(&self, peers: &[Address]) -> Result<()> {
         let _turn = self.cluster.turn(Role::ControlPlane, &self.deadline).await?;
-        let what = format!("{} to start etcd", self.route.node);
-        Error::retry(&what, &self.deadline, || self.try_bootstrap(peers)).await
+        let mut wait = self.deadline.waiting_for(format!("{} to start etcd", self.route.node));
+        loop {
+            // The turn must last until the data shows, or another resource would found a second cluster.
+            let outcome = match wait.race(self.needs_bootstrap(peers)).await? {
+                Ok(true) => {
+                    self.cluster.choose_founder(&self.route.node.to_string())?;
+                    self.route.bootstrap(None, &self.deadline).await
+                }
+                other => other.map(drop),
+            };
+            match outcome {
+                Err(error) if !error.is_lasting() => wait.pause(error).await?,
+                outcome => return outcome,
+            }
+        }
     }
 
-    async fn try_bootstrap(&self, peers: &[Address]) -> Result<()> {
+    async fn needs_bootstrap(&self, peers: &[Address]) -> Result<bool> {
         let connection = self.route.configured().await?;
         if connection.role().await? == Role::Worker {
             return Err(Error::new(
@@ -97,7 +48,7 @@ impl Solo<'_> {
         let own = Sighting::of(self.route, Role::ControlPlane).await.machine;
         let others = self.other_control_planes(&connection, peers).await?;
         if own.is_installed() || others.iter().any(Machine::is_installed) {
-            return Ok(());
+            return Ok(false);
         }
         let has_no_data =
             |it: &&Machine| matches!(it.presence, Presence::Blank | Presence::Waiting);
@@ -105,10 +56,7 @@ impl Solo<'_> {
             let reason = format!("{}, so it may hold the cluster's data", unsure.describe());
             return Err(Error::new(Kind::NotNow, reason));
         }
-        self.cluster.choose_founder(&own.address)?;
-        connection.bootstrap(false).await?;
-        // The turn must last until the data shows, or another resource would found a second cluster.
-        Err(Error::new(Kind::NotNow, "etcd is starting"))
+        Ok(true)
     }
 
     async fn other_control_planes(
@@ -124,10 +72,8 @@ impl Solo<'_> {
         machines.extend(peers.iter().map(|peer| vec![peer.clone()]));
         machines.retain(|addresses| !addresses.iter().any(is_own));
 
-        let endpoint = self.route.endpoint.clone().or(Some(self.route.node.clone()));
-        let through = Route { endpoint, ..self.route.clone() };
         let look = |address: &Address| {
-            let route = through.to(address);
+            let route = self.route.onward_to(address);
             async move { Sighting::of(&route, Role::ControlPlane).await.machine }
         };
         let best_answer = async |addresses: &Vec<Address>| {
@@ -168,7 +114,7 @@ impl Solo<'_> {
 
     /// Talos fails a graceful reset of etcd's last member, and of a node that is none.
     async fn has_others_to_leave(&self) -> Result<bool> {
-        let survey = survey_from(self.route).await?;
+        let survey = ControlPlanes::around(self.route).await?.survey();
         match &survey.datastore {
             _ if survey.target.presence == Presence::Waiting => Ok(false),
             Datastore::Etcd(members) if members.len() == 1 => Ok(false),

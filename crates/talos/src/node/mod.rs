@@ -1,24 +1,32 @@
 //! One Talos node, as the membership engine sees and drives it.
 
+mod survey;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use slipway_membership::{
-    Change, Datastore, Distribution, Failure, Kubernetes, Machine, Member, NodeObject, Presence,
-    Role, Survey, Version, Work,
+    Change, Datastore, Distribution, Failure, Kubernetes, Machine, Member, Presence, Role, Survey,
+    Work,
 };
 use slipway_talos_config::{MachineConfig, changed_identity};
+use tokio::time::Instant;
 
-use crate::probe::{ControlPlanes, member_addresses};
+use crate::diagnosis::Diagnosis;
 use crate::{
-    Address, ApplyMode, Connection, Error, Kind, Reached, Result, Route, Sighting, check_upgrade,
-    needs_upgrade,
+    Address, ApplyMode, Connection, Error, Kind, Reached, Result, Route, Serving, Sighting,
+    check_upgrade, needs_upgrade,
 };
 
-const CONFIG_REVISION: &str = "talos.dev/config-version";
 /// Talos creates its manifests under this name, and so does `talosctl upgrade-k8s`.
 const FIELD_MANAGER: &str = "talos";
+/// One of a machine's links may come up some seconds before another.
+const MOVE_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Spec {
     pub route: Route,
@@ -26,6 +34,9 @@ pub struct Spec {
     /// The node's own entry in `control_planes`, or for a worker its address.
     pub address: Address,
     pub control_planes: Vec<Address>,
+    /// Where to dial for those of them that are not reached through this node's endpoint.
+    pub endpoints: HashMap<Address, Address>,
+    pub former_member: Option<FormerMember>,
     pub kubernetes: Kubernetes,
     /// `None` for a node that is to go.
     pub config: Option<MachineConfig>,
@@ -37,6 +48,12 @@ pub struct Spec {
     pub snapshot_folder: Option<PathBuf>,
     /// Whether a reset machine comes back in maintenance mode, or stays off.
     pub reboots_after_reset: bool,
+}
+
+/// What the state knows of a control plane's member of etcd, for when the machine cannot say.
+pub enum FormerMember {
+    Id(u64),
+    Named(String),
 }
 
 /// What a cluster starts with, when no control plane holds its data.
@@ -51,7 +68,12 @@ pub struct Node {
     spec: Spec,
     /// It has been installed or upgraded with the wanted image, whatever its config says yet.
     has_image: AtomicBool,
-    was_reconfigured: AtomicBool,
+    was_changed: AtomicBool,
+    /// This job has installed or rebooted it, so another boot would cure nothing.
+    has_booted: AtomicBool,
+    serving: Serving,
+    diagnosis: Diagnosis,
+    moved_since: Mutex<Option<Instant>>,
 }
 
 /// What to do next to a configured node.
@@ -65,48 +87,15 @@ enum Next<'a> {
 
 impl Node {
     pub fn new(spec: Spec) -> Self {
-        Self { spec, has_image: false.into(), was_reconfigured: false.into() }
-    }
-
-    fn route_to(&self, address: &Address) -> Route {
-        let route = &self.spec.route;
-        if *address == self.spec.address { route.clone() } else { route.to(address) }
-    }
-
-    /// These control planes, and any member of etcd that runs without being among them.
-    async fn control_planes(&self, addresses: &[Address]) -> ControlPlanes {
-        let mut routes: Vec<_> = addresses.iter().map(|it| self.route_to(it)).collect();
-        let mut seen = ControlPlanes::look(&routes).await;
-        let declared = routes.len();
-        if let Datastore::Etcd(members) = &seen.datastore
-            && members.iter().any(|member| member.address.is_none())
-            && let Some(healthy) = seen.sightings.iter().find(|it| it.machine.is_healthy())
-            && let Some(connection) = &healthy.connection
-            && let Ok(listed) = member_addresses(connection).await
-        {
-            let is_stray = |id| members.iter().any(|it| it.id == id && it.address.is_none());
-            let strays = listed.iter().filter(|(id, _)| is_stray(*id));
-            // etcd may be on a network that only the nodes reach.
-            let endpoint =
-                self.spec.route.endpoint.clone().or(healthy.machine.address.parse().ok());
-            let through = Route { endpoint, ..self.spec.route.clone() };
-            routes.extend(strays.map(|(_, address)| through.to(address)));
-            seen = ControlPlanes::look(&routes).await;
+        Self {
+            spec,
+            has_image: false.into(),
+            was_changed: false.into(),
+            has_booted: false.into(),
+            serving: Serving::default(),
+            diagnosis: Diagnosis::default(),
+            moved_since: Mutex::default(),
         }
-        // The engine knows each by the address that the user gave, and the others by none.
-        let rename = |address: &str| {
-            let at = routes.iter().position(|route| route.node.to_string() == address)?;
-            addresses.get(at).map(Address::to_string)
-        };
-        if let Datastore::Etcd(members) = &mut seen.datastore {
-            members.iter_mut().for_each(|it| it.address = it.address.as_deref().and_then(rename));
-        }
-        seen.sightings.truncate(declared);
-        for (sighting, address) in seen.sightings.iter_mut().zip(addresses) {
-            sighting.machine.address = address.to_string();
-        }
-        seen.learn_versions().await;
-        seen
     }
 
     async fn next(
@@ -127,7 +116,7 @@ impl Node {
         let mode = self.spec.apply_mode;
         let current = if mode.may_stage() { &connection.config(true).await? } else { live };
         if current.digest() == wanted.digest() {
-            return Ok(if has_given_up(connection, survey).await? {
+            return Ok(if self.has_given_up(connection, survey).await? {
                 Next::Reboot
             } else {
                 Next::Nothing
@@ -152,19 +141,33 @@ impl Node {
         ))
     }
 
-    /// Right after a change the old API server still runs, and the node still calls that healthy.
-    async fn is_api_server_stale(&self, connection: &Connection, target: &Machine) -> Option<bool> {
-        let wanted = connection.api_server_revision().await.ok()??;
-        let name = format!("kube-apiserver-{}", target.name.as_ref()?);
-        let pod = self.spec.kubernetes.pod("kube-system", &name).await.ok()??;
-        Some(pod.metadata.annotations?.get(CONFIG_REVISION)? != &wanted)
+    /// An etcd that has left, or has stopped trying to join, tries again only after a reboot.
+    async fn has_given_up(&self, connection: &Connection, survey: &Survey) -> Result<bool> {
+        let may_pull_again = !self.has_booted.load(Relaxed);
+        let has_cluster = survey.control_planes.iter().any(Machine::is_healthy);
+        let is_left_out = survey.target.presence == Presence::Waiting && has_cluster;
+        if !is_left_out {
+            return Ok(false);
+        }
+        let services = connection.services().await?;
+        let etcd = services.iter().find(|it| it.id == "etcd");
+        Ok(etcd.is_some_and(|it| it.has_ended() && (may_pull_again || !it.has_failed_to_pull())))
     }
 
-    /// A refresh takes the node's own word, and would call a finished change unfinished.
-    async fn is_cordon_stale(&self, sighting: &Sighting) -> Option<bool> {
-        let name = sighting.machine.name.as_ref().filter(|_| sighting.is_cordoned_by_us())?;
-        let node = self.spec.kubernetes.find_node(name).await.ok()?.0?;
-        Some(!NodeObject::of(&node, "").is_cordoned_by_us)
+    /// Fails once a silent node has, for a while, answered at another address of its config.
+    async fn check_not_moved(&self, config: &MachineConfig) -> Result<(), Failure> {
+        let moved = self.spec.route.after_move(config).await;
+        let mut since = self.moved_since.lock().unwrap_or_else(PoisonError::into_inner);
+        *since = moved.as_ref().map(|_| since.unwrap_or_else(Instant::now));
+        match moved.zip(*since) {
+            Some((Route { node, .. }, since)) if since.elapsed() >= MOVE_PATIENCE => {
+                Err(Failure::Lasting(format!(
+                    "Its config has moved it to {node}. Give that as `node`, and the address that \
+                     it has in maintenance mode as `endpoint`."
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn healthy_peer(&self, survey: &Survey, except: &Member) -> Result<Connection> {
@@ -179,70 +182,42 @@ impl Node {
     }
 }
 
-/// An etcd that has left, or has stopped trying to join, tries again only after a reboot.
-async fn has_given_up(connection: &Connection, survey: &Survey) -> Result<bool> {
-    if survey.target.presence != Presence::Waiting
-        || !survey.control_planes.iter().any(Machine::is_healthy)
-    {
-        return Ok(false);
-    }
-    Ok(connection
-        .services()
-        .await?
-        .iter()
-        .any(|it| it.id == "etcd" && it.state != "Preparing" && it.state != "Running"))
-}
-
 #[async_trait]
 impl Distribution for Node {
     async fn observe(&self, outgoing: &[String]) -> Result<Survey, Failure> {
-        let Spec { route, role, address, control_planes, .. } = &self.spec;
-        let outgoing = outgoing.iter().filter_map(|it| it.parse().ok());
-        let addresses: Vec<_> = control_planes.iter().cloned().chain(outgoing).collect();
-        let worker = async {
-            if *role == Role::Worker { Some(Sighting::of(route, *role).await) } else { None }
-        };
-        let (seen, worker) = tokio::join!(self.control_planes(&addresses), worker);
-        let own = || seen.sightings.iter().find(|it| it.machine.address == address.to_string());
-        let Some(sighting @ Sighting { machine, connection, .. }) = worker.as_ref().or_else(own)
-        else {
-            return Err(Failure::Lasting(format!("{address} is not among the control planes.")));
-        };
-        let mut survey = Survey {
-            target: machine.clone(),
-            change: Change::None,
-            control_planes: seen.machines(),
-            datastore: seen.datastore.clone(),
-        };
-        let (Some(connection), Some(wanted)) = (connection, &self.spec.config) else {
-            return Ok(survey);
-        };
-        let live = connection.config(false).await?;
-        survey.target.kubernetes = live.kubernetes_version().and_then(Version::of);
-        if let Some(other) = live.machine_type().filter(|it| Some(*it) != wanted.machine_type()) {
-            survey.target.presence = Presence::Foreign(format!("it is a {other}; reset it first"));
-        } else if !matches!(survey.target.presence, Presence::Starting(_)) {
-            survey.change = match self.next(connection, &live, &survey).await? {
-                Next::Nothing => Change::None,
-                Next::Upgrade(_) => Change::Upgrade { drain: true },
-                Next::Reconfigure(_, change) => change,
-                Next::Reboot => Change::Restart { drain: false },
-            };
+        self.survey(outgoing).await
+    }
+
+    async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>, Failure> {
+        let Some(config) = &self.spec.config else { return Ok(None) };
+        self.serving.warning().into_iter().for_each(|warning| work.warn(warning));
+        match &survey.target.presence {
+            Presence::Silent(_) if self.was_changed.load(Relaxed) => {
+                return self.check_not_moved(config).await.map(|()| None);
+            }
+            Presence::Installed { problem: Some(_) } => {}
+            // Until there is a cluster, a Bootstrap may yet start an etcd that has failed.
+            Presence::Waiting if survey.control_planes.iter().any(Machine::is_healthy) => {}
+            _ => return Ok(None),
         }
-        if self.was_reconfigured.load(Relaxed)
-            && *role == Role::ControlPlane
-            && survey.target.is_healthy()
-            && self.is_api_server_stale(connection, &survey.target).await == Some(true)
+        let sighting = Sighting::of(&self.spec.route, self.spec.role).await;
+        match self.diagnosis.of(&sighting).await {
+            // What is still to be applied may be the cure.
+            Err(cause) if survey.change != Change::None && !self.was_changed.load(Relaxed) => {
+                Ok(Some(cause.to_string()))
+            }
+            found => Ok(found?),
+        }
+    }
+
+    async fn addresses(&self) -> Vec<IpAddr> {
+        let mut addresses = self.spec.address.resolve().await;
+        if let Ok(Reached::Maintenance(node) | Reached::Configured(node)) =
+            self.spec.route.reach().await
         {
-            let problem = Some("its API server does not run the new settings yet".into());
-            survey.target.presence = Presence::Installed { problem };
+            addresses.extend(node.addresses().await.unwrap_or_default());
         }
-        let is_settled = survey.change == Change::None && survey.target.is_healthy();
-        if is_settled && self.is_cordon_stale(sighting).await == Some(true) {
-            let problem = Some("it has yet to see that its Node is uncordoned".into());
-            survey.target.presence = Presence::Installed { problem };
-        }
-        Ok(survey)
+        addresses
     }
 
     fn kubernetes(&self) -> &Kubernetes {
@@ -258,30 +233,34 @@ impl Distribution for Node {
         let Reached::Maintenance(connection) = self.spec.route.reach().await? else {
             return Err(Failure::Passing("it has left maintenance mode".into()));
         };
+        self.was_changed.store(true, Relaxed);
+        self.has_booted.store(true, Relaxed);
         connection.install(config).await?.into_iter().for_each(|warning| work.warn(warning));
         Ok(())
     }
 
     async fn found(&self, on: &str, work: &Work) -> Result<(), Failure> {
         let address = on.parse().map_err(Failure::Lasting)?;
-        let connection = self.route_to(&address).configured().await?;
-        match &self.spec.founding {
-            Founding::Empty => connection.bootstrap(false).await?,
-            Founding::Snapshot(path) => {
-                work.deadline.race("the snapshot's upload", connection.restore(path)).await??;
-            }
+        let snapshot = match &self.spec.founding {
+            Founding::Empty => None,
+            Founding::Snapshot(path) => Some(path.as_path()),
             Founding::Refused(reason) => return Err(Failure::Lasting(reason.clone())),
-        }
-        Ok(())
+        };
+        Ok(self.route_to(&address).bootstrap(snapshot, &work.deadline).await?)
     }
 
     async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), Failure> {
         let route = &self.spec.route;
         let connection = route.configured().await?;
         let (boot, live) = tokio::try_join!(connection.boot_id(), connection.config(false))?;
+        self.was_changed.store(true, Relaxed);
         match self.next(&connection, &live, survey).await? {
-            Next::Nothing => return Ok(()),
-            Next::Reboot => connection.reboot().await?,
+            Next::Nothing => {}
+            Next::Reboot => {
+                connection.reboot().await?;
+                self.has_booted.store(true, Relaxed);
+                route.await_reboot(&boot, &work.deadline).await?;
+            }
             Next::Upgrade(image) => {
                 work.deadline.race("the installer", connection.upgrade(image)).await??;
                 route.await_reboot(&boot, &work.deadline).await?;
@@ -295,22 +274,17 @@ impl Distribution for Node {
                     )));
                 }
                 self.has_image.store(true, Relaxed);
-                return Ok(());
             }
             Next::Reconfigure(_, change) if change > survey.change => {
                 return Err(Failure::Passing("it needs more than was planned for".into()));
             }
             Next::Reconfigure(config, _) => {
-                let (warnings, reboots) =
-                    connection.reconfigure(config, self.spec.apply_mode).await?;
+                let warnings =
+                    route.reconfigure(config, self.spec.apply_mode, &work.deadline).await?;
                 warnings.into_iter().for_each(|warning| work.warn(warning));
-                self.was_reconfigured.store(true, Relaxed);
-                if !reboots {
-                    return Ok(());
-                }
             }
         }
-        Ok(route.await_reboot(&boot, &work.deadline).await?)
+        Ok(())
     }
 
     async fn snapshot(&self, work: &Work) -> Result<(), Failure> {

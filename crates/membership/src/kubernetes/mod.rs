@@ -1,5 +1,7 @@
 //! Nodes, pods and manifests, through whichever control plane answers.
 
+mod readiness;
+
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use slipway_wait::{Deadline, GaveUp};
 
+pub use self::readiness::Readiness;
 use crate::{Failure, NodeObject, Version};
 
 /// Marks a cordon as ours, so that a later apply lifts it and leaves an operator's alone.
@@ -30,6 +33,14 @@ pub struct Credentials {
 
 pub struct Kubernetes {
     servers: Vec<(String, Client)>,
+    /// Those of every client, but for its URL.
+    settings: Config,
+}
+
+fn client_of(url: hyper::Uri, settings: &Config) -> kube::Result<Client> {
+    let mut config = settings.clone();
+    config.cluster_url = url;
+    Client::try_from(config)
 }
 
 fn passing(error: kube::Error) -> Failure {
@@ -51,22 +62,24 @@ impl Kubernetes {
         credentials: &Credentials,
     ) -> Result<Self, String> {
         let roots = pem::parse_many(&credentials.ca).map_err(|cause| format!("the CA: {cause}"))?;
+        let mut settings = Config::new(Default::default());
+        settings.root_cert = Some(roots.iter().map(|root| root.contents().to_vec()).collect());
+        // Every API server has this name, whatever address leads to it.
+        settings.tls_server_name = Some("kubernetes".into());
+        settings.connect_timeout = Some(CONNECT_LIMIT);
+        settings.read_timeout = Some(REPLY_LIMIT);
+        // A refused eviction is a 429, which is an answer and not a reason to ask again.
+        settings.default_retry = false;
+        let login = &mut settings.auth_info;
+        login.client_certificate_data = Some(BASE64_STANDARD.encode(&credentials.certificate));
+        login.client_key_data =
+            Some(BASE64_STANDARD.encode(credentials.key.expose_secret()).into());
         let connect = |(address, url): (String, String)| {
-            let mut config = Config::new(url.parse().map_err(|cause| format!("{url}: {cause}"))?);
-            config.root_cert = Some(roots.iter().map(|root| root.contents().to_vec()).collect());
-            // Every API server has this name, whatever address leads to it.
-            config.tls_server_name = Some("kubernetes".into());
-            config.connect_timeout = Some(CONNECT_LIMIT);
-            config.read_timeout = Some(REPLY_LIMIT);
-            // A refused eviction is a 429, which is an answer and not a reason to ask again.
-            config.default_retry = false;
-            let login = &mut config.auth_info;
-            login.client_certificate_data = Some(BASE64_STANDARD.encode(&credentials.certificate));
-            login.client_key_data =
-                Some(BASE64_STANDARD.encode(credentials.key.expose_secret()).into());
-            Ok((address, Client::try_from(config).map_err(|cause| cause.to_string())?))
+            let cluster_url = url.parse().map_err(|cause| format!("{url}: {cause}"))?;
+            Ok((address, client_of(cluster_url, &settings).map_err(|cause| cause.to_string())?))
         };
-        Ok(Self { servers: servers.into_iter().map(connect).collect::<Result<_, String>>()? })
+        let servers = servers.into_iter().map(connect).collect::<Result<_, String>>()?;
+        Ok(Self { servers, settings })
     }
 
     /// Asks all servers, and takes the first that answers.
@@ -103,14 +116,6 @@ impl Kubernetes {
     pub async fn server_version(&self, address: &str) -> Option<Version> {
         let (_, client) = self.servers.iter().find(|(own, _)| own == address)?;
         Version::of(&client.apiserver_version().await.ok()?.git_version)
-    }
-
-    pub(crate) async fn node(
-        &self,
-        name: &str,
-        address: &str,
-    ) -> Result<Option<NodeObject>, Failure> {
-        Ok(self.find_node(name).await?.0.map(|node| NodeObject::of(&node, address)))
     }
 
     /// Succeeds only once the Node is gone. k3s puts finalizers on each, and the controller that

@@ -1,0 +1,108 @@
+//! One look at the control planes, and at which member of etcd each of them is.
+
+use futures_util::future::join_all;
+use slipway_membership::{Change, Datastore, Machine, Member, Role, Survey, Version};
+
+use crate::proto::machine::EtcdMember;
+use crate::{Address, Connection, Reached, Result, Route, Sighting};
+
+/// The control planes as they are now, and etcd's members as they were just before.
+pub(crate) struct ControlPlanes {
+    pub sightings: Vec<Sighting>,
+    pub datastore: Datastore,
+}
+
+impl ControlPlanes {
+    pub async fn look(routes: &[Route]) -> Self {
+        let reached = join_all(routes.iter().map(Route::reach)).await;
+        let lists = join_all(reached.iter().map(member_list)).await;
+        let listed = lists.into_iter().flatten().max_by_key(|(is_current, _)| *is_current);
+        let looks = routes.iter().zip(&reached);
+        let looks =
+            looks.map(|(route, reached)| Sighting::through(route, reached, Role::ControlPlane));
+        let sightings = join_all(looks).await;
+        let identify = |listed| identify(listed, &sightings);
+        let datastore = match listed {
+            Some((_, members)) => Datastore::Etcd(members.into_iter().map(identify).collect()),
+            None => Datastore::Unknown,
+        };
+        Self { sightings, datastore }
+    }
+
+    /// A control plane whose peers are not declared, followed by those that it lists.
+    pub async fn around(route: &Route) -> Result<Self> {
+        let own = Sighting::of(route, Role::ControlPlane).await;
+        let mut routes = vec![route.clone()];
+        if let (Some(connection), Some(own_id)) = (&own.connection, own.etcd_member_id()) {
+            let members = member_addresses(connection).await?.into_iter();
+            let others = members.filter(|(id, _)| *id != own_id);
+            routes.extend(others.map(|(_, address)| route.onward_to(&address)));
+        }
+        Ok(Self::look(&routes).await)
+    }
+
+    /// With the first of them as the target.
+    pub fn survey(&self) -> Survey {
+        let control_planes = self.machines();
+        Survey {
+            target: control_planes[0].clone(),
+            change: Change::None,
+            control_planes,
+            datastore: self.datastore.clone(),
+        }
+    }
+
+    pub fn machines(&self) -> Vec<Machine> {
+        self.sightings.iter().map(|sighting| sighting.machine.clone()).collect()
+    }
+
+    /// Adds each running API server's version, as its node's config has it.
+    pub async fn learn_versions(&mut self) {
+        join_all(self.sightings.iter_mut().map(async |sighting| {
+            let config = sighting.connection.as_ref()?.config(false).await.ok()?;
+            sighting.machine.kubernetes = config.kubernetes_version().and_then(Version::of);
+            Some(())
+        }))
+        .await;
+    }
+}
+
+/// A node's own list of members, and whether it has a quorum to be current.
+async fn member_list(reached: &Result<Reached>) -> Option<(bool, Vec<EtcdMember>)> {
+    let Ok(Reached::Configured(connection)) = reached else { return None };
+    let services = connection.services().await.ok()?;
+    // The call would hang on a node whose etcd does not run.
+    let etcd = services.iter().find(|it| it.id == "etcd" && it.state == "Running")?;
+    Some((etcd.is_up(), connection.etcd_members().await.ok()?))
+}
+
+fn identify(listed: EtcdMember, sightings: &[Sighting]) -> Member {
+    let running = sightings
+        .iter()
+        .find(|it| it.etcd.as_ref().is_some_and(|etcd| etcd.member_id == listed.id));
+    let hosts: Vec<_> = listed.peer_urls.iter().filter_map(|url| Address::of_url(url)).collect();
+    let mut silent = sightings.iter().filter(|it| it.etcd.is_none());
+    let by_address =
+        silent.clone().find(|it| hosts.iter().any(|host| host.to_string() == it.machine.address));
+    let by_name = || {
+        silent.find(|it| {
+            it.machine.is_installed() && it.machine.name.as_ref() == Some(&listed.hostname)
+        })
+    };
+    let etcd = running.and_then(|it| it.etcd.as_ref());
+    Member {
+        id: listed.id,
+        address: running.or(by_address).or_else(by_name).map(|it| it.machine.address.clone()),
+        is_learner: listed.is_learner,
+        is_healthy: etcd.is_some_and(|etcd| etcd.leader != 0),
+        is_leader: etcd.is_some_and(|etcd| etcd.leader == listed.id),
+        name: listed.hostname,
+    }
+}
+
+/// The addresses of etcd's members as one control plane lists them, each with its ID.
+pub(crate) async fn member_addresses(connection: &Connection) -> Result<Vec<(u64, Address)>> {
+    let address =
+        |member: EtcdMember| Some((member.id, Address::of_url(member.peer_urls.first()?)?));
+    Ok(connection.etcd_members().await?.into_iter().filter_map(address).collect())
+}

@@ -1,0 +1,145 @@
+//! What the membership engine is told of a node and its cluster.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use slipway_membership::{
+    Change, Datastore, Failure, Member, NodeObject, Presence, Role, Survey, Version,
+};
+
+use super::{FormerMember, Next, Node, Spec};
+use crate::control_planes::{ControlPlanes, member_addresses};
+use crate::serving::Subject;
+use crate::{Address, Route, Sighting, short_name};
+
+impl Node {
+    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, Failure> {
+        let Spec { route, role, address, control_planes, .. } = &self.spec;
+        let outgoing = outgoing.iter().filter_map(|it| it.parse().ok());
+        let addresses: Vec<_> = control_planes.iter().cloned().chain(outgoing).collect();
+        let worker = async {
+            if *role == Role::Worker { Some(Sighting::of(route, *role).await) } else { None }
+        };
+        let (mut seen, worker) = tokio::join!(self.control_planes(&addresses), worker);
+        let own = || seen.sightings.iter().find(|it| it.machine.address == address.to_string());
+        let Some(sighting @ Sighting { machine, connection, .. }) = worker.as_ref().or_else(own)
+        else {
+            return Err(Failure::Lasting(format!("{address} is not among the control planes.")));
+        };
+        let mut survey = Survey {
+            target: machine.clone(),
+            change: Change::None,
+            control_planes: seen.machines(),
+            datastore: seen.datastore.clone(),
+        };
+        let (Some(connection), Some(wanted)) = (connection, &self.spec.config) else {
+            return Ok(survey);
+        };
+        let live = connection.config(false).await?;
+        survey.target.kubernetes = live.kubernetes_version().and_then(Version::of);
+        if let Some(other) = live.machine_type().filter(|it| Some(*it) != wanted.machine_type()) {
+            survey.target.presence = Presence::Foreign(format!("it is a {other}; reset it first"));
+        } else if !matches!(survey.target.presence, Presence::Starting(_)) {
+            survey.change = match self.next(connection, &live, &survey).await? {
+                Next::Nothing => Change::None,
+                Next::Upgrade(_) => Change::Upgrade { drain: true },
+                Next::Reconfigure(_, change) => change,
+                Next::Reboot => Change::Restart { drain: false },
+            };
+        }
+        let is_settled = survey.change == Change::None && survey.target.is_healthy();
+        if is_settled && self.is_cordon_stale(sighting).await == Some(true) {
+            let problem = Some("it has yet to see that its Node is uncordoned".into());
+            survey.target.presence = Presence::Installed { problem };
+        }
+        if *role == Role::ControlPlane && survey.target.is_healthy() {
+            self.examine_serving(&mut seen, &mut survey).await;
+        }
+        Ok(survey)
+    }
+
+    /// Asks whether the target serves and, before it is changed, whether the others do.
+    async fn examine_serving(&self, seen: &mut ControlPlanes, survey: &mut Survey) {
+        let own =
+            if self.was_changed.load(Relaxed) { Subject::Changed } else { Subject::Untouched };
+        let subjects = seen.sightings.iter_mut().filter_map(|sighting| {
+            match sighting.machine.address == survey.target.address {
+                true => Some((sighting, own)),
+                false => (survey.change != Change::None).then_some((sighting, Subject::Untouched)),
+            }
+        });
+        self.serving.examine(subjects.collect(), &self.spec.kubernetes).await;
+        survey.control_planes = seen.machines();
+        let own = survey.control_planes.iter().find(|it| it.address == survey.target.address);
+        if let Some(own) = own {
+            survey.target.presence = own.presence.clone();
+        }
+    }
+
+    pub(super) fn route_to(&self, address: &Address) -> Route {
+        let route = &self.spec.route;
+        match self.spec.endpoints.get(address) {
+            _ if *address == self.spec.address => route.clone(),
+            Some(endpoint) => Route { endpoint: Some(endpoint.clone()), ..route.to(address) },
+            None => route.to(address),
+        }
+    }
+
+    /// These control planes, and any member of etcd that runs without being among them.
+    async fn control_planes(&self, addresses: &[Address]) -> ControlPlanes {
+        let mut routes: Vec<_> = addresses.iter().map(|it| self.route_to(it)).collect();
+        let mut seen = ControlPlanes::look(&routes).await;
+        let declared = routes.len();
+        if let Datastore::Etcd(members) = &seen.datastore
+            && members.iter().any(|member| member.address.is_none())
+            && let Some(healthy) = seen.sightings.iter().find(|it| it.etcd_member_id().is_some())
+            && let Some(connection) = &healthy.connection
+            && let Ok(listed) = member_addresses(connection).await
+        {
+            let is_stray = |id| members.iter().any(|it| it.id == id && it.address.is_none());
+            let strays = listed.iter().filter(|(id, _)| is_stray(*id));
+            // etcd may be on a network that only the nodes reach.
+            routes.extend(strays.map(|(_, address)| healthy.route.onward_to(address)));
+            seen = ControlPlanes::look(&routes).await;
+        }
+        // The engine knows each by the address that the user gave, and the others by none.
+        let rename = |address: &str| {
+            let at = routes.iter().position(|route| route.node.to_string() == address)?;
+            addresses.get(at).map(Address::to_string)
+        };
+        if let Datastore::Etcd(members) = &mut seen.datastore {
+            members.iter_mut().for_each(|it| it.address = it.address.as_deref().and_then(rename));
+            self.claim_former_member(members);
+        }
+        seen.sightings.truncate(declared);
+        for (sighting, address) in seen.sightings.iter_mut().zip(addresses) {
+            sighting.machine.address = address.to_string();
+        }
+        seen.learn_versions().await;
+        seen
+    }
+
+    /// etcd knows a member by an IP address, which `node` need not be, and a dead machine cannot
+    /// say which member it was.
+    fn claim_former_member(&self, members: &mut [Member]) {
+        let own = Some(self.spec.address.to_string());
+        if members.iter().any(|member| member.address == own) {
+            return;
+        }
+        let mut unclaimed = members.iter_mut().filter(|it| it.address.is_none() && !it.is_healthy);
+        let former = unclaimed.find(|member| match &self.spec.former_member {
+            Some(FormerMember::Id(id)) => member.id == *id,
+            Some(FormerMember::Named(name)) => short_name(&member.name) == short_name(name),
+            None => false,
+        });
+        if let Some(former) = former {
+            former.address = own;
+        }
+    }
+
+    /// A refresh takes the node's own word, and would call a finished change unfinished.
+    async fn is_cordon_stale(&self, sighting: &Sighting) -> Option<bool> {
+        let name = sighting.machine.name.as_ref().filter(|_| sighting.is_cordoned_by_us())?;
+        let node = self.spec.kubernetes.find_node(name).await.ok()?.0?;
+        Some(!NodeObject::of(&node, "").is_cordoned_by_us)
+    }
+}

@@ -1,0 +1,223 @@
+//! Giving a node a config: one node at a time, and the next only once this one is healthy.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use slipway_membership::{Presence, Role, live_change_blocker, restart_blocker};
+use slipway_talos_config::{MachineConfig, changed_identity};
+use slipway_wait::Deadline;
+
+use super::{Solo, not_yet};
+use crate::control_planes::ControlPlanes;
+use crate::diagnosis::Diagnosis;
+use crate::serving::Subject;
+use crate::{ApplyMode, Error, Kind, Reached, Result, Serving, Sighting, role_of};
+
+/// How long a live change waits for another control plane to recover.
+const PEER_PATIENCE: Duration = Duration::from_secs(120);
+/// A look asks the node a dozen things.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+/// What it takes to give a node its config.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    Nothing,
+    Install,
+    Staging,
+    LiveChange,
+    Reboot,
+}
+
+/// What a node must show before it is done, beyond a kubelet that has passed a check.
+#[derive(Clone, Copy, Default)]
+struct Proof {
+    /// Its etcd and its API server. Before the bootstrap, a control plane has neither.
+    serves: bool,
+    /// All that Talos checks.
+    is_healthy: bool,
+}
+
+struct Rollout<'a> {
+    solo: &'a Solo<'a>,
+    config: &'a MachineConfig,
+    mode: ApplyMode,
+    may_change_identity: bool,
+    role: Role,
+    serving: Serving,
+}
+
+impl Solo<'_> {
+    /// Gives the node a config, unless it has that one. Returns the node's warnings.
+    pub async fn apply(
+        &self,
+        config: &MachineConfig,
+        mode: ApplyMode,
+        may_change_identity: bool,
+    ) -> Result<Vec<String>> {
+        let (role, serving) = (role_of(config), Serving::default());
+        let rollout = Rollout { solo: self, config, mode, may_change_identity, role, serving };
+        let mut warnings = rollout.run().await?;
+        warnings.extend(rollout.serving.warning());
+        Ok(warnings)
+    }
+}
+
+impl Rollout<'_> {
+    async fn run(&self) -> Result<Vec<String>> {
+        let Solo { route, cluster, deadline } = self.solo;
+        let need = Error::retry(&self.what(), deadline, || self.need()).await?;
+        let is_alone = match need {
+            Need::Nothing => self.mode.may_stage(),
+            Need::Staging => true,
+            // The bootstrap comes after this, so there is nothing to wait for without a cluster.
+            Need::Install => !self.has_cluster().await,
+            Need::LiveChange | Need::Reboot => false,
+        };
+        if is_alone {
+            return self.send(deadline).await;
+        }
+        let _turn = match (need, self.role) {
+            (Need::Install, Role::Worker) => None,
+            _ => Some(cluster.turn(self.role, deadline).await?),
+        };
+        let deadline = deadline.renewed();
+        let proof = match need {
+            Need::Install => Proof { serves: self.role == Role::ControlPlane, is_healthy: false },
+            _ => self.await_safe_moment(need, &deadline).await?,
+        };
+        if need == Need::Reboot {
+            tracing::info!("{}: rebooting into its new config", route.node);
+        }
+        let change = async {
+            let warnings = self.send(&deadline).await?;
+            self.await_proof(proof, &deadline).await.map(|()| warnings)
+        };
+        change.await.inspect_err(|_| cluster.halt(&route.node.to_string()))
+    }
+
+    fn what(&self) -> String {
+        format!("{} to take its config", self.solo.route.node)
+    }
+
+    async fn need(&self) -> Result<Need> {
+        let Reached::Configured(connection) = self.solo.route.reach().await? else {
+            return Ok(Need::Install);
+        };
+        let current = connection.config(self.mode.may_stage()).await?;
+        if current.digest() == self.config.digest() {
+            return Ok(Need::Nothing);
+        }
+        let lost = changed_identity(&current, self.config);
+        if !lost.is_empty() && !self.may_change_identity {
+            return Err(Error::new(Kind::Refused, format!("it would replace {}", lost.join(", "))));
+        }
+        Ok(match (self.mode, connection.would_reboot(self.config, ApplyMode::Auto).await?) {
+            (ApplyMode::Reboot, _) | (ApplyMode::Auto, true) => Need::Reboot,
+            (ApplyMode::Staged, _) | (ApplyMode::StagedIfNeedingReboot, true) => Need::Staging,
+            _ => Need::LiveChange,
+        })
+    }
+
+    /// Whether a control plane of the state runs etcd, which this node is then to join.
+    async fn has_cluster(&self) -> bool {
+        let Solo { route, cluster, .. } = self.solo;
+        let known = cluster.known_control_planes();
+        let others = known.iter().filter_map(|it| it.parse().ok()).filter(|it| *it != route.node);
+        let routes: Vec<_> = others.map(|address| route.to(&address)).collect();
+        let sightings = join_all(routes.iter().map(|it| Sighting::of(it, Role::ControlPlane)));
+        sightings.await.iter().any(|it| it.etcd_member_id().is_some())
+    }
+
+    /// Sends the config, unless the node has it.
+    async fn send(&self, deadline: &Deadline) -> Result<Vec<String>> {
+        let route = self.solo.route;
+        let mut wait = deadline.waiting_for(self.what());
+        loop {
+            let attempt = async {
+                match (wait.race(self.need()).await??, route.reach().await?) {
+                    (Need::Nothing, _) => Ok(Vec::new()),
+                    (_, Reached::Maintenance(machine)) => machine.install(self.config).await,
+                    (Need::Install, _) => Err(Error::new(Kind::NotNow, "it has a config now")),
+                    _ => route.reconfigure(self.config, self.mode, deadline).await,
+                }
+            };
+            match attempt.await {
+                Err(error) if !error.is_lasting() => wait.pause(error).await?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Returns what the node had then, and so must have again.
+    async fn await_safe_moment(&self, need: Need, deadline: &Deadline) -> Result<Proof> {
+        let route = self.solo.route;
+        let patience = if need == Need::Reboot { deadline.remaining() } else { PEER_PATIENCE };
+        let what = format!("a safe moment to change {}", route.node);
+        Error::retry(&what, &deadline.within(patience), || async {
+            let own = Sighting::of(route, self.role).await;
+            if matches!(own.machine.presence, Presence::Silent(_)) {
+                return Err(not_yet(&own.machine));
+            }
+            let serves = own.etcd_member_id().is_some();
+            if self.role == Role::ControlPlane && need != Need::Nothing {
+                let mut seen = ControlPlanes::around(route).await?;
+                if serves {
+                    let all = seen.sightings.iter_mut().map(|it| (it, Subject::Untouched));
+                    self.serving.examine(all.collect(), &own.kubernetes().await?).await;
+                }
+                let blocker =
+                    if need == Need::Reboot { restart_blocker } else { live_change_blocker };
+                if let Some(reason) = blocker(&seen.survey()) {
+                    return Err(Error::new(Kind::NotNow, reason));
+                }
+            }
+            Ok(Proof { serves, is_healthy: own.machine.is_healthy() })
+        })
+        .await
+    }
+
+    async fn await_proof(&self, proof: Proof, deadline: &Deadline) -> Result<()> {
+        let mut wait = deadline.waiting_for(format!("{} to be healthy", self.solo.route.node));
+        let diagnosis = Diagnosis::default();
+        loop {
+            let sighting = wait.race(self.find()).await?;
+            let Err(problem) = wait.race(self.check(&sighting, proof)).await? else {
+                return Ok(());
+            };
+            match wait.race(diagnosis.of(&sighting)).await? {
+                Err(cause) if cause.is_lasting() => return Err(cause),
+                Ok(Some(cause)) if !problem.to_string().contains(&cause) => {
+                    wait.pause(format!("{problem}; {cause}")).await?;
+                }
+                _ => wait.pause(problem).await?,
+            }
+            wait.race(tokio::time::sleep(BETWEEN_LOOKS)).await?;
+        }
+    }
+
+    /// Looks at the node, also where its config has moved it.
+    async fn find(&self) -> Sighting {
+        let sighting = Sighting::of(self.solo.route, self.role).await;
+        if sighting.connection.is_none()
+            && let Some(moved) = self.solo.route.after_move(self.config).await
+        {
+            return Sighting::of(&moved, self.role).await;
+        }
+        sighting
+    }
+
+    async fn check(&self, sighting: &Sighting, proof: Proof) -> Result<()> {
+        let machine = &sighting.machine;
+        if sighting.connection.is_none() || (proof.is_healthy && !machine.is_healthy()) {
+            return Err(not_yet(machine));
+        }
+        let mut services = ["kubelet"].into_iter().chain(proof.serves.then_some("etcd"));
+        if let Some(problem) = services.find_map(|id| sighting.service_problem(id)) {
+            return Err(Error::new(Kind::NotNow, problem));
+        }
+        if proof.serves {
+            self.serving.check(sighting, Subject::Changed, &sighting.kubernetes().await?).await?;
+        }
+        Ok(())
+    }
+}
