@@ -4,6 +4,7 @@
 use std::net::SocketAddrV4;
 
 use crate::config::Config;
+use crate::services::api_server::HIDDEN_PORT;
 use crate::state::State;
 use crate::{Mode, Node};
 
@@ -15,7 +16,8 @@ impl Node {
         let mut control_planes = self.site.nodes();
         control_planes.retain(|node| node.read(State::is_running_control_plane));
 
-        let is_at_endpoint = |node: &Node| endpoint.is_some_and(|at| *at.ip() == node.address());
+        let is_at_endpoint =
+            |node: &Node| endpoint.is_some_and(|at| node.read(|it| it.is_at(*at.ip())));
         let serves_our_api = |node: &Node| {
             node.read(State::serves_kubernetes)
                 && node.config().cluster.ca.crt == config.cluster.ca.crt
@@ -49,6 +51,12 @@ impl Node {
         let config = self.config();
         let own = config.is_control_plane().then(|| self.api_server_address());
         let endpoint = config.endpoint_address().filter(|at| self.site.subnet.contains(at.ip()));
+        // Behind a floating address, the port that clients must not reach is another one.
+        let endpoint = endpoint.map(|at| {
+            let has_it = |node: &Node| node.read(|state| state.addresses.contains(at.ip()));
+            let hidden = self.site.nodes().into_iter().rfind(|it| has_it(it) && it.is_hidden());
+            hidden.map_or(at, |node| node.api_server_address())
+        });
         if config.machine.features.kube_prism.enabled != Some(true) {
             return own.or(endpoint).into_iter().collect();
         }
@@ -60,8 +68,14 @@ impl Node {
             .collect()
     }
 
+    /// Where other nodes reach this one's API server.
     pub(crate) fn api_server_address(&self) -> SocketAddrV4 {
-        SocketAddrV4::new(self.address(), self.config().api_server_port())
+        let port = if self.is_hidden() { HIDDEN_PORT } else { self.config().api_server_port() };
+        SocketAddrV4::new(self.address(), port)
+    }
+
+    fn is_hidden(&self) -> bool {
+        self.read(|state| state.hardware.floating.is_some())
     }
 
     /// The cluster endpoint, if it lies in the subnet and has never been a machine's address.

@@ -14,10 +14,9 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::images::Catalog;
 use crate::tools::Tools;
 use crate::{Hardware, Node, endpoint};
-
-const BOOT_TIME: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -63,7 +62,10 @@ pub(crate) struct Inventory {
     nodes: Vec<Node>,
     /// Every address that a machine has had, so that a destroyed one is not taken for a VIP.
     pub machine_addresses: HashSet<Ipv4Addr>,
-    boot_times: HashMap<Ipv4Addr, Duration>,
+    pub boot_times: HashMap<Ipv4Addr, Duration>,
+    pub without_time_server: HashSet<Ipv4Addr>,
+    pub catalog: Catalog,
+    pub slowness: Option<u32>,
     pub countdown: Option<Countdown>,
     pub intercepts_kubernetes: bool,
 }
@@ -106,7 +108,7 @@ impl Fleet {
 
     /// Adds a machine and powers it on.
     pub async fn add(&self, hardware: Hardware) -> Result<Node> {
-        self.site.admit(hardware.address)?;
+        self.site.admit(&hardware)?;
         let node = Node::new(self.site.clone(), hardware);
         self.site.inventory().nodes.push(node.clone());
         node.power_on().await;
@@ -122,7 +124,8 @@ impl Fleet {
 
     /// The machine at an address; the newest, if several were given the same one.
     pub fn node(&self, address: Ipv4Addr) -> Option<Node> {
-        self.nodes().into_iter().rfind(|node| node.address() == address)
+        let mut nodes = self.nodes().into_iter();
+        nodes.rfind(|node| node.read(|it| it.hardware.address == address || it.is_at(address)))
     }
 
     pub fn nodes(&self) -> Vec<Node> {
@@ -132,6 +135,35 @@ impl Fleet {
     /// Sets how long each later boot takes at an address, whether or not a machine is there yet.
     pub fn set_boot_time(&self, address: Ipv4Addr, time: Duration) {
         self.site.inventory().boot_times.insert(address, time);
+    }
+
+    /// Sets how long it takes to pull each image whose reference contains `text`, such as `etcd`.
+    pub fn set_pull_time(&self, text: &str, time: Duration) {
+        self.site.inventory().catalog.pull_times.push((text.to_owned(), time));
+    }
+
+    /// From now on, no image of etcd or Kubernetes whose reference contains `text` is found.
+    pub fn remove_image(&self, text: &str) {
+        self.site.inventory().catalog.removed.push(text.to_owned());
+    }
+
+    pub fn restore_image(&self, text: &str) {
+        self.site.inventory().catalog.removed.retain(|removed| removed != text);
+    }
+
+    /// Without a time server, the machine at an address starts neither etcd nor its kubelet.
+    pub fn set_time_server_reachable(&self, address: Ipv4Addr, is_reachable: bool) {
+        let cut_off = &mut self.site.inventory().without_time_server;
+        if is_reachable {
+            cut_off.remove(&address)
+        } else {
+            cut_off.insert(address)
+        };
+    }
+
+    /// Makes all that the lab simulates take `factor` times its usual time.
+    pub fn slow_down(&self, factor: u32) {
+        self.site.inventory().slowness = Some(factor.max(1));
     }
 
     /// Puts a proxy before each API server that starts from now on, for [`Api::Kubernetes`].
@@ -175,13 +207,15 @@ impl Site {
         self.inventory().nodes.clone()
     }
 
-    pub fn boot_time(&self, address: Ipv4Addr) -> Duration {
-        self.inventory().boot_times.get(&address).copied().unwrap_or(BOOT_TIME)
-    }
-
-    pub fn admit(&self, address: Ipv4Addr) -> Result<()> {
-        ensure!(self.subnet.contains(&address), "{address} is not in the subnet {}", self.subnet);
-        self.inventory().machine_addresses.insert(address);
+    pub fn admit(&self, hardware: &Hardware) -> Result<()> {
+        for address in [hardware.address].into_iter().chain(hardware.floating) {
+            ensure!(
+                self.subnet.contains(&address),
+                "{address} is not in the subnet {}",
+                self.subnet
+            );
+            self.inventory().machine_addresses.insert(address);
+        }
         Ok(())
     }
 

@@ -10,6 +10,10 @@ use crate::Release;
 #[derive(Clone)]
 pub struct Hardware {
     pub address: Ipv4Addr,
+    /// The address is a DHCP lease, which the machine gives up for a static address in its config.
+    pub leased: bool,
+    /// Clients reach the machine here alone. Its own address is then only for other nodes.
+    pub floating: Option<Ipv4Addr>,
     /// The SMBIOS UUID.
     pub uuid: String,
     /// The name that the platform offers. One in the machine config wins over it.
@@ -29,6 +33,8 @@ impl Hardware {
     pub fn new(address: Ipv4Addr) -> Self {
         Self {
             address,
+            leased: false,
+            floating: None,
             uuid: Uuid::new_v4().to_string(),
             hostname: None,
             config: None,
@@ -37,6 +43,21 @@ impl Hardware {
             iso: Some(Release::default()),
             disk_image: None,
         }
+    }
+
+    /// Talos 1.12.6 in a container, which has no disks and installs nothing.
+    pub fn container(address: Ipv4Addr) -> Self {
+        Self {
+            platform: Platform::Container,
+            disks: Vec::new(),
+            iso: None,
+            disk_image: Some(Release::default()),
+            ..Self::new(address)
+        }
+    }
+
+    pub(crate) fn is_container(&self) -> bool {
+        self.platform == Platform::Container
     }
 
     pub(crate) fn disk(&self, path: &str) -> Option<&Disk> {
@@ -49,6 +70,8 @@ impl Hardware {
 pub enum Platform {
     NoCloud,
     Metal,
+    OpenStack,
+    Container,
 }
 
 impl Platform {
@@ -56,12 +79,15 @@ impl Platform {
         match self {
             Self::NoCloud => "nocloud",
             Self::Metal => "metal",
+            Self::OpenStack => "openstack",
+            Self::Container => "container",
         }
     }
 
     pub(crate) fn mode(self) -> &'static str {
         match self {
-            Self::NoCloud => "cloud",
+            Self::NoCloud | Self::OpenStack => "cloud",
+            Self::Container => "container",
             Self::Metal => "metal",
         }
     }

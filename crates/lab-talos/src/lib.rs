@@ -11,7 +11,11 @@ mod discovery;
 mod endpoint;
 mod fleet;
 mod hardware;
+mod images;
+mod kubelet;
+mod logs;
 mod manifests;
+mod network;
 mod node;
 mod pki;
 mod process;
@@ -20,6 +24,7 @@ mod sequence;
 mod services;
 mod state;
 mod static_pods;
+mod times;
 mod tls;
 mod tools;
 
@@ -31,6 +36,7 @@ mod proto {
 
 pub use fleet::{Fleet, Options};
 pub use hardware::{Disk, Hardware, Platform};
+pub use network::host_name;
 pub use node::Node;
 pub use process::signal_when_orphaned;
 pub use release::Release;

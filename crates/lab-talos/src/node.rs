@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result};
@@ -14,8 +15,8 @@ use uuid::Uuid;
 
 use crate::config::Config;
 use crate::fleet::Site;
-use crate::state::{Boot, State, SystemDisk};
-use crate::{Hardware, Mode, Release, sequence};
+use crate::state::{Boot, Counts, State, SystemDisk};
+use crate::{Hardware, Mode, Release, api, sequence};
 
 /// A retry loop repeats a few messages for ever; one that is among this many is not shown again.
 const RECENT_MESSAGES: usize = 8;
@@ -71,19 +72,22 @@ impl Node {
 
     /// Powers the machine off and changes its parts. Talos is lost if its disk is taken out.
     pub async fn refit(&self, hardware: Hardware) -> Result<()> {
-        self.site.admit(hardware.address)?;
+        self.site.admit(&hardware)?;
         self.power_off().await;
         let installation = self.read(|state| state.disk.installation.clone());
-        if installation.is_some_and(|installed| hardware.disk(&installed.device).is_none()) {
+        if installation.is_some_and(|installed| {
+            !hardware.is_container() && hardware.disk(&installed.device).is_none()
+        }) {
             self.erase("")?;
             self.update(|state| state.disk = SystemDisk::as_delivered(&hardware));
         }
-        self.update(|state| state.hardware = hardware);
+        self.update(|state| (state.addresses, state.hardware) = (vec![hardware.address], hardware));
         Ok(())
     }
 
+    /// The machine's own address, which its config may have changed.
     pub fn address(&self) -> Ipv4Addr {
-        self.read(|state| state.hardware.address)
+        self.read(State::address)
     }
 
     pub fn hardware(&self) -> Hardware {
@@ -120,9 +124,32 @@ impl Node {
         self.read(|state| state.boots)
     }
 
-    /// How many Bootstrap calls made this machine found an etcd cluster.
+    /// How many Bootstrap calls it has received, whatever it answered.
+    pub fn bootstraps(&self) -> u32 {
+        self.read(|state| state.counts.bootstraps)
+    }
+
+    /// How often a Bootstrap call has led to a new or restored etcd cluster here.
     pub fn clusters_founded(&self) -> u32 {
-        self.read(|state| state.clusters_founded)
+        self.read(|state| state.counts.clusters_founded)
+    }
+
+    pub fn snapshot_uploads(&self) -> u32 {
+        self.read(|state| state.counts.snapshot_uploads)
+    }
+
+    /// An upload during a restore crashes machined, and so the machine.
+    pub fn machined_crashes(&self) -> u32 {
+        self.read(|state| state.counts.machined_crashes)
+    }
+
+    pub fn api_server_starts(&self) -> u32 {
+        self.read(|state| state.counts.api_server_starts)
+    }
+
+    /// Whether its own API server is ready, over a healthy etcd.
+    pub fn serves_kubernetes(&self) -> bool {
+        self.read(State::serves_kubernetes)
     }
 
     /// What has gone wrong on the machine, oldest first, including what later came right.
@@ -135,10 +162,11 @@ impl Node {
     pub(crate) fn new(site: Arc<Site>, hardware: Hardware) -> Self {
         let state = State {
             disk: SystemDisk::as_delivered(&hardware),
+            addresses: vec![hardware.address],
             hardware,
             boot: Boot::default(),
             boots: 0,
-            clusters_founded: 0,
+            counts: Counts::default(),
             console: Vec::new(),
         };
         let dir = site.dir.path().join(Uuid::new_v4().to_string()).into();
@@ -153,6 +181,15 @@ impl Node {
         let mut result = None;
         self.state.send_modify(|state| result = Some(change(state)));
         result.expect("send_modify calls its closure")
+    }
+
+    /// For a change that Talos's resources show.
+    pub(crate) fn update_resources<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        self.update(|state| {
+            let result = change(state);
+            api::record_versions(state);
+            result
+        })
     }
 
     pub(crate) async fn until(&self, condition: impl FnMut(&State) -> bool) {
@@ -174,6 +211,12 @@ impl Node {
                 () = self.until(|state| inputs(state) != current) => {}
             }
         }
+    }
+
+    /// Lets one of the lab's [times](crate::times) pass.
+    pub(crate) async fn pause(&self, time: Duration) {
+        let factor = self.site.inventory().slowness.unwrap_or(1);
+        tokio::time::sleep(time * factor).await;
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {

@@ -1,15 +1,17 @@
 //! Child processes that cannot outlive the lab.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::{LazyLock, mpsc};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+
+use crate::logs::Log;
 
 const EXIT_POLL: Duration = Duration::from_millis(100);
 
@@ -30,13 +32,26 @@ static SPAWNER: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
 /// Killed and reaped when dropped, so its ports and files are free at once.
 pub(crate) struct Process {
     child: Child,
-    log: PathBuf,
+    /// Copies the output to the log, and returns its last line.
+    logger: Option<JoinHandle<String>>,
+}
+
+pub(crate) struct Exit {
+    pub code: i32,
+    pub last_line: String,
+}
+
+impl Exit {
+    /// That of a program which printed this, and did not start.
+    pub fn refused(output: &str) -> Self {
+        Self { code: 1, last_line: output.trim_end().lines().last().unwrap_or_default().to_owned() }
+    }
 }
 
 impl Process {
-    pub fn start(program: &Path, flags: &[(&str, String)], log: PathBuf) -> Result<Self> {
-        log.parent().map(fs::create_dir_all).transpose()?;
-        let output = File::create(&log)?;
+    pub fn start(program: &Path, flags: &[(&str, String)], log: &Log) -> Result<Self> {
+        let (log, mut file) = (log.clone(), log.open()?);
+        let (lines, output) = io::pipe()?;
         let mut command = Command::new(program);
         command
             .args(flags.iter().map(|(name, value)| format!("--{name}={value}")))
@@ -57,23 +72,29 @@ impl Process {
         let (reply, started) = mpsc::channel();
         SPAWNER.send((command, reply)).map_err(|_| anyhow!("the spawning thread has ended"))?;
         let child = started.recv()?.with_context(|| format!("cannot run {}", program.display()))?;
-        Ok(Self { child, log })
+        let logger = std::thread::spawn(move || {
+            let mut last = String::new();
+            for line in BufReader::new(lines).split(b'\n').map_while(Result::ok) {
+                last = String::from_utf8_lossy(&line).into_owned();
+                file.write_all(log.entry(&last).as_bytes()).ok();
+            }
+            last
+        });
+        Ok(Self { child, logger: Some(logger) })
     }
 
-    /// Waits for the process to end by itself, and says why it did.
-    pub async fn failure(&mut self) -> anyhow::Error {
+    /// Waits for the process to end by itself.
+    pub async fn exit(&mut self) -> Result<Exit> {
         loop {
-            match self.child.try_wait() {
-                Ok(None) => tokio::time::sleep(EXIT_POLL).await,
-                Ok(Some(status)) => {
-                    let log = fs::read_to_string(&self.log).unwrap_or_default();
-                    return anyhow!(
-                        "{status}: {}",
-                        log.trim_end().lines().last().unwrap_or_default()
-                    );
-                }
-                Err(error) => return error.into(),
+            if let Some(status) = self.child.try_wait()? {
+                let code = status.code().or(status.signal().map(|signal| 128 + signal));
+                let last_line = self.logger.take().and_then(|logger| logger.join().ok());
+                return Ok(Exit {
+                    code: code.unwrap_or(1),
+                    last_line: last_line.unwrap_or_default(),
+                });
             }
+            tokio::time::sleep(EXIT_POLL).await;
         }
     }
 }
@@ -87,14 +108,28 @@ impl Drop for Process {
 
 /// Runs a program that ends by itself in a moment.
 pub(crate) async fn run(program: &Path, arguments: &[String]) -> Result<()> {
+    let Output { status, stderr, .. } = output(program, arguments).await?;
+    ensure!(
+        status.success(),
+        "{status}: {}",
+        Exit::refused(&String::from_utf8_lossy(&stderr)).last_line
+    );
+    Ok(())
+}
+
+/// What a program of Kubernetes prints if it refuses these flags. It starts nothing.
+pub(crate) async fn judge(program: &Path, flags: &[String]) -> Result<Option<String>> {
+    if flags.is_empty() {
+        return Ok(None);
+    }
+    let output = output(program, &[flags, &["--help".into()]].concat()).await?;
+    Ok((!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned()))
+}
+
+async fn output(program: &Path, arguments: &[String]) -> Result<Output> {
     let mut command = tokio::process::Command::new(program);
     command.args(arguments).env_clear().stdin(Stdio::null()).kill_on_drop(true).process_group(0);
-    let output = command.output().await;
-    let output = output.with_context(|| format!("cannot run {}", program.display()))?;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    let last_line = errors.trim_end().lines().last().unwrap_or_default();
-    ensure!(output.status.success(), "{}: {last_line}", output.status);
-    Ok(())
+    command.output().await.with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// Has the kernel signal the child when the thread that spawns it ends, however it ends.

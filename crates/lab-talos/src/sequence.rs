@@ -7,18 +7,12 @@ use rand::distr::{Alphanumeric, SampleString};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
+use crate::logs::{self, Log};
 use crate::proto::resources::MachineStage;
 use crate::services::{self, apid, etcd};
 use crate::state::{Boot, Installation, SystemDisk};
-use crate::{Mode, Node, Release, config};
+use crate::{Mode, Node, Release, config, times};
 
-const INSTALL_TIME: Duration = Duration::from_millis(500);
-/// The API goes on answering for a moment after the call that ends a boot.
-const SHUTDOWN_TIME: Duration = Duration::from_millis(250);
-/// And for a moment after its last event.
-const LAST_EVENT_TIME: Duration = Duration::from_millis(100);
-/// Talos counts down from ten before it reboots after a fatal error.
-const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 const CORDON_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +58,7 @@ pub(crate) async fn run(node: &Node) {
             Err(error) => {
                 node.warn(error.context("rebooting after a fatal error"));
                 node.update(|state| state.boot = Boot { mode: Mode::Booting, ..Boot::default() });
-                sleep(FAILURE_PAUSE).await;
+                node.pause(times::FATAL_ERROR).await;
             }
         }
     }
@@ -77,7 +71,15 @@ async fn boot(node: &Node) -> Result<Then> {
         state.boots += 1;
         state.boot = Boot { mode: Mode::Booting, id, ..Boot::default() };
     });
-    sleep(node.site.boot_time(node.address())).await;
+    for service in logs::SERVICES {
+        std::fs::remove_file(Log::of_service(node, service).path).ok();
+    }
+    let address = node.hardware().address;
+    let boot_time = node.site.inventory().boot_times.get(&address).copied();
+    match boot_time {
+        Some(time) => sleep(time).await,
+        None => node.pause(times::BOOT).await,
+    }
 
     let Some(release) = node.installed_release().or(node.hardware().iso) else {
         node.warn("no bootable device");
@@ -101,10 +103,11 @@ async fn boot(node: &Node) -> Result<Then> {
         state.disk.stable_hostname.get_or_insert_with(stable_hostname);
     });
     let sequence = tokio::select! {
-        Err(error) = services::run(node) => return Err(error),
+        Err(error) = Box::pin(services::run(node)) => return Err(error),
         sequence = wind_down(node) => sequence?,
     };
-    finish(node, sequence)
+    node.update(|state| state.boot = Boot { mode: Mode::Booting, release, ..Boot::default() });
+    finish(node, sequence).await
 }
 
 async fn acquire_config(node: &Node) -> Result<()> {
@@ -120,9 +123,10 @@ async fn acquire_config(node: &Node) -> Result<()> {
 }
 
 async fn maintenance(node: &Node) -> Result<()> {
+    node.update(|state| state.addresses = vec![state.hardware.address]);
     let configured = async {
         node.until(|state| state.boot.config.is_complete()).await;
-        sleep(SHUTDOWN_TIME).await;
+        node.pause(times::SERVICE_STOP).await;
     };
     tokio::select! {
         Err(error) = apid::run_in_maintenance(node) => return Err(error),
@@ -132,7 +136,7 @@ async fn maintenance(node: &Node) -> Result<()> {
         state.boot.api = None;
         state.boot.mode = Mode::Booting;
     });
-    sleep(SHUTDOWN_TIME).await;
+    node.pause(times::MOMENT).await;
     Ok(())
 }
 
@@ -147,7 +151,7 @@ pub(crate) fn pull_installer(node: &Node, image: &str) -> Result<Option<Release>
 /// On failure the config is lost, as there is no STATE partition to keep it on.
 async fn install(node: &Node) -> Result<()> {
     node.update(|state| state.boot.mode = Mode::Installing);
-    sleep(INSTALL_TIME).await;
+    node.pause(times::INSTALL).await;
     let (config, hardware) = (node.config(), node.hardware());
     let wanted = &config.machine.install;
     let disk = match &wanted.disk_selector {
@@ -176,7 +180,9 @@ async fn wind_down(node: &Node) -> Result<Sequence> {
                 result = leave_cluster(node, sequence) => {
                     let outcome = result.as_ref().map_err(|error| format!("{error:#}")).copied();
                     node.update(|state| state.boot.wound_down = Some(outcome));
-                    sleep(LAST_EVENT_TIME).await;
+                    node.pause(times::MOMENT).await;
+                    node.update(|state| state.boot.is_machined_gone = true);
+                    node.pause(times::MOMENT).await;
                     return result.map(|()| sequence);
                 }
                 () = taken_over => {}
@@ -188,12 +194,17 @@ async fn wind_down(node: &Node) -> Result<Sequence> {
 async fn leave_cluster(node: &Node, sequence: Sequence) -> Result<()> {
     if let Sequence::Reset { graceful: true, .. } | Sequence::Upgrade { drain: true, .. } = sequence
     {
-        // The kubelet cordons the Node when it sees the stage. The lab evicts no pods here.
+        // Talos cordons the Node when it sees the stage. The lab evicts no pods here.
         let cordoned = node
             .until(|state| state.boot.kubernetes_node.as_ref().is_none_or(|it| it.unschedulable));
         timeout(CORDON_TIMEOUT, cordoned).await.ok();
     }
-    sleep(SHUTDOWN_TIME).await;
+    node.dismiss_kubelet();
+    node.pause(match node.config().is_control_plane() {
+        true => times::STOP_CONTROL_PLANE_PODS,
+        false => times::STOP_WORKER_PODS,
+    })
+    .await;
     if matches!(sequence, Sequence::Reset { graceful: true, .. }) && etcd::is_member(node) {
         etcd::leave(node).await.context("the reset failed, and nothing was wiped")?;
     }
@@ -201,7 +212,7 @@ async fn leave_cluster(node: &Node, sequence: Sequence) -> Result<()> {
 }
 
 /// The part of a sequence that comes after the services have stopped.
-fn finish(node: &Node, sequence: Sequence) -> Result<Then> {
+async fn finish(node: &Node, sequence: Sequence) -> Result<Then> {
     match sequence {
         Sequence::Reboot => Ok(Then::Reboot),
         Sequence::Upgrade { release, .. } => {
@@ -209,9 +220,13 @@ fn finish(node: &Node, sequence: Sequence) -> Result<Then> {
             Ok(Then::Reboot)
         }
         Sequence::Reset { reboot, wipe, .. } => {
+            node.pause(times::WIPE).await;
             if let Wipe::SystemDisk | Wipe::Partitions { ephemeral: true, .. } = wipe {
                 node.erase("/var")?;
-                node.update(|state| state.disk.kubelet_identities.clear());
+                node.update(|state| {
+                    state.disk.kubelet_identities.clear();
+                    state.disk.images.clear();
+                });
             }
             node.update(|state| match wipe {
                 Wipe::SystemDisk => state.disk = SystemDisk::default(),

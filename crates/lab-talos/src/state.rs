@@ -1,18 +1,22 @@
 //! All that is known about a machine: what its disk keeps, and what one boot holds in memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use crate::api::{ImageStore, Versions};
 use crate::config::Config;
+use crate::images::Store;
 use crate::pki::Identity;
+use crate::proto::node::ServiceStateEvent;
 use crate::proto::resources::{MachineStage, NodeStatusSpec};
 use crate::sequence::Sequence;
-use crate::services::{Service, api_server, etcd};
+use crate::services::render::Rendered;
+use crate::services::{Service, etcd};
 use crate::tls::ApiTls;
-use crate::{Hardware, Release};
+use crate::{Disk, Hardware, Release, kubelet};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -30,11 +34,22 @@ pub enum Mode {
 
 pub(crate) struct State {
     pub hardware: Hardware,
+    /// Those that it has, or had when it last ran.
+    pub addresses: Vec<Ipv4Addr>,
     pub disk: SystemDisk,
     pub boot: Boot,
     pub boots: u32,
-    pub clusters_founded: u32,
+    pub counts: Counts,
     pub console: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub bootstraps: u32,
+    pub clusters_founded: u32,
+    pub snapshot_uploads: u32,
+    pub machined_crashes: u32,
+    pub api_server_starts: u32,
 }
 
 /// Survives a power cut, as does etcd's data, which is in real files.
@@ -47,6 +62,8 @@ pub(crate) struct SystemDisk {
     pub stable_hostname: Option<String>,
     /// On the EPHEMERAL partition: the kubelet's certificates, by node name and CA.
     pub kubelet_identities: HashMap<(String, String), Identity>,
+    /// On the EPHEMERAL partition.
+    pub images: HashSet<(Store, String)>,
 }
 
 #[derive(Clone)]
@@ -74,12 +91,21 @@ pub(crate) struct Boot {
     pub rebooting_for_config: bool,
     /// The API answers before the EPHEMERAL partition is mounted.
     pub var_mounted: bool,
+    pub is_time_synced: bool,
+    /// At the end of a boot, apid outlives it for a moment.
+    pub is_machined_gone: bool,
+    pub has_machined_crashed: bool,
+    pub processes_started: u32,
     pub services: BTreeMap<&'static str, Service>,
+    pub service_events: Vec<ServiceStateEvent>,
+    /// The services that the boot no longer waits for.
+    pub came_up: HashSet<&'static str>,
     pub api: Option<Arc<ApiTls>>,
+    pub rendered: Rendered,
     pub etcd: etcd::Status,
-    pub api_server: api_server::Status,
-    /// What the API server was last started with.
-    pub api_server_settings: serde_json::Value,
+    pub kubelet: kubelet::Status,
+    /// The real program has answered `/readyz`, and still runs.
+    pub is_api_server_ready: bool,
     pub kubernetes_node: Option<NodeStatusSpec>,
     pub images: ImageStore,
     pub resource_versions: Versions,
@@ -87,9 +113,9 @@ pub(crate) struct Boot {
 
 impl SystemDisk {
     pub fn as_delivered(hardware: &Hardware) -> Self {
-        let image = hardware.disk_image.zip(hardware.disks.first());
-        let installation =
-            image.map(|(release, disk)| Installation { device: disk.path(), release });
+        let device = hardware.disks.first().map(Disk::path);
+        let image = hardware.disk_image.zip(device.or(hardware.is_container().then(String::new)));
+        let installation = image.map(|(release, device)| Installation { device, release });
         Self { installation, ..Self::default() }
     }
 }
@@ -101,7 +127,7 @@ impl State {
         let stable = self.disk.stable_hostname.as_deref().filter(|_| config.has_stable_hostname());
         match config.hostname().or(self.hardware.hostname.as_deref()).or(stable) {
             Some(name) => name.to_owned(),
-            None => format!("talos-{}", self.hardware.address.to_string().replace('.', "-")),
+            None => format!("talos-{}", self.address().to_string().replace('.', "-")),
         }
     }
 
@@ -118,11 +144,11 @@ impl State {
         name.trim_matches(['-', '.']).to_owned()
     }
 
-    /// The names that every server certificate of this machine carries.
-    pub fn own_names(&self) -> Vec<String> {
-        let mut names = vec![self.hardware.address.to_string(), self.hostname(), self.fqdn()];
-        names.dedup();
-        names
+    pub fn is_time_sync_disabled(&self) -> bool {
+        let config = &self.boot.config;
+        self.hardware.is_container()
+            || config.at("/machine/time/disabled") == true
+            || config.documents_of("TimeSyncConfig").any(|it| it["enabled"] == false)
     }
 
     pub fn is_running_control_plane(&self) -> bool {

@@ -1,10 +1,17 @@
 //! The control plane's static pods, and the settings that Talos makes each of them from.
 
+use std::sync::Arc;
+
+use anyhow::Result;
+use aws_lc_rs::digest::SHA256;
 use serde_json::{Map, Value, json};
 
 use crate::config::Config;
+use crate::kubelet::NAMESPACE;
+use crate::services::extra_args;
+use crate::services::render::Rendered;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum StaticPod {
     ApiServer,
     ControllerManager,
@@ -83,4 +90,65 @@ impl StaticPod {
         let given = common.into_iter().chain(particular).filter(|(_, it)| !unset.contains(it));
         Map::from_iter(given.map(|(key, value)| (key.to_owned(), value))).into()
     }
+}
+
+/// A pod that Talos wants, as `pkg/controllers/k8s/control_plane_static_pod.go` makes it.
+pub(crate) struct Manifest {
+    pub kind: StaticPod,
+    pub object: Value,
+    /// Of the object, and of the settings that a real one holds besides.
+    pub digest: String,
+    pub extra_args: Vec<String>,
+    pub config: Arc<Config>,
+    pub config_files: Value,
+}
+
+impl PartialEq for Manifest {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Manifest {
+    pub fn render(kind: StaticPod, rendered: &Rendered) -> Result<Option<Self>> {
+        let (config, name) = (rendered.config.clone(), kind.name());
+        let component = rendered.components.get(&kind).filter(|_| kind.is_enabled(&config));
+        let (Some(component), Some((files, files_version))) = (component, &rendered.files) else {
+            return Ok(None);
+        };
+        let extra_args =
+            extra_args::given(&component.spec["extraArgs"], extra_args::denied_to(kind))?;
+        let mut annotations = json!({
+            "talos.dev/config-version": component.version.to_string(),
+            "talos.dev/secrets-version": rendered.secrets.version.to_string(),
+        });
+        if kind == StaticPod::ApiServer {
+            annotations["talos.dev/config-file-version"] = json!(files_version);
+        }
+        let command = [&[format!("/usr/local/bin/{name}")], &extra_args[..]].concat();
+        let object = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {
+                "name": name,
+                "namespace": NAMESPACE,
+                "labels": {"tier": "control-plane", "k8s-app": name, "component": name},
+                "annotations": annotations,
+            },
+            "spec": {
+                "hostNetwork": true,
+                "containers": [{"name": name, "image": kind.image(&config), "command": command}],
+            },
+        });
+        let digest = digest(&json!([object, component.spec]));
+        Ok(Some(Self { kind, object, digest, extra_args, config, config_files: files.clone() }))
+    }
+
+    pub fn image(&self) -> String {
+        self.kind.image(&self.config)
+    }
+}
+
+pub(crate) fn digest(value: &Value) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&SHA256, value.to_string().as_bytes()))
 }

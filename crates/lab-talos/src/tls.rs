@@ -21,26 +21,29 @@ pub(crate) struct ApiTls {
     /// The CA behind the server's certificate; `None` for the throwaway one of maintenance mode.
     pub issuer: Option<CertificateDer<'static>>,
     pub trusted: Vec<CertificateDer<'static>>,
+    /// The names and addresses in the server's certificate.
+    pub hosts: Vec<String>,
 }
 
 impl ApiTls {
     pub fn maintenance(mut hosts: Vec<String>) -> Result<Self> {
         let name = "maintenance-service.talos.dev";
         hosts.push(name.to_owned());
-        let subject = Subject { name, hosts, ..Subject::default() };
+        let subject = Subject { name, hosts: hosts.clone(), ..Subject::default() };
         let identity = Authority::throwaway()?.issue(subject)?;
         let server = server(&identity, WebPkiClientVerifier::no_client_auth())?;
-        Ok(Self { server, issuer: None, trusted: Vec::new() })
+        Ok(Self { server, issuer: None, trusted: Vec::new(), hosts })
     }
 
     pub fn mutual(
         identity: &Identity,
+        hosts: Vec<String>,
         issuer: CertificateDer<'static>,
         trusted: Vec<CertificateDer<'static>>,
     ) -> Result<Self> {
         let chains = WebPkiClientVerifier::builder_with_provider(roots(&trusted)?, provider());
         let server = server(identity, Arc::new(OnlyClientAuth(chains.build()?)))?;
-        Ok(Self { server, issuer: Some(issuer), trusted })
+        Ok(Self { server, issuer: Some(issuer), trusted, hosts })
     }
 
     pub fn trusts(&self, other: &Self) -> bool {

@@ -11,8 +11,8 @@ pub(crate) struct Tools {
     pub talosctl: PathBuf,
     pub etcd: PathBuf,
     pub etcdctl: PathBuf,
-    /// By tag, such as `v1.33.4`.
-    api_servers: BTreeMap<String, PathBuf>,
+    /// The folders of Kubernetes's programs, by tag, such as `v1.33.4`.
+    kubernetes: BTreeMap<String, PathBuf>,
 }
 
 impl Tools {
@@ -23,24 +23,24 @@ impl Tools {
             Ok(path)
         };
         let (talosctl, etcd) = (program("talosctl")?, program("etcd")?);
-        let mut api_servers = BTreeMap::new();
+        let mut kubernetes = BTreeMap::new();
         for entry in folder.read_dir()? {
             let entry = entry?;
-            let program = entry.path().join("bin/kube-apiserver");
+            let programs = entry.path().join("bin");
             if let Some(version) = entry.file_name().to_string_lossy().strip_prefix("kubernetes-")
-                && program.is_file()
+                && programs.join("kube-apiserver").is_file()
             {
-                api_servers.insert(format!("v{version}"), program);
+                kubernetes.insert(format!("v{version}"), programs);
             }
         }
-        Ok(Self { talosctl, etcd, etcdctl: program("etcdctl")?, api_servers })
+        Ok(Self { talosctl, etcd, etcdctl: program("etcdctl")?, kubernetes })
     }
 
-    /// Stands in for pulling a Kubernetes image: finds the kube-apiserver of the same version.
-    pub fn pull(&self, image: &str) -> Result<&Path> {
-        let program = image_tag(image).and_then(|tag| self.api_servers.get(tag));
-        program.map(PathBuf::as_path).with_context(|| {
-            let tags: Vec<&str> = self.api_servers.keys().map(String::as_str).collect();
+    /// The folder whose programs stand in for a Kubernetes image.
+    pub fn kubernetes(&self, image: &str) -> Result<&Path> {
+        let programs = image_tag(image).and_then(|tag| self.kubernetes.get(tag));
+        programs.map(PathBuf::as_path).with_context(|| {
+            let tags: Vec<&str> = self.kubernetes.keys().map(String::as_str).collect();
             format!("failed to pull image {image:?}: the lab has Kubernetes {}", tags.join(" and "))
         })
     }

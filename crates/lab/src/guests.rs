@@ -109,6 +109,8 @@ fn hardware(vm: &GuestSpec, subnet: Ipv4Net, known: Option<&Node>) -> Result<Opt
     let hostname = user_data.lines().find_map(|line| line.strip_prefix("hostname: "));
     Ok(Some(Hardware {
         address,
+        leased: false,
+        floating: None,
         uuid: vm.uuid.clone(),
         hostname: hostname
             .filter(|_| is_cloud_config)

@@ -48,7 +48,8 @@ pub(super) async fn apply(
             }
             Refusal::Lab(error) => lab_failure(&error),
         })?;
-    let reply = node.update(|state| decide(state, caller, mode, &request, Arc::new(config)))?;
+    let reply =
+        node.update_resources(|state| decide(state, caller, mode, &request, Arc::new(config)))?;
     Ok(ApplyConfiguration {
         warnings: if request.dry_run { Vec::new() } else { warnings },
         ..reply

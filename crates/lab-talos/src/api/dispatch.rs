@@ -4,7 +4,8 @@ use prost::Message;
 use tonic::Status;
 
 use super::{
-    Call, Reply, apply, etcd, files, kubeconfig, machine, not_simulated, resources, upgrade,
+    Call, Reply, apply, containers, etcd, files, kubeconfig, machine, not_simulated, resources,
+    upgrade,
 };
 use crate::Node;
 
@@ -22,6 +23,12 @@ pub(super) struct Entries {
 
 pub(super) async fn dispatch(node: &Node, call: &Call) -> Reply {
     let method = short_name(&call.path);
+    if node.read(|state| state.boot.is_machined_gone) {
+        return Err(Status::unavailable(
+            "connection error: desc = \"transport: Error while dialing: dial unix \
+             /system/run/machined/machine.sock: connect: no such file or directory\"",
+        ));
+    }
     let unified = node.read(|state| state.boot.release.has_unified_api());
     if call.caller.in_maintenance && !unified {
         check_served_in_maintenance(method)?;
@@ -35,7 +42,11 @@ pub(super) async fn dispatch(node: &Node, call: &Call) -> Reply {
         "ApplyConfiguration" => unary(apply::apply(node, &call.caller, request(call)?).await?),
         "Version" => unary(machine::version(node)),
         "ServiceList" => unary(machine::service_list(node)),
-        "Reboot" => unary(machine::reboot(node)),
+        "ServiceRestart" => unary(containers::restart_service(node, request(call)?).await?),
+        "Containers" => unary(containers::list(node, &request(call)?)?),
+        "Logs" => stream(containers::logs(node, &request(call)?)?),
+        "ImagePull" => unary(containers::pull_image(node, &request(call)?).await?),
+        "Reboot" => unary(machine::reboot(node)?),
         "Reset" => unary(machine::reset(node, &request(call)?)?),
         "Upgrade" => unary(upgrade::upgrade(node, &request(call)?).await?),
         // An empty event says that the stream has begun.
@@ -46,7 +57,7 @@ pub(super) async fn dispatch(node: &Node, call: &Call) -> Reply {
         "Bootstrap" => unary(etcd::bootstrap(node, &request(call)?).await?),
         "EtcdMemberList" => unary(etcd::member_list(node, &request(call)?).await?),
         "EtcdSnapshot" => stream(etcd::snapshot(node).await?),
-        "EtcdRecover" => unary(etcd::upload_snapshot(node, requests(call)?)?),
+        "EtcdRecover" => unary(etcd::upload_snapshot(node, requests(call)?).await?),
         "EtcdStatus" => unary(etcd::status(node).await?),
         "EtcdLeaveCluster" => unary(etcd::leave(node).await?),
         "EtcdForfeitLeadership" => unary(etcd::forfeit_leadership(node).await?),
@@ -58,7 +69,9 @@ pub(super) async fn dispatch(node: &Node, call: &Call) -> Reply {
         "/cosi.resource.State/List" => {
             stream(resources::list(node, &call.caller, &request(call)?)?)
         }
-        "/machine.ImageService/Pull" if unified => stream([upgrade::pull(node, &request(call)?)?]),
+        "/machine.ImageService/Pull" if unified => {
+            stream([upgrade::pull(node, &request(call)?).await?])
+        }
         "/machine.LifecycleService/Upgrade" if unified => {
             stream(upgrade::install(node, request(call)?)?)
         }
@@ -100,12 +113,16 @@ fn allowed_roles(method: &str) -> &'static [&'static str] {
         "Version"
         | "ServiceList"
         | "List"
+        | "Containers"
+        | "Logs"
         | "Events"
         | "/storage.StorageService/Disks"
         | "/cosi.resource.State/Get"
         | "/cosi.resource.State/List" => &[ADMIN, OPERATOR, READER],
         "EtcdSnapshot" => &[ADMIN, OPERATOR, ETCD_BACKUP],
-        "Reboot" | "/machine.ImageService/Pull" => &[ADMIN, OPERATOR],
+        "Reboot" | "ServiceRestart" | "ImagePull" | "/machine.ImageService/Pull" => {
+            &[ADMIN, OPERATOR]
+        }
         _ => &[ADMIN],
     }
 }

@@ -1,5 +1,8 @@
 //! Bootstrap and the etcd calls.
 
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -7,7 +10,6 @@ use tonic::Status;
 
 use super::dispatch::require_control_plane;
 use super::unknown;
-use crate::Node;
 use crate::clients::etcd::{Etcd, Target, is_member_not_found};
 use crate::proto::common::Data;
 use crate::proto::machine::{
@@ -15,13 +17,18 @@ use crate::proto::machine::{
     EtcdMembers, EtcdRecover, EtcdRemoveMemberById, EtcdRemoveMemberByIdRequest, EtcdStatus,
 };
 use crate::services::etcd::{self, Plan};
+use crate::{Node, times};
 
 const RUNTIME_WAIT: Duration = Duration::from_secs(1);
+/// Talos waits 5 s.
+const TIME_SYNC_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) async fn bootstrap(
     node: &Node,
     request: &BootstrapRequest,
 ) -> Result<Bootstrap, Status> {
+    node.update(|state| state.counts.bootstraps += 1);
+    node.log("machined", "bootstrap request received");
     tokio::time::timeout(RUNTIME_WAIT, node.until(|state| state.boot.is_up("cri")))
         .await
         .map_err(|_| Status::failed_precondition("bootstrap is not available yet"))?;
@@ -31,6 +38,9 @@ pub(super) async fn bootstrap(
         let message = "bootstrap can only be performed on a control plane node";
         return Err(Status::failed_precondition(message));
     }
+    tokio::time::timeout(TIME_SYNC_WAIT, node.until(|state| state.boot.is_time_synced))
+        .await
+        .map_err(|_| Status::failed_precondition("time is not in sync yet"))?;
     if etcd::has_data(node) {
         return Err(Status::already_exists("etcd data directory is not empty"));
     }
@@ -43,18 +53,42 @@ pub(super) async fn bootstrap(
 }
 
 pub(super) async fn snapshot(node: &Node) -> Result<Vec<Data>, Status> {
-    let chunks = client(node, "etcd snapshot", Target::Member(node.address()))?.snapshot().await;
+    let chunks = client(node, "etcd snapshot", Target::Local)?.snapshot().await;
     let chunks = chunks.context("failed reading etcd snapshot").map_err(unknown)?;
     Ok(chunks.into_iter().map(|bytes| Data { metadata: None, bytes }).collect())
 }
 
-pub(super) fn upload_snapshot(node: &Node, chunks: Vec<Data>) -> Result<EtcdRecover, Status> {
+/// Removes the file of an upload that did not finish.
+struct Partial(Option<PathBuf>);
+
+impl Drop for Partial {
+    fn drop(&mut self) {
+        self.0.take().map(fs::remove_file);
+    }
+}
+
+/// As in Talos, the file is truncated first and then written in place.
+pub(super) async fn upload_snapshot(node: &Node, chunks: Vec<Data>) -> Result<EtcdRecover, Status> {
+    node.update(|state| state.counts.snapshot_uploads += 1);
     if !node.read(|state| state.boot.var_mounted) {
         return Err(Status::failed_precondition("etcd service is not ready for recovery yet"));
     }
     require_control_plane(node, "etcd recover")?;
-    let snapshot: Vec<u8> = chunks.into_iter().flat_map(|chunk| chunk.bytes).collect();
-    node.write(etcd::RECOVERY_SNAPSHOT, &snapshot).map_err(unknown)?;
+    let path = node.write(etcd::RECOVERY_SNAPSHOT, "").map_err(unknown)?;
+    let mut file = File::options().write(true).open(&path).map_err(unknown)?;
+    let has_crashed = node.update(|state| {
+        let is_read = state.boot.etcd.is_restoring && !state.boot.has_machined_crashed;
+        state.counts.machined_crashes += u32::from(is_read);
+        state.boot.has_machined_crashed |= is_read;
+        is_read
+    });
+    if has_crashed {
+        return Err(Status::unavailable("error reading from server: EOF"));
+    }
+    let mut partial = Partial(Some(path.into()));
+    node.pause(times::SNAPSHOT_UPLOAD).await;
+    chunks.iter().try_for_each(|chunk| file.write_all(&chunk.bytes)).map_err(unknown)?;
+    partial.0 = None;
     Ok(EtcdRecover::default())
 }
 
@@ -62,15 +96,14 @@ pub(super) async fn member_list(
     node: &Node,
     request: &EtcdMemberListRequest,
 ) -> Result<EtcdMembers, Status> {
-    let target =
-        if request.query_local { Target::Member(node.address()) } else { Target::AnyKnown };
+    let target = if request.query_local { Target::Local } else { Target::AnyKnown };
     let members = client(node, "member list", target)?.members().await.map_err(unknown)?;
     let legacy_members = members.iter().map(|member| member.hostname.clone()).collect();
     Ok(EtcdMembers { metadata: None, legacy_members, members })
 }
 
 pub(super) async fn status(node: &Node) -> Result<EtcdStatus, Status> {
-    let status = client(node, "etcd status", Target::Member(node.address()))?.status().await;
+    let status = client(node, "etcd status", Target::Local)?.status().await;
     let status = status.context("failed to query etcd status").map_err(unknown)?;
     Ok(EtcdStatus { metadata: None, member_status: Some(status) })
 }

@@ -1,4 +1,4 @@
-//! The event stream, as far as `talosctl reboot`, `reset` and `upgrade` wait on it.
+//! The event stream: the services' events, and the others as far as `talosctl reboot`, `reset` and `upgrade` wait on it.
 
 use futures_util::{Stream, StreamExt, stream};
 use prost::Message;
@@ -7,24 +7,44 @@ use tonic::Status;
 use super::resources::machine_status_spec;
 use crate::Node;
 use crate::proto::machine::sequence_event::Failure;
-use crate::proto::machine::{Event, EventsRequest, SequenceEvent, TaskEvent, event::Payload};
+use crate::proto::machine::{Event, SequenceEvent, TaskEvent, event::Payload};
+use crate::proto::node::EventsRequest;
 use crate::sequence::Sequence;
 use crate::state::State;
 
 pub(super) const PATH: &str = "/machine.MachineService/Events";
 
-/// The events from now until the end of this boot. The only past that is kept is the latest one.
+const EVENTS_KEPT: usize = 1000;
+
+/// The events until the end of this boot. Of the past that is not a service's, only the latest is kept.
 pub(super) fn follow(
     node: Node,
     request: &EventsRequest,
 ) -> impl Stream<Item = Result<Vec<u8>, Status>> + use<> {
-    let (boot, latest) = node.read(|state| (state.boot.id.clone(), latest_event(state)));
+    let (boot, latest, count) = node.read(|state| {
+        (state.boot.id.clone(), latest_event(state), state.boot.service_events.len())
+    });
     let sent = (request.tail_events == 0).then_some(latest);
-    let events = stream::unfold((node, boot, sent), async |(node, boot, sent)| {
+    let past = usize::try_from(request.tail_events).unwrap_or(EVENTS_KEPT).saturating_sub(1);
+    // No service's event has an actor.
+    let next =
+        if request.with_actor_id.is_empty() { count.saturating_sub(past) } else { usize::MAX };
+    let events = stream::unfold((node, boot, sent, next), async |(node, boot, sent, next)| {
         let is_over = |state: &State| state.boot.id != boot;
-        node.until(|state| is_over(state) || Some(latest_event(state)) != sent).await;
-        let event = node.read(|state| (!is_over(state)).then(|| latest_event(state)))?;
-        Some((Ok(event.encode_to_vec()), (node, boot, Some(event))))
+        let of_service = |state: &State| {
+            let value = state.boot.service_events.get(next)?.encode_to_vec();
+            Some(event("ServiceStateEvent", value, ""))
+        };
+        node.until(|state| {
+            is_over(state) || of_service(state).is_some() || Some(latest_event(state)) != sent
+        })
+        .await;
+        let (of_service, latest) =
+            node.read(|state| (!is_over(state)).then(|| (of_service(state), latest_event(state))))?;
+        Some(match of_service {
+            Some(event) => (Ok(event.encode_to_vec()), (node, boot, sent, next + 1)),
+            None => (Ok(latest.encode_to_vec()), (node, boot, Some(latest), next)),
+        })
     });
     events.chain(stream::iter([Err(Status::unavailable("error reading from server: EOF"))]))
 }
@@ -40,6 +60,10 @@ fn latest_event(state: &State) -> Event {
             ("SequenceEvent", SequenceEvent { error: Some(Failure { message }) }.encode_to_vec())
         }
     };
+    event(name, value, &state.boot.actor_id)
+}
+
+fn event(name: &str, value: Vec<u8>, actor_id: &str) -> Event {
     let data = Some(Payload { type_url: format!("talos/runtime/machine.{name}"), value });
-    Event { data, actor_id: state.boot.actor_id.clone() }
+    Event { data, actor_id: actor_id.into() }
 }

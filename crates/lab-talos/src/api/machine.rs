@@ -58,13 +58,27 @@ pub(super) fn disks(node: &Node) -> storage::Disks {
     storage::Disks { metadata: None, disks }
 }
 
-pub(super) fn reboot(node: &Node) -> Reboot {
-    Reboot { metadata: None, actor_id: start(node, Sequence::Reboot) }
+pub(super) fn reboot(node: &Node) -> Result<Reboot, Status> {
+    require_machine(node)?;
+    Ok(Reboot { metadata: None, actor_id: start(node, Sequence::Reboot) })
+}
+
+pub(super) fn require_machine(node: &Node) -> Result<(), Status> {
+    match node.hardware().is_container() {
+        true => Err(Status::failed_precondition("method is not supported in container mode")),
+        false => Ok(()),
+    }
 }
 
 pub(super) fn reset(node: &Node, request: &ResetRequest) -> Result<Reset, Status> {
     let wipe = node.read(|state| what_to_wipe(state, request)).map_err(Status::unknown)?;
-    let sequence = Sequence::Reset { graceful: request.graceful, reboot: request.reboot, wipe };
+    let sequence = if node.hardware().is_container() {
+        // A container only stops.
+        let wipe = Wipe::Partitions { state: false, ephemeral: false };
+        Sequence::Reset { graceful: false, reboot: false, wipe }
+    } else {
+        Sequence::Reset { graceful: request.graceful, reboot: request.reboot, wipe }
+    };
     Ok(Reset { metadata: None, actor_id: start(node, sequence) })
 }
 
@@ -103,6 +117,8 @@ fn what_to_wipe(state: &State, request: &ResetRequest) -> Result<Wipe, String> {
                 "failed to get volume status with label {label:?}: \
                  resource VolumeStatuses.block.talos.dev(runtime/{label}@undefined) doesn't exist"
             ));
+        } else if state.hardware.is_container() {
+            return Err(format!("failed to reset: volume {label:?} is not located"));
         }
     }
     if partitions.is_empty() && request.mode() != WipeMode::UserDisks {

@@ -1,6 +1,7 @@
 //! The Talos API. As in Talos, a call is routed as plain bytes, and decoded by the node it is for.
 
 mod apply;
+mod containers;
 mod dispatch;
 mod etcd;
 mod events;
@@ -29,10 +30,10 @@ use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::{Code, Status, Streaming};
 
 use crate::{Node, tls};
-pub(crate) use resources::{Versions, config_version};
+pub(crate) use resources::{Versions, record_versions};
 pub(crate) use upgrade::ImageStore;
 
-const WRITES: [&str; 8] = [
+const WRITES: [&str; 9] = [
     "ApplyConfiguration",
     "Bootstrap",
     "EtcdForfeitLeadership",
@@ -40,6 +41,7 @@ const WRITES: [&str; 8] = [
     "EtcdRemoveMemberByID",
     "Reboot",
     "Reset",
+    "ServiceRestart",
     "Upgrade",
 ];
 

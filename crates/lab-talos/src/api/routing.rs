@@ -10,10 +10,10 @@ use tonic::metadata::MetadataMap;
 
 use super::dispatch::{Entries, dispatch, is_streamed};
 use super::{Call, Reply, not_simulated};
-use crate::Node;
 use crate::proto::common;
 use crate::state::State;
 use crate::tls::ApiTls;
+use crate::{Node, host_name};
 
 pub(super) async fn route(endpoint: &Node, metadata: &MetadataMap, call: &Call) -> Reply {
     let values = |key| -> Vec<&str> {
@@ -58,7 +58,11 @@ pub(super) fn sole_target(endpoint: &Node, metadata: &MetadataMap) -> Result<Nod
 
 fn listening_as(endpoint: &Node, target: &str) -> Option<(Node, Arc<ApiTls>)> {
     endpoint.site.nodes().into_iter().find_map(|node| {
-        let is_target = node.read(|state| state.own_names().iter().any(|name| name == target));
+        let is_target = node.read(|state| {
+            let addresses = state.addresses.iter().copied().chain(state.hardware.floating);
+            let names = addresses.flat_map(|address| [address.to_string(), host_name(address)]);
+            names.chain(state.own_names()).any(|name| name == target)
+        });
         let api = node.read(|state| state.boot.api.clone()).filter(|_| is_target)?;
         Some((node, api))
     })
@@ -79,6 +83,13 @@ async fn forward(endpoint: &Node, target: &str, call: &Call) -> Reply {
             "authentication handshake failed: tls: failed to verify certificate: \
              x509: certificate signed by unknown authority",
         ));
+    }
+    if !theirs.hosts.iter().any(|host| host == target) {
+        return Err(unreachable(&format!(
+            "authentication handshake failed: tls: failed to verify certificate: \
+             x509: certificate is valid for {}, not {target}",
+            theirs.hosts.join(", ")
+        )));
     }
     let boot = node.read(|state| state.boot.id.clone());
     tokio::select! {

@@ -10,6 +10,7 @@ use tonic::Status;
 
 use super::{machine, unknown};
 use crate::clients::etcd::{Etcd, Target};
+use crate::images::{self, Store};
 use crate::proto::machine::containerd_instance::{Driver, Namespace};
 use crate::proto::machine::lifecycle_service_install_progress::Response as Progress;
 use crate::proto::machine::{
@@ -27,6 +28,7 @@ const MEMBER_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) type ImageStore = HashMap<(ContainerdInstance, String), Release>;
 
 pub(super) async fn upgrade(node: &Node, request: &UpgradeRequest) -> Result<Upgrade, Status> {
+    machine::require_machine(node)?;
     let release = resolve(node, &request.image)
         .with_context(|| format!("error validating installer image {:?}", request.image))
         .map_err(unknown)?;
@@ -69,14 +71,19 @@ async fn check_member(node: &Node, member: &EtcdMember) -> Result<()> {
     checked.map_err(|_| anyhow!("context deadline exceeded"))?
 }
 
-pub(super) fn pull(
+pub(super) async fn pull(
     node: &Node,
     request: &ImageServicePullRequest,
 ) -> Result<ImageServicePullResponse, Status> {
     let store = store(request.containerd)?;
     let image = &request.image_ref;
-    let release = resolve(node, image)
-        .map_err(|error| Status::not_found(format!("error pulling image: {error:#}")))?;
+    let not_found = |error| Status::not_found(format!("error pulling image: {error:#}"));
+    if images::is_kubernetes(image) || image == node.config().etcd_image() {
+        let store = if store.namespace() == Namespace::NsCri { Store::Pods } else { Store::System };
+        images::pull(node, store, image).await.map_err(not_found)?;
+        return Ok(ImageServicePullResponse { name: image.clone() });
+    }
+    let release = resolve(node, image).map_err(not_found)?;
     let name = match image.rsplit_once(':') {
         Some((repository, _)) if !image.contains('@') => {
             format!("{repository}@sha256:{}", hex::encode(digest(&SHA256, image.as_bytes())))
@@ -156,19 +163,19 @@ mod tests {
 
         let containerd =
             Some(ContainerdInstance { driver: 0, namespace: Namespace::NsSystem.into() });
-        let pull_image = |image: &str| {
-            pull(&node, &ImageServicePullRequest { containerd, image_ref: image.into() })
+        let pull_image = async |image: &str| {
+            pull(&node, &ImageServicePullRequest { containerd, image_ref: image.into() }).await
         };
         let run = |image: &str| {
             let source = Some(InstallArtifactsSource { image_name: image.into() });
             install(&node, LifecycleServiceUpgradeRequest { containerd, source })
         };
-        assert_eq!(pull_image("installer:v9.0.0").unwrap_err().code(), Code::NotFound);
+        assert_eq!(pull_image("installer:v9.0.0").await.unwrap_err().code(), Code::NotFound);
         assert_eq!(run("").unwrap_err().code(), Code::InvalidArgument);
         assert_eq!(run("installer:v1.13.2").unwrap_err().code(), Code::Internal);
         assert_eq!(node.installed_release(), disk_image);
 
-        let pinned = pull_image("installer:v1.13.2").unwrap().name;
+        let pinned = pull_image("installer:v1.13.2").await.unwrap().name;
         assert!(pinned.starts_with("installer@sha256:"), "{pinned}");
         let [_, last] = run(&pinned).unwrap();
         assert_eq!(last.progress.unwrap().response, Some(Progress::ExitCode(0)));

@@ -19,10 +19,13 @@ const REDIAL: Duration = Duration::from_millis(100);
 /// As etcd's own client does, ride out an election: gRPC's Unavailable is tried again this often.
 const UNAVAILABLE_RETRIES: u32 = 25;
 const UNAVAILABLE: u64 = 14;
+const NOT_FOR_LEARNERS: &str = "etcdserver: rpc not supported for learner";
 
 /// Which members may answer.
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
+    /// The node's own, at whichever address it has.
+    Local,
     Member(Ipv4Addr),
     /// Any control plane that the node knows of, even one that founded a cluster of its own.
     AnyKnown,
@@ -44,7 +47,7 @@ impl<'a> Etcd<'a> {
     }
 
     pub fn local(node: &'a Node) -> Result<Self> {
-        Self::new(node, Target::Member(node.address()))
+        Self::new(node, Target::Local)
     }
 
     /// Succeeds only on a voting member that has quorum.
@@ -67,6 +70,14 @@ impl<'a> Etcd<'a> {
 
     pub async fn promote(&self, id: u64) -> Result<()> {
         self.call("cluster/member/promote", json!({"ID": id.to_string()})).await.map(drop)
+    }
+
+    pub async fn set_peer_url(&self, id: u64, url: &str) -> Result<()> {
+        if self.members().await?.iter().any(|it| it.id == id && it.peer_urls != [url]) {
+            let request = json!({"ID": id.to_string(), "peerURLs": [url]});
+            self.call("cluster/member/update", request).await?;
+        }
+        Ok(())
     }
 
     pub async fn remove(&self, id: u64) -> Result<()> {
@@ -112,7 +123,8 @@ impl<'a> Etcd<'a> {
         let mut retries = 0;
         loop {
             let mut unavailable = None;
-            for address in self.addresses() {
+            let addresses = self.addresses();
+            for &address in &addresses {
                 let server = SocketAddrV4::new(address, CLIENT_PORT);
                 let sent = self.https.send(server, Method::POST, &path, |builder| {
                     let needs_leader =
@@ -126,7 +138,9 @@ impl<'a> Etcd<'a> {
                     return Ok(reply);
                 }
                 let error = anyhow!("{}", reply["message"].as_str().unwrap_or(status.as_str()));
-                if reply["code"] != UNAVAILABLE {
+                // A learner's refusal is worth another try only where another member may answer.
+                let is_final = reply["message"] == NOT_FOR_LEARNERS && addresses.len() == 1;
+                if reply["code"] != UNAVAILABLE || is_final {
                     return Err(error);
                 }
                 unavailable = Some(error);
@@ -143,6 +157,7 @@ impl<'a> Etcd<'a> {
 
     fn addresses(&self) -> Vec<Ipv4Addr> {
         let mut addresses = match self.target {
+            Target::Local => vec![self.node.address()],
             Target::Member(address) => vec![address],
             Target::AnyKnown => {
                 self.node.known_control_planes().iter().map(Node::address).collect()

@@ -18,6 +18,7 @@ pub(crate) use validate::{Refusal, accept};
 
 /// What Talos 1.12.6 runs when the config names no image.
 const DEFAULT_KUBERNETES: &str = "v1.35.2";
+const DEFAULT_ETCD: &str = "etcd:v3.6.8";
 
 /// The default is the absence of a config.
 #[derive(Default)]
@@ -27,13 +28,15 @@ pub(crate) struct Config {
     pub cluster: Cluster,
     hostname_document: Option<fields::Document>,
     documents: Vec<Value>,
+    serial: u64,
 }
 
 impl Config {
     fn parse(text: &str) -> Result<Self> {
-        let mut config =
-            Self { text: text.to_owned(), documents: untyped_documents(text)?, ..Self::default() };
-        for document in typed_documents(text)? {
+        let (text, documents) = (text.to_owned(), untyped_documents(text)?);
+        let typed = typed_documents(&text)?;
+        let mut config = Self { text, documents, serial: rand::random(), ..Self::default() };
+        for document in typed {
             match &*document.kind {
                 "" => (config.machine, config.cluster) = (document.machine, document.cluster),
                 "HostnameConfig" => config.hostname_document = Some(document),
@@ -45,6 +48,15 @@ impl Config {
 
     fn main_document(&self) -> Option<&Value> {
         self.documents.iter().find(|document| document.get("kind").is_none())
+    }
+
+    pub fn documents_of(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
+        self.documents.iter().filter(move |document| document["kind"] == kind)
+    }
+
+    /// Tells one applied config from the next, more cheaply than their texts do.
+    pub fn identity(&self) -> u64 {
+        self.serial
     }
 
     /// What the main document has at a JSON pointer, or else null.
@@ -91,6 +103,10 @@ impl Config {
 
     pub fn api_server_image(&self) -> String {
         image_or_default(&self.cluster.api_server.image, "kube-apiserver")
+    }
+
+    pub fn etcd_image(&self) -> &str {
+        self.at("/cluster/etcd/image").as_str().unwrap_or(DEFAULT_ETCD)
     }
 
     /// The image of a section of `cluster`, such as `proxy`.

@@ -62,10 +62,9 @@ fn without_newer_kinds(text: &str) -> Option<String> {
 
 async fn talosctl_validate(node: &Node, text: &str) -> Result<(bool, String)> {
     // Only metal mode insists on an install disk, and only until Talos is installed.
-    let platform = if node.installed_release().is_some() {
-        Platform::NoCloud
-    } else {
-        node.hardware().platform
+    let platform = match node.hardware().platform {
+        Platform::Metal if node.installed_release().is_some() => Platform::NoCloud,
+        platform => platform,
     };
     let mut talosctl = Command::new(&node.site.tools.talosctl)
         .args(["validate", "--config", "/dev/stdin", "--mode", platform.mode()])

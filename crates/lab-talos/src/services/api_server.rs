@@ -1,112 +1,105 @@
 //! A control plane's real kube-apiserver.
 
 use std::convert::Infallible;
+use std::net::SocketAddrV4;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{POLL, RESTART_DELAY, controllers, etcd, extra_args, interceptor, manifest_apply};
-use crate::api::config_version;
+use super::{POLL, config_files, controllers, etcd, interceptor, manifest_apply};
 use crate::clients::etcd::CLIENT_PORT;
 use crate::clients::kubernetes::Kubernetes;
 use crate::config::{Cluster, Config};
+use crate::logs::Log;
 use crate::pki::{self, Authority, Identity, Subject};
-use crate::process::Process;
+use crate::process::{Exit, Process};
 use crate::state::State;
-use crate::static_pods::StaticPod;
+use crate::static_pods::Manifest;
 use crate::{Node, manifests};
 
-/// In Talos this is a static pod. The lab lists it as a service only while it has failed.
 const ID: &str = "kube-apiserver";
+/// Where the server listens when clients must not reach it directly.
+pub(crate) const HIDDEN_PORT: u16 = 16443;
 
 type Flags = Vec<(&'static str, String)>;
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Status {
-    #[default]
-    Absent,
-    Pending,
-    Ready,
-}
-
 impl State {
     pub(crate) fn serves_kubernetes(&self) -> bool {
-        self.boot.api_server == Status::Ready && self.boot.is_up("etcd")
+        self.boot.is_api_server_ready && self.boot.is_up("etcd")
     }
 }
 
-pub(super) async fn run(node: &Node) -> Infallible {
-    let inputs = |state: &State| {
-        // Changes to the other static pods leave this one running.
-        let cluster = Cluster {
-            controller_manager: Default::default(),
-            scheduler: Default::default(),
-            inline_manifests: Vec::new(),
-            extra_manifests: Vec::new(),
-            ..state.boot.config.cluster.clone()
-        };
-        let settings = StaticPod::ApiServer.settings(&state.boot.config);
-        (cluster, settings, state.own_names(), state.boot.etcd.is_stopped())
-    };
-    node.follow(inputs, |_| async {
-        set_status(node, Status::Absent);
-        // Versions are counted when they are read, and settings that never ran have one too.
-        node.update(|state| config_version(state, StaticPod::ApiServer));
-        node.until(|state| state.boot.is_up("etcd") && state.boot.is_up("kubelet")).await;
-        loop {
-            set_status(node, Status::Pending);
-            let Err(error) = serve(node).await;
-            set_status(node, Status::Pending);
-            node.set_failed(ID, &error);
-            sleep(RESTART_DELAY).await;
-        }
-    })
-    .await
+/// Says that the server is ready, until it is dropped.
+struct Ready<'a>(&'a Node);
+
+impl Drop for Ready<'_> {
+    fn drop(&mut self) {
+        self.0.update(|state| state.boot.is_api_server_ready = false);
+    }
 }
 
-fn set_status(node: &Node, status: Status) {
-    node.update(|state| {
-        state.boot.api_server = status;
-        if status != Status::Pending {
-            state.boot.services.remove(ID);
-        }
-    });
-}
-
-async fn serve(node: &Node) -> Result<Infallible> {
-    let config = node.config();
-    let program = node.site.tools.pull(&config.api_server_image())?;
-    let is_intercepted = node.site.inventory().intercepts_kubernetes;
-    let port = if is_intercepted { interceptor::HIDDEN_PORT } else { config.api_server_port() };
-    let server = serving_identity(node, &config)?;
-    let flags = [
-        vec![("secure-port", port.to_string())],
-        identity_flags(node, &config, &server)?,
-        storage_flags(node, &config)?,
-        lab_flags(node)?,
-        extra_args::flags(node, &config, program).await?,
-    ];
-    node.update(|state| state.boot.api_server_settings = StaticPod::ApiServer.settings(&config));
-    let admin = Kubernetes::admin(node)?;
-    let mut process =
-        Process::start(program, &flags.concat(), node.path("/var/log/kube-apiserver.log"))?;
-    let controlling = async {
-        while admin.get("/readyz").await.is_err() {
-            sleep(POLL).await;
-        }
-        manifest_apply::create_missing(node, &admin, manifests::built_in(&config)).await;
-        set_status(node, Status::Ready);
+/// `extra` comes after the lab's own flags: a repeated flag adds to a list, and replaces the rest.
+pub(crate) async fn run(
+    node: &Node,
+    manifest: &Manifest,
+    program: &Path,
+    extra: &Flags,
+    log: &Log,
+) -> Result<Exit> {
+    // A real one listens on every address. This one must start again to follow a change of them.
+    loop {
+        let addresses = node.read(|state| state.addresses.clone());
         tokio::select! {
-            never = controllers::watch_kubelets(node, &admin) => never,
-            never = manifest_apply::follow_config(node, &admin) => never,
+            exit = serve(node, manifest, program, extra, log) => return exit,
+            () = node.until(|state| state.addresses != addresses) => {}
         }
-    };
+    }
+}
+
+async fn serve(
+    node: &Node,
+    manifest: &Manifest,
+    program: &Path,
+    extra: &Flags,
+    log: &Log,
+) -> Result<Exit> {
+    let config = &manifest.config;
+    let is_intercepted = node.site.inventory().intercepts_kubernetes;
+    let own = node.api_server_address();
+    let own = if is_intercepted { SocketAddrV4::new(*own.ip(), HIDDEN_PORT) } else { own };
+    let server = serving_identity(node, config)?;
+    let flags = [
+        vec![("secure-port", own.port().to_string())],
+        identity_flags(node, config, &server)?,
+        storage_flags(node, config)?,
+        config_files::flags(node, &manifest.config_files)?,
+        lab_flags(node)?,
+        extra.clone(),
+    ];
+    let admin = Kubernetes::admin(node)?;
+    let mut process = Process::start(program, &flags.concat(), log)?;
+    node.update(|state| state.counts.api_server_starts += 1);
+    let intercepted = is_intercepted.then_some(&server);
     tokio::select! {
-        failure = process.failure() => Err(failure),
-        never = controlling => Ok(never),
-        failure = interceptor::run(node, &server), if is_intercepted => failure,
+        exit = process.exit() => exit,
+        never = control(node, &admin, config) => match never {},
+        Err(error) = interceptor::run(node, own, config.api_server_port(), intercepted) => Err(error),
+    }
+}
+
+async fn control(node: &Node, admin: &Kubernetes, config: &Config) -> Infallible {
+    while admin.get("/readyz").await.is_err() {
+        sleep(POLL).await;
+    }
+    manifest_apply::create_missing(node, admin, manifests::built_in(config)).await;
+    node.update(|state| state.boot.is_api_server_ready = true);
+    let _ready = Ready(node);
+    tokio::select! {
+        never = controllers::watch_kubelets(node, admin) => never,
+        never = manifest_apply::follow_config(node, admin) => never,
     }
 }
 
@@ -145,7 +138,6 @@ fn identity_flags(node: &Node, config: &Config, server: &Identity) -> Result<Fla
         ("client-ca-file", write(node, "ca.crt", &client_cas)?),
         ("anonymous-auth", "false".into()),
         ("enable-bootstrap-token-auth", "true".into()),
-        ("authorization-mode", "Node,RBAC".into()),
         ("enable-admission-plugins", "NodeRestriction".into()),
         ("allow-privileged", "true".into()),
         ("requestheader-client-ca-file", write(node, "aggregator-ca.crt", &aggregator_ca)?),

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::{StreamExt, stream};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+use tokio_stream::wrappers::TcpListenerStream;
 
 use super::{POLL, Phase};
 use crate::config::Config;
@@ -22,7 +24,7 @@ const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) async fn run_in_maintenance(node: &Node) -> Result<Infallible> {
     let tls = Arc::new(ApiTls::maintenance(node.read(State::own_names))?);
-    let listener = listen(node).await;
+    let listeners = listen(node).await;
     for id in ["containerd", "machined", "udevd"] {
         node.set_up(id);
     }
@@ -31,7 +33,7 @@ pub(crate) async fn run_in_maintenance(node: &Node) -> Result<Infallible> {
         state.boot.mode = Mode::Maintenance;
         state.boot.stage = MachineStage::Maintenance;
     });
-    serve(node, listener).await
+    serve(node, listeners).await
 }
 
 pub(super) async fn run(node: &Node) -> Result<Infallible> {
@@ -44,9 +46,16 @@ pub(super) async fn run(node: &Node) -> Result<Infallible> {
     };
     let serving = async {
         node.until(|state| state.boot.api.is_some()).await;
-        let listener = listen(node).await;
+        let mut listeners = listen(node).await;
         node.set_up("apid");
-        serve(node, listener).await
+        loop {
+            let addresses = node.read(State::public_addresses);
+            tokio::select! {
+                result = serve(node, listeners) => return result,
+                () = node.until(|state| state.public_addresses() != addresses) => {}
+            }
+            listeners = listen(node).await;
+        }
     };
     tokio::select! {
         never = node.follow(inputs, |(hosts, ..)| keep_certified(node, hosts)) => Ok(never),
@@ -86,30 +95,36 @@ fn find_trustd(worker: &Node) -> Option<Arc<Config>> {
 fn certify(node: &Node, signer: &Config, hosts: Vec<String>) -> Result<ApiTls> {
     let identity = Authority::load(&signer.machine.ca, "machine.ca")?.issue(Subject {
         name: &node.read(State::fqdn),
-        hosts,
+        hosts: hosts.clone(),
         lifetime: Some(CERTIFICATE_LIFETIME),
         ..Subject::default()
     })?;
     let issuer = pki::certificate(&signer.machine.ca.crt)?;
-    ApiTls::mutual(&identity, issuer, node.config().trusted_os_cas()?)
+    ApiTls::mutual(&identity, hosts, issuer, node.config().trusted_os_cas()?)
 }
 
 /// Waits while another machine has the same address.
-async fn listen(node: &Node) -> TcpListener {
-    loop {
-        match TcpListener::bind((node.address(), PORT)).await {
-            Ok(listener) => return listener,
-            Err(error) => node.warn(format!("cannot listen on port {PORT}: {error}")),
-        }
-        sleep(POLL).await;
+async fn listen(node: &Node) -> Vec<TcpListener> {
+    let mut listeners = Vec::new();
+    for address in node.read(State::public_addresses) {
+        listeners.push(loop {
+            match TcpListener::bind((address, PORT)).await {
+                Ok(listener) => break listener,
+                Err(error) => node.warn(format!("cannot listen on port {PORT}: {error}")),
+            }
+            sleep(POLL).await;
+        });
     }
+    listeners
 }
 
-async fn serve(node: &Node, listener: TcpListener) -> Result<Infallible> {
+async fn serve(node: &Node, listeners: Vec<TcpListener>) -> Result<Infallible> {
+    let mut incoming = stream::select_all(listeners.into_iter().map(TcpListenerStream::new));
     let mut connections = JoinSet::new();
-    loop {
-        let (stream, _) = listener.accept().await.context("apid cannot accept a connection")?;
+    while let Some(stream) = incoming.next().await {
+        let stream = stream.context("apid cannot accept a connection")?;
         while connections.try_join_next().is_some() {}
         connections.spawn(api::serve_connection(node.clone(), stream));
     }
+    std::future::pending().await
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::node_object::{ready_condition, ready_status};
 use crate::Node;
 use crate::clients::kubernetes::Kubernetes;
+use crate::kubelet::{ready_condition, ready_status};
 use crate::state::State;
 
 const MONITOR_PERIOD: Duration = Duration::from_secs(2);
@@ -23,6 +23,7 @@ pub(super) async fn watch_kubelets(node: &Node, admin: &Kubernetes) -> Infallibl
         sleep(MONITOR_PERIOD).await;
         let mut running = node.site.nodes();
         running.retain(|other| other.read(|state| state.boot.kubernetes_node.is_some()));
+        running.retain(|other| other.read(|state| state.boot.kubelet.live.is_some()));
         running.retain(|other| other.config().cluster.ca.crt == node.config().cluster.ca.crt);
 
         for object in admin.list("/api/v1/nodes").await.unwrap_or_default() {

@@ -4,22 +4,22 @@ use std::convert::Infallible;
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{POLL, Phase, RESTART_DELAY};
-use crate::Node;
+use super::{Phase, service};
 use crate::clients::etcd::{CLIENT_PORT, Etcd, Target, is_member_not_found};
+use crate::logs::Log;
 use crate::pki::{self, Authority, Subject};
-use crate::process::{self, Process};
-use crate::state::State;
+use crate::process::{self, Exit, Process};
+use crate::state::{Boot, State};
+use crate::{Node, times};
 
 const ID: &str = "etcd";
 const DATA_DIR: &str = "/var/lib/etcd";
 pub(crate) const RECOVERY_SNAPSHOT: &str = "/var/lib/etcd.snapshot";
 const PEER_PORT: u16 = 2380;
-const JOIN_RETRY: Duration = Duration::from_millis(250);
-const HEALTH_PERIOD: Duration = Duration::from_secs(1);
+const CONDITIONS: &str = "volumes /var/lib, ETCD to be mounted, service \"cri\" to be \"up\", time sync, network, etcd spec";
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(15);
 const MEMBER_ID_TIMEOUT: Duration = Duration::from_secs(180);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -41,27 +41,46 @@ pub(crate) enum Plan {
 #[derive(Default)]
 pub(crate) struct Status {
     wanted: Plan,
-    followed: Option<Plan>,
+    /// Counts the orders. One that repeats the last is carried out all the same.
+    ordered: u32,
+    followed: u32,
+    /// The last order found data, and so left the service stopped.
+    was_refused: bool,
+    /// machined has the snapshot mapped into its memory, and cannot be interrupted.
+    pub is_restoring: bool,
     member_id: Option<u64>,
 }
 
-impl Status {
-    pub fn is_stopped(&self) -> bool {
-        self.followed == Some(Plan::Stop)
+impl Boot {
+    /// Talos knows it only while the service is healthy.
+    pub(crate) fn etcd_member_id(&self) -> Option<u64> {
+        self.etcd.member_id.filter(|_| self.is_up(ID))
     }
 }
 
+/// Follows `BootstrapEtcd` in Talos's `pkg/system/services/etcd.go`.
 pub(super) async fn run(node: &Node) -> Infallible {
-    let follow_plan = |plan| async move {
-        node.update(|state| state.boot.etcd.followed = Some(plan));
-        if plan == Plan::Stop {
-            node.set_phase(ID, Phase::Finished, "Service finished successfully");
-        } else {
-            let Err(error) = serve(node, plan).await;
-            node.set_failed(ID, &error);
+    loop {
+        let (order, plan) = node.read(|state| (state.boot.etcd.ordered, state.boot.etcd.wanted));
+        let is_bootstrap = matches!(plan, Plan::Found | Plan::Recover { .. });
+        let is_refused = is_bootstrap && has_data(node);
+        if is_bootstrap {
+            node.set_phase(ID, Phase::Finished, "Bootstrap requested");
         }
-    };
-    node.follow(|state| state.boot.etcd.wanted, follow_plan).await
+        node.update(|State { boot, .. }| {
+            (boot.etcd.followed, boot.etcd.was_refused) = (order, is_refused);
+            if is_bootstrap && !is_refused {
+                boot.services.insert(ID, Default::default());
+            }
+        });
+        let superseded = || {
+            node.until(|state| state.boot.etcd.ordered != order && !state.boot.etcd.is_restoring)
+        };
+        if plan != Plan::Stop && !is_refused {
+            service::run(node, ID, serve(node, plan), superseded()).await;
+        }
+        superseded().await;
+    }
 }
 
 pub(crate) fn has_data(node: &Node) -> bool {
@@ -74,21 +93,10 @@ pub(crate) fn is_member(node: &Node) -> bool {
     has_data(node) && matches!(phase, Some(Phase::Running | Phase::Failed))
 }
 
+/// Stops the service, whatever it is doing, and starts another.
 pub(crate) async fn bootstrap(node: &Node, plan: Plan) -> Result<()> {
-    let is_under_way = |state: &State| {
-        let has_failed = state.boot.services.get(ID).is_some_and(|it| it.phase == Phase::Failed);
-        state.boot.etcd.wanted == plan && !has_failed
-    };
-    if node.read(is_under_way) {
-        return Ok(());
-    }
-    stop(node).await;
-    ensure!(!has_data(node), "etcd data directory is not empty");
-    node.update(|state| {
-        if std::mem::replace(&mut state.boot.etcd.wanted, plan) != plan {
-            state.clusters_founded += 1;
-        }
-    });
+    order(node, plan).await;
+    ensure!(!node.read(|state| state.boot.etcd.was_refused), "etcd data directory is not empty");
     Ok(())
 }
 
@@ -105,74 +113,117 @@ pub(crate) async fn leave(node: &Node) -> Result<()> {
             if !passing.contains(&error.to_string().as_str()) || Instant::now() > deadline {
                 return Err(error.context(format!("failed to remove member {id}")));
             }
-            sleep(JOIN_RETRY).await;
+            sleep(times::ETCD_JOIN_RETRY).await;
         }
-        stop(node).await;
+        order(node, Plan::Stop).await;
         node.erase(DATA_DIR)
     };
     left.await.context("failed to leave cluster")
 }
 
-/// Known once the service has been healthy in this boot.
 pub(crate) async fn member_id(node: &Node) -> Result<u64> {
-    timeout(MEMBER_ID_TIMEOUT, node.until(|state| state.boot.etcd.member_id.is_some())).await.ok();
-    node.read(|state| state.boot.etcd.member_id)
+    timeout(MEMBER_ID_TIMEOUT, node.until(|state| state.boot.etcd_member_id().is_some()))
+        .await
+        .ok();
+    node.read(|state| state.boot.etcd_member_id())
         .context("failed to get local etcd member ID: context deadline exceeded")
 }
 
-async fn stop(node: &Node) {
-    node.update(|state| state.boot.etcd.wanted = Plan::Stop);
-    node.until(|state| state.boot.etcd.is_stopped() || state.boot.etcd.wanted != Plan::Stop).await;
+async fn order(node: &Node, plan: Plan) {
+    let order = node.update(|State { boot, .. }| {
+        (boot.etcd.wanted, boot.etcd.ordered) = (plan, boot.etcd.ordered + 1);
+        boot.etcd.ordered
+    });
+    node.until(|state| state.boot.etcd.followed >= order).await;
 }
 
 async fn serve(node: &Node, plan: Plan) -> Result<Infallible> {
-    node.set_phase(ID, Phase::Preparing, "Running pre state");
     fs::create_dir_all(node.path(DATA_DIR))?;
+    service::prepare(node, ID, CONDITIONS, node.config().etcd_image()).await?;
     let name = node.read(State::hostname);
-    let mut flags = flags(node, &name)?;
-    let (cluster, local) = (Etcd::new(node, Target::AnyKnown)?, Etcd::local(node)?);
+    Authority::load(&node.config().cluster.etcd.ca, "cluster.etcd.ca")?;
+    let cluster = Etcd::new(node, Target::AnyKnown)?;
 
     if let Plan::Recover { skip_hash_check } = plan {
+        node.update(|state| state.boot.etcd.is_restoring = true);
         let restored = restore(node, &name, skip_hash_check).await;
-        restored.context("error recovering from the snapshot")?;
+        node.update(|state| {
+            state.boot.etcd.is_restoring = false;
+            state.counts.clusters_founded += u32::from(restored.is_ok());
+        });
+        restored?;
     }
 
-    let mut learner = None;
+    let (mut learner, mut initial) = (None, vec![("initial-cluster-state", "existing".to_owned())]);
     if has_data(node) {
-        flags.push(("initial-cluster-state", "existing".into()));
+        // It is a member already.
     } else if plan == Plan::Found || &*node.config().machine.r#type == "init" {
-        flags.push(("initial-cluster-state", "new".into()));
-        flags.push(("initial-cluster", format!("{name}={}", url(node, PEER_PORT))));
+        initial = vec![("initial-cluster", format!("{name}={}", url(node, PEER_PORT)))];
     } else {
         let (id, members) = loop {
             match join(&cluster, &name, &url(node, PEER_PORT)).await {
                 Ok(joined) => break joined,
-                Err(error) => node.note(error.context("etcd is waiting to join the cluster")),
+                Err(error) => {
+                    node.log("machined", &format!("retrying error: {error:#}"));
+                    node.note(error.context("etcd is waiting to join the cluster"));
+                }
             }
-            sleep(JOIN_RETRY).await;
+            node.pause(times::ETCD_JOIN_RETRY).await;
         };
-        flags.push(("initial-cluster-state", "existing".into()));
-        flags.push(("initial-cluster", members));
+        initial.push(("initial-cluster", members));
         learner = Some(id);
     }
 
-    let promotion = async {
-        let Some(id) = learner else { return };
-        // Refused until the learner has caught up.
-        while cluster.promote(id).await.is_err_and(|error| !is_settled(&error)) {
-            sleep(POLL).await;
+    let local = Etcd::local(node)?;
+    let task = |_| run_process(node, &name, &initial);
+    let checks = [times::ETCD_FIRST_CHECK, times::ETCD_CHECK_PERIOD];
+    let founding = async {
+        // Until it has written a file, the next call undoes this one.
+        while plan == Plan::Found && !has_data(node) {
+            sleep(super::POLL / 10).await;
         }
+        node.update(|state| state.counts.clusters_founded += u32::from(plan == Plan::Found));
+        promote(node, &cluster, learner).await
     };
     tokio::select! {
-        result = keep_running(node, &flags, &local) => result,
-        never = async { promotion.await; std::future::pending().await } => never,
+        result = service::supervise(node, ID, task, checks, || check_health(node, &local)) => result,
+        never = founding => Ok(never),
+        never = advertise(node, &local) => Ok(never),
     }
+}
+
+/// Talos's first try comes before the learner runs, and the next ones far apart.
+async fn promote(node: &Node, cluster: &Etcd<'_>, learner: Option<u64>) -> Infallible {
+    if let Some(id) = learner {
+        node.pause(times::ETCD_PROMOTION_RETRY).await;
+        while cluster.promote(id).await.is_err_and(|error| !is_settled(&error)) {
+            node.pause(times::ETCD_PROMOTION_RETRY).await;
+        }
+    }
+    std::future::pending().await
+}
+
+/// Keeps a healthy member's peer URL at the machine's address, as Talos's
+/// `pkg/controllers/etcd/advertised_peer.go` does.
+async fn advertise(node: &Node, local: &Etcd<'_>) -> Infallible {
+    let update = |(member, _)| async move {
+        let Some(id) = member else { return };
+        while let Err(error) = local.set_peer_url(id, &url(node, PEER_PORT)).await {
+            node.note(error.context("error updating advertised peers"));
+            node.pause(times::ETCD_JOIN_RETRY).await;
+        }
+    };
+    node.follow(|state| (state.boot.etcd_member_id(), state.address()), update).await
 }
 
 /// Makes the data of a cluster of one from the uploaded snapshot.
 async fn restore(node: &Node, name: &str, skip_hash_check: bool) -> Result<()> {
     let (snapshot, peer_url) = (node.path(RECOVERY_SNAPSHOT), url(node, PEER_PORT));
-    ensure!(snapshot.exists(), "stat {RECOVERY_SNAPSHOT}: no such file or directory");
+    let Ok(file) = snapshot.metadata() else {
+        bail!("error verifying snapshot: stat {RECOVERY_SNAPSHOT}: no such file or directory");
+    };
+    ensure!(file.len() > 0, "error verifying snapshot: the file is empty");
+    node.pause(times::SNAPSHOT_RESTORE).await;
     // The pinned etcdctl refuses even an empty folder.
     node.erase(DATA_DIR)?;
     let arguments = [
@@ -185,7 +236,9 @@ async fn restore(node: &Node, name: &str, skip_hash_check: bool) -> Result<()> {
         format!("--initial-cluster={name}={peer_url}"),
         format!("--skip-hash-check={skip_hash_check}"),
     ];
-    process::run(&node.site.tools.etcdctl, &arguments).await?;
+    let restored = process::run(&node.site.tools.etcdctl, &arguments).await;
+    fs::create_dir_all(node.path(DATA_DIR))?;
+    restored.context("error recovering from the snapshot")?;
     Ok(fs::remove_file(snapshot)?)
 }
 
@@ -209,37 +262,28 @@ async fn join(cluster: &Etcd<'_>, name: &str, peer_url: &str) -> Result<(u64, St
     Ok((id, entries.collect::<Vec<_>>().join(",")))
 }
 
-async fn keep_running(node: &Node, flags: &Flags, local: &Etcd<'_>) -> Result<Infallible> {
+async fn run_process(node: &Node, name: &str, initial: &Flags) -> Result<Exit> {
+    // A real one listens on every address. This one must start again to follow a change of them.
     loop {
-        let log = node.path("/var/log/etcd.log");
-        let mut process = Process::start(&node.site.tools.etcd, flags, log)?;
-        node.set_phase(ID, Phase::Running, "Started task etcd");
-        let failure = tokio::select! {
-            failure = process.failure() => failure,
-            never = watch_health(node, local) => match never {},
-        };
-        let message =
-            format!("Error running Containerd(etcd), going to restart forever: {failure}");
-        node.set_phase(ID, Phase::Waiting, &message);
-        node.note(message);
-        sleep(RESTART_DELAY).await;
+        let address = node.address();
+        let flags = [flags(node, name)?, initial.clone()].concat();
+        let mut process =
+            Process::start(&node.site.tools.etcd, &flags, &Log::of_service(node, ID))?;
+        tokio::select! {
+            exit = process.exit() => return exit,
+            () = node.until(|state| state.address() != address) => {}
+        }
     }
 }
 
-async fn watch_health(node: &Node, local: &Etcd<'_>) -> Infallible {
-    loop {
-        let check = async {
-            local.check_quorum().await?;
-            let id = local.status().await?.member_id;
-            node.update(|state| state.boot.etcd.member_id = Some(id));
-            Ok(())
-        };
-        let result = timeout(HEALTH_TIMEOUT, check).await.context("context deadline exceeded");
-        let result = result.and_then(|checked| checked);
-        let pause = if result.is_ok() { HEALTH_PERIOD } else { POLL };
-        node.set_health(ID, result);
-        sleep(pause).await;
-    }
+async fn check_health(node: &Node, local: &Etcd<'_>) -> Result<()> {
+    let check = async {
+        local.check_quorum().await?;
+        let id = local.status().await?.member_id;
+        node.update(|state| state.boot.etcd.member_id = Some(id));
+        Ok(())
+    };
+    timeout(HEALTH_TIMEOUT, check).await.ok().context("context deadline exceeded")?
 }
 
 pub(super) fn url(node: &Node, port: u16) -> String {

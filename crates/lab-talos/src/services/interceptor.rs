@@ -1,4 +1,5 @@
-//! Stands before an API server, so that a fault can strike a provider's call to Kubernetes.
+//! Stands before an API server: at the machine's other addresses, and so that a fault can strike a
+//! provider's call to Kubernetes.
 
 use std::convert::Infallible;
 use std::net::SocketAddrV4;
@@ -6,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::{Method, Request, Response, StatusCode};
@@ -17,38 +19,52 @@ use slipway_lab_faults::{Api, Call, Fault};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+use tokio_stream::wrappers::TcpListenerStream;
 
 use crate::clients::kubernetes::Kubernetes;
 use crate::pki::Identity;
+use crate::state::State;
 use crate::{Node, endpoint, tls};
 
-/// Where the API server itself listens meanwhile.
-pub(super) const HIDDEN_PORT: u16 = 16443;
 /// The providers ask for this name. kubectl and the nodes go by address, and pass untouched.
 const SERVER_NAME: &str = "kubernetes";
 
-pub(super) async fn run(node: &Node, identity: &Identity) -> Result<Infallible> {
-    let tls = tls::mutual_http1(identity, &node.config().trusted_kubernetes_cas()?)?;
-    let admin = Arc::new(Kubernetes::admin(node)?);
-    let listener = TcpListener::bind(node.api_server_address()).await?;
-    let mut connections = JoinSet::new();
-    loop {
-        let (stream, _) = listener.accept().await?;
-        while connections.try_join_next().is_some() {}
-        connections.spawn(serve(node.clone(), tls.clone(), admin.clone(), stream));
+/// Listens wherever clients expect the server and it does not. With its `identity`, intercepts too.
+pub(super) async fn run(
+    node: &Node,
+    server: SocketAddrV4,
+    port: u16,
+    identity: Option<&Identity>,
+) -> Result<Infallible> {
+    let interception = identity.map(|identity| {
+        let tls = tls::mutual_http1(identity, &node.config().trusted_kubernetes_cas()?)?;
+        anyhow::Ok((tls, Arc::new(Kubernetes::admin(node)?)))
+    });
+    let interception = interception.transpose()?;
+    let mut listeners = Vec::new();
+    for address in node.read(State::public_addresses) {
+        if SocketAddrV4::new(address, port) != server {
+            listeners.push(TcpListenerStream::new(TcpListener::bind((address, port)).await?));
+        }
     }
+    let (mut incoming, mut connections) = (stream::select_all(listeners), JoinSet::new());
+    while let Some(stream) = incoming.next().await {
+        while connections.try_join_next().is_some() {}
+        connections.spawn(serve(node.clone(), server, interception.clone(), stream?));
+    }
+    std::future::pending().await
 }
 
 async fn serve(
     node: Node,
-    tls: Arc<ServerConfig>,
-    admin: Arc<Kubernetes>,
+    server: SocketAddrV4,
+    interception: Option<(Arc<ServerConfig>, Arc<Kubernetes>)>,
     stream: TcpStream,
 ) -> Result<()> {
-    if !is_from_a_provider(&stream).await? {
-        let hidden = SocketAddrV4::new(node.address(), HIDDEN_PORT);
-        return Ok(endpoint::forward(stream, hidden).await?);
-    }
+    let (tls, admin) = match interception {
+        Some(interception) if is_from_a_provider(&stream).await? => interception,
+        _ => return Ok(endpoint::forward(stream, server).await?),
+    };
     let stream = TokioIo::new(TlsAcceptor::from(tls).accept(stream).await?);
     let service = hyper::service::service_fn(|request| respond(&node, &admin, request));
     Ok(hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await?)

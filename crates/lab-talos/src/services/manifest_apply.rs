@@ -17,7 +17,7 @@ type Discovered = HashMap<String, Value>;
 
 pub(super) async fn follow_config(node: &Node, admin: &Kubernetes) -> Infallible {
     let create = |_| async { create_missing(node, admin, manifests::all(&node.config())).await };
-    node.follow(|state| state.boot.config.text.clone(), create).await
+    node.follow(|state| state.boot.config.identity(), create).await
 }
 
 /// Returns once every object has been there. One that is refused does not hold up the others.

@@ -67,7 +67,7 @@ async fn members_join_are_replaced_and_leave() {
 
     bench.talosctl(&first, "etcd forfeit-leadership").await.unwrap();
     bench.talosctl(&first, "etcd leave").await.unwrap();
-    bench.service_is(&first, "etcd", "Finished ?").await;
+    bench.service_is(&first, "etcd", "Finished Fail").await;
     bench.members_become(&second, &all[1..]).await;
     let upgrade = "upgrade --image installer:v1.12.7 --wait=false";
     fails_with(bench.talosctl(&second, upgrade).await, "etcd member count(2) is insufficient");

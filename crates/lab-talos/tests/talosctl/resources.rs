@@ -47,5 +47,6 @@ async fn members_manifests_and_versions_follow_the_config() {
     assert_eq!(list(&bench, &node, "manifests", "id").await.len(), 2);
     assert_eq!(list(&bench, &node, "apiserverconfigs", "version").await, ["1"]);
     apply("cluster: {apiServer: {env: {A: b}}}").await;
-    assert_eq!(list(&bench, &node, "apiserverconfigs", "version").await, ["2"]);
+    let versions = async || list(&bench, &node, "apiserverconfigs", "version").await;
+    eventually(&node, async || expect(versions().await, |seen| seen == &["2"])).await;
 }

@@ -26,7 +26,8 @@ async fn the_api_server_follows_its_settings_and_manifests_are_only_created() {
     apply(json!({"apiServer": {"extraArgs": {"no-such-flag": "1"}}})).await;
     console_shows(&node, "unknown flag: --no-such-flag").await;
     assert!(!is_open(node.address(), 6443));
-    assert_eq!(bench.get(&node, "machinestatus").await.unwrap()["status"]["ready"], false);
+    let is_unready = |status: &serde_json::Value| status["status"]["ready"] == false;
+    eventually(&node, async || expect(bench.get(&node, "machinestatus").await?, is_unready)).await;
 
     let elsewhere = bench.address(9);
     let flags = json!({"service-node-port-range": "20000-20001", "bind-address": elsewhere});

@@ -1,4 +1,4 @@
-//! The resources that describe a node's place in its network and its cluster.
+//! The resources that describe a node's place in its cluster.
 
 use prost_types::value::Kind;
 use prost_types::{ListValue, Struct};
@@ -6,27 +6,9 @@ use serde_json::{Map, Value, json};
 
 use super::kinds::{Item, item};
 use crate::proto::resources::member_spec::MachineType;
-use crate::proto::resources::{
-    AddressStatusSpec, ApiServerConfigSpec, ComponentConfigSpec, ManifestSpec, MemberSpec, NetIp,
-    SingleManifest,
-};
+use crate::proto::resources::{ManifestSpec, MemberSpec, NetIp, SingleManifest};
 use crate::state::State;
-use crate::static_pods::StaticPod;
 use crate::{Node, manifests};
-
-pub(super) fn addresses(node: &Node) -> Vec<Item> {
-    let own = format!("{}/{}", node.address(), node.site.subnet.prefix_len());
-    let addresses = [
-        ("lo", "127.0.0.1/8", "inet4", "host"),
-        ("lo", "::1/128", "inet6", "host"),
-        ("eth0", &own, "inet4", "global"),
-    ];
-    let describe = |(link, address, family, scope): (&str, &str, &str, &str)| {
-        let yaml = json!({"address": address, "linkName": link, "family": family, "scope": scope});
-        item(&format!("{link}/{address}"), &AddressStatusSpec { link_name: link.into() }, yaml)
-    };
-    addresses.map(describe).into()
-}
 
 pub(super) fn members(node: &Node) -> Vec<Item> {
     node.discovered().iter().map(|found| found.read(member)).collect()
@@ -38,14 +20,14 @@ fn member(state: &State) -> Item {
         "controlplane" => (MachineType::TypeControlPlane, "controlplane"),
         _ => (MachineType::TypeWorker, "worker"),
     };
-    let address = state.hardware.address;
+    let addresses = state.known_addresses();
     let spec = MemberSpec {
-        addresses: vec![NetIp { ip: address.octets().into() }],
+        addresses: addresses.iter().map(|it| NetIp { ip: it.octets().into() }).collect(),
         hostname: state.fqdn(),
         machine_type: machine_type.into(),
     };
     let yaml = json!({
-        "addresses": [address],
+        "addresses": addresses,
         "hostname": spec.hostname,
         "machineType": type_name,
         "operatingSystem": format!("Talos ({})", state.boot.release),
@@ -53,19 +35,8 @@ fn member(state: &State) -> Item {
     item(&state.nodename(), &spec, yaml)
 }
 
-pub(super) fn static_pod_config(state: &State, pod: StaticPod) -> Vec<Item> {
-    let config = &state.boot.config;
-    Vec::from_iter(config.is_control_plane().then(|| {
-        let (id, image, yaml) = (pod.name(), pod.image(config), pod.settings(config));
-        match pod {
-            StaticPod::ApiServer => item(id, &ApiServerConfigSpec { image }, yaml),
-            _ => item(id, &ComponentConfigSpec { enabled: pod.is_enabled(config), image }, yaml),
-        }
-    }))
-}
-
-pub(super) fn rendered_manifests(state: &State) -> Vec<Item> {
-    let config = &state.boot.config;
+pub(super) fn rendered_manifests(node: &Node) -> Vec<Item> {
+    let config = &node.config();
     let rendered = if config.is_control_plane() { manifests::all(config) } else { Vec::new() };
     let describe = |manifest: manifests::Manifest| {
         let objects = manifest.objects.iter().map(|object| object.as_object().map(to_struct));
@@ -76,7 +47,7 @@ pub(super) fn rendered_manifests(state: &State) -> Vec<Item> {
     rendered.into_iter().map(describe).collect()
 }
 
-fn to_struct(object: &Map<String, Value>) -> Struct {
+pub(super) fn to_struct(object: &Map<String, Value>) -> Struct {
     Struct { fields: object.iter().map(|(key, value)| (key.clone(), to_proto(value))).collect() }
 }
 

@@ -3,15 +3,14 @@
 use prost::Message;
 use serde_json::{Value, json};
 
-use super::cluster;
+use super::{cluster, control_plane, network, status};
 use crate::Node;
+use crate::proto::node::PlatformMetadataSpec;
 use crate::proto::resources::resource_definition_spec::{PrintColumn, Sensitivity};
 use crate::proto::resources::{
-    DiskSpec, HostnameStatusSpec, MachineConfigSpec, MachineStage, MachineStatusSpec,
-    MachineStatusStatus, NodenameSpec, ResourceDefinitionSpec, SystemInformationSpec,
-    UnmetCondition,
+    DiskSpec, HostnameStatusSpec, MachineConfigSpec, NodenameSpec, ResourceDefinitionSpec,
+    SystemInformationSpec,
 };
-use crate::services::{Phase, api_server};
 use crate::state::State;
 use crate::static_pods::StaticPod;
 
@@ -29,7 +28,8 @@ pub(super) struct Kind {
 pub(super) enum Source {
     /// Read and numbered in one step, so that versions follow the order of the changes.
     Own(fn(&State) -> Vec<Item>),
-    Surroundings(fn(&Node) -> Vec<Item>),
+    /// It depends on other machines, or is too costly to make at every change.
+    OnDemand(fn(&Node) -> Vec<Item>),
 }
 
 pub(super) struct Item {
@@ -38,14 +38,14 @@ pub(super) struct Item {
     pub yaml: Value,
 }
 
-pub(super) static KINDS: [Kind; 14] = [
+pub(super) static KINDS: [Kind; 24] = [
     Kind {
         namespace: "meta",
         name: "ResourceDefinitions.meta.cosi.dev",
         aliases: &["ResourceDefinition", "rd"],
         columns: &["aliases"],
         sensitive: false,
-        source: Source::Own(definitions),
+        source: Source::OnDemand(definitions),
     },
     Kind {
         namespace: "config",
@@ -61,7 +61,7 @@ pub(super) static KINDS: [Kind; 14] = [
         aliases: &["MachineStatus"],
         columns: &["stage", "status.ready"],
         sensitive: false,
-        source: Source::Own(machine_status),
+        source: Source::Own(status::machine_status),
     },
     Kind {
         namespace: "runtime",
@@ -109,7 +109,7 @@ pub(super) static KINDS: [Kind; 14] = [
         aliases: &["AddressStatus", "address", "addresses"],
         columns: &["address", "linkName"],
         sensitive: false,
-        source: Source::Surroundings(cluster::addresses),
+        source: Source::OnDemand(network::address_statuses),
     },
     Kind {
         namespace: "cluster",
@@ -117,7 +117,7 @@ pub(super) static KINDS: [Kind; 14] = [
         aliases: &["Member"],
         columns: &["hostname", "machineType", "operatingSystem", "addresses"],
         sensitive: false,
-        source: Source::Surroundings(cluster::members),
+        source: Source::OnDemand(cluster::members),
     },
     Kind {
         namespace: "controlplane",
@@ -125,7 +125,7 @@ pub(super) static KINDS: [Kind; 14] = [
         aliases: &["Manifest"],
         columns: &[],
         sensitive: false,
-        source: Source::Own(cluster::rendered_manifests),
+        source: Source::OnDemand(cluster::rendered_manifests),
     },
     Kind {
         namespace: "controlplane",
@@ -133,7 +133,7 @@ pub(super) static KINDS: [Kind; 14] = [
         aliases: &["APIServerConfig"],
         columns: &[],
         sensitive: false,
-        source: Source::Own(|state| cluster::static_pod_config(state, StaticPod::ApiServer)),
+        source: Source::Own(|state| control_plane::component(state, StaticPod::ApiServer)),
     },
     Kind {
         namespace: "controlplane",
@@ -141,9 +141,7 @@ pub(super) static KINDS: [Kind; 14] = [
         aliases: &["ControllerManagerConfig"],
         columns: &[],
         sensitive: false,
-        source: Source::Own(|state| {
-            cluster::static_pod_config(state, StaticPod::ControllerManager)
-        }),
+        source: Source::Own(|state| control_plane::component(state, StaticPod::ControllerManager)),
     },
     Kind {
         namespace: "controlplane",
@@ -151,7 +149,87 @@ pub(super) static KINDS: [Kind; 14] = [
         aliases: &["SchedulerConfig"],
         columns: &[],
         sensitive: false,
-        source: Source::Own(|state| cluster::static_pod_config(state, StaticPod::Scheduler)),
+        source: Source::Own(|state| control_plane::component(state, StaticPod::Scheduler)),
+    },
+    Kind {
+        namespace: "k8s",
+        name: "StaticPods.kubernetes.talos.dev",
+        aliases: &["StaticPod"],
+        columns: &[],
+        sensitive: false,
+        source: Source::Own(control_plane::static_pods),
+    },
+    Kind {
+        namespace: "k8s",
+        name: "StaticPodStatuses.kubernetes.talos.dev",
+        aliases: &["StaticPodStatus", "podstatus"],
+        columns: &["phase"],
+        sensitive: false,
+        source: Source::Own(control_plane::static_pod_statuses),
+    },
+    Kind {
+        namespace: "k8s",
+        name: "KubeletSpecs.kubernetes.talos.dev",
+        aliases: &["KubeletSpec"],
+        columns: &[],
+        sensitive: false,
+        source: Source::Own(control_plane::kubelet_spec),
+    },
+    Kind {
+        namespace: "controlplane",
+        name: "ConfigStatuses.kubernetes.talos.dev",
+        aliases: &["ConfigStatus"],
+        columns: &["ready", "version"],
+        sensitive: false,
+        source: Source::Own(control_plane::config_status),
+    },
+    Kind {
+        namespace: "controlplane",
+        name: "SecretStatuses.kubernetes.talos.dev",
+        aliases: &["SecretStatus"],
+        columns: &["ready", "version"],
+        sensitive: false,
+        source: Source::Own(control_plane::secret_status),
+    },
+    Kind {
+        namespace: "etcd",
+        name: "EtcdMembers.etcd.talos.dev",
+        aliases: &["EtcdMember"],
+        columns: &["memberID"],
+        sensitive: false,
+        source: Source::Own(control_plane::etcd_member),
+    },
+    Kind {
+        namespace: "network",
+        name: "NodeAddresses.net.talos.dev",
+        aliases: &["NodeAddress"],
+        columns: &["addresses"],
+        sensitive: false,
+        source: Source::OnDemand(network::node_addresses),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "PlatformMetadatas.talos.dev",
+        aliases: &["PlatformMetadata"],
+        columns: &["platform"],
+        sensitive: false,
+        source: Source::Own(platform),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "TimeStatuses.v1alpha1.talos.dev",
+        aliases: &["TimeStatus"],
+        columns: &["synced"],
+        sensitive: false,
+        source: Source::Own(status::time),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "Services.v1alpha1.talos.dev",
+        aliases: &["Service", "svc"],
+        columns: &["running", "healthy", "unknown"],
+        sensitive: false,
+        source: Source::Own(status::services),
     },
 ];
 
@@ -159,7 +237,7 @@ pub(super) fn item(id: &str, spec: &impl Message, yaml: Value) -> Item {
     Item { id: id.to_owned(), proto: spec.encode_to_vec(), yaml }
 }
 
-fn definitions(_: &State) -> Vec<Item> {
+fn definitions(_: &Node) -> Vec<Item> {
     let column =
         |field: &&str| PrintColumn { name: (*field).into(), json_path: format!("{{.{field}}}") };
     let define = |kind: &Kind| {
@@ -197,53 +275,6 @@ fn configs(state: &State) -> Vec<Item> {
         Some(item(id, &MachineConfigSpec { yaml_marshalled: text.clone().into() }, json!(text)))
     });
     items.collect()
-}
-
-pub(in crate::api) fn machine_status_spec(state: &State) -> MachineStatusSpec {
-    let stage = state.boot.stage;
-    let is_checked = matches!(stage, MachineStage::Booting | MachineStage::Running);
-    let unmet = if is_checked { unmet_conditions(state) } else { Vec::new() };
-    let status = MachineStatusStatus { ready: unmet.is_empty(), unmet_conditions: unmet };
-    MachineStatusSpec { stage: stage.into(), status: Some(status) }
-}
-
-fn machine_status(state: &State) -> Vec<Item> {
-    let (stage, spec) = (state.boot.stage, machine_status_spec(state));
-    let unmet = spec.status.clone().unwrap_or_default().unmet_conditions;
-    let listed: Vec<_> =
-        unmet.iter().map(|it| json!({"name": it.name, "reason": it.reason})).collect();
-    let yaml = json!({
-        "stage": format!("{stage:?}").to_lowercase(),
-        "status": {"ready": unmet.is_empty(), "unmetConditions": listed},
-    });
-    vec![item("machine", &spec, yaml)]
-}
-
-fn unmet_conditions(state: &State) -> Vec<UnmetCondition> {
-    let (boot, name) = (&state.boot, state.nodename());
-    let down = boot.required_services().iter().filter(|id| !boot.is_up(id)).map(|id| {
-        let is_running = boot.services.get(id).is_some_and(|it| it.phase == Phase::Running);
-        format!("{id} not {}", if is_running { "healthy" } else { "running" })
-    });
-    let static_pods = match boot.api_server {
-        api_server::Status::Pending => format!("kube-system/kube-apiserver-{name} pending"),
-        _ => String::new(),
-    };
-    let node = match &boot.kubernetes_node {
-        _ if boot.config.machine.kubelet.skip_node_registration == Some(true) => String::new(),
-        None => format!("node {name:?} status is not available yet"),
-        Some(node) if !node.node_ready => format!("node {name:?} is not ready"),
-        Some(_) => String::new(),
-    };
-    [
-        ("services", down.collect::<Vec<_>>().join(", ")),
-        ("staticPods", static_pods),
-        ("nodeReady", node),
-    ]
-    .into_iter()
-    .filter(|(_, reason)| !reason.is_empty())
-    .map(|(name, reason)| UnmetCondition { name: name.into(), reason })
-    .collect()
 }
 
 fn disks(state: &State) -> Vec<Item> {
@@ -333,5 +364,14 @@ fn smbios(state: &State) -> Vec<Item> {
         "productName": spec.product_name,
         "uuid": spec.uuid,
     });
-    vec![item("systeminformation", &spec, yaml)]
+    Vec::from_iter((!state.hardware.is_container()).then(|| item("systeminformation", &spec, yaml)))
+}
+
+fn platform(state: &State) -> Vec<Item> {
+    let spec = PlatformMetadataSpec {
+        platform: state.hardware.platform.name().into(),
+        hostname: state.hardware.hostname.clone().unwrap_or_default(),
+    };
+    let yaml = json!({"platform": spec.platform, "hostname": spec.hostname});
+    vec![item("platformmetadata", &spec, yaml)]
 }

@@ -1,11 +1,15 @@
 //! COSI Get and List.
 
 mod cluster;
+mod control_plane;
 mod kinds;
+mod network;
+mod status;
 
 use std::collections::HashMap;
 use std::time::SystemTime;
 
+use serde_json::Value;
 use tonic::Status;
 
 use super::dispatch::{ADMIN, not_authorized};
@@ -16,16 +20,15 @@ use crate::proto::cosi::resource::{
     GetRequest, GetResponse, ListRequest, ListResponse, Metadata, Resource, Spec,
 };
 use crate::state::State;
-use crate::static_pods::StaticPod;
-pub(super) use kinds::machine_status_spec;
 use kinds::{Item, KINDS, Kind, Source};
+pub(super) use status::machine_status_spec;
 
-/// What each resource said when it was last read, by type and ID.
+/// What each resource said when it was last looked at, by type and ID.
 pub(crate) type Versions = HashMap<(&'static str, String), Version>;
 
 pub(crate) struct Version {
     number: u64,
-    yaml: String,
+    spec: Value,
     created: SystemTime,
     updated: SystemTime,
 }
@@ -80,18 +83,38 @@ fn read(
     }
     match kind.source {
         Source::Own(items) => node.update(|state| publish_all(items(state), state, kind)),
-        Source::Surroundings(items) => {
+        Source::OnDemand(items) => {
             let items = items(node);
             node.update(|state| publish_all(items, state, kind))
         }
     }
 }
 
-/// The version that a client would now read on a static pod's config resource.
-pub(crate) fn config_version(state: &mut State, pod: StaticPod) -> Option<String> {
-    let kind = KINDS.iter().find(|kind| kind.name == pod.resource_type())?;
-    let resource = publish_all(cluster::static_pod_config(state, pod), state, kind).ok()?.pop()?;
-    Some(resource.metadata?.version)
+/// Looks at the resources now, so that their versions and times do not depend on when a client does.
+pub(crate) fn record_versions(state: &mut State) {
+    for kind in &KINDS {
+        if let Source::Own(items) = kind.source {
+            record(&items(state), &mut state.boot.resource_versions, kind);
+        }
+    }
+}
+
+/// A resource that goes and comes back starts again at 1.
+fn record(items: &[Item], versions: &mut Versions, kind: &Kind) {
+    versions.retain(|(name, id), _| *name != kind.name || items.iter().any(|item| item.id == *id));
+    let now = SystemTime::now();
+    for Item { id, yaml, .. } in items {
+        let unseen = Version { number: 0, spec: Value::Null, created: now, updated: now };
+        let version = versions.entry((kind.name, id.clone())).or_insert(unseen);
+        if version.spec != *yaml {
+            *version = Version {
+                number: version.number + 1,
+                spec: yaml.clone(),
+                updated: now,
+                ..*version
+            };
+        }
+    }
 }
 
 fn publish_all(
@@ -100,18 +123,13 @@ fn publish_all(
     kind: &Kind,
 ) -> Result<Vec<Resource>, Status> {
     items.sort_by(|a, b| a.id.cmp(&b.id));
-    items.into_iter().map(|item| publish(&mut state.boot.resource_versions, kind, item)).collect()
+    record(&items, &mut state.boot.resource_versions, kind);
+    items.into_iter().map(|item| publish(&state.boot.resource_versions, kind, item)).collect()
 }
 
-fn publish(versions: &mut Versions, kind: &Kind, item: Item) -> Result<Resource, Status> {
+fn publish(versions: &Versions, kind: &Kind, item: Item) -> Result<Resource, Status> {
     let yaml = serde_saphyr::to_string(&item.yaml).map_err(unknown)?;
-    let now = SystemTime::now();
-    let unread = Version { number: 0, yaml: String::new(), created: now, updated: now };
-    let version = versions.entry((kind.name, item.id.clone())).or_insert(unread);
-    if version.yaml != yaml {
-        *version =
-            Version { number: version.number + 1, yaml: yaml.clone(), updated: now, ..*version };
-    }
+    let version = &versions[&(kind.name, item.id.clone())];
     // Tells talosctl that the YAML is a string which holds the config, and not the config itself.
     let annotations = item.yaml.is_string().then(|| ("talos.dev/yaml-spec".into(), "1".into()));
     let metadata = Metadata {

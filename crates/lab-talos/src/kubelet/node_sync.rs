@@ -1,70 +1,85 @@
-//! A simulated kubelet. It logs in, registers its Node and keeps it and its pods current.
+//! The Node: the kubelet registers it and reports on it, and Talos watches it and keeps its labels,
+//! taints and cordon, whether or not the kubelet runs.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{node_object, pods};
-use crate::Node;
+use super::{ID, mirrors, node_object};
 use crate::clients::kubernetes::{Kubernetes, Login};
 use crate::manifests::KUBE_PROXY;
 use crate::pki::{self, Authority, Identity, Subject};
 use crate::state::State;
+use crate::{Node, times};
 
-const ID: &str = "kubelet";
 const RETRY: Duration = Duration::from_millis(250);
 const SYNC_PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(node: &Node) -> Infallible {
     let inputs = |state: &State| {
-        let (machine, cluster) = (&state.boot.config.machine, &state.boot.config.cluster);
-        let trust = (cluster.token.clone(), cluster.ca.clone(), cluster.accepted_cas.clone());
-        (state.nodename(), machine.kubelet.clone(), trust)
+        let is_skipped = state.boot.config.machine.kubelet.skip_node_registration == Some(true);
+        (state.nodename(), is_skipped, state.boot.rendered.kubelet_secrets.version)
     };
-    node.follow(inputs, |(name, ..)| serve(node, name)).await
+    let keep = |(name, is_skipped, _): (String, bool, u64)| async move {
+        node.update(|state| state.boot.kubernetes_node = None);
+        if !is_skipped {
+            keep_node(node, &name).await;
+        }
+    };
+    node.follow(inputs, keep).await
 }
 
-async fn serve(node: &Node, name: String) {
-    node.update(|state| state.boot.kubernetes_node = None);
-    let config = node.config();
-    if let Err(error) = node.site.tools.pull(&config.kubelet_image()) {
-        return node.set_failed(ID, &error);
-    }
-    node.set_up(ID);
-    if config.machine.kubelet.skip_node_registration == Some(true) {
-        return;
-    }
-    // A real kubelet too registers only when it starts, so a deleted Node stays deleted.
-    let client = loop {
-        match register(node, &name).await {
-            Ok(client) => break client,
-            Err(error) => node.note(error.context("kubelet cannot register")),
-        }
-        sleep(RETRY).await;
+async fn keep_node(node: &Node, name: &str) {
+    let kubelet_pid = |state: &State| {
+        state.boot.kubelet.live.as_ref().filter(|live| live.nodename == name).map(|live| live.pid)
     };
+    let news = |state: &State| {
+        let boot = &state.boot;
+        let pods = (boot.is_api_server_ready, boot.kubelet.pod_changes);
+        (kubelet_pid(state), boot.stage, boot.config.identity(), pods)
+    };
+    let login = |identity| Kubernetes::new(node, Login::Certificate(&identity)).ok();
+    let (mut client, mut registered_by) = (saved_identity(node, name).and_then(login), None);
     loop {
-        let before = node.read(|state| {
-            (state.boot.stage, state.boot.config.text.clone(), state.boot.api_server)
-        });
-        if let Err(error) = sync(node, &name, &client).await {
+        let before = node.read(news);
+        let pid = before.0;
+        // A real kubelet too registers only when it starts, so a deleted Node stays deleted.
+        if pid.is_some() && pid != registered_by {
+            match register(node, name).await {
+                Ok(registered) => (client, registered_by) = (Some(registered), pid),
+                Err(error) => {
+                    node.log(ID, &format!("Unable to register node with API server: {error:#}"));
+                    node.note(error.context("kubelet cannot register"));
+                    sleep(RETRY).await;
+                    continue;
+                }
+            }
+        }
+        if let Some(client) = &client
+            && let Err(error) = sync(node, name, client, pid.is_some()).await
+        {
             node.note(error.context("cannot update the Node"));
         }
-        let changed = node.until(|state| {
-            state.boot.stage != before.0
-                || state.boot.config.text != before.1
-                || state.boot.api_server != before.2
-        });
-        timeout(SYNC_PERIOD, changed).await.ok();
+        timeout(SYNC_PERIOD, node.until(|state| news(state) != before)).await.ok();
     }
+}
+
+fn identity_key(node: &Node, name: &str) -> (String, String) {
+    (name.to_owned(), node.config().cluster.ca.crt.to_string())
+}
+
+fn saved_identity(node: &Node, name: &str) -> Option<Identity> {
+    let key = identity_key(node, name);
+    node.read(|state| state.disk.kubelet_identities.get(&key).cloned())
 }
 
 async fn register(node: &Node, name: &str) -> Result<Kubernetes> {
-    let key = (name.to_owned(), node.config().cluster.ca.crt.to_string());
-    let identity = match node.read(|state| state.disk.kubelet_identities.get(&key).cloned()) {
+    let key = identity_key(node, name);
+    let identity = match saved_identity(node, name) {
         Some(identity) => identity,
         None => request_certificate(node, name).await?,
     };
@@ -98,7 +113,7 @@ async fn request_certificate(node: &Node, name: &str) -> Result<Identity> {
 }
 
 /// A live control plane of the cluster whose CA this node trusts.
-fn control_plane(node: &Node) -> Option<Node> {
+pub(super) fn control_plane(node: &Node) -> Option<Node> {
     let trusted = node.config().trusted_kubernetes_cas().ok()?;
     node.site.nodes().into_iter().find(|other| {
         other.read(State::serves_kubernetes)
@@ -107,16 +122,20 @@ fn control_plane(node: &Node) -> Option<Node> {
     })
 }
 
-async fn sync(node: &Node, name: &str, kubelet: &Kubernetes) -> Result<()> {
+async fn sync(node: &Node, name: &str, kubelet: &Kubernetes, is_live: bool) -> Result<()> {
     let path = format!("/api/v1/nodes/{name}");
     let Some(mut object) = kubelet.get(&path).await? else {
         node.update(|state| state.boot.kubernetes_node = None);
         return Ok(());
     };
-    let has_network =
-        node_object::ready_status(&object) == Some("True") || has_network(node).await?;
-    if let Some(patch) = node.read(|state| node_object::status_patch(state, &object, has_network)) {
-        object = kubelet.merge(&format!("{path}/status"), &patch).await?;
+    if is_live {
+        if object["status"]["nodeInfo"]["bootID"] != node.read(|state| state.boot.id.clone()) {
+            post_status(node, kubelet, &path, &mut object, false).await?;
+            node.pause(times::POD_NETWORK).await;
+        }
+        let has_network =
+            node_object::ready_status(&object) == Some("True") || has_network(node).await?;
+        post_status(node, kubelet, &path, &mut object, has_network).await?;
     }
 
     let mut refusal = Ok(());
@@ -128,7 +147,24 @@ async fn sync(node: &Node, name: &str, kubelet: &Kubernetes) -> Result<()> {
             admin.as_ref().unwrap_or(kubelet).merge(&path, &patch).await.map(|new| object = new);
     }
     node.update(|state| state.boot.kubernetes_node = Some(node_object::summary(&object)));
-    pods::sync(node, kubelet, &object).await.and(refusal)
+    if is_live {
+        mirrors::sync(node, kubelet, &object).await?;
+    }
+    refusal
+}
+
+async fn post_status(
+    node: &Node,
+    kubelet: &Kubernetes,
+    path: &str,
+    object: &mut Value,
+    has_network: bool,
+) -> Result<()> {
+    if let Some(patch) = node.read(|state| node_object::status_patch(state, object, has_network)) {
+        *object = kubelet.merge(&format!("{path}/status"), &patch).await?;
+        node.update(|state| state.boot.kubernetes_node = Some(node_object::summary(object)));
+    }
+    Ok(())
 }
 
 /// With `cni: none`, Nodes are not Ready until something that could be a CNI is deployed.

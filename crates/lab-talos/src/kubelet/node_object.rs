@@ -25,12 +25,12 @@ pub(super) fn new(name: &str) -> Value {
     json!({"metadata": {"name": name, "labels": labels}})
 }
 
-pub(super) fn ready_status(object: &Value) -> Option<&str> {
+pub(crate) fn ready_status(object: &Value) -> Option<&str> {
     let conditions = object["status"]["conditions"].as_array()?;
     conditions.iter().find(|condition| condition["type"] == "Ready")?["status"].as_str()
 }
 
-pub(super) fn ready_condition(status: &str, reason: &str, message: &str) -> Value {
+pub(crate) fn ready_condition(status: &str, reason: &str, message: &str) -> Value {
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     json!({
         "type": "Ready",
@@ -61,7 +61,7 @@ pub(super) fn status_patch(state: &State, object: &Value, has_network: bool) -> 
         false => ready_condition("False", "KubeletNotReady", "cni plugin not initialized"),
     };
     let info = json!({
-        "kubeletVersion": image_tag(&state.boot.config.kubelet_image()),
+        "kubeletVersion": image_tag(&state.boot.kubelet.live.as_ref()?.image),
         "osImage": format!("Talos ({})", state.boot.release),
         "operatingSystem": "linux",
         "architecture": "amd64",
@@ -69,12 +69,13 @@ pub(super) fn status_patch(state: &State, object: &Value, has_network: bool) -> 
         "bootID": state.boot.id,
     });
     let addresses = json!([
-        {"type": "InternalIP", "address": state.hardware.address},
+        {"type": "InternalIP", "address": state.address()},
         {"type": "Hostname", "address": state.nodename()},
     ]);
     let reported = &object["status"]["nodeInfo"];
     let is_current = ready_status(object) == ready["status"].as_str()
         && info.as_object()?.iter().all(|(key, value)| reported[key] == *value);
+    let is_current = is_current && object["status"]["addresses"] == addresses;
     let status = json!({"conditions": [ready], "nodeInfo": info, "addresses": addresses});
     (!is_current).then(|| json!({"status": status}))
 }

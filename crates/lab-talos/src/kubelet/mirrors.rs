@@ -1,0 +1,105 @@
+//! What the kubelet says of the pods on its Node: the static pods' mirrors, and pods that were bound
+//! to it, for which no container runs.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{NAMESPACE, Pod, text};
+use crate::Node;
+use crate::clients::kubernetes::Kubernetes;
+use crate::static_pods::StaticPod;
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
+/// `owner` is the Node object.
+pub(super) async fn sync(node: &Node, kubelet: &Kubernetes, owner: &Value) -> Result<()> {
+    let name = text(&owner["metadata"]["name"]);
+    let pods = kubelet.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{name}")).await?;
+    let mut mirrors = Vec::new();
+    for pod in &pods {
+        if pod["metadata"]["deletionTimestamp"].is_string() {
+            remove(kubelet, pod).await?;
+        } else if pod["metadata"]["annotations"][MIRROR].is_string() {
+            mirrors.push(pod);
+        } else if pod["status"]["phase"] == "Pending" {
+            let ready = json!({"type": "Ready", "status": "True"});
+            report(kubelet, pod, &json!({"phase": "Running", "conditions": [ready]})).await?;
+        }
+    }
+    for kind in StaticPod::ALL {
+        let published =
+            mirrors.iter().find(|it| it["metadata"]["labels"]["k8s-app"] == kind.name());
+        sync_mirror(node, kubelet, owner, kind, published.copied()).await?;
+    }
+    Ok(())
+}
+
+/// A mirror follows what the kubelet has read, whatever the containers are doing.
+async fn sync_mirror(
+    node: &Node,
+    kubelet: &Kubernetes,
+    owner: &Value,
+    kind: StaticPod,
+    published: Option<&Value>,
+) -> Result<()> {
+    let wanted = node.read(|state| {
+        let kubelet = &state.boot.kubelet;
+        let pod = kubelet.admitted.get(&kind);
+        kubelet.live.as_ref().map(|_| pod.map(|pod| (mirror(pod, owner), kubelet.status_of(pod))))
+    });
+    let Some(wanted) = wanted else { return Ok(()) };
+    let is_current =
+        |old: &&Value| wanted.as_ref().is_some_and(|it| identity(old) == identity(&it.0));
+    if let Some(old) = published.filter(|old| !is_current(old)) {
+        remove(kubelet, old).await?;
+    }
+    let current = published.filter(is_current);
+    let Some((mirror, status)) = &wanted else { return Ok(()) };
+    match current {
+        Some(old) if gist(&old["status"]) == gist(status) => return Ok(()),
+        Some(_) => {}
+        None => kubelet.create(&format!("/api/v1/namespaces/{NAMESPACE}/pods"), mirror).await?,
+    }
+    report(kubelet, mirror, status).await
+}
+
+fn mirror(pod: &Pod, owner: &Value) -> Value {
+    let mut mirror = pod.manifest.object.clone();
+    let node_name = &owner["metadata"]["name"];
+    mirror["spec"]["nodeName"] = node_name.clone();
+    let metadata = &mut mirror["metadata"];
+    metadata["name"] = json!(pod.name);
+    metadata["annotations"][MIRROR] = json!(pod.uid);
+    metadata["annotations"]["kubernetes.io/config.hash"] = json!(pod.uid);
+    metadata["annotations"]["kubernetes.io/config.source"] = json!("http");
+    metadata["ownerReferences"] = json!([{
+        "apiVersion": "v1",
+        "kind": "Node",
+        "name": node_name,
+        "uid": owner["metadata"]["uid"],
+        "controller": true,
+    }]);
+    mirror
+}
+
+fn identity(mirror: &Value) -> &Value {
+    &mirror["metadata"]["annotations"][MIRROR]
+}
+
+fn gist(status: &Value) -> [&Value; 3] {
+    ["containerID", "ready", "state"].map(|key| &status["containerStatuses"][0][key])
+}
+
+async fn report(kubelet: &Kubernetes, pod: &Value, status: &Value) -> Result<()> {
+    kubelet.merge(&format!("{}/status", path(pod)), &json!({"status": status})).await.map(drop)
+}
+
+async fn remove(kubelet: &Kubernetes, pod: &Value) -> Result<()> {
+    let this_one = json!({"uid": pod["metadata"]["uid"]});
+    kubelet.delete(&path(pod), &json!({"gracePeriodSeconds": 0, "preconditions": this_one})).await
+}
+
+fn path(pod: &Value) -> String {
+    let metadata = &pod["metadata"];
+    format!("/api/v1/namespaces/{}/pods/{}", text(&metadata["namespace"]), text(&metadata["name"]))
+}

@@ -1,0 +1,69 @@
+//! The log files of services and containers.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use crate::Node;
+
+/// Those of Talos's own logs in which the lab writes. Each boot starts them afresh.
+pub(crate) const SERVICES: [&str; 4] = ["controller-runtime", "etcd", "kubelet", "machined"];
+
+#[derive(Clone)]
+pub(crate) struct Log {
+    pub path: PathBuf,
+    /// The container runtime puts a time and a stream before each line.
+    is_cri: bool,
+}
+
+impl Log {
+    pub fn of_service(node: &Node, id: &str) -> Self {
+        Self { path: node.path(&format!("/var/log/{id}.log")), is_cri: false }
+    }
+
+    pub fn of_container(path: PathBuf) -> Self {
+        Self { path, is_cri: true }
+    }
+
+    pub fn open(&self) -> io::Result<File> {
+        self.path.parent().map(fs::create_dir_all).transpose()?;
+        File::options().create(true).append(true).open(&self.path)
+    }
+
+    pub fn entry(&self, line: &str) -> String {
+        match self.is_cri {
+            true => {
+                format!("{} stderr F {line}\n", humantime::format_rfc3339_nanos(SystemTime::now()))
+            }
+            false => format!("{line}\n"),
+        }
+    }
+
+    pub fn append(&self, text: &str) {
+        let entries: String = text.lines().map(|line| self.entry(line)).collect();
+        if let Err(error) = self.open().and_then(|mut file| file.write_all(entries.as_bytes())) {
+            tracing::debug!("cannot write {}: {error}", self.path.display());
+        }
+    }
+}
+
+impl Node {
+    pub(crate) fn log_controller_failure(&self, controller: &str, error: &str) {
+        let (now, error) =
+            (humantime::format_rfc3339_millis(SystemTime::now()), Value::from(error));
+        let fields = format!(
+            r#""component": "controller-runtime", "controller": "{controller}", "error": {error}"#
+        );
+        self.log(
+            "controller-runtime",
+            &format!("{now} \x1b[31mERROR\x1b[0m controller failed {{{fields}}}"),
+        );
+    }
+
+    pub(crate) fn log(&self, service: &str, text: &str) {
+        Log::of_service(self, service).append(text);
+    }
+}

@@ -1,0 +1,192 @@
+//! Talos's controllers that turn the config into the kubelet's spec and the static pods. They run
+//! after ApplyConfiguration has returned, and one after another.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::{Phase, config_files, extra_args};
+use crate::config::Config;
+use crate::state::State;
+use crate::static_pods::{Manifest, StaticPod};
+use crate::{Node, network, times};
+
+/// What the control plane's secrets are made from. A change restarts all three pods.
+const SECRETS: [&str; 12] = [
+    "clusterName",
+    "controlPlane",
+    "apiServer/certSANs",
+    "network/dnsDomain",
+    "network/serviceSubnets",
+    "ca",
+    "acceptedCAs",
+    "aggregatorCA",
+    "serviceAccount",
+    "aescbcEncryptionSecret",
+    "secretboxEncryptionSecret",
+    "token",
+];
+
+/// A resource's version counts its changes in this boot. At 0 it does not exist.
+#[derive(Default)]
+pub(crate) struct Versioned {
+    pub version: u64,
+    pub spec: Value,
+}
+
+impl Versioned {
+    fn set(&mut self, spec: Value) {
+        if self.version == 0 || self.spec != spec {
+            *self = Self { version: self.version + 1, spec };
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Rendered {
+    pub config: Arc<Config>,
+    pub kubelet: Versioned,
+    pub kubelet_extra_args: Vec<String>,
+    pub kubelet_secrets: Versioned,
+    pub components: BTreeMap<StaticPod, Versioned>,
+    pub secrets: Versioned,
+    admission: Versioned,
+    audit: Versioned,
+    authorization: Versioned,
+    /// The API server's config files as they were last written, and the version that says so.
+    pub files: Option<(Value, String)>,
+    pub static_pods: BTreeMap<StaticPod, Arc<Manifest>>,
+}
+
+pub(super) async fn run(node: &Node) -> Infallible {
+    let from_config = |_| async {
+        node.pause(times::MOMENT).await;
+        render(node);
+    };
+    let pod_inputs = |state: &State| {
+        let etcd = state.boot.services.get("etcd").filter(|it| it.phase == Phase::Running);
+        (state.boot.rendered.config.identity(), etcd.map(|it| it.announced == Some(true)))
+    };
+    let pods = |(_, is_etcd_healthy)| async move {
+        node.pause(times::MOMENT).await;
+        match is_etcd_healthy {
+            None => node.update_resources(|state| state.boot.rendered.static_pods.clear()),
+            Some(false) => {}
+            Some(true) => {
+                let result = node.update_resources(|state| render_pods(&mut state.boot.rendered));
+                report(node, "k8s.ControlPlaneStaticPodController", result);
+            }
+        }
+    };
+    tokio::select! {
+        never = node.follow(|state| state.boot.config.identity(), from_config) => never,
+        never = node.follow(pod_inputs, pods) => never,
+    }
+}
+
+/// All that follows from the config alone.
+pub(crate) fn render(node: &Node) {
+    let config = node.config();
+    let addresses = network::configured(&node.hardware(), &config, node.site.subnet);
+    node.site.inventory().machine_addresses.extend(&addresses);
+    if addresses.is_empty() {
+        node.warn("the config moves the machine to an address outside the lab");
+    }
+    let (kubelet, files) = node.update_resources(|state| {
+        state.addresses = addresses;
+        state.boot.rendered.config = config.clone();
+        (render_kubelet(state, &config), render_control_plane(&mut state.boot.rendered, &config))
+    });
+    report(node, "k8s.KubeletSpecController", kubelet);
+    report(node, "k8s.RenderConfigsStaticPodController", files);
+}
+
+/// A controller that fails leaves its outputs as they were, and says so only in its log.
+fn report(node: &Node, controller: &str, result: Result<()>) {
+    if let Err(error) = result {
+        node.log_controller_failure(controller, &format!("{error:#}"));
+        node.warn(format!("{controller}: {error:#}"));
+    }
+}
+
+fn render_kubelet(state: &mut State, config: &Config) -> Result<()> {
+    let own = |key: &str| config.at(&format!("/machine/kubelet/{key}"));
+    let extra = extra_args::given(own("extraArgs"), &extra_args::DENIED_TO_KUBELET)
+        .context("error merging arguments")?;
+    let name = state.nodename();
+    let mut args =
+        vec![format!("--hostname-override={name}"), format!("--node-ip={}", state.address())];
+    if config.at("/cluster/externalCloudProvider/enabled") == true {
+        args.push("--cloud-provider=external".into());
+    }
+    args.extend(extra.clone());
+    let mut settings = json!({
+        "clusterDNS": own("clusterDNS"),
+        "clusterDomain": config.cluster.network.dns_domain.given().unwrap_or("cluster.local"),
+        "registerNode": own("skipNodeRegistration") != true,
+        "seccompDefault": own("defaultRuntimeSeccompProfileEnabled") == true,
+    });
+    if own("disableManifestsDirectory") != true {
+        settings["staticPodPath"] = "/etc/kubernetes/manifests".into();
+    }
+    for (key, value) in own("extraConfig").as_object().into_iter().flatten() {
+        settings[key] = value.clone();
+    }
+
+    let rendered = &mut state.boot.rendered;
+    rendered.kubelet_extra_args = extra;
+    rendered.kubelet.set(json!({
+        "image": config.kubelet_image(),
+        "args": args,
+        "extraMounts": own("extraMounts"),
+        "expectedNodename": name,
+        "config": settings,
+        "credentialProviderConfig": own("credentialProviderConfig"),
+    }));
+    let endpoint = match config.machine.features.kube_prism.enabled {
+        Some(true) => "/machine/features/kubePrism",
+        _ if config.is_control_plane() => "/cluster/controlPlane/localAPIServerPort",
+        _ => "/cluster/controlPlane/endpoint",
+    };
+    let secrets = [endpoint, "/cluster/token", "/cluster/ca/crt", "/cluster/acceptedCAs"];
+    rendered.kubelet_secrets.set(json!(secrets.map(|path| config.at(path))));
+    Ok(())
+}
+
+fn render_control_plane(rendered: &mut Rendered, config: &Config) -> Result<()> {
+    if !config.is_control_plane() {
+        return Ok(());
+    }
+    for pod in StaticPod::ALL {
+        rendered.components.entry(pod).or_default().set(pod.settings(config));
+    }
+    rendered.secrets.set(json!(SECRETS.map(|path| config.at(&format!("/cluster/{path}")))));
+    let files = config_files::of(config);
+    rendered.admission.set(files["admission"].clone());
+    rendered.audit.set(files["audit"].clone());
+    rendered.authorization.set(json!([config.api_server_image(), files["authorization"]]));
+
+    config_files::check(&files)
+        .context(r#"error generating configuration "auditpolicy.yaml" for "kube-apiserver""#)?;
+    let scheduler = &rendered.components[&StaticPod::Scheduler];
+    let sources = [&rendered.admission, &rendered.audit, &rendered.authorization, scheduler];
+    rendered.files = Some((files, sources.map(|source| source.version.to_string()).concat()));
+    Ok(())
+}
+
+fn render_pods(rendered: &mut Rendered) -> Result<()> {
+    for pod in StaticPod::ALL {
+        let failed = || format!("error updating static pod for {:?}", pod.resource_type());
+        let Some(manifest) = Manifest::render(pod, rendered).with_context(failed)? else {
+            rendered.static_pods.remove(&pod);
+            continue;
+        };
+        if rendered.static_pods.get(&pod).is_none_or(|old| old.digest != manifest.digest) {
+            rendered.static_pods.insert(pod, Arc::new(manifest));
+        }
+    }
+    Ok(())
+}
