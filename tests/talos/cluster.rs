@@ -102,6 +102,11 @@ impl Cluster {
         }
     }
 
+    /// Powers on a machine that is not the usual one. Do so before its node is declared.
+    pub fn add_machine(&self, hardware: Hardware) -> Node {
+        self.world.wait(self.world.lab().talos().add(hardware)).unwrap()
+    }
+
     /// Adds arguments at `# more`.
     pub fn add(&self, arguments: &str) {
         self.edit("# more", &format!("{arguments}\n# more"));
@@ -163,6 +168,27 @@ impl Cluster {
         let count = || most = most.max(hosts.iter().filter(is_down).count());
         during(Duration::from_millis(5), count, work);
         most
+    }
+
+    /// The most of these control planes whose API servers did not serve at one moment. Each must
+    /// restart, and serve when the work ends.
+    #[track_caller]
+    pub fn most_api_servers_down_during(&self, hosts: &[u8], work: impl FnOnce() + Send) -> usize {
+        let machines: Vec<_> = hosts.iter().map(|host| self.machine(*host)).collect();
+        let starts: Vec<_> = machines.iter().map(Node::api_server_starts).collect();
+        let down = || machines.iter().filter(|it| !it.serves_kubernetes()).count();
+        let mut most = 0;
+        during(Duration::from_millis(5), || most = most.max(down()), work);
+        assert_eq!(down(), 0, "an API server does not serve yet");
+        let restarted =
+            machines.iter().zip(starts).filter(|(it, old)| it.api_server_starts() > *old);
+        assert_eq!(restarted.count(), hosts.len(), "an API server has not restarted yet");
+        most
+    }
+
+    /// How many of these machines have this text in their config.
+    pub fn count_configs_with(&self, hosts: &[u8], text: &str) -> usize {
+        hosts.iter().filter(|host| self.config_of(**host).contains(text)).count()
     }
 
     /// The addresses at which a method of the Talos API has succeeded, in order.

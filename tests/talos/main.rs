@@ -4,12 +4,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod addresses;
+mod bootstrap;
 mod cluster;
 mod credentials;
 mod day_two;
 mod example;
 mod factory;
 mod faults;
+mod health;
 mod kubernetes_faults;
 mod node;
 mod peer;

@@ -69,24 +69,6 @@ fn talos_is_upgraded_through_both_of_its_apis() {
 }
 
 #[test]
-fn a_rollout_stops_at_the_first_node_that_fails_and_can_be_taken_back() {
-    let cluster = Cluster::running(Cli::Tofu, &[11, 12, 13]);
-    let broken = "config_patches = [\"cluster: {apiServer: {extraArgs: {no-such-flag: a}}}\"]";
-    cluster.loses_no_write(|| {
-        cluster.add(broken);
-        cluster.edit("update = \"150s\"", "update = \"10s\"");
-        cluster.try_apply().says("the rollout stopped at");
-        let touched = (11..=13).filter(|host| cluster.config_of(*host).contains("no-such-flag"));
-        assert_eq!(touched.count(), 1);
-
-        cluster.edit(broken, "");
-        cluster.edit("update = \"10s\"", "update = \"150s\"");
-        cluster.apply();
-    });
-    cluster.assert_settled().never_says("Warning");
-}
-
-#[test]
 fn workers_restart_up_to_max_unavailable_at_once() {
     let workers = [21, 22, 23, 24, 25];
     let cluster = Cluster::planned(Cli::Tofu, NODES, &[&[11], &workers[..]].concat());

@@ -10,7 +10,7 @@ const TALOS_TAIL: i32 = 500;
 const LONGEST_LINE: usize = 600;
 const SHORT_ID: usize = 12;
 /// A program that exits with these words may well start once what it depends on is there.
-const TRANSIENT: [&str; 15] = [
+const TRANSIENT: [&str; 19] = [
     "address already in use",
     "connection refused",
     "connection reset",
@@ -25,6 +25,10 @@ const TRANSIENT: [&str; 15] = [
     "PostStartHook",
     "timed out",
     "i/o timeout",
+    "TLS handshake timeout",
+    "Client.Timeout",
+    "unable to handle the request",
+    "unable to load configmap",
     "Unauthorized",
 ];
 /// The controllers that turn a config into static pods and a kubelet.

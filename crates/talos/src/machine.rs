@@ -15,6 +15,7 @@ use crate::proto::storage::DisksResponse;
 use crate::{Connection, Error, Kind, Reached, Result, Route};
 
 const ETCD_DIRECTORY: &str = "/var/lib/etcd";
+pub(crate) const NOT_WIPED: &str = "It runs in a container, so it was stopped and not wiped. Remove the container and its volumes.";
 const LARGEST_KUBECONFIG: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,6 +59,14 @@ pub(crate) enum Effect {
     Reboot,
     /// At its next boot.
     Staged,
+}
+
+/// What a reset does to a node.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Ending {
+    Wiped,
+    /// A container has no volumes that Talos could wipe.
+    Stopped,
 }
 
 pub fn role_of(config: &MachineConfig) -> Role {
@@ -247,12 +256,18 @@ impl Connection {
     }
 
     /// Wipes the config and /var, and keeps Talos itself and every other disk.
-    async fn reset(&self, graceful: bool, reboot: bool) -> Result<()> {
+    async fn reset(&self, graceful: bool, reboot: bool) -> Result<Ending> {
         let wipe = |label: &str| ResetPartitionSpec { label: label.into(), wipe: true };
         let system_partitions_to_wipe = vec![wipe("STATE"), wipe("EPHEMERAL")];
-        let request =
-            ResetRequest { graceful, reboot, system_partitions_to_wipe, ..ResetRequest::default() };
-        self.call("Reset", request, WRITE_LIMIT).await
+        let plain = ResetRequest { graceful, reboot, ..ResetRequest::default() };
+        let request = ResetRequest { system_partitions_to_wipe, ..plain.clone() };
+        match self.call::<_, ()>("Reset", request, WRITE_LIMIT).await {
+            // On any other platform, a reset that names no volume would wipe every disk.
+            Err(error) if error.kind != Kind::Unreachable && self.is_container().await? => {
+                self.call("Reset", plain, WRITE_LIMIT).await.map(|()| Ending::Stopped)
+            }
+            sent => sent.map(|()| Ending::Wiped),
+        }
     }
 }
 
@@ -267,10 +282,15 @@ impl Route {
     }
 
     /// Resets the node, and waits until it is down. Unless it is to reboot, it stays so.
-    pub async fn reset(&self, graceful: bool, reboot: bool, deadline: &Deadline) -> Result<()> {
+    pub(crate) async fn reset(
+        &self,
+        graceful: bool,
+        reboot: bool,
+        deadline: &Deadline,
+    ) -> Result<Ending> {
         let connection = self.configured().await?;
         let boot = connection.boot_id().await?;
-        connection.reset(graceful, reboot).await?;
+        let ending = connection.reset(graceful, reboot).await?;
         Error::retry(&format!("{} to reset", self.node), deadline, || async {
             let Ok(Reached::Configured(connection)) = self.reach().await else { return Ok(()) };
             Err(match connection.boot_id().await? == boot {
@@ -281,6 +301,7 @@ impl Route {
                 ),
             })
         })
-        .await
+        .await?;
+        Ok(ending)
     }
 }

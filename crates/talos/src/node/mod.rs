@@ -18,6 +18,7 @@ use slipway_talos_config::{MachineConfig, changed_identity};
 use tokio::time::Instant;
 
 use crate::diagnosis::Diagnosis;
+use crate::machine::{Ending, NOT_WIPED};
 use crate::{
     Address, ApplyMode, Connection, Error, Kind, Reached, Result, Route, Serving, Sighting,
     check_upgrade, needs_upgrade,
@@ -111,6 +112,10 @@ impl Node {
             && needs_upgrade(&running, live.install_image(), image)
         {
             check_upgrade(&running, image).map_err(|why| Error::new(Kind::Refused, why))?;
+            if connection.is_container().await? {
+                let why = format!("it runs {running} in a container, which cannot install {image}");
+                return Err(Error::new(Kind::Refused, why));
+            }
             return Ok(Next::Upgrade(image));
         }
         let mode = self.spec.apply_mode;
@@ -327,6 +332,10 @@ impl Distribution for Node {
 
     async fn wipe(&self, work: &Work) -> Result<(), Failure> {
         // The engine has done what a graceful reset would, and that one fails on the last member.
-        Ok(self.spec.route.reset(false, self.spec.reboots_after_reset, &work.deadline).await?)
+        let reset = self.spec.route.reset(false, self.spec.reboots_after_reset, &work.deadline);
+        if reset.await? == Ending::Stopped {
+            work.warn(NOT_WIPED);
+        }
+        Ok(())
     }
 }

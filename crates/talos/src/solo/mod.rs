@@ -7,6 +7,7 @@ use slipway_membership::{Cluster, Datastore, Machine, Presence, Role};
 use slipway_wait::Deadline;
 
 use crate::control_planes::ControlPlanes;
+use crate::machine::{Ending, NOT_WIPED};
 use crate::{Address, Connection, Error, Kind, Reached, Result, Route, Sighting};
 
 pub struct Solo<'a> {
@@ -89,8 +90,9 @@ impl Solo<'_> {
         Ok(seen.into_iter().flatten().collect())
     }
 
-    /// Resets the node, unless it has no config. Control planes go one at a time.
-    pub async fn reset(&self, graceful: bool, reboot: bool) -> Result<()> {
+    /// Resets the node, unless it has no config. Control planes go one at a time. Returns a warning,
+    /// if there is one.
+    pub async fn reset(&self, graceful: bool, reboot: bool) -> Result<Option<&'static str>> {
         let route = self.route;
         let what = format!("{} to answer", route.node);
         let role = Error::retry(&what, &self.deadline, || async {
@@ -99,17 +101,18 @@ impl Solo<'_> {
                 Reached::Configured(connection) => connection.role().await.map(Some),
             }
         });
-        match role.await? {
-            None => Ok(()),
+        let ending = match role.await? {
+            None => return Ok(None),
             Some(Role::ControlPlane) if graceful => {
                 let _turn = self.cluster.turn(Role::ControlPlane, &self.deadline).await?;
                 let deadline = self.deadline.renewed();
                 let what = format!("a safe moment to reset {}", route.node);
                 let leaves = Error::retry(&what, &deadline, || self.has_others_to_leave()).await?;
-                route.reset(leaves, reboot, &deadline).await
+                route.reset(leaves, reboot, &deadline).await?
             }
-            Some(_) => route.reset(graceful, reboot, &self.deadline).await,
-        }
+            Some(_) => route.reset(graceful, reboot, &self.deadline).await?,
+        };
+        Ok((ending == Ending::Stopped).then_some(NOT_WIPED))
     }
 
     /// Talos fails a graceful reset of etcd's last member, and of a node that is none.

@@ -206,7 +206,10 @@ impl Resource for Apply {
         let limit = self.timeouts.as_ref().and_then(|it| it.delete);
         let reset =
             access.ok_or_else(no_credentials)??.solo(limit, cx).reset(graceful, reboot).await;
-        reset.map_err(|error| explain("reset", &self.node, &error))
+        if let Some(warning) = reset.map_err(|error| explain("reset", &self.node, &error))? {
+            cx.report(Diagnostic::warning(format!("Node {}", self.node), warning));
+        }
+        Ok(())
     }
 
     async fn import(node: &str, _: &Talos, _: &Context) -> Result<Self> {
