@@ -11,6 +11,8 @@ locals {
   # `api` is the address that the control planes share.
   address = { for name, port in openstack_networking_port_v2.this : name => port.all_fixed_ips[0] }
   public  = { for name, ip in openstack_networking_floatingip_v2.this : name => ip.address }
+
+  control_planes = [for name, role in local.nodes : name if role == "controlplane"]
 }
 
 resource "talos_image_factory_schematic" "this" {}
@@ -28,7 +30,7 @@ resource "talos_machine_config" "node" {
   cluster_name        = "talos"
   cluster_endpoint    = "https://${local.public["api"]}:6443"
   machine_secrets     = talos_machine_secrets.this.machine_secrets
-  control_plane_nodes = [for name, role in local.nodes : local.address[name] if role == "controlplane"]
+  control_plane_nodes = [for name in local.control_planes : local.address[name]]
   machine_type        = each.value
   node                = local.address[each.key]
   endpoint            = local.public[each.key]
@@ -38,6 +40,8 @@ resource "talos_machine_config" "node" {
   install_disk        = "/dev/vda"
   install_image       = data.talos_image_factory_urls.this.urls.installer
   kubernetes_version  = "v1.34.3"
+
+  control_plane_endpoints = { for name in local.control_planes : local.address[name] => local.public[name] }
 
   config_patches = each.value == "worker" ? [] : [
     yamlencode({ apiVersion = "v1alpha1", kind = "Layer2VIPConfig", name = local.address["api"], link = "eth0" }),
