@@ -46,8 +46,9 @@ impl Cluster {
         self.fails_early_with("PodSecurity");
         assert_eq!(self.count_configs_with(&CONTROL_PLANES, "baselin\n"), 1);
 
-        self.edit(&typo, &valid);
+        self.edit("baselin}", "restricted}");
         self.try_apply().ok();
+        assert_eq!(self.count_configs_with(&CONTROL_PLANES, "enforce: restricted"), 3);
         assert!(CONTROL_PLANES.iter().all(|host| self.machine(*host).serves_kubernetes()));
         self.assert_settled().never_says("Warning");
     }

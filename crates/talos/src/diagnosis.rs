@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::core::v1::ContainerStateTerminated;
+use slipway_membership::Role;
 
 use crate::logs::is_transient;
 use crate::proto::machine::ServiceInfo;
-use crate::static_pods::{NAMESPACE, StaticPod};
+use crate::static_pods::{API_SERVER, NAMESPACE, StaticPod};
 use crate::{Connection, Error, Kind, Result, Sighting};
 
 /// The kubelet asks Talos for the pods every 20 s, and restarts an old one until then.
@@ -31,19 +32,22 @@ struct Seen {
 }
 
 impl Diagnosis {
-    /// The node's last events and log lines. A permanent error means that waiting is in vain.
-    pub async fn of(&self, sighting: &Sighting) -> Result<Option<String>> {
+    /// The node's last events and log lines, but for those that `said` has. A permanent error means
+    /// that waiting is in vain. `role` is the part that it is expected to play by now.
+    pub async fn of(&self, sighting: &Sighting, role: Role, said: &str) -> Result<Option<String>> {
         let Some(connection) = &sighting.connection else { return Ok(None) };
+        let is_control_plane = role == Role::ControlPlane;
         let mut causes = Vec::new();
-        let services = ["etcd", "kubelet"].into_iter().filter_map(|id| sighting.service(id));
-        for service in services.filter(|service| !service.is_up()) {
+        let services = is_control_plane.then_some("etcd").into_iter().chain(["kubelet"]);
+        for service in services.filter_map(|id| sighting.service(id)).filter(|it| !it.is_up()) {
             causes.push(self.of_service(service, connection).await?);
         }
-        if let (Some(_), Some(name)) = (sighting.service("etcd"), &sighting.machine.name) {
+        if let Some(name) = sighting.machine.name.as_ref().filter(|_| is_control_plane) {
             for pod in connection.static_pods(name).await? {
                 causes.extend(self.of_pod(&pod, connection).await?);
             }
         }
+        causes.retain(|cause| !said.contains(cause));
         Ok((!causes.is_empty()).then(|| causes.join("; ")))
     }
 
@@ -74,6 +78,10 @@ impl Diagnosis {
         let problem = pod.problem().filter(|_| pod.status.is_some());
         if pod.lacks_image() {
             return Err(permanent(problem.unwrap_or_default()));
+        }
+        // Only the API server has no probe, and so is ready between two exits.
+        if problem.is_none() && component != API_SERVER {
+            return Ok(None);
         }
         let exit = pod.last_exit().filter(|exit| is_failed_start(exit));
         let Some((exit, id)) = exit.and_then(|it| Some((it, it.container_id.as_ref()?))) else {

@@ -67,7 +67,10 @@ impl Connection {
     /// What Talos is trying again and again, such as a pull. No event of the service says so.
     pub(crate) async fn last_retry(&self) -> Option<String> {
         let log = self.service_log("machined", TALOS_TAIL).await.ok()?;
-        log.lines().rev().find_map(|line| Some(shorten(line.split_once("retrying error: ")?.1)))
+        let mut errors =
+            log.lines().filter_map(|line| Some(line.split_once("retrying error: ")?.1));
+        // That one is our own Bootstrap's doing.
+        errors.rfind(|error| !error.contains("context canceled")).map(shorten)
     }
 
     /// The last time that Talos could not render the static pods or the kubelet from its config.

@@ -273,8 +273,8 @@ impl Run<'_> {
     /// Adds the machine's own account to the reason for a wait, or fails if the wait is in vain.
     async fn with_cause(&self, reason: String, survey: &Survey) -> Result<String, Failure> {
         match self.job.distribution.diagnose(survey, &self.work).await {
-            Ok(Some(cause)) if !reason.contains(&cause) => Ok(format!("{reason}; {cause}")),
-            Ok(_) | Err(Failure::Passing(_)) => Ok(reason),
+            Ok(Some(cause)) => Ok(format!("{reason}; {cause}")),
+            Ok(None) | Err(Failure::Passing(_)) => Ok(reason),
             Err(failure) => {
                 // An earlier apply may have broken it with the change that the others are to get.
                 if !self.progress.installed {

@@ -206,7 +206,7 @@ impl Distribution for Node {
             _ => return Ok(None),
         }
         let sighting = Sighting::of(&self.spec.route, self.spec.role).await;
-        match self.diagnosis.of(&sighting).await {
+        match self.diagnosis.of(&sighting, self.spec.role, &survey.target.describe()).await {
             // What is still to be applied may be the cure.
             Err(cause) if survey.change != Change::None && !self.was_changed.load(Relaxed) => {
                 Ok(Some(cause.to_string()))

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use slipway_membership::{Presence, Role, live_change_blocker, restart_blocker};
+use slipway_membership::{Presence, Role, Turn, live_change_blocker, restart_blocker};
 use slipway_talos_config::{MachineConfig, changed_identity};
 use slipway_wait::Deadline;
+use tokio::time::Instant;
 
 use super::{Solo, not_yet};
 use crate::control_planes::ControlPlanes;
@@ -15,6 +16,8 @@ use crate::{ApplyMode, Error, Kind, Reached, Result, Serving, Sighting, role_of}
 
 /// How long a live change waits for another control plane to recover.
 const PEER_PATIENCE: Duration = Duration::from_secs(120);
+/// Long enough for a node that is queueing to find the lock free.
+const BETWEEN_TURNS: Duration = Duration::from_secs(2);
 /// A look asks the node a dozen things.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
@@ -76,15 +79,15 @@ impl Rollout<'_> {
         if is_alone {
             return self.send(deadline).await;
         }
-        let _turn = match (need, self.role) {
-            (Need::Install, Role::Worker) => None,
-            _ => Some(cluster.turn(self.role, deadline).await?),
+        let (_turn, proof) = match (need, self.role) {
+            (Need::Install, Role::Worker) => (None, Proof::default()),
+            (Need::Install, Role::ControlPlane) => {
+                let turn = cluster.turn(self.role, deadline).await?;
+                (Some(turn), Proof { serves: true, is_healthy: false })
+            }
+            _ => self.await_safe_turn(need).await.map(|(turn, proof)| (Some(turn), proof))?,
         };
         let deadline = deadline.renewed();
-        let proof = match need {
-            Need::Install => Proof { serves: self.role == Role::ControlPlane, is_healthy: false },
-            _ => self.await_safe_moment(need, &deadline).await?,
-        };
         if need == Need::Reboot {
             tracing::info!("{}: rebooting into its new config", route.node);
         }
@@ -148,45 +151,67 @@ impl Rollout<'_> {
         }
     }
 
-    /// Returns what the node had then, and so must have again.
-    async fn await_safe_moment(&self, need: Need, deadline: &Deadline) -> Result<Proof> {
+    /// The lock is given up between tries: the node that is in the way may need it to be repaired.
+    async fn await_safe_turn(&self, need: Need) -> Result<(Turn, Proof)> {
+        let Solo { route, cluster, deadline } = self.solo;
+        let mut patience = deadline.renewed().remaining();
+        if need != Need::Reboot {
+            patience = patience.min(PEER_PATIENCE);
+        }
+        let mut wait = deadline.waiting_for(format!("a safe moment to change {}", route.node));
+        loop {
+            let turn = cluster.turn(self.role, &deadline.renewed()).await?;
+            let started = Instant::now();
+            wait.extend_to(&deadline.renewed());
+            let obstacle = match wait.race(self.check_safe(need)).await? {
+                Ok(proof) => return Ok((turn, proof)),
+                Err(obstacle) if obstacle.is_lasting() => return Err(obstacle),
+                Err(obstacle) if patience.is_zero() => {
+                    return Err(Error::new(Kind::Refused, obstacle));
+                }
+                Err(obstacle) => obstacle,
+            };
+            drop(turn);
+            wait.pause(obstacle).await?;
+            wait.race(tokio::time::sleep(BETWEEN_TURNS)).await?;
+            patience = patience.saturating_sub(started.elapsed());
+        }
+    }
+
+    /// Returns what the node has now, and so must have again.
+    async fn check_safe(&self, need: Need) -> Result<Proof> {
         let route = self.solo.route;
-        let patience = if need == Need::Reboot { deadline.remaining() } else { PEER_PATIENCE };
-        let what = format!("a safe moment to change {}", route.node);
-        Error::retry(&what, &deadline.within(patience), || async {
-            let own = Sighting::of(route, self.role).await;
-            if matches!(own.machine.presence, Presence::Silent(_)) {
-                return Err(not_yet(&own.machine));
+        let own = Sighting::of(route, self.role).await;
+        if matches!(own.machine.presence, Presence::Silent(_)) {
+            return Err(not_yet(&own.machine));
+        }
+        let serves = own.etcd_member_id().is_some();
+        if self.role == Role::ControlPlane && need != Need::Nothing {
+            let mut seen = ControlPlanes::around(route).await?;
+            if serves {
+                let all = seen.sightings.iter_mut().map(|it| (it, Subject::Untouched));
+                self.serving.examine(all.collect(), &own.kubernetes().await?).await;
             }
-            let serves = own.etcd_member_id().is_some();
-            if self.role == Role::ControlPlane && need != Need::Nothing {
-                let mut seen = ControlPlanes::around(route).await?;
-                if serves {
-                    let all = seen.sightings.iter_mut().map(|it| (it, Subject::Untouched));
-                    self.serving.examine(all.collect(), &own.kubernetes().await?).await;
-                }
-                let blocker =
-                    if need == Need::Reboot { restart_blocker } else { live_change_blocker };
-                if let Some(reason) = blocker(&seen.survey()) {
-                    return Err(Error::new(Kind::NotNow, reason));
-                }
+            let blocker = if need == Need::Reboot { restart_blocker } else { live_change_blocker };
+            if let Some(reason) = blocker(&seen.survey()) {
+                return Err(Error::new(Kind::NotNow, reason));
             }
-            Ok(Proof { serves, is_healthy: own.machine.is_healthy() })
-        })
-        .await
+        }
+        Ok(Proof { serves, is_healthy: own.machine.is_healthy() })
     }
 
     async fn await_proof(&self, proof: Proof, deadline: &Deadline) -> Result<()> {
         let mut wait = deadline.waiting_for(format!("{} to be healthy", self.solo.route.node));
         let diagnosis = Diagnosis::default();
+        let role = if proof.serves { Role::ControlPlane } else { Role::Worker };
         loop {
             let sighting = wait.race(self.find()).await?;
             let Err(problem) = wait.race(self.check(&sighting, proof)).await? else {
                 return Ok(());
             };
-            match wait.race(diagnosis.of(&sighting)).await? {
+            match wait.race(diagnosis.of(&sighting, role, &problem.to_string())).await? {
                 Err(cause) if cause.is_lasting() => return Err(cause),
-                Ok(Some(cause)) if !problem.to_string().contains(&cause) => {
+                Ok(Some(cause)) => {
                     wait.pause(format!("{problem}; {cause}")).await?;
                 }
                 _ => wait.pause(problem).await?,

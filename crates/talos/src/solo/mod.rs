@@ -20,10 +20,12 @@ impl Solo<'_> {
     /// Founds the cluster, unless this node or another holds its data. `peers` are control planes
     /// that must say so first, as must those that the node has discovered.
     pub async fn bootstrap(&self, peers: &[Address]) -> Result<()> {
-        let _turn = self.cluster.turn(Role::ControlPlane, &self.deadline).await?;
-        let mut wait = self.deadline.waiting_for(format!("{} to start etcd", self.route.node));
-        loop {
-            // The turn must last until the data shows, or another resource would found a second cluster.
+        let what = format!("{} to start etcd", self.route.node);
+        let mut wait = self.deadline.waiting_for(&what);
+        // Without the lock, which the resource that configures the node may need.
+        while Error::retry(&what, &self.deadline, || self.needs_bootstrap(peers)).await? {
+            // It must last until the data shows, or another resource would start a second cluster.
+            let turn = self.cluster.turn(Role::ControlPlane, &self.deadline).await?;
             let outcome = match wait.race(self.needs_bootstrap(peers)).await? {
                 Ok(true) => {
                     self.cluster.choose_founder(&self.route.node.to_string())?;
@@ -31,11 +33,13 @@ impl Solo<'_> {
                 }
                 other => other.map(drop),
             };
+            drop(turn);
             match outcome {
                 Err(error) if !error.is_lasting() => wait.pause(error).await?,
                 outcome => return outcome,
             }
         }
+        Ok(())
     }
 
     async fn needs_bootstrap(&self, peers: &[Address]) -> Result<bool> {
