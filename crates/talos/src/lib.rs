@@ -18,6 +18,7 @@ mod resources;
 mod route;
 mod services;
 mod serving;
+mod skew;
 mod snapshot;
 mod solo;
 mod static_pods;

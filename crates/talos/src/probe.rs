@@ -5,6 +5,7 @@ use slipway_membership::{CORDON_MARK, Machine, Presence, Role};
 
 use crate::proto::machine::{EtcdMemberStatus, ServiceInfo};
 use crate::proto::resources::{MachineStage, MachineStatusSpec, NodeStatusSpec};
+use crate::static_pods::NAMESPACE;
 use crate::{Connection, Error, Kind, Reached, Result, Route};
 
 pub struct Sighting {
@@ -54,7 +55,7 @@ impl Sighting {
     }
 
     async fn examine(&mut self, connection: &Connection, role: Role) -> Result<()> {
-        let (status, name);
+        let (mut status, name);
         (status, name, self.node, self.services) = tokio::try_join!(
             connection.status(),
             connection.node_name(),
@@ -70,6 +71,9 @@ impl Sighting {
         if etcd.as_ref().is_some_and(ServiceInfo::is_up) {
             self.etcd = connection.etcd_status().await.ok();
         }
+        if self.etcd.is_some() {
+            self.excuse_held_back_pods(&mut status, connection).await?;
+        }
         let is_stable = matches!(status.stage(), MachineStage::Booting | MachineStage::Running);
         // The service gets this far only once /var is mounted.
         let has_looked = etcd.as_ref().is_some_and(|it| it.state == "Preparing" || it.has_ended());
@@ -81,6 +85,27 @@ impl Sighting {
             let causes = [stage(&status)].into_iter().chain(unmet_conditions(&status));
             Presence::Starting(Vec::from_iter(causes.chain(etcd.map(|it| it.ailment()))).join("; "))
         };
+        Ok(())
+    }
+
+    async fn excuse_held_back_pods(
+        &self,
+        status: &mut MachineStatusSpec,
+        connection: &Connection,
+    ) -> Result<()> {
+        let mut unmet = status.status.iter_mut().flat_map(|it| &mut it.unmet_conditions);
+        let (Some(condition), Some(name)) =
+            (unmet.find(|it| it.name == "staticPods"), &self.machine.name)
+        else {
+            return Ok(());
+        };
+        let mut reasons: Vec<_> = condition.reason.split(", ").collect();
+        for pod in connection.static_pods(name).await? {
+            if connection.is_held_back(&pod).await {
+                reasons.retain(|it| *it != format!("{NAMESPACE}/{} not ready", pod.name));
+            }
+        }
+        condition.reason = reasons.join(", ");
         Ok(())
     }
 
@@ -136,7 +161,9 @@ impl Sighting {
 fn unmet_conditions(status: &MachineStatusSpec) -> Option<String> {
     let unmet = status.status.iter().flat_map(|status| &status.unmet_conditions);
     // A Node is not Ready until it has a CNI, which may be installed only later.
-    let reasons = unmet.filter(|it| it.name != "nodeReady").map(|it| it.reason.as_str());
+    let reasons = unmet
+        .filter(|it| it.name != "nodeReady" && !it.reason.is_empty())
+        .map(|it| it.reason.as_str());
     Some(Vec::from_iter(reasons).join(", ")).filter(|it| !it.is_empty())
 }
 

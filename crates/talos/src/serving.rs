@@ -93,7 +93,9 @@ impl Serving {
             {
                 pod.adopt_mirror(mirror);
             }
-            pod.problem().map_or(Ok(()), not_yet)?;
+            if !connection.is_held_back(pod).await {
+                pod.problem().map_or(Ok(()), not_yet)?;
+            }
         }
         let Some(pod) = pods.iter().find(|pod| pod.component == API_SERVER) else {
             return not_yet(format!("Talos has not rendered {API_SERVER} yet"));

@@ -117,6 +117,16 @@ impl StaticPod {
         Some(format!("{} {problem}", self.component))
     }
 
+    /// Whether it runs its new settings and has passed its startup probe, but is not ready.
+    pub(crate) fn has_started_unready(&self) -> bool {
+        self.container().is_some_and(|container| {
+            let running = container.state.as_ref().and_then(|it| it.running.as_ref());
+            running.is_some_and(|it| self.is_after_change(it.started_at.as_ref(), 0))
+                && container.started == Some(true)
+                && !container.ready
+        })
+    }
+
     /// Whether the wanted image does not exist, which no further pull will change.
     pub(crate) fn lacks_image(&self) -> bool {
         let wanted = self.wanted_container().and_then(|it| it.image.as_ref());
