@@ -10,6 +10,7 @@ mod cluster;
 mod day_two;
 mod examples;
 mod faults;
+mod health;
 mod impostors;
 mod interceptor;
 mod lab;

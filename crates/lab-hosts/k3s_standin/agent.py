@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import yaml
 
-from . import pki, tokens, web
+from . import kubelet_checks, pki, tokens, web
 from .config import Config
 from .kubelet import Kubelet
-from .runtime import Failure, log, notify_ready, remembered, repeat, retry, write
+from .runtime import Failure, log, notify_ready, remembered, repeat, retry, spawn, write
 from .web import Client, Refused
 
 T = TypeVar("T")
@@ -103,7 +103,10 @@ def _fetch_identity(config: Config, url: str, token: tokens.Token, ca: str) -> w
 
 
 def start(config: Config, kubelet: Kubelet, url: str, token_text: str) -> None:
-    """Returns once the Node is registered. Like k3s, it never gives up."""
+    """Returns once there is a Node, which may be from before: the kubelet starts on the side.
+
+    That is the order of `run` in pkg/agent/run.go. Like k3s, it never gives up.
+    """
     servers = Servers(config, url)
     failed = f"Failed to validate connection to cluster at {url}"
     token = retry(lambda: tokens.parse(token_text), failed, "error")
@@ -126,9 +129,16 @@ def start(config: Config, kubelet: Kubelet, url: str, token_text: str) -> None:
     def with_server(work: Callable[[Client], None]) -> Callable[[], None]:
         return lambda: servers.use(lambda it: work(clients.setdefault(it, Client(it, tls))))
 
-    retry(with_server(kubelet.register), "Unable to register node with API server", "error")
-    repeat(with_server(kubelet.beat), 4, "Error updating node status, will retry")
-    repeat(with_server(kubelet.sync_pods), 2, "Failed to sync pods")
+    def run_kubelet() -> None:
+        kubelet_checks.await_runtime(config)
+        kubelet_checks.parse_flags(config)
+        retry(with_server(kubelet.register), "Unable to register node with API server", "error")
+        repeat(with_server(kubelet.beat), 3, "Error updating node status, will retry")
+        kubelet_checks.start_container_manager(config)
+        repeat(with_server(kubelet.sync_pods), 2, "Failed to sync pods")
+
+    spawn(run_kubelet)
+    retry(with_server(kubelet.annotate), "Failed to set annotations and labels on node")
     if config.command == "agent":
         repeat(with_server(servers.learn), 5, "Failed to get the list of servers")
 

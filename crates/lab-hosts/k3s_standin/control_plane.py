@@ -1,4 +1,4 @@
-"""The real kube-apiserver and kube-controller-manager, and their certificates."""
+"""The real kube-apiserver, kube-controller-manager and kube-scheduler, and their certificates."""
 
 import os
 import shutil
@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import bootstrap, pki, web
+from . import bootstrap, nodes, pki, web
 from .config import Config
-from .runtime import Child, fatal, retry, with_extra, write
+from .runtime import Child, Failure, component_exited, retry, with_extra, write
 
 SERVING = "serving-kube-apiserver"
 CONTROLLERS = """clusterrole-aggregation daemonset deployment disruption garbagecollector namespace
@@ -113,7 +113,7 @@ def start_api_server(config: Config, storage: Mapping[str, object]) -> None:
     Child(
         config.kubernetes("kube-apiserver"),
         with_extra(flags, config.all("kube-apiserver-arg")),
-        lambda child: fatal(f"apiserver exited: {child.cause()}"),
+        lambda child: component_exited(config.version, "apiserver", child.cause()),
     )
     client = admin(config)
     retry(lambda: client.send("GET", "/readyz"), "Waiting for API server to become available")
@@ -121,21 +121,43 @@ def start_api_server(config: Config, storage: Mapping[str, object]) -> None:
 
 def start_controller_manager(config: Config) -> None:
     flags = {
-        "kubeconfig": credentials(config, "supervisor"),
         "controllers": ",".join(CONTROLLERS),
         "root-ca-file": config.tls / "server-ca.crt",
         "service-account-private-key-file": config.tls / "service.current.key",
-        "secure-port": 0,
+        "secure-port": 10257,
         # Kubernetes allows 50 s.
         "node-monitor-grace-period": "30s",
+    }
+    extra = config.all("kube-controller-manager-arg") + config.all("kube-controller-arg")
+    _start_elected(config, "controller-manager", flags, extra)
+
+
+def start_scheduler(config: Config) -> None:
+    """k3s holds it back until its cloud controller has set up a Node (pkg/daemons/control)."""
+
+    def find_node() -> None:
+        if not admin(config).items(nodes.NODES):
+            raise Failure("there is no Node")
+
+    if not config.is_on("disable-cloud-controller"):
+        retry(find_node, "Waiting for untainted node", pause=1)
+    _start_elected(config, "scheduler", {"secure-port": 10259}, config.all("kube-scheduler-arg"))
+
+
+def _start_elected(config: Config, name: str, own: Mapping[str, object], extra: list[str]) -> None:
+    flags = {
+        "kubeconfig": credentials(config, "supervisor"),
+        "bind-address": "127.0.0.1",
+        "tls-cert-file": pki.crt(config.tls / SERVING),
+        "tls-private-key-file": pki.key(config.tls / SERVING),
+        **own,
     }
 
     def on_exit(child: Child) -> None:
         # A busy machine loses leases that a real one would keep, so this is not fatal here.
-        if not any("leaderelection lost" in line for line in child.last_lines):
-            fatal(f"controller-manager exited: {child.cause()}")
+        if not any("leaderelection lost" in line.lower() for line in child.last_lines):
+            component_exited(config.version, name, child.cause())
         time.sleep(1)
-        start_controller_manager(config)
+        _start_elected(config, name, own, extra)
 
-    extra = config.all("kube-controller-manager-arg") + config.all("kube-controller-arg")
-    Child(config.kubernetes("kube-controller-manager"), with_extra(flags, extra), on_exit)
+    Child(config.kubernetes(f"kube-{name}"), with_extra(flags, extra), on_exit)

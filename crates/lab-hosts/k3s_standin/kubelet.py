@@ -65,8 +65,7 @@ class Kubelet:
         self._labels, self._taints = _labels(config), _taints(config)
         self.needs_cni = False
 
-    def register(self, api: Client) -> None:
-        """Taints count only for a new Node. Labels are added at every start, and never removed."""
+    def _metadata(self) -> Json:
         labels = {"kubernetes.io/hostname": self._name, "node.kubernetes.io/instance-type": "k3s"}
         for prefix in ("kubernetes.io", "beta.kubernetes.io"):
             labels |= {f"{prefix}/os": "linux", f"{prefix}/arch": ARCH}
@@ -79,17 +78,27 @@ class Kubelet:
             "k3s.io/internal-ip": self._config.node_ip,
             "k3s.io/node-args": json.dumps(arguments, separators=(",", ":")),
         }
-        metadata = {"name": self._name, "labels": labels | self._labels, "annotations": notes}
+        return {"name": self._name, "labels": labels | self._labels, "annotations": notes}
+
+    def register(self, api: Client) -> None:
+        """Taints count only for a new Node."""
         spec = {"taints": self._taints, "providerID": f"k3s://{self._name}"}
-        node = {"metadata": metadata, "spec": spec, "status": self._status()}
+        node = {"metadata": self._metadata(), "spec": spec, "status": self._status()}
         if api.tolerate(409, "POST", NODES, node) is None:
-            api.patch(self._path, {"metadata": metadata})
             api.patch(f"{self._path}/status", {"status": self._status(replace=True)})
+
+    def annotate(self, api: Client) -> None:
+        """k3s does this, not its kubelet. Labels are added at every start, and never removed."""
+        api.patch(self._path, {"metadata": self._metadata()})
         log("info", f"Annotations and labels have been set successfully on node: {self._name}")
 
     def _ready(self) -> Json:
         if self.needs_cni and not any(Path("/etc/cni/net.d").glob("*")):
-            message = "container runtime network not ready: cni plugin not initialized"
+            message = (
+                "container runtime network not ready: NetworkReady=false "
+                "reason:NetworkPluginNotReady message:Network plugin returns error: "
+                "cni plugin not initialized"
+            )
             return {"status": "False", "reason": "KubeletNotReady", "message": message}
         message = "kubelet is posting ready status"
         return {"status": "True", "reason": "KubeletReady", "message": message}

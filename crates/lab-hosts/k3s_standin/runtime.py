@@ -56,6 +56,17 @@ def fatal(message: str) -> NoReturn:
     end(1, message)
 
 
+def component_exited(version: str, name: str, cause: str) -> NoReturn:
+    """k3s ends with any of its parts (pkg/executor/embed). Since 1.34 that counts as a success."""
+    message = f"{name} exited: {cause}"
+    if version < "v1.34":
+        log("error", message)
+        end(1)
+    log("error", f"Shutdown request received: {json.dumps(message)}")
+    log("info", "Shutting down /v1, Kind=Node workers")
+    end(0)
+
+
 def end_on_signals() -> None:
     def stop(*_: object) -> None:
         log("info", "Shutdown request received")

@@ -9,7 +9,7 @@ from . import agent, bootstrap, control_plane, datastore, etcd, members, nodes, 
 from .config import Config
 from .kubelet import Kubelet
 from .manifests import Manifests, define_kinds
-from .runtime import Failure, end, log, notify_ready, repeat, retry, write
+from .runtime import Failure, end, log, notify_ready, repeat, retry, spawn, write
 from .supervisor import Supervisor
 
 BOOTSTRAPPING = "preparing server: failed to bootstrap cluster data"
@@ -76,6 +76,8 @@ class Server:
         api = control_plane.admin(config)
         if not config.is_on("disable-controller-manager"):
             control_plane.start_controller_manager(config)
+        if not config.is_on("disable-scheduler"):
+            spawn(lambda: control_plane.start_scheduler(config))
         self.start_controllers(has_etcd)
         if not config.is_on("disable-agent"):
             url = f"https://{config.text('bind-address', '127.0.0.1')}:{config.port}"

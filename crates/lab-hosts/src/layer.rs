@@ -20,9 +20,9 @@ const FILES: [&[(&str, &str)]; 3] = [
     ),
     embed!("../k3s_standin/", "layer/opt/slipway-lab/k3s_standin/":
         "__init__.py", "agent.py", "bootstrap.py", "cli.py", "commands.py", "config.py",
-        "control_plane.py", "datastore.py", "etcd.py", "flags.py", "kubelet.py", "manifests.py",
-        "members.py", "nodes.py", "pki.py", "runtime.py", "server.py", "supervisor.py",
-        "tokens.py", "web.py",
+        "control_plane.py", "datastore.py", "etcd.py", "flags.py", "kubelet.py",
+        "kubelet_checks.py", "manifests.py", "members.py", "nodes.py", "pki.py", "runtime.py",
+        "server.py", "supervisor.py", "tokens.py", "web.py",
     ),
 ];
 

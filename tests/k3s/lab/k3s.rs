@@ -55,7 +55,7 @@ pub fn logs(host: &Host, pattern: &str) {
 #[track_caller]
 pub fn dies(host: &Host, config: &str, pattern: &str) {
     start(host, config);
-    logs(host, &format!("level=fatal.*{pattern}"));
+    logs(host, &format!(r"\(level=fatal\| exited: \).*{pattern}"));
     host.until("systemctl is-failed k3s");
 }
 
