@@ -89,4 +89,8 @@ fn a_new_server_whose_scheduler_fails_keeps_the_next_one_from_joining() {
         cluster.host(*host).sh("test -e /etc/systemd/system/k3s.service").code == Some(0)
     };
     assert_eq!([11, 12].iter().filter(|host| has_service(host)).count(), 1);
+
+    cluster.edit("no-such-flag=a", "v=1");
+    cluster.found();
+    assert_eq!(cluster.node_names(), ["n11", "n12"]);
 }

@@ -76,6 +76,13 @@ impl Api {
         Ok(self.get(&format!("/api/v1/nodes/{name}")).await?.0.map(Registered))
     }
 
+    /// When a kubelet last renewed its Lease, by its own clock.
+    pub async fn lease_renewal(&self, name: &str) -> Result<Option<String>> {
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}");
+        let lease = self.get(&path).await?.0.unwrap_or_default();
+        Ok(lease["spec"]["renewTime"].as_str().map(String::from))
+    }
+
     /// The Nodes that have a role, such as `etcd`.
     pub async fn nodes_with_role(&self, role: &str) -> Result<Vec<Registered>> {
         let path = format!("/api/v1/nodes?labelSelector=node-role.kubernetes.io%2F{role}");
@@ -163,7 +170,10 @@ impl Registered {
     pub fn problem(&self) -> Option<String> {
         let ready = self.condition("Ready");
         let message = ready["message"].as_str().unwrap_or("it has not reported yet");
-        let lacks_cni = ready["status"] == "False" && message.contains("NetworkPluginNotReady");
+        // A kubelet that has several complaints lists them in brackets.
+        let lacks_cni = ready["status"] == "False"
+            && message.contains("NetworkPluginNotReady")
+            && !message.starts_with('[');
         (ready["status"] != "True" && !lacks_cni)
             .then(|| format!("its Node is not Ready: {message}"))
     }

@@ -35,13 +35,28 @@ const PASSING: &[&str] = &[
     "leaderelection lost",
 ];
 
+/// How k3s names the part whose end is its own. Much else is logged while it shuts down.
+const CAUSES: &[&str] = &[
+    "Shutdown request received: ",
+    "kubelet exited: ",
+    "kube-proxy exited: ",
+    "apiserver exited: ",
+    "scheduler exited: ",
+    "controller-manager exited: ",
+    "Failed to start ContainerManager",
+];
+
+/// k3s logs this each second, for ever, while a runtime that it does not start itself is away.
+const NO_RUNTIME: &str = "Waiting for CRI startup";
+const MOST_WAITS_FOR_RUNTIME: usize = 60;
+
 /// k3s is started again five seconds after each exit.
 const MOST_EXITS: usize = 3;
 const MOST_EXITS_WHILE_WAITING: usize = 48;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// With the last complaint, if there is one.
+    /// With the last complaint, or else the last line.
     Starting(Option<String>),
     Failed(String),
 }
@@ -54,19 +69,43 @@ pub fn judge(log: &str) -> Verdict {
             return Verdict::Failed(format!("k3s says: {}\n\n{advice}", message(line)));
         }
     }
+    let is_about_runtime =
+        |line: &&&str| line.contains(NO_RUNTIME) || line.contains("CRI is now running");
+    let waits = lines.iter().rev().filter(is_about_runtime);
+    let waits: Vec<_> = waits.take_while(|line| line.contains(NO_RUNTIME)).collect();
+    if waits.len() >= MOST_WAITS_FOR_RUNTIME {
+        return Verdict::Failed(format!(
+            "k3s says: {}\n\nStart that container runtime, or correct `container-runtime-endpoint`.",
+            message(waits[0])
+        ));
+    }
+
     let is_fatal = |line: &str| {
         line.contains("level=fatal") || ["Error: ", "panic: "].iter().any(|it| line.starts_with(it))
     };
     let is_systemd = |line: &str| line.starts_with("k3s") && line.contains(".service");
+    let last = |signs: &[&str]| lines.iter().rfind(|line| signs.iter().any(|it| line.contains(it)));
     let exit = lines.iter().rposition(|line| line.contains("Main process exited"));
     let last_words = exit.and_then(|exit| lines[..exit].iter().rfind(|line| !is_systemd(line)));
-    let complaint = (lines.iter().rfind(|line| is_fatal(line)).or(last_words))
-        .or_else(|| lines.iter().rfind(|line| line.contains("level=error")))
-        .or_else(|| lines.iter().rfind(|line| line.contains("Waiting to")))
+    let complaint = last(CAUSES)
+        .or_else(|| lines.iter().rfind(|line| is_fatal(line)))
+        .or(last_words)
+        .or(waits.first().copied())
+        .or_else(|| last(&["level=error"]))
+        .or_else(|| last(&["Waiting to", "Waiting for"]))
+        // A component's command line may hold a secret that only the user knows to be one.
+        .or_else(|| lines.iter().rfind(|line| !is_systemd(line) && !line.contains("Running ")))
         .map(|line| format!("k3s says: {}", message(line)));
 
+    // An orderly shutdown has status 0, of which systemd reports only the restart.
+    let signs = [
+        "Main process exited",
+        "Scheduled restart job",
+        "level=fatal",
+        "Shutdown request received",
+    ];
     let count = |sign: &str| lines.iter().filter(|line| line.contains(sign)).count();
-    let exits = count("Main process exited").max(count("level=fatal"));
+    let exits = signs.into_iter().map(count).max().unwrap_or_default();
     match complaint {
         Some(complaint) => {
             let may_pass = PASSING.iter().any(|sign| complaint.to_lowercase().contains(sign));

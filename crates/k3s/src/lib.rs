@@ -24,6 +24,7 @@ mod release;
 mod route;
 mod script;
 mod setup;
+mod startup;
 mod token;
 mod version;
 mod yaml;

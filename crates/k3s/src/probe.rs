@@ -54,6 +54,10 @@ impl Probe {
         self.text("state") == "active"
     }
 
+    pub(crate) fn listens_on(&self, port: u16) -> bool {
+        self.all("listening").any(|own| u16::from_str_radix(own, 16) == Ok(port))
+    }
+
     /// The version of the binary, which may not be the one that runs.
     pub fn version(&self) -> Option<Version> {
         self.text("version").parse().ok()

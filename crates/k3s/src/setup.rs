@@ -252,10 +252,10 @@ impl Setup {
         let urls = self.variables().into_values().filter_map(|it| url::Url::parse(&it).ok());
         secrets.extend(urls.filter_map(|url| url.password().map(String::from)));
         secrets.retain(|secret| !secret.is_empty());
-        // k3s quotes its messages.
-        let quoted: Vec<_> =
-            secrets.iter().map(|it| it.replace('\\', r"\\").replace('"', "\\\"")).collect();
-        secrets.extend(quoted);
+        // A component quotes a value, k3s quotes its error, and the log quotes k3s's message.
+        let quote = |it: &String| Some(it.replace('\\', r"\\").replace('"', "\\\""));
+        let forms = |secret| std::iter::successors(Some(secret), quote).take(4);
+        let mut secrets: Vec<_> = secrets.into_iter().flat_map(forms).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "(hidden)"))
     }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::journal::{Verdict, judge};
 use crate::script::Script;
+use crate::startup::{Heartbeats, missing_component};
 use crate::*;
 
 fn seeded(cases: u32) -> ProptestConfig {
@@ -156,6 +157,58 @@ fn a_start_is_given_up_only_when_waiting_cannot_help() {
         Verdict::Failed("it exited 3 times, and k3s says: bad flag".into())
     );
     assert!(matches!(judge(&exits(1, "duplicate node name found")), Verdict::Failed(_)));
+}
+
+#[test]
+fn an_orderly_shutdown_is_an_exit_and_is_explained_by_its_cause() {
+    let round = "level=error msg=\"Shutdown request received: scheduler exited: bad\"\n\
+                 level=error msg=\"context canceled\"\n\
+                 k3s.service: Scheduled restart job, restart counter is at 1.\n";
+    let cause = "k3s says: Shutdown request received: scheduler exited: bad";
+    assert_eq!(judge(&round.repeat(2)), Verdict::Starting(Some(cause.into())));
+    assert_eq!(judge(&round.repeat(3)), Verdict::Failed(format!("it exited 3 times, and {cause}")));
+}
+
+#[test]
+fn a_container_runtime_is_waited_for_but_not_for_ever() {
+    let waits = |count| "level=info msg=\"Waiting for CRI startup: no socket\"\n".repeat(count);
+    let noisy = waits(59) + "level=error msg=\"noise\"";
+    assert!(matches!(judge(&noisy), Verdict::Starting(Some(it)) if it.ends_with("no socket")));
+    assert!(matches!(judge(&waits(60)), Verdict::Failed(it) if it.contains("no socket")));
+    let late = waits(60) + "level=info msg=\"CRI is now running\"";
+    assert!(matches!(judge(&late), Verdict::Starting(_)));
+}
+
+#[test]
+fn a_kubelet_counts_only_when_one_process_has_renewed_its_lease_twice() {
+    let verdicts = |looks: &[(&str, &str)]| {
+        let mut heartbeats = Heartbeats::default();
+        let note = |(process, time): &(&str, &str)| heartbeats.note(process, Some((*time).into()));
+        looks.iter().map(note).collect::<Vec<_>>()
+    };
+    assert_eq!(verdicts(&[("1", "old"); 5]), [false; 5]);
+    let dying = [("1", "old"), ("1", "a"), ("2", "a"), ("2", "b"), ("2", "c"), ("3", "c")];
+    assert_eq!(verdicts(&dying), [false; 6]);
+    let living = [("1", "old"), ("1", "a"), ("1", "b"), ("1", "b"), ("2", "b")];
+    assert_eq!(verdicts(&living), [false, false, false, true, false]);
+}
+
+#[test]
+fn a_server_lacks_each_component_that_is_switched_on_and_does_not_listen() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let missing = |drop_in: &str, ports: &[u16]| {
+        let ports: Vec<_> = ports.iter().map(|it| format!("listening={it:04X}\n")).collect();
+        let drop_in = BASE64_STANDARD.encode(drop_in);
+        missing_component(&Probe::parse(&format!("{}drop_in={drop_in}", ports.concat())))
+    };
+    assert_eq!(missing("", &[10257, 10259]), None);
+    assert!(missing("", &[10259]).unwrap().contains("controller manager"));
+    assert!(missing("", &[10257]).unwrap().contains("scheduler"));
+    assert_eq!(missing("disable-scheduler: true", &[10257]), None);
+    assert_eq!(missing("kube-scheduler-arg: [secure-port=0]", &[10257]), None);
+    let moved = "kube-scheduler-arg+: [--secure-port=300]";
+    assert_eq!(missing(moved, &[10257, 300]), None);
+    assert!(missing(moved, &[10257, 10259]).unwrap().contains("port 300"));
 }
 
 #[test]

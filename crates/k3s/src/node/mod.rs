@@ -13,6 +13,7 @@ use slipway_wait::Deadline;
 
 use crate::api::Api;
 use crate::etcd::Etcd;
+use crate::startup::Heartbeats;
 use crate::{
     Address, Datastore, Error, Extras, Host, Probe, Releases, Result, Role, Setup, Version,
 };
@@ -56,6 +57,9 @@ struct Memory {
     version: Option<Version>,
     /// Whether this operation has started the service, so that it is now waited for.
     started: bool,
+    /// Whether the last look found k3s started by an earlier run, which never saw it healthy.
+    may_resume: bool,
+    heartbeats: Heartbeats,
     /// Why a host that is to go could not be asked. It is not asked again.
     lost: Option<slipway_membership::Presence>,
 }

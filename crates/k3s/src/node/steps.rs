@@ -92,6 +92,11 @@ impl Distribution for Node {
 
     async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), Failure> {
         let Task { setup, before, name, .. } = &self.task;
+        if self.memory().may_resume {
+            self.run(setup.script().call("mark_log", &[]), work).await?;
+            self.memory().started = true;
+            return Ok(());
+        }
         let entry = match setup.role {
             Role::Server => Entry::Usual,
             Role::Agent => self.entry(survey).await,
@@ -110,7 +115,7 @@ impl Distribution for Node {
     async fn roll_back(&self, work: &Work) -> Result<(), Failure> {
         let Task { setup, host, .. } = &self.task;
         let probe = host.ask(setup.script().call("probe", &[]), &work.deadline).await?;
-        if probe.has("unfinished") {
+        if probe.has("unfinished") && !probe.has("first_install") {
             self.run(setup.script().call("undo_change", &[]), work).await?;
             work.warn("Its previous files were put back, and k3s was started with them.");
         }

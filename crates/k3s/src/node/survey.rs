@@ -9,7 +9,7 @@ use super::{Node, Task};
 use crate::api::{Health, Server};
 use crate::journal::{self, Verdict};
 use crate::setup::Entry;
-use crate::{Probe, Registered, Role, Version};
+use crate::{Probe, Registered, Role, Version, startup};
 
 const LOOK_LIMIT: Duration = Duration::from_secs(30);
 
@@ -43,9 +43,10 @@ impl Node {
         if !is_served {
             control_planes.extend(self.behind_endpoint().await);
         }
+        let is_joining_server = setup.role == Role::Server && self.task.goal == Goal::Present;
         if let Some(failed) = self.task.neighbours.failure()
             && target.presence == Presence::Blank
-            && !control_planes.iter().any(Machine::is_healthy)
+            && (is_joining_server || !control_planes.iter().any(Machine::is_healthy))
         {
             return Err(Failure::Lasting(format!(
                 "It was not installed, because {failed} failed."
@@ -97,9 +98,10 @@ impl Node {
         let mut script = setup.script().call("probe", &[]);
         if *goal == Goal::Present {
             script = setup.put_files(script.line("dry_run=yes"), before);
-            if !self.memory().started {
-                script = script.call("probe_version", &[]).call("probe_files", &[]);
-            }
+            script = match self.memory().started {
+                true => script.call("probe_process", &[]).call("probe_config", &[]),
+                false => script.call("probe_version", &[]).call("probe_files", &[]),
+            };
         }
         let error = match host.ask(script, &self.looks.renewed().within(LOOK_LIMIT)).await {
             Ok(probe) => return Ok(Ok(probe)),
@@ -171,6 +173,10 @@ impl Node {
                 Some(format!("its Node still reports {old}"))
             }),
         };
+        let problem = match started {
+            true => problem.or(self.startup_problem(probe).await),
+            false => problem,
+        };
         let (problem, change) = match problem {
             problem if *goal == Goal::Absent => (problem, Change::None),
             Some(problem) if started => (Some(self.diagnose(&problem).await?), Change::None),
@@ -180,6 +186,18 @@ impl Node {
             }
         };
         Ok((self.machine(Presence::Installed { problem }, running.or(probe.version())), change))
+    }
+
+    /// What has not been seen to work since k3s started.
+    async fn startup_problem(&self, probe: &Probe) -> Option<String> {
+        let renewed_at = match self.api.lease_renewal(&self.task.name).await {
+            Ok(time) => time,
+            Err(why) => return Some(format!("its kubelet's Lease cannot be read: {why}")),
+        };
+        if !self.memory().heartbeats.note(probe.text("process"), renewed_at) {
+            return Some("its kubelet has not kept its Lease renewed since k3s started".into());
+        }
+        startup::missing_component(probe).filter(|_| self.task.setup.role == Role::Server)
     }
 
     async fn change(
@@ -196,9 +214,7 @@ impl Node {
         let is_unregistered = matches!(node, Ok(None));
         let node = node.as_ref().ok().and_then(Option::as_ref);
         let running = node.and_then(Registered::version).or(probe.version());
-        // One of two members could never be restarted again to finish a change that was cut short.
-        let has_worked = started || (is_healthy && probe.has("restarted") && running == wanted);
-        if has_worked && probe.has("unfinished") {
+        if started && probe.has("unfinished") {
             // It is healthy with its new files, so the old ones can go.
             let script = match setup.role {
                 Role::Server => setup.put_entry(setup.script(), &Entry::Usual),
@@ -206,8 +222,9 @@ impl Node {
             };
             host.run(script.call("finish_change", &[]), &self.looks.renewed()).await?;
         }
+        let is_unfinished = !started && probe.has("unfinished");
         let needs_restart = probe.has("restart")
-            || (probe.has("unfinished") && !has_worked)
+            || (is_unfinished && !(is_healthy && probe.has("restarted")))
             || !probe.is_running()
             || probe.certificates_are_due()
             || probe.version() != wanted
@@ -218,10 +235,15 @@ impl Node {
             || !probe.has("enabled")
             || (!started && !probe.is_managed())
             || node.is_some_and(|node| node.patch(before, &setup.extras).is_some());
+        // One of two members could never be restarted again to finish a change that was cut short.
+        let may_resume = is_unfinished && !needs_restart && running == wanted;
+        self.memory().may_resume = may_resume;
         Ok(match () {
             _ if !started && running != wanted => Change::Upgrade { drain: *drain_on_upgrade },
             _ if !started && needs_restart => Change::Restart { drain: false },
-            _ if differs => Change::Live,
+            // It is watched in its turn, which an agent does not take for a live change.
+            _ if may_resume && setup.role == Role::Agent => Change::Restart { drain: false },
+            _ if may_resume || differs => Change::Live,
             _ => Change::None,
         })
     }

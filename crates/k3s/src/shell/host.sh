@@ -99,6 +99,7 @@ probe() (
   ! is_enabled || say enabled yes
   [ ! -d $previous ] || say unfinished yes
   [ ! -f $notes/restarted ] || say restarted yes
+  [ ! -e "$previous$unit.absent" ] || say first_install yes
   [ ! -d "$data_dir/server/db/etcd/member/wal" ] || say data etcd
   [ ! -f "$data_dir/server/db/state.db" ] || say data sqlite
   [ ! -f "$data_dir/server/token" ] || say data token
@@ -111,10 +112,25 @@ probe() (
 
 probe_version() { say version "$(version_of $bin_dir/k3s)"; }
 
-probe_files() {
+# Which process is k3s, and the ports that the host listens on, in hexadecimal.
+probe_process() {
+  if [ $init = systemd ]; then
+    systemctl show --property=MainPID $service | sed 's/^MainPID/process/'
+  else
+    say process "$(cat /run/openrc/options/$service/child_pid 2>/dev/null)"
+  fi
+  cat /proc/net/tcp /proc/net/tcp6 2>/dev/null |
+    awk '$4 == "0A" { sub(/.*:/, "", $2); print "listening=" $2 }'
+}
+
+probe_config() {
   show config $etc/config.yaml
-  show registries $etc/registries.yaml
   for file in "$etc"/config.yaml.d/*.yaml; do show drop_in "$file"; done
+}
+
+probe_files() {
+  probe_config
+  show registries $etc/registries.yaml
   if [ -f $notes/written ]; then
     say managed yes
     sha256sum -c $notes/written 2>/dev/null | sed -n 's/^\(.*\): FAILED.*/edited=\1/p'
@@ -326,19 +342,27 @@ retire_service() {
   if [ $init = systemd ]; then systemctl --quiet disable $service; else rc-update --quiet del $service default; fi
 }
 
+# Notes where `log_since_start` begins.
+mark_log() {
+  if [ $init = systemd ]; then
+    journalctl --sync 2>/dev/null || :
+    journalctl --quiet --lines=1 --show-cursor | sed -n 's/^-- cursor: //p' >$notes/log-start
+  else
+    touch $log
+    wc -c <$log >$notes/log-start
+  fi
+}
+
 # Does not wait for k3s, which may never become ready.
 restart_service() {
   # A lost connection must not leave the service stopped.
   trap '' HUP PIPE TERM
   stop_service >/dev/null 2>&1 || :
+  mark_log
   if [ $init = systemd ]; then
-    journalctl --sync 2>/dev/null || :
-    journalctl --quiet --lines=1 --show-cursor | sed -n 's/^-- cursor: //p' >$notes/log-start
     systemctl reset-failed $service 2>/dev/null || :
     systemctl start --no-block $service
   else
-    touch $log
-    wc -c <$log >$notes/log-start
     rc-service $service start >&2
   fi
   # Tells a run that missed this reply that k3s has its new files.
@@ -366,7 +390,8 @@ undo_change() {
       *) cp -p "$previous$path" "$path" ;;
     esac
   done
-  finish_change
+  # Going back is a change too, and may not repair the node.
+  rm -rf "${previous:?}"/*
   [ $init = openrc ] || systemctl daemon-reload
   restart_service
 }
