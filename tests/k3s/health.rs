@@ -94,3 +94,22 @@ fn a_new_server_whose_scheduler_fails_keeps_the_next_one_from_joining() {
     cluster.found();
     assert_eq!(cluster.node_names(), ["n11", "n12"]);
 }
+
+#[test]
+fn a_wait_for_a_node_that_was_broken_already_ends_with_its_journals_line() {
+    let Some(cluster) = Cluster::planned(Cli::Tofu, &[11]) else { return };
+    cluster.add("cluster", "sqlite = true");
+    cluster.add("server", "config = yamlencode({ disable-controller-manager = true })");
+    cluster.found();
+
+    let (server, setting) = (cluster.host(11), "container-runtime-endpoint: /run/absent.sock");
+    put(&server, "/etc/rancher/k3s/config.yaml.d/own.yaml", setting);
+    server.sh("systemctl restart k3s").ok();
+    assert_eq!(cluster.nodes("status.conditions[?(@.type==\"Ready\")].status"), ["True"]);
+    // As a controller manager does after most of a minute.
+    let silent = r#"{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}"#;
+    cluster.kubectl(&format!("patch node n11 --subresource=status --patch={silent}"));
+
+    cluster.add("server", "labels = { a = \"b\" }");
+    cluster.try_apply().fails_with("Waiting for CRI startup");
+}

@@ -60,6 +60,8 @@ struct Memory {
     /// Whether the last look found k3s started by an earlier run, which never saw it healthy.
     may_resume: bool,
     heartbeats: Heartbeats,
+    /// Whether the log is read from when this operation began to wait for a k3s that already ran.
+    has_marked_log: bool,
     /// Why a host that is to go could not be asked. It is not asked again.
     lost: Option<slipway_membership::Presence>,
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use slipway_membership::{
-    Change, Distribution, Failure, Kubernetes, Member, Presence, Survey, Work,
+    Change, Distribution, Failure, Goal, Kubernetes, Member, Presence, Survey, Work,
 };
 use slipway_wait::GaveUp;
 
@@ -64,6 +64,19 @@ impl Node {
 impl Distribution for Node {
     async fn observe(&self, outgoing: &[String]) -> Result<Survey, Failure> {
         self.survey(outgoing).await
+    }
+
+    /// For a node that was ailing already. The survey explains one that this operation started.
+    async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>, Failure> {
+        let is_ailing = survey.target.is_installed() && !survey.target.is_healthy();
+        if !is_ailing || self.task.goal == Goal::Absent || self.memory().started {
+            return Ok(None);
+        }
+        if !self.memory().has_marked_log {
+            self.run(self.task.setup.script().call("mark_log", &[]), work).await?;
+            self.memory().has_marked_log = true;
+        }
+        self.complaint().await
     }
 
     fn kubernetes(&self) -> &Kubernetes {

@@ -150,7 +150,7 @@ impl Node {
         if !has_joined {
             return unchanged(match goal {
                 Goal::Present if started => {
-                    Presence::Starting(self.diagnose("it has no data yet").await?)
+                    Presence::Starting(self.explain("it has no data yet").await?)
                 }
                 Goal::Absent if has_service || probe.has("unfinished") => {
                     Presence::Starting("it has not joined".into())
@@ -179,7 +179,7 @@ impl Node {
         };
         let (problem, change) = match problem {
             problem if *goal == Goal::Absent => (problem, Change::None),
-            Some(problem) if started => (Some(self.diagnose(&problem).await?), Change::None),
+            Some(problem) if started => (Some(self.explain(&problem).await?), Change::None),
             problem => {
                 let change = self.change(probe, &node, problem.is_none()).await?;
                 (problem, change)
@@ -241,22 +241,23 @@ impl Node {
         Ok(match () {
             _ if !started && running != wanted => Change::Upgrade { drain: *drain_on_upgrade },
             _ if !started && needs_restart => Change::Restart { drain: false },
-            // It is watched in its turn, which an agent does not take for a live change.
-            _ if may_resume && setup.role == Role::Agent => Change::Restart { drain: false },
             _ if may_resume || differs => Change::Live,
             _ => Change::None,
         })
     }
 
-    /// Adds what k3s has logged to a problem, and fails if waiting will not help.
-    async fn diagnose(&self, problem: &str) -> Result<String, Failure> {
+    async fn explain(&self, problem: &str) -> Result<String, Failure> {
+        Ok(self.complaint().await?.map_or(problem.into(), |it| format!("{problem}; {it}")))
+    }
+
+    /// What k3s has logged of its trouble. Fails if waiting will not help.
+    pub(super) async fn complaint(&self) -> Result<Option<String>, Failure> {
         let Task { setup, host, .. } = &self.task;
         let script = setup.script().call("log_since_start", &[]);
         let log = host.run(script, &self.looks.renewed().within(LOOK_LIMIT)).await?;
         match journal::judge(&setup.redact(&log)) {
             Verdict::Failed(why) => Err(Failure::Lasting(format!("k3s does not start: {why}"))),
-            Verdict::Starting(Some(complaint)) => Ok(format!("{problem}; {complaint}")),
-            Verdict::Starting(None) => Ok(problem.into()),
+            Verdict::Starting(complaint) => Ok(complaint),
         }
     }
 }

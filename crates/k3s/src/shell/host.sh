@@ -344,6 +344,7 @@ retire_service() {
 
 # Notes where `log_since_start` begins.
 mark_log() {
+  mkdir -p $notes
   if [ $init = systemd ]; then
     journalctl --sync 2>/dev/null || :
     journalctl --quiet --lines=1 --show-cursor | sed -n 's/^-- cursor: //p' >$notes/log-start
