@@ -138,6 +138,8 @@ fn a_kubelet_that_exits_at_every_start_stops_the_rollout_and_shows_in_the_next_p
         assert_eq!(cluster.count_configs_with(&workers, "no-such-flag"), 1);
         if hcl == NODES {
             cluster.plan().ran.says("is not healthy").says("kubelet is");
+            cluster.fails_early_with("unknown flag: --no-such-flag");
+            assert_eq!(cluster.count_configs_with(&workers, "no-such-flag"), 1);
         }
         cluster.edit(&bad, "");
         cluster.apply();

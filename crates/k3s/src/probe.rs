@@ -41,6 +41,11 @@ impl Probe {
         self.files(key).next()
     }
 
+    /// Whether a change was begun, and the node never seen healthy after it.
+    pub fn is_unfinished(&self) -> bool {
+        self.has("unfinished")
+    }
+
     pub fn has_service(&self, role: Role) -> bool {
         self.all("role").any(|own| own == role.to_string())
     }
@@ -117,7 +122,7 @@ impl Probe {
             (!self.is_running()).then(|| format!("the service is not running: it is {state}")),
             (!self.has("enabled")).then(|| "the service does not start at boot".into()),
             (!self.has("managed")).then(|| "its files were not written by this provider".into()),
-            self.has("unfinished").then(|| "the last change was not finished".into()),
+            self.is_unfinished().then(|| "the last change was not finished".into()),
             expiry.map(|end| format!("its certificates expire at {end}; a restart renews them")),
         ];
         let stale = self.all("restart").chain(self.all("live")).filter(|_| self.is_managed());

@@ -128,7 +128,7 @@ impl Distribution for Node {
     async fn roll_back(&self, work: &Work) -> Result<(), Failure> {
         let Task { setup, host, .. } = &self.task;
         let probe = host.ask(setup.script().call("probe", &[]), &work.deadline).await?;
-        if probe.has("unfinished") && !probe.has("first_install") {
+        if probe.is_unfinished() && !probe.has("first_install") {
             self.run(setup.script().call("undo_change", &[]), work).await?;
             work.warn("Its previous files were put back, and k3s was started with them.");
         }

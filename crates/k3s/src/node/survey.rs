@@ -152,7 +152,7 @@ impl Node {
                 Goal::Present if started => {
                     Presence::Starting(self.explain("it has no data yet").await?)
                 }
-                Goal::Absent if has_service || probe.has("unfinished") => {
+                Goal::Absent if has_service || probe.is_unfinished() => {
                     Presence::Starting("it has not joined".into())
                 }
                 // An install that was cut short is made again.
@@ -214,7 +214,7 @@ impl Node {
         let is_unregistered = matches!(node, Ok(None));
         let node = node.as_ref().ok().and_then(Option::as_ref);
         let running = node.and_then(Registered::version).or(probe.version());
-        if started && probe.has("unfinished") {
+        if started && probe.is_unfinished() {
             // It is healthy with its new files, so the old ones can go.
             let script = match setup.role {
                 Role::Server => setup.put_entry(setup.script(), &Entry::Usual),
@@ -222,7 +222,7 @@ impl Node {
             };
             host.run(script.call("finish_change", &[]), &self.looks.renewed()).await?;
         }
-        let is_unfinished = !started && probe.has("unfinished");
+        let is_unfinished = !started && probe.is_unfinished();
         let needs_restart = probe.has("restart")
             || (is_unfinished && !(is_healthy && probe.has("restarted")))
             || !probe.is_running()

@@ -38,6 +38,8 @@ pub struct Job {
     pub address: String,
     pub control_planes: Vec<String>,
     pub max_unavailable: u32,
+    /// An earlier apply changed the node, and never saw it healthy.
+    pub is_resumed: bool,
     pub drain_limit: Duration,
     /// It starts again when the node's turn comes.
     pub deadline: Deadline,
@@ -187,6 +189,10 @@ impl Run<'_> {
             Goal::Present => format!("{} to be a healthy node", self.job.address),
             Goal::Absent => format!("{} to leave the cluster", self.job.address),
         };
+        // It is out of service already, and may have failed on what the others are about to get.
+        if self.job.is_resumed && self.job.wanted.role == Role::Worker && self.turn.is_none() {
+            self.await_turn().await?;
+        }
         let mut wait = self.work.deadline.waiting_for(&what);
         // Since when nothing but another node could have helped, and none was at work.
         let mut idle_since = None;

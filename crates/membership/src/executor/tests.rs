@@ -92,6 +92,7 @@ async fn change_after_a_long_turn(ailment: Duration) -> (Result<(), String>, boo
         address: "target".into(),
         control_planes: vec!["target".into(), "peer".into()],
         max_unavailable: 1,
+        is_resumed: false,
         drain_limit: PATIENCE,
         deadline: Deadline::new(PATIENCE * 20, Default::default()),
         plan_token: None,

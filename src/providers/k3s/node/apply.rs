@@ -100,7 +100,7 @@ impl Node {
             return Err(error.advise("Apply it once, or take it out of the state."));
         }
         let work = self.begin("remove", Goal::Absent, |it| it.delete, &self, k3s, cx).await?;
-        let outcome = work.run(&self, None).await;
+        let outcome = work.run(&self, None, false).await;
         work.conclude(&self, &outcome)?;
         k3s.clusters.get(&self.cluster.id).no_longer_exists(self.address().as_str());
         Ok(())
@@ -174,10 +174,10 @@ impl Operation<'_> {
             }
             return Err(self.explain(node, error));
         }
-        Ok(self.run(node, Some(version)).await)
+        Ok(self.run(node, Some(version), probe.is_unfinished()).await)
     }
 
-    async fn run(&self, node: &Node, version: Option<Version>) -> Outcome {
+    async fn run(&self, node: &Node, version: Option<Version>, is_resumed: bool) -> Outcome {
         let job = Job {
             distribution: self.machine.clone(),
             wanted: Wanted {
@@ -190,6 +190,7 @@ impl Operation<'_> {
             address: node.address().to_string(),
             control_planes: node.cluster.addresses(),
             max_unavailable: node.max_unavailable,
+            is_resumed,
             drain_limit: node.drain_timeout,
             deadline: self.deadline.clone(),
             plan_token: nodes::plan_token(self.cx).filter(|_| self.goal == Goal::Absent),

@@ -14,7 +14,7 @@ use slipway_talos_config::{MachineConfig, Secrets};
 use slipway_wait::Deadline;
 
 use super::NodeConfig;
-use super::model::MAINTENANCE;
+use super::model::{MAINTENANCE, UNFINISHED};
 use super::refresh::ETCD_MEMBER;
 use crate::providers::nodes::{Timeouts, has_joined, plan_token};
 use crate::providers::talos::access::{address, explain, own_validity, unusable_secrets};
@@ -113,6 +113,7 @@ impl NodeConfig {
             address: own.to_string(),
             control_planes: control_planes.iter().map(Address::to_string).collect(),
             max_unavailable: self.max_unavailable,
+            is_resumed: prior.is_some_and(|prior| prior.is(UNFINISHED)),
             drain_limit: self.drain_timeout,
             deadline: self.deadline(task, cx),
             plan_token: plan_token(cx).filter(|_| is_leaving),
