@@ -103,6 +103,11 @@ impl Node {
         self.until(|state| state.boot.mode == mode).await;
     }
 
+    /// Waits until anything about the machine may have changed, so that no short state is missed.
+    pub async fn changed(&self) {
+        self.state.subscribe().changed().await.ok();
+    }
+
     /// The text of the config in force; while the machine is down, of the one that it will boot.
     pub fn applied_config(&self) -> Option<String> {
         self.read(|state| {

@@ -44,11 +44,11 @@ pub const ETCD_CHECK_PERIOD: Duration = ms(1500);
 /// 3 s.
 pub const ETCD_JOIN_RETRY: Duration = ms(300);
 /// 15 s.
-pub const ETCD_PROMOTION_RETRY: Duration = ms(1000);
-/// 5 s for 115 MB.
+pub const ETCD_PROMOTION_RETRY: Duration = ms(800);
+/// Seconds, for 100 MB.
 pub const SNAPSHOT_UPLOAD: Duration = ms(300);
-/// 10 s for 115 MB.
-pub const SNAPSHOT_RESTORE: Duration = ms(1000);
+/// Longer than the upload.
+pub const SNAPSHOT_RESTORE: Duration = ms(750);
 
 /// 1 s.
 pub const KUBELET_RESTART: Duration = ms(250);
@@ -64,11 +64,11 @@ pub const KUBELET_DELAY: Duration = ms(1500);
 pub const POD_NETWORK: Duration = ms(300);
 
 /// 15 s: Talos asks the kubelet about its static pods.
-pub const POD_STATUS_PERIOD: Duration = ms(1000);
+pub const POD_STATUS_PERIOD: Duration = ms(800);
 /// 5 s: the container of a pod that has been replaced runs on.
 pub const CONTAINER_STOP: Duration = ms(500);
-/// 2 s.
-pub const CONTAINER_START: Duration = ms(300);
+/// 5 s.
+pub const CONTAINER_START: Duration = ms(500);
 /// 5 s.
 pub const STARTUP_PROBE: Duration = ms(500);
 /// 10 s, which doubles with each failure.

@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::{Code, Status, Streaming};
 
-use crate::{Node, tls};
+use crate::{Mode, Node, tls};
 pub(crate) use resources::{Versions, record_versions};
 pub(crate) use upgrade::ImageStore;
 
@@ -66,6 +66,20 @@ struct Caller {
 impl Caller {
     fn has_role(&self, role: &str) -> bool {
         self.roles.iter().any(|own| own == role)
+    }
+}
+
+impl Node {
+    /// Makes a call as an admin, past the network, TLS and apid. The messages are encoded protobuf.
+    pub async fn call_machined(&self, path: &str, requests: Vec<Vec<u8>>) -> Reply {
+        if self.read(|state| state.boot.api.is_none()) {
+            return Err(Status::unavailable("the API is down"));
+        }
+        let in_maintenance = self.mode() == Mode::Maintenance;
+        let role = if in_maintenance { dispatch::READER } else { dispatch::ADMIN };
+        let caller = Arc::new(Caller { roles: vec![role.into()], in_maintenance });
+        let requests = requests.into_iter().map(Bytes::from).collect();
+        dispatch::dispatch(self, &Call { path: path.into(), requests, caller }).await
     }
 }
 
@@ -113,10 +127,11 @@ async fn respond(
             entry.code = reply.as_ref().map_or_else(Status::code, |_| Code::Ok);
             let reply = stream::iter(reply?.into_iter().map(Ok));
             let later = match call.path == events::PATH {
-                true => Some(events::follow(
-                    routing::sole_target(&node, &metadata)?,
-                    &dispatch::request(&call)?,
-                )),
+                true => {
+                    let (target, stamp) = routing::sole_target(&node, &metadata)?;
+                    let events = events::follow(target, &dispatch::request(&call)?);
+                    Some(events.map_ok(move |event| [event, stamp.clone()].concat()))
+                }
                 false => None,
             };
             Ok::<_, Status>(tonic::Response::new(

@@ -47,13 +47,20 @@ pub(super) async fn route(endpoint: &Node, metadata: &MetadataMap, call: &Call) 
     }
 }
 
-/// The node that a call which has succeeded was for.
-pub(super) fn sole_target(endpoint: &Node, metadata: &MetadataMap) -> Result<Node, Status> {
-    if metadata.contains_key("nodes") {
-        return Err(not_simulated("a live stream from `nodes`"));
+/// The node that a call which has succeeded was for, and what goes after each of its messages.
+pub(super) fn sole_target(
+    endpoint: &Node,
+    metadata: &MetadataMap,
+) -> Result<(Node, Vec<u8>), Status> {
+    if metadata.get_all("nodes").iter().count() > 1 {
+        return Err(not_simulated("a live stream from several nodes"));
     }
-    let named = metadata.get("node").and_then(|name| listening_as(endpoint, name.to_str().ok()?));
-    Ok(named.map_or_else(|| endpoint.clone(), |(node, _)| node))
+    let [one, listed] = ["node", "nodes"].map(|key| metadata.get(key)?.to_str().ok());
+    let Some(target) = listed.or(one) else { return Ok((endpoint.clone(), Vec::new())) };
+    let node = listening_as(endpoint, target).map_or_else(|| endpoint.clone(), |(node, _)| node);
+    let metadata =
+        listed.map(|name| common::Metadata { hostname: name.into(), ..Default::default() });
+    Ok((node, common::Empty { metadata }.encode_to_vec()))
 }
 
 fn listening_as(endpoint: &Node, target: &str) -> Option<(Node, Arc<ApiTls>)> {

@@ -192,9 +192,10 @@ async fn serve(node: &Node, plan: Plan) -> Result<Infallible> {
     }
 }
 
-/// Talos's first try comes before the learner runs, and the next ones far apart.
+/// Talos's first try comes before the learner runs, and the next one after its first health check.
 async fn promote(node: &Node, cluster: &Etcd<'_>, learner: Option<u64>) -> Infallible {
     if let Some(id) = learner {
+        node.until(|state| state.boot.services[ID].announced.is_some()).await;
         node.pause(times::ETCD_PROMOTION_RETRY).await;
         while cluster.promote(id).await.is_err_and(|error| !is_settled(&error)) {
             node.pause(times::ETCD_PROMOTION_RETRY).await;
@@ -223,6 +224,7 @@ async fn restore(node: &Node, name: &str, skip_hash_check: bool) -> Result<()> {
         bail!("error verifying snapshot: stat {RECOVERY_SNAPSHOT}: no such file or directory");
     };
     ensure!(file.len() > 0, "error verifying snapshot: the file is empty");
+    node.log("machined", &format!("recovering etcd from snapshot: total size {}", file.len()));
     node.pause(times::SNAPSHOT_RESTORE).await;
     // The pinned etcdctl refuses even an empty folder.
     node.erase(DATA_DIR)?;

@@ -160,6 +160,7 @@ impl Node {
 
     /// For a service whose start no client waits on.
     pub(super) fn set_up(&self, id: &'static str) {
+        self.change_service(id, |service| service.health.take().and(None));
         self.set_running(id);
         self.set_health(id, Ok(()));
     }
@@ -280,7 +281,7 @@ pub(crate) async fn supervise<T: Future<Output = Result<Exit>>, C: Future<Output
     };
     tokio::select! {
         biased;
-        result = restarting => result,
         never = checking => never,
+        result = restarting => result,
     }
 }

@@ -1,14 +1,20 @@
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
+use prost::Message;
 use serde_json::Value;
 use slipway_lab_talos::{Fleet, Hardware, Mode, Node, Options};
 use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
+
+use crate::proto::common::Data;
+use crate::proto::node::LogsRequest;
 
 pub const KUBERNETES: &str = "1.33.4";
 /// Talos accepts it and the lab lacks it, so a control plane runs etcd and no API server.
@@ -16,7 +22,7 @@ pub const NO_KUBERNETES: &str = "1.35.2";
 /// The last byte of the cluster endpoint's address. No machine has it.
 pub const VIP: u8 = 100;
 
-const DEADLINE: Duration = Duration::from_secs(120);
+pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Output on success, and the error text on failure.
 pub type Outcome = Result<String, String>;
@@ -93,11 +99,31 @@ impl Bench {
         name
     }
 
-    pub async fn run(&self, program: &str, arguments: &str) -> Outcome {
+    fn command(&self, program: &str, arguments: &str) -> Command {
         let mut command = Command::new(self.tools.join("main/bin").join(program));
         command.args(arguments.split(' ')).current_dir(&self.dir).kill_on_drop(true);
         command.env_clear().env("HOME", self.dir.path());
         command.env("TALOSCONFIG", "talosconfig").env("KUBECONFIG", "kubeconfig");
+        command
+    }
+
+    /// Follows a node's events, from its first, until one holds `text`, and returns that one.
+    pub async fn event(&self, node: &Node, text: &str) -> String {
+        let arguments = format!("events --tail=-1 -e {0} -n {0}", node.address());
+        let mut talosctl =
+            self.command("talosctl", &arguments).stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(talosctl.stdout.take().unwrap()).lines();
+        loop {
+            let line =
+                timeout(DEADLINE, lines.next_line()).await.expect(text).unwrap().expect(text);
+            if line.contains(text) {
+                return line;
+            }
+        }
+    }
+
+    pub async fn run(&self, program: &str, arguments: &str) -> Outcome {
+        let mut command = self.command(program, arguments);
         let output = timeout(DEADLINE, command.output()).await.expect(arguments).unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         match (output.status.success(), text(output.stdout), text(output.stderr)) {
@@ -109,6 +135,19 @@ impl Bench {
 
     pub async fn talosctl(&self, node: &Node, arguments: &str) -> Outcome {
         self.run("talosctl", &format!("{arguments} -e {0} -n {0}", node.address())).await
+    }
+
+    pub async fn apply(&self, node: &Node, base: &str, patch: &str) {
+        let config = self.patch(base, patch).await;
+        self.talosctl(node, &format!("apply-config -f {config}")).await.unwrap();
+    }
+
+    /// Waits until talosctl prints `text`, and returns all that it printed.
+    pub async fn shows(&self, node: &Node, arguments: &str, text: &str) -> String {
+        eventually(node, async || {
+            expect(self.talosctl(node, arguments).await?, |it| it.contains(text))
+        })
+        .await
     }
 
     /// The spec of the only resource that `talosctl get` finds.
@@ -208,6 +247,25 @@ pub async fn reaches(node: &Node, mode: Mode) {
 
 pub async fn console_shows(node: &Node, text: &str) {
     eventually(node, async || expect(node.console().join("\n"), |all| all.contains(text))).await;
+}
+
+/// Returns while machined reads the snapshot, which starting talosctl might outlast.
+pub async fn restore_begins(node: &Node) {
+    let (namespace, id) = ("system".into(), "machined".into());
+    let request = LogsRequest { namespace, id, tail_lines: -1, ..Default::default() };
+    let begun = async {
+        loop {
+            let log =
+                node.call_machined("/machine.MachineService/Logs", vec![request.encode_to_vec()]);
+            let chunks = log.await.unwrap().into_iter();
+            let log: Vec<u8> = chunks.flat_map(|it| Data::decode(&it[..]).unwrap().bytes).collect();
+            if String::from_utf8_lossy(&log).contains("recovering etcd from snapshot") {
+                return;
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(DEADLINE, begun).await.expect("a restore");
 }
 
 pub async fn boots_reach(node: &Node, boots: u32) {

@@ -103,6 +103,17 @@ async fn a_slow_machine_keeps_its_port_closed() {
 }
 
 #[tokio::test]
+async fn a_lab_that_is_slowed_down_takes_longer_to_boot() {
+    let bench = Bench::new(NO_KUBERNETES).await;
+    tokio::time::pause();
+    bench.fleet.slow_down(100);
+    let node = bench.fleet.add(Hardware::new(bench.address(2))).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(30)).await;
+    assert_eq!(node.mode(), Mode::Booting);
+    reaches(&node, Mode::Maintenance).await;
+}
+
+#[tokio::test]
 async fn a_machine_outside_the_subnet_is_refused() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let other = Bench::new(NO_KUBERNETES).await;
