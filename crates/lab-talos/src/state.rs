@@ -10,7 +10,7 @@ use crate::api::{ImageStore, Versions};
 use crate::config::Config;
 use crate::images::Store;
 use crate::pki::Identity;
-use crate::proto::node::ServiceStateEvent;
+use crate::proto::diagnostics::ServiceStateEvent;
 use crate::proto::resources::{MachineStage, NodeStatusSpec};
 use crate::sequence::Sequence;
 use crate::services::render::Rendered;

@@ -10,10 +10,12 @@ use crate::images::{self, Store};
 use crate::kubelet::{self, Container, Sandbox};
 use crate::logs::{self, Log};
 use crate::proto::common::{Data, Empty};
+use crate::proto::diagnostics::LogsRequest;
+use crate::proto::diagnostics::logs_request::Driver;
 use crate::proto::node::image_pull_request::Namespace;
 use crate::proto::node::{
-    ContainerInfo, Containers, ContainersRequest, Driver, ImagePullRequest, LogsRequest,
-    ServiceRestart, ServiceRestartRequest,
+    ContainerInfo, Containers, ContainersRequest, Follow, ImagePullRequest, ServiceRestart,
+    ServiceRestartRequest,
 };
 
 const SYSTEM: &str = "system";
@@ -84,8 +86,12 @@ fn describe(sandbox: &Sandbox) -> Vec<ContainerInfo> {
     [own].into_iter().chain(containers).collect()
 }
 
-pub(super) fn logs(node: &Node, request: &LogsRequest) -> Result<Vec<Data>, Status> {
-    if request.follow {
+pub(super) fn logs(
+    node: &Node,
+    request: &LogsRequest,
+    Follow { follow }: Follow,
+) -> Result<Vec<Data>, Status> {
+    if follow {
         return Err(not_simulated("following a log"));
     }
     let id = request.id.as_str();

@@ -44,7 +44,7 @@ pub(super) async fn dispatch(node: &Node, call: &Call) -> Reply {
         "ServiceList" => unary(machine::service_list(node)),
         "ServiceRestart" => unary(containers::restart_service(node, request(call)?).await?),
         "Containers" => unary(containers::list(node, &request(call)?)?),
-        "Logs" => stream(containers::logs(node, &request(call)?)?),
+        "Logs" => stream(containers::logs(node, &request(call)?, request(call)?)?),
         "ImagePull" => unary(containers::pull_image(node, &request(call)?).await?),
         "Reboot" => unary(machine::reboot(node)?),
         "Reset" => unary(machine::reset(node, &request(call)?)?),

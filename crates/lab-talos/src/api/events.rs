@@ -7,8 +7,8 @@ use tonic::Status;
 use super::resources::machine_status_spec;
 use crate::Node;
 use crate::proto::machine::sequence_event::Failure;
-use crate::proto::machine::{Event, SequenceEvent, TaskEvent, event::Payload};
-use crate::proto::node::EventsRequest;
+use crate::proto::machine::{Event, EventsRequest, SequenceEvent, TaskEvent, event::Payload};
+use crate::proto::node::ActorFilter;
 use crate::sequence::Sequence;
 use crate::state::State;
 
@@ -20,6 +20,7 @@ const EVENTS_KEPT: usize = 1000;
 pub(super) fn follow(
     node: Node,
     request: &EventsRequest,
+    filter: &ActorFilter,
 ) -> impl Stream<Item = Result<Vec<u8>, Status>> + use<> {
     let (boot, latest, count) = node.read(|state| {
         (state.boot.id.clone(), latest_event(state), state.boot.service_events.len())
@@ -28,7 +29,7 @@ pub(super) fn follow(
     let past = usize::try_from(request.tail_events).unwrap_or(EVENTS_KEPT).saturating_sub(1);
     // No service's event has an actor.
     let next =
-        if request.with_actor_id.is_empty() { count.saturating_sub(past) } else { usize::MAX };
+        if filter.with_actor_id.is_empty() { count.saturating_sub(past) } else { usize::MAX };
     let events = stream::unfold((node, boot, sent, next), async |(node, boot, sent, next)| {
         let is_over = |state: &State| state.boot.id != boot;
         let of_service = |state: &State| {

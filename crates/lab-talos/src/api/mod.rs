@@ -129,7 +129,8 @@ async fn respond(
             let later = match call.path == events::PATH {
                 true => {
                     let (target, stamp) = routing::sole_target(&node, &metadata)?;
-                    let events = events::follow(target, &dispatch::request(&call)?);
+                    let (request, filter) = (dispatch::request(&call)?, dispatch::request(&call)?);
+                    let events = events::follow(target, &request, &filter);
                     Some(events.map_ok(move |event| [event, stamp.clone()].concat()))
                 }
                 false => None,

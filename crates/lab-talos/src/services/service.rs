@@ -9,8 +9,8 @@ use prost_types::Timestamp;
 
 use crate::images::{self, Store};
 use crate::process::Exit;
+use crate::proto::diagnostics::ServiceStateEvent;
 use crate::proto::machine::{ServiceEvent, ServiceEvents, ServiceHealth, ServiceInfo};
-use crate::proto::node::ServiceStateEvent;
 use crate::{Node, api, times};
 
 const EVENTS_KEPT: usize = 64;

@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::proto::common::Data;
-use crate::proto::node::LogsRequest;
+use crate::proto::diagnostics::LogsRequest;
 
 pub const KUBERNETES: &str = "1.33.4";
 /// Talos accepts it and the lab lacks it, so a control plane runs etcd and no API server.

@@ -1,11 +1,12 @@
 //! The static pods and the kubelet, and what Talos makes them from.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::cluster::to_struct;
 use super::kinds::{Item, item};
-use crate::proto::node::{EtcdMemberSpec, KubeletSpec, ObjectSpec, RenderStatusSpec};
+use crate::proto::node::{EtcdMemberSpec, KubeletSpec, RenderStatusSpec};
 use crate::proto::resources::{ApiServerConfigSpec, ComponentConfigSpec};
+use crate::proto::static_pods::{StaticPodSpec, StaticPodStatusSpec};
 use crate::state::State;
 use crate::static_pods::StaticPod;
 
@@ -37,15 +38,19 @@ fn rendered(version: String) -> Item {
 
 pub(super) fn static_pods(state: &State) -> Vec<Item> {
     let pods = state.boot.rendered.static_pods.iter();
-    pods.map(|(pod, manifest)| object(pod.name(), &manifest.object)).collect()
+    let items = pods.map(|(pod, manifest)| {
+        let spec = StaticPodSpec { pod: manifest.object.as_object().map(to_struct) };
+        item(pod.name(), &spec, manifest.object.clone())
+    });
+    items.collect()
 }
 
 pub(super) fn static_pod_statuses(state: &State) -> Vec<Item> {
-    state.boot.kubelet.reported.iter().map(|(id, status)| object(id, status)).collect()
-}
-
-fn object(id: &str, value: &Value) -> Item {
-    item(id, &ObjectSpec { object: value.as_object().map(to_struct) }, value.clone())
+    let items = state.boot.kubelet.reported.iter().map(|(id, status)| {
+        let spec = StaticPodStatusSpec { pod_status: status.as_object().map(to_struct) };
+        item(id, &spec, status.clone())
+    });
+    items.collect()
 }
 
 pub(super) fn kubelet_spec(state: &State) -> Vec<Item> {

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::{cluster, control_plane, network, status};
 use crate::Node;
-use crate::proto::node::PlatformMetadataSpec;
 use crate::proto::resources::resource_definition_spec::{PrintColumn, Sensitivity};
 use crate::proto::resources::{
     DiskSpec, HostnameStatusSpec, MachineConfigSpec, NodenameSpec, ResourceDefinitionSpec,
     SystemInformationSpec,
 };
+use crate::proto::static_pods::PlatformMetadataSpec;
 use crate::state::State;
 use crate::static_pods::StaticPod;
 

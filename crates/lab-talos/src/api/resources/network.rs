@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::kinds::{Item, item};
 use crate::Node;
-use crate::proto::node::{AddressStatusSpec, NodeAddressSpec, Prefix};
+use crate::proto::node::NodeAddressSpec;
+use crate::proto::resources::{AddressStatusSpec, NetIpPrefix};
 use crate::state::State;
 
 const PERMANENT: u32 = 0x80;
@@ -83,10 +84,10 @@ fn net(address: Ipv4Addr, length: u8) -> IpNet {
     IpNet::new_assert(address.into(), length)
 }
 
-fn prefix(address: &IpNet) -> Prefix {
+fn prefix(address: &IpNet) -> NetIpPrefix {
     let ip = match address {
         IpNet::V4(net) => net.addr().octets().into(),
         IpNet::V6(net) => net.addr().octets().into(),
     };
-    Prefix { ip, prefix_length: address.prefix_len().into() }
+    NetIpPrefix { ip, prefix_length: address.prefix_len().into() }
 }
