@@ -91,6 +91,11 @@ pub(crate) fn image_tag(image: &str) -> Option<&str> {
     name.rsplit('/').next()?.split_once(':').map(|(_, tag)| tag)
 }
 
+/// The major and minor version in an image's tag.
+pub(crate) fn image_minor(image: &str) -> Option<(u32, u32)> {
+    image_tag(image).and_then(numbers).map(|[major, minor, _]| (major, minor))
+}
+
 fn numbers(tag: &str) -> Option<[u32; 3]> {
     let version = tag.strip_prefix('v')?.split('-').next()?;
     let parts: Option<Vec<u32>> = version.split('.').map(|part| part.parse().ok()).collect();

@@ -113,7 +113,7 @@ async fn request_certificate(node: &Node, name: &str) -> Result<Identity> {
 }
 
 /// A live control plane of the cluster whose CA this node trusts.
-pub(super) fn control_plane(node: &Node) -> Option<Node> {
+fn control_plane(node: &Node) -> Option<Node> {
     let trusted = node.config().trusted_kubernetes_cas().ok()?;
     node.site.nodes().into_iter().find(|other| {
         other.read(State::serves_kubernetes)

@@ -35,6 +35,7 @@ pub(crate) struct Container {
     pub pid: u32,
     pub attempt: u32,
     pub(super) started: SystemTime,
+    pub(super) has_passed_startup: bool,
     pub(super) ready_since: Option<SystemTime>,
     pub exit: Option<(i32, SystemTime)>,
 }
@@ -100,7 +101,7 @@ impl Status {
             "image": pod.manifest.image(),
             "imageID": "",
             "ready": ready_since.is_some(),
-            "started": ready_since.is_some(),
+            "started": latest.is_some_and(|it| it.exit.is_none() && it.has_passed_startup),
             "restartCount": latest.map_or(0, |it| it.attempt),
             "state": state,
             "lastState": last.map_or(json!({}), Container::state),

@@ -7,10 +7,11 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::{Container, ID, Pod, Sandbox, node_sync};
+use super::{Container, ID, Pod, Sandbox};
 use crate::images::{self, Store};
 use crate::logs::Log;
 use crate::process::{self, Exit};
+use crate::release::image_minor;
 use crate::services::{api_server, extra_args};
 use crate::state::State;
 use crate::static_pods::StaticPod;
@@ -93,13 +94,14 @@ async fn run_container(node: &Node, pod: &Pod) -> Exit {
         std::fs::remove_file(pod.log(node, old).path).ok();
     }
     let started = SystemTime::now();
+    let has_no_probe = pod.manifest.kind == StaticPod::ApiServer;
     let container = Container {
         id: new_id(),
         pid: node.update(|state| state.boot.new_pid()),
         attempt,
         started,
-        // The API server's pod has no probe.
-        ready_since: (pod.manifest.kind == StaticPod::ApiServer).then_some(started),
+        has_passed_startup: has_no_probe,
+        ready_since: has_no_probe.then_some(started),
         exit: None,
     };
     update(node, pod, |sandbox| {
@@ -132,12 +134,37 @@ async fn run_program(node: &Node, pod: &Pod, log: &Log) -> Result<Exit> {
         return api_server::run(node, manifest, &program, &passed, log).await;
     }
     node.pause(times::STARTUP_PROBE).await;
-    // The scheduler's readiness probe wants some API server, which need not be this machine's.
-    while kind == StaticPod::Scheduler && node_sync::control_plane(node).is_none() {
-        node.pause(times::STARTUP_PROBE).await;
+    update_container(node, pod, |container| container.has_passed_startup = true);
+    if kind == StaticPod::Scheduler {
+        fill_caches(node, pod, log).await;
     }
     update_container(node, pod, |container| container.ready_since = Some(SystemTime::now()));
     std::future::pending().await
+}
+
+/// The scheduler is ready once it has listed all that it watches. KubePrism may give it any API
+/// server, and the lab takes the worst: one of an older minor, which lacks some of those types.
+async fn fill_caches(node: &Node, pod: &Pod, log: &Log) {
+    let own = image_minor(&pod.manifest.image());
+    let is_older = |state: &State| {
+        let api_server = state.boot.kubelet.sandboxes.get(&StaticPod::ApiServer);
+        state.serves_kubernetes()
+            && api_server.is_some_and(|it| image_minor(&it.pod.manifest.image()) < own)
+    };
+    loop {
+        let has_kube_prism = node.config().machine.features.kube_prism.enabled == Some(true);
+        let mut reachable = node.known_control_planes();
+        reachable.retain(|other| has_kube_prism || other == node);
+        if reachable.iter().any(|other| other.read(is_older)) {
+            log.append(
+                "\"Failed to watch\" err=\"failed to list *v1.ResourceSlice: the server could not \
+                 find the requested resource (get resourceslices.resource.k8s.io)\"",
+            );
+        } else if reachable.iter().any(Node::serves_kubernetes) {
+            return;
+        }
+        node.pause(times::STARTUP_PROBE).await;
+    }
 }
 
 /// The logs keep the count over a reboot.

@@ -114,3 +114,28 @@ async fn the_pods_run_on_when_talos_or_the_kubelet_fails() {
     bench.service_is(&node, "kubelet", "Running OK").await;
     serves(&node, 1).await;
 }
+
+#[tokio::test]
+async fn a_scheduler_is_not_ready_while_an_older_api_server_runs() {
+    let bench = Bench::new(KUBERNETES).await;
+    let node = serving_cluster(&bench).await;
+    let scheduler = "cluster: {scheduler: {image: 'kube-scheduler:v1.34.3'}}";
+    let base = bench.patch(BASE, scheduler).await;
+    bench.talosctl(&node, &format!("apply-config -f {base}")).await.unwrap();
+    serves(&node, 2).await;
+    let pod = "kube-system/kube-scheduler-node2";
+    bench.shows(&node, &format!("logs -k {pod}:kube-scheduler"), "*v1.ResourceSlice").await;
+    let becomes = async |ready: bool| {
+        eventually(&node, async || {
+            let status = bench.get(&node, &format!("podstatus {pod}")).await?;
+            let seen =
+                json!(["image", "started", "ready"].map(|it| &status["containerStatuses"][0][it]));
+            expect(seen, |seen| *seen == json!(["kube-scheduler:v1.34.3", true, ready]))
+        })
+        .await
+    };
+    becomes(false).await;
+
+    bench.apply(&node, &base, "cluster: {apiServer: {image: 'kube-apiserver:v1.34.3'}}").await;
+    becomes(true).await;
+}
