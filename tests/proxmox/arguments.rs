@@ -25,7 +25,7 @@ const EVERY_KEY: &str = "
     hookscript: local:snippets/hook.sh
     boot: order=scsi1;net0
     agent: 1,fstrim_cloned_disks=1,type=isa
-    amd-sev: snp,allow-smt=0,kernel-hashes=1,no-debug=1,no-key-sharing=1
+    amd-sev: es,allow-smt=0,kernel-hashes=1,no-debug=1,no-key-sharing=1
     audio0: device=AC97,driver=none
     sata1: local:iso/talos-v1.12.6-nocloud-amd64-secureboot.iso,media=cdrom
     arch: x86_64

@@ -25,7 +25,7 @@ resource "proxmox_vm" "all" {
     type    = "isa"
   }
   amd_sev {
-    type           = "snp"
+    type           = "es"
     allow_smt      = false
     kernel_hashes  = true
     no_debug       = true

@@ -62,9 +62,9 @@ impl fmt::Display for ApiError {
             write!(f, "{} ", self.status)?;
         }
         f.write_str(&self.message.trim_end().replace('\n', " "))?;
-        self.errors.iter().try_for_each(|(name, problem)| {
-            write!(f, " {name}: {}", problem.trim_end().replace('\n', " "))
-        })
+        self.errors
+            .iter()
+            .try_for_each(|(name, problem)| write!(f, " {name}: {}", problem.replace('\n', " ")))
     }
 }
 

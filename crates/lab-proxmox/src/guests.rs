@@ -24,6 +24,11 @@ pub trait Guests: Send + Sync {
         true
     }
 
+    /// Whether the guest gives up a PCI device, such as a VirtIO disk or a card, when it is asked to.
+    async fn releases_devices(&self, _vmid: u32) -> bool {
+        true
+    }
+
     /// The interfaces that the guest's agent reports, or `None` while it does not answer.
     /// Only asked of a guest OS whose VM has `agent` enabled.
     async fn agent(&self, spec: &GuestSpec) -> Option<Vec<Interface>> {

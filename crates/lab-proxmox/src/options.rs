@@ -23,6 +23,8 @@ pub struct Options {
     /// Added to every request, and not scaled.
     pub latency: Duration,
     pub version: Version,
+    /// QEMU's version, if it is not the one that comes with `version`.
+    pub qemu: Option<&'static str>,
     /// Multiplies every wait of the server: lock timeouts, the shutdown timeout, the age of statistics.
     pub time_scale: f64,
     pub layout: Layout,
@@ -37,6 +39,7 @@ impl Options {
             on_request: Arc::new(|_, _, _| {}),
             latency: Duration::ZERO,
             version: Version::V9,
+            qemu: None,
             time_scale: 0.05,
             layout: Layout::default(),
         }
@@ -68,7 +71,7 @@ impl Version {
     }
 }
 
-/// The cluster's hardware. Every node has every storage and bridge.
+/// The cluster's hardware. Every node has every bridge.
 #[derive(Clone, Debug)]
 pub struct Layout {
     /// The first one answers at the endpoint.
@@ -85,11 +88,14 @@ pub struct Storage {
     pub kind: StorageKind,
     /// Such as `images` and `iso`.
     pub content: Vec<String>,
+    /// The nodes that have it. None means all.
+    pub nodes: Option<Vec<String>>,
+    pub shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StorageKind {
-    /// Files, apart on each node.
+    /// Files, apart on each node unless the storage is marked as shared.
     Directory,
     /// Raw block volumes, apart on each node.
     LvmThin,
@@ -99,7 +105,12 @@ pub enum StorageKind {
 
 impl Storage {
     pub fn new(id: &str, kind: StorageKind, content: &[&str]) -> Self {
-        Self { id: id.into(), kind, content: content.iter().map(|&name| name.into()).collect() }
+        let content = content.iter().map(|&name| name.into()).collect();
+        Self { id: id.into(), kind, content, nodes: None, shared: kind == StorageKind::Nfs }
+    }
+
+    pub fn only_on(self, nodes: &[&str]) -> Self {
+        Self { nodes: Some(nodes.iter().map(|&node| node.into()).collect()), ..self }
     }
 }
 

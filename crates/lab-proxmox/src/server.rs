@@ -16,6 +16,7 @@ use crate::{Guests, Injected, Layout, OnRequest, Request, Storage, Version};
 
 pub(crate) struct Server {
     pub version: Version,
+    pub qemu: &'static str,
     pub layout: Layout,
     pub time_scale: f64,
     pub latency: Duration,

@@ -31,7 +31,7 @@ pub struct Simulator {
 
 impl Simulator {
     pub async fn start(options: Options) -> io::Result<Self> {
-        let Options { listener, guests, on_request, latency, version, time_scale, layout } =
+        let Options { listener, guests, on_request, latency, version, qemu, time_scale, layout } =
             options;
         let Some(own_node) = layout.nodes.first().filter(|_| time_scale > 0.0) else {
             let problem = "a simulator needs a node and a time scale above zero";
@@ -47,6 +47,7 @@ impl Simulator {
         accounts.add(ROOT, &[Grant::all("/")]);
         let server = Arc::new(Server {
             version,
+            qemu: qemu.unwrap_or(version.qemu()),
             layout,
             time_scale,
             latency,
@@ -191,6 +192,16 @@ impl Simulator {
         self.server.cluster().dead_nodes.remove(node);
     }
 
+    /// While a storage is offline no node can activate it. The listing learns of it with the statistics.
+    pub fn set_storage_online(&self, storage: &str, online: bool) {
+        let offline = &mut self.server.cluster().offline_storages;
+        if online {
+            offline.remove(storage);
+        } else {
+            offline.insert(storage.into());
+        }
+    }
+
     /// Does what HA does after a failure: the VM turns up on `node` and starts there.
     /// Its local disks come along, as if they were replicated.
     pub async fn fail_over(&self, vmid: u32, node: &str) -> Result<(), ApiError> {
@@ -266,7 +277,7 @@ fn seed(server: &Server) -> Result<(), ApiError> {
         ("net0", &format!("virtio={},bridge=vmbr0", random_mac())),
         ("smbios1", &format!("uuid={}", uuid::Uuid::new_v4())),
         ("vmgenid", &uuid::Uuid::new_v4().to_string()),
-        ("meta", &api::qemu::create::meta(server.version)),
+        ("meta", &api::qemu::create::meta(server)),
     ]
     .map(|(key, value)| (key.into(), value.into()))
     .into();

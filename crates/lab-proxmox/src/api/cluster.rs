@@ -45,7 +45,21 @@ fn node_entry(call: &Call, node: &str) -> Value {
 }
 
 pub(super) fn nodes(call: &Call) -> Value {
-    call.server.layout.nodes.iter().map(|node| node_entry(call, node)).collect()
+    let entry = |node: &String| {
+        // Only the first node has a certificate, so the name stands in for each.
+        let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, node.as_bytes());
+        let pairs: Vec<_> = hash.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
+        merged(node_entry(call, node), json!({ "ssl_fingerprint": pairs.join(":") }))
+    };
+    call.server.layout.nodes.iter().map(entry).collect()
+}
+
+fn node_resource(call: &Call, node: &str) -> Value {
+    let mut entry = merged(node_entry(call, node), json!({ "cgroup-mode": 2 }));
+    if call.cluster().has_ha_manager {
+        entry["hastate"] = if is_online(call, node) { "online" } else { "unknown" }.into();
+    }
+    entry
 }
 
 /// The node is current. The name, status and template flag are as old as the statistics.
@@ -61,6 +75,9 @@ pub(super) fn vm_entry(call: &Call, vmid: u32) -> Option<Value> {
 fn vm_resource(call: &Call, vmid: u32) -> Option<Value> {
     let mut entry =
         vm_entry(call, vmid).filter(|_| call.has(&format!("/vms/{vmid}"), "VM.Audit"))?;
+    if call.server.version == Version::V9 && entry["status"] != "unknown" {
+        entry["memhost"] = 0.into();
+    }
     let pool = call.cluster().pool_of(vmid);
     if let Some(pool) = pool.filter(|pool| call.has(&format!("/pool/{pool}"), "Pool.Audit")) {
         entry["pool"] = pool.into();
@@ -93,11 +110,17 @@ pub(super) fn resources(call: &Call) -> Value {
         entries.extend(vmids.into_iter().filter_map(|vmid| vm_resource(call, vmid)));
     }
     if wants("node") {
-        entries.extend(layout.nodes.iter().map(|node| node_entry(call, node)));
+        entries.extend(layout.nodes.iter().map(|node| node_resource(call, node)));
     }
     for store in layout.storages.iter().filter(|_| wants("storage")) {
         if call.has(&format!("/storage/{}", store.id), "Datastore.Audit") {
-            entries.extend(layout.nodes.iter().map(|node| storage::resource(call, store, node)));
+            entries.extend(
+                layout
+                    .nodes
+                    .iter()
+                    .filter(|node| store.is_on(node))
+                    .map(|node| storage::resource(call, store, node)),
+            );
         }
     }
     entries.into()

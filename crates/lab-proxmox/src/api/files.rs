@@ -14,6 +14,7 @@ use crate::schema::regex;
 /// The ID that the new file will have.
 pub(super) fn target_volume(call: &Call) -> Result<String> {
     let storage = call.server.storage(call.text("storage"))?;
+    call.activate(storage)?;
     if !storage.has_files() {
         fail!("can't upload to storage type '{}'", storage.type_name());
     }

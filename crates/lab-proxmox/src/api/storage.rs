@@ -23,17 +23,22 @@ fn used(call: &Call, storage: &Storage, node: &str) -> u64 {
 }
 
 fn describe(call: &Call, storage: &Storage) -> Value {
-    let used = used(call, storage, &call.node);
+    let is_active = call.activate(storage).is_ok();
+    let (total, used) =
+        if is_active { (CAPACITY, used(call, storage, &call.node)) } else { (0, 0) };
     json!({
-        "type": storage.type_name(), "content": storage.content.join(","), "active": 1, "enabled": 1,
-        "shared": u8::from(storage.is_shared()), "total": CAPACITY, "used": used,
-        "avail": CAPACITY.saturating_sub(used),
+        "type": storage.type_name(), "content": storage.content.join(","),
+        "active": u8::from(is_active), "enabled": u8::from(storage.is_on(&call.node)),
+        "shared": u8::from(storage.is_shared()), "total": total, "used": used,
+        "avail": total.saturating_sub(used),
     })
 }
 
 /// An entry of `/cluster/resources`.
 pub(super) fn resource(call: &Call, storage: &Storage, node: &str) -> Value {
-    let status = if call.cluster().dead_nodes.contains(node) { "unknown" } else { "available" };
+    let is_dead = call.cluster().dead_nodes.contains(node);
+    let is_silent = is_dead || call.cluster().silent_storages.contains(&storage.id);
+    let status = if is_silent { "unknown" } else { "available" };
     json!({
         "id": format!("storage/{node}/{}", storage.id), "type": "storage", "storage": storage.id,
         "node": node, "status": status, "plugintype": storage.type_name(),
@@ -47,8 +52,12 @@ pub(super) fn list(call: &Call) -> Value {
         let path = format!("/storage/{}", storage.id);
         call.require(&path, &["Datastore.Audit", "Datastore.AllocateSpace"]).is_ok()
             && call.get("storage").is_none_or(|id| id == storage.id)
+            && (storage.is_on(&call.node)
+                || !(call.flag("enabled") || call.get("content").is_some()))
             && call.get("content").is_none_or(|list| split_list(list).any(|c| storage.holds(c)))
-            && call.get("target").is_none_or(|node| node == call.node || storage.is_shared())
+            && call.get("target").is_none_or(|node| {
+                node == call.node || (storage.is_shared() && storage.is_on(node))
+            })
     };
     let entry = |storage: &Storage| {
         let fraction = used(call, storage, &call.node) as f64 / CAPACITY as f64;
@@ -69,6 +78,7 @@ pub(super) fn status(call: &Call) -> Result<Value> {
 
 pub(super) fn content(call: &Call) -> Result<Value> {
     let storage = call.server.storage(call.text("storage"))?;
+    call.activate(storage)?;
     let volumes = call.cluster().volumes_on(storage, &call.node);
     let entries = volumes.into_iter().filter_map(|(volid, name, volume)| {
         let wanted = storage.holds(name.content)

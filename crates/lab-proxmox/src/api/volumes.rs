@@ -25,9 +25,14 @@ impl Call {
         Ok((storage, storage.parse(volid)?))
     }
 
+    pub fn activate(&self, storage: &Storage) -> Result<()> {
+        self.cluster().activate(storage, &self.node)
+    }
+
     /// A storage that the `storage` parameter may name for disks.
     pub fn image_storage(&self, id: &str) -> Result<&Storage> {
         let storage = self.server.storage(id)?;
+        storage.check_node(&self.node)?;
         if !storage.holds("images") {
             let problem = format!("storage '{id}' does not support vm images");
             return Err(ApiError::parameter("storage", problem));
@@ -42,6 +47,7 @@ impl Call {
 
     pub fn existing_volume(&self, volid: &str) -> Result<Volume> {
         let (storage, name) = self.parse_volume(volid)?;
+        self.activate(storage)?;
         match self.find_volume(volid) {
             Some(volume) => Ok(volume),
             None if storage.has_files() => fail!("volume '{volid}' does not exist"),
@@ -80,6 +86,7 @@ impl Call {
     /// Returns the new volume's ID.
     pub async fn allocate(&self, disk: NewDisk<'_>) -> Result<String> {
         let NewDisk { storage, owner, name, format, size, origin } = disk;
+        self.activate(storage)?;
         let _lock = self.lock_storage(storage).await?;
         let formats: &[_] = if storage.has_files() { &["raw", "qcow2", "vmdk"] } else { &["raw"] };
         if !formats.contains(&format) {
@@ -104,22 +111,18 @@ impl Call {
         Ok(volid)
     }
 
-    /// A missing file is no error; a missing logical volume is.
+    /// A missing volume is no error, on LVM-thin either (`free_image` in `LvmThinPlugin.pm`).
     pub async fn free(&self, volid: &str) -> Result<()> {
         let (storage, name) = self.parse_volume(volid)?;
+        self.activate(storage)?;
         let _lock = self.lock_storage(storage).await?;
         let mut cluster = self.cluster();
         if cluster.has_linked_clones(storage, &self.node, volid) {
             let name = &volid[storage.id.len() + 1..];
             fail!("base volume '{name}' is still in use by linked clones");
         }
-        if cluster.volumes.remove(&storage.key(&self.node, volid)).is_none() {
-            let VolumeName { file_name, .. } = &name;
-            if !storage.has_files() {
-                fail!(
-                    "lvremove 'pve/{file_name}' error:   Failed to find logical volume \"pve/{file_name}\""
-                );
-            }
+        if cluster.volumes.remove(&storage.key(&self.node, volid)).is_none() && storage.has_files()
+        {
             self.log(format!("disk image '{}' does not exist", storage.path(&name)));
         }
         Ok(())

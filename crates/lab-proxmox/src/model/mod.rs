@@ -28,6 +28,11 @@ pub(crate) struct Cluster {
     /// The settings of each VM's HA resource.
     pub ha: BTreeMap<u32, Map>,
     pub dead_nodes: BTreeSet<String>,
+    pub offline_storages: BTreeSet<String>,
+    /// Those that were offline when statistics were last gathered.
+    pub silent_storages: BTreeSet<String>,
+    /// HA's manager starts with the first resource, and from then on reports on the nodes.
+    pub has_ha_manager: bool,
     /// What each VM looked like when statistics were last gathered.
     pub statistics: BTreeMap<u32, Value>,
     pub statistics_frozen: bool,
@@ -76,6 +81,8 @@ impl Cluster {
     pub fn gather_statistics(&mut self) {
         let live = self.vms.iter().filter(|(_, vm)| !self.dead_nodes.contains(&vm.node));
         self.statistics = live.map(|(&vmid, vm)| (vmid, vm.statistics(vmid))).collect();
+        self.silent_storages = self.offline_storages.clone();
+        self.has_ha_manager |= !self.ha.is_empty();
     }
 }
 

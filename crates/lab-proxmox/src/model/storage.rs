@@ -46,7 +46,19 @@ impl VolumeName {
 
 impl Storage {
     pub(crate) fn is_shared(&self) -> bool {
-        self.kind == StorageKind::Nfs
+        self.shared
+    }
+
+    pub(crate) fn is_on(&self, node: &str) -> bool {
+        self.nodes.as_ref().is_none_or(|nodes| nodes.iter().any(|own| own == node))
+    }
+
+    /// pve-storage's `storage_check_node`.
+    pub(crate) fn check_node(&self, node: &str) -> Result<()> {
+        if !self.is_on(node) {
+            fail!("storage '{}' is not available on node '{node}'", self.id);
+        }
+        Ok(())
     }
 
     pub(crate) fn has_files(&self) -> bool {
@@ -144,6 +156,20 @@ impl Storage {
 }
 
 impl Cluster {
+    /// pve-storage's `activate_storage`, which comes before any look at a volume.
+    pub fn activate(&self, storage: &Storage, node: &str) -> Result<()> {
+        storage.check_node(node)?;
+        let id = &storage.id;
+        match storage.kind {
+            _ if !self.offline_storages.contains(id) => Ok(()),
+            StorageKind::Nfs => fail!("storage '{id}' is not online"),
+            StorageKind::LvmThin => fail!("no such logical volume pve/data"),
+            StorageKind::Directory => fail!(
+                "unable to activate storage '{id}' - directory is expected to be a mount point but is not mounted: '/mnt/pve/{id}'"
+            ),
+        }
+    }
+
     /// The volumes that `node` sees on the storage.
     pub fn volumes_on(&self, storage: &Storage, node: &str) -> Vec<(String, VolumeName, Volume)> {
         let prefix = format!("{}:", storage.id);

@@ -176,7 +176,7 @@ impl Vm {
             self.config.insert("sockets".into(), smp);
             self.config.remove("cores");
         }
-        self.config.retain(|key, value| key != "description" || !value.is_empty());
+        self.config.retain(|key, value| key != "description" || !matches!(&**value, "" | "0"));
         for (key, value) in self.config.iter_mut().chain(&mut self.pending) {
             *value = match value.trim() {
                 _ if key == "description" => value.trim_end().into(),

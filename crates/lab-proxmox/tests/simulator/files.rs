@@ -16,7 +16,7 @@ fn stored(lab: &Lab, volid: &str) -> Option<Vec<u8>> {
 }
 
 /// Answers one request on loopback, and returns its URL.
-async fn serve_once(status: &'static str, body: Vec<u8>) -> String {
+pub async fn serve_once(status: &'static str, body: Vec<u8>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/image", listener.local_addr().unwrap());
     tokio::spawn(async move {

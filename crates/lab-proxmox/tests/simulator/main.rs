@@ -9,4 +9,5 @@ mod files;
 mod lab;
 mod power;
 mod replay;
+mod replay_cluster;
 mod transport;

@@ -1,4 +1,4 @@
-//! Replays the exchanges recorded from Proxmox's own handlers.
+//! Replays the exchanges recorded from Proxmox's own code.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -25,12 +25,12 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Masks what varies and sorts lists. All other values, and every JSON type, must match exactly.
-fn stable(value: &Value) -> Value {
+pub fn stable(value: &Value) -> Value {
     match value {
         Value::String(text) => VARYING.replace_all(text, "*").into(),
         Value::Array(items) => {
             let mut items: Vec<_> = items.iter().map(stable).collect();
-            items.sort_by_key(|item| format!("{}{}", item["key"], item["volid"]));
+            items.sort_by_key(|item| format!("{}{}{}", item["key"], item["volid"], item["id"]));
             items.into()
         }
         Value::Object(fields) => fields
@@ -44,7 +44,7 @@ fn stable(value: &Value) -> Value {
     }
 }
 
-async fn perform(lab: &Lab, request: &Value) -> Reply {
+pub async fn perform(lab: &Lab, request: &Value) -> Reply {
     let (method, path) = (request["method"].as_str().unwrap(), request["path"].as_str().unwrap());
     if let Some(name) = request["upload"]["filename"].as_str() {
         let bytes =
@@ -64,15 +64,20 @@ async fn perform(lab: &Lab, request: &Value) -> Reply {
     lab.ask(method, path, &form).await
 }
 
-#[tokio::test]
-async fn answers_as_the_real_handlers_did() {
+/// `None` after saying that the test is skipped.
+pub fn recorded(file: &str) -> Option<Vec<Value>> {
     let Some(folder) = std::env::var_os("CONFORMANCE_DIR") else {
         println!("skipped: CONFORMANCE_DIR is not set");
-        return;
+        return None;
     };
-    let file = Path::new(&folder).join("data/proxmox/pve-9.2-recorded-exchanges.json");
+    let file = Path::new(&folder).join("data/proxmox").join(file);
     let recording: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    let exchanges = recording["exchanges"].as_array().unwrap();
+    Some(recording["exchanges"].as_array().unwrap().clone())
+}
+
+#[tokio::test]
+async fn answers_as_the_real_handlers_did() {
+    let Some(exchanges) = recorded("pve-9.2-recorded-exchanges.json") else { return };
     assert_eq!(exchanges.len(), 88);
 
     let mut lab = Lab::with(|options| {
@@ -89,7 +94,7 @@ async fn answers_as_the_real_handlers_did() {
     .await;
     let token = lab.sim.add_token("tf@pve!test", &[Grant::all("/")]);
 
-    for exchange in exchanges {
+    for exchange in &exchanges {
         let name = &exchange["name"];
         lab.token = token.clone();
         match exchange["before"].as_str() {

@@ -42,6 +42,10 @@ pub(in crate::api) async fn interfaces(call: &Call) -> Result<Value> {
             let kind = if net.addr().is_ipv4() { "ipv4" } else { "ipv6" };
             json!({ "ip-address": net.addr().to_string(), "ip-address-type": kind, "prefix": net.prefix_len() })
         });
+        let counters = ["bytes", "packets", "errs", "dropped"];
+        let counters =
+            counters.iter().flat_map(|name| [format!("rx-{name}"), format!("tx-{name}")]);
+        entry["statistics"] = counters.map(|name| (name, 0)).collect();
         if !interface.addresses.is_empty() {
             entry["ip-addresses"] = addresses.collect();
         }

@@ -48,6 +48,9 @@ fn plan(call: &Call) -> Result<Plan> {
     {
         fail!("can't clone to non-shared storage '{id}'");
     }
+    if let Some((id, node)) = call.get("storage").zip(target) {
+        call.server.storage(id)?.check_node(node)?;
+    }
     call.server.check_quorum()?;
     let source = call.unlocked_vm()?;
     if let Some(snapshot) = call.get("snapname") {

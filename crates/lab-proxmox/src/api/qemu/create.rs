@@ -3,15 +3,15 @@
 use serde_json::Value;
 
 use super::{disks, permissions, power, values};
-use crate::Version;
 use crate::api::ha;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::model::{Vm, now};
 use crate::schema::Map;
+use crate::server::Server;
 
-pub(crate) fn meta(version: Version) -> String {
-    format!("creation-qemu={},ctime={}", version.qemu(), now())
+pub(crate) fn meta(server: &Server) -> String {
+    format!("creation-qemu={},ctime={}", server.qemu, now())
 }
 
 /// The pool that a new VM is to join must exist.
@@ -97,6 +97,7 @@ async fn build(call: &Call, config: Map, created: &mut Vec<String>) -> Result<()
     let mut done = Vec::new();
     for mut drive in vm.drives().into_iter().filter(|drive| !drive.is_unused()) {
         let before = created.len();
+        disks::check_firmware(&vm, &drive)?;
         disks::realise(call, &mut drive, &done, created).await?;
         if vm.flag("template") && created.len() > before {
             disks::make_base(call, &mut drive)?;
@@ -120,6 +121,6 @@ async fn build(call: &Call, config: Map, created: &mut Vec<String>) -> Result<()
     if vm.get("arch") != Some("aarch64") {
         vm.config.entry("vmgenid".into()).or_insert_with(uuid);
     }
-    vm.config.insert("meta".into(), meta(call.server.version));
+    vm.config.insert("meta".into(), meta(&call.server));
     call.edit(|claimed| claimed.config = vm.config)
 }

@@ -25,11 +25,24 @@ fn check(call: &Call) -> Result<()> {
     Ok(())
 }
 
+/// pve-storage's `vdisk_list`. It fails if any storage for disks is offline, and by then the VM's
+/// own disks are gone.
+fn unreferenced(call: &Call) -> Result<Vec<String>> {
+    let mut volids = Vec::new();
+    let storages = call.server.layout.storages.iter();
+    for storage in storages.filter(|it| it.is_on(&call.node) && it.holds("images")) {
+        call.activate(storage)?;
+        let volumes = call.cluster().volumes_on(storage, &call.node).into_iter();
+        volids.extend(volumes.filter(|(_, it, _)| it.owner == Some(call.vmid)).map(|(id, ..)| id));
+    }
+    Ok(volids)
+}
+
 async fn run(call: Call) -> Result<()> {
     let _lock = call.lock().await?;
     check(&call)?;
     let drives = call.unlocked_vm()?.all_drives().into_iter();
-    let mut volids: BTreeSet<_> = drives
+    let volids: BTreeSet<_> = drives
         .filter(|drive| !drive.is_removable() && call.owns(drive.file()))
         .map(|drive| drive.file().to_owned())
         .collect();
@@ -41,21 +54,23 @@ async fn run(call: Call) -> Result<()> {
     }
     call.work().await?;
 
-    for storage in
-        call.server.layout.storages.iter().filter(|_| call.flag("destroy-unreferenced-disks"))
-    {
-        let volumes = call.cluster().volumes_on(storage, &call.node).into_iter();
-        volids.extend(
-            volumes.filter(|(_, name, _)| name.owner == Some(call.vmid)).map(|(id, ..)| id),
-        );
-    }
     for volid in volids {
         if let Err(error) = call.free(&volid).await {
             call.warn(&format!("Could not remove disk '{volid}', check manually: {error}"));
         }
     }
+    if call.flag("destroy-unreferenced-disks") {
+        for volid in unreferenced(&call)? {
+            if let Err(error) = call.free(&volid).await {
+                call.warn(&error.to_string());
+            }
+        }
+    }
     if call.flag("purge") {
         call.log(format!("purging VM {} from related configurations..", call.vmid));
+        if call.cluster().ha.contains_key(&call.vmid) {
+            call.log(format!("NOTE: removed VM {} from HA resource configuration.", call.vmid));
+        }
     }
     // Before the ID is free again, so that the guest of a new VM is not the one destroyed.
     call.server.guests.destroy(call.vmid).await;

@@ -3,11 +3,19 @@
 use crate::api::volumes::NewDisk;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
-use crate::model::{Drive, MIB};
+use crate::model::{Drive, MIB, Vm};
 use crate::{BootSource, Storage};
 
 const CLOUDINIT_SIZE: u64 = 4 * MIB;
 const TPM_SIZE: u64 = 4 * MIB;
+
+pub(super) fn check_firmware(vm: &Vm, drive: &Drive) -> Result<()> {
+    let is_new_efi_disk = drive.slot == "efidisk0" && drive.size_to_allocate().is_some();
+    if is_new_efi_disk && vm.prop("amd-sev", "type").as_deref() == Some("snp") {
+        fail!("SEV-SNP uses consolidated read-only firmware and does not require an EFI disk");
+    }
+    Ok(())
+}
 
 /// Allocates, imports or looks up the drive's volume, and completes the drive.
 /// `others` are the VM's other drives; each new volume is noted in `created`.
@@ -83,6 +91,7 @@ fn look_up(call: &Call, drive: &mut Drive) -> Result<()> {
             name.format
         );
     }
+    call.activate(storage)?;
     if storage.has_files() && call.find_volume(volid).is_none() {
         fail!("volume {volid} does not exist");
     }

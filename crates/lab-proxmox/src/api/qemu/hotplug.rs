@@ -8,6 +8,8 @@ use crate::schema::{Map, family};
 
 const ALWAYS_LIVE: &str = "description hookscript lock migrate_downtime migrate_speed name onboot \
     protection shares startup tags vmstatestorage cpulimit cpuunits";
+/// How long the server watches for a device to go, in seconds.
+const UNPLUG_WAIT: f64 = 6.0;
 
 /// Applies what it can of the keys just changed. Returns what went wrong with each.
 pub(super) async fn apply(call: &Call, keys: Vec<&String>) -> Result<Map> {
@@ -19,6 +21,7 @@ pub(super) async fn apply(call: &Call, keys: Vec<&String>) -> Result<Map> {
             continue;
         }
         let applied = match is_live(call, &before, key, new) {
+            Ok(true) if new.is_none() => unplug(call, key).await,
             Ok(true) => pending::apply(call, key).await,
             other => other.map(drop),
         };
@@ -30,6 +33,16 @@ pub(super) async fn apply(call: &Call, keys: Vec<&String>) -> Result<Map> {
         cloudinit::rebuild(call)?;
     }
     Ok(errors)
+}
+
+/// A removal that the guest ignores stays pending.
+async fn unplug(call: &Call, key: &str) -> Result<()> {
+    let is_pci = matches!(family(key), "virtio" | "net");
+    if is_pci && !call.server.guests.releases_devices(call.vmid).await {
+        call.server.sleep(UNPLUG_WAIT).await;
+        fail!("error on hot-unplugging device '{key}' - still busy in guest?");
+    }
+    pending::apply(call, key).await
 }
 
 /// `new` is None for a removal.
@@ -99,7 +112,16 @@ fn drive_is_live(vm: &Vm, slot: &str, new: Option<Drive>) -> Result<bool> {
             return Ok(!differ(&old.props, &new.props, fixed));
         }
     }
-    Ok(vm.can_hotplug("disk") && ["scsi", "virtio"].contains(&family(slot)))
+    let is_live = vm.can_hotplug("disk") && ["scsi", "virtio"].contains(&family(slot));
+    // qemu-server's `vm_deviceunplug`, which goes by the boot order that is in force.
+    let boots = match vm.prop("boot", "order") {
+        Some(_) => vm.boot_order().iter().any(|device| device == slot),
+        None => vm.get("bootdisk") == Some(slot),
+    };
+    if is_live && boots && vm.get(slot).is_some() {
+        fail!("can't unplug bootdisk '{slot}'");
+    }
+    Ok(is_live)
 }
 
 /// Compares text, so a default that is spelled out differs from one left out.

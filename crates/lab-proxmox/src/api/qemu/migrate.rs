@@ -23,6 +23,7 @@ pub(in crate::api) fn migrate(call: &Call) -> Result<Value> {
     for pair in split_list(call.text("targetstorage")).filter(|&pair| pair != "1") {
         let id = pair.rsplit(':').next().unwrap_or(pair);
         call.require_space(id)?;
+        call.server.storage(id)?.check_node(target)?;
         if !call.server.storage(id)?.holds("images") {
             fail!("storage '{id}' does not support vm images");
         }
@@ -48,6 +49,11 @@ async fn attempt(call: &Call) -> Result<()> {
     let _lock = call.lock().await?;
     let vm = call.unlocked_vm()?;
     check_devices(call, &vm)?;
+    for drive in vm.all_drives().iter().filter(|drive| drive.storage().is_some()) {
+        let (storage, _) = call.parse_volume(drive.file())?;
+        let storage = if storage.is_shared() { storage } else { destination(call, storage)? };
+        call.cluster().activate(storage, target)?;
+    }
     if call.cluster().dead_nodes.contains(target) {
         fail!("Can't connect to destination address using public key");
     }
@@ -98,8 +104,9 @@ fn check_volumes(call: &Call, vm: &Vm) -> Result<()> {
                 "can't migrate '{volid}' as it's a clone of '{}'",
                 base.rsplit('/').next().unwrap_or(&base)
             );
+        } else if let Err(error) = call.existing_volume(volid) {
+            error.to_string()
         } else {
-            call.existing_volume(volid)?;
             call.log(format!("found local disk '{volid}'"));
             continue;
         };

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::call::Call;
 use crate::error::{Result, fail};
 use crate::model::{Vm, merged};
+use crate::{Nic, Version};
 
 pub(super) const HIDDEN: &str = "**********";
 
@@ -47,7 +48,7 @@ pub(in crate::api) fn pending(call: &Call) -> Result<Value> {
     Ok(rows.chain([json!({ "key": "digest", "value": vm.digest() })]).collect())
 }
 
-fn summary(vmid: u32, vm: &Vm, full: bool) -> Value {
+fn summary(call: &Call, vmid: u32, vm: &Vm, full: bool) -> Value {
     let mut status = merged(vm.statistics(vmid), json!({ "vmid": vmid }));
     if let Some(fields) = status.as_object_mut() {
         let cpus = fields.remove("maxcpu").unwrap_or_default();
@@ -58,6 +59,9 @@ fn summary(vmid: u32, vm: &Vm, full: bool) -> Value {
         if let Some(value) = vm.get(key) {
             status[key] = value.into();
         }
+    }
+    if call.server.version == Version::V9 {
+        status["memhost"] = 0.into();
     }
     if vm.is_running() {
         status["pid"] = (u64::from(vmid) + u64::from(vm.starts)).into();
@@ -70,11 +74,26 @@ fn summary(vmid: u32, vm: &Vm, full: bool) -> Value {
 
 pub(in crate::api) fn status(call: &Call) -> Result<Value> {
     let vm = call.vm()?;
-    let mut status = summary(call.vmid, &vm, true);
+    let mut status = summary(call, call.vmid, &vm, true);
     status["ha"] = match call.cluster().ha_state(call.vmid) {
         Some(state) if state != "ignored" => json!({ "managed": 1, "state": state }),
         _ => json!({ "managed": 0 }),
     };
+    if let Some(power) = &vm.power {
+        let traffic = |nic: &Nic| {
+            let tap = format!("tap{}i{}", call.vmid, nic.slot.trim_start_matches("net"));
+            (tap, json!({ "netin": 0, "netout": 0 }))
+        };
+        if !power.spec.nics.is_empty() {
+            status["nics"] = power.spec.nics.iter().map(traffic).collect();
+        }
+        for resource in
+            ["cpu", "io", "memory"].iter().filter(|_| call.server.version == Version::V9)
+        {
+            status[format!("pressure{resource}some")] = 0.into();
+            status[format!("pressure{resource}full")] = 0.into();
+        }
+    }
     if vm.has_agent() {
         status["agent"] = 1.into();
     }
@@ -85,6 +104,6 @@ pub(in crate::api) fn list(call: &Call) -> Value {
     let vms = call.cluster().vms.clone();
     vms.iter()
         .filter(|(vmid, vm)| vm.node == call.node && call.has(&format!("/vms/{vmid}"), "VM.Audit"))
-        .map(|(&vmid, vm)| summary(vmid, vm, call.flag("full")))
+        .map(|(&vmid, vm)| summary(call, vmid, vm, call.flag("full")))
         .collect()
 }

@@ -234,6 +234,7 @@ async fn set_drive(call: &Call, vm: &Vm, mut drive: Drive) -> Result<Drive> {
     permissions::check_drive(call, &drive)?;
     drop_pending(call, &drive.slot).await?;
     let mut created = Vec::new();
+    disks::check_firmware(vm, &drive)?;
     disks::realise(call, &mut drive, &vm.all_drives(), &mut created).await?;
     if vm.flag("template") && !created.is_empty() {
         disks::make_base(call, &mut drive)?;

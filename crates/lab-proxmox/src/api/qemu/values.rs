@@ -134,8 +134,10 @@ pub(super) fn pinned_machine(call: &Call, machine: Option<&str>) -> Option<Strin
         "q35" => "q35",
         _ => return None,
     };
-    let (version, _) = call.server.version.qemu().rsplit_once('.')?;
-    props.insert("type".into(), format!("pc-{chipset}-{version}"));
+    let (version, _) = call.server.qemu.rsplit_once('.')?;
+    // Proxmox's own revisions of a machine version, from the table in qemu-server's `Machine.pm`.
+    let revision = if matches!(version, "9.2" | "10.0") { "+pve1" } else { "" };
+    props.insert("type".into(), format!("pc-{chipset}-{version}{revision}"));
     Some(call.schema().print("machine", &props))
 }
 
