@@ -182,3 +182,31 @@ fn a_failed_clone_is_retried_as_told_and_a_failed_start_keeps_the_vm_in_the_stat
     project.try_apply().fails_with("bridge 'vmbr7' does not exist");
     site.clean_up(&project);
 }
+
+#[test]
+fn a_clone_without_a_name_is_named_as_the_server_would_name_it() {
+    let site = Site::start();
+    site.by_hand("POST", "/nodes/pve01/qemu", &[("vmid", "200"), ("template", "1")]);
+    site.freeze_statistics(true);
+    let renamed = site.call("PUT", "/nodes/pve01/qemu/9000/config", &[("name", "renamed")]);
+    site.world.wait(renamed).unwrap();
+    let copy = |source: u32| {
+        let body =
+            format!("node_name = \"pve01\"; vm_id = {}; clone {{ vm_id = {source} }}", source + 1);
+        block(&format!("resource \"proxmox_vm\" \"of_{source}\""), &body)
+    };
+    site.project(&(copy(200) + &copy(9000))).apply();
+    site.assert_config(201, "name: Copy-of-VM-200");
+    site.assert_config(9001, "name: Copy-of-VM-renamed");
+}
+
+#[test]
+fn a_clone_gets_both_its_cdrom_and_its_inline_data() {
+    let site = Site::start();
+    let iso = slipway_lab::proxmox::TALOS_ISO;
+    let drives =
+        format!("cdrom {{ file_id = \"{iso}\" }}\ninitialization {{ user_data = \"text\" }}");
+    site.project(&clone("a", &drives)).apply();
+    site.assert_config(100, &format!("ide3: {iso}"));
+    assert!(site.config(100)["ide2"].starts_with("local:iso/slipway-vm-100-"));
+}

@@ -21,13 +21,16 @@ mod mishaps;
 mod moves;
 mod over_ssh;
 mod peers;
+mod pending_disks;
 mod power;
+mod preflight;
 mod refusals;
 mod secrets;
 mod site;
 #[allow(dead_code)]
 #[path = "../../crates/ssh/tests/ssh/sshd.rs"]
 mod sshd;
+mod storages;
 mod switching;
 mod telmate;
 mod user_data;

@@ -101,6 +101,24 @@ impl Site {
         self.requests().split_off(before)
     }
 
+    /// Checks that the command fails with the phrase, and has changed nothing.
+    #[track_caller]
+    pub fn assert_refused(&self, project: &Project, command: &[&str], phrase: &str) {
+        let all = || {
+            (
+                self.vm_ids()
+                    .into_iter()
+                    .map(|id| format!("{:?}", self.vm(id)))
+                    .collect::<Vec<_>>(),
+                self.volumes(),
+            )
+        };
+        let before = all();
+        let ran = project.run(command);
+        assert_eq!(all(), before);
+        ran.fails_with(phrase);
+    }
+
     /// Destroys the project, and checks that the cluster is as it was at first.
     #[track_caller]
     pub fn clean_up(&self, project: &Project) {

@@ -44,7 +44,10 @@ pub struct Guest {
 #[serde(default)]
 pub struct ListedStorage {
     pub storage: String,
+    pub node: String,
     pub plugintype: String,
+    /// `available`, or `unknown` once the node has not reached it for some minutes.
+    pub status: String,
     #[serde(deserialize_with = "flag")]
     pub shared: bool,
 }

@@ -72,6 +72,8 @@ impl Config {
 pub struct Snapshot {
     /// With the pending changes in it.
     pub config: Config,
+    /// Without them: what a move, a resize or a migration acts on.
+    pub live: Config,
     /// The keys whose change waits for the next start.
     pub pending: BTreeSet<String>,
     /// A write that carries this fails if anything has changed since.
@@ -99,6 +101,9 @@ impl From<Vec<Row>> for Snapshot {
             if row.delete || (next.is_some() && next != live) {
                 snapshot.pending.insert(row.key.clone());
             }
+            if let Some(text) = live.as_ref().filter(|_| !matches!(&*row.key, "digest" | "lock")) {
+                snapshot.live.set(&row.key, text);
+            }
             match (row.key.as_str(), next.or(live)) {
                 ("digest", digest) => snapshot.digest = digest,
                 ("lock", lock) => snapshot.lock = lock,
@@ -122,7 +127,8 @@ mod tests {
                 {"key":"digest","value":"d"}]"#,
         )
         .unwrap();
-        let Snapshot { config, pending, digest, .. } = rows.into();
+        let Snapshot { config, live, pending, digest, .. } = rows.into();
+        assert_eq!((live.get("cores"), live.get("ide0")), (Some("2"), Some("none")));
         assert_eq!(config.keys().collect::<Vec<_>>(), ["cores", "memory"]);
         assert_eq!((config.get("cores"), digest.as_deref()), (Some("4"), Some("d")));
         assert_eq!(Vec::from_iter(pending), ["cores", "ide0"]);

@@ -123,6 +123,13 @@ impl Error {
         }
     }
 
+    /// Whether the node could not activate a storage.
+    pub fn blames_a_storage(&self) -> bool {
+        ["activate storage", "is not online", "connection check for storage", "mount error"]
+            .iter()
+            .any(|phrase| self.message.contains(phrase))
+    }
+
     /// Whether the server is out of reach, as opposed to having said no.
     pub fn is_outage(&self) -> bool {
         matches!(self.kind, Kind::Unreachable | Kind::Uncertain | Kind::TimedOut)

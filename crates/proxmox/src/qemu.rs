@@ -1,14 +1,16 @@
 //! The calls on one VM. Each is one request; what may be repeated is for the caller to judge.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::Method;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
 use crate::config::Row;
-use crate::{Client, Params, Result, Snapshot, Task, loose};
+use crate::{Client, Config, Kind, Params, Result, Snapshot, Task, loose};
 
 /// A VM on a node. One that has moved to another node answers as missing.
 #[derive(Clone)]
@@ -76,6 +78,17 @@ impl<'a> Qemu<'a> {
         self.call::<Vec<Row>>(Method::GET, &["pending"], Params::new()).await.map(Snapshot::from)
     }
 
+    /// The config that one of the VM's own snapshots holds.
+    pub async fn config_at(&self, snapshot: &str) -> Result<Config> {
+        let params = Params::new().with("snapshot", snapshot);
+        let values: BTreeMap<String, Value> = self.call(Method::GET, &["config"], params).await?;
+        let mut config = Config::default();
+        for (key, value) in &values {
+            config.set(key, loose::as_text(value).unwrap_or_default());
+        }
+        Ok(config)
+    }
+
     pub async fn is_running(&self) -> Result<bool> {
         #[derive(Deserialize)]
         struct Status {
@@ -108,6 +121,16 @@ impl<'a> Qemu<'a> {
     /// Sent twice, it would allocate twice; `seen` makes the second one fail instead.
     pub async fn configure(&self, seen: &Snapshot, changes: Params) -> Result<Task<'a>> {
         self.submit(Method::POST, &["config"], changes.maybe("digest", seen.digest.as_ref())).await
+    }
+
+    /// Has the server check the values and our privileges, and write nothing. It looks at the digest
+    /// only after those, and no config has this one.
+    pub async fn dry_run(&self, changes: Params) -> Result<()> {
+        let params = changes.with("digest", "0".repeat(40));
+        match self.call::<IgnoredAny>(Method::PUT, &["config"], params).await {
+            Err(error) if error.kind == Kind::Stale => Ok(()),
+            reply => reply.map(drop),
+        }
     }
 
     pub async fn resize(&self, disk: &str, bytes: u64) -> Result<Task<'a>> {

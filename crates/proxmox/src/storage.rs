@@ -6,6 +6,7 @@ use std::str::FromStr;
 use reqwest::Method;
 use reqwest::multipart::{Form, Part};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use slipway_wait::Deadline;
 
 use crate::loose::{flag, parsed};
@@ -76,6 +77,11 @@ impl Storage {
     pub fn allows(&self, content: &str) -> bool {
         self.content.split(',').any(|kind| kind == content)
     }
+
+    /// The node should have it, and cannot reach it.
+    pub fn is_offline(&self) -> bool {
+        self.enabled && !self.active
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -104,6 +110,32 @@ impl Client {
     /// With `target`, only the storages that both nodes share.
     pub async fn storages(&self, node: &str, target: Option<&str>) -> Result<Vec<Storage>> {
         self.get(&["nodes", node, "storage"], Params::new().maybe("target", target)).await
+    }
+
+    /// Whether the list of storages would show this one to the caller, if the node had it.
+    pub async fn may_see_storage(&self, node: &str, storage: &str) -> Result<bool> {
+        let path = ["nodes", node, "storage", storage, "status"];
+        match self.get::<IgnoredAny>(&path, Params::new()).await {
+            Err(error) if error.kind == Kind::Denied => Ok(false),
+            Err(error) if error.kind != Kind::Refused => Err(error),
+            _ => Ok(true),
+        }
+    }
+
+    /// True only with proof. Each kind of storage has its own words for a missing volume, and a
+    /// listing omits what the caller may not use, so both must agree.
+    pub async fn is_volume_missing(&self, node: &str, volume: &VolumeId) -> Result<bool> {
+        let path = ["nodes", node, "storage", &volume.storage, "content", &volume.to_string()];
+        let is_missing = match self.get::<IgnoredAny>(&path, Params::new()).await {
+            Err(error) if error.kind == Kind::Refused => {
+                self.find_file(node, volume).await.map(|found| found.is_none())
+            }
+            reply => reply.map(|_| false),
+        };
+        match is_missing {
+            Err(error) if matches!(error.kind, Kind::Denied | Kind::Refused) => Ok(false),
+            verdict => verdict,
+        }
     }
 
     pub async fn find_file(&self, node: &str, file: &VolumeId) -> Result<Option<Volume>> {

@@ -1,21 +1,19 @@
 //! Changes a VM that exists. Each step looks before it writes, so any of them can be run again.
 
 use slipway_plugin::Context;
-use slipway_proxmox::{Config, Error, Kind, Params, Result};
+use slipway_proxmox::{Config, Kind, Params, Result};
 use slipway_wait::Deadline;
 
-use super::devices::cdrom::Cdrom;
-use super::devices::cloud_init::Initialization;
-use super::devices::volume::{Drive, GIBIBYTE, gibibytes_like};
-use super::link::{Direction, Move, Size, Steps};
+use super::devices::volume::Drive;
+use super::link::{Direction, Steps};
 use super::machine::{Machine, Owner, owner, refusal};
+use super::migrate::storage_map;
 use super::power::RESTART_OWED;
-use super::seed::{self, is_seed};
+use super::preflight::{is_protected, removed_drive};
 use super::text::given;
 use super::translate::Edit;
 use super::{Checkpoint, Vm};
 use crate::providers::proxmox::Proxmox;
-use crate::providers::proxmox::jobs::Risk;
 
 pub async fn update(
     wanted: Vm,
@@ -47,8 +45,11 @@ pub async fn update(
 impl Machine<'_> {
     async fn change(&mut self, wanted: &Vm, prior: &Vm) -> Result<()> {
         let deadline = self.deadline(wanted.timeout_create);
-        let config = self.seen(&deadline).await?.config;
-        let edit = Edit::new(wanted, Some(prior), &config).map_err(refusal)?;
+        self.repair_stale_entries(&deadline).await?;
+        self.keep_wanted_disks(wanted, &deadline).await?;
+        let seen = self.seen(&deadline).await?;
+        let edit = Edit::new(wanted, Some(prior), &seen.config).map_err(refusal)?;
+        self.preflight(wanted, prior, &seen, &edit, &deadline).await?;
 
         let mut turn = None;
         if self.is_running(&deadline).await? {
@@ -63,14 +64,27 @@ impl Machine<'_> {
                 turn = Some(self.go_down_in_turn(wanted).await?);
             }
         }
-        if wanted.node_name != prior.node_name && wanted.node_name != self.qemu.node {
+        if self.is_leaving(wanted, prior) {
             self.eject_local_media(wanted, prior, &deadline).await?;
-            self.migrate(wanted, storage_map(&config, &edit.steps.moves).as_deref()).await?;
+            self.migrate(wanted, &storage_map(&seen.config, &edit.steps.moves)).await?;
         }
+        self.reshape_disks(wanted, prior).await?;
         let steps = self.configure(wanted, Some(prior)).await?;
         self.carry_out(wanted, Some(prior), steps).await?;
         self.join_pool(wanted, prior).await?;
         self.settle(wanted, turn).await
+    }
+
+    /// A block that is put back while its disk's removal is pending means that disk, not a blank one.
+    async fn keep_wanted_disks(&mut self, wanted: &Vm, deadline: &Deadline) -> Result<()> {
+        let seen = self.seen(deadline).await?;
+        for disk in wanted.disk.iter().filter(|disk| !seen.config.has(&disk.interface)) {
+            let leaving = Drive::at(&seen.live, &disk.interface);
+            if leaving.is_some_and(|drive| !drive.is_cdrom && drive.is_owned_by(self.qemu.id)) {
+                self.set(Params::new().with("revert", &disk.interface), deadline).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Writes the config, and returns what remains to be done.
@@ -80,6 +94,7 @@ impl Machine<'_> {
         // A later try finds the disks of an earlier one there, and no longer knows them as new.
         let mut sizes = None;
         let mut dropped_drive = None;
+        let wanted = &self.lift_protection(wanted, prior, &deadline).await?;
         loop {
             let seen = self.seen(&deadline).await?;
             if let Some(volume) = dropped_drive.take() {
@@ -141,6 +156,28 @@ impl Machine<'_> {
         }
     }
 
+    /// The server removes no drive from a protected VM, even in the request that ends the protection.
+    /// A new clone has its source's protection, which the returned model puts back.
+    async fn lift_protection(
+        &mut self,
+        wanted: &Vm,
+        prior: Option<&Vm>,
+        deadline: &Deadline,
+    ) -> Result<Vm> {
+        let config = self.seen(deadline).await?.config;
+        let edit = Edit::new(wanted, prior, &config).map_err(refusal)?;
+        let stays = is_protected(&edit.after);
+        let mut wanted = wanted.clone();
+        if is_protected(&config)
+            && removed_drive(&config, &edit).is_some()
+            && (prior.is_none() || !stays)
+        {
+            self.set(Params::new().with("delete", "protection"), deadline).await?;
+            wanted.protection = Some(stays);
+        }
+        Ok(wanted)
+    }
+
     /// The server appends any CD-ROM that is written to the boot order, even to one just sent.
     pub async fn restore_boot_order<'k>(
         &mut self,
@@ -188,132 +225,12 @@ impl Machine<'_> {
             self.configure(wanted, prior).await?;
         }
         for step in &steps.moves {
-            let _room =
-                self.proxmox.room_on(&self.qemu.node, &step.storage, Risk::Leak, self.cx).await?;
-            self.move_disk(step, &self.deadline(wanted.timeout_move_disk)).await?;
+            self.move_disk(step, wanted).await?;
         }
         for step in &steps.sizes {
             self.grow(step, &deadline).await?;
         }
         self.sow(wanted, steps.seed.as_deref(), &deadline).await
-    }
-
-    async fn move_disk(&mut self, step: &Move, deadline: &Deadline) -> Result<()> {
-        let Move { slot, storage, format } = step;
-        let mut retry = self.retry(deadline, &format!("move {slot}"));
-        loop {
-            let seen = self.seen(deadline).await?;
-            let has_arrived = Drive::at(&seen.config, slot).is_some_and(|drive| {
-                drive.volume.storage == *storage
-                    && format.as_ref().is_none_or(|format| *format == drive.format)
-            });
-            if has_arrived {
-                return Ok(());
-            }
-            self.snapshot = None;
-            let moved = async {
-                self.qemu
-                    .move_disk(&seen, slot, storage, format.as_deref())
-                    .await?
-                    .finish(deadline)
-                    .await
-            };
-            match moved.await {
-                Ok(()) => return Ok(()),
-                Err(error) => retry.after(error).await?,
-            }
-        }
-    }
-
-    async fn grow(&mut self, step: &Size, deadline: &Deadline) -> Result<()> {
-        let Size { slot, gibibytes, exact, now } = step;
-        let bytes = match now {
-            Some(bytes) => *bytes,
-            None => Drive::at(&self.seen(deadline).await?.config, slot)
-                .and_then(|d| d.bytes)
-                .unwrap_or_default(),
-        };
-        let current = gibibytes_like(bytes, Some(*gibibytes));
-        if current > *gibibytes && *exact {
-            return Err(refusal(format!(
-                "{slot} has {current} GiB, and a disk cannot shrink to {gibibytes}"
-            )));
-        }
-        if current >= *gibibytes {
-            return Ok(());
-        }
-        self.snapshot = None;
-        let resize = || async {
-            self.qemu
-                .resize(slot, (gibibytes * GIBIBYTE as f64) as u64)
-                .await?
-                .finish(deadline)
-                .await
-        };
-        self.retry(deadline, &format!("grow {slot}")).run(resize).await
-    }
-
-    /// An ISO on a local storage would block a migration. Those that we manage come out, and the
-    /// config that is written on the other side puts them back.
-    async fn eject_local_media(
-        &mut self,
-        wanted: &Vm,
-        prior: &Vm,
-        deadline: &Deadline,
-    ) -> Result<()> {
-        let config = self.seen(deadline).await?.config;
-        let listing = self.proxmox.listing.get(&self.proxmox.client, false).await?;
-        let cdrom = prior.cdrom.as_ref().map(|cdrom| Cdrom::slot(Some(cdrom), &config));
-        // The ISO of an imported VM holds data that we could not write again.
-        let is_inline = |vm: &Vm| vm.initialization.as_ref().is_some_and(Initialization::is_inline);
-        for slot in config.keys() {
-            let Some(Drive { volume, .. }) = Drive::at(&config, slot) else { continue };
-            let is_ours = Some(slot) == cdrom.as_deref()
-                || (is_seed(&volume) && (is_inline(wanted) || is_inline(prior)));
-            if is_ours && !volume.storage.is_empty() && !listing.is_shared(&volume.storage) {
-                self.set(Params::new().with(slot, "none,media=cdrom"), deadline).await?;
-                self.restore_boot_order(&config, [slot].into_iter(), deadline).await?;
-                if is_seed(&volume) {
-                    seed::discard(self.proxmox, self.cx, wanted, Some(""), deadline).await?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub async fn migrate(&mut self, wanted: &Vm, storages: Option<&str>) -> Result<()> {
-        let deadline = self.deadline(wanted.timeout_migrate);
-        let there = self.proxmox.client.qemu(&wanted.node_name, self.qemu.id);
-        let mut retry = self.retry(&deadline, &format!("arrive on {}", there.node));
-        let mut is_under_way = false;
-        loop {
-            if !is_under_way {
-                match async {
-                    self.qemu.migrate(&there.node, storages).await?.finish(&deadline).await
-                }
-                .await
-                {
-                    // Under HA the task only files a request. Missing: an earlier try took it away.
-                    Ok(()) | Err(Error { kind: Kind::Missing, .. }) => is_under_way = true,
-                    // A try whose reply was lost may have got there first.
-                    Err(_) if there.snapshot().await.is_ok() => is_under_way = true,
-                    Err(error) => retry.after(error).await?,
-                }
-                continue;
-            }
-            let seen = match there.snapshot().await {
-                Ok(snapshot) if snapshot.lock.is_none() => {
-                    (self.qemu, self.snapshot) = (there, Some(snapshot));
-                    return Ok(());
-                }
-                Ok(_) => Error::new(Kind::Busy, "there, and still locked"),
-                Err(error) if error.kind == Kind::Missing => {
-                    Error::new(Kind::Busy, "not there yet")
-                }
-                Err(error) => error,
-            };
-            retry.after(seen).await?;
-        }
     }
 
     async fn join_pool(&mut self, wanted: &Vm, prior: &Vm) -> Result<()> {
@@ -349,13 +266,4 @@ impl Machine<'_> {
         owed.regardless |= regardless;
         self.cx.remember(RESTART_OWED, &owed);
     }
-}
-
-/// `old:new,...`, so that disks whose storage changes with the node go there directly.
-fn storage_map(config: &Config, moves: &[Move]) -> Option<String> {
-    let pairs: std::collections::BTreeMap<_, _> = (moves.iter())
-        .filter_map(|step| Some((Drive::at(config, &step.slot)?.volume.storage, &step.storage)))
-        .collect();
-    let pairs: Vec<_> = pairs.iter().map(|(old, new)| format!("{old}:{new}")).collect();
-    (!pairs.is_empty()).then(|| pairs.join(","))
 }

@@ -72,8 +72,13 @@ async fn copy<'a>(
         .flag("full", source.full)
         .maybe("storage", Some(&source.datastore_id).filter(|storage| !storage.is_empty()))
         .maybe("pool", given(&vm.pool_id));
-    let name = original.name.clone().unwrap_or_else(|| original.vmid.to_string());
-    vm.name.get_or_insert(format!("Copy-of-VM-{name}"));
+    if vm.name.is_none() {
+        // Not from the listing, whose names are seconds old, and "VM 100" where there is none.
+        let mut original = Machine::at(proxmox, cx, &original.node, original.vmid);
+        let config = original.seen(&deadline).await?.config;
+        let name = config.get("name").map_or(original.qemu.id.to_string(), str::to_owned);
+        vm.name = Some(format!("Copy-of-VM-{name}"));
+    }
 
     let order = Order {
         source: Some(original),
@@ -85,7 +90,7 @@ async fn copy<'a>(
     let mut machine = order.place(vm, proxmox, cx, save).await?;
     machine.running = Some(false);
     if machine.qemu.node != vm.node_name {
-        machine.migrate(vm, None).await?;
+        machine.migrate(vm, &Default::default()).await?;
     }
     let config = machine.seen(&machine.deadline(vm.timeout_create)).await?.config;
     vm.uuid = system_uuid(&config).map(Parsed);

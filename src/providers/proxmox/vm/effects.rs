@@ -72,6 +72,22 @@ fn is_live(key: &str, old: &Config, new: &Config, hotplug: &Hotplug) -> bool {
     }
 }
 
+/// A boot disk that the edit takes out. The server fails at that while the VM runs, where it would
+/// leave other drives pending.
+pub fn unplugged_boot_disk(old: &Config, edit: &Edit) -> Option<String> {
+    let hotplug: Hotplug = old.get("hotplug").unwrap_or_default().parse().unwrap_or_default();
+    let order = old.property("boot", "order").or(old.get("bootdisk").map(str::to_owned))?;
+    let is_taken_out = |slot: &&str| {
+        let Some(was) = Drive::at(&edit.before, slot).filter(|drive| !drive.is_cdrom) else {
+            return edit.steps.unplug.contains(*slot);
+        };
+        Drive::at(&edit.after, slot).is_some_and(|is| is.volume != was.volume)
+    };
+    let is_hot =
+        |slot: &&str| matches!(split_slot(slot).0, "scsi" | "virtio") && hotplug.allows("disk");
+    order.split(';').filter(is_hot).find(is_taken_out).map(str::to_owned)
+}
+
 /// The first argument in the edit that only `root@pam` may set or remove.
 pub fn first_needing_root(old: &Config, edit: &Edit) -> Option<String> {
     edit.changed_keys().into_iter().find_map(|key| {

@@ -11,11 +11,17 @@ mod guest;
 mod leftovers;
 mod link;
 mod machine;
+mod migrate;
 mod model;
 mod plan;
 mod power;
+mod preflight;
 mod read;
+mod reshape;
+mod review;
 mod seed;
+mod stale;
+mod storages;
 mod strays;
 pub mod text;
 mod translate;
@@ -23,11 +29,12 @@ mod translate;
 pub use group::Member;
 pub use machine::is_mark;
 pub use model::{CloneSource, SCSI_CONTROLLERS, Vm};
-pub use plan::review;
 pub use power::START_OWED;
+pub use review::{refuse_if_protected, review, review_replacement};
 use slipway_plugin::{
     Context, Diagnostic, Partial, Plan, Resource, Result, Stored, Unset, async_trait,
 };
+pub use stale::announce_repair;
 pub use strays::Strays;
 
 use self::devices::cloud_init::Initialization;
@@ -106,6 +113,10 @@ impl Resource for Vm {
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
         plan::refine(plan, proxmox, cx).await
+    }
+
+    fn plan_destroy(&self, _: &Proxmox, _: &Context) -> Result<()> {
+        refuse_if_protected(self, "destroy")
     }
 
     async fn create(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {

@@ -57,7 +57,7 @@ pub struct Vm {
     /// Whether the VM is a template. There is no way back.
     #[tf(default = false)]
     pub template: Option<bool>,
-    /// Whether Proxmox refuses to remove the VM and its disks.
+    /// Whether Proxmox refuses to remove the VM and its drives. A plan that would do either fails.
     #[tf(default = false)]
     pub protection: Option<bool>,
     /// The VM or template to copy.
@@ -193,7 +193,8 @@ pub struct Vm {
     /// Whether a destroy also takes the VM out of HA, backup jobs and replication jobs.
     #[tf(local, default = true)]
     pub purge_on_destroy: bool,
-    /// Whether a destroy also deletes volumes that bear the VM's ID but are not in its config.
+    /// Whether a destroy also deletes volumes that bear the VM's ID but are not in its config. A
+    /// storage that is offline is skipped, with a warning.
     #[tf(local, default = true)]
     pub delete_unreferenced_disks_on_destroy: bool,
     /// Seconds that creating or configuring the VM may take.

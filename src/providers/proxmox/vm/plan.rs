@@ -1,4 +1,4 @@
-//! Makes the plan tell the truth: what becomes unknown, what restarts, and what cannot work.
+//! Makes the plan tell the truth: what becomes unknown, and what is replaced.
 
 use slipway_plugin::{Context, Diagnostic, Parsed, Plan, Result};
 use slipway_proxmox::Config;
@@ -8,12 +8,13 @@ use super::devices::disk::Disk;
 use super::devices::firmware::EfiDisk;
 use super::devices::network::NetworkDevice;
 use super::devices::system::Smbios;
-use super::devices::volume::{Drive, gibibytes_like};
 use super::power::{Owed, RESTART_OWED, START_OWED};
 use super::read::MACS_GIVEN;
-use super::text::{Mac, given};
+use super::review::{review, review_replacement};
+use super::stale::announce_repair;
+use super::text::Mac;
 use super::translate::{Edit, is_device};
-use super::{Vm, effects, guest, strays};
+use super::{Vm, guest};
 use crate::providers::proxmox::Proxmox;
 
 pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
@@ -45,6 +46,10 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
         Some(prior) => refine_update(plan, &prior, cx),
     }
     let is_complete = plan.config().known().is_some();
+    if let Some(prior) = plan.prior().filter(|_| plan.is_replacement()) {
+        let wanted = plan.planned_so_far().filter(|_| is_complete);
+        return review_replacement(wanted.as_ref(), prior, proxmox).await;
+    }
     match plan.planned_so_far() {
         Some(wanted) if plan.prior().is_none() || plan.is_update() => {
             let may_restart = plan.may_change(Vm::CPU) || plan.may_change(Vm::MEMORY);
@@ -112,7 +117,7 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
     let owed: Owed = cx.recall(RESTART_OWED).unwrap_or_default();
     let resumes =
         prior.started == Some(true) && owed.is_due(prior.pending_changes.iter().flatten());
-    if resumes || plan.is_removed(Vm::BOOT_ORDER) {
+    if announce_repair(&prior.label(), cx) || resumes || plan.is_removed(Vm::BOOT_ORDER) {
         plan.set_unknown(Vm::PENDING_CHANGES);
         plan.set_unknown(Vm::CURRENT_NODE);
         plan.set_unknown(Vm::UNUSED_DISKS);
@@ -247,184 +252,4 @@ fn forget_addresses(plan: &mut Plan<Vm>, prior: &Vm, after: Option<&Config>) {
     if !plan.config().is_set(Vm::MAC_ADDRESSES) {
         plan.set_unknown(Vm::MAC_ADDRESSES);
     }
-}
-
-/// Refuses what is bound to fail, and warns of what the diff does not show.
-pub async fn review(
-    wanted: &Vm,
-    prior: Option<&Vm>,
-    is_complete: bool,
-    proxmox: Option<&Proxmox>,
-    cx: &Context,
-) -> Result<()> {
-    let cannot =
-        |detail: String| Diagnostic::error(format!("Cannot plan {}", wanted.label()), detail);
-    let before = prior.map(Vm::as_config).unwrap_or_default();
-    let edit = match prior {
-        None if wanted.clone.is_none() => Edit::blank(wanted),
-        _ => Edit::new(wanted, prior, &before),
-    };
-    let edit = edit.map_err(|why| cannot(format!("{why}.")))?;
-    let pci = wanted.hostpci.iter().map(|it| ("hostpci", "id", [&it.mapping, &it.id]));
-    let usb = wanted.usb.iter().map(|it| ("usb", "host", [&it.mapping, &it.host]));
-    let mut sourceless =
-        pci.chain(usb).filter(|(.., ways)| ways.iter().all(|it| given(it).is_none()));
-    if let Some((block, address, _)) = sourceless.next()
-        && is_complete
-        && (prior.is_some() || wanted.clone.is_none())
-    {
-        return Err(cannot(format!("A new `{block}` needs `mapping` or `{address}`.")));
-    }
-    match prior {
-        Some(prior) => review_update(wanted, prior, &before, &edit, cx)?,
-        None if is_complete && wanted.clone.is_none() => review_boot_order(wanted, &edit, cx)?,
-        None => {}
-    }
-
-    let Some(proxmox) = proxmox else { return Ok(()) };
-    proxmox.require_reachable().await?;
-    if let Some(argument) = effects::first_needing_root(&before, &edit)
-        .filter(|_| !proxmox.client.credentials().is_root())
-    {
-        return Err(cannot(format!("Proxmox lets only root@pam set or remove {argument}."))
-            .advise("It must log in with its password: an API token never counts as root, not even root's own."));
-    }
-    if let Some(import) = edit.steps.ssh_imports.first().filter(|_| proxmox.ssh.is_none()) {
-        let detail =
-            format!("The API cannot import {}, which has the content type `iso`.", import.image);
-        return Err(cannot(detail).at(Vm::DISK).advise(
-            "With a token alone, store the image with `content_type = \"import\"` and use `import_from`. \
-             Or give the provider an `ssh` block.",
-        ));
-    }
-    if prior.is_none() {
-        review_source(wanted, proxmox).await.map_err(cannot)?;
-        strays::warn(wanted, proxmox, cx).await;
-    }
-    Ok(())
-}
-
-fn review_boot_order(wanted: &Vm, edit: &Edit, cx: &Context) -> Result<()> {
-    let order = edit.after.property("boot", "order").unwrap_or_default();
-    if let Some(slot) = order.split(';').find(|slot| !slot.is_empty() && !edit.after.has(slot)) {
-        return Err(Diagnostic::invalid(format!("The VM has no device {slot}.")).at(Vm::BOOT_ORDER));
-    }
-    let cdrom = wanted.cdrom.as_ref().filter(|cdrom| cdrom.holds_talos());
-    if !wanted.disk.is_empty()
-        && cdrom.is_some_and(|cdrom| order.split(';').next() == given(&cdrom.interface))
-    {
-        let detail = "Talos's ISO halts when it finds Talos installed, so after its next start this VM \
-                      would not come up. Put the disk first in `boot_order`: an empty disk is skipped.";
-        cx.report(Diagnostic::warning("The VM boots from its CD-ROM first", detail).at(Vm::CDROM));
-    }
-    Ok(())
-}
-
-fn review_update(
-    wanted: &Vm,
-    prior: &Vm,
-    before: &Config,
-    edit: &Edit,
-    cx: &Context,
-) -> Result<()> {
-    let label = prior.label();
-    if prior.is_template() && !wanted.is_template() {
-        return Err(Diagnostic::invalid("A template cannot become a VM again. Clone it instead.")
-            .at(Vm::TEMPLATE));
-    }
-    for (index, disk) in wanted.disk.iter().enumerate() {
-        let Some(old) = prior.disk.iter().find(|old| old.interface == disk.interface) else {
-            continue;
-        };
-        let (slot, path) = (&disk.interface, slipway_plugin::Path::from(Vm::DISK).index(index));
-        if let (Some(new), Some(old)) = (disk.size, old.size)
-            && new < old
-        {
-            let detail =
-                format!("{slot} has {old} GiB, and Proxmox cannot shrink a disk to {new}.");
-            return Err(Diagnostic::error("A disk cannot shrink", detail).at(Disk::SIZE).at(path));
-        }
-        if given(&old.import_from).is_some()
-            && given(&disk.import_from).is_some()
-            && disk.import_from != old.import_from
-        {
-            let detail = format!(
-                "{slot} of {label} keeps its data. Replace the VM to start from the new image."
-            );
-            cx.report(
-                Diagnostic::warning("`import_from` applies only to a new disk", detail).at(path),
-            );
-        }
-    }
-    for slot in edit
-        .steps
-        .unplug
-        .iter()
-        .filter(|slot| Drive::at(before, slot).is_some_and(|drive| !drive.is_cdrom))
-    {
-        cx.report(match wanted.delete_removed_disks {
-            true => Diagnostic::warning(format!("{slot} of {label} will be destroyed"), "`delete_removed_disks` is set, so its data will be lost."),
-            false => Diagnostic::warning(format!("{slot} of {label} will be detached"), "Its data stays, as an unused disk, until the VM is destroyed. Set `delete_removed_disks` to destroy it now."),
-        });
-    }
-
-    if prior.started != Some(true) || !wanted.should_run() {
-        return Ok(());
-    }
-    let keys = effects::keys_needing_restart(before, edit);
-    let Some(cause) = edit
-        .steps
-        .offline
-        .clone()
-        .or((!keys.is_empty()).then(|| format!("changing {}", keys.join(", "))))
-    else {
-        return Ok(());
-    };
-    let mut warning = match (wanted.reboot_after_update, &edit.steps.offline) {
-        (true, _) => {
-            Diagnostic::warning(format!("{label} will restart"), format!("The cause: {cause}."))
-        }
-        (false, None) => Diagnostic::warning(
-            format!("{label} will need a restart"),
-            format!("Until its next start, {cause} has no effect."),
-        ),
-        (false, Some(_)) => {
-            let detail =
-                format!("{label} must be stopped for {cause}, and `reboot_after_update` is off.");
-            return Err(Diagnostic::error("The change needs a restart", detail));
-        }
-    };
-    if wanted.reboot_group.is_some() && !guest::can_answer(wanted, &edit.after) {
-        warning = warning.advise(
-            "Unless it inherited a guest agent, nothing shows when it is back, so the next VM of its \
-             group goes down as soon as this one is powered on. Enable `agent`, or set \
-             `reboot_ready_port` and a static address.",
-        );
-    }
-    cx.report(warning);
-    Ok(())
-}
-
-/// The listing has the size of the source's boot disk, so its config is read only on suspicion.
-async fn review_source(wanted: &Vm, proxmox: &Proxmox) -> Result<(), String> {
-    let Some(source) = &wanted.clone else { return Ok(()) };
-    let listing = proxmox.listing.get(&proxmox.client, false).await.unwrap_or_default();
-    // A source that is not there yet may be made by this same apply.
-    let Some(found) = source.pick(&listing.guests, &wanted.node_name)? else { return Ok(()) };
-    let sizes = || wanted.disk.iter().filter_map(|disk| Some((&disk.interface, disk.size?)));
-    if sizes().all(|(_, size)| size >= gibibytes_like(found.maxdisk, Some(size))) {
-        return Ok(());
-    }
-    let config =
-        proxmox.client.qemu(&found.node, found.vmid).snapshot().await.unwrap_or_default().config;
-    for (slot, size) in sizes() {
-        let bytes = Drive::at(&config, slot).and_then(|drive| drive.bytes);
-        let inherited = gibibytes_like(bytes.unwrap_or_default(), Some(size));
-        if size < inherited {
-            return Err(format!(
-                "{slot} of the source has {inherited} GiB, and a disk cannot shrink to {size}."
-            ));
-        }
-    }
-    Ok(())
 }

@@ -8,6 +8,7 @@ use super::guest::Addresses;
 use super::link::Direction;
 use super::machine::{Machine, Owner, owner, refusal};
 use super::power::START_OWED;
+use super::stale::note_stale_slots;
 use super::text::given;
 use crate::providers::proxmox::Proxmox;
 
@@ -62,6 +63,8 @@ impl Machine<'_> {
         snapshot: &Snapshot,
         direction: Direction,
     ) -> Result<Vm> {
+        let snapshot = &mut snapshot.clone();
+        note_stale_slots(&self.correct_stale_entries(snapshot).await?, self.cx);
         self.take_config(&mut vm, snapshot, direction);
         if !vm.is_template() {
             // The listing is up to ten seconds old, so news from it is checked.

@@ -15,6 +15,7 @@ use super::devices::passthrough::PCI_SLOTS;
 use super::devices::peripherals::Vga;
 use super::devices::system::{OperatingSystem, Smbios, Startup, system_uuid};
 use super::devices::volume::{DISK_SLOTS, Drive, bears_id};
+use super::effects::unplugged_boot_disk;
 use super::link::{Direction, Link, Steps};
 use super::text::{Hotplug, Note, Tags, Word, given, split_slot};
 
@@ -65,7 +66,8 @@ impl Vm {
         link.named(&mut self.hostpci, PCI_SLOTS, |card| &mut card.device);
         let wanted_slot = self.cdrom.as_ref().map(|cdrom| Cdrom::slot(Some(cdrom), &link.config));
         Initialization::link(&mut self.initialization, wanted_slot.as_deref(), link);
-        let cdrom = Cdrom::slot(self.cdrom.as_ref(), &link.config);
+        // Not looked for again: the empty drive that awaits inline data would pass for a CD-ROM.
+        let cdrom = wanted_slot.unwrap_or_else(|| Cdrom::slot(None, &link.config));
         link.device(&mut self.cdrom, &cdrom);
         link.device(&mut self.efi_disk, "efidisk0");
         link.device(&mut self.tpm_state, "tpmstate0");
@@ -206,7 +208,11 @@ impl Edit {
             link.config.set("cipassword", current.get("cipassword").unwrap_or(MASK));
         }
         let restates_password = password(prior).as_deref() == Some(MASK);
-        Ok(Self { restates_password, ..Self::finish(current.clone(), link)? })
+        let mut edit = Self { restates_password, ..Self::finish(current.clone(), link)? };
+        if let Some(slot) = unplugged_boot_disk(current, &edit) {
+            edit.steps.offline = Some(format!("taking out the boot disk {slot}"));
+        }
+        Ok(edit)
     }
 
     fn finish(mut before: Config, link: Link) -> Result<Self, String> {

@@ -24,8 +24,14 @@ use super::vm::{self, Vm};
 
 /// In private state: `ipconfig0` to `ipconfig5` as the user last applied them; null after an import.
 const APPLIED_ADDRESSES: &str = "applied_addresses";
+/// In private state: the VM was protected at the last refresh. Telmate has no argument for that.
+const PROTECTED: &str = "protected";
 
 impl VmQemu {
+    fn with_protection(&self, cx: &Context) -> Vm {
+        Vm { protection: cx.recall(PROTECTED), ..self.to_vm(None, None) }
+    }
+
     fn engine_view(&self, proxmox: &Proxmox) -> Vm {
         self.to_vm(None, proxmox.qemu_timeout)
     }
@@ -184,6 +190,16 @@ impl Resource for VmQemu {
         if prior.is_some() && cx.recall(vm::START_OWED) == Some(true) {
             plan.set(Self::RUNNING, &Some(true));
         }
+        if let Some(prior) = prior.as_ref().map(|prior| prior.with_protection(cx)) {
+            if plan.is_replacement() {
+                let wanted = plan.config().known().and(plan.planned_so_far());
+                let wanted = wanted.map(|wanted| wanted.to_vm(None, None));
+                return vm::review_replacement(wanted.as_ref(), &prior, proxmox).await;
+            }
+            if vm::announce_repair(&prior.label(), cx) {
+                plan.set_unknown(Self::REBOOT_REQUIRED);
+            }
+        }
         if prior.is_some() && !plan.is_update() {
             return Ok(());
         }
@@ -194,11 +210,19 @@ impl Resource for VmQemu {
         match plan.planned_so_far().filter(|_| is_complete) {
             Some(wanted) => {
                 let before = prior.as_ref().map(|prior| prior.to_vm(None, None));
-                vm::review(&wanted.to_vm(prior.as_ref(), None), before.as_ref(), true, proxmox, cx)
-                    .await
+                let mut after = wanted.to_vm(prior.as_ref(), None);
+                // An order that is spelled out must still hold, though it is not written again.
+                if wanted.boot.starts_with("order=") {
+                    after.boot_order = wanted.boot_order();
+                }
+                vm::review(&after, before.as_ref(), true, proxmox, cx).await
             }
             None => Ok(()),
         }
+    }
+
+    fn plan_destroy(&self, _: &Proxmox, cx: &Context) -> Result<()> {
+        vm::refuse_if_protected(&self.with_protection(cx), "destroy")
     }
 
     async fn create(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
@@ -223,6 +247,9 @@ impl Resource for VmQemu {
         match self.engine_view(proxmox).read(proxmox, cx).await? {
             // Only a VM that was really read has this.
             Some(vm) if vm.current_node.is_some() => {
+                if vm.protection == Some(true) || cx.recall::<bool>(PROTECTED).is_some() {
+                    cx.remember(PROTECTED, &vm.protection);
+                }
                 self.observe(vm, false, proxmox).await.map(Some)
             }
             kept => Ok(kept.map(|_| self)),

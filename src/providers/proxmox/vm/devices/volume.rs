@@ -38,6 +38,15 @@ impl Drive {
         is_cloud_init(&self.volume)
     }
 
+    pub fn holds_iso(&self) -> bool {
+        self.is_cdrom && !self.is_cloud_init() && !self.volume.storage.is_empty()
+    }
+
+    /// It asks for a volume, as `local-lvm:8` does.
+    pub fn is_unallocated(&self) -> bool {
+        self.volume.name == "cloudinit" || self.volume.name.parse::<f64>().is_ok()
+    }
+
     pub fn is_owned_by(&self, id: u32) -> bool {
         bears_id(&self.volume.name, id)
     }

@@ -1,0 +1,109 @@
+//! Pending entries that a move or a resize has outdated. At its next start such a VM would get back
+//! its old size, or a volume that no longer exists.
+
+use slipway_plugin::{Context, Diagnostic};
+use slipway_proxmox::{Config, Kind, Params, Properties, Result, Snapshot};
+use slipway_wait::Deadline;
+
+use super::devices::volume::Drive;
+use super::machine::Machine;
+
+/// In private state: the slots that had such an entry at the last refresh.
+const STALE_SLOTS: &str = "stale_slots";
+
+/// The slot's entry in `options`, with the volume that it has in `live`.
+pub fn on_live_volume(slot: &str, options: &Config, live: &Config) -> Properties {
+    let mut drive = options.properties(slot);
+    for name in ["file", "format", "size"] {
+        match live.property(slot, name) {
+            Some(value) => drive.set(name, value),
+            None => drive.remove(name),
+        }
+    }
+    drive
+}
+
+pub fn note_stale_slots(slots: &[String], cx: &Context) {
+    if !slots.is_empty() || cx.recall::<Vec<String>>(STALE_SLOTS).is_some() {
+        cx.remember(STALE_SLOTS, &slots.to_vec());
+    }
+}
+
+/// Whether the plan needs an update even if no argument has changed. It also says why.
+pub fn announce_repair(label: &str, cx: &Context) -> bool {
+    let slots: Vec<String> = cx.recall(STALE_SLOTS).unwrap_or_default();
+    for slot in &slots {
+        let detail = "The disk was moved or grown while the change was pending, and the next start \
+                      would bring back its old volume or size. Apply before the VM is stopped.";
+        let summary = format!("The pending change to {slot} of {label} will be repaired");
+        cx.report(Diagnostic::warning(summary, detail));
+    }
+    !slots.is_empty()
+}
+
+impl Machine<'_> {
+    /// Makes `seen` read as it will after the repair, and returns the slots that need one.
+    pub async fn correct_stale_entries(&self, seen: &mut Snapshot) -> Result<Vec<String>> {
+        let mut slots = Vec::new();
+        for slot in &seen.pending {
+            let disk = |config, slot| Drive::at(config, slot).filter(|drive| !drive.is_cdrom);
+            let Some((live, next)) = disk(&seen.live, slot).zip(disk(&seen.config, slot)) else {
+                continue;
+            };
+            let is_stale = if live.volume == next.volume {
+                next.bytes.is_some() && next.bytes < live.bytes
+            } else {
+                // A disk that was added since may have been given the name that the move freed.
+                let holds_it =
+                    |other| disk(&seen.config, other).is_some_and(|it| it.volume == next.volume);
+                seen.config.keys().filter(|other| *other != slot.as_str()).any(holds_it)
+                    || self.is_missing(&next).await?
+            };
+            slots.extend(is_stale.then(|| slot.clone()));
+        }
+        for slot in &slots {
+            let entry = on_live_volume(slot, &seen.config, &seen.live);
+            seen.config.set(slot, entry.to_string());
+        }
+        Ok(slots)
+    }
+
+    /// Comes before anything else, since a stop puts pending entries into force.
+    pub async fn repair_stale_entries(&mut self, deadline: &Deadline) -> Result<()> {
+        let seen = self.seen(deadline).await?;
+        let look = || async { self.correct_stale_entries(&mut seen.clone()).await };
+        for slot in self.retry(deadline, "list its disks").run(look).await? {
+            self.rewrite_drive(&slot, &seen.config, deadline).await?;
+            if let Some(former) = Drive::at(&seen.config, &slot) {
+                self.forget_missing(&former, deadline).await?;
+            }
+        }
+        note_stale_slots(&[], self.cx);
+        Ok(())
+    }
+
+    /// The server keeps a displaced volume as unused even if it is missing, which blocks migrations.
+    async fn forget_missing(&mut self, drive: &Drive, deadline: &Deadline) -> Result<()> {
+        let (config, volume) = (self.seen(deadline).await?.config, drive.volume.to_string());
+        let mut unused = config.keys().filter(|key| key.starts_with("unused"));
+        let Some(key) = unused.find(|key| config.get(key) == Some(&volume)) else { return Ok(()) };
+        if !self.retry(deadline, "list its disks").run(|| self.is_missing(drive)).await? {
+            return Ok(());
+        }
+        match self.set(Params::new().with("delete", key), deadline).await {
+            // Protection forbids it, and thick LVM cannot free what is missing.
+            Err(error) if error.kind == Kind::Refused => {
+                let summary = format!("{key} of VM {} names a volume that is gone", self.qemu.id);
+                let detail = format!("It blocks a migration, and cannot be removed: {error}.");
+                self.cx.report(Diagnostic::warning(summary, detail));
+                Ok(())
+            }
+            removed => removed,
+        }
+    }
+
+    pub async fn is_missing(&self, drive: &Drive) -> Result<bool> {
+        Ok(!drive.volume.storage.is_empty()
+            && self.proxmox.client.is_volume_missing(&self.qemu.node, &drive.volume).await?)
+    }
+}
