@@ -1,7 +1,7 @@
 //! What the tests of `make acceptance` share. They run on the user's own servers.
 
 use std::env;
-use std::process::Command;
+use std::process::{Command, Output};
 
 use super::Project;
 
@@ -51,14 +51,18 @@ impl Drop for Tidy {
 /// Runs such a test of this binary as a user would, who has set only these variables.
 #[track_caller]
 pub fn run(test: &str, consent: &str, variables: &[(&str, String)]) {
+    let output = try_run(test, consent, variables);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+}
+
+pub fn try_run(test: &str, consent: &str, variables: &[(&str, String)]) -> Output {
     let kept = env::vars().filter(|(name, _)| ["PATH", "HOME", "SLIPWAY_TOOLS"].contains(&&**name));
-    let output = Command::new(env::current_exe().unwrap())
-        .args(["--ignored", "--exact", test])
+    Command::new(env::current_exe().unwrap())
+        .args(["--ignored", "--show-output", "--exact", test])
         .env_clear()
         .envs(kept)
         .env(OPT_IN, consent)
         .envs(variables.iter().cloned())
         .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        .unwrap()
 }
