@@ -45,9 +45,9 @@ fuzz:
 bench: services release
 	cargo bench --locked --profile dev --bench measures -- "$(RELEASE)" $(ONLY)
 
-# Makes and destroys a few things on your own servers; see docs/proxmox.md and docs/openstack.md.
+# Makes and destroys a few things on your own servers; see docs/proxmox.md, docs/openstack.md and docs/acceptance-talos.md.
 acceptance: tools
-	cargo test --locked --test proxmox --test openstack -- --ignored --nocapture acceptance::on_your_own
+	cargo test --locked --test proxmox --test openstack --test talos -- --ignored --nocapture acceptance::on_your_own
 
 lint: tools
 	cargo fmt --all --check
