@@ -10,7 +10,7 @@ use std::time::Instant;
 use serde_json::Value;
 use slipway_lab::talos::{Hardware, Mode};
 
-use crate::cluster::Cluster;
+use crate::cluster::{self, Cluster};
 use crate::support::{Cli, World, acceptance};
 use nodes::Nodes;
 use readiness::Readiness;
@@ -150,7 +150,8 @@ fn modes(world: &World) -> Vec<Mode> {
 
 #[test]
 fn it_needs_consent_and_four_blank_nodes() {
-    let cluster = Cluster::running(Cli::Tofu, &[13]);
+    let cluster = Cluster::planned(Cli::Tofu, cluster::NODES, &[13]);
+    cluster.apply();
     let list = four_machines(&cluster.world);
     let configs = cluster.calls("ApplyConfiguration");
     acceptance::run("acceptance::on_your_own_nodes", "", &[(NODES, list.clone())]);

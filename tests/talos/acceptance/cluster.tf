@@ -43,7 +43,7 @@ resource "talos_machine_config" "node" {
   machine_type        = each.key == "worker" ? "worker" : "controlplane"
   node                = each.value
   hostname            = "${var.name}-${each.key}"
-  install_disk        = var.install_disk
+  install_disk        = var.install_disk == "" ? null : var.install_disk
   install_image       = var.install_image
   talos_version       = var.talos_version
   kubernetes_version  = local.kubernetes_version
