@@ -63,7 +63,7 @@ impl<'a> Life<'a> {
         std::fs::write(project.0.path("halt.raw"), halting_image()).unwrap();
         let mut life =
             Self { world, cli, api, name, place, stage, project, foreign: BTreeSet::new() };
-        life.foreign = life.volumes().into_iter().map(|(key, _)| key).collect();
+        life.foreign = life.volumes().into_keys().collect();
         life.apply("a pool, files, a template and its clones", |_| {});
 
         let Self { api, name, place, .. } = &life;

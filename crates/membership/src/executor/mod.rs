@@ -279,6 +279,10 @@ impl Run<'_> {
     /// Adds the machine's own account to the reason for a wait, or fails if the wait is in vain.
     async fn with_cause(&self, reason: String, survey: &Survey) -> Result<String, Failure> {
         match self.job.distribution.diagnose(survey, &self.work).await {
+            // After a list of the control planes, it would read as part of the last one's line.
+            Ok(Some(cause)) if reason.contains('\n') => {
+                Ok(format!("{reason}\nOn {}: {cause}", self.job.address))
+            }
             Ok(Some(cause)) => Ok(format!("{reason}; {cause}")),
             Ok(None) | Err(Failure::Passing(_)) => Ok(reason),
             Err(failure) => {
