@@ -128,6 +128,36 @@ fn settings_that_talos_takes_and_cannot_run_fail_the_apply() {
 }
 
 #[test]
+fn settings_that_talos_rejects_fail_each_apply_and_reach_no_second_node() {
+    let audit = "cluster: {apiServer: {auditPolicy: {rulez: []}}}";
+    let kubelet = "machine: {kubelet: {extraArgs: {kubeconfig: rejected}}}";
+    let cases = [(&[11, 12][..], audit, "rulez"), (&[21, 22], kubelet, "rejected")];
+    let cluster = Cluster::planned(Cli::Tofu, NODES, &[11, 12, 21, 22]).founded();
+    for (hosts, yaml, word) in cases {
+        let bad =
+            format!("config_patches = contains({hosts:?}, tonumber(each.key)) ? [{yaml:?}] : []");
+        cluster.add(&bad);
+        for _ in 0..2 {
+            cluster.fails_early_with("Talos cannot act on its config");
+            assert_eq!(cluster.count_configs_with(hosts, word), 1);
+        }
+        cluster.edit(&bad, "");
+        cluster.apply();
+    }
+}
+
+#[test]
+fn the_siderolabs_types_fail_again_on_settings_that_talos_rejects() {
+    let cluster = peer::healthy(Cli::Tofu, &[11]);
+    let bad = patch("cluster: {apiServer: {auditPolicy: {rulez: []}}}");
+    cluster.add(&bad);
+    cluster.fails_early_with("rulez");
+    cluster.fails_early_with("rulez");
+    cluster.edit(&bad, "");
+    cluster.apply();
+}
+
+#[test]
 fn a_kubelet_that_exits_at_every_start_stops_the_rollout_and_shows_in_the_next_plan() {
     let workers = [21, 22];
     let bad = format!("config_patches = each.key == \"11\" ? [] : [{BAD_KUBELET:?}]");

@@ -52,15 +52,18 @@ impl Log {
 
 impl Node {
     pub(crate) fn log_controller_failure(&self, controller: &str, error: &str) {
-        let (now, error) =
-            (humantime::format_rfc3339_millis(SystemTime::now()), Value::from(error));
-        let fields = format!(
-            r#""component": "controller-runtime", "controller": "{controller}", "error": {error}"#
-        );
-        self.log(
-            "controller-runtime",
-            &format!("{now} \x1b[31mERROR\x1b[0m controller failed {{{fields}}}"),
-        );
+        let error = format!(r#", "error": {}"#, Value::from(error));
+        self.log_controller(controller, "\x1b[31mERROR\x1b[0m controller failed", &error);
+    }
+
+    pub(crate) fn log_controller_debug(&self, controller: &str, message: &str) {
+        self.log_controller(controller, &format!("\x1b[35mDEBUG\x1b[0m {message}"), "");
+    }
+
+    fn log_controller(&self, controller: &str, message: &str, more_fields: &str) {
+        let now = humantime::format_rfc3339_millis(SystemTime::now());
+        let fields = format!(r#""component": "controller-runtime", "controller": "{controller}""#);
+        self.log("controller-runtime", &format!("{now} {message} {{{fields}{more_fields}}}"));
     }
 
     pub(crate) fn log(&self, service: &str, text: &str) {

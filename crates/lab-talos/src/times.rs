@@ -10,6 +10,8 @@ const fn ms(count: u64) -> Duration {
 
 /// Milliseconds: a controller reacts, or a service passes through a state.
 pub const MOMENT: Duration = ms(150);
+/// 0.5 s at first, and up to 90 s: a controller that has failed sleeps, whatever its inputs do.
+pub const CONTROLLER_BACK_OFF: Duration = ms(2600);
 
 /// 10 s or more.
 pub const BOOT: Duration = ms(850);

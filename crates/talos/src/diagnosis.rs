@@ -37,7 +37,10 @@ impl Diagnosis {
     pub async fn of(&self, sighting: &Sighting, role: Role, said: &str) -> Result<Option<String>> {
         let Some(connection) = &sighting.connection else { return Ok(None) };
         let is_control_plane = role == Role::ControlPlane;
-        let mut causes = Vec::new();
+        let mut causes = match connection.check_not_rejected().await {
+            Err(cause) if cause.is_lasting() => return Err(cause),
+            checked => Vec::from_iter(checked.err().map(|cause| cause.to_string())),
+        };
         let services = is_control_plane.then_some("etcd").into_iter().chain(["kubelet"]);
         for service in services.filter_map(|id| sighting.service(id)).filter(|it| !it.is_up()) {
             causes.push(self.of_service(service, connection).await?);
@@ -73,7 +76,7 @@ impl Diagnosis {
     async fn of_pod(&self, pod: &StaticPod, node: &Connection) -> Result<Option<String>> {
         let component = pod.component;
         if !node.has_rendered(pod).await? {
-            return Ok(node.last_rendering_failure().await);
+            return Ok(None);
         }
         let problem = pod.problem().filter(|_| pod.status.is_some());
         if pod.lacks_image() {

@@ -14,6 +14,7 @@ mod newcomer;
 mod node;
 mod probe;
 mod reconfigure;
+mod rejection;
 mod resources;
 mod route;
 mod services;

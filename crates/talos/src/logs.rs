@@ -31,14 +31,6 @@ const TRANSIENT: [&str; 19] = [
     "unable to load configmap",
     "Unauthorized",
 ];
-/// The controllers that turn a config into static pods and a kubelet.
-const RENDERERS: [&str; 5] = [
-    "k8s.ControlPlane",
-    "k8s.KubeletServiceController",
-    "k8s.KubeletSpecController",
-    "k8s.RenderConfigsStaticPodController",
-    "k8s.RenderSecretsStaticPodController",
-];
 
 pub(crate) fn is_transient(last_error: &str) -> bool {
     TRANSIENT.iter().any(|words| last_error.contains(words))
@@ -73,14 +65,8 @@ impl Connection {
         errors.rfind(|error| !error.contains("context canceled")).map(shorten)
     }
 
-    /// The last time that Talos could not render the static pods or the kubelet from its config.
-    pub(crate) async fn last_rendering_failure(&self) -> Option<String> {
-        let log = self.service_log("controller-runtime", TALOS_TAIL).await.ok()?;
-        let mut failures = log.lines().filter(|line| line.contains("controller failed"));
-        let line = failures.rfind(|line| RENDERERS.iter().any(|name| line.contains(name)))?;
-        // Between the time and the details is a level, in colour.
-        let (time, details) = (line.split_whitespace().next()?, &line[line.find('{')?..]);
-        Some(shorten(&format!("{time} {details}")))
+    pub(crate) async fn controller_log(&self) -> Result<String> {
+        self.service_log("controller-runtime", TALOS_TAIL).await
     }
 
     async fn service_log(&self, service: &str, tail_lines: i32) -> Result<String> {
@@ -105,6 +91,6 @@ fn is_error(line: &str) -> bool {
     is_klog || starts.iter().any(|it| line.starts_with(it)) || line.contains(r#""level":"fatal""#)
 }
 
-fn shorten(line: &str) -> String {
+pub(crate) fn shorten(line: &str) -> String {
     line.chars().filter(|c| !c.is_control() || *c == '\t').take(LONGEST_LINE).collect()
 }

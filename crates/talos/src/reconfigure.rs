@@ -60,7 +60,6 @@ impl Route {
             connection.config(false),
             connection.rendered()
         )?;
-        let earlier_failure = connection.last_rendering_failure().await;
         let (warnings, effect) = match connection.send_new_config(new, mode).await {
             Err(lost) if lost.kind == Kind::Unreachable => {
                 let read = || async { self.configured().await?.config(false).await };
@@ -75,8 +74,7 @@ impl Route {
             Effect::Staged => {}
             Effect::Reboot => self.await_reboot(&boot, deadline).await?,
             Effect::Live => {
-                let change =
-                    LiveChange { paths: changed_paths(&old, new), before, earlier_failure };
+                let change = LiveChange { paths: changed_paths(&old, new), before };
                 self.await_controllers(&change, deadline).await?;
             }
         }
@@ -86,7 +84,9 @@ impl Route {
     async fn await_controllers(&self, change: &LiveChange, deadline: &Deadline) -> Result<()> {
         let mut wait = deadline.waiting_for(format!("{} to act on its config", self.node));
         let (mut last, mut quiet_since) = (change.before.clone(), Instant::now());
-        while wait.elapsed() < RESTART_LIMIT {
+        let mut working_since = Instant::now();
+        let mut doing = "its controllers are at work".to_owned();
+        while working_since.elapsed() < RESTART_LIMIT {
             let look = async {
                 let connection = self.configured().await?;
                 Ok::<_, Error>((connection.rendered().await?, connection))
@@ -96,19 +96,18 @@ impl Route {
                 if now != last {
                     (last, quiet_since) = (now, Instant::now());
                 } else if quiet_since.elapsed() >= QUIET {
-                    if change.has_shown_in(&last) {
-                        break;
-                    }
-                    let failure = wait.race(connection.last_rendering_failure()).await?;
-                    if let Some(line) =
-                        failure.filter(|it| Some(it) != change.earlier_failure.as_ref())
-                    {
-                        let cause = format!("Talos took the config, and cannot act on it: {line}");
-                        return Err(Error::new(Kind::Refused, cause));
+                    match wait.race(connection.check_not_rejected()).await? {
+                        Ok(()) if change.has_shown_in(&last) => break,
+                        Ok(()) => {}
+                        Err(cause) if cause.is_lasting() => return Err(cause),
+                        Err(cause) => {
+                            doing = cause.to_string();
+                            (quiet_since, working_since) = (Instant::now(), Instant::now());
+                        }
                     }
                 }
             }
-            wait.pause("its controllers are at work").await?;
+            wait.pause(&doing).await?;
             wait.race(tokio::time::sleep(QUIET / 8)).await?;
         }
         Ok(())
@@ -118,7 +117,6 @@ impl Route {
 struct LiveChange {
     paths: Vec<String>,
     before: Rendered,
-    earlier_failure: Option<String>,
 }
 
 impl LiveChange {

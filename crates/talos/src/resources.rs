@@ -58,6 +58,13 @@ impl Connection {
         })
     }
 
+    /// When the config in force was set, in seconds on the node's clock.
+    pub(crate) async fn config_changed_at(&self) -> Result<i64> {
+        let configs = self.list::<()>("config", "MachineConfigs.config").await?;
+        let live = configs.into_iter().find(|(metadata, ())| metadata.id == "v1alpha1");
+        Ok(live.and_then(|(metadata, ())| metadata.updated).unwrap_or_default().seconds)
+    }
+
     pub(crate) async fn status(&self) -> Result<MachineStatusSpec> {
         Ok(self.only("runtime", "MachineStatuses.runtime").await?.unwrap_or_default())
     }

@@ -80,6 +80,7 @@ impl Serving {
         kubernetes: &Kubernetes,
     ) -> Result<()> {
         let (connection, node_name) = sighting.named_connection()?;
+        sighting.rejection().await.map_or(Ok(()), not_yet)?;
         let mut pods = connection.static_pods(node_name).await?;
         for pod in &mut pods {
             if !connection.has_rendered(pod).await? {

@@ -1,7 +1,7 @@
 //! Talos's controllers that turn the config into the kubelet's spec and the static pods. They run
 //! after ApplyConfiguration has returned, and one after another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -13,6 +13,10 @@ use crate::config::Config;
 use crate::state::State;
 use crate::static_pods::{Manifest, StaticPod};
 use crate::{Node, network, times};
+
+const KUBELET_SPEC: &str = "k8s.KubeletSpecController";
+const FILES: &str = "k8s.RenderConfigsStaticPodController";
+const PODS: &str = "k8s.ControlPlaneStaticPodController";
 
 /// What the control plane's secrets are made from. A change restarts all three pods.
 const SECRETS: [&str; 12] = [
@@ -59,6 +63,8 @@ pub(crate) struct Rendered {
     /// The API server's config files as they were last written, and the version that says so.
     pub files: Option<(Value, String)>,
     pub static_pods: BTreeMap<StaticPod, Arc<Manifest>>,
+    /// The controllers that have failed, and have yet to start again.
+    asleep: BTreeSet<&'static str>,
 }
 
 pub(super) async fn run(node: &Node) -> Infallible {
@@ -68,22 +74,33 @@ pub(super) async fn run(node: &Node) -> Infallible {
     };
     let pod_inputs = |state: &State| {
         let etcd = state.boot.services.get("etcd").filter(|it| it.phase == Phase::Running);
-        (state.boot.rendered.config.identity(), etcd.map(|it| it.announced == Some(true)))
+        let rendered = &state.boot.rendered;
+        let sources = (rendered.config.identity(), rendered.files.as_ref().map(|it| it.1.clone()));
+        (sources, rendered.asleep.contains(PODS), etcd.map(|it| it.announced == Some(true)))
     };
-    let pods = |(_, is_etcd_healthy)| async move {
+    let pods = |(_, _, is_etcd_healthy)| async move {
         node.pause(times::MOMENT).await;
         match is_etcd_healthy {
             None => node.update_resources(|state| state.boot.rendered.static_pods.clear()),
             Some(false) => {}
-            Some(true) => {
-                let result = node.update_resources(|state| render_pods(&mut state.boot.rendered));
-                report(node, "k8s.ControlPlaneStaticPodController", result);
-            }
+            Some(true) => reconcile(node, PODS, |state| render_pods(&mut state.boot.rendered)),
         }
     };
     tokio::select! {
         never = node.follow(|state| state.boot.config.identity(), from_config) => never,
         never = node.follow(pod_inputs, pods) => never,
+        never = restart_failed(node) => never,
+    }
+}
+
+async fn restart_failed(node: &Node) -> Infallible {
+    loop {
+        node.until(|state| !state.boot.rendered.asleep.is_empty()).await;
+        node.pause(times::CONTROLLER_BACK_OFF).await;
+        for controller in node.update(|state| std::mem::take(&mut state.boot.rendered.asleep)) {
+            node.log_controller_debug(controller, "controller starting");
+        }
+        render(node);
     }
 }
 
@@ -95,19 +112,25 @@ pub(crate) fn render(node: &Node) {
     if addresses.is_empty() {
         node.warn("the config moves the machine to an address outside the lab");
     }
-    let (kubelet, files) = node.update_resources(|state| {
+    node.update_resources(|state| {
         state.addresses = addresses;
         state.boot.rendered.config = config.clone();
-        (render_kubelet(state, &config), render_control_plane(&mut state.boot.rendered, &config))
+        render_settings(&mut state.boot.rendered, &config);
     });
-    report(node, "k8s.KubeletSpecController", kubelet);
-    report(node, "k8s.RenderConfigsStaticPodController", files);
+    reconcile(node, KUBELET_SPEC, |state| render_kubelet(state, &config));
+    reconcile(node, FILES, |state| render_files(&mut state.boot.rendered, &config));
 }
 
 /// A controller that fails leaves its outputs as they were, and says so only in its log.
-fn report(node: &Node, controller: &str, result: Result<()>) {
-    if let Err(error) = result {
+fn reconcile(node: &Node, controller: &'static str, work: impl FnOnce(&mut State) -> Result<()>) {
+    if node.read(|state| state.boot.rendered.asleep.contains(controller)) {
+        return;
+    }
+    if let Err(error) = node.update_resources(work) {
+        node.update(|state| state.boot.rendered.asleep.insert(controller));
         node.log_controller_failure(controller, &format!("{error:#}"));
+        let sleep = times::CONTROLLER_BACK_OFF;
+        node.log_controller_debug(controller, &format!("restarting controller in {sleep:?}"));
         node.warn(format!("{controller}: {error:#}"));
     }
 }
@@ -156,9 +179,9 @@ fn render_kubelet(state: &mut State, config: &Config) -> Result<()> {
     Ok(())
 }
 
-fn render_control_plane(rendered: &mut Rendered, config: &Config) -> Result<()> {
+fn render_settings(rendered: &mut Rendered, config: &Config) {
     if !config.is_control_plane() {
-        return Ok(());
+        return;
     }
     for pod in StaticPod::ALL {
         rendered.components.entry(pod).or_default().set(pod.settings(config));
@@ -168,7 +191,13 @@ fn render_control_plane(rendered: &mut Rendered, config: &Config) -> Result<()> 
     rendered.admission.set(files["admission"].clone());
     rendered.audit.set(files["audit"].clone());
     rendered.authorization.set(json!([config.api_server_image(), files["authorization"]]));
+}
 
+fn render_files(rendered: &mut Rendered, config: &Config) -> Result<()> {
+    if !config.is_control_plane() {
+        return Ok(());
+    }
+    let files = config_files::of(config);
     config_files::check(&files)
         .context(r#"error generating configuration "auditpolicy.yaml" for "kube-apiserver""#)?;
     let scheduler = &rendered.components[&StaticPod::Scheduler];

@@ -51,8 +51,12 @@ impl Node {
             let problem = Some("it has yet to see that its Node is uncordoned".into());
             survey.target.presence = Presence::Installed { problem };
         }
-        if *role == Role::ControlPlane && survey.target.is_healthy() {
-            self.examine_serving(&mut seen, &mut survey).await;
+        match &worker {
+            _ if !survey.target.is_healthy() => {}
+            None => self.examine_serving(&mut seen, &mut survey).await,
+            Some(worker) => {
+                survey.target.presence = Presence::Installed { problem: worker.rejection().await };
+            }
         }
         Ok(survey)
     }

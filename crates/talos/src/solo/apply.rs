@@ -241,8 +241,9 @@ impl Rollout<'_> {
             return Err(Error::new(Kind::NotNow, problem));
         }
         if proof.serves {
-            self.serving.check(sighting, Subject::Changed, &sighting.kubernetes().await?).await?;
+            let kubernetes = sighting.kubernetes().await?;
+            return self.serving.check(sighting, Subject::Changed, &kubernetes).await;
         }
-        Ok(())
+        sighting.rejection().await.map_or(Ok(()), |cause| Err(Error::new(Kind::NotNow, cause)))
     }
 }

@@ -16,9 +16,12 @@ impl NodeConfig {
     /// Makes one short try, and changes nothing unless it succeeds.
     pub(super) async fn refresh(&mut self, route: &Route, cx: &Context) -> Result<Sighting> {
         let mut sighting = Sighting::of(route, self.role()).await;
-        // An API server that keeps exiting is Ready for a moment after each start.
-        if self.role() == Role::ControlPlane && !self.is(JOINED) && sighting.machine.is_healthy() {
-            let problem = Serving::problem_of(&sighting).await;
+        // Talos is `ready` with settings that it rejects, and between two exits of an API server.
+        if !self.is(JOINED) && sighting.machine.is_healthy() {
+            let problem = match self.role() {
+                Role::ControlPlane => Serving::problem_of(&sighting).await,
+                Role::Worker => sighting.rejection().await,
+            };
             sighting.machine.presence = Presence::Installed { problem };
         }
         let machine = &sighting.machine;
