@@ -176,14 +176,22 @@ impl Cluster {
     pub fn most_api_servers_down_during(&self, hosts: &[u8], work: impl FnOnce() + Send) -> usize {
         let machines: Vec<_> = hosts.iter().map(|host| self.machine(*host)).collect();
         let starts: Vec<_> = machines.iter().map(Node::api_server_starts).collect();
-        let down = || machines.iter().filter(|it| !it.serves_kubernetes()).count();
+        let down = || machines.iter().filter(|it| !it.has_passed_readyz()).count();
         let mut most = 0;
         during(Duration::from_millis(5), || most = most.max(down()), work);
-        assert_eq!(down(), 0, "an API server does not serve yet");
+        self.assert_api_servers_ready(hosts);
         let restarted =
             machines.iter().zip(starts).filter(|(it, old)| it.api_server_starts() > *old);
         assert_eq!(restarted.count(), hosts.len(), "an API server has not restarted yet");
         most
+    }
+
+    /// Asks the servers themselves, since the lab learns of it a poll later.
+    #[track_caller]
+    pub fn assert_api_servers_ready(&self, hosts: &[u8]) {
+        for address in hosts.iter().map(|host| self.address(*host)) {
+            self.kubectl(&format!("get --raw /readyz --server=https://{address}:6443"));
+        }
     }
 
     /// How many of these machines have this text in their config.

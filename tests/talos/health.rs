@@ -1,5 +1,7 @@
 //! A node is done only when it has been seen healthy after its change.
 
+use std::time::Duration;
+
 use crate::cluster::{Cluster, NODES};
 use crate::node::NEEDS_REBOOT;
 use crate::peer::{self, PEER};
@@ -40,7 +42,7 @@ impl Cluster {
         self.edit(&valid, &typo);
         self.fails_early_with("PodSecurity");
         assert_eq!(self.count_configs_with(&CONTROL_PLANES, "baselin\n"), 1);
-        let serving = CONTROL_PLANES.iter().filter(|it| self.machine(**it).serves_kubernetes());
+        let serving = CONTROL_PLANES.iter().filter(|it| self.machine(**it).has_passed_readyz());
         assert_eq!(serving.count(), 2);
 
         self.fails_early_with("PodSecurity");
@@ -49,7 +51,7 @@ impl Cluster {
         self.edit("baselin}", "restricted}");
         self.try_apply().ok();
         assert_eq!(self.count_configs_with(&CONTROL_PLANES, "enforce: restricted"), 3);
-        assert!(CONTROL_PLANES.iter().all(|host| self.machine(*host).serves_kubernetes()));
+        self.assert_api_servers_ready(&CONTROL_PLANES);
         self.assert_settled().never_says("Warning");
     }
 }
@@ -68,10 +70,10 @@ fn the_siderolabs_types_roll_admission_settings_in_the_same_way() {
 #[test]
 fn a_join_an_upgrade_and_a_reboot_wait_for_the_nodes_own_api_server() {
     let cluster = Cluster::running(Cli::Tofu, &[11]);
-    cluster.world.lab().talos().set_pull_time("kube-apiserver", std::time::Duration::from_secs(3));
+    cluster.world.lab().talos().set_pull_time("kube-apiserver", Duration::from_secs(3));
     cluster.set_hosts(&CONTROL_PLANES);
     cluster.try_apply().ok();
-    assert!(CONTROL_PLANES.iter().all(|host| cluster.machine(*host).serves_kubernetes()));
+    cluster.assert_api_servers_ready(&CONTROL_PLANES);
 
     cluster.edit("v1.33.4", "v1.34.3");
     cluster.restarts_one_api_server_at_a_time();
@@ -84,7 +86,20 @@ fn a_control_plane_that_joins_through_the_siderolabs_types_is_waited_for() {
     let cluster = Cluster::planned(Cli::Tofu, PEER, &[11]).founded();
     cluster.set_hosts(&[11, 12]);
     cluster.try_apply().ok();
-    assert!(cluster.machine(12).serves_kubernetes());
+    cluster.assert_api_servers_ready(&[12]);
+}
+
+#[test]
+fn such_a_join_is_waited_for_though_the_cluster_is_silent_at_first() {
+    let cluster = Cluster::planned(Cli::Tofu, PEER, &[11]).founded();
+    cluster.set_hosts(&[11, 12]);
+    cluster.run(&["plan", "-out=join"]).ok();
+    let first = cluster.machine(11);
+    cluster.world.lab().talos().set_boot_time(first.address(), Duration::from_secs(6));
+    cluster.world.wait(first.power_off());
+    cluster.world.wait(first.power_on());
+    cluster.run(&["apply", "join"]).ok();
+    cluster.assert_api_servers_ready(&[12]);
 }
 
 fn a_bad_flag_is_named(component: &str, program: &str) {

@@ -157,6 +157,11 @@ impl Node {
         self.read(State::serves_kubernetes)
     }
 
+    /// Whether its API server has passed `/readyz`, which is before it serves the lab's other nodes.
+    pub fn has_passed_readyz(&self) -> bool {
+        self.read(|state| state.boot.has_passed_readyz && state.boot.is_up("etcd"))
+    }
+
     /// What has gone wrong on the machine, oldest first, including what later came right.
     pub fn console(&self) -> Vec<String> {
         self.read(|state| state.console.clone())

@@ -105,6 +105,8 @@ pub(crate) struct Boot {
     pub etcd: etcd::Status,
     pub kubelet: kubelet::Status,
     /// The real program has answered `/readyz`, and still runs.
+    pub has_passed_readyz: bool,
+    /// It has passed `/readyz`, and the bootstrap manifests are there.
     pub is_api_server_ready: bool,
     pub kubernetes_node: Option<NodeStatusSpec>,
     pub images: ImageStore,

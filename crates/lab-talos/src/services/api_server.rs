@@ -37,7 +37,9 @@ struct Ready<'a>(&'a Node);
 
 impl Drop for Ready<'_> {
     fn drop(&mut self) {
-        self.0.update(|state| state.boot.is_api_server_ready = false);
+        self.0.update(|state| {
+            (state.boot.has_passed_readyz, state.boot.is_api_server_ready) = (false, false);
+        });
     }
 }
 
@@ -94,9 +96,10 @@ async fn control(node: &Node, admin: &Kubernetes, config: &Config) -> Infallible
     while admin.get("/readyz").await.is_err() {
         sleep(POLL).await;
     }
+    node.update(|state| state.boot.has_passed_readyz = true);
+    let _ready = Ready(node);
     manifest_apply::create_missing(node, admin, manifests::built_in(config)).await;
     node.update(|state| state.boot.is_api_server_ready = true);
-    let _ready = Ready(node);
     tokio::select! {
         never = controllers::watch_kubelets(node, admin) => never,
         never = manifest_apply::follow_config(node, admin) => never,

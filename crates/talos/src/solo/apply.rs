@@ -16,6 +16,8 @@ use crate::{ApplyMode, Error, Kind, Reached, Result, Serving, Sighting, role_of}
 
 /// How long a live change waits for another control plane to recover.
 const PEER_PATIENCE: Duration = Duration::from_secs(120);
+/// Control planes that are silent for this long are taken to be gone.
+const SILENCE: Duration = Duration::from_secs(30);
 /// Long enough for a node that is queueing to find the lock free.
 const BETWEEN_TURNS: Duration = Duration::from_secs(2);
 /// A look asks the node a dozen things.
@@ -123,12 +125,23 @@ impl Rollout<'_> {
 
     /// Whether a control plane of the state runs etcd, which this node is then to join.
     async fn has_cluster(&self) -> bool {
-        let Solo { route, cluster, .. } = self.solo;
+        let Solo { route, cluster, deadline } = self.solo;
         let known = cluster.known_control_planes();
         let others = known.iter().filter_map(|it| it.parse().ok()).filter(|it| *it != route.node);
         let routes: Vec<_> = others.map(|address| route.to(&address)).collect();
-        let sightings = join_all(routes.iter().map(|it| Sighting::of(it, Role::ControlPlane)));
-        sightings.await.iter().any(|it| it.etcd_member_id().is_some())
+        let look = || async {
+            let seen = join_all(routes.iter().map(|it| Sighting::of(it, Role::ControlPlane))).await;
+            let runs_etcd = seen.iter().any(|it| it.etcd_member_id().is_some());
+            let may_yet = seen.iter().find(|it| {
+                use Presence::{Blank, Foreign, Waiting};
+                !matches!(it.machine.presence, Blank | Waiting | Foreign(_))
+            });
+            match may_yet {
+                Some(unsure) if !runs_etcd => Err(not_yet(&unsure.machine)),
+                _ => Ok(runs_etcd),
+            }
+        };
+        Error::retry("a control plane", &deadline.within(SILENCE), look).await.unwrap_or(false)
     }
 
     /// Sends the config, unless the node has it.
