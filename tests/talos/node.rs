@@ -150,6 +150,9 @@ fn a_node_that_talosctl_made_is_imported_without_a_reboot() {
         cluster.address(11),
     );
     cluster.exec("sh", &["-c", &script]).ok();
+    // Talos accepts a Bootstrap well before etcd has any data.
+    let machine = cluster.machine(11);
+    cluster.world.wait(crate::support::until("the cluster", || machine.serves_kubernetes()));
     let (boots, config) = (cluster.boots(), cluster.config_of(11));
 
     cluster.run(&["import", "talos_machine_secrets.this", "secrets.yaml"]).ok();
