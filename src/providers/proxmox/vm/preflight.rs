@@ -7,7 +7,7 @@ use slipway_wait::Deadline;
 use super::devices::volume::{Drive, gibibytes_like};
 use super::machine::{Machine, refusal};
 use super::migrate::{anchor, storage_map};
-use super::reshape::reshaped_slots;
+use super::reshape::{explain_shrinking, reshaped_slots};
 use super::seed::is_seed;
 use super::storages::{Need, first_unmet, need_of_seed, needs_of};
 use super::translate::Edit;
@@ -63,8 +63,7 @@ fn shrinking_disk(edit: &Edit) -> Option<String> {
     edit.steps.sizes.iter().find_map(|step| {
         let (slot, size) = (&step.slot, step.gibibytes);
         let current = gibibytes_like(step.now?, Some(size));
-        (current > size)
-            .then(|| format!("{slot} has {current} GiB, and a disk cannot shrink to {size}"))
+        (current > size).then(|| explain_shrinking(slot, current, size))
     })
 }
 

@@ -21,6 +21,10 @@ pub fn reshaped_slots(edit: &Edit) -> BTreeSet<&str> {
     moved.chain(grown).filter(|slot| edit.before.has(slot)).collect()
 }
 
+pub fn explain_shrinking(slot: &str, current: f64, wanted: f64) -> String {
+    format!("{slot} has {current} GiB, and a disk cannot shrink to {wanted}")
+}
+
 impl Machine<'_> {
     /// Comes before any option is written, which might then be pending.
     pub async fn reshape_disks(&mut self, wanted: &Vm, prior: &Vm) -> Result<()> {
@@ -133,9 +137,7 @@ impl Machine<'_> {
         };
         let current = gibibytes_like(bytes, Some(*gibibytes));
         if current > *gibibytes && *exact {
-            return Err(refusal(format!(
-                "{slot} has {current} GiB, and a disk cannot shrink to {gibibytes}"
-            )));
+            return Err(refusal(explain_shrinking(slot, current, *gibibytes)));
         }
         if current >= *gibibytes {
             return Ok(());
