@@ -10,7 +10,7 @@ PLATFORM := linux_$(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
 
 CARGO_TEST := cargo test --locked --workspace --no-fail-fast
 LONG_SUITES := talos k3s openstack proxmox
-SUITE_FILES := $(wildcard $(foreach package,. crates/* fuzz,$(package)/tests/*.rs $(package)/tests/*/main.rs))
+SUITE_FILES := $(wildcard $(foreach package,. crates/* lab/* fuzz,$(package)/tests/*.rs $(package)/tests/*/main.rs))
 SUITES := $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(basename $(notdir $(SUITE_FILES:%/main.rs=%))))
 
 .PHONY: demo test unit-tests soak fuzz bench acceptance lint docs dist lab build release tools services

@@ -13,7 +13,7 @@ const NOTHING_TO_IMPORT: [&str; 2] =
 fn every_example_is_valid() {
     let world = World::start();
     for name in PROVIDERS {
-        let hcl = fs::read_to_string(in_checkout(&format!("src/providers/{name}/examples.tf")));
+        let hcl = fs::read_to_string(in_checkout(&format!("crates/provider-{name}/examples.tf")));
         world.project(Cli::Terraform, &hcl.unwrap()).run(&["validate"]).ok();
     }
 }

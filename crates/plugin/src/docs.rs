@@ -11,12 +11,11 @@ pub struct Page {
     pub markdown: String,
 }
 
-/// `examples` is HCL whose blocks are apart by blank lines and hold none. Each page shows the first
-/// block of its type, and a resource's also the `import` block that leads to that type.
-pub fn pages<P: Provider>(examples: &str) -> Vec<Page> {
+/// Each page shows the first block of [`Provider::EXAMPLES`] that is of its type.
+pub fn pages<P: Provider>() -> Vec<Page> {
     let registry = Registry::<P>::of_provider();
     let find =
-        |mark: String| examples.split("\n\n").find(|block| block.contains(&mark)).map(str::trim);
+        |mark: String| P::EXAMPLES.split("\n\n").find(|block| block.contains(&mark)).map(str::trim);
     let page = |folder: &str, title: String, name: &str, schema, hcl| {
         let file = name.strip_prefix(&format!("{}_", P::NAME)).unwrap_or(name);
         Page { path: format!("{folder}/{file}.md"), markdown: render(&title, schema, hcl) }

@@ -9,6 +9,7 @@ extern crate self as slipway_plugin;
 mod context;
 mod diagnostic;
 mod docs;
+pub mod environment;
 mod lifecycle;
 mod path;
 mod plan;

@@ -10,6 +10,8 @@ use crate::{
 #[async_trait]
 pub trait Provider: Sized + Send + Sync + 'static {
     const NAME: &'static str;
+    /// HCL for the reference pages. Its blocks are apart by blank lines, and hold none.
+    const EXAMPLES: &'static str = "";
     /// The `provider` block. Its doc comment introduces the provider.
     type Config: Model;
 

@@ -6,7 +6,7 @@ use slipway_openstack::{Collection, Error, Object, Scope};
 use slipway_wait::Deadline;
 
 use super::Report;
-use crate::providers::openstack::{OpenStack, explain};
+use slipway_provider_openstack::{OpenStack, explain};
 
 const LIMIT: Duration = Duration::from_secs(20);
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use slipway_proxmox::{Client, Error, Kind, Storage};
 
 use super::Report;
-use crate::providers::proxmox::Proxmox;
+use slipway_provider_proxmox::Proxmox;
 
 const OLDEST: (u32, u32) = (8, 4);
 const TRUST: &str = "Copy /etc/pve/pve-root-ca.pem from a node, use an endpoint that the node's certificate names, and:

@@ -1,0 +1,117 @@
+//! What the node resources of every distribution share: their dealings with the membership engine.
+
+pub mod renewal;
+
+use std::time::Duration;
+
+use slipway_membership::{Cluster, Failure, Intent, Loss, Outcome, Role};
+use slipway_plugin::{Context, Diagnostic, Model, Result};
+
+const PLAN_TOKEN: &str = "plan_token";
+/// In the private state of a node whose create did not end. No data is known to depend on it.
+pub const NEVER_JOINED: &str = "never_joined";
+
+/// How long each operation may take. The time that a node queues for its turn does not count.
+#[derive(Model, Clone, Default)]
+pub struct Timeouts {
+    /// Such as `"30m"`.
+    pub create: Option<Duration>,
+    /// Such as `"30m"`.
+    pub update: Option<Duration>,
+    /// Such as `"30m"`.
+    pub delete: Option<Duration>,
+}
+
+/// A node as the plan knows it: by its prior state, if it has one.
+pub struct Planned<'a> {
+    pub cluster: &'a Cluster,
+    pub address: &'a str,
+    pub role: Role,
+    pub control_planes: &'a [String],
+    /// The value of `allow_cluster_rebuild`.
+    pub may_rebuild: bool,
+}
+
+impl Planned<'_> {
+    /// Tells the cluster what a refresh or a plan has in store for this node, and refuses the
+    /// plan once it is seen to replace every control plane.
+    pub fn foresee(&self, intent: Intent, cx: &Context) -> Result<()> {
+        match intent {
+            Intent::Create | Intent::Replace | Intent::Destroy => {
+                cx.remember(PLAN_TOKEN, &self.cluster.plan_token());
+            }
+            // One from a destroy that failed must not outlive its plan.
+            _ if plan_token(cx).is_some() => cx.remember(PLAN_TOKEN, &None::<String>),
+            _ => {}
+        }
+        let loss = self.cluster.foresee(self.address, self.role, intent, self.control_planes);
+        let is_lost = matches!(intent, Intent::Create | Intent::Replace | Intent::Destroy);
+        let everything = "Every control plane is removed before a new one is made, so etcd and all \
+                          that Kubernetes stores would be lost.";
+        match loss {
+            _ if self.role == Role::Worker || !is_lost => {}
+            Loss::Everything if self.may_rebuild => {
+                cx.report(Diagnostic::warning("This plan makes a new, empty cluster", everything));
+            }
+            Loss::Everything => {
+                let error =
+                    Diagnostic::error("This plan would destroy the cluster's data", everything);
+                return Err(error.advise(
+                    "Replace the control planes one apply at a time, or `untaint` those whose create \
+                     only ran out of time. To start again with an empty cluster, set \
+                     `allow_cluster_rebuild = true` on them.",
+                ));
+            }
+            Loss::Several(count) => cx.report(Diagnostic::warning(
+                "This plan replaces several control planes",
+                format!(
+                    "{count} of them leave etcd, one at a time, before any comes back. Until then \
+                     the cluster has less redundancy, or none."
+                ),
+            )),
+            Loss::AtMostOne => {}
+        }
+        Ok(())
+    }
+}
+
+/// For the job of a `delete`.
+pub fn plan_token(cx: &Context) -> Option<String> {
+    cx.recall::<Option<String>>(PLAN_TOKEN).flatten()
+}
+
+pub fn has_joined(cx: &Context) -> bool {
+    cx.recall(NEVER_JOINED) != Some(true)
+}
+
+pub fn note_joined(cx: &Context) {
+    if !has_joined(cx) {
+        cx.remember(NEVER_JOINED, &false);
+    }
+}
+
+pub fn explain(summary: impl Into<String>, failure: &Failure) -> Diagnostic {
+    Diagnostic::error(summary, failure)
+}
+
+/// Reports a job's warnings, and returns its failure as "Cannot `verb` node `address`".
+///
+/// A worker that failed while this node finished it is an error beside the node's own result,
+/// except in a create, where an error would taint the wrong node.
+pub fn conclude(outcome: &Outcome, verb: &str, address: &str, cx: &Context) -> Result<()> {
+    for warning in &outcome.warnings {
+        cx.report(Diagnostic::warning(format!("Node {address}"), warning));
+    }
+    for (worker, failure) in &outcome.failed_workers {
+        let summary = format!("Cannot finish worker {worker}");
+        let found = match verb {
+            "create" => Diagnostic::warning(summary, failure),
+            _ => explain(summary, failure),
+        };
+        cx.report(found.advise("The next plan shows it again."));
+    }
+    outcome
+        .result
+        .clone()
+        .map_err(|failure| explain(format!("Cannot {verb} node {address}"), &failure))
+}

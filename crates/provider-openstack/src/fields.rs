@@ -1,0 +1,257 @@
+//! Field types, and how fields travel to and from the services' JSON.
+//!
+//! The official provider's SDK cannot tell null from an empty value, and its state holds either.
+//! So an argument's default here is its type's empty value.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::{Value as Json, json};
+use slipway_plugin::{
+    Context, Diagnostic, Field, Key, Model, Partial, Result, Set, Shape, Type, Value,
+};
+
+pub type Map = BTreeMap<String, String>;
+
+pub const NO_LIST: Value = Value::List(Vec::new());
+pub const NO_SET: Value = Value::Set(Vec::new());
+pub const NO_MAP: Value = Value::Map(BTreeMap::new());
+
+/// The text of an optional field, which is empty if there is none.
+pub fn text(field: &Option<String>) -> &str {
+    field.as_deref().unwrap_or_default()
+}
+
+pub fn is_uuid(text: &str) -> bool {
+    uuid::Uuid::try_parse(text).is_ok()
+}
+
+/// A field with a counterpart in JSON. Whatever is absent there reads as empty.
+pub trait Wire {
+    fn to_json(&self) -> Json;
+    fn from_json(json: &Json) -> Self;
+}
+
+macro_rules! through_serde {
+    ($($ty:ty),*) => {$(
+        impl Wire for $ty {
+            fn to_json(&self) -> Json {
+                json!(self)
+            }
+
+            fn from_json(json: &Json) -> Self {
+                serde::Deserialize::deserialize(json).unwrap_or_default()
+            }
+        }
+    )*};
+}
+
+through_serde!(String, bool, u32, u64, i64, f64);
+
+/// A value that is not text reads as its JSON.
+impl Wire for Map {
+    fn to_json(&self) -> Json {
+        json!(self)
+    }
+
+    fn from_json(json: &Json) -> Self {
+        let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        json.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), text(it))).collect()
+    }
+}
+
+impl<T: Wire> Wire for Option<T> {
+    fn to_json(&self) -> Json {
+        self.as_ref().map_or(Json::Null, T::to_json)
+    }
+
+    fn from_json(json: &Json) -> Self {
+        Some(T::from_json(json))
+    }
+}
+
+impl<T: Wire> Wire for Vec<T> {
+    fn to_json(&self) -> Json {
+        self.iter().map(T::to_json).collect()
+    }
+
+    fn from_json(json: &Json) -> Self {
+        json.as_array().into_iter().flatten().map(T::from_json).collect()
+    }
+}
+
+impl<T: Wire> Wire for Set<T> {
+    fn to_json(&self) -> Json {
+        let mut items: Vec<_> = self.0.iter().map(T::to_json).collect();
+        items.sort_by_cached_key(Json::to_string);
+        items.into()
+    }
+
+    fn from_json(json: &Json) -> Self {
+        Self(Wire::from_json(json))
+    }
+}
+
+/// A model some of whose fields the service holds just as they are.
+pub trait Mirror {
+    fn mirrored(&self) -> Json;
+    fn reflect(&mut self, json: &Json);
+}
+
+/// Lists those fields, each with its JSON key if that is not its name.
+macro_rules! mirror {
+    (@key $field:ident) => { stringify!($field) };
+    (@key $field:ident $key:literal) => { $key };
+    ($model:ty: $($field:ident $(as $key:literal)?),* $(,)?) => {
+        const _: () = {
+            use serde_json::Value as Json;
+            use $crate::fields::{Mirror, Wire};
+
+            impl Mirror for $model {
+                fn mirrored(&self) -> Json {
+                    Json::from_iter([$((mirror!(@key $field $($key)?), self.$field.to_json())),*])
+                }
+
+                fn reflect(&mut self, json: &Json) {
+                    $(self.$field = Wire::from_json(&json[mirror!(@key $field $($key)?)]);)*
+                }
+            }
+        };
+    };
+}
+pub(super) use mirror;
+
+/// A mirrored block.
+impl<T: Mirror + Default> Wire for T {
+    fn to_json(&self) -> Json {
+        without_empty(self.mirrored())
+    }
+
+    fn from_json(json: &Json) -> Self {
+        let mut block = T::default();
+        block.reflect(json);
+        block
+    }
+}
+
+/// A request's fields, less those that say nothing.
+pub fn without_empty(mut fields: Json) -> Json {
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|_, it| ![Json::Null, json!(""), json!([]), json!({})].contains(it));
+    }
+    fields
+}
+
+/// The fields that an update must send, if there are any. Null leaves a field alone.
+pub fn changes(mut wanted: Json, prior: &Json) -> Option<Json> {
+    let fields = wanted.as_object_mut()?;
+    fields.retain(|name, value| !value.is_null() && *value != prior[name]);
+    (!fields.is_empty()).then_some(wanted)
+}
+
+/// Adds entries such as `value_specs`.
+pub fn extended(mut fields: Json, extra: &Map) -> Json {
+    extra.iter().for_each(|(key, value)| fields[key] = value.as_str().into());
+    fields
+}
+
+/// The entries of `actual` whose keys are ours. Others' are left alone.
+pub fn owned(actual: &Map, ours: &Map) -> Map {
+    let entries = actual.iter().filter(|(key, _)| ours.contains_key(*key));
+    entries.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// The tags that an object is to have: the wanted ones, and those that were never ours.
+pub fn retagged(actual: Vec<String>, prior: &Set<String>, wanted: &Set<String>) -> Vec<String> {
+    let is_foreign = |tag: &String| !prior.0.contains(tag) && !wanted.0.contains(tag);
+    actual.into_iter().filter(is_foreign).chain(wanted.0.clone()).collect()
+}
+
+/// Declares a string that is compared in a normal form.
+macro_rules! normalised {
+    ($(#[$doc:meta])* $name:ident, $normalise:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Default, PartialEq)]
+        pub struct $name(pub String);
+
+        impl Field for $name {
+            fn shape() -> Shape {
+                Shape::Leaf(Type::String)
+            }
+
+            fn decode(value: &Value) -> Result<Self> {
+                match String::decode(value)? {
+                    text if text.is_empty() => Ok(Self(text)),
+                    text => $normalise(&text).map(Self).map_err(|expected: &str| {
+                        Diagnostic::invalid(format!("{text:?} is not {expected}."))
+                    }),
+                }
+            }
+
+            fn encode(&self) -> Value {
+                self.0.encode()
+            }
+        }
+
+        impl Wire for $name {
+            fn to_json(&self) -> Json {
+                self.0.to_json()
+            }
+
+            fn from_json(json: &Json) -> Self {
+                let text = String::from_json(json);
+                Self($normalise(&text).unwrap_or(text))
+            }
+        }
+    };
+}
+
+normalised!(
+    /// An IP address, with or without a prefix length.
+    Address,
+    |text: &str| {
+        let address = text.parse::<IpAddr>().map(|it| it.to_string());
+        address.or_else(|_| text.parse::<IpNet>().map(|it| it.to_string())).or(Err("an IP address"))
+    }
+);
+normalised!(
+    /// A range of addresses. A bare address is a range of one.
+    Prefix,
+    |text: &str| {
+        let range = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(Into::into));
+        range.map(|it| it.trunc().to_string()).or(Err("a range like 10.0.0.0/24"))
+    }
+);
+normalised!(Mac, |text: &str| Ok::<_, &str>(text.to_lowercase().replace('-', ":")));
+normalised!(JsonObject, |text: &str| {
+    // The official provider stores a profile that it may not read as "null".
+    let object = serde_json::from_str::<Option<BTreeMap<String, Json>>>(text);
+    let object = object.or(Err("a JSON object"))?.unwrap_or_default();
+    Ok::<_, &str>(if object.is_empty() { String::new() } else { json!(object).to_string() })
+});
+
+/// Whether an argument is known to hold something other than its type's empty value.
+pub fn is_filled<M: Model, T: Field>(config: &Partial<'_, M>, key: Key<M, T>) -> bool {
+    let empty = [Value::Null, "".into(), false.into(), 0.into(), NO_LIST, NO_SET, NO_MAP];
+    config.get(key).is_some_and(|value| !empty.contains(&value.encode()))
+}
+
+/// Reports arguments that exclude each other.
+macro_rules! exclusive {
+    ($config:expr, $cx:expr, $($key:expr),+) => {{
+        use $crate::fields::{is_filled, report_clash};
+        report_clash(&[$(($key.name(), is_filled($config, $key))),+], $cx)
+    }};
+}
+pub(super) use exclusive;
+
+pub fn report_clash(arguments: &[(&str, bool)], cx: &Context) {
+    let mut set = arguments.iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name);
+    if let (Some(first), Some(second)) = (set.next(), set.next()) {
+        let detail = format!("`{first}` and `{second}` exclude each other.");
+        cx.report(
+            Diagnostic::invalid(detail).at(slipway_plugin::Path::default().attribute(second)),
+        );
+    }
+}

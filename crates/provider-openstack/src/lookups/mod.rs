@@ -1,0 +1,93 @@
+//! The data sources.
+
+mod flavor;
+mod image;
+mod network;
+mod subnet;
+
+pub use flavor::Flavor;
+pub use image::Image;
+pub use network::Network;
+use serde_json::Value as Json;
+use slipway_openstack::{Collection, Object, Request, Result};
+use slipway_plugin::{Set, async_trait};
+pub use subnet::Subnet;
+
+use super::fields::without_empty;
+use super::operation::Op;
+
+#[async_trait]
+trait Lookup {
+    const KIND: &'static str;
+
+    /// Fills itself in from the one object that matches, and returns that one's ID.
+    async fn find(&mut self, op: &Op<'_>) -> Result<String>;
+}
+
+/// Declares a data source, less the fields that all have. Its behaviour is its [`Lookup`].
+macro_rules! lookup {
+    ($(#[$doc:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[derive(slipway_plugin::Model)]
+        pub struct $name {
+            $($fields)*
+            /// The ID of what was found.
+            #[tf(computed)]
+            id: Option<String>,
+            /// The provider's region, unless it is set.
+            #[tf(optional, computed)]
+            region: Option<String>,
+        }
+
+        const _: () = {
+            use slipway_plugin::{Context, DataSource, Result};
+            use $crate::{OpenStack, explain::explain, fields::text, operation::LOOKUP_LIMIT};
+
+            #[slipway_plugin::async_trait]
+            impl DataSource for $name {
+                type Provider = OpenStack;
+
+                async fn read(mut self, cloud: &OpenStack, cx: &Context) -> Result<Self> {
+                    let op = Op::new(cloud, text(&self.region), LOOKUP_LIMIT, cx);
+                    let failed = |error| explain(format!("Cannot find the {}", Self::KIND), &error);
+                    self.id = Some(self.find(&op).await.map_err(failed)?);
+                    self.region = Some(op.region.clone());
+                    Ok(self)
+                }
+            }
+        };
+    };
+}
+use lookup;
+
+/// Such as `image with {"name":"x"}`.
+fn described(kind: &str, wanted: &Json) -> String {
+    format!("{kind} with {}", without_empty(wanted.clone()))
+}
+
+fn has_tags(object: &Object, tags: &Option<Set<String>>) -> bool {
+    let held: Vec<String> = object.field("tags");
+    tags.iter().flat_map(|tags| &tags.0).all(|tag| held.contains(tag))
+}
+
+/// The objects that have every value of `wanted`. Of those keys, the service filters by `sent`.
+async fn matching(
+    of: Collection,
+    listing: Request,
+    wanted: &Json,
+    sent: &[&str],
+    op: &Op<'_>,
+) -> Result<Vec<Object>> {
+    let filter = |listing: Request, key: &&str| {
+        listing.filter(key, wanted[*key].as_str().unwrap_or_default())
+    };
+    let mut found = op.list(of, sent.iter().fold(listing, filter)).await?;
+    let wanted = without_empty(wanted.clone());
+    // A flag that a cloud has no extension for is off.
+    let is_met =
+        |actual: &Json, value: &Json| actual == value || actual.is_null() && *value == false;
+    found.retain(|it| {
+        wanted.as_object().into_iter().flatten().all(|(key, value)| is_met(&it[key], value))
+    });
+    Ok(found)
+}

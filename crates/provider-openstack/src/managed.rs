@@ -1,0 +1,378 @@
+//! What all resources share: region, timeouts, the project they belong to, and their errors.
+
+use std::time::Duration;
+
+use slipway_openstack::{Error, Kind, Result};
+use slipway_plugin::{
+    Context, Diagnostic, Intent, Key, Model, Partial, Path, Plan, Value, async_trait,
+};
+
+use super::OpenStack;
+use super::explain::explain;
+use super::fields::text;
+use super::operation::{LOOKUP_LIMIT, Op};
+
+/// A refresh makes one short try.
+const REFRESH_LIMIT: Duration = Duration::from_secs(30);
+const PROJECT: &str = "project";
+const IMPORTED: &str = "imported";
+const DESTROYED: &str = "destroyed";
+
+/// How long each operation may take: 30 minutes for a server or an image, and otherwise 10.
+#[derive(Model, Clone, Default)]
+pub struct Timeouts {
+    /// Such as `"15m"`.
+    create: Option<Duration>,
+    /// Such as `"15m"`.
+    update: Option<Duration>,
+    /// Such as `"15m"`.
+    delete: Option<Duration>,
+}
+
+/// The fields that [`resource!`] adds.
+pub trait Placed: Model + Clone + Default {
+    const REGION_KEY: Key<Self, Option<String>>;
+
+    fn id(&self) -> &str;
+    fn region(&self) -> &str;
+    fn timeouts(&self) -> Timeouts;
+    fn set_id(&mut self, id: &str);
+    fn set_region(&mut self, region: &str);
+}
+
+/// What is particular to one type. Each method may read all that the cloud reports into `self`:
+/// after a write, only what the plan left open is taken from it.
+#[async_trait]
+pub trait Managed: Placed {
+    const KIND: &'static str;
+    const MINUTES: u64 = 10;
+    /// The blocks that the cloud fills in when none is written.
+    const CHOSEN: &'static [&'static str] = &[];
+
+    fn check(_config: &Partial<'_, Self>, _cx: &Context) {}
+
+    /// Drops the changes that are none in meaning.
+    async fn reinterpret(
+        _intent: &mut Intent<Self>,
+        _op: Option<&Op<'_>>,
+        _cx: &Context,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refines the plan for an object that exists.
+    fn refine(_plan: &mut Plan<Self>, _prior: &Self, _cx: &Context) {}
+
+    async fn make(&mut self, op: &Op<'_>) -> Result<()>;
+
+    /// Returns false if the object is gone.
+    async fn refresh(&mut self, op: &Op<'_>) -> Result<bool>;
+
+    async fn change(&mut self, _prior: &Self, _op: &Op<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn remove(&self, op: &Op<'_>) -> Result<()>;
+
+    /// Like `refresh`, with nothing known but the ID.
+    async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
+        self.refresh(op).await
+    }
+
+    /// Saves the ID, so that a later failure orphans nothing.
+    fn exists_as(&mut self, id: &str, op: &Op<'_>) {
+        self.set_id(id);
+        op.cx.checkpoint(self);
+    }
+}
+
+/// Whether the state comes from an import, and has not been written since.
+pub fn is_imported(cx: &Context) -> bool {
+    cx.recall(IMPORTED) == Some(true)
+}
+
+/// Whether the state came from an import at some time.
+pub fn was_imported(cx: &Context) -> bool {
+    cx.recall::<bool>(IMPORTED).is_some()
+}
+
+pub fn note_final_destroy(cx: &Context) {
+    cx.remember(DESTROYED, &true);
+}
+
+/// Whether a delete is certainly not the first half of a replacement.
+pub fn is_final_destroy(cx: &Context) -> bool {
+    cx.recall(DESTROYED) == Some(true)
+}
+
+/// Declares a resource, less the fields that all have. Its behaviour is its [`Managed`].
+macro_rules! resource {
+    ($(#[$doc:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[derive(slipway_plugin::Model, Clone, Default)]
+        pub struct $name {
+            $($fields)*
+            /// The ID, by which it is imported.
+            #[tf(computed)]
+            id: Option<String>,
+            /// The provider's region, unless it is set.
+            #[tf(optional, computed, replace)]
+            region: Option<String>,
+            /// Limits on the time.
+            #[tf(single_block)]
+            timeouts: Option<$crate::managed::Timeouts>,
+        }
+
+        const _: () = {
+            use slipway_plugin::{Context, Intent, Key, Partial, Plan, Resource, Result};
+            use $crate::{OpenStack, fields::text, managed};
+
+            impl managed::Placed for $name {
+                const REGION_KEY: Key<Self, Option<String>> = Self::REGION;
+
+                fn id(&self) -> &str {
+                    text(&self.id)
+                }
+                fn region(&self) -> &str {
+                    text(&self.region)
+                }
+                fn timeouts(&self) -> managed::Timeouts {
+                    self.timeouts.clone().unwrap_or_default()
+                }
+                fn set_id(&mut self, id: &str) {
+                    self.id = Some(id.to_owned());
+                }
+                fn set_region(&mut self, region: &str) {
+                    self.region = Some(region.to_owned());
+                }
+            }
+
+            #[slipway_plugin::async_trait]
+            impl Resource for $name {
+                type Provider = OpenStack;
+
+                fn validate(config: &Partial<'_, Self>, cx: &Context) {
+                    <Self as managed::Managed>::check(config, cx);
+                }
+                async fn interpret(it: &mut Intent<Self>, cloud: Option<&OpenStack>, cx: &Context) -> Result<()> {
+                    managed::interpret(it, cloud, cx).await
+                }
+                async fn plan(plan: &mut Plan<Self>, _: Option<&OpenStack>, cx: &Context) -> Result<()> {
+                    managed::plan(plan, cx);
+                    Ok(())
+                }
+                fn plan_destroy(&self, _: &OpenStack, cx: &Context) -> Result<()> {
+                    managed::note_final_destroy(cx);
+                    Ok(())
+                }
+                async fn create(self, cloud: &OpenStack, cx: &Context) -> Result<Self> {
+                    managed::write(self, None, cloud, cx).await
+                }
+                async fn read(self, cloud: &OpenStack, cx: &Context) -> Result<Option<Self>> {
+                    managed::read(self, cloud, cx).await
+                }
+                async fn update(self, prior: Self, cloud: &OpenStack, cx: &Context) -> Result<Self> {
+                    managed::write(self, Some(prior), cloud, cx).await
+                }
+                async fn delete(self, cloud: &OpenStack, cx: &Context) -> Result<()> {
+                    managed::delete(self, cloud, cx).await
+                }
+                async fn import(id: &str, cloud: &OpenStack, cx: &Context) -> Result<Self> {
+                    managed::import(id, cloud, cx).await
+                }
+            }
+        };
+    };
+}
+pub(super) use resource;
+
+/// Such as `server web-1 (ID)`.
+fn label<T: Managed>(object: &T) -> String {
+    match (object.to_object().get("name"), object.id()) {
+        (Value::String(name), "") if !name.is_empty() => format!("{} {name}", T::KIND),
+        (Value::String(name), id) if !name.is_empty() => format!("{} {name} ({id})", T::KIND),
+        (_, "") => format!("a {}", T::KIND),
+        (_, id) => format!("{} {id}", T::KIND),
+    }
+}
+
+fn failure<T: Managed>(verb: &str, object: &T, error: &Error) -> Diagnostic {
+    explain(format!("Cannot {verb} {}", label(object)), error)
+}
+
+fn limit<T: Managed>(written: Option<Duration>) -> Duration {
+    written.unwrap_or(Duration::from_secs(60 * T::MINUTES))
+}
+
+/// Seen from another project, everything seems gone and would be made again.
+async fn check_project(op: &Op<'_>) -> Result<()> {
+    let project = op.project().await?;
+    match op.cx.recall::<String>(PROJECT) {
+        Some(own) if own != project.id() => Err(Error::refused(format!(
+            "it belongs to the project {own}, but the provider is logged in to {} ({}). Check \
+             `tenant_name`, `cloud` and the OS_ variables. If it has really moved, remove it from \
+             the state and import it",
+            project.text("name"),
+            project.id()
+        ))),
+        _ => {
+            op.cx.remember(PROJECT, &project.id());
+            Ok(())
+        }
+    }
+}
+
+pub async fn interpret<T: Managed>(
+    intent: &mut Intent<T>,
+    cloud: Option<&OpenStack>,
+    cx: &Context,
+) -> slipway_plugin::Result<()> {
+    intent.take_blank_as_unset();
+    T::CHOSEN.iter().for_each(|block| intent.leave_to_provider(block));
+    let prior = intent.prior().cloned().unwrap_or_default();
+    let op = cloud.map(|cloud| Op::new(cloud, prior.region(), LOOKUP_LIMIT, cx));
+    // State that was made with no region at all lies in the only one that there was.
+    let is_own_region = |op: &Op| intent.config().value(T::REGION_KEY).as_ref() == Some(&op.region);
+    if prior.region().is_empty() && op.as_ref().is_some_and(is_own_region) {
+        intent.keep(T::REGION_KEY);
+    }
+    T::reinterpret(intent, op.as_ref(), cx).await.map_err(|error| failure("plan", &prior, &error))
+}
+
+pub fn plan<T: Managed>(plan: &mut Plan<T>, cx: &Context) {
+    if let Some(prior) = plan.prior().cloned() {
+        T::refine(plan, &prior, cx);
+    }
+}
+
+/// Creates or updates.
+pub async fn write<T: Managed>(
+    wanted: T,
+    prior: Option<T>,
+    cloud: &OpenStack,
+    cx: &Context,
+) -> slipway_plugin::Result<T> {
+    let (verb, timeout) = match prior {
+        None => ("create", wanted.timeouts().create),
+        Some(_) => ("update", wanted.timeouts().update),
+    };
+    let op = Op::new(cloud, wanted.region(), limit::<T>(timeout), cx);
+    let mut actual = wanted.clone();
+    actual.set_region(&op.region);
+    let work = async {
+        check_project(&op).await?;
+        match &prior {
+            None => actual.make(&op).await,
+            Some(prior) => actual.change(prior, &op).await,
+        }
+    };
+    work.await.map_err(|error| failure(verb, &actual, &error))?;
+    if is_imported(cx) {
+        cx.remember(IMPORTED, &false);
+    }
+    T::from_object(&completed(wanted.to_object(), &actual.to_object(), T::CHOSEN))
+}
+
+/// The plan, with what it left open taken from `actual`. An output such as a port's `device_id`
+/// may have been changed by another resource of the same apply, which the next refresh shows.
+fn completed(planned: Value, actual: &Value, chosen: &[&str]) -> Value {
+    match (planned, actual) {
+        (Value::Null, _) => actual.clone(),
+        (Value::Map(fields), _) => {
+            let complete = |(name, planned): (String, Value)| {
+                let is_empty =
+                    matches!(&planned, Value::List(it) | Value::Set(it) if it.is_empty());
+                let planned =
+                    if is_empty && chosen.contains(&&*name) { Value::Null } else { planned };
+                let value = completed(planned, actual.get(&name), &[]);
+                (name, value)
+            };
+            Value::Map(fields.into_iter().map(complete).collect())
+        }
+        (Value::List(planned), Value::List(actual)) if planned.len() == actual.len() => {
+            Value::List(
+                planned.into_iter().zip(actual).map(|(p, a)| completed(p, a, &[])).collect(),
+            )
+        }
+        (planned, _) => planned,
+    }
+}
+
+pub async fn read<T: Managed>(
+    prior: T,
+    cloud: &OpenStack,
+    cx: &Context,
+) -> slipway_plugin::Result<Option<T>> {
+    if !is_imported(cx) {
+        cx.assume_all_recorded();
+    }
+    let op = Op::new(cloud, prior.region(), REFRESH_LIMIT, cx);
+    let mut current = prior.clone();
+    let work = async {
+        cloud.outage.get().cloned().map_or(Ok(()), Err)?;
+        check_project(&op).await?;
+        current.refresh(&op).await
+    };
+    match work.await {
+        Ok(exists) => Ok(exists.then_some(current)),
+        Err(error) if error.is_passing() || error.kind == Kind::TimedOut => {
+            let detail =
+                format!("The plan uses the last known state of {}: {error}.", label(&prior));
+            op.warn("OpenStack did not answer a refresh", detail);
+            if error.kind == Kind::Unreachable {
+                cloud.outage.get_or_init(|| error);
+            }
+            Ok(Some(prior))
+        }
+        Err(error) => Err(failure("refresh", &prior, &error)),
+    }
+}
+
+pub async fn delete<T: Managed>(
+    prior: T,
+    cloud: &OpenStack,
+    cx: &Context,
+) -> slipway_plugin::Result<()> {
+    let op = Op::new(cloud, prior.region(), limit::<T>(prior.timeouts().delete), cx);
+    let work = async {
+        check_project(&op).await?;
+        prior.remove(&op).await
+    };
+    work.await.map_err(|error| failure("destroy", &prior, &error))
+}
+
+pub async fn import<T: Managed>(
+    id: &str,
+    cloud: &OpenStack,
+    cx: &Context,
+) -> slipway_plugin::Result<T> {
+    let op = Op::new(cloud, "", LOOKUP_LIMIT, cx);
+    let mut object = T::default();
+    object.set_id(id.trim());
+    object.set_region(&op.region);
+    cx.remember(IMPORTED, &true);
+    match object.adopt(&op).await {
+        Ok(true) => Ok(object),
+        Ok(false) => {
+            Err(failure("import", &object, &Error::refused("this project has none with that ID")))
+        }
+        Err(error) => Err(failure("import", &object, &error)),
+    }
+}
+
+/// Leaves an optional argument to the apply, unless the configuration sets it.
+pub fn reopen<T: Model, F: slipway_plugin::Field>(plan: &mut Plan<T>, key: Key<T, Option<F>>) {
+    let config = plan.config();
+    if !config.is_set(key) {
+        plan.set_unknown(Path::from(key));
+    }
+}
+
+/// The written value of an argument, if it is known and differs from the state.
+pub fn edited<T: Model>(
+    intent: &Intent<T>,
+    key: Key<T, Option<String>>,
+    prior: &Option<String>,
+) -> Option<String> {
+    intent.config().value(key).filter(|written| written != text(prior))
+}

@@ -1,0 +1,134 @@
+use serde_json::Value as Json;
+use slipway_openstack::{Collection, Error, Kind, Object, Result};
+use slipway_plugin::{Context, Intent, Partial, Plan, async_trait};
+
+use super::object::{self, Neutron, neutron_resource};
+use crate::fields::{Address, NO_LIST, Wire, exclusive, is_uuid, mirror, text};
+use crate::managed::{Managed, Placed, edited, reopen};
+use crate::operation::Op;
+use slipway_plugin::environment;
+
+neutron_resource! {
+    /// An address on an external network.
+    pub struct FloatingIp {
+        /// The external network's name or ID. Or `OS_POOL_NAME`.
+        #[tf(optional, computed, replace)]
+        pool: Option<String>,
+        /// The address. Choosing it usually takes an administrator.
+        #[tf(optional, computed, replace)]
+        address: Option<Address>,
+        /// The port that it leads to.
+        #[tf(optional, computed)]
+        port_id: Option<String>,
+        /// Which of the port's addresses it leads to.
+        #[tf(optional, computed)]
+        fixed_ip: Option<Address>,
+        /// The external subnet to take it from.
+        #[tf(optional, computed, replace, unrecorded)]
+        subnet_id: Option<String>,
+        /// Subnets to try in turn for a new address, until one has a free one.
+        #[tf(default = NO_LIST)]
+        subnet_ids: Vec<String>,
+        /// Its name in DNS.
+        #[tf(optional, computed, replace)]
+        dns_name: Option<String>,
+        /// Its DNS domain, with a final dot.
+        #[tf(optional, computed, replace)]
+        dns_domain: Option<String>,
+    }
+}
+
+mirror! {
+    FloatingIp: address as "floating_ip_address", port_id, fixed_ip as "fixed_ip_address", dns_name, dns_domain
+}
+
+async fn pool_id(pool: &str, op: &Op<'_>) -> Result<String> {
+    if is_uuid(pool) {
+        return Ok(pool.to_owned());
+    }
+    let listing = Collection::NETWORKS.all().filter("router:external", true).filter("name", pool);
+    Ok(op.named(Collection::NETWORKS, listing, pool).await?.field("id"))
+}
+
+impl Neutron for FloatingIp {
+    const OF: Collection = Collection::FLOATING_IPS;
+
+    fn amend(&self, changes: &mut Json, _: &Object) {
+        if changes.get("fixed_ip_address").is_some() {
+            changes["port_id"] = self.port_id.to_json();
+        }
+    }
+}
+
+#[async_trait]
+impl Managed for FloatingIp {
+    const KIND: &'static str = "floating IP";
+
+    fn check(config: &Partial<'_, Self>, cx: &Context) {
+        exclusive!(config, cx, Self::SUBNET_ID, Self::SUBNET_IDS);
+    }
+
+    /// Another name for the same network must not cost the address.
+    async fn reinterpret(
+        intent: &mut Intent<Self>,
+        op: Option<&Op<'_>>,
+        _: &Context,
+    ) -> Result<()> {
+        let (Some(prior), Some(op)) = (intent.prior(), op) else { return Ok(()) };
+        if let Some(pool) = edited(intent, Self::POOL, &prior.pool)
+            && op.get(Self::OF, prior.id()).await?["floating_network_id"]
+                == pool_id(&pool, op).await?
+        {
+            intent.keep(Self::POOL);
+        }
+        Ok(())
+    }
+
+    fn refine(plan: &mut Plan<Self>, _: &Self, _: &Context) {
+        if plan.may_change(Self::PORT_ID) {
+            reopen(plan, Self::FIXED_IP);
+        }
+    }
+
+    async fn make(&mut self, op: &Op<'_>) -> Result<()> {
+        self.pool = self.pool.take().or_else(|| environment::text(&["OS_POOL_NAME"]));
+        if self.pool.is_none() {
+            return Err(Error::refused("set `pool` to the name of an external network"));
+        }
+        let network = pool_id(text(&self.pool), op).await?;
+        let (wanted, network) = (&*self, &network);
+        *self = object::in_first_free_subnet(&wanted.subnet_ids, |subnet| async move {
+            let mut made =
+                Self { subnet_id: subnet.or(wanted.subnet_id.clone()), ..wanted.clone() };
+            let mut fields = made.fields();
+            fields["floating_network_id"] = network.to_json();
+            fields["subnet_id"] = made.subnet_id.to_json();
+            object::create(&mut made, fields, op).await?;
+            Ok(made)
+        })
+        .await?;
+        Ok(())
+    }
+
+    async fn refresh(&mut self, op: &Op<'_>) -> Result<bool> {
+        Ok(object::read(self, op).await?.is_some())
+    }
+
+    async fn change(&mut self, prior: &Self, op: &Op<'_>) -> Result<()> {
+        object::update(self, prior, op).await.map(drop)
+    }
+
+    async fn remove(&self, op: &Op<'_>) -> Result<()> {
+        object::delete(self, op).await
+    }
+
+    async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
+        let Some(actual) = object::adopt(self, op).await? else { return Ok(false) };
+        let network = actual.text("floating_network_id");
+        self.pool = Some(match op.get(Collection::NETWORKS, network).await {
+            Err(error) if error.kind == Kind::Missing => network.to_owned(),
+            found => found?.field("name"),
+        });
+        Ok(true)
+    }
+}

@@ -1,0 +1,161 @@
+use serde_json::{Value as Json, json};
+use slipway_openstack::{Collection, Error, Kind, Object, Result};
+use slipway_plugin::{Context, Diagnostic, Intent, Partial, Set, async_trait};
+
+use super::object::{self, Neutron, neutron_resource};
+use super::rule::{InlineRule, flaw, normal};
+use crate::fields::{Mirror, Wire, mirror};
+use crate::managed::{Managed, Placed};
+use crate::operation::Op;
+
+const RULES: &str = "security_group_rules";
+
+neutron_resource! {
+    /// A security group.
+    pub struct Group {
+        /// A name.
+        name: String,
+        /// Whether replies are let through by themselves.
+        #[tf(optional, computed)]
+        stateful: Option<bool>,
+        /// Remove the rules that Neutron gives a new group, which allow all egress.
+        #[tf(default = false, replace, unrecorded)]
+        delete_default_rules: bool,
+        /// The group's rules, made in one call. For each direction that a block has, these are all the
+        /// rules: any other is drift. Do not mix them with rule resources of that direction.
+        #[tf(block)]
+        rule: Set<InlineRule>,
+    }
+}
+
+mirror!(Group: name, stateful);
+
+impl Neutron for Group {
+    const OF: Collection = Collection::GROUPS;
+
+    fn absorb(&mut self, actual: &Object) {
+        let known = std::mem::take(&mut self.rule.0);
+        for rule in actual.children(RULES).iter().filter(|rule| is_covered(rule, &known)) {
+            let is_same =
+                |it: &&InlineRule| normal(&it.mirrored(), actual.id()) == normal(rule, actual.id());
+            let spelled = known.iter().find(is_same).cloned();
+            self.rule.0.push(spelled.unwrap_or_else(|| Wire::from_json(rule)));
+        }
+    }
+}
+
+fn is_covered(rule: &Object, blocks: &[InlineRule]) -> bool {
+    blocks.iter().any(|block| block.direction == rule.text("direction"))
+}
+
+impl Group {
+    /// Makes the group hold `wanted`, and no other rule that `is_ours`.
+    async fn set_rules(
+        group: &Object,
+        wanted: &[InlineRule],
+        is_ours: impl Fn(&Object) -> bool,
+        op: &Op<'_>,
+    ) -> Result<()> {
+        let (id, rules) = (group.id(), Collection::RULES);
+        let mut missing: Vec<Json> = wanted.iter().map(|it| normal(&it.mirrored(), id)).collect();
+        missing.sort_by_cached_key(Json::to_string);
+        missing.dedup();
+        let mut stale = group.children(RULES);
+        stale.retain(|rule| {
+            let kept = missing.iter().position(|it| *it == normal(rule, id));
+            kept.map(|at| missing.remove(at)).is_none() && is_ours(rule)
+        });
+        // New rules come first, so that no traffic is cut off, unless an old one is in their way.
+        let is_in_the_way = |rule: &Object| {
+            let described = |it: &Json| {
+                let mut rule = rule.0.clone();
+                rule["description"] = it["description"].clone();
+                normal(&rule, id) == *it
+            };
+            missing.iter().any(described)
+        };
+        let (first, last): (Vec<_>, Vec<_>) = stale.into_iter().partition(is_in_the_way);
+        for rule in first {
+            op.try_call(rules.one(rule.id()).delete()).await?;
+        }
+        if let Some(sample) = missing.first() {
+            // Neutron makes all of them or none.
+            let has_effect = || async {
+                let group = op.get(Self::OF, id).await?;
+                Ok(group.children(RULES).iter().any(|rule| normal(rule, id) == *sample))
+            };
+            op.act(rules.all().post(json!({RULES: missing})), has_effect).await?;
+        }
+        for rule in last {
+            op.try_call(rules.one(rule.id()).delete()).await?;
+        }
+        Ok(())
+    }
+
+    async fn users(&self, op: &Op<'_>) -> Result<String> {
+        let listing = Collection::PORTS.all().filter("security_groups", self.id());
+        let describe = |port: &Object| match (port.text("name"), port.text("device_id")) {
+            ("", "") => port.id().to_owned(),
+            (name, "") => format!("{} ({name})", port.id()),
+            (_, device) => format!("{} (of {} {device})", port.id(), port.text("device_owner")),
+        };
+        let ports = op.list(Collection::PORTS, listing).await?;
+        Ok(ports.iter().take(20).map(describe).collect::<Vec<_>>().join(", "))
+    }
+}
+
+#[async_trait]
+impl Managed for Group {
+    const KIND: &'static str = "security group";
+
+    fn check(config: &Partial<'_, Self>, cx: &Context) {
+        let rules = config.get(Self::RULE).unwrap_or_default().0;
+        for flaw in rules.iter().filter_map(|rule| flaw(&rule.mirrored())) {
+            cx.report(Diagnostic::invalid(flaw).at(Self::RULE));
+        }
+    }
+
+    async fn reinterpret(intent: &mut Intent<Self>, _: Option<&Op<'_>>, _: &Context) -> Result<()> {
+        // Unlike other types' descriptions, the official provider leaves an unset one alone.
+        if !intent.config().is_set(Self::DESCRIPTION) {
+            intent.keep(Self::DESCRIPTION);
+        }
+        Ok(())
+    }
+
+    async fn make(&mut self, op: &Op<'_>) -> Result<()> {
+        let wanted = self.rule.0.clone();
+        let group = object::create(self, self.fields(), op).await?;
+        let is_ours = |rule: &Object| self.delete_default_rules || is_covered(rule, &wanted);
+        Self::set_rules(&group, &wanted, is_ours, op).await
+    }
+
+    async fn refresh(&mut self, op: &Op<'_>) -> Result<bool> {
+        Ok(object::read(self, op).await?.is_some())
+    }
+
+    async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
+        Ok(object::adopt(self, op).await?.is_some())
+    }
+
+    async fn change(&mut self, prior: &Self, op: &Op<'_>) -> Result<()> {
+        let wanted = self.rule.0.clone();
+        let group = object::update(self, prior, op).await?;
+        let is_ours = |rule: &Object| is_covered(rule, &wanted) || is_covered(rule, &prior.rule.0);
+        Self::set_rules(&group, &wanted, is_ours, op).await
+    }
+
+    async fn remove(&self, op: &Op<'_>) -> Result<()> {
+        match object::delete(self, op).await {
+            Err(error) if error.kind == Kind::Conflict => {
+                Err(match self.users(op).await?.as_str() {
+                    "" => error,
+                    ports => Error::refused(format!(
+                        "these ports still use it: {ports}. Take it off them first"
+                    )),
+                })
+            }
+            outcome => outcome,
+        }
+    }
+}

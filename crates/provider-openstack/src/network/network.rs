@@ -1,0 +1,125 @@
+use serde_json::{Value as Json, json};
+use slipway_openstack::{Collection, Object, Result};
+use slipway_plugin::{Model, Set, async_trait};
+
+use super::object::{self, Neutron, neutron_resource};
+use crate::fields::{Mirror, Wire, mirror};
+use crate::managed::Managed;
+use crate::operation::Op;
+
+neutron_resource! {
+    /// A network.
+    pub struct Network {
+        /// A name.
+        #[tf(default = "")]
+        name: String,
+        /// Whether it carries traffic.
+        #[tf(optional, computed)]
+        admin_state_up: Option<bool>,
+        /// Whether other projects may use it.
+        #[tf(optional, computed)]
+        shared: Option<bool>,
+        /// Whether routers may use it as their gateway.
+        #[tf(optional, computed)]
+        external: Option<bool>,
+        /// Whether its ports filter traffic, unless they say otherwise.
+        #[tf(optional, computed)]
+        port_security_enabled: Option<bool>,
+        /// The largest packet, in bytes.
+        #[tf(optional, computed)]
+        mtu: Option<u32>,
+        /// The DNS domain of its ports, with a final dot.
+        #[tf(optional, computed)]
+        dns_domain: Option<String>,
+        /// The ID of a QoS policy.
+        #[tf(optional, computed)]
+        qos_policy_id: Option<String>,
+        /// Whether VLAN tags pass through it.
+        #[tf(optional, computed, replace)]
+        transparent_vlan: Option<bool>,
+        /// The zones for its DHCP agents.
+        #[tf(optional, computed, replace)]
+        availability_zone_hints: Option<Set<String>>,
+        /// The physical segments behind it, for an administrator.
+        #[tf(block)]
+        segments: Set<Segment>,
+    }
+}
+
+mirror! {
+    Network: name, admin_state_up, shared, external as "router:external", port_security_enabled, mtu,
+    dns_domain, qos_policy_id, transparent_vlan as "vlan_transparent", availability_zone_hints
+}
+
+#[derive(Model, Clone, Default)]
+pub struct Segment {
+    /// Its name in Neutron's configuration.
+    #[tf(default = "")]
+    physical_network: String,
+    /// Such as `flat`, `vlan` or `vxlan`.
+    #[tf(default = "")]
+    network_type: String,
+    /// The VLAN or tunnel number.
+    #[tf(optional, computed)]
+    segmentation_id: Option<u32>,
+}
+
+mirror! {
+    Segment: physical_network as "provider:physical_network", network_type as "provider:network_type",
+    segmentation_id as "provider:segmentation_id"
+}
+
+impl Segment {
+    /// A network with one segment holds its fields itself. Only an administrator sees either form.
+    pub fn of(network: &Object) -> Set<Self> {
+        match network["provider:network_type"] {
+            Json::Null => Wire::from_json(&network["segments"]),
+            _ => Set(vec![Wire::from_json(network)]),
+        }
+    }
+}
+
+impl Neutron for Network {
+    const OF: Collection = Collection::NETWORKS;
+
+    fn fields(&self) -> Json {
+        let mut fields = self.mirrored();
+        match &self.segments.0[..] {
+            [only] => only.to_json().as_object().into_iter().flatten().for_each(|(name, value)| {
+                fields[name] = if *value == json!(0) { Json::Null } else { value.clone() };
+            }),
+            _ => fields["segments"] = self.segments.to_json(),
+        }
+        fields
+    }
+
+    fn absorb(&mut self, actual: &Object) {
+        self.segments = Segment::of(actual);
+    }
+}
+
+#[async_trait]
+impl Managed for Network {
+    const KIND: &'static str = "network";
+    const CHOSEN: &'static [&'static str] = &["segments"];
+
+    async fn make(&mut self, op: &Op<'_>) -> Result<()> {
+        object::create(self, self.fields(), op).await.map(drop)
+    }
+
+    async fn refresh(&mut self, op: &Op<'_>) -> Result<bool> {
+        Ok(object::read(self, op).await?.is_some())
+    }
+
+    async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
+        Ok(object::adopt(self, op).await?.is_some())
+    }
+
+    async fn change(&mut self, prior: &Self, op: &Op<'_>) -> Result<()> {
+        object::update(self, prior, op).await.map(drop)
+    }
+
+    async fn remove(&self, op: &Op<'_>) -> Result<()> {
+        object::delete(self, op).await
+    }
+}

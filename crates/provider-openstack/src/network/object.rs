@@ -1,0 +1,190 @@
+//! The life of a Neutron object that has a description and tags.
+
+use serde_json::{Value as Json, json};
+use slipway_openstack::{Collection, Object, Result};
+use slipway_plugin::Set;
+
+use crate::fields::{Map, Mirror, Wire, changes, extended, retagged, without_empty};
+use crate::managed::Managed;
+use crate::mark::{self, Mark};
+use crate::operation::Op;
+
+/// Among a model's fields, stands for a null that is to be sent.
+pub const CLEARED: &str = "\0null";
+const EMPTIED: &str = "\0[]";
+
+/// A list that is sent to a new object even if it is empty.
+pub fn even_if_empty(list: Json) -> Json {
+    if list == json!([]) { EMPTIED.into() } else { list }
+}
+
+/// The fields that [`neutron_resource!`] adds.
+pub struct Labels<'a> {
+    pub description: &'a mut Option<String>,
+    pub tenant_id: &'a mut Option<String>,
+    pub tags: &'a mut Set<String>,
+    pub all_tags: &'a mut Option<Set<String>>,
+    pub value_specs: &'a Map,
+}
+
+pub trait Labelled {
+    fn labels(&mut self) -> Labels<'_>;
+}
+
+pub trait Neutron: Managed + Labelled + Mirror {
+    const OF: Collection;
+
+    /// What Neutron should hold. Null leaves a field alone.
+    fn fields(&self) -> Json {
+        self.mirrored()
+    }
+
+    /// What to send in an update, given the fields that differ from the state.
+    fn amend(&self, _changes: &mut Json, _actual: &Object) {}
+
+    /// Reads what is not mirrored.
+    fn absorb(&mut self, _actual: &Object) {}
+}
+
+/// Declares such a resource, less the fields that all have.
+macro_rules! neutron_resource {
+    ($(#[$doc:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+        $crate::managed::resource! {
+            $(#[$doc])*
+            pub struct $name {
+                $($fields)*
+                /// A description.
+                #[tf(default = "")]
+                description: Option<String>,
+                /// The project that owns it. Only an administrator may choose another.
+                #[tf(optional, computed, replace)]
+                tenant_id: Option<String>,
+                /// Tags. Those that others add are left alone.
+                #[tf(default = $crate::fields::NO_SET)]
+                tags: slipway_plugin::Set<String>,
+                /// Every tag, whoever added it.
+                #[tf(computed, volatile)]
+                all_tags: Option<slipway_plugin::Set<String>>,
+                /// More fields for the request that creates it.
+                #[tf(default = $crate::fields::NO_MAP, replace, unrecorded)]
+                value_specs: $crate::fields::Map,
+            }
+        }
+
+        impl super::object::Labelled for $name {
+            fn labels(&mut self) -> super::object::Labels<'_> {
+                let Self { description, tenant_id, tags, all_tags, value_specs, .. } = self;
+                super::object::Labels { description, tenant_id, tags, all_tags, value_specs }
+            }
+        }
+    };
+}
+pub(super) use neutron_resource;
+
+fn as_sent(mut fields: Json) -> Json {
+    for value in fields.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        match value.as_str() {
+            Some(CLEARED) => *value = Json::Null,
+            Some(EMPTIED) => *value = json!([]),
+            _ => {}
+        }
+    }
+    fields
+}
+
+fn read_into<T: Neutron>(model: &mut T, actual: &Object) {
+    model.reflect(actual);
+    model.absorb(actual);
+    let (labels, tags) = (model.labels(), actual.field::<Vec<String>>("tags"));
+    *labels.description = Some(actual.field("description"));
+    *labels.tenant_id =
+        Some(actual["project_id"].as_str().unwrap_or(actual.text("tenant_id")).into());
+    // There is no `all_tags` before an import, which takes every tag for ours.
+    match labels.all_tags {
+        Some(_) => labels.tags.0.retain(|tag| tags.contains(tag)),
+        None => labels.tags.0.clone_from(&tags),
+    }
+    *labels.all_tags = Some(Set(tags));
+}
+
+/// `fields` are the model's, with whatever had to be looked up.
+pub async fn create<T: Neutron>(model: &mut T, fields: Json, op: &Op<'_>) -> Result<Object> {
+    // The description is the only field that every Neutron takes at creation and lets us change.
+    let (mark, labels) = (Mark::new("/description"), model.labels());
+    let mut fields = extended(fields, labels.value_specs);
+    fields["description"] = mark.text().into();
+    fields["tenant_id"] = labels.tenant_id.to_json();
+    let description = labels.description.clone().unwrap_or_default();
+
+    let name = fields["name"].as_str().unwrap_or_default().to_owned();
+    let listing = T::OF.all().filter("name", &name);
+    let listing =
+        ["id", "name", "description"].iter().fold(listing, |it, field| it.filter("fields", field));
+    let request = T::OF.create(as_sent(without_empty(fields)));
+    let made = mark.create(T::OF, request, listing, &name, op).await?;
+    model.exists_as(made.id(), op);
+    finish(model, made, Some(json!({"description": description})), &Set::default(), op).await
+}
+
+pub async fn update<T: Neutron>(model: &mut T, prior: &T, op: &Op<'_>) -> Result<Object> {
+    let described = |model: &mut T| {
+        let mut fields = model.fields();
+        fields["description"] = model.labels().description.to_json();
+        fields
+    };
+    let (mut prior, actual) = (prior.clone(), op.get(T::OF, model.id()).await?);
+    let mut changes = changes(described(model), &described(&mut prior));
+    changes.iter_mut().for_each(|changes| model.amend(changes, &actual));
+    finish(model, actual, changes, prior.labels().tags, op).await
+}
+
+async fn finish<T: Neutron>(
+    model: &mut T,
+    mut actual: Object,
+    changes: Option<Json>,
+    prior_tags: &Set<String>,
+    op: &Op<'_>,
+) -> Result<Object> {
+    if let Some(changes) = changes {
+        actual = T::OF.open(op.call(T::OF.update(model.id(), as_sent(changes))).await?);
+    }
+    let wanted = model.labels().tags.clone();
+    if wanted.to_json() != prior_tags.to_json() {
+        let tags = json!(retagged(actual.field("tags"), prior_tags, &wanted));
+        op.call(T::OF.one(model.id()).join("tags").put(json!({"tags": tags}))).await?;
+        actual.0["tags"] = tags;
+    }
+    read_into(model, &actual);
+    Ok(actual)
+}
+
+pub async fn read<T: Neutron>(model: &mut T, op: &Op<'_>) -> Result<Option<Object>> {
+    Ok(op.find(T::OF, model.id()).await?.inspect(|actual| read_into(model, actual)))
+}
+
+pub async fn adopt<T: Neutron>(model: &mut T, op: &Op<'_>) -> Result<Option<Object>> {
+    let Some(actual) = read(model, op).await? else { return Ok(None) };
+    if mark::is_mark(&actual["description"]) {
+        op.call(T::OF.update(model.id(), json!({"description": ""}))).await?;
+        *model.labels().description = Some(String::new());
+    }
+    Ok(Some(actual))
+}
+
+pub async fn delete<T: Neutron>(model: &T, op: &Op<'_>) -> Result<()> {
+    op.release(T::OF.one(model.id()).delete()).await
+}
+
+/// Tries each subnet until one has a free address, or tries once with none if there are none.
+pub async fn in_first_free_subnet<T, F: Future<Output = Result<T>>>(
+    subnets: &[String],
+    mut attempt: impl FnMut(Option<String>) -> F,
+) -> Result<T> {
+    let mut subnets = subnets.iter().cloned().peekable();
+    loop {
+        match attempt(subnets.next()).await {
+            Err(error) if error.message.contains("IP address") && subnets.peek().is_some() => {}
+            outcome => return outcome,
+        }
+    }
+}

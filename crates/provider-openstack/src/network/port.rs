@@ -1,0 +1,346 @@
+use serde_json::{Value as Json, json};
+use slipway_openstack::{Collection, Object, Result};
+use slipway_plugin::{Context, Intent, Model, Partial, Plan, Set, async_trait};
+
+use super::object::{self, Neutron, neutron_resource};
+use crate::fields::{
+    Address, JsonObject, Mac, Map, Mirror, NO_SET, Wire, exclusive, is_filled, mirror,
+};
+use crate::managed::{Managed, was_imported};
+use crate::operation::Op;
+
+neutron_resource! {
+    /// A port. Made apart from its server, it keeps its address when the server is replaced.
+    pub struct Port {
+        /// The network.
+        #[tf(replace)]
+        network_id: String,
+        /// A name.
+        #[tf(default = "")]
+        name: String,
+        /// Whether it carries traffic.
+        #[tf(optional, computed)]
+        admin_state_up: Option<bool>,
+        /// The MAC address.
+        #[tf(optional, computed, replace)]
+        mac_address: Option<Mac>,
+        /// The kind of device that uses it.
+        #[tf(optional, computed, replace)]
+        device_owner: Option<String>,
+        /// The device that uses it.
+        #[tf(optional, computed, replace)]
+        device_id: Option<String>,
+        /// Whether it filters traffic at all.
+        #[tf(optional, computed)]
+        port_security_enabled: Option<bool>,
+        /// Its security groups. If any are set, a group that is added or removed by hand is drift.
+        #[tf(default = NO_SET)]
+        security_group_ids: Set<String>,
+        /// Groups that others may add without that being drift: IDs, names, or a name's start and `*`.
+        #[tf(default = NO_SET)]
+        tolerated_security_groups: Set<String>,
+        /// Have no security group, rather than the project's default one.
+        #[tf(default = false)]
+        no_security_groups: bool,
+        /// Have no address.
+        #[tf(default = false)]
+        no_fixed_ip: bool,
+        /// Its name in DNS.
+        #[tf(optional, computed)]
+        dns_name: Option<String>,
+        /// The ID of a QoS policy.
+        #[tf(optional, computed)]
+        qos_policy_id: Option<String>,
+        /// Its addresses. Without any block, Neutron chooses.
+        #[tf(block)]
+        fixed_ip: Vec<FixedIp>,
+        /// More addresses that may send through it.
+        #[tf(block)]
+        allowed_address_pairs: Set<AddressPair>,
+        /// Options for DHCP to offer.
+        #[tf(block)]
+        extra_dhcp_option: Set<DhcpOption>,
+        /// How it is plugged in.
+        #[tf(block)]
+        binding: Option<Binding>,
+        /// Every address, in the order of the `fixed_ip` blocks.
+        #[tf(computed)]
+        all_fixed_ips: Option<Vec<String>>,
+        /// Every security group, whoever added it.
+        #[tf(computed, volatile)]
+        all_security_group_ids: Option<Set<String>>,
+        /// Its DNS records.
+        #[tf(computed, volatile)]
+        dns_assignment: Option<Vec<Map>>,
+    }
+}
+
+mirror! {
+    Port: network_id, name, admin_state_up, mac_address, device_owner, device_id, port_security_enabled,
+    dns_name, qos_policy_id, allowed_address_pairs, extra_dhcp_option as "extra_dhcp_opts"
+}
+
+#[derive(Model, Clone, Default)]
+pub struct FixedIp {
+    /// The subnet.
+    #[tf(default = "")]
+    subnet_id: String,
+    /// The address. Without it, Neutron chooses.
+    #[tf(default = "")]
+    ip_address: Address,
+}
+
+mirror!(FixedIp: subnet_id, ip_address);
+
+#[derive(Model, Clone, Default)]
+pub struct AddressPair {
+    /// An address or a range.
+    ip_address: Address,
+    /// By default, the port's own.
+    #[tf(default = "")]
+    mac_address: Mac,
+}
+
+mirror!(AddressPair: ip_address, mac_address);
+
+#[derive(Model, Clone, Default)]
+pub struct DhcpOption {
+    /// Such as `mtu`.
+    name: String,
+    /// Its value.
+    value: String,
+    /// 4 or 6.
+    #[tf(default = 4)]
+    ip_version: u32,
+}
+
+mirror!(DhcpOption: name as "opt_name", value as "opt_value", ip_version);
+
+#[derive(Model, Clone, Default)]
+pub struct Binding {
+    /// The host, for an administrator.
+    #[tf(optional, computed)]
+    host_id: Option<String>,
+    /// Settings for the driver, as JSON.
+    #[tf(optional, computed)]
+    profile: Option<JsonObject>,
+    /// Such as `direct` for SR-IOV.
+    #[tf(default = "normal")]
+    vnic_type: String,
+    /// The kind of interface that Neutron chose.
+    #[tf(computed)]
+    vif_type: Option<String>,
+    /// Its details.
+    #[tf(computed)]
+    vif_details: Option<Map>,
+}
+
+mirror! {
+    Binding: host_id as "binding:host_id", vnic_type as "binding:vnic_type", vif_type as "binding:vif_type",
+    vif_details as "binding:vif_details"
+}
+
+impl FixedIp {
+    /// Takes from `pool` the address that each block stands for, the exact ones first.
+    fn assign(blocks: &[Self], pool: &mut Vec<Self>) -> Vec<Option<Self>> {
+        let mut found = vec![None; blocks.len()];
+        let mut order: Vec<_> = blocks.iter().enumerate().collect();
+        order.sort_by_key(|(_, block)| block.ip_address.0.is_empty());
+        for (index, block) in order {
+            let fits = |it: &Self| {
+                ["", &it.subnet_id].contains(&&*block.subnet_id)
+                    && ["", &it.ip_address.0].contains(&&*block.ip_address.0)
+            };
+            found[index] = pool.iter().position(fits).map(|at| pool.remove(at));
+        }
+        found
+    }
+}
+
+impl Port {
+    /// The groups on the port that others have added, and may.
+    async fn tolerated(&self, groups: &[String], op: &Op<'_>) -> Result<Vec<String>> {
+        let (patterns, mut tolerated) = (&self.tolerated_security_groups.0, Vec::new());
+        let is_foreign =
+            |id: &&String| !patterns.is_empty() && !self.security_group_ids.0.contains(id);
+        for id in groups.iter().filter(is_foreign) {
+            let group = op.find(Collection::GROUPS, id).await?.unwrap_or_default();
+            let name = group.text("name");
+            let matches = |it: &String| {
+                it == id
+                    || it == name
+                    || it.strip_suffix('*').is_some_and(|it| name.starts_with(it))
+            };
+            tolerated.extend(patterns.iter().any(matches).then(|| id.clone()));
+        }
+        Ok(tolerated)
+    }
+
+    fn owns_groups(&self) -> bool {
+        self.no_security_groups || !self.security_group_ids.0.is_empty()
+    }
+}
+
+impl Neutron for Port {
+    const OF: Collection = Collection::PORTS;
+
+    fn fields(&self) -> Json {
+        let mut fields = self.mirrored();
+        if self.owns_groups() {
+            fields["security_groups"] = object::even_if_empty(self.security_group_ids.to_json());
+        }
+        if self.no_fixed_ip || !self.fixed_ip.is_empty() {
+            fields["fixed_ips"] = object::even_if_empty(self.fixed_ip.to_json());
+        }
+        if let Some(binding) = &self.binding {
+            let profile = binding.profile.as_ref().map(|it| serde_json::from_str(&it.0));
+            fields["binding:profile"] = profile.map(|it| it.unwrap_or(json!({}))).into();
+            fields["binding:host_id"] = binding.host_id.to_json();
+            fields["binding:vnic_type"] = binding.vnic_type.to_json();
+        }
+        fields
+    }
+
+    fn amend(&self, changes: &mut Json, actual: &Object) {
+        // An option stays until it is sent without a value.
+        if let Some(options) = changes.get_mut("extra_dhcp_opts").and_then(Json::as_array_mut) {
+            for Object(mut old) in actual.children("extra_dhcp_opts") {
+                let is_same =
+                    |new: &Json| ["opt_name", "ip_version"].iter().all(|it| new[it] == old[it]);
+                if !options.iter().any(is_same) {
+                    old["opt_value"] = Json::Null;
+                    options.push(old);
+                }
+            }
+        }
+        // A block without an address keeps the one that it has.
+        if changes["fixed_ips"].is_array() {
+            let held = FixedIp::assign(&self.fixed_ip, &mut Wire::from_json(&actual["fixed_ips"]));
+            let blocks = held.iter().zip(&self.fixed_ip);
+            changes["fixed_ips"] =
+                blocks.map(|(held, new)| held.as_ref().unwrap_or(new).to_json()).collect();
+        }
+    }
+
+    fn absorb(&mut self, actual: &Object) {
+        let mut spare: Vec<FixedIp> = Wire::from_json(&actual["fixed_ips"]);
+        let known = self.all_fixed_ips.clone().unwrap_or_default();
+        let place = |it: &FixedIp| known.iter().position(|known| *known == it.ip_address.0);
+        spare.sort_by_key(|it| (place(it).unwrap_or(usize::MAX), it.ip_address.0.contains(':')));
+        let held = FixedIp::assign(&self.fixed_ip, &mut spare);
+        let is_intact = held.iter().all(Option::is_some);
+        let all: Vec<_> = held.into_iter().flatten().chain(spare).collect();
+        self.all_fixed_ips = Some(all.iter().map(|it| it.ip_address.0.clone()).collect());
+        self.no_fixed_ip &= all.is_empty();
+        if !is_intact {
+            self.fixed_ip = all;
+        }
+
+        for pair in &mut self.allowed_address_pairs.0 {
+            if Some(&pair.mac_address) == self.mac_address.as_ref() {
+                pair.mac_address = Mac::default();
+            }
+        }
+        self.all_security_group_ids = Wire::from_json(&actual["security_groups"]);
+        self.dns_assignment = Wire::from_json(&actual["dns_assignment"]);
+        let profile = Map::from_json(&actual["binding:profile"]);
+        let profile =
+            if profile.is_empty() { "".into() } else { actual["binding:profile"].to_string() };
+        self.binding =
+            Some(Binding { profile: Some(JsonObject(profile)), ..Wire::from_json(actual) });
+    }
+}
+
+#[async_trait]
+impl Managed for Port {
+    const KIND: &'static str = "port";
+    const CHOSEN: &'static [&'static str] = &["binding"];
+
+    fn check(config: &Partial<'_, Self>, cx: &Context) {
+        exclusive!(config, cx, Self::FIXED_IP, Self::NO_FIXED_IP);
+        exclusive!(config, cx, Self::SECURITY_GROUP_IDS, Self::NO_SECURITY_GROUPS);
+    }
+
+    async fn reinterpret(
+        intent: &mut Intent<Self>,
+        _: Option<&Op<'_>>,
+        cx: &Context,
+    ) -> Result<()> {
+        let Some(prior) = intent.prior().cloned() else { return Ok(()) };
+        if let Some(written) = intent.config().get(Self::FIXED_IP) {
+            let held = FixedIp::assign(&written, &mut prior.fixed_ip.clone());
+            let is_met = held.len() == prior.fixed_ip.len() && held.iter().all(Option::is_some);
+            if is_met || written.is_empty() && !is_filled(&intent.config(), Self::NO_FIXED_IP) {
+                intent.keep(Self::FIXED_IP);
+            }
+        }
+        let config = intent.config();
+        let names_groups =
+            config.is_set(Self::SECURITY_GROUP_IDS) || is_filled(&config, Self::NO_SECURITY_GROUPS);
+        if !names_groups && was_imported(cx) {
+            intent.keep(Self::SECURITY_GROUP_IDS);
+            intent.keep(Self::NO_SECURITY_GROUPS);
+        }
+        if let Some(mut pairs) = intent.config().get(Self::ALLOWED_ADDRESS_PAIRS) {
+            let own =
+                pairs.0.iter_mut().filter(|it| Some(&it.mac_address) == prior.mac_address.as_ref());
+            own.for_each(|pair| pair.mac_address = Mac::default());
+            if pairs.to_json() == prior.allowed_address_pairs.to_json() {
+                intent.keep(Self::ALLOWED_ADDRESS_PAIRS);
+            }
+        }
+        Ok(())
+    }
+
+    fn refine(plan: &mut Plan<Self>, _: &Self, _: &Context) {
+        // Only then: user data often holds the address, and would replace its server.
+        if plan.may_change(Self::FIXED_IP) || plan.may_change(Self::NO_FIXED_IP) {
+            plan.set_unknown(Self::ALL_FIXED_IPS);
+        }
+    }
+
+    async fn make(&mut self, op: &Op<'_>) -> Result<()> {
+        object::create(self, self.fields(), op).await.map(drop)
+    }
+
+    async fn refresh(&mut self, op: &Op<'_>) -> Result<bool> {
+        // Pairs that a cloud controller adds, where we have none, are its own.
+        let had_pairs = !self.allowed_address_pairs.0.is_empty();
+        let Some(actual) = object::read(self, op).await? else { return Ok(false) };
+        if !had_pairs {
+            self.allowed_address_pairs.0.clear();
+        }
+        if self.owns_groups() {
+            let mut groups: Vec<String> = actual.field("security_groups");
+            let tolerated = self.tolerated(&groups, op).await?;
+            groups.retain(|group| !tolerated.contains(group));
+            self.no_security_groups &= groups.is_empty();
+            self.security_group_ids = Set(groups);
+        }
+        Ok(true)
+    }
+
+    async fn change(&mut self, prior: &Self, op: &Op<'_>) -> Result<()> {
+        // Removing the last group from the configuration removes it from the port.
+        self.no_security_groups |= prior.owns_groups();
+        if self.owns_groups() && !self.tolerated_security_groups.0.is_empty() {
+            let actual = op.get(Self::OF, prior.id.as_deref().unwrap_or_default()).await?;
+            let tolerated = self.tolerated(&actual.field::<Vec<_>>("security_groups"), op).await?;
+            self.security_group_ids.0.extend(tolerated);
+        }
+        object::update(self, prior, op).await.map(drop)
+    }
+
+    async fn remove(&self, op: &Op<'_>) -> Result<()> {
+        object::delete(self, op).await
+    }
+
+    async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
+        let Some(actual) = object::adopt(self, op).await? else { return Ok(false) };
+        self.fixed_ip = Wire::from_json(&actual["fixed_ips"]);
+        self.security_group_ids = Wire::from_json(&actual["security_groups"]);
+        self.no_fixed_ip = self.fixed_ip.is_empty();
+        self.no_security_groups = self.security_group_ids.0.is_empty();
+        Ok(true)
+    }
+}

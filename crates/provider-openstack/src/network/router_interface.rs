@@ -1,0 +1,106 @@
+use ipnet::IpNet;
+use serde_json::json;
+use slipway_openstack::{Collection, Error, Object, Result};
+use slipway_plugin::{Context, Diagnostic, Partial, async_trait};
+
+use crate::fields::{exclusive, text, without_empty};
+use crate::managed::{Managed, Placed, resource};
+use crate::operation::Op;
+
+resource! {
+    /// Joins a router to a subnet. Its ID is that of the router's port there.
+    pub struct RouterInterface {
+        /// The router.
+        #[tf(replace)]
+        router_id: String,
+        /// The subnet, whose gateway address the router takes.
+        #[tf(optional, computed, replace)]
+        subnet_id: Option<String>,
+        /// A port for the router, instead of `subnet_id`.
+        #[tf(optional, computed, replace)]
+        port_id: Option<String>,
+        /// Remove the router's routes through this subnet, which would block a destroy.
+        #[tf(default = false)]
+        force_destroy: bool,
+    }
+}
+
+impl RouterInterface {
+    async fn port(&self, op: &Op<'_>) -> Result<Option<Object>> {
+        let listing = Collection::PORTS.all().filter("device_id", &self.router_id);
+        Ok(op.list(Collection::PORTS, listing).await?.into_iter().find(|port| {
+            let subnets = port.each("fixed_ips", "subnet_id");
+            port.id() == text(&self.port_id) || subnets.iter().any(|it| it == text(&self.subnet_id))
+        }))
+    }
+
+    fn absorb(&mut self, port: &Object) -> bool {
+        let subnets = port.each("fixed_ips", "subnet_id");
+        self.router_id = port.field("device_id");
+        self.port_id = Some(port.id().into());
+        // IPv6 subnets of one network share a port, which outlives each of them.
+        let subnet =
+            self.subnet_id.get_or_insert_with(|| subnets.first().cloned().unwrap_or_default());
+        !self.router_id.is_empty() && (subnet.is_empty() || subnets.contains(subnet))
+    }
+
+    async fn remove_routes(&self, op: &Op<'_>) -> Result<()> {
+        let router = op.find(Collection::ROUTERS, &self.router_id).await?;
+        let subnet = op.find(Collection::SUBNETS, text(&self.subnet_id)).await?;
+        let range = subnet.and_then(|subnet| subnet.text("cidr").parse::<IpNet>().ok());
+        let (Some(router), Some(range)) = (router, range) else { return Ok(()) };
+        let is_elsewhere = |route: &Object| {
+            !route.text("nexthop").parse().is_ok_and(|hop: std::net::IpAddr| range.contains(&hop))
+        };
+        let kept: Vec<_> =
+            router.children("routes").into_iter().filter(is_elsewhere).map(|it| it.0).collect();
+        op.call(Collection::ROUTERS.update(&self.router_id, json!({"routes": kept})))
+            .await
+            .map(drop)
+    }
+}
+
+#[async_trait]
+impl Managed for RouterInterface {
+    const KIND: &'static str = "router interface";
+
+    fn check(config: &Partial<'_, Self>, cx: &Context) {
+        exclusive!(config, cx, Self::SUBNET_ID, Self::PORT_ID);
+        if !config.is_set(Self::SUBNET_ID) && !config.is_set(Self::PORT_ID) {
+            cx.report(Diagnostic::invalid("Set `subnet_id` or `port_id`."));
+        }
+    }
+
+    async fn make(&mut self, op: &Op<'_>) -> Result<()> {
+        let body = without_empty(json!({"subnet_id": self.subnet_id, "port_id": self.port_id}));
+        let request =
+            Collection::ROUTERS.one(&self.router_id).join("add_router_interface").put(body);
+        match op.act(request, || async { Ok(self.port(op).await?.is_some()) }).await? {
+            Some(reply) => {
+                self.subnet_id = Some(reply.field("subnet_id"));
+                self.port_id = Some(reply.field("port_id"));
+            }
+            None => {
+                self.absorb(&self.port(op).await?.ok_or(Error::refused("its port has vanished"))?);
+            }
+        }
+        self.id.clone_from(&self.port_id);
+        Ok(())
+    }
+
+    async fn refresh(&mut self, op: &Op<'_>) -> Result<bool> {
+        Ok(op.find(Collection::PORTS, self.id()).await?.is_some_and(|port| self.absorb(&port)))
+    }
+
+    async fn remove(&self, op: &Op<'_>) -> Result<()> {
+        if self.force_destroy {
+            self.remove_routes(op).await?;
+        }
+        let body = match text(&self.subnet_id) {
+            "" => json!({"port_id": self.id}),
+            subnet => json!({"subnet_id": subnet}),
+        };
+        let router = Collection::ROUTERS.one(&self.router_id);
+        op.release(router.join("remove_router_interface").put(body)).await
+    }
+}

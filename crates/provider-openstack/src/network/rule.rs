@@ -1,0 +1,246 @@
+use serde_json::{Value as Json, json};
+use slipway_openstack::{Collection, Error, Kind, Object, Result};
+use slipway_plugin::{Context, Diagnostic, Intent, Model, Partial, async_trait};
+
+use crate::fields::{Mirror, Prefix, Wire, exclusive, mirror, text, without_empty};
+use crate::managed::{Managed, Placed, resource};
+use crate::operation::Op;
+
+const OF: Collection = Collection::RULES;
+const DIRECTIONS: &[&str] = &["ingress", "egress"];
+const ETHERTYPES: &[&str] = &["IPv4", "IPv6"];
+
+resource! {
+    /// One rule of a security group. A rule that equals one of a new group's two default rules
+    /// takes that one over.
+    pub struct GroupRule {
+        /// The group.
+        #[tf(replace)]
+        security_group_id: String,
+        /// Which way the traffic goes.
+        #[tf(replace, one_of = DIRECTIONS)]
+        direction: String,
+        /// The IP version.
+        #[tf(replace, one_of = ETHERTYPES)]
+        ethertype: String,
+        /// A name such as `tcp`, or a number. Without it, any.
+        #[tf(default = "", replace)]
+        protocol: String,
+        /// The first port, or the ICMP type. 0 is any.
+        #[tf(default = 0, replace, range = 0..=65535)]
+        port_range_min: u32,
+        /// The last port, or the ICMP code. 0 is any.
+        #[tf(default = 0, replace, range = 0..=65535)]
+        port_range_max: u32,
+        /// The other end, as a range.
+        #[tf(optional, computed, replace)]
+        remote_ip_prefix: Option<Prefix>,
+        /// The other end, as the ports of a security group.
+        #[tf(optional, computed, replace)]
+        remote_group_id: Option<String>,
+        /// The other end, as an address group.
+        #[tf(optional, computed, replace)]
+        remote_address_group_id: Option<String>,
+        /// A description.
+        #[tf(default = "", replace)]
+        description: String,
+        /// The project that owns it. Only an administrator may choose another.
+        #[tf(optional, computed, replace)]
+        tenant_id: Option<String>,
+    }
+}
+
+mirror! {
+    GroupRule: security_group_id, direction, ethertype, protocol, port_range_min, port_range_max,
+    remote_ip_prefix, remote_group_id, remote_address_group_id, description, tenant_id
+}
+
+/// A rule that its group holds itself.
+#[derive(Model, Clone, Default)]
+pub struct InlineRule {
+    /// The direction of the traffic.
+    #[tf(default = "ingress", one_of = DIRECTIONS)]
+    pub direction: String,
+    /// The version of IP.
+    #[tf(default = "IPv4", one_of = ETHERTYPES)]
+    ethertype: String,
+    /// Such as `udp` or `47`. Any, if it is empty.
+    #[tf(default = "")]
+    protocol: String,
+    /// The lowest port, or the ICMP type.
+    #[tf(default = 0, range = 0..=65535)]
+    port_range_min: u32,
+    /// The highest port, or the ICMP code.
+    #[tf(default = 0, range = 0..=65535)]
+    port_range_max: u32,
+    /// The range at the other end.
+    #[tf(default = "")]
+    remote_ip_prefix: Prefix,
+    /// The security group at the other end, by its ID, or `self`.
+    #[tf(default = "")]
+    remote_group_id: String,
+    /// What it is for.
+    #[tf(default = "")]
+    description: String,
+}
+
+mirror! {
+    InlineRule: direction, ethertype, protocol, port_range_min, port_range_max, remote_ip_prefix,
+    remote_group_id, description
+}
+
+/// A rule in the one spelling that all its equivalents share, which is also how it is sent.
+pub fn normal(rule: &Json, group: &str) -> Json {
+    let rule = Object(rule.clone());
+    let protocol = rule.text("protocol").to_lowercase();
+    let protocol = match &*protocol {
+        "0" | "any" => "",
+        "6" => "tcp",
+        "17" => "udp",
+        "58" | "icmpv6" => "ipv6-icmp",
+        "1" | "icmp" if rule["ethertype"] == "IPv6" => "ipv6-icmp",
+        "1" => "icmp",
+        other => other,
+    };
+    let port = |name| Some(rule.field::<u32>(name)).filter(|port| *port > 0);
+    let ports = Some((port("port_range_min"), port("port_range_max")));
+    let (first, last) = ports.filter(|it| *it != (Some(1), Some(65535))).unwrap_or_default();
+    let prefix = Some(Prefix::from_json(&rule["remote_ip_prefix"]).0);
+    let remote = rule.text("remote_group_id");
+    without_empty(json!({
+        "security_group_id": group,
+        "direction": rule["direction"],
+        "ethertype": rule["ethertype"],
+        "protocol": protocol,
+        "port_range_min": first,
+        "port_range_max": last,
+        "remote_ip_prefix": prefix.filter(|it| !it.ends_with("/0")),
+        "remote_group_id": if remote == "self" { group } else { remote },
+        "remote_address_group_id": rule["remote_address_group_id"],
+        "description": rule["description"],
+    }))
+}
+
+/// Neutron takes two rules for duplicates whatever their descriptions.
+fn traffic(rule: &Json, group: &str) -> Json {
+    let mut rule = normal(rule, group);
+    rule["description"] = Json::Null;
+    rule
+}
+
+/// What Neutron would refuse.
+pub fn flaw(rule: &Json) -> Option<&'static str> {
+    let rule = Object(normal(rule, "self"));
+    let (first, last) = (rule.field::<u32>("port_range_min"), rule.field::<u32>("port_range_max"));
+    let (protocol, prefix) = (rule.text("protocol"), rule.text("remote_ip_prefix"));
+    if first + last > 0 && protocol.is_empty() {
+        Some("A range of ports needs a `protocol`.")
+    } else if !protocol.contains("icmp") && (first > last || first == 0 && last > 0) {
+        Some("The ports must run from `port_range_min`, at least 1, up to `port_range_max`.")
+    } else if !prefix.is_empty() && prefix.contains(':') != (rule["ethertype"] == "IPv6") {
+        Some("`remote_ip_prefix` is not of this `ethertype`.")
+    } else if !prefix.is_empty() && !rule["remote_group_id"].is_null() {
+        Some("`remote_ip_prefix` and `remote_group_id` exclude each other.")
+    } else {
+        None
+    }
+}
+
+impl GroupRule {
+    /// The rule that caused a conflict, if it is a default one that we may take over.
+    async fn take_over(&self, conflict: Error, op: &Op<'_>) -> Result<Object> {
+        let group = &self.security_group_id;
+        let rules = op.list(OF, OF.all().filter("security_group_id", group)).await?;
+        let own = traffic(&self.mirrored(), group);
+        let Some(twin) = rules.into_iter().find(|rule| traffic(rule, group) == own) else {
+            return Err(conflict);
+        };
+        let default = json!({"direction": "egress", "ethertype": self.ethertype});
+        if own != traffic(&default, group) {
+            let id = twin.id();
+            return Err(Error::refused(format!(
+                "the group already has this rule, as {id}. Import it by that ID, or remove the duplicate"
+            )));
+        }
+        Ok(twin)
+    }
+
+    async fn post(&self, op: &Op<'_>) -> Result<Object> {
+        let group = &self.security_group_id;
+        let mut fields = normal(&self.mirrored(), group);
+        fields["tenant_id"] = self.tenant_id.to_json();
+        let (listing, own) = (OF.all().filter("security_group_id", group), normal(&fields, group));
+        let request = OF.create(without_empty(fields));
+        op.create_marked(OF, request, listing, |rule| normal(rule, group) == own).await
+    }
+}
+
+#[async_trait]
+impl Managed for GroupRule {
+    const KIND: &'static str = "security group rule";
+
+    fn check(config: &Partial<'_, Self>, cx: &Context) {
+        exclusive!(
+            config,
+            cx,
+            Self::REMOTE_IP_PREFIX,
+            Self::REMOTE_GROUP_ID,
+            Self::REMOTE_ADDRESS_GROUP_ID
+        );
+        let known = || {
+            Some(json!({
+                "ethertype": config.get(Self::ETHERTYPE)?,
+                "protocol": config.get(Self::PROTOCOL)?,
+                "port_range_min": config.get(Self::PORT_RANGE_MIN)?,
+                "port_range_max": config.get(Self::PORT_RANGE_MAX)?,
+                "remote_ip_prefix": config.value(Self::REMOTE_IP_PREFIX).to_json(),
+            }))
+        };
+        known()
+            .as_ref()
+            .and_then(flaw)
+            .into_iter()
+            .for_each(|it| cx.report(Diagnostic::invalid(it)));
+    }
+
+    async fn reinterpret(intent: &mut Intent<Self>, _: Option<&Op<'_>>, _: &Context) -> Result<()> {
+        let (Some(prior), Some(written)) = (intent.prior(), intent.config().known()) else {
+            return Ok(());
+        };
+        if traffic(&written.mirrored(), "") == traffic(&prior.mirrored(), "") {
+            intent.keep(Self::PROTOCOL);
+            intent.keep(Self::PORT_RANGE_MIN);
+            intent.keep(Self::PORT_RANGE_MAX);
+            intent.keep(Self::REMOTE_IP_PREFIX);
+        }
+        Ok(())
+    }
+
+    async fn make(&mut self, op: &Op<'_>) -> Result<()> {
+        let mut rule = match self.post(op).await {
+            Err(error) if error.kind == Kind::Conflict => self.take_over(error, op).await?,
+            made => made?,
+        };
+        // A rule's description cannot be changed.
+        if rule.text("description") != self.description {
+            op.try_call(OF.one(rule.id()).delete()).await?;
+            rule = self.post(op).await?;
+        }
+        self.set_id(rule.id());
+        self.reflect(&rule);
+        Ok(())
+    }
+
+    /// A rule never changes, so it keeps the spelling that it has.
+    async fn refresh(&mut self, op: &Op<'_>) -> Result<bool> {
+        Ok(op.find(OF, text(&self.id)).await?.is_some())
+    }
+
+    async fn remove(&self, op: &Op<'_>) -> Result<()> {
+        op.try_call(OF.one(self.id()).delete()).await.map(drop)
+    }
+
+    async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
+        Ok(op.find(OF, self.id()).await?.inspect(|rule| self.reflect(rule)).is_some())
+    }
+}

@@ -1,0 +1,344 @@
+use std::io::Write;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use slipway_images::{Checksum, Fetch, Probe, Source, Transport};
+use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
+use slipway_proxmox::{Error, Kind, VolumeId};
+use slipway_wait::Deadline;
+
+use super::{ENDINGS, PROBE_LIMIT, compression_of, file_id, from_source};
+use crate::Proxmox;
+use crate::explain::Explain;
+
+/// A file that the provider uploads: from this machine, from a URL, or from text. An image that
+/// ends in `.xz`, `.zst`, `.gz` or `.bz2` is decompressed on the way. Snippets and backups need the
+/// provider's `ssh` block; for cloud-init data, a VM's `initialization.user_data` does not.
+///
+/// Import it as `pve01/local:snippets/name.yaml`.
+#[derive(Model, Clone)]
+pub struct File {
+    /// The node.
+    #[tf(replace)]
+    node_name: String,
+    /// The storage.
+    #[tf(replace)]
+    datastore_id: String,
+    /// What the file is. Unless set, it follows from the end of the name.
+    #[tf(optional, computed, replace, one_of = &["iso", "import", "vztmpl", "snippets", "backup"])]
+    content_type: Option<String>,
+    /// A file or a URL to upload.
+    #[tf(block, unrecorded, replace)]
+    source_file: Option<SourceFile>,
+    /// Text to upload.
+    #[tf(block, unrecorded, replace)]
+    source_raw: Option<SourceRaw>,
+    /// The mode in octal, such as `0700`, for a file that goes over SSH; `0600` unless set.
+    #[tf(unrecorded, replace, check = |mode: String| parse_mode(&mode).map(drop))]
+    file_mode: Option<String>,
+    /// Whether a file that already has this name is replaced, instead of being an error.
+    #[tf(unrecorded, default = true)]
+    overwrite: bool,
+    /// How a file goes over SSH: through a shell, as root, or by SFTP, as the SSH user.
+    #[tf(unrecorded, default = "stream", one_of = &["stream", "sftp"])]
+    upload_mode: String,
+    /// Seconds that the whole transfer may take.
+    #[tf(unrecorded, default = 1800)]
+    timeout_upload: u64,
+    /// The file's ID, such as `local:snippets/user.yaml`. It is known at plan time.
+    #[tf(computed)]
+    id: Option<String>,
+    /// The name on the storage.
+    #[tf(computed)]
+    file_name: Option<String>,
+    /// The size of `source_file` at the upload. A change to it uploads the file again.
+    #[tf(computed)]
+    file_size: Option<u64>,
+    /// When `source_file` was last modified, as of the upload. A change uploads the file again.
+    #[tf(computed)]
+    file_modification_date: Option<String>,
+    /// The ETag of `source_file` at the upload. A change uploads the file again.
+    #[tf(computed)]
+    file_tag: Option<String>,
+}
+
+#[derive(Model, Clone)]
+struct SourceFile {
+    /// A path on this machine, or a URL.
+    path: String,
+    /// The name to store it under, instead of its own.
+    #[tf(default = "")]
+    file_name: String,
+    /// Its SHA-256, before decompression.
+    #[tf(default = "", check = sha256)]
+    checksum: String,
+    /// Accepts any certificate at the URL.
+    #[tf(default = false)]
+    insecure: bool,
+    /// The oldest TLS to accept at the URL: 1.3 if empty, and never less than 1.2.
+    #[tf(default = "", one_of = &["", "1.0", "1.1", "1.2", "1.3"])]
+    min_tls: String,
+    /// bpg's provider keeps a note of its own here.
+    #[tf(default = false, check = not_set)]
+    changed: bool,
+}
+
+#[derive(Model, Clone)]
+struct SourceRaw {
+    /// The content.
+    data: SecretString,
+    /// The name to store it under.
+    file_name: String,
+    /// Pads the content with spaces to this many bytes; 0 for no padding.
+    #[tf(default = 0, range = 0..=1 << 30)]
+    resize: u32,
+}
+
+fn sha256(sum: String) -> Result<(), String> {
+    if sum.is_empty() {
+        Ok(())
+    } else {
+        Checksum::new("sha256", &sum).map(drop).map_err(|cause| format!("{cause}."))
+    }
+}
+
+fn not_set(changed: bool) -> Result<(), String> {
+    if changed {
+        Err("A changed source is noticed by itself. To upload again, use `-replace`.".into())
+    } else {
+        Ok(())
+    }
+}
+
+fn parse_mode(text: &str) -> Result<u32, String> {
+    let mode = u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= 0o7777);
+    mode.ok_or_else(|| format!("{text:?} is not an octal mode such as \"0700\"."))
+}
+
+fn needs_ssh(content: &str) -> bool {
+    ENDINGS.iter().all(|(kind, _)| *kind != content)
+}
+
+/// The three outputs that describe the source.
+fn fingerprint(probe: Probe) -> (Option<u64>, Option<String>, Option<String>) {
+    (
+        probe.size,
+        probe.modified.map(|at| humantime::format_rfc3339_seconds(at).to_string()),
+        probe.tag.map(|tag| tag.split('"').nth(1).unwrap_or(&tag).to_owned()),
+    )
+}
+
+impl SourceFile {
+    fn source(&self) -> Result<Source, String> {
+        self.path.parse().map_err(|cause| format!("{cause}"))
+    }
+
+    fn transport(&self) -> Transport {
+        Transport {
+            insecure: self.insecure,
+            tls13_only: matches!(self.min_tls.as_str(), "" | "1.3"),
+        }
+    }
+
+    async fn probe(&self, cx: &Context) -> Option<Probe> {
+        slipway_images::probe(&self.source().ok()?, &self.transport(), &cx.deadline(PROBE_LIMIT))
+            .await
+            .ok()
+    }
+}
+
+/// Where the file goes. It depends on no content, so it is known even while that is not.
+fn target(storage: &str, content: Option<&str>, name: &str) -> Result<VolumeId, String> {
+    let fits = |(kind, endings): &&(&str, &[&str])| {
+        endings.iter().any(|end| compression_of(name, kind).1.ends_with(end))
+    };
+    let implied = ENDINGS.iter().find(fits).map(|(kind, _)| *kind);
+    let implied =
+        implied.or([".yaml", ".yml"].iter().any(|end| name.ends_with(end)).then_some("snippets"));
+    let content = content
+        .or(implied)
+        .ok_or_else(|| format!("The name {name:?} does not say what it is. Set `content_type`."))?;
+    file_id(storage, content, compression_of(name, content).1)
+}
+
+fn source_name(file: &Partial<'_, File>) -> Option<String> {
+    if let Some(raw) = file.nested(File::SOURCE_RAW).first() {
+        return raw.get(SourceRaw::FILE_NAME);
+    }
+    let source = file.nested(File::SOURCE_FILE).pop()?;
+    match source.get(SourceFile::FILE_NAME)? {
+        name if name.is_empty() => Some(
+            source.get(SourceFile::PATH)?.parse::<Source>().ok()?.file_name().unwrap_or_default(),
+        ),
+        name => Some(name),
+    }
+}
+
+impl File {
+    /// Only what is known on both sides counts: bpg's provider stores 0 or "" for the rest, and
+    /// makes up a tag for a local file.
+    fn is_outdated_by(&self, now: Probe) -> bool {
+        fn differs<T: PartialEq + Default>(old: &Option<T>, new: Option<T>) -> bool {
+            old.as_ref().zip(new).is_some_and(|(old, new)| *old != T::default() && *old != new)
+        }
+        let (size, modified, tag) = fingerprint(now);
+        differs(&self.file_size, size)
+            || differs(&self.file_modification_date, modified)
+            || differs(&self.file_tag, tag)
+    }
+
+    async fn transfer(
+        &self,
+        file: &VolumeId,
+        proxmox: &Proxmox,
+        deadline: &Deadline,
+    ) -> slipway_proxmox::Result<()> {
+        let refuse = |why: String| Error::new(Kind::Refused, why);
+        let content = file.parts().0;
+        let mut text = tempfile::NamedTempFile::new().map_err(|cause| refuse(cause.to_string()))?;
+        let mut request = Fetch::new(Source::Path(text.path().into()));
+        if let Some(raw) = &self.source_raw {
+            let data = raw.data.expose_secret();
+            let padding =
+                (raw.resize as usize).checked_sub(data.len()).or((raw.resize == 0).then_some(0));
+            let padding = padding.ok_or_else(|| {
+                refuse(format!("its {} bytes do not fit in `resize`", data.len()))
+            })?;
+            write!(text, "{data}{}", " ".repeat(padding))
+                .map_err(|cause| refuse(cause.to_string()))?;
+        }
+        if let Some(from) = &self.source_file {
+            let source = from.source().map_err(refuse)?;
+            request = Fetch {
+                compression: compression_of(&source.file_name().unwrap_or_default(), content).0,
+                source,
+                checksum: Checksum::new("sha256", &from.checksum).ok(),
+                transport: from.transport(),
+                temp_dir: proxmox.temp_dir.clone(),
+            };
+        }
+        let image = slipway_images::fetch(request, deadline).await.map_err(from_source)?;
+        if !needs_ssh(content) {
+            return proxmox.upload_file(&self.node_name, file, &image, deadline).await;
+        }
+
+        let storages = proxmox.client.storages(&self.node_name, None).await?;
+        if !storages.iter().any(|s| s.storage == file.storage && s.allows(content)) {
+            return Err(refuse(format!(
+                "{} has no storage {} that allows `{content}`",
+                self.node_name, file.storage
+            )));
+        }
+        let mode = parse_mode(self.file_mode.as_deref().unwrap_or("600")).map_err(refuse)?;
+        let mut host = proxmox.host(&self.node_name, deadline).await?;
+        host.write(file, image.path(), mode, self.upload_mode == "sftp", deadline).await
+    }
+}
+
+#[async_trait]
+impl Resource for File {
+    type Provider = Proxmox;
+
+    fn validate(config: &Partial<'_, Self>, cx: &Context) {
+        let count = config.nested(Self::SOURCE_FILE).len() + config.nested(Self::SOURCE_RAW).len();
+        if count == 2 || !(config.is_set(Self::SOURCE_FILE) || config.is_set(Self::SOURCE_RAW)) {
+            cx.report(Diagnostic::invalid("Give either a `source_file` or a `source_raw` block."));
+        }
+    }
+
+    async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
+        if let Some(prior) = plan.prior().cloned() {
+            let source = prior.source_file.as_ref().filter(|_| !plan.is_replacement());
+            let Some(source) = source else { return Ok(()) };
+            if source.probe(cx).await.is_some_and(|now| prior.is_outdated_by(now)) {
+                plan.set_unknown(Self::FILE_SIZE);
+                plan.replace(Self::FILE_SIZE);
+            }
+            return Ok(());
+        }
+
+        let known = (
+            plan.config().get(Self::DATASTORE_ID),
+            plan.config().get(Self::CONTENT_TYPE),
+            source_name(&plan.planned()),
+        );
+        let (Some(storage), Some(content), Some(name)) = known else { return Ok(()) };
+        let file = target(&storage, content.as_deref(), &name).map_err(Diagnostic::invalid)?;
+        let (content, name) = file.parts();
+        plan.set(Self::CONTENT_TYPE, &Some(content.into()));
+        plan.set(Self::FILE_NAME, &Some(name.into()));
+        plan.set(Self::ID, &Some(file.to_string()));
+        if !needs_ssh(content) && plan.config().is_set(Self::FILE_MODE) {
+            return Err(Diagnostic::invalid(format!(
+                "The API sets the mode of `{content}` files itself."
+            ))
+            .at(Self::FILE_MODE));
+        }
+        let Some(proxmox) = proxmox else { return Ok(()) };
+        if needs_ssh(content) && proxmox.ssh.is_none() {
+            let detail = format!("The Proxmox API takes no uploads of type `{content}`.");
+            return Err(Diagnostic::error(format!("{file} needs SSH"), detail).advise(
+                "With a token alone, give cloud-init data inline, as a VM's `initialization.user_data`, \
+                 `network_data` and `meta_data`. Or give the provider an `ssh` block.",
+            ));
+        }
+        proxmox.require_reachable().await
+    }
+
+    async fn create(mut self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
+        // The plan is made again just before the apply, with everything known.
+        let file: VolumeId =
+            self.id.as_deref().unwrap_or_default().parse().map_err(Diagnostic::invalid)?;
+        let summary = format!("Cannot upload {file}");
+        let deadline = cx.deadline(Duration::from_secs(self.timeout_upload));
+        let exists =
+            proxmox.find_file(&self.node_name, &file, &deadline).await.explain(&summary)?.is_some();
+        if exists && !self.overwrite {
+            let advice = format!("Import it as `{}/{file}`, or set `overwrite`.", self.node_name);
+            return Err(Diagnostic::error(summary, "A file of that name exists.").advise(advice));
+        }
+        if let Some(source) = &self.source_file {
+            (self.file_size, self.file_modification_date, self.file_tag) =
+                fingerprint(source.probe(cx).await.unwrap_or_default());
+        }
+        let transferred = self.transfer(&file, proxmox, &deadline).await;
+        // A file that was there before is not ours to delete unless we have replaced it.
+        if !exists
+            && transferred
+                .as_ref()
+                .is_err_and(|error| error.is_outage() || error.kind == Kind::Cancelled)
+        {
+            cx.checkpoint(&self);
+        }
+        transferred.explain(summary).map(|()| self)
+    }
+
+    async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Option<Self>> {
+        let label = self.id.clone().unwrap_or_default();
+        let file: VolumeId = label.parse().map_err(Diagnostic::invalid)?;
+        let read = async {
+            Ok(proxmox.client.find_file(&self.node_name, &file).await?.map(|_| self.clone()))
+        };
+        proxmox.refresh(self.clone(), &label, cx, read).await
+    }
+
+    /// Whatever concerns the file itself replaces it.
+    async fn update(self, _: Self, _: &Proxmox, _: &Context) -> Result<Self> {
+        Ok(self)
+    }
+
+    async fn delete(self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
+        super::destroy(&self.node_name, self.id.as_deref(), proxmox, cx).await
+    }
+
+    async fn import(id: &str, proxmox: &Proxmox, _: &Context) -> Result<Self> {
+        let (node, file, found) = super::find_for_import(id, proxmox).await?;
+        Self::from_fields([
+            Self::NODE_NAME.encode(&node),
+            Self::DATASTORE_ID.encode(&file.storage),
+            Self::CONTENT_TYPE.encode(&Some(file.parts().0.into())),
+            Self::FILE_NAME.encode(&Some(file.parts().1.into())),
+            Self::ID.encode(&Some(found.volid)),
+        ])
+    }
+}

@@ -1,0 +1,372 @@
+//! The `initialization` block: Proxmox's cloud-init settings, and the drive that carries them.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::str::FromStr;
+
+use ipnet::{Ipv4Net, Ipv6Net};
+use secrecy::{ExposeSecret, SecretString};
+use slipway_plugin::{Context, Diagnostic, Model, Partial};
+use slipway_proxmox::Config;
+
+use super::disk::file_id;
+use super::volume::{CDROM_SLOTS, Drive, FORMATS};
+use crate::vm::link::{Link, slots};
+use crate::vm::seed;
+use crate::vm::text::{EMPTY, Setting, SshKeys, Word, given, public_keys, slot_on};
+
+/// What Proxmox shows in place of any password.
+pub const MASK: &str = "**********";
+const KEYS: &[&str] = &[
+    "ciuser",
+    "cipassword",
+    "sshkeys",
+    "nameserver",
+    "searchdomain",
+    "cicustom",
+    "citype",
+    "ciupgrade",
+];
+
+/// Whether the guest reads a key from its cloud-init drive, and so only when it boots.
+pub fn is_cloud_init_key(key: &str) -> bool {
+    KEYS.contains(&key) || key.starts_with("ipconfig")
+}
+
+#[derive(Model, Clone, Default)]
+pub struct Initialization {
+    /// The storage of the cloud-init drive.
+    #[tf(default = "local-lvm")]
+    pub datastore_id: Option<Word>,
+    /// The drive's slot: unless set, where the VM already has one, or else `ide2` if that is free.
+    #[tf(optional, computed, check = drive_slot)]
+    pub interface: Option<String>,
+    /// The drive's image format.
+    #[tf(optional, computed, one_of = FORMATS)]
+    pub file_format: Option<Word>,
+    /// The layout of the drive; empty for the one that suits the operating system.
+    #[tf(default = "", one_of = &["", "nocloud", "configdrive2", "opennebula"])]
+    pub r#type: Option<String>,
+    /// Whether the first boot upgrades the guest's packages.
+    #[tf(default = true)]
+    pub upgrade: Option<bool>,
+    /// Name resolution.
+    #[tf(block)]
+    pub dns: Option<Dns>,
+    /// The addresses of the network device in the same position.
+    #[tf(block, max_items = 32)]
+    pub ip_config: Vec<IpConfig>,
+    /// The first user.
+    #[tf(block)]
+    pub user_account: Option<UserAccount>,
+    /// A snippet that replaces the generated user data.
+    #[tf(default = "", check = file_id)]
+    pub user_data_file_id: Option<Word>,
+    /// A snippet of vendor data.
+    #[tf(default = "", check = file_id)]
+    pub vendor_data_file_id: Option<Word>,
+    /// A snippet that replaces the generated network data.
+    #[tf(default = "", check = file_id)]
+    pub network_data_file_id: Option<Word>,
+    /// A snippet that replaces the generated meta data.
+    #[tf(default = "", check = file_id)]
+    pub meta_data_file_id: Option<Word>,
+    /// User data, given inline. It reaches the VM on an ISO that takes the drive's place. Anyone
+    /// with `Datastore.Audit` or `Datastore.AllocateSpace` on that ISO's storage can read it, by
+    /// mounting it in a VM of their own. An edit swaps the ISO and restarts nothing.
+    #[tf(local)]
+    pub user_data: Option<SecretString>,
+    /// Network data, given inline, instead of what `ip_config` and `dns` would generate.
+    #[tf(local)]
+    pub network_data: Option<String>,
+    /// Meta data, given inline, instead of the generated instance ID and host name.
+    #[tf(local)]
+    pub meta_data: Option<String>,
+    /// The storage for the ISO of inline data.
+    #[tf(unrecorded, default = "local")]
+    pub iso_datastore_id: Option<Word>,
+    /// The ISO of inline data; empty without one.
+    #[tf(computed)]
+    pub iso_file_id: Option<String>,
+}
+
+#[derive(Model, Clone, Default)]
+pub struct Dns {
+    /// The search domain.
+    #[tf(default = "")]
+    pub domain: Option<String>,
+    /// The name servers.
+    #[tf(default = EMPTY, check = name_servers)]
+    pub servers: Option<Vec<Word>>,
+}
+
+#[derive(Model, Clone, Default)]
+pub struct IpConfig {
+    /// IPv4.
+    #[tf(block)]
+    pub ipv4: Option<Ipv4>,
+    /// IPv6.
+    #[tf(block)]
+    pub ipv6: Option<Ipv6>,
+}
+
+#[derive(Model, Clone, Default)]
+pub struct Ipv4 {
+    /// An address with its prefix length, such as `192.0.2.10/24`, or `dhcp`.
+    #[tf(default = "", check = ipv4_address)]
+    pub address: Option<Word>,
+    /// The default gateway.
+    #[tf(default = "", check = ipv4_gateway)]
+    pub gateway: Option<Word>,
+}
+
+#[derive(Model, Clone, Default)]
+pub struct Ipv6 {
+    /// An address with its prefix length, such as `2001:db8::10/64`, or `dhcp` or `auto`.
+    #[tf(default = "", check = ipv6_address)]
+    pub address: Option<Word>,
+    /// The default gateway.
+    #[tf(default = "", check = ipv6_gateway)]
+    pub gateway: Option<Word>,
+}
+
+#[derive(Model, Clone, Default)]
+pub struct UserAccount {
+    /// The user's name; empty for the image's own user.
+    #[tf(default = "")]
+    pub username: Option<String>,
+    /// The password, or its hash. Proxmox never shows it, so a change made by hand goes unseen,
+    /// and after an import it is written only along with the first other change.
+    #[tf(default = "", masked = MASK)]
+    pub password: Option<SecretString>,
+    /// The public keys that may log in.
+    #[tf(default = EMPTY, check = public_keys)]
+    pub keys: Option<SshKeys>,
+}
+
+fn parses_as<T: FromStr>(text: &str, or_words: &[&str], expected: &str) -> Result<(), String> {
+    let is_valid = text.is_empty() || or_words.contains(&text) || text.parse::<T>().is_ok();
+    if is_valid { Ok(()) } else { Err(format!("{text:?} is not {expected}.")) }
+}
+
+pub fn ipv4_address(text: Word) -> Result<(), String> {
+    parses_as::<Ipv4Net>(
+        &text,
+        &["dhcp"],
+        "an IPv4 address in CIDR form, such as \"192.0.2.10/24\", or \"dhcp\"",
+    )
+}
+
+pub fn ipv6_address(text: Word) -> Result<(), String> {
+    let expected =
+        "an IPv6 address in CIDR form, such as \"2001:db8::10/64\", or \"dhcp\" or \"auto\"";
+    parses_as::<Ipv6Net>(&text, &["dhcp", "auto"], expected)
+}
+
+pub fn ipv4_gateway(text: Word) -> Result<(), String> {
+    parses_as::<Ipv4Addr>(&text, &[], "an IPv4 address without a prefix length")
+}
+
+pub fn ipv6_gateway(text: Word) -> Result<(), String> {
+    parses_as::<Ipv6Addr>(&text, &[], "an IPv6 address without a prefix length")
+}
+
+fn name_servers(servers: Vec<Word>) -> Result<(), String> {
+    servers.iter().try_for_each(|server| parses_as::<IpAddr>(server, &[], "an IP address"))
+}
+
+fn drive_slot(slot: String) -> Result<(), String> {
+    if slot.is_empty() { Ok(()) } else { slot_on(&slot, CDROM_SLOTS) }
+}
+
+/// The slot of the VM's cloud-init drive, or of the ISO that stands in for it.
+fn find_drive(config: &Config) -> Option<(String, Drive)> {
+    let mut drives =
+        slots(CDROM_SLOTS).filter_map(|slot| Some((slot.clone(), Drive::at(config, &slot)?)));
+    drives.find(|(_, drive)| drive.is_cloud_init() || seed::is_seed(&drive.volume))
+}
+
+impl Initialization {
+    pub fn validate(block: &Partial<'_, Self>, cx: &Context) {
+        let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
+        if block.is_set(Self::USER_DATA) && block.is_set(Self::USER_ACCOUNT) {
+            let detail = "`user_data` replaces the generated user data, so put the account in it.";
+            refuse(block.path(Self::USER_ACCOUNT), detail);
+        }
+        let snippets = [
+            Self::USER_DATA_FILE_ID,
+            Self::VENDOR_DATA_FILE_ID,
+            Self::NETWORK_DATA_FILE_ID,
+            Self::META_DATA_FILE_ID,
+        ];
+        for key in snippets.into_iter().filter(|key| given(&block.value(*key)).is_some()) {
+            if Self::may_be_inline(block) {
+                refuse(block.path(key), "Snippets and inline data cannot be mixed.");
+            }
+        }
+        if Self::may_be_inline(block)
+            && !matches!(given(&block.value(Self::TYPE)), None | Some("nocloud"))
+        {
+            refuse(block.path(Self::TYPE), "Inline data always has the `nocloud` layout.");
+        }
+        for ipv4 in block.nested(Self::IP_CONFIG).iter().flat_map(|ip| ip.nested(IpConfig::IPV4)) {
+            let address = ipv4.value(Ipv4::ADDRESS);
+            if address.as_deref() == Some("dhcp") && given(&ipv4.value(Ipv4::GATEWAY)).is_some() {
+                refuse(ipv4.path(Ipv4::GATEWAY), "With DHCP, the gateway comes from the lease.");
+            }
+        }
+    }
+
+    pub fn may_be_inline(block: &Partial<'_, Self>) -> bool {
+        block.is_set(Self::USER_DATA)
+            || block.is_set(Self::NETWORK_DATA)
+            || block.is_set(Self::META_DATA)
+    }
+
+    pub fn is_inline(&self) -> bool {
+        self.user_data.is_some() || self.network_data.is_some() || self.meta_data.is_some()
+    }
+
+    pub fn password(&self) -> Option<&str> {
+        self.user_account.as_ref()?.password.as_ref().map(ExposeSecret::expose_secret)
+    }
+
+    /// `cdrom` is the slot that the `cdrom` block wants.
+    pub fn link(block: &mut Option<Self>, cdrom: Option<&str>, link: &mut Link) {
+        let drive = find_drive(&link.config);
+        if link.imports() && drive.is_some() {
+            block.get_or_insert_default();
+        }
+        if link.reads() && drive.is_none() {
+            *block = None;
+        }
+        let Some(this) = block else { return };
+        match drive {
+            Some((slot, drive)) if link.reads() => this.read_drive(slot, &drive),
+            drive => this.write_drive(link, drive, cdrom),
+        }
+        link.key(&mut this.r#type, "citype", "");
+        link.key(&mut this.upgrade, "ciupgrade", true);
+        link.properties("cicustom")
+            .with(&mut this.user_data_file_id, "user", "")
+            .with(&mut this.vendor_data_file_id, "vendor", "")
+            .with(&mut this.network_data_file_id, "network", "")
+            .with(&mut this.meta_data_file_id, "meta", "");
+        link.settings(&mut this.dns, &["nameserver", "searchdomain"], Dns::link);
+        link.settings(
+            &mut this.user_account,
+            &["ciuser", "cipassword", "sshkeys"],
+            UserAccount::link,
+        );
+        IpConfig::link_all(&mut this.ip_config, link);
+    }
+
+    fn read_drive(&mut self, slot: String, drive: &Drive) {
+        if self.interface.as_deref() != Some("") {
+            self.interface = Some(slot);
+        }
+        let iso = if drive.is_cloud_init() { String::new() } else { drive.volume.to_string() };
+        if drive.is_cloud_init() {
+            self.datastore_id = Some(drive.volume.storage.as_str().into());
+            self.file_format = Some(drive.format.as_str().into());
+        }
+        // Its name follows from its content, so another ISO does not hold the data in our state.
+        if self.iso_file_id.as_ref().is_some_and(|ours| *ours != iso) {
+            (self.user_data, self.network_data, self.meta_data) = (None, None, None);
+        }
+        self.iso_file_id = Some(iso);
+    }
+
+    fn write_drive(&self, link: &mut Link, found: Option<(String, Drive)>, cdrom: Option<&str>) {
+        let found_slot = found.as_ref().map(|(slot, _)| slot.as_str());
+        let is_free = |slot: &&str| {
+            Some(*slot) != cdrom
+                && link.config.property(slot, "file").is_none_or(|file| file == "none")
+        };
+        let free_slot = ["ide2", "ide3", "ide1", "ide0"].into_iter().find(is_free);
+        let slot = given(&self.interface).or(found_slot).or(free_slot).unwrap_or("ide2").to_owned();
+        link.claim(&slot);
+        if Drive::at(&link.config, &slot).is_some_and(|drive| !drive.is_cdrom) {
+            link.refuse(format!("the cloud-init drive cannot go on {slot}, which holds a disk"));
+        }
+        let keeps_iso = self.is_inline() || given(&self.iso_file_id).is_some();
+        link.steps.seed = self.is_inline().then(|| slot.clone());
+
+        if let Some((old_slot, drive)) = found {
+            let differs =
+                |wanted, actual: &str| given(wanted).is_some_and(|wanted| wanted != actual);
+            let fits = match drive.is_cloud_init() {
+                true => {
+                    !keeps_iso
+                        && !differs(&self.datastore_id, &drive.volume.storage)
+                        && !differs(&self.file_format, &drive.format)
+                }
+                false => keeps_iso,
+            };
+            if fits && old_slot == slot {
+                return;
+            }
+            // A VM may have only one, and it holds nothing that is not generated again.
+            link.config.remove(&old_slot);
+            link.steps.unplug.insert(old_slot);
+            link.steps.offline = Some("replacing the cloud-init drive".into());
+        }
+        if keeps_iso {
+            link.config.set(&slot, "none,media=cdrom");
+            return;
+        }
+        let storage =
+            self.datastore_id.clone().or(Self::DATASTORE_ID.default()).unwrap_or_default();
+        link.config.set(&slot, format!("{storage}:cloudinit"));
+        if let Some(format) = given(&self.file_format) {
+            link.config.edit(&slot, |drive| drive.set("format", format));
+        }
+    }
+}
+
+impl Dns {
+    fn link(&mut self, link: &mut Link) {
+        link.key(&mut self.domain, "searchdomain", "");
+        link.claim("nameserver");
+        let current = link.config.get("nameserver").and_then(Setting::parse).unwrap_or_default();
+        link.sync(&mut self.servers, current, |link, servers| {
+            link.config.set("nameserver", servers.print().replace(';', " "));
+        });
+    }
+}
+
+impl UserAccount {
+    fn link(&mut self, link: &mut Link) {
+        link.key(&mut self.username, "ciuser", "");
+        link.key(&mut self.keys, "sshkeys", SshKeys::default());
+        link.claim("cipassword");
+        let known = self.password.as_ref().map(ExposeSecret::expose_secret);
+        match (link.reads(), link.config.has("cipassword"), known) {
+            (true, false, _) => self.password = Some("".into()),
+            (true, true, None | Some("")) => self.password = Some(MASK.into()),
+            (true, ..) | (false, _, None | Some(MASK)) => {}
+            (false, _, Some(password)) => link.config.set("cipassword", password),
+        }
+    }
+}
+
+impl IpConfig {
+    fn link_all(blocks: &mut Vec<Self>, link: &mut Link) {
+        if link.imports() {
+            let last = (0..32).rfind(|index| link.config.has(&format!("ipconfig{index}")));
+            blocks.resize_with(last.map_or(0, |last| last + 1), Self::default);
+        }
+        for (index, block) in blocks.iter_mut().enumerate() {
+            let key = format!("ipconfig{index}");
+            if link.imports() {
+                block.ipv4 = link.config.property(&key, "ip").map(|_| Ipv4::default());
+                block.ipv6 = link.config.property(&key, "ip6").map(|_| Ipv6::default());
+            }
+            if let Some(Ipv4 { address, gateway }) = &mut block.ipv4 {
+                link.properties(&key).with(address, "ip", "").with(gateway, "gw", "");
+            }
+            if let Some(Ipv6 { address, gateway }) = &mut block.ipv6 {
+                link.properties(&key).with(address, "ip6", "").with(gateway, "gw6", "");
+            }
+        }
+    }
+}

@@ -1,0 +1,259 @@
+use slipway_plugin::{Context, Diagnostic, Model, Partial};
+use slipway_proxmox::{Config, VolumeId};
+
+use super::volume::{DISK_SLOTS, Drive, FORMATS, gibibytes_like, link_volume};
+use crate::vm::link::{Device, Link, Size, SshImport};
+use crate::vm::text::{Hotplug, Word, given, percent_decode, percent_encode, slot_on, split_slot};
+
+const DEFAULT_SIZE: f64 = 8.0;
+
+#[derive(Model, Clone, Default)]
+pub struct Disk {
+    /// The slot, such as `scsi0`, `virtio1` or `sata2`. It identifies the disk.
+    #[tf(check = |slot: String| slot_on(&slot, DISK_SLOTS))]
+    pub interface: String,
+    /// The storage. A change moves the disk.
+    #[tf(default = "local-lvm")]
+    pub datastore_id: Option<Word>,
+    /// The volume's name on the storage. Set it to attach a volume that exists, or with an empty
+    /// `datastore_id` a path on the host, which only `root@pam` may do.
+    #[tf(optional, computed)]
+    pub path_in_datastore: Option<Word>,
+    /// The image format. A change converts the disk.
+    #[tf(optional, computed, one_of = FORMATS)]
+    pub file_format: Option<Word>,
+    /// The size in GiB. A disk can only grow. A new one has 8, or its image's size if that is more.
+    #[tf(optional, computed, range = 0..=i64::MAX)]
+    pub size: Option<f64>,
+    /// An image of content type `import` to fill a new disk from. A disk that exists keeps its data.
+    #[tf(unrecorded, default = "", check = importable)]
+    pub import_from: Option<Word>,
+    /// Like `import_from`, and it also takes an image of content type `iso` if the provider has an
+    /// `ssh` block.
+    #[tf(unrecorded, replace, default = "", check = file_id)]
+    pub file_id: Option<Word>,
+    /// How QEMU issues I/O.
+    #[tf(default = "io_uring", one_of = &["io_uring", "native", "threads"])]
+    pub aio: Option<Word>,
+    /// Whether backups include the disk.
+    #[tf(default = true)]
+    pub backup: Option<bool>,
+    /// The host's cache mode.
+    #[tf(default = "none", one_of = &["none", "directsync", "writethrough", "writeback", "unsafe"])]
+    pub cache: Option<Word>,
+    /// Whether the guest's trim requests reach the storage.
+    #[tf(default = "ignore", one_of = &["ignore", "on"])]
+    pub discard: Option<Word>,
+    /// Whether the disk has its own I/O thread. SCSI and VirtIO only.
+    #[tf(default = false)]
+    pub iothread: Option<bool>,
+    /// The number of I/O queues, from 2; 0 for the default. SCSI only.
+    #[tf(default = 0)]
+    pub queues: Option<u32>,
+    /// Whether replication includes the disk.
+    #[tf(default = true)]
+    pub replicate: Option<bool>,
+    /// The serial number that the guest sees, of at most 20 bytes.
+    #[tf(default = "", check = short_serial)]
+    pub serial: Option<String>,
+    /// Whether the guest sees an SSD. Not on VirtIO.
+    #[tf(default = false)]
+    pub ssd: Option<bool>,
+    /// Limits on throughput; 0 is no limit.
+    #[tf(block)]
+    pub speed: Option<Speed>,
+}
+
+#[derive(Model, Clone, Default)]
+pub struct Speed {
+    /// Reads a second.
+    #[tf(default = 0)]
+    pub iops_read: Option<u32>,
+    /// Reads a second, in a burst.
+    #[tf(default = 0)]
+    pub iops_read_burstable: Option<u32>,
+    /// Writes a second.
+    #[tf(default = 0)]
+    pub iops_write: Option<u32>,
+    /// Writes a second, in a burst.
+    #[tf(default = 0)]
+    pub iops_write_burstable: Option<u32>,
+    /// MB read and written a second, together.
+    #[tf(default = 0)]
+    pub total: Option<f64>,
+    /// MB read a second.
+    #[tf(default = 0)]
+    pub read: Option<f64>,
+    /// MB read a second, in a burst.
+    #[tf(default = 0)]
+    pub read_burstable: Option<f64>,
+    /// MB written a second.
+    #[tf(default = 0)]
+    pub write: Option<f64>,
+    /// MB written a second, in a burst.
+    #[tf(default = 0)]
+    pub write_burstable: Option<f64>,
+}
+
+pub fn file_id(text: Word) -> Result<(), String> {
+    if text.is_empty() { Ok(()) } else { text.parse::<VolumeId>().map(drop) }
+}
+
+fn is_iso_typed(file: &str) -> bool {
+    file.parse::<VolumeId>().is_ok_and(|file| file.parts().0 == "iso")
+}
+
+fn importable(text: Word) -> Result<(), String> {
+    if is_iso_typed(&text) {
+        return Err(format!(
+            "Proxmox cannot import {text}: store it with `content_type = \"import\"`."
+        ));
+    }
+    file_id(text)
+}
+
+fn short_serial(serial: String) -> Result<(), String> {
+    if serial.len() > 20 { Err(format!("{serial:?} is longer than 20 bytes.")) } else { Ok(()) }
+}
+
+/// Why a bus cannot have an option switched on, if it cannot.
+pub fn lacks(bus: &str, option: &str) -> Option<&'static str> {
+    match (bus, option) {
+        ("virtio", "ssd") => Some("A VirtIO disk cannot pose as an SSD; use SCSI."),
+        ("ide" | "sata", "iothread") => Some("Only SCSI and VirtIO disks have I/O threads."),
+        _ => None,
+    }
+}
+
+impl Disk {
+    pub fn validate(disk: &Partial<'_, Self>, cx: &Context) {
+        let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
+        let slot = disk.get(Self::INTERFACE).unwrap_or_default();
+        let bus = split_slot(&slot).0;
+        for key in [Self::SSD, Self::IOTHREAD] {
+            if let Some(why) = lacks(bus, key.name()).filter(|_| disk.value(key) == Some(true)) {
+                refuse(disk.path(key), why);
+            }
+        }
+        if disk
+            .value(Self::QUEUES)
+            .is_some_and(|n| n == 1 || (n > 1 && !matches!(bus, "scsi" | "")))
+        {
+            refuse(disk.path(Self::QUEUES), "Only a SCSI disk has queues, and at least 2.");
+        }
+        if given(&disk.value(Self::FILE_ID)).is_some()
+            && given(&disk.value(Self::IMPORT_FROM)).is_some()
+        {
+            refuse(disk.path(Self::FILE_ID), "Set either `file_id` or `import_from`.");
+        }
+    }
+
+    /// The image that only a command on the host can import.
+    pub fn image_needing_ssh(&self) -> Option<&str> {
+        given(&self.file_id).filter(|file| is_iso_typed(file))
+    }
+
+    pub fn image(&self) -> Option<&str> {
+        given(&self.import_from).or(given(&self.file_id))
+    }
+
+    fn link_existing_or_new(&mut self, link: &mut Link, slot: &str) {
+        let held = Drive::at(&link.config, slot).map(|drive| drive.volume.name);
+        if let Some(path) =
+            given(&self.path_in_datastore).filter(|path| held.as_deref() != Some(path))
+            && !link.reads()
+        {
+            let storage = given(&self.datastore_id).map(|storage| format!("{storage}:"));
+            link.config.remove(slot);
+            link.config.edit(slot, |drive| drive.set("file", storage.unwrap_or_default() + path));
+            return;
+        }
+
+        let image = self.image().map(str::to_owned);
+        let size = if image.is_some() { 0.0 } else { self.size.unwrap_or(DEFAULT_SIZE) };
+        let drive = link_volume(link, slot, &mut self.datastore_id, &mut self.file_format, size);
+        match (drive, image) {
+            (Some(drive), _) => {
+                let gibibytes = gibibytes_like(drive.bytes.unwrap_or_default(), self.size);
+                link.sync(
+                    &mut self.path_in_datastore,
+                    drive.volume.name.as_str().into(),
+                    |_, _| {},
+                );
+                link.sync(&mut self.size, gibibytes, |link, &gibibytes| {
+                    link.steps.sizes.push(Size {
+                        slot: slot.into(),
+                        gibibytes,
+                        exact: true,
+                        now: drive.bytes,
+                    });
+                });
+            }
+            (None, Some(image)) => {
+                // A disk that only waits to be plugged in cannot be grown.
+                let hotplug: Hotplug =
+                    link.config.get("hotplug").unwrap_or_default().parse().unwrap_or_default();
+                if !hotplug.allows("disk") || matches!(split_slot(slot).0, "ide" | "sata") {
+                    link.steps.offline = Some(format!("importing {slot}"));
+                }
+                match self.image_needing_ssh() {
+                    Some(_) => link.steps.ssh_imports.push(SshImport {
+                        slot: slot.into(),
+                        image,
+                        drive: String::new(),
+                    }),
+                    None => link.config.edit(slot, |drive| drive.set("import-from", image)),
+                }
+                let (gibibytes, exact) = (self.size.unwrap_or(DEFAULT_SIZE), self.size.is_some());
+                link.steps.sizes.push(Size { slot: slot.into(), gibibytes, exact, now: None });
+            }
+            (None, None) => {}
+        }
+    }
+}
+
+impl Device for Disk {
+    fn is_at(config: &Config, key: &str) -> bool {
+        Drive::at(config, key).is_some_and(|drive| !drive.is_cdrom)
+    }
+
+    fn link(&mut self, link: &mut Link, slot: &str) {
+        self.link_existing_or_new(link, slot);
+        link.properties(slot)
+            .with(&mut self.aio, "aio", "io_uring")
+            .with(&mut self.backup, "backup", true)
+            .with(&mut self.cache, "cache", "none")
+            .with(&mut self.discard, "discard", "ignore")
+            .with(&mut self.iothread, "iothread", false)
+            .with(&mut self.queues, "queues", 0u32)
+            .with(&mut self.replicate, "replicate", true)
+            .with(&mut self.ssd, "ssd", false)
+            .custom(
+                &mut self.serial,
+                "serial",
+                |serial| percent_decode(serial.unwrap_or_default()),
+                |serial| (!serial.is_empty()).then(|| percent_encode(serial)),
+            );
+
+        if link.imports()
+            && link
+                .config
+                .get(slot)
+                .is_some_and(|text| text.contains(",iops_") || text.contains(",mbps"))
+        {
+            self.speed = Some(Speed::default());
+        }
+        if let Some(speed) = &mut self.speed {
+            link.properties(slot)
+                .with(&mut speed.iops_read, "iops_rd", 0u32)
+                .with(&mut speed.iops_read_burstable, "iops_rd_max", 0u32)
+                .with(&mut speed.iops_write, "iops_wr", 0u32)
+                .with(&mut speed.iops_write_burstable, "iops_wr_max", 0u32)
+                .with(&mut speed.total, "mbps", 0)
+                .with(&mut speed.read, "mbps_rd", 0)
+                .with(&mut speed.read_burstable, "mbps_rd_max", 0)
+                .with(&mut speed.write, "mbps_wr", 0)
+                .with(&mut speed.write_burstable, "mbps_wr_max", 0);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The small volumes that firmware keeps its state on.
+
+use slipway_plugin::Model;
+
+use super::volume::{FORMATS, link_volume};
+use crate::vm::link::{Device, Link};
+use crate::vm::text::Word;
+
+#[derive(Model, Clone, Default)]
+pub struct EfiDisk {
+    /// The storage. A change moves the disk.
+    #[tf(default = "local-lvm")]
+    pub datastore_id: Option<Word>,
+    /// The image format.
+    #[tf(optional, computed, one_of = FORMATS)]
+    pub file_format: Option<Word>,
+    /// The size of the variable store. Secure Boot needs `4m`.
+    #[tf(default = "2m", replace, one_of = &["2m", "4m"])]
+    pub r#type: Option<Word>,
+    /// Whether Microsoft's and the distributions' Secure Boot keys are enrolled from the start.
+    #[tf(default = false, replace)]
+    pub pre_enrolled_keys: Option<bool>,
+}
+
+#[derive(Model, Clone, Default)]
+pub struct TpmState {
+    /// The storage. A change moves the volume, for which the VM is stopped.
+    #[tf(default = "local-lvm")]
+    pub datastore_id: Option<Word>,
+    /// The TPM's version.
+    #[tf(default = "v2.0", replace, one_of = &["v1.2", "v2.0"])]
+    pub version: Option<Word>,
+}
+
+/// Links a volume whose properties describe what was written to it when it was made.
+fn link_formatted(
+    link: &mut Link,
+    slot: &str,
+    storage: &mut Option<Word>,
+    format: &mut Option<Word>,
+    properties: impl FnOnce(&mut Link),
+) {
+    let moves = link.steps.moves.len();
+    let existed = link_volume(link, slot, storage, format, 1.0).is_some();
+    if link.steps.moves.len() > moves {
+        link.steps.offline = Some(format!("moving {slot}"));
+    }
+    let before = link.config.properties(slot);
+    properties(link);
+    if let Some(name) = before.differences(&link.config.properties(slot)).next().filter(|_| existed)
+    {
+        link.refuse(format!("{slot} was made with another `{name}`, which cannot change"));
+    }
+}
+
+impl Device for EfiDisk {
+    fn link(&mut self, link: &mut Link, slot: &str) {
+        link_formatted(link, slot, &mut self.datastore_id, &mut self.file_format, |link| {
+            link.properties(slot).with(&mut self.r#type, "efitype", "2m").with(
+                &mut self.pre_enrolled_keys,
+                "pre-enrolled-keys",
+                false,
+            );
+        });
+    }
+}
+
+impl Device for TpmState {
+    fn link(&mut self, link: &mut Link, slot: &str) {
+        link_formatted(link, slot, &mut self.datastore_id, &mut None, |link| {
+            link.properties(slot).with(&mut self.version, "version", "v1.2");
+        });
+    }
+}

@@ -1,0 +1,133 @@
+//! What the VM says about itself, and when its host starts it.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use slipway_plugin::{Model, Parsed};
+use slipway_proxmox::Config;
+use uuid::Uuid;
+
+use crate::vm::link::Link;
+
+pub const SYSTEMS: &[&str] = &[
+    "other", "l26", "l24", "solaris", "win11", "win10", "win8", "win7", "wvista", "wxp", "w2k8",
+    "w2k3", "w2k",
+];
+
+#[derive(Model, Clone, Default)]
+pub struct OperatingSystem {
+    /// The kind of guest; `l26` is any current Linux.
+    #[tf(default = "other", one_of = SYSTEMS)]
+    pub r#type: Option<String>,
+}
+
+impl OperatingSystem {
+    pub fn link(&mut self, link: &mut Link) {
+        link.key(&mut self.r#type, "ostype", "other");
+    }
+}
+
+#[derive(Model, Clone, Default)]
+pub struct Startup {
+    /// The VM's place in the order; -1 for none.
+    #[tf(default = -1, range = -1..=i64::MAX)]
+    pub order: Option<i64>,
+    /// Seconds before the next VM starts; -1 for the default.
+    #[tf(default = -1, range = -1..=i64::MAX)]
+    pub up_delay: Option<i64>,
+    /// Seconds that the VM gets to shut down; -1 for the default.
+    #[tf(default = -1, range = -1..=i64::MAX)]
+    pub down_delay: Option<i64>,
+}
+
+impl Startup {
+    pub fn link(&mut self, link: &mut Link) {
+        link.properties("startup")
+            .with(&mut self.order, "order", -1)
+            .with(&mut self.up_delay, "up", -1)
+            .with(&mut self.down_delay, "down", -1);
+    }
+}
+
+#[derive(Model, Clone, Default)]
+pub struct Smbios {
+    /// The system's UUID. A random one is made if it is unset.
+    #[tf(optional, computed)]
+    pub uuid: Option<Parsed<Uuid>>,
+    /// The family.
+    #[tf(default = "")]
+    pub family: Option<String>,
+    /// The manufacturer.
+    #[tf(default = "")]
+    pub manufacturer: Option<String>,
+    /// The product's name.
+    #[tf(default = "")]
+    pub product: Option<String>,
+    /// The serial number.
+    #[tf(default = "")]
+    pub serial: Option<String>,
+    /// The SKU.
+    #[tf(default = "")]
+    pub sku: Option<String>,
+    /// The version.
+    #[tf(default = "")]
+    pub version: Option<String>,
+}
+
+pub fn system_uuid(config: &Config) -> Option<Uuid> {
+    config.property("smbios1", "uuid")?.parse().ok()
+}
+
+pub fn set_system_uuid(config: &mut Config, uuid: Uuid) {
+    if system_uuid(config) != Some(uuid) {
+        config.edit("smbios1", |smbios| smbios.set("uuid", uuid.to_string()));
+    }
+}
+
+impl Smbios {
+    pub fn link(&mut self, link: &mut Link) {
+        // The UUID is not claimed: removing the block must not change the machine's identity.
+        if link.reads() {
+            self.uuid = system_uuid(&link.config).map(Parsed);
+        } else if let Some(uuid) = self.uuid {
+            set_system_uuid(&mut link.config, *uuid);
+        }
+
+        let texts = [
+            (&mut self.family, "family"),
+            (&mut self.manufacturer, "manufacturer"),
+            (&mut self.product, "product"),
+            (&mut self.serial, "serial"),
+            (&mut self.sku, "sku"),
+            (&mut self.version, "version"),
+        ];
+        let names = texts.each_ref().map(|(_, name)| *name);
+        for (field, name) in texts {
+            link.claims.insert(("smbios1".into(), Some(name)));
+            let current = text(&link.config, name);
+            link.sync(field, current, |link, wanted| {
+                // One flag covers all six, so any that are plain must be encoded as well.
+                let all = names
+                    .map(|n| (n, if n == name { wanted.clone() } else { text(&link.config, n) }));
+                link.config.edit("smbios1", |smbios| {
+                    smbios.set("base64", "1");
+                    for (name, text) in all {
+                        match text.is_empty() {
+                            true => smbios.remove(name),
+                            false => smbios.set(name, BASE64_STANDARD.encode(text)),
+                        }
+                    }
+                });
+            });
+        }
+    }
+}
+
+fn text(config: &Config, name: &str) -> String {
+    let stored = config.property("smbios1", name).unwrap_or_default();
+    match config.property("smbios1", "base64").as_deref() {
+        Some("1") => {
+            String::from_utf8_lossy(&BASE64_STANDARD.decode(stored).unwrap_or_default()).into()
+        }
+        _ => stored,
+    }
+}

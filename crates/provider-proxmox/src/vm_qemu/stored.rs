@@ -1,0 +1,89 @@
+//! State that Telmate's provider wrote.
+
+use secrecy::{ExposeSecret, SecretString};
+use slipway_plugin::{Diagnostic, Model, Parsed, Result, Stored};
+use uuid::Uuid;
+
+use super::VmQemu;
+use crate::vm::Vm;
+use crate::vm::devices::cloud_init::{Initialization, UserAccount};
+
+/// What every release of Telmate's type stores alike.
+#[derive(Model)]
+struct Identity {
+    /// `NODE/qemu/ID`.
+    id: String,
+    /// Unset in version 3 if `target_nodes` is used.
+    target_node: Option<String>,
+    /// Only in our own state.
+    uuid: Option<Parsed<Uuid>>,
+    /// The one thing that the server cannot tell.
+    cipassword: Option<SecretString>,
+}
+
+/// State for `proxmox_vm` that only names the VM. The refresh after a move reads the rest.
+pub fn as_vm(stored: &Stored<'_>) -> Result<Vm> {
+    let Identity { id, target_node, uuid, cipassword } = stored.decode()?;
+    let place =
+        id.split_once("/qemu/").and_then(|(node, id)| Some((node, id.parse::<u32>().ok()?)));
+    let (node, vm_id) = place.ok_or_else(|| {
+        Diagnostic::error(
+            "Unreadable state",
+            format!("{id:?} is not an ID such as `pve01/qemu/100`."),
+        )
+    })?;
+    let node = target_node.filter(|node| !node.is_empty()).unwrap_or(node.into());
+    let initialization =
+        cipassword.filter(|it| !it.expose_secret().is_empty()).map(|password| Initialization {
+            user_account: Some(UserAccount { password: Some(password), ..UserAccount::default() }),
+            ..Initialization::default()
+        });
+    let named = Vm::from_fields([Vm::NODE_NAME.encode(&node)])?;
+    Ok(Vm { vm_id: Some(vm_id), id: Some(vm_id.to_string()), uuid, initialization, ..named })
+}
+
+pub fn open(stored: &Stored<'_>) -> Result<VmQemu> {
+    let mut qemu: VmQemu = stored.decode().map_err(|error| {
+        error.advise("This type reads the state of Telmate's provider 2.9.3. From a later one, add a `moved` block that leads to a `proxmox_vm`.")
+    })?;
+    if qemu.running.is_none() {
+        qemu.forget_what_was_never_set();
+    }
+    Ok(VmQemu { vmid: qemu.vmid.or(qemu.real_id()), ..qemu })
+}
+
+impl VmQemu {
+    /// Telmate's provider stores a value for each argument that is unset.
+    fn forget_what_was_never_set(&mut self) {
+        fn forget_empty<T: ToString, const N: usize>(fields: [&mut Option<T>; N]) {
+            for field in fields {
+                field.take_if(|text| text.to_string().is_empty());
+            }
+        }
+        forget_empty([
+            &mut self.tags,
+            &mut self.pool,
+            &mut self.args,
+            &mut self.hastate,
+            &mut self.hagroup,
+            &mut self.ciuser,
+        ]);
+        forget_empty([&mut self.sshkeys]);
+        forget_empty([
+            &mut self.cicustom,
+            &mut self.ipconfig0,
+            &mut self.ipconfig1,
+            &mut self.ipconfig2,
+            &mut self.ipconfig3,
+            &mut self.ipconfig4,
+            &mut self.ipconfig5,
+        ]);
+        self.disk.iter_mut().for_each(|disk| forget_empty([&mut disk.discard]));
+        self.cipassword.take_if(|password| password.expose_secret().is_empty());
+        self.vga.0.iter_mut().for_each(|vga| vga.memory = vga.memory.filter(|size| *size > 0));
+        (self.clone_wait, self.additional_wait, self.ci_wait) = (None, None, None);
+        (self.preprovision, self.disk_gb, self.vlan) = (None, None, None);
+        (self.storage, self.storage_type) = (None, None);
+        (self.nic, self.bridge, self.mac) = (None, None, None);
+    }
+}

@@ -1,0 +1,192 @@
+//! `talos_cluster_kubeconfig`, as a resource and as a data source.
+
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use slipway_plugin::{
+    Context, DataSource, Diagnostic, Model, Path, Plan, Resource, Result, async_trait,
+};
+use slipway_talos::{Error, Route};
+use slipway_talos_config::Kubeconfig;
+
+use super::Talos;
+use super::access::{
+    ClientConfiguration, ReadTimeout, USUAL_TIMEOUT, explain, is_address, plan_endpoint,
+};
+use slipway_node_resource::renewal::is_due;
+
+/// Credentials for the Kubernetes API.
+#[derive(Model, Clone)]
+pub struct KubernetesClient {
+    /// The API's URL.
+    host: String,
+    /// Base64 of the CA's PEM certificate.
+    ca_certificate: String,
+    /// Base64 of the client's PEM certificate.
+    client_certificate: String,
+    /// Base64 of its PEM key.
+    client_key: SecretString,
+}
+
+impl KubernetesClient {
+    pub fn outputs(kubeconfig: Kubeconfig) -> (Option<SecretString>, Option<Self>) {
+        let (ca_certificate, client_certificate, client_key) = kubeconfig.credentials.to_base64();
+        let parts = Self { host: kubeconfig.host, ca_certificate, client_certificate, client_key };
+        (Some(kubeconfig.raw), Some(parts))
+    }
+}
+
+/// An administrator's kubeconfig from a control plane. It is fetched again when its certificate
+/// is near its end, or the cluster is another.
+#[derive(Model)]
+pub struct KubeconfigResource {
+    /// The cluster's name.
+    #[tf(computed)]
+    id: Option<String>,
+    /// A control plane.
+    #[tf(check = is_address)]
+    node: String,
+    /// Where to dial for it. Defaults to `node`.
+    #[tf(optional, computed, check = is_address)]
+    endpoint: Option<String>,
+    /// From `talos_machine_secrets`.
+    client_configuration: ClientConfiguration,
+    /// How long before its end the certificate is renewed; never before the last third of its life.
+    #[tf(default = "720h")]
+    certificate_renewal_duration: Duration,
+    /// How long to wait for the node.
+    timeouts: Option<Timeouts>,
+    /// The file.
+    #[tf(computed)]
+    kubeconfig_raw: Option<SecretString>,
+    /// What the file holds.
+    #[tf(computed)]
+    kubernetes_client_configuration: Option<KubernetesClient>,
+}
+
+#[derive(Model, Clone)]
+struct Timeouts {
+    /// Defaults to `10m`.
+    create: Option<Duration>,
+    /// Defaults to `10m`.
+    update: Option<Duration>,
+}
+
+/// An administrator's kubeconfig, fetched from a control plane at every plan.
+#[derive(Model)]
+pub struct KubeconfigLookup {
+    /// The cluster's name.
+    #[tf(computed)]
+    id: Option<String>,
+    /// A control plane.
+    #[tf(check = is_address)]
+    node: String,
+    /// Where to dial for it. Defaults to `node`.
+    #[tf(optional, computed, check = is_address)]
+    endpoint: Option<String>,
+    /// From `talos_machine_secrets`.
+    client_configuration: ClientConfiguration,
+    /// With `false`, the node gets one try.
+    wait: Option<bool>,
+    /// How long to wait for the node.
+    timeouts: Option<ReadTimeout>,
+    /// The file.
+    #[tf(computed)]
+    kubeconfig_raw: Option<SecretString>,
+    /// What the file holds.
+    #[tf(computed)]
+    kubernetes_client_configuration: Option<KubernetesClient>,
+}
+
+/// The cluster's name, and a kubeconfig. Without a limit, the node gets one try.
+async fn fetch(
+    route: &Route,
+    limit: Option<Duration>,
+    cx: &Context,
+) -> Result<(Option<String>, Kubeconfig)> {
+    let ask = || async {
+        let connection = route.configured().await?;
+        let kubeconfig = connection.kubeconfig().await?;
+        Ok((connection.config(false).await?.cluster_name().map(String::from), kubeconfig))
+    };
+    let fetched = match limit {
+        Some(limit) => Error::retry("a kubeconfig", &cx.deadline(limit), ask).await,
+        None => ask().await,
+    };
+    fetched.map_err(|error| explain("get a kubeconfig from", &route.node.to_string(), &error))
+}
+
+impl KubeconfigResource {
+    async fn fetched(self, limit: Option<Duration>, talos: &Talos, cx: &Context) -> Result<Self> {
+        let access =
+            talos.access(&self.client_configuration, &self.node, self.endpoint.as_deref())?;
+        let (name, kubeconfig) = fetch(&access.route, limit.or(Some(USUAL_TIMEOUT)), cx).await?;
+        let (kubeconfig_raw, kubernetes_client_configuration) =
+            KubernetesClient::outputs(kubeconfig);
+        Ok(Self { id: self.id.or(name), kubeconfig_raw, kubernetes_client_configuration, ..self })
+    }
+}
+
+#[async_trait]
+impl Resource for KubeconfigResource {
+    type Provider = Talos;
+    const SCHEMA_VERSION: i64 = 1;
+
+    async fn plan(plan: &mut Plan<Self>, _: Option<&Talos>, cx: &Context) -> Result<()> {
+        plan_endpoint(plan, Self::ENDPOINT, Self::NODE);
+        let Some(prior) = plan.prior() else { return Ok(()) };
+        let client = plan.planned().nested(Self::CLIENT_CONFIGURATION).pop();
+        let authority = client.and_then(|client| client.get(ClientConfiguration::CA_CERTIFICATE));
+        let is_same_cluster =
+            authority.as_ref() == Some(&prior.client_configuration.ca_certificate);
+        let window = plan.planned().get(Self::CERTIFICATE_RENEWAL_DURATION);
+        let window = window.unwrap_or(prior.certificate_renewal_duration);
+        let held = prior
+            .kubeconfig_raw
+            .as_ref()
+            .and_then(|raw| Kubeconfig::parse(raw.expose_secret()).ok());
+        let is_ending = held.is_none_or(|held| is_due(&held.credentials.certificate_pem, window));
+        if is_ending {
+            let summary = "The kubeconfig's certificate is near its end";
+            cx.report(Diagnostic::warning(summary, "This apply fetches a new one."));
+        }
+        if is_ending || !is_same_cluster {
+            plan.set_unknown(Self::KUBECONFIG_RAW);
+            plan.set_unknown(Path::from(Self::KUBERNETES_CLIENT_CONFIGURATION));
+        }
+        Ok(())
+    }
+
+    async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
+        let limit = self.timeouts.as_ref().and_then(|it| it.create);
+        self.fetched(limit, talos, cx).await
+    }
+
+    async fn read(self, _: &Talos, _: &Context) -> Result<Option<Self>> {
+        Ok(Some(self))
+    }
+
+    async fn update(self, _: Self, talos: &Talos, cx: &Context) -> Result<Self> {
+        let limit = self.timeouts.as_ref().and_then(|it| it.update);
+        if self.kubeconfig_raw.is_some() { Ok(self) } else { self.fetched(limit, talos, cx).await }
+    }
+
+    async fn delete(self, _: &Talos, _: &Context) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl DataSource for KubeconfigLookup {
+    type Provider = Talos;
+
+    async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Self> {
+        let endpoint = self.endpoint.get_or_insert(self.node.clone());
+        let access = talos.access(&self.client_configuration, &self.node, Some(endpoint))?;
+        let limit = (self.wait != Some(false)).then(|| ReadTimeout::of(&self.timeouts));
+        let (id, kubeconfig) = fetch(&access.route, limit, cx).await?;
+        let (kubeconfig_raw, kubernetes_client_configuration) =
+            KubernetesClient::outputs(kubeconfig);
+        Ok(Self { id, kubeconfig_raw, kubernetes_client_configuration, ..self })
+    }
+}

@@ -1,0 +1,115 @@
+//! The declaration of `talos_machine_config`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use slipway_plugin::{Model, Parsed};
+use slipway_talos::ApplyMode;
+use slipway_talos_config::{Contract, KubernetesVersion};
+
+use crate::access::{are_address_pairs, are_addresses, is_address};
+use crate::bundle::MachineSecrets;
+use crate::patches::Patches;
+use slipway_node_resource::Timeouts;
+
+pub const JOINED: &str = "joined";
+pub const MAINTENANCE: &str = "maintenance";
+pub const NOT_JOINED: &str = "not_joined";
+pub const UNFINISHED: &str = "unfinished";
+
+/// One Talos node, whole. It renders the config, installs the machine, founds or joins the
+/// cluster, upgrades in turn with the other nodes, sees drift, and leaves cleanly.
+#[derive(Model, Clone)]
+pub struct NodeConfig {
+    /// The node's address.
+    #[tf(check = is_address)]
+    pub node: String,
+    /// Where to dial for it: another address of its own, such as a floating one; a control plane that
+    /// forwards; or its DHCP lease, if its config gives it `node`. The node itself is dialled when
+    /// that fails.
+    #[tf(check = is_address)]
+    pub endpoint: Option<String>,
+    /// A change replaces the node.
+    #[tf(one_of = &["controlplane", "worker"])]
+    pub machine_type: String,
+    /// The `node` of every control plane. A cluster is founded only when all of them say that they
+    /// hold no data.
+    #[tf(check = are_addresses)]
+    pub control_plane_nodes: Vec<String>,
+    /// Where to dial for the control planes, as a map from each one's `node` to its `endpoint`. Set it
+    /// where their `node` is out of reach, and this node's own `endpoint` does not forward to them.
+    #[tf(check = are_address_pairs)]
+    pub control_plane_endpoints: Option<BTreeMap<String, String>>,
+    /// Any text that changes with the machine, such as its VM's `uuid`. A change replaces the node;
+    /// setting or removing it does not. Without it, a change of `node` does.
+    pub machine_id: Option<String>,
+    /// Names the cluster in kubeconfigs and snapshots.
+    pub cluster_name: String,
+    /// The URL of the Kubernetes API.
+    pub cluster_endpoint: String,
+    /// From `talos_machine_secrets`. Defaults to the provider's.
+    pub machine_secrets: Option<MachineSecrets>,
+    /// The host name, and so the Node's.
+    pub hostname: Option<String>,
+    /// Further names and addresses for the certificates of both APIs.
+    pub additional_sans: Option<Vec<String>>,
+    /// The disk for Talos, such as `/dev/vda`. A patch may give a selector instead.
+    pub install_disk: Option<String>,
+    /// The installer. A change upgrades Talos in place.
+    pub install_image: Option<String>,
+    /// The config contract, `v1.6` to `v1.14`, which is not the release that runs. A new node
+    /// defaults to `v1.12`, and keeps what it has.
+    #[tf(optional, computed)]
+    pub talos_version: Option<Parsed<Contract>>,
+    /// A change upgrades Kubernetes in place. A new node defaults to `v1.34.3`, and keeps what it has.
+    #[tf(optional, computed)]
+    pub kubernetes_version: Option<Parsed<KubernetesVersion>>,
+    /// Strategic merge or JSON6902 patches, applied in order. `@path` reads a file.
+    pub config_patches: Patches,
+    /// Whether a change of the config may reboot the node. A new `install_image` always does.
+    #[tf(default = "auto", one_of = ApplyMode::NAMES)]
+    pub apply_mode: String,
+    /// How many workers may be out of service at once.
+    #[tf(default = 1, range = 1..=1000)]
+    pub max_unavailable: u32,
+    /// How long the node's pods may take to go. After that an upgrade stops, and a removal goes on.
+    #[tf(default = "5m")]
+    pub drain_timeout: Duration,
+    /// Where an etcd snapshot is saved before an upgrade, on the machine that runs the apply. It
+    /// holds the cluster's Secrets. `""` saves none.
+    #[tf(default = "etcd-snapshots")]
+    pub snapshot_directory: String,
+    /// A snapshot file to found the cluster from. It is read only when no control plane holds data.
+    pub restore_snapshot: Option<String>,
+    /// Whether an upgrade brings Talos's bootstrap manifests, inline ones included, up to date.
+    #[tf(default = true)]
+    pub update_manifests: bool,
+    /// Allows a plan that ends in a new, empty cluster: one that replaces every control plane or the
+    /// secrets, or that meets control planes which have all lost their data.
+    #[tf(default = false)]
+    pub allow_cluster_rebuild: bool,
+    /// Whether a removed node comes back in maintenance mode. Otherwise it stays off.
+    #[tf(default = true)]
+    pub reboot_after_reset: bool,
+    /// Each defaults to `20m`.
+    pub timeouts: Option<Timeouts>,
+    /// The SHA-256 of the node's config as data. The config itself is not stored.
+    #[tf(computed)]
+    pub config_digest: Option<String>,
+    /// `joined`; `maintenance`; `not_joined`, for a control plane that is not in etcd; or
+    /// `unfinished`, after a step that was cut short. An apply mends the last three.
+    #[tf(computed)]
+    pub status: Option<String>,
+    /// The name of its Node.
+    #[tf(computed)]
+    pub node_name: Option<String>,
+    /// The machine's SMBIOS UUID. Another machine at this address is never changed or reset.
+    #[tf(computed)]
+    pub machine_uuid: Option<String>,
+    /// The release of Talos that it runs.
+    #[tf(computed)]
+    pub running_talos_version: Option<String>,
+    /// The release of Kubernetes with which it was last seen healthy.
+    #[tf(computed)]
+    pub running_kubernetes_version: Option<String>,
+}
