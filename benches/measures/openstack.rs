@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use slipway_lab::cloud::Service::{self, Cinder, Glance, Neutron, Nova};
-use slipway_lab::cloud::{Api, Method};
+use slipway_lab::cloud::{CloudApi, Method};
 
 use crate::support::Cli;
 use crate::support::cloud::Site;
@@ -27,14 +27,14 @@ struct Made {
     address: String,
 }
 
-async fn until(api: &Api, service: Service, path: &str, holds: impl Fn(&Value) -> bool) {
+async fn until(api: &CloudApi, service: Service, path: &str, holds: impl Fn(&Value) -> bool) {
     while !holds(&api.get(service, path).await.unwrap_or_default()) {
         tokio::time::sleep(POLL).await;
     }
 }
 
 /// As in the example, every server waits for all ports and volumes and for the floating IP.
-async fn create(api: &Api, network: &str, subnet: &str) -> Made {
+async fn create(api: &CloudApi, network: &str, subnet: &str) -> Made {
     let add = async |service, path: &str, key: &str, fields| {
         api.create(service, path, key, fields).await.unwrap()
     };
@@ -99,7 +99,7 @@ impl Made {
     }
 
     /// Each is read after what it depends on, as a refresh does.
-    async fn read(&self, api: &Api) {
+    async fn read(&self, api: &CloudApi) {
         for stage in self.paths().iter().rev() {
             join_all(
                 stage.iter().map(async |(service, path)| api.get(*service, path).await.unwrap()),
@@ -108,7 +108,7 @@ impl Made {
         }
     }
 
-    async fn destroy(&self, api: &Api) {
+    async fn destroy(&self, api: &CloudApi) {
         for stage in self.paths() {
             join_all(stage.iter().map(async |(service, path)| {
                 api.call(*service, Method::DELETE, path, Value::Null).await.unwrap();
@@ -137,8 +137,10 @@ pub fn example(subject: &Subject) {
         let before = site.requests().len();
         (seconds(work), site.requests().len() - before)
     };
-    let login =
-        || site.wait(Api::through(&site.openstack().front, &site.openstack().tenant.name)).unwrap();
+    let login = || {
+        site.wait(CloudApi::through(&site.openstack().front, &site.openstack().tenant.name))
+            .unwrap()
+    };
     let rounds = [(); ROUNDS].map(|()| {
         let mut made = None;
         let direct = [

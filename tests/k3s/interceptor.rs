@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use slipway_lab::faults::{Api, Call, Countdown, Fault};
+use slipway_lab::faults::{Api, Call, CallFault, Countdown};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
@@ -68,7 +68,7 @@ impl Interceptor {
         interceptor
     }
 
-    pub fn inject(&self, nth: usize, fault: Fault) {
+    pub fn inject(&self, nth: usize, fault: CallFault) {
         *self.0.lock().unwrap() = Some(Countdown::new(&[Api::Kubernetes, Api::Etcd], nth, fault));
     }
 
@@ -142,14 +142,14 @@ impl Route {
         if fault.is_some() {
             println!("it strikes {path} on {node}");
         }
-        if let Some(Fault::Error) = fault {
+        if let Some(CallFault::Error) = fault {
             return Ok(self.refusal()?.map(Either::Right));
         }
         let reply = self.forward(Request::from_parts(head, body.into())).await?;
         match fault {
-            Some(Fault::LostReply) => bail!("an injected fault"),
-            Some(Fault::SlowReply(delay)) => tokio::time::sleep(delay).await,
-            Some(Fault::Error) | None => {}
+            Some(CallFault::LostReply) => bail!("an injected fault"),
+            Some(CallFault::SlowReply(delay)) => tokio::time::sleep(delay).await,
+            Some(CallFault::Error) | None => {}
         }
         Ok(reply.map(Either::Left))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use slipway_lab::cloud::Service::{Cinder, Glance, Keystone, Neutron, Nova};
-use slipway_lab::cloud::{Effect, Fault, Front, FrontOptions, Method};
+use slipway_lab::cloud::{CloudEffect, CloudFault, Front, FrontOptions, Method};
 
 use crate::server;
 use crate::support::cloud::Site;
@@ -112,10 +112,10 @@ fn an_older_cloud_small_pages_and_an_expired_token_change_nothing() {
     let networks = [0, 1, 2]
         .map(|_| site.member().create(Neutron, "networks", "network", json!({"name": name})));
     let project = site.project(Cli::Tofu, &server("a", ""));
-    front.inject(Fault::always(Neutron, Effect::PageSize(1)));
-    front.inject(Fault::once(Glance, Method::GET, "/images", Effect::Status(401)));
-    front.inject(Fault::always(Glance, Effect::PageSize(1)));
-    front.inject(Fault::always(Nova, Effect::OlderRelease(38)));
+    front.inject(CloudFault::always(Neutron, CloudEffect::PageSize(1)));
+    front.inject(CloudFault::once(Glance, Method::GET, "/images", CloudEffect::Status(401)));
+    front.inject(CloudFault::always(Glance, CloudEffect::PageSize(1)));
+    front.inject(CloudFault::always(Nova, CloudEffect::OlderRelease(38)));
     project.try_apply().ok();
     assert_eq!(site.requests().iter().filter(|it| it["service"] == "keystone").count(), 2);
     project.assert_settled();
@@ -148,7 +148,7 @@ fn the_doctor_says_how_far_it_got_and_changes_nothing() {
         .says("ok login: project lab-")
         .says("Glance answers")
         .says("free: instances 10, cores 20");
-    site.openstack().front.inject(Fault::always(Cinder, Effect::Status(500)));
+    site.openstack().front.inject(CloudFault::always(Cinder, CloudEffect::Status(500)));
     for (name, value, fault) in [
         ("OS_PASSWORD", "MARKER", "FAULT login: Keystone answered 401"),
         ("OS_CLOUD", "absent", "FAULT settings"),

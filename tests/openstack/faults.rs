@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use slipway_lab::cloud::Service::{Cinder, Glance, Keystone, Neutron, Nova};
-use slipway_lab::cloud::{Effect, Fault, Method};
+use slipway_lab::cloud::{CloudEffect, CloudFault, Method};
 
 use crate::lifecycle::every_type;
 use crate::server;
@@ -34,20 +34,25 @@ fn passing_faults_make_no_duplicate_and_leak_no_secret() {
         (Neutron, "/security-groups"),
         (Neutron, "/security-group-rules"),
     ];
-    let refusals = [Effect::Status(408), Effect::Status(429)];
+    let refusals = [CloudEffect::Status(408), CloudEffect::Status(429)];
     let doubts = [
-        Effect::LostReply,
-        Effect::StatusAfter(502),
-        Effect::StatusAfter(504),
-        Effect::Late(Duration::from_secs(6)),
+        CloudEffect::LostReply,
+        CloudEffect::StatusAfter(502),
+        CloudEffect::StatusAfter(504),
+        CloudEffect::Late(Duration::from_secs(6)),
     ];
     for (index, (service, path)) in creates.into_iter().enumerate() {
-        front.inject(Fault::once(service, Method::POST, path, refusals[index % 2]));
-        front.inject(Fault::once(service, Method::POST, path, doubts[index % 4]));
+        front.inject(CloudFault::once(service, Method::POST, path, refusals[index % 2]));
+        front.inject(CloudFault::once(service, Method::POST, path, doubts[index % 4]));
     }
-    front.inject(Fault::once(Neutron, Method::POST, "/ports", Effect::Status(503)));
-    front.inject(Fault::once(Neutron, Method::PUT, "/add_router_interface", Effect::LostReply));
-    front.inject(Fault::once(Glance, Method::PUT, "/file", Effect::LostReply));
+    front.inject(CloudFault::once(Neutron, Method::POST, "/ports", CloudEffect::Status(503)));
+    front.inject(CloudFault::once(
+        Neutron,
+        Method::PUT,
+        "/add_router_interface",
+        CloudEffect::LostReply,
+    ));
+    front.inject(CloudFault::once(Glance, Method::PUT, "/file", CloudEffect::LostReply));
     project.set_env("TF_LOG_PROVIDER", "trace");
     let log = project
         .try_apply()
@@ -69,9 +74,9 @@ fn passing_faults_make_no_duplicate_and_leak_no_secret() {
     );
 
     for service in [Nova, Neutron, Cinder, Glance] {
-        front.inject(Fault {
+        front.inject(CloudFault {
             times: 3,
-            ..Fault::once(service, Method::DELETE, "", Effect::LostReply)
+            ..CloudFault::once(service, Method::DELETE, "", CloudEffect::LostReply)
         });
     }
     project.destroy();
@@ -99,11 +104,11 @@ impl Subject for Server {
 
     fn inject(&self, mishap: Mishap, nth: usize) {
         let effect = match mishap {
-            Mishap::Error | Mishap::ErrorPage => Effect::Status(500),
-            Mishap::LostReply => Effect::LostReply,
-            Mishap::CtrlC => Effect::SlowReply(HOLD),
+            Mishap::Error | Mishap::ErrorPage => CloudEffect::Status(500),
+            Mishap::LostReply => CloudEffect::LostReply,
+            Mishap::CtrlC => CloudEffect::SlowReply(HOLD),
         };
-        self.site.openstack().front.inject(Fault::at(nth, effect));
+        self.site.openstack().front.inject(CloudFault::at(nth, effect));
     }
 
     fn has_struck(&self) -> bool {
@@ -138,20 +143,22 @@ fn a_mangled_reply_to_a_create_makes_nothing_twice_and_to_a_refresh_loses_nothin
     let (front, before) = (&site.openstack().front, site.inventory());
     let network = "resource \"openstack_networking_network_v2\" \"a\" { name = \"a\" }";
     let project = site.project(Cli::Tofu, &format!("provider \"openstack\" {{}}\n{network}"));
-    for effect in [Effect::StatusAfter(200), Effect::CutOff, Effect::Endless(1 << 20)] {
+    for effect in
+        [CloudEffect::StatusAfter(200), CloudEffect::CutOff, CloudEffect::Endless(1 << 20)]
+    {
         project.edit("openstack\" {}", "openstack\" { max_retries = 0 }");
-        front.inject(Fault::once(Neutron, Method::POST, "/networks", effect));
+        front.inject(CloudFault::once(Neutron, Method::POST, "/networks", effect));
         project.try_apply().ok();
         assert_eq!(site.inventory().len(), before.len() + 1, "{effect:?}");
 
-        front.inject(Fault::always(Neutron, effect));
+        front.inject(CloudFault::always(Neutron, effect));
         project.assert_settled().says("did not answer a refresh").never_says("<html>");
         assert_eq!(front.clear_faults().len(), 1);
         project.edit("openstack\" { max_retries = 0 }", "openstack\" {}");
         project.destroy();
     }
     project.try_apply().ok();
-    front.inject(Fault::always(Neutron, Effect::Endless(1)));
+    front.inject(CloudFault::always(Neutron, CloudEffect::Endless(1)));
     project.assert_settled().says("gave up after");
     front.clear_faults();
     project.destroy();
@@ -163,11 +170,11 @@ fn a_killed_create_is_named_and_an_outage_deletes_nothing() {
     let Some(site) = Site::start() else { return };
     let front = &site.openstack().front;
     let mut project = site.project(Cli::Terraform, &server("a", ""));
-    front.inject(Fault::once(
+    front.inject(CloudFault::once(
         Nova,
         Method::POST,
         "/servers",
-        Effect::SlowReply(Duration::from_secs(600)),
+        CloudEffect::SlowReply(Duration::from_secs(600)),
     ));
     let running = project.start_apply();
     site.member().until(Nova, "servers/detail", |it| it["servers"][0]["status"] == "ACTIVE");
@@ -180,7 +187,7 @@ fn a_killed_create_is_named_and_an_outage_deletes_nothing() {
 
     project.put("provider.tf", "provider \"openstack\" { max_retries = 1 }");
     for status in [404, 503] {
-        front.inject(Fault::always(Nova, Effect::Status(status)));
+        front.inject(CloudFault::always(Nova, CloudEffect::Status(status)));
         project.assert_settled().says("did not answer a refresh");
         front.clear_faults();
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use slipway_lab::cloud::Service::{Cinder, Glance, Nova};
-use slipway_lab::cloud::{Effect, Fault, Method};
+use slipway_lab::cloud::{CloudEffect, CloudFault, Method};
 
 use crate::server;
 use crate::support::Cli;
@@ -54,11 +54,11 @@ fn user_data_can_be_for_the_first_boot_only_and_no_status_stops_a_plan() {
     project.put("data", &"MARKER ".repeat(7022));
     project.run(&["plan"]).fails_with("49,149 bytes").never_says("MARKER");
     project.put("data", &"MARKER ".repeat(7021));
-    let too_long = Effect::EditRequest(|body| {
+    let too_long = CloudEffect::EditRequest(|body| {
         body["server"]["user_data"] =
             body["server"]["user_data"].as_str().unwrap().repeat(2)[..66_000].into()
     });
-    site.openstack().front.inject(Fault::once(Nova, Method::POST, "/servers", too_long));
+    site.openstack().front.inject(CloudFault::once(Nova, Method::POST, "/servers", too_long));
     project.try_apply().fails_with("Nova answered 400").never_says("MARKER").never_says("TUFSS0VS");
 
     project.put("data", "#cloud-config\n# für $(x)\n");

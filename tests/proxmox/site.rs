@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use serde_json::Value;
-use slipway_lab::proxmox::{Options, Request, Simulator, VolumeInfo};
+use slipway_lab::proxmox::{Request, Simulator, SimulatorOptions, VolumeInfo};
 
 use crate::guests::Puppets;
 use crate::support::{Cli, Project, World};
@@ -23,9 +23,9 @@ impl Site {
         Self::with(|_| {})
     }
 
-    pub fn with(adjust: impl FnOnce(&mut Options)) -> Self {
+    pub fn with(adjust: impl FnOnce(&mut SimulatorOptions)) -> Self {
         let (world, guests) = (World::start(), Arc::new(Puppets::default()));
-        let mut options = Options::new(TcpListener::bind("127.0.0.1:0").unwrap());
+        let mut options = SimulatorOptions::new(TcpListener::bind("127.0.0.1:0").unwrap());
         options.guests = guests.clone();
         adjust(&mut options);
         let simulator = world.wait(Simulator::start(options)).unwrap();

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use slipway_lab::cloud::{Api, Cloud, Method, Service, missing_requirement};
+use slipway_lab::cloud::{Cloud, CloudApi, Method, Service, missing_requirement};
 use slipway_lab::{OpenStack, Options};
 
 use super::hosts::can_run_hosts;
@@ -109,7 +109,7 @@ impl Site {
 }
 
 /// Calls that go past the provider and the proxy.
-pub struct Caller<'a>(&'a World, &'a Api);
+pub struct Caller<'a>(&'a World, &'a CloudApi);
 
 impl Caller<'_> {
     #[track_caller]

@@ -7,7 +7,7 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use slipway_lab::hosts::{Fleet, Host, Machine, Seed};
+use slipway_lab::hosts::{Host, HostFleet, Machine, Seed};
 use slipway_lab::{Namespace, Options};
 use tempfile::TempDir;
 
@@ -38,7 +38,7 @@ impl World {
         can_run_hosts().then(|| Self::with(Options { hosts: true, ..Options::default() }))
     }
 
-    pub fn hosts(&self) -> &Fleet {
+    pub fn hosts(&self) -> &HostFleet {
         self.lab().hosts().expect("the world was started with hosts")
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use slipway_lab::faults::Fault;
+use slipway_lab::faults::CallFault;
 
 use super::{Project, is_soak};
 
@@ -25,7 +25,7 @@ pub enum Mishap {
     CtrlC,
 }
 
-impl From<Mishap> for Fault {
+impl From<Mishap> for CallFault {
     fn from(mishap: Mishap) -> Self {
         match mishap {
             Mishap::Error | Mishap::ErrorPage => Self::Error,

@@ -129,7 +129,7 @@ impl Cluster {
     }
 
     pub fn times_founded(&self) -> u32 {
-        self.world.lab().talos().nodes().iter().map(Node::clusters_founded).sum()
+        self.world.lab().talos().nodes().iter().map(Node::clusters_bootstrapped).sum()
     }
 
     pub fn power_off(&self, host: u8) {

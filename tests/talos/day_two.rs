@@ -52,7 +52,8 @@ fn one_control_plane_becomes_three_and_then_another_one() {
 #[test]
 fn a_rebuilt_founder_rejoins_and_a_dead_member_is_removed_through_a_peer() {
     let cluster = Cluster::running(Cli::Terraform, &[11, 12, 13, 21]);
-    let founder = (11..=13).find(|host| cluster.machine(*host).clusters_founded() == 1).unwrap();
+    let founder =
+        (11..=13).find(|host| cluster.machine(*host).clusters_bootstrapped() == 1).unwrap();
     let bootstraps = cluster.calls("Bootstrap");
     cluster.loses_no_write(|| {
         cluster.rebuild(founder);

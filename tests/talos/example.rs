@@ -1,6 +1,6 @@
 //! From an empty Proxmox to a running cluster, and back.
 
-use slipway_lab::faults::{Api, Fault};
+use slipway_lab::faults::{Api, CallFault};
 
 use crate::cluster::{Cluster, TALOSCONFIG};
 use crate::support::{Cli, World, conformance_dir};
@@ -54,7 +54,7 @@ fn the_module_makes_a_whole_cluster_from_25_lines() {
     let project = world.example(Cli::Tofu, "talos-proxmox-module");
     let cluster = Cluster::of(world, project);
     let lost_replies = cluster.world.lose_proxmox_replies();
-    cluster.world.lab().talos().inject(Api::Talos, 20, Fault::LostReply);
+    cluster.world.lab().talos().inject(Api::Talos, 20, CallFault::LostReply);
     cluster.traced("apply").never_says("Warning");
     assert!(lost_replies.hits() > 0 && cluster.world.lab().talos().fault_has_struck());
     cluster.assert_settled();

@@ -21,7 +21,7 @@ use catalog::Release;
 use schematic::Schematic;
 
 /// Is told the method, path and status of each request.
-pub type OnRequest = Arc<dyn Fn(&str, &str, u16) + Send + Sync>;
+type OnRequest = Arc<dyn Fn(&str, &str, u16) + Send + Sync>;
 
 /// A status and the text that goes with it.
 type Refusal = (StatusCode, String);

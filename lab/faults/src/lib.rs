@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Fault {
+pub enum CallFault {
     /// The call is not carried out, and fails as an internal error.
     Error,
     /// The call is carried out, and the connection closes without a reply.
@@ -34,7 +34,7 @@ pub struct Call {
 
 pub struct Countdown {
     apis: Vec<Api>,
-    fault: Fault,
+    fault: CallFault,
     calls_left: usize,
     /// A client polls as often as timing has it, so a call counts only once between two writes.
     seen: HashSet<Call>,
@@ -42,7 +42,7 @@ pub struct Countdown {
 
 impl Countdown {
     /// Waits for the `nth` call to any of `apis`.
-    pub fn new(apis: &[Api], nth: usize, fault: Fault) -> Self {
+    pub fn new(apis: &[Api], nth: usize, fault: CallFault) -> Self {
         Self { apis: apis.into(), fault, calls_left: nth, seen: HashSet::new() }
     }
 
@@ -51,7 +51,7 @@ impl Countdown {
     }
 
     /// The fault, if this is the call that it waits for.
-    pub fn count(&mut self, call: Call) -> Option<Fault> {
+    pub fn count(&mut self, call: Call) -> Option<CallFault> {
         if self.has_struck() || !self.seen.insert(call.clone()) {
             return None;
         }

@@ -18,15 +18,15 @@ use crate::{Host, Machine, Seed, layer, network};
 const JANITOR: &str = r#"cat; flock "$1" rm -rf --one-file-system "$1""#;
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct HostFleetOptions {
     /// The folder that `scripts/setup` and `scripts/setup-hosts` fill.
     pub tools: PathBuf,
     /// A file to which a line of JSON is appended for every request to the mirror.
     pub request_log: PathBuf,
 }
 
-/// Owns the hosts. Dropping it cuts their power; [`Fleet::stop`] also waits until they are gone.
-pub struct Fleet {
+/// Owns the hosts. Dropping it cuts their power; [`HostFleet::stop`] also waits until they are gone.
+pub struct HostFleet {
     site: Arc<Site>,
     mirror: Mirror,
     hosts: Mutex<Vec<Host>>,
@@ -40,10 +40,10 @@ pub(crate) struct Site {
     pub dir: PathBuf,
 }
 
-impl Fleet {
+impl HostFleet {
     /// Needs root, and a runtime whose threads are all in a new network namespace.
-    pub async fn start(options: Options) -> Result<Self> {
-        let Options { tools, request_log } = options;
+    pub async fn start(options: HostFleetOptions) -> Result<Self> {
+        let HostFleetOptions { tools, request_log } = options;
         ensure!(
             tools.join("hosts/.pinned").is_file(),
             "{} holds no root file system: run scripts/setup-hosts",

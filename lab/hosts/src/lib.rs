@@ -9,7 +9,7 @@ mod mirror;
 mod network;
 mod seed;
 
-pub use fleet::{Fleet, Options};
+pub use fleet::{HostFleet, HostFleetOptions};
 pub use host::{Host, Machine};
 pub use mirror::VERSIONS;
 pub use network::{GATEWAY, SUBNET};

@@ -139,10 +139,10 @@ fn release(name: &str) -> Result<Release> {
 }
 
 /// Linux counts the disks that it finds, so a lone `virtio3` is `vda`.
-fn disks(attached: &[proxmox::Disk]) -> Vec<Disk> {
+fn disks(attached: &[proxmox::GuestDisk]) -> Vec<Disk> {
     let mut disks: Vec<Disk> = Vec::new();
     for (bus, prefix) in BUSES {
-        let index = |disk: &proxmox::Disk| disk.slot.strip_prefix(bus)?.parse::<u8>().ok();
+        let index = |disk: &proxmox::GuestDisk| disk.slot.strip_prefix(bus)?.parse::<u8>().ok();
         let mut on_bus: Vec<_> = attached.iter().filter(|disk| index(disk).is_some()).collect();
         on_bus.sort_by_key(|disk| index(disk));
         for disk in on_bus {
@@ -165,8 +165,10 @@ mod tests {
 
     #[test]
     fn disks_are_named_as_linux_finds_them() {
-        let attached = [("sata0", 1), ("scsi10", 2), ("scsi2", 3), ("virtio3", 4)]
-            .map(|(slot, size)| proxmox::Disk { slot: slot.into(), volume: String::new(), size });
+        let attached =
+            [("sata0", 1), ("scsi10", 2), ("scsi2", 3), ("virtio3", 4)].map(|(slot, size)| {
+                proxmox::GuestDisk { slot: slot.into(), volume: String::new(), size }
+            });
         let named: Vec<_> =
             disks(&attached).iter().map(|it| format!("{} {}", it.name, it.bytes)).collect();
         assert_eq!(named, ["vda 4", "sda 3", "sdb 2", "sdc 1"]);

@@ -8,18 +8,18 @@ use anyhow::Result;
 use async_trait::async_trait;
 use ipnet::IpNet;
 
-use crate::hosts::{Fleet, Host, Machine, SUBNET, Seed};
+use crate::hosts::{Host, HostFleet, Machine, SUBNET, Seed};
 use crate::proxmox::{BootSource, GuestOs, GuestSpec, Guests, Interface, TEMPLATE_ID};
 
 pub(crate) struct HostGuests {
-    fleet: Arc<Fleet>,
+    fleet: Arc<HostFleet>,
     hosts: Mutex<HashMap<u32, Host>>,
     /// For every other VM.
     others: Arc<dyn Guests>,
 }
 
 impl HostGuests {
-    pub fn new(fleet: Arc<Fleet>, others: Arc<dyn Guests>) -> Self {
+    pub fn new(fleet: Arc<HostFleet>, others: Arc<dyn Guests>) -> Self {
         Self { fleet, hosts: Mutex::default(), others }
     }
 

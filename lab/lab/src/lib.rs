@@ -39,7 +39,7 @@ pub struct Lab {
     proxmox: proxmox::Simulator,
     talos: Arc<talos::Fleet>,
     factory: Arc<factory::Factory>,
-    hosts: Option<Arc<hosts::Fleet>>,
+    hosts: Option<Arc<hosts::HostFleet>>,
     openstack: Option<OpenStack>,
     subnet: Ipv4Net,
     path: OsString,
@@ -68,10 +68,10 @@ impl Lab {
             openstack = Some(OpenStack::start(&options, address, log).await?);
         }
 
-        let talos = Arc::new(talos::Fleet::start(talos::Options {
+        let talos = Arc::new(talos::Fleet::start(talos::FleetOptions {
             latency: options.latency,
             request_log: Some(request_log.clone()),
-            ..talos::Options::new(&tools, subnet)
+            ..talos::FleetOptions::new(&tools, subnet)
         })?);
         let host = subnet.hosts().next().context("the subnet has no address")?;
         let factory = factory::Factory::start(host, log_to(&request_log, "factory")?).await;
@@ -82,19 +82,20 @@ impl Lab {
             Arc::new(guests::TalosGuests::new(talos.clone(), subnet));
         let (mut hosts, mut subnet) = (None, subnet);
         if options.hosts {
-            let options = hosts::Options { tools: tools.clone(), request_log: request_log.clone() };
-            let fleet = Arc::new(hosts::Fleet::start(options).await?);
+            let options =
+                hosts::HostFleetOptions { tools: tools.clone(), request_log: request_log.clone() };
+            let fleet = Arc::new(hosts::HostFleet::start(options).await?);
             guests = Arc::new(host_guests::HostGuests::new(fleet.clone(), guests));
             (hosts, subnet) = (Some(fleet), hosts::SUBNET);
         }
         let cli_config = mirror::build(dir.path(), &options.slipway, &tools)?;
-        let proxmox = proxmox::Simulator::start(proxmox::Options {
+        let proxmox = proxmox::Simulator::start(proxmox::SimulatorOptions {
             guests,
             on_request: log_to(&request_log, "proxmox")?,
             latency: options.latency,
             version: options.proxmox_version,
             layout: options.proxmox_layout,
-            ..proxmox::Options::new(listener)
+            ..proxmox::SimulatorOptions::new(listener)
         });
         let proxmox = proxmox.await.context("cannot start the Proxmox simulator")?;
 
@@ -129,7 +130,7 @@ impl Lab {
             ("LAB_SUBNET", self.subnet.to_string().into()),
             ("LAB_REQUEST_LOG", self.request_log().into()),
         ];
-        let mirror = self.hosts().map(hosts::Fleet::release_url).into_iter().flat_map(|url| {
+        let mirror = self.hosts().map(hosts::HostFleet::release_url).into_iter().flat_map(|url| {
             [("K3S_RELEASE_URL", url.into()), ("K3S_CHANNEL_URL", format!("{url}/channels").into())]
         });
         let variables =
@@ -163,7 +164,7 @@ impl Lab {
         &self.factory
     }
 
-    pub fn hosts(&self) -> Option<&hosts::Fleet> {
+    pub fn hosts(&self) -> Option<&hosts::HostFleet> {
         self.hosts.as_deref()
     }
 

@@ -11,13 +11,13 @@ pub(crate) const PASSWORD: &str = "password-of-the-lab";
 
 /// One user's plain calls to the cloud, with no retries. Paths start after the API's version.
 #[derive(Clone)]
-pub struct Api {
+pub struct CloudApi {
     /// A client and an origin for each of [`Service::ALL`].
     routes: Vec<(Client, String)>,
     token: String,
 }
 
-impl Api {
+impl CloudApi {
     /// Logs `user` in to the project of the same name, past any proxy.
     pub(crate) async fn login(dir: &Path, user: &str) -> Result<Self> {
         let route = |service: Service| Ok((service.client(dir)?, service.origin().to_owned()));

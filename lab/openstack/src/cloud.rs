@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::supervisor::Supervisor;
-use crate::{Api, Service, Tenant, seed};
+use crate::{CloudApi, Service, Tenant, seed};
 
 /// The first start migrates the databases, maybe on a busy machine.
 const START_LIMIT: Duration = Duration::from_secs(900);
@@ -13,7 +13,7 @@ const POLL: Duration = Duration::from_millis(300);
 /// A running control plane. It ends when it is dropped, or with this process.
 pub struct Cloud {
     dir: PathBuf,
-    admin: Api,
+    admin: CloudApi,
     supervisor: Option<Supervisor>,
 }
 
@@ -22,7 +22,7 @@ impl Cloud {
     pub async fn start(tools: &Path) -> Result<Self> {
         let supervisor = Supervisor::spawn(tools)?;
         let dir = supervisor.dir.clone();
-        let admin = until(&supervisor, || Api::login(&dir, "admin")).await?;
+        let admin = until(&supervisor, || CloudApi::login(&dir, "admin")).await?;
         seed::catalog(&admin).await?;
         supervisor.start_workers()?;
         until(&supervisor, || can_schedule(&admin)).await?;
@@ -32,7 +32,7 @@ impl Cloud {
 
     /// Uses the cloud that another process runs in `dir`.
     pub async fn attach(dir: &Path) -> Result<Self> {
-        let admin = Api::login(dir, "admin").await;
+        let admin = CloudApi::login(dir, "admin").await;
         let admin = admin.with_context(|| format!("no cloud answers in {}", dir.display()))?;
         Ok(Self { dir: dir.to_owned(), admin, supervisor: None })
     }
@@ -42,7 +42,7 @@ impl Cloud {
         &self.dir
     }
 
-    pub fn admin(&self) -> &Api {
+    pub fn admin(&self) -> &CloudApi {
         &self.admin
     }
 
@@ -76,7 +76,7 @@ async fn until<T, F: Future<Output = Result<T>>>(
 }
 
 /// An open port says little: the schedulers must have heard of their hosts.
-async fn can_schedule(admin: &Api) -> Result<()> {
+async fn can_schedule(admin: &CloudApi) -> Result<()> {
     for (service, path, list, wanted) in [
         (Service::Placement, "resource_providers?resources=VCPU:1", "resource_providers", 2),
         (Service::Nova, "os-hypervisors", "hypervisors", 2),

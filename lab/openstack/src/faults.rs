@@ -9,7 +9,7 @@ use crate::{Method, Service};
 
 /// What goes wrong.
 #[derive(Clone, Copy, Debug)]
-pub enum Effect {
+pub enum CloudEffect {
     /// The request is not carried out. The reply is a reverse proxy's page with this status.
     Status(u16),
     /// The request is carried out, but the reply is such a page.
@@ -33,21 +33,21 @@ pub enum Effect {
 }
 
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct CloudFault {
     /// `None` stands for any, here and in `method`.
     pub service: Option<Service>,
     pub method: Option<Method>,
     /// The end of the path, without the query.
     pub path: String,
-    pub effect: Effect,
+    pub effect: CloudEffect,
     /// How many requests it lets pass first.
     pub skip: usize,
     /// How many requests it hits.
     pub times: usize,
 }
 
-impl Fault {
-    pub fn once(service: Service, method: Method, path: &str, effect: Effect) -> Self {
+impl CloudFault {
+    pub fn once(service: Service, method: Method, path: &str, effect: CloudEffect) -> Self {
         Self {
             service: Some(service),
             method: Some(method),
@@ -57,26 +57,26 @@ impl Fault {
     }
 
     /// Hits every request to the service.
-    pub fn always(service: Service, effect: Effect) -> Self {
+    pub fn always(service: Service, effect: CloudEffect) -> Self {
         Self { service: Some(service), times: usize::MAX, ..Self::at(1, effect) }
     }
 
     /// Hits the `nth` request from now, counting from 1, whatever it is.
-    pub fn at(nth: usize, effect: Effect) -> Self {
+    pub fn at(nth: usize, effect: CloudEffect) -> Self {
         Self { service: None, method: None, path: String::new(), effect, skip: nth - 1, times: 1 }
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Faults(Mutex<Vec<Fault>>);
+pub(crate) struct Faults(Mutex<Vec<CloudFault>>);
 
 impl Faults {
-    pub fn list(&self) -> MutexGuard<'_, Vec<Fault>> {
+    pub fn list(&self) -> MutexGuard<'_, Vec<CloudFault>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The effect of the first fault that matches.
-    pub fn take(&self, service: Service, method: &Method, path: &str) -> Option<Effect> {
+    pub fn take(&self, service: Service, method: &Method, path: &str) -> Option<CloudEffect> {
         let mut faults = self.list();
         faults.retain(|fault| fault.times > 0);
         let fault = faults.iter_mut().find(|fault| {

@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
 use crate::faults::Faults;
-use crate::{Cloud, Effect, Fault, Service};
+use crate::{Cloud, CloudEffect, CloudFault, Service};
 
 pub struct FrontOptions {
     pub address: Ipv4Addr,
@@ -70,7 +70,7 @@ impl Front {
         &self.proxy.routes[service as usize].1
     }
 
-    pub fn inject(&self, fault: Fault) {
+    pub fn inject(&self, fault: CloudFault) {
         self.proxy.faults.list().push(fault);
     }
 
@@ -80,7 +80,7 @@ impl Front {
     }
 
     /// Removes the faults that have hits left, and returns them.
-    pub fn clear_faults(&self) -> Vec<Fault> {
+    pub fn clear_faults(&self) -> Vec<CloudFault> {
         self.proxy.faults.list().drain(..).filter(|fault| fault.times > 0).collect()
     }
 }
@@ -129,7 +129,7 @@ impl Proxy {
         &self,
         service: Service,
         request: Request<Incoming>,
-        effect: Option<Effect>,
+        effect: Option<CloudEffect>,
     ) -> Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
         let is_login = head.uri.path().ends_with("/auth/tokens");
@@ -137,23 +137,25 @@ impl Proxy {
         let mut url = format!("{}{}", service.origin(), head.uri);
         let mut body = Body::wrap(body);
         match effect {
-            Some(Effect::Status(status)) => return page(status, body).await,
-            Some(Effect::OlderRelease(newest)) if microversion(&head.headers) > Some(newest) => {
+            Some(CloudEffect::Status(status)) => return page(status, body).await,
+            Some(CloudEffect::OlderRelease(newest))
+                if microversion(&head.headers) > Some(newest) =>
+            {
                 return page(406, body).await;
             }
-            Some(Effect::PageSize(size)) if !url.contains("limit=") => {
+            Some(CloudEffect::PageSize(size)) if !url.contains("limit=") => {
                 url += &format!("{}limit={size}", if url.contains('?') { '&' } else { '?' });
             }
-            Some(Effect::EditRequest(edit)) => {
+            Some(CloudEffect::EditRequest(edit)) => {
                 body = edited(body, edit).await?.into();
                 head.headers.remove(CONTENT_LENGTH);
             }
-            Some(Effect::Late(_)) => body = body.collect().await?.to_bytes().into(),
+            Some(CloudEffect::Late(_)) => body = body.collect().await?.to_bytes().into(),
             _ => {}
         }
         let client = &self.routes[service as usize].0;
         let request = client.request(head.method, url).headers(head.headers).body(body);
-        if let Some(Effect::Late(delay)) = effect {
+        if let Some(CloudEffect::Late(delay)) = effect {
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
                 request.send().await
@@ -169,12 +171,12 @@ impl Proxy {
             body = self.with_own_catalog(body).await?.into();
         }
         match effect {
-            Some(Effect::SlowReply(delay)) => tokio::time::sleep(delay).await,
-            Some(Effect::LostReply) => bail!("the reply is lost on purpose"),
-            Some(Effect::StatusAfter(status)) => return page(status, body).await,
-            Some(Effect::CutOff) => body = cut_off(body.collect().await?.to_bytes()),
-            Some(Effect::Endless(size)) => body = endless(vec![b' '; size].into()),
-            Some(Effect::OlderRelease(newest)) if is_version_document => {
+            Some(CloudEffect::SlowReply(delay)) => tokio::time::sleep(delay).await,
+            Some(CloudEffect::LostReply) => bail!("the reply is lost on purpose"),
+            Some(CloudEffect::StatusAfter(status)) => return page(status, body).await,
+            Some(CloudEffect::CutOff) => body = cut_off(body.collect().await?.to_bytes()),
+            Some(CloudEffect::Endless(size)) => body = endless(vec![b' '; size].into()),
+            Some(CloudEffect::OlderRelease(newest)) if is_version_document => {
                 body = edited(body, |document| end_at(document, newest)).await?.into();
             }
             _ => {}

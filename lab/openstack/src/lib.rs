@@ -12,9 +12,9 @@ mod service;
 mod supervisor;
 mod tenant;
 
-pub use api::Api;
+pub use api::CloudApi;
 pub use cloud::Cloud;
-pub use faults::{Effect, Fault};
+pub use faults::{CloudEffect, CloudFault};
 pub use front::{Front, FrontOptions};
 pub use reqwest::Method;
 pub use service::Service;

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::Api;
+use crate::CloudApi;
 use crate::Method;
 use crate::Service::{Cinder, Glance, Keystone, Neutron, Nova, Placement};
 
 pub(crate) const REGION: &str = "RegionOne";
 
-pub(crate) async fn catalog(admin: &Api) -> Result<()> {
+pub(crate) async fn catalog(admin: &CloudApi) -> Result<()> {
     for (service, kind, path) in [
         (Glance, "image", ""),
         (Placement, "placement", ""),
@@ -33,14 +33,14 @@ pub(crate) async fn catalog(admin: &Api) -> Result<()> {
     grant(admin, id("project"), id("user"), "service").await
 }
 
-pub(crate) async fn grant(admin: &Api, project: &str, user: &str, role: &str) -> Result<()> {
+pub(crate) async fn grant(admin: &CloudApi, project: &str, user: &str, role: &str) -> Result<()> {
     let roles = admin.get(Keystone, &format!("roles?name={role}")).await?;
     let role = roles["roles"][0]["id"].as_str().unwrap_or_default();
     let path = format!("projects/{project}/users/{user}/roles/{role}");
     admin.call(Keystone, Method::PUT, &path, json!(null)).await.map(drop)
 }
 
-pub(crate) async fn offerings(admin: &Api) -> Result<()> {
+pub(crate) async fn offerings(admin: &CloudApi) -> Result<()> {
     for (name, vcpus, ram, disk) in [("m1.small", 1, 2048, 20), ("m1.medium", 2, 4096, 40)] {
         let flavor = json!({"name": name, "vcpus": vcpus, "ram": ram, "disk": disk});
         admin.create(Nova, "flavors", "flavor", flavor).await?;

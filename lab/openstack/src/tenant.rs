@@ -3,14 +3,14 @@ use serde_json::json;
 
 use crate::Service::{Keystone, Neutron};
 use crate::api::PASSWORD;
-use crate::{Api, Cloud, Front, Method, seed};
+use crate::{Cloud, CloudApi, Front, Method, seed};
 
 /// A project, and a user of the same name who holds only `member` in it.
 pub struct Tenant {
     pub name: String,
     pub project_id: String,
     pub user_id: String,
-    pub api: Api,
+    pub api: CloudApi,
 }
 
 /// A network with one subnet, joined to `public` by a router.
@@ -28,7 +28,7 @@ impl Tenant {
         let user = json!({"name": name, "password": PASSWORD});
         let user_id = admin.create(Keystone, "users", "user", user).await?;
         seed::grant(admin, &project_id, &user_id, "member").await?;
-        let api = Api::login(cloud.dir(), &name).await?;
+        let api = CloudApi::login(cloud.dir(), &name).await?;
         Ok(Self { name, project_id, user_id, api })
     }
 

@@ -79,7 +79,7 @@ pub struct GuestSpec {
     pub uuid: String,
     pub nics: Vec<Nic>,
     /// Without CD-ROMs, the EFI disk and the TPM state.
-    pub disks: Vec<Disk>,
+    pub disks: Vec<GuestDisk>,
     /// Mounted ISO images, whether or not they are in the boot order.
     pub cdroms: Vec<Cdrom>,
     /// What the firmware tries, in order. Network boot and empty drives are left out.
@@ -100,7 +100,7 @@ pub struct Nic {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Disk {
+pub struct GuestDisk {
     /// Such as `virtio0`.
     pub slot: String,
     pub volume: String,

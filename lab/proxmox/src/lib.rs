@@ -23,12 +23,12 @@ pub use access::Grant;
 pub use error::ApiError;
 pub use faults::{Effect, Fault, Gate, Injected};
 pub use guests::{
-    BootSource, Cdrom, CloudInit, Disk, GuestOs, GuestSpec, Guests, IdleGuests, Interface, Nic,
-    NoGuests,
+    BootSource, Cdrom, CloudInit, GuestDisk, GuestOs, GuestSpec, Guests, IdleGuests, Interface,
+    Nic, NoGuests,
 };
 pub use inspect::{Request, VmInfo, VolumeInfo};
 pub use locks::HeldLock;
 pub use options::{
-    Layout, OnRequest, Options, Storage, StorageKind, TALOS_ISO, TEMPLATE_ID, Version,
+    Layout, OnRequest, SimulatorOptions, Storage, StorageKind, TALOS_ISO, TEMPLATE_ID, Version,
 };
 pub use simulator::Simulator;

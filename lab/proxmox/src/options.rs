@@ -15,7 +15,7 @@ pub const TEMPLATE_ID: u32 = 9000;
 /// Hears the method, the URL's path and the status of each request. The status is 0 when no reply was sent.
 pub type OnRequest = Arc<dyn Fn(&str, &str, u16) + Send + Sync>;
 
-pub struct Options {
+pub struct SimulatorOptions {
     /// The server's certificate names this socket's address.
     pub listener: TcpListener,
     pub guests: Arc<dyn Guests>,
@@ -30,7 +30,7 @@ pub struct Options {
     pub layout: Layout,
 }
 
-impl Options {
+impl SimulatorOptions {
     /// The lab's cluster on version 9, with no guests, at twenty times real speed.
     pub fn new(listener: TcpListener) -> Self {
         Self {

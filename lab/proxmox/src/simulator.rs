@@ -15,7 +15,8 @@ use crate::model::{GIB, MIB, Vm, Volume, random_mac};
 use crate::server::Server;
 use crate::tasks::outcome;
 use crate::{
-    ApiError, BootSource, Fault, Grant, HeldLock, Injected, Options, TALOS_ISO, TEMPLATE_ID, http,
+    ApiError, BootSource, Fault, Grant, HeldLock, Injected, SimulatorOptions, TALOS_ISO,
+    TEMPLATE_ID, http,
 };
 
 /// How often a real node refreshes the statistics behind `/cluster/resources`, in seconds.
@@ -30,9 +31,17 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    pub async fn start(options: Options) -> io::Result<Self> {
-        let Options { listener, guests, on_request, latency, version, qemu, time_scale, layout } =
-            options;
+    pub async fn start(options: SimulatorOptions) -> io::Result<Self> {
+        let SimulatorOptions {
+            listener,
+            guests,
+            on_request,
+            latency,
+            version,
+            qemu,
+            time_scale,
+            layout,
+        } = options;
         let Some(own_node) = layout.nodes.first().filter(|_| time_scale > 0.0) else {
             let problem = "a simulator needs a node and a time scale above zero";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));

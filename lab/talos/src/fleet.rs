@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
-use slipway_lab_faults::{Api, Countdown, Fault};
+use slipway_lab_faults::{Api, CallFault, Countdown};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -19,7 +19,7 @@ use crate::tools::Tools;
 use crate::{Hardware, Node, endpoint};
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct FleetOptions {
     /// The folder that `scripts/setup` fills.
     pub tools: PathBuf,
     /// Must lie in 127.0.0.0/8. Nothing outside it is listened on or dialled.
@@ -30,7 +30,7 @@ pub struct Options {
     pub request_log: Option<PathBuf>,
 }
 
-impl Options {
+impl FleetOptions {
     pub fn new(tools: impl Into<PathBuf>, subnet: Ipv4Net) -> Self {
         Self { tools: tools.into(), subnet, latency: Duration::ZERO, request_log: None }
     }
@@ -72,8 +72,8 @@ pub(crate) struct Inventory {
 
 impl Fleet {
     /// Must be called inside a Tokio runtime.
-    pub fn start(options: Options) -> Result<Self> {
-        let Options { tools, subnet, latency, request_log } = options;
+    pub fn start(options: FleetOptions) -> Result<Self> {
+        let FleetOptions { tools, subnet, latency, request_log } = options;
         ensure!(
             subnet.network().is_loopback() && subnet.broadcast().is_loopback(),
             "the subnet {subnet} does not lie in 127.0.0.0/8"
@@ -172,7 +172,7 @@ impl Fleet {
     }
 
     /// Aims a fault at the `nth` call from now, to any node. Polls that repeat are not counted.
-    pub fn inject(&self, api: Api, nth: usize, fault: Fault) {
+    pub fn inject(&self, api: Api, nth: usize, fault: CallFault) {
         self.site.inventory().countdown = Some(Countdown::new(&[api], nth, fault));
     }
 

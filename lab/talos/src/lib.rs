@@ -34,7 +34,7 @@ mod proto {
     include!(concat!(env!("OUT_DIR"), "/talos.rs"));
 }
 
-pub use fleet::{Fleet, Options};
+pub use fleet::{Fleet, FleetOptions};
 pub use hardware::{Disk, Hardware, Platform};
 pub use network::host_name;
 pub use node::Node;

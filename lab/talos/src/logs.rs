@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use serde_json::Value;
 
@@ -36,7 +35,10 @@ impl Log {
     pub fn entry(&self, line: &str) -> String {
         match self.is_cri {
             true => {
-                format!("{} stderr F {line}\n", humantime::format_rfc3339_nanos(SystemTime::now()))
+                format!(
+                    "{} stderr F {line}\n",
+                    humantime::format_rfc3339_nanos(slipway_lab_clock::now())
+                )
             }
             false => format!("{line}\n"),
         }
@@ -61,7 +63,7 @@ impl Node {
     }
 
     fn log_controller(&self, controller: &str, message: &str, more_fields: &str) {
-        let now = humantime::format_rfc3339_millis(SystemTime::now());
+        let now = humantime::format_rfc3339_millis(slipway_lab_clock::now());
         let fields = format!(r#""component": "controller-runtime", "controller": "{controller}""#);
         self.log("controller-runtime", &format!("{now} {message} {{{fields}{more_fields}}}"));
     }

@@ -135,8 +135,8 @@ impl Node {
     }
 
     /// How often a Bootstrap call has led to a new or restored etcd cluster here.
-    pub fn clusters_founded(&self) -> u32 {
-        self.read(|state| state.counts.clusters_founded)
+    pub fn clusters_bootstrapped(&self) -> u32 {
+        self.read(|state| state.counts.clusters_bootstrapped)
     }
 
     pub fn snapshot_uploads(&self) -> u32 {

@@ -129,7 +129,8 @@ pub(crate) async fn judge(program: &Path, flags: &[String]) -> Result<Option<Str
 async fn output(program: &Path, arguments: &[String]) -> Result<Output> {
     let mut command = tokio::process::Command::new(program);
     command.args(arguments).env_clear().stdin(Stdio::null()).kill_on_drop(true).process_group(0);
-    command.output().await.with_context(|| format!("cannot run {}", program.display()))
+    let output = slipway_lab_clock::hold(command.output()).await;
+    output.with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// Has the kernel signal the child when the thread that spawns it ends, however it ends.

@@ -46,7 +46,7 @@ pub(crate) struct State {
 #[derive(Default)]
 pub(crate) struct Counts {
     pub bootstraps: u32,
-    pub clusters_founded: u32,
+    pub clusters_bootstrapped: u32,
     pub snapshot_uploads: u32,
     pub machined_crashes: u32,
     pub api_server_starts: u32,

@@ -144,35 +144,44 @@ fn yaml_as_people_write_it() {
     assert_agree(&bench, &base, &fills_an_empty_list.map(String::from));
 }
 
-#[test]
-fn patches_from_public_repositories() {
-    let Some(dir) = conformance_dir("public patches") else { return };
-    let (bench, mut count) = (Bench::new(), 0);
-    for file in std::fs::read_dir(dir.join("patches")).unwrap().map(|entry| entry.unwrap().path()) {
-        if file.extension().is_some_and(|extension| extension == "md") {
-            continue;
-        }
-        count += 1;
-        let patch = [std::fs::read_to_string(&file).unwrap()];
-        for base in [Contract::V1_11, Contract::V1_12].map(control_plane) {
-            // talosctl refuses JSON6902 beside a second document, so it judges the main one alone.
-            let is_json = data(&patch[0])[0].is_array();
-            let judged = MachineConfig {
-                documents: base.documents[..if is_json { 1 } else { base.documents.len() }]
-                    .to_vec(),
-                ..base.clone()
-            };
-            compare(&bench, &judged, &patch)
-                .unwrap_or_else(|difference| panic!("{file:?}: {difference}"));
+mod conformance {
+    use super::*;
 
-            let Ok(judged) = try_patched(judged, &patch) else { continue };
-            let whole = try_patched(base.clone(), &patch).unwrap();
-            assert!(whole.main() == judged.main() && whole.documents.len() >= base.documents.len());
-            // A file without an `op` passes talosctl, and then stops the node's boot.
-            let mut found = errors(&whole);
-            found.retain(|error| !error.starts_with("machine.files[0].op"));
-            assert_eq!(found.is_empty(), bench.validate(&whole).is_ok(), "{file:?}: {found:?}");
+    #[test]
+    #[ignore = "needs CONFORMANCE_DIR"]
+    fn patches_from_public_repositories() {
+        let dir = conformance_dir();
+        let (bench, mut count) = (Bench::new(), 0);
+        for file in
+            std::fs::read_dir(dir.join("patches")).unwrap().map(|entry| entry.unwrap().path())
+        {
+            if file.extension().is_some_and(|extension| extension == "md") {
+                continue;
+            }
+            count += 1;
+            let patch = [std::fs::read_to_string(&file).unwrap()];
+            for base in [Contract::V1_11, Contract::V1_12].map(control_plane) {
+                // talosctl refuses JSON6902 beside a second document, so it judges the main one alone.
+                let is_json = data(&patch[0])[0].is_array();
+                let judged = MachineConfig {
+                    documents: base.documents[..if is_json { 1 } else { base.documents.len() }]
+                        .to_vec(),
+                    ..base.clone()
+                };
+                compare(&bench, &judged, &patch)
+                    .unwrap_or_else(|difference| panic!("{file:?}: {difference}"));
+
+                let Ok(judged) = try_patched(judged, &patch) else { continue };
+                let whole = try_patched(base.clone(), &patch).unwrap();
+                assert!(
+                    whole.main() == judged.main() && whole.documents.len() >= base.documents.len()
+                );
+                // A file without an `op` passes talosctl, and then stops the node's boot.
+                let mut found = errors(&whole);
+                found.retain(|error| !error.starts_with("machine.files[0].op"));
+                assert_eq!(found.is_empty(), bench.validate(&whole).is_ok(), "{file:?}: {found:?}");
+            }
         }
+        assert!(count >= 26);
     }
-    assert!(count >= 26);
 }

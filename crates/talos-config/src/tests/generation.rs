@@ -52,44 +52,49 @@ fn equals_talosctl_for_unusual_inputs() {
     }
 }
 
-#[test]
-fn equals_the_reference_for_contracts_that_talosctl_lacks() {
-    let Some(dir) = conformance_dir("generation for 1.13 and 1.14") else { return };
-    let bundle = data(SECRETS.to_yaml().expose_secret()).remove(0);
-    for base in every_input().filter(|input| input.contract > Contract::V1_12) {
-        let file = dir.join(format!("contracts/{}-{}.yaml", base.contract, base.machine_type));
-        let template = std::fs::read_to_string(file).unwrap();
-        let mut pieces = template.split("${");
-        let mut expected = pieces.next().unwrap().to_owned();
-        for (hole, rest) in pieces.map(|piece| piece.split_once('}').unwrap()) {
-            let value = hole
-                .trim_start_matches("pem:")
-                .split('.')
-                .fold(&bundle, |value, key| &value[key])
-                .as_str()
-                .unwrap();
-            let value = if hole.starts_with("pem:") {
-                decode_pem(value).unwrap()
-            } else {
-                value.to_owned()
+mod conformance {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs CONFORMANCE_DIR"]
+    fn equals_the_reference_for_contracts_that_talosctl_lacks() {
+        let dir = conformance_dir();
+        let bundle = data(SECRETS.to_yaml().expose_secret()).remove(0);
+        for base in every_input().filter(|input| input.contract > Contract::V1_12) {
+            let file = dir.join(format!("contracts/{}-{}.yaml", base.contract, base.machine_type));
+            let template = std::fs::read_to_string(file).unwrap();
+            let mut pieces = template.split("${");
+            let mut expected = pieces.next().unwrap().to_owned();
+            for (hole, rest) in pieces.map(|piece| piece.split_once('}').unwrap()) {
+                let value = hole
+                    .trim_start_matches("pem:")
+                    .split('.')
+                    .fold(&bundle, |value, key| &value[key])
+                    .as_str()
+                    .unwrap();
+                let value = if hole.starts_with("pem:") {
+                    decode_pem(value).unwrap()
+                } else {
+                    value.to_owned()
+                };
+                expected += &format!("{}{rest}", serde_json::Value::from(value));
+            }
+            let input = Input {
+                cluster_name: "base",
+                cluster_endpoint: "https://base:6443",
+                kubernetes_version: "v1.28.0",
+                install_disk: None,
+                install_image: None,
+                ..base
             };
-            expected += &format!("{}{rest}", serde_json::Value::from(value));
+            assert_eq!(
+                data(&text(&generate(&input).unwrap())),
+                data(&expected),
+                "{} {}",
+                input.contract,
+                input.machine_type
+            );
         }
-        let input = Input {
-            cluster_name: "base",
-            cluster_endpoint: "https://base:6443",
-            kubernetes_version: "v1.28.0",
-            install_disk: None,
-            install_image: None,
-            ..base
-        };
-        assert_eq!(
-            data(&text(&generate(&input).unwrap())),
-            data(&expected),
-            "{} {}",
-            input.contract,
-            input.machine_type
-        );
     }
 }
 

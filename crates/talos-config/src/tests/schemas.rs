@@ -108,46 +108,52 @@ impl<'a> Comparison<'a> {
     }
 }
 
-#[test]
-fn fields_types_and_kinds_match_the_published_schemas() {
-    let Some(dir) = conformance_dir("the published schemas") else { return };
-    let read = |name: &str| -> Json {
-        serde_json::from_slice(&std::fs::read(dir.join("schemas").join(name)).unwrap()).unwrap()
-    };
-    let deprecated = read("accepted-but-not-in-schema.json");
-    assert_eq!(deprecated.as_object().unwrap().len(), 4);
-    let mut differences = Vec::new();
-    for (tag, deprecated) in deprecated.as_object().unwrap() {
-        let (published, release) =
-            (read(&format!("config-{tag}.schema.json")), tag.parse().unwrap());
-        let mut comparison = Comparison {
-            release,
-            definitions: &published["$defs"],
-            deprecated,
-            differences: BTreeSet::new(),
+mod conformance {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs CONFORMANCE_DIR"]
+    fn fields_types_and_kinds_match_the_published_schemas() {
+        let dir = conformance_dir();
+        let read = |name: &str| -> Json {
+            serde_json::from_slice(&std::fs::read(dir.join("schemas").join(name)).unwrap()).unwrap()
         };
-        let mut kinds = BTreeSet::new();
-        for document in published["oneOf"].as_array().unwrap() {
-            match comparison.resolve(document).1["properties"]["kind"]["enum"][0].as_str() {
-                None => comparison.compare(schema::named("Main"), document, ""),
-                Some(kind) => {
-                    let kind = RENAMED
-                        .iter()
-                        .find(|(theirs, _)| *theirs == kind)
-                        .map_or(kind, |(_, ours)| ours);
-                    comparison.compare(&SCHEMA.kinds[kind].ty, document, kind);
-                    kinds.insert(kind);
+        let deprecated = read("accepted-but-not-in-schema.json");
+        assert_eq!(deprecated.as_object().unwrap().len(), 4);
+        let mut differences = Vec::new();
+        for (tag, deprecated) in deprecated.as_object().unwrap() {
+            let (published, release) =
+                (read(&format!("config-{tag}.schema.json")), tag.parse().unwrap());
+            let mut comparison = Comparison {
+                release,
+                definitions: &published["$defs"],
+                deprecated,
+                differences: BTreeSet::new(),
+            };
+            let mut kinds = BTreeSet::new();
+            for document in published["oneOf"].as_array().unwrap() {
+                match comparison.resolve(document).1["properties"]["kind"]["enum"][0].as_str() {
+                    None => comparison.compare(schema::named("Main"), document, ""),
+                    Some(kind) => {
+                        let kind = RENAMED
+                            .iter()
+                            .find(|(theirs, _)| *theirs == kind)
+                            .map_or(kind, |(_, ours)| ours);
+                        comparison.compare(&SCHEMA.kinds[kind].ty, document, kind);
+                        kinds.insert(kind);
+                    }
                 }
             }
+            let ours = SCHEMA
+                .kinds
+                .iter()
+                .filter(|(name, kind)| kind.since <= release && **name != UNPUBLISHED);
+            assert_eq!(ours.map(|(name, _)| *name).collect::<BTreeSet<_>>(), kinds, "{tag}");
+            differences.extend(
+                comparison.differences.iter().map(|difference| format!("{tag} {difference}")),
+            );
         }
-        let ours = SCHEMA
-            .kinds
-            .iter()
-            .filter(|(name, kind)| kind.since <= release && **name != UNPUBLISHED);
-        assert_eq!(ours.map(|(name, _)| *name).collect::<BTreeSet<_>>(), kinds, "{tag}");
-        differences
-            .extend(comparison.differences.iter().map(|difference| format!("{tag} {difference}")));
+        // This field came after the release candidate.
+        assert_eq!(differences, ["v1.14.0-rc.1 BondConfig.primary: they lack it"]);
     }
-    // This field came after the release candidate.
-    assert_eq!(differences, ["v1.14.0-rc.1 BondConfig.primary: they lack it"]);
 }

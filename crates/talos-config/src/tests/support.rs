@@ -68,12 +68,9 @@ pub fn data(text: &str) -> Vec<serde_json::Value> {
 }
 
 /// `data/talos` among the reference files, which are not part of the project.
-pub fn conformance_dir(test: &str) -> Option<PathBuf> {
-    let dir = std::env::var_os("CONFORMANCE_DIR").map(|dir| Path::new(&dir).join("data/talos"));
-    if dir.is_none() {
-        println!("skipped: {test} needs CONFORMANCE_DIR");
-    }
-    dir
+pub fn conformance_dir() -> PathBuf {
+    let dir = std::env::var_os("CONFORMANCE_DIR").expect("this test needs CONFORMANCE_DIR");
+    Path::new(&dir).join("data/talos")
 }
 
 /// A scratch folder in which the pinned tools run their offline commands.

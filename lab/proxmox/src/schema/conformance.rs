@@ -10,11 +10,9 @@ use super::{Schema, Table, family, formats, regex};
 use crate::Version;
 
 #[test]
+#[ignore = "needs CONFORMANCE_DIR"]
 fn tables_agree_with_the_published_schemas() {
-    let Some(folder) = std::env::var_os("CONFORMANCE_DIR") else {
-        println!("skipped: CONFORMANCE_DIR is not set");
-        return;
-    };
+    let folder = std::env::var_os("CONFORMANCE_DIR").expect("this test needs CONFORMANCE_DIR");
     for version in [Version::V8, Version::V9] {
         let file =
             Path::new(&folder).join(format!("data/proxmox/pve-api-{}.json", version.release()));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::{Certificate, Client, RequestBuilder};
 use serde_json::Value;
-use slipway_lab_proxmox::{GuestOs, GuestSpec, Guests, Options, Simulator, VmInfo};
+use slipway_lab_proxmox::{GuestOs, GuestSpec, Guests, Simulator, SimulatorOptions, VmInfo};
 
 pub const VMS: &str = "/nodes/pve01/qemu";
 pub const VM: &str = "/nodes/pve01/qemu/100";
@@ -70,8 +70,8 @@ impl Lab {
         Self::with(|_| {}).await
     }
 
-    pub async fn with(adjust: impl FnOnce(&mut Options)) -> Self {
-        let mut options = Options::new(TcpListener::bind("127.0.0.1:0").unwrap());
+    pub async fn with(adjust: impl FnOnce(&mut SimulatorOptions)) -> Self {
+        let mut options = SimulatorOptions::new(TcpListener::bind("127.0.0.1:0").unwrap());
         options.time_scale = 0.005;
         adjust(&mut options);
         let sim = Simulator::start(options).await.unwrap();

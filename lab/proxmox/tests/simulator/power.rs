@@ -1,6 +1,6 @@
 //! Starting, stopping, guests, the agent and HA.
 
-use slipway_lab_proxmox::{BootSource, Disk, Effect, Fault, Gate, TALOS_ISO, Version};
+use slipway_lab_proxmox::{BootSource, Effect, Fault, Gate, GuestDisk, TALOS_ISO, Version};
 
 use crate::lab::{Lab, Recorder, VM, eventually};
 
@@ -19,8 +19,11 @@ async fn a_guest_sees_its_machine_from_start_to_destroy() {
     let spec = guests.last_spec();
     assert_eq!((&*spec.name, &*spec.nics[0].mac), ("cp1", "bc:24:11:0a:0b:0c"));
     assert_eq!(format!("uuid={}", spec.uuid), lab.vm().config["smbios1"]);
-    let disk =
-        Disk { slot: "virtio0".into(), volume: "local-lvm:vm-100-disk-0".into(), size: 40 << 30 };
+    let disk = GuestDisk {
+        slot: "virtio0".into(),
+        volume: "local-lvm:vm-100-disk-0".into(),
+        size: 40 << 30,
+    };
     assert_eq!(spec.disks, [disk]);
     assert_eq!(
         spec.boot,

@@ -22,7 +22,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::json;
-use slipway_lab_faults::{self as faults, Fault};
+use slipway_lab_faults::{self as faults, CallFault};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -161,13 +161,13 @@ async fn with_fault(
     let fault = node.site.inventory().countdown.as_mut().and_then(|it| it.count(call));
     match fault {
         None => answer.await,
-        Some(Fault::Error) => Err(Status::internal("an injected fault")),
-        Some(Fault::LostReply) => {
+        Some(CallFault::Error) => Err(Status::internal("an injected fault")),
+        Some(CallFault::LostReply) => {
             answer.await.ok();
             hang_up.cancel();
             std::future::pending().await
         }
-        Some(Fault::SlowReply(delay)) => {
+        Some(CallFault::SlowReply(delay)) => {
             let reply = answer.await;
             tokio::time::sleep(delay).await;
             reply

@@ -149,12 +149,13 @@ mod tests {
 
     use super::*;
     use crate::proto::machine::InstallArtifactsSource;
-    use crate::{Fleet, Hardware, Options};
+    use crate::{Fleet, FleetOptions, Hardware};
 
     #[tokio::test]
     async fn the_lifecycle_upgrade_installs_only_what_was_pulled_and_does_not_reboot() {
         let tools = std::env::var_os("SLIPWAY_TOOLS").expect("run `make test`");
-        let fleet = Fleet::start(Options::new(tools, "127.79.0.0/24".parse().unwrap())).unwrap();
+        let fleet =
+            Fleet::start(FleetOptions::new(tools, "127.79.0.0/24".parse().unwrap())).unwrap();
         let address = [127, 79, 0, 2].into();
         // It never finishes booting, so it opens no port.
         fleet.set_boot_time(address, Duration::MAX);

@@ -36,8 +36,8 @@ pub(crate) async fn accept(node: &Node, data: &[u8]) -> Result<(Config, Vec<Stri
     let text = str::from_utf8(data).map_err(|error| Refusal::Unparsable(error.to_string()))?;
     let has_newer_kinds = node.read(|state| state.boot.release.has_unified_api());
     let judged = has_newer_kinds.then(|| without_newer_kinds(text)).flatten();
-    let (valid, report) =
-        talosctl_validate(node, judged.as_deref().unwrap_or(text)).await.map_err(Refusal::Lab)?;
+    let validation = talosctl_validate(node, judged.as_deref().unwrap_or(text));
+    let (valid, report) = slipway_lab_clock::hold(validation).await.map_err(Refusal::Lab)?;
 
     let (warnings, errors): (Vec<&str>, Vec<&str>) =
         report.lines().partition(|line| line.starts_with("WARNING: "));

@@ -1,7 +1,6 @@
 //! What a machine's Kubernetes Node should say.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use serde_json::{Map, Value, json};
 
@@ -31,7 +30,7 @@ pub(crate) fn ready_status(object: &Value) -> Option<&str> {
 }
 
 pub(crate) fn ready_condition(status: &str, reason: &str, message: &str) -> Value {
-    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    let now = humantime::format_rfc3339_seconds(slipway_lab_clock::now()).to_string();
     json!({
         "type": "Ready",
         "status": status,

@@ -110,7 +110,7 @@ impl Status {
             container["containerID"] = latest.runtime_id().into();
         }
 
-        let created = sandbox.map_or_else(SystemTime::now, |it| it.created);
+        let created = sandbox.map_or_else(slipway_lab_clock::now, |it| it.created);
         let changed = ready_since.or(latest.and_then(|it| Some(it.exit?.1))).unwrap_or(created);
         let conditions = [
             ("PodReadyToStartContainers", sandbox.is_some(), created),

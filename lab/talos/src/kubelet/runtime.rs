@@ -3,7 +3,6 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::Result;
 
@@ -48,7 +47,7 @@ async fn keep_running(node: &Node, pod: &Arc<Pod>) -> Infallible {
         pod: pod.clone(),
         id: new_id(),
         pid: node.update(|state| state.boot.new_pid()),
-        created: SystemTime::now(),
+        created: slipway_lab_clock::now(),
         waiting: None,
         containers: Vec::new(),
     };
@@ -93,7 +92,7 @@ async fn run_container(node: &Node, pod: &Pod) -> Exit {
     if let Some(old) = attempt.checked_sub(2) {
         std::fs::remove_file(pod.log(node, old).path).ok();
     }
-    let started = SystemTime::now();
+    let started = slipway_lab_clock::now();
     let has_no_probe = pod.manifest.kind == StaticPod::ApiServer;
     let container = Container {
         id: new_id(),
@@ -114,7 +113,9 @@ async fn run_container(node: &Node, pod: &Pod) -> Exit {
         log.append(&output);
         Exit::refused(&output)
     });
-    update_container(node, pod, |container| container.exit = Some((exit.code, SystemTime::now())));
+    update_container(node, pod, |container| {
+        container.exit = Some((exit.code, slipway_lab_clock::now()))
+    });
     exit
 }
 
@@ -138,7 +139,7 @@ async fn run_program(node: &Node, pod: &Pod, log: &Log) -> Result<Exit> {
     if kind == StaticPod::Scheduler {
         fill_caches(node, pod, log).await;
     }
-    update_container(node, pod, |container| container.ready_since = Some(SystemTime::now()));
+    update_container(node, pod, |container| container.ready_since = Some(slipway_lab_clock::now()));
     std::future::pending().await
 }
 

@@ -149,7 +149,7 @@ async fn serve(node: &Node, plan: Plan) -> Result<Infallible> {
         let restored = restore(node, &name, skip_hash_check).await;
         node.update(|state| {
             state.boot.etcd.is_restoring = false;
-            state.counts.clusters_founded += u32::from(restored.is_ok());
+            state.counts.clusters_bootstrapped += u32::from(restored.is_ok());
         });
         restored?;
     }
@@ -182,7 +182,7 @@ async fn serve(node: &Node, plan: Plan) -> Result<Infallible> {
         while plan == Plan::Found && !has_data(node) {
             sleep(super::POLL / 10).await;
         }
-        node.update(|state| state.counts.clusters_founded += u32::from(plan == Plan::Found));
+        node.update(|state| state.counts.clusters_bootstrapped += u32::from(plan == Plan::Found));
         promote(node, &cluster, learner).await
     };
     tokio::select! {

@@ -15,7 +15,7 @@ use hyper_util::rt::TokioIo;
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
 use serde_json::json;
-use slipway_lab_faults::{Api, Call, Fault};
+use slipway_lab_faults::{Api, Call, CallFault};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -96,7 +96,7 @@ async fn respond(
     };
     let fault = node.site.inventory().countdown.as_mut().and_then(|it| it.count(call));
     let (status, reply) = match fault {
-        Some(Fault::Error) => (
+        Some(CallFault::Error) => (
             StatusCode::INTERNAL_SERVER_ERROR,
             json!({"kind": "Status", "status": "Failure", "reason": "InternalError", "code": 500,
                    "message": "an injected fault"}),
@@ -104,9 +104,9 @@ async fn respond(
         _ => admin.relay(head, body).await?,
     };
     match fault {
-        Some(Fault::LostReply) => bail!("an injected fault"),
-        Some(Fault::SlowReply(delay)) => tokio::time::sleep(delay).await,
-        Some(Fault::Error) | None => {}
+        Some(CallFault::LostReply) => bail!("an injected fault"),
+        Some(CallFault::SlowReply(delay)) => tokio::time::sleep(delay).await,
+        Some(CallFault::Error) | None => {}
     }
     Ok(Response::builder().status(status).body(reply.to_string().into())?)
 }

@@ -75,7 +75,7 @@ impl Service {
         self.health_message = message.to_owned();
         let is_change = std::mem::replace(&mut self.health, health) != health;
         if is_change || health.is_none() {
-            self.health_changed = Some(SystemTime::now());
+            self.health_changed = Some(slipway_lab_clock::now());
         }
         is_change
     }
@@ -118,7 +118,7 @@ impl Node {
             service.events.push(ServiceEvent {
                 msg,
                 state: phase,
-                ts: Some(SystemTime::now().into()),
+                ts: Some(slipway_lab_clock::now().into()),
             });
             api::record_versions(state);
             Some(line)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::Ipv4Net;
 use prost::Message;
 use serde_json::Value;
-use slipway_lab_talos::{Fleet, Hardware, Mode, Node, Options};
+use slipway_lab_talos::{Fleet, FleetOptions, Hardware, Mode, Node};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
@@ -46,7 +46,7 @@ impl Bench {
             .next()
             .expect("a free subnet");
         let subnet = Ipv4Net::new(gateway, 24).unwrap().trunc();
-        let fleet = Fleet::start(Options::new(&tools, subnet)).expect("run `make test`");
+        let fleet = Fleet::start(FleetOptions::new(&tools, subnet)).expect("run `make test`");
         let bench = Self { fleet, dir: TempDir::new().unwrap(), gateway, _claim: claim, tools };
         // Making the RSA key takes seconds, so all tests share one bundle.
         static SECRETS: OnceCell<String> = OnceCell::const_new();

@@ -19,7 +19,7 @@ async fn each_bootstrap_cancels_the_pull_and_starts_etcd_again() {
     assert_eq!(log.matches("context canceled").count(), 2, "{log}");
     assert_eq!(log.matches("service[etcd](Finished): Bootstrap requested").count(), 2, "{log}");
     says(Ok(bench.event(&node, "Bootstrap requested").await), "FINISHED");
-    assert_eq!((node.bootstraps(), node.clusters_founded()), (2, 0));
+    assert_eq!((node.bootstraps(), node.clusters_bootstrapped()), (2, 0));
     fails_with(bench.get(&node, "etcdmember local").await, "doesn't exist");
 
     bench.fleet.set_pull_time("etcd", Duration::ZERO);
@@ -82,7 +82,7 @@ async fn an_upload_during_a_restore_crashes_the_machine() {
     tokio::join!(bench.talosctl(&node, restore), again).0.ok();
     boots_reach(&node, boots + 1).await;
     assert_eq!(
-        (node.snapshot_uploads(), node.machined_crashes(), node.clusters_founded()),
+        (node.snapshot_uploads(), node.machined_crashes(), node.clusters_bootstrapped()),
         (2, 1, 0)
     );
 

@@ -27,7 +27,7 @@ async fn a_second_fresh_node_founds_a_second_cluster() {
         bench.members_become(node, &[name]).await;
         assert!(has_data(&bench, node).await);
         fails_with(bench.talosctl(node, "bootstrap").await, "AlreadyExists");
-        assert_eq!(node.clusters_founded(), 1);
+        assert_eq!(node.clusters_bootstrapped(), 1);
     }
 
     fails_with(bench.talosctl(&first, "etcd forfeit-leadership").await, "only one member");
@@ -75,7 +75,7 @@ async fn members_join_are_replaced_and_leave() {
     let remove = format!("etcd remove-member {}", member_id(&bench, &third).await);
     eventually(&second, async || bench.talosctl(&second, &remove).await).await;
     bench.members_become(&second, &["node3"]).await;
-    assert_eq!([first, second, third].map(|node| node.clusters_founded()), [1, 0, 0]);
+    assert_eq!([first, second, third].map(|node| node.clusters_bootstrapped()), [1, 0, 0]);
 }
 
 #[tokio::test]

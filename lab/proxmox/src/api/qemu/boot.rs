@@ -5,7 +5,7 @@ use crate::call::Call;
 use crate::error::{Result, fail};
 use crate::model::{Drive, NODE_CPUS, Vm};
 use crate::schema::{Map, family};
-use crate::{BootSource, Cdrom, Disk, GuestSpec, Nic, Version};
+use crate::{BootSource, Cdrom, GuestDisk, GuestSpec, Nic, Version};
 
 pub(super) fn check_bridge(call: &Call, nic: &Map) -> Result<()> {
     match nic.get("bridge") {
@@ -87,7 +87,7 @@ pub(super) fn prepare(call: &Call) -> Result<GuestSpec> {
                 path: found.file.map(|file| file.to_path_buf()),
             });
         } else if !drive.is_cdrom() {
-            spec.disks.push(Disk { slot, volume, size: found.size });
+            spec.disks.push(GuestDisk { slot, volume, size: found.size });
         }
     }
     Ok(spec)

@@ -102,7 +102,7 @@ pub(crate) fn record_versions(state: &mut State) {
 /// A resource that goes and comes back starts again at 1.
 fn record(items: &[Item], versions: &mut Versions, kind: &Kind) {
     versions.retain(|(name, id), _| *name != kind.name || items.iter().any(|item| item.id == *id));
-    let now = SystemTime::now();
+    let now = slipway_lab_clock::now();
     for Item { id, yaml, .. } in items {
         let unseen = Version { number: 0, spec: Value::Null, created: now, updated: now };
         let version = versions.entry((kind.name, id.clone())).or_insert(unseen);
