@@ -1,0 +1,118 @@
+use std::time::Duration;
+
+use slipway_wait::{Deadline, Wait};
+use tokio::time::{Instant, sleep};
+
+use crate::{Error, Kind, Result};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
+/// Decides whether to try again. The caller must be sure that doing so is safe, or look first.
+///
+/// Unless it is told otherwise, it retries every transient error until the deadline, at the pace
+/// of a [`Wait`].
+pub struct Retry {
+    deadline: Deadline,
+    wait: Wait,
+    also: &'static [Kind],
+    outage_limit: Duration,
+    backoff_limit: Option<fn(Kind) -> Duration>,
+    max_retries: Option<u32>,
+    outage_since: Option<Instant>,
+    count: u32,
+}
+
+impl Retry {
+    /// `what` completes the sentence "waiting for ...".
+    pub fn new(deadline: &Deadline, what: impl Into<String>) -> Self {
+        Self {
+            deadline: deadline.clone(),
+            wait: deadline.waiting_for(what),
+            also: &[],
+            outage_limit: Duration::MAX,
+            backoff_limit: None,
+            max_retries: None,
+            outage_since: None,
+            count: 0,
+        }
+    }
+
+    /// Retries these kinds too, as for a server that is still starting.
+    pub fn also(self, kinds: &'static [Kind]) -> Self {
+        Self { also: kinds, ..self }
+    }
+
+    /// Stops once the server has given no answer for this long.
+    pub fn outage_limit(self, limit: Duration) -> Self {
+        Self { outage_limit: limit, ..self }
+    }
+
+    /// For a server with a rate limit: doubles each pause, and obeys [`Error::retry_after`]. Stops
+    /// when a pause would end after the deadline, or after the `limit` for that kind of error,
+    /// which is counted from the first try.
+    pub fn backoff(self, limit: fn(Kind) -> Duration) -> Self {
+        Self { backoff_limit: Some(limit), ..self }
+    }
+
+    pub fn max_retries(self, most: Option<u32>) -> Self {
+        Self { max_retries: most, ..self }
+    }
+
+    /// How many retries it has allowed.
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// Pauses if another try is due, and otherwise returns the error.
+    pub async fn after(&mut self, error: Error) -> Result<()> {
+        self.outage_since =
+            error.is_outage().then(|| self.outage_since.unwrap_or_else(Instant::now));
+        if !(error.is_transient() || self.also.contains(&error.kind))
+            || self.outage_since.is_some_and(|since| since.elapsed() >= self.outage_limit)
+            || self.max_retries.is_some_and(|most| self.count >= most)
+        {
+            return Err(error);
+        }
+        if let Some(limit) = self.backoff_limit {
+            let backoff = (FIRST_BACKOFF * (1 << self.count.min(16))).min(LONGEST_BACKOFF);
+            let pause = error.retry_after.unwrap_or_default().max(backoff);
+            let left = limit(error.kind).saturating_sub(self.wait.elapsed());
+            if pause >= left.min(self.deadline.remaining()) {
+                return Err(error);
+            }
+            tracing::info!("trying again in {pause:?}: {error}");
+            self.deadline.race("another try", sleep(pause)).await?;
+        } else {
+            self.wait.pause(error).await?;
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Repeats a call that is safe to repeat. A try that has begun runs to its end.
+    pub async fn run<T, F: Future<Output = Result<T>>>(
+        mut self,
+        call: impl Fn() -> F,
+    ) -> Result<T> {
+        loop {
+            match call().await {
+                Ok(done) => return Ok(done),
+                Err(error) => self.after(error).await?,
+            }
+        }
+    }
+
+    /// Repeats a call that is safe to repeat, and abandons it at the deadline or at Ctrl-C.
+    pub async fn race<T, F: Future<Output = Result<T>>>(
+        mut self,
+        call: impl Fn() -> F,
+    ) -> Result<T> {
+        loop {
+            match self.wait.race(call()).await? {
+                Ok(done) => return Ok(done),
+                Err(error) => self.after(error).await?,
+            }
+        }
+    }
+}
