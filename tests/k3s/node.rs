@@ -33,7 +33,7 @@ fn a_server_is_installed_privately_and_its_drift_is_mended() {
     cluster.edit("wait    = \"0s\"", "depends_on = [k3s_server.node]");
     host.wait_for_cloud_init();
     cluster.set_env("TF_LOG", "trace");
-    cluster.try_apply().ok().says("founding the cluster").never_says("MARKER");
+    cluster.try_apply().ok().says("bootstrapping the cluster").never_says("MARKER");
     cluster.set_env("TF_LOG", "");
     assert_eq!(host.sh("journalctl -u ssh | grep -c Accepted").stdout, "1\n");
     cluster.assert_settled().never_says("Warning");

@@ -198,7 +198,7 @@ fn secrets_that_the_provider_is_given_stay_out_of_the_state() {
     project.put("terraform.tfvars", "hosts = [11]");
     project.set_env("TF_VAR_secrets", secrets.to_string());
     project.set_env("TF_LOG_PROVIDER", "trace");
-    let applied = project.apply().says("founding the cluster");
+    let applied = project.apply().says("bootstrapping the cluster");
 
     vault.save_output("talosconfig");
     vault.talosctl(11, &["patch", "machineconfig", "-p", "machine: {nodeLabels: {a: b}}"]).ok();

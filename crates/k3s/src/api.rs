@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 use reqwest::{Method, StatusCode};
 use serde_json::{Map, Value, json};
-use slipway_membership::{Credentials, Kubernetes};
+use slipway_kubernetes::{Kubernetes, KubernetesCredentials};
 
 use crate::route::Tunnel;
 use crate::{Address, Cluster, Credential, Error, Extras, Host, Https, Result, Taint, Version};
@@ -52,8 +52,11 @@ impl Api {
             servers.push(Server { address: url.host, https, tunnel });
         }
         let urls = servers.iter().map(|it| (it.address.to_string(), it.tunnel.url.clone()));
-        let credentials =
-            Credentials { ca: ca.to_string(), certificate: pair.certificate, key: pair.key };
+        let credentials = KubernetesCredentials {
+            ca: ca.to_string(),
+            certificate: pair.certificate,
+            key: pair.key,
+        };
         let kubernetes = Kubernetes::new(urls, &credentials).map_err(Error::Invalid)?;
         let endpoint = servers.pop().expect("the endpoint came last");
         Ok(Self { servers, endpoint, kubernetes })
@@ -141,9 +144,9 @@ impl Server {
         }
     }
 
-    pub async fn version(&self) -> Option<slipway_membership::Version> {
+    pub async fn version(&self) -> Option<slipway_version::Version> {
         let reply = self.request(Method::GET, "/version", None).await.ok()?;
-        slipway_membership::Version::of(reply.json()["gitVersion"].as_str()?)
+        slipway_version::Version::of(reply.json()["gitVersion"].as_str()?)
     }
 }
 
@@ -179,7 +182,7 @@ impl Registered {
     }
 
     pub fn is_cordoned_by_us(&self) -> bool {
-        self.annotation(slipway_membership::CORDON_MARK).is_some()
+        self.annotation(slipway_kubernetes::CORDON_MARK).is_some()
     }
 
     pub fn labels(&self) -> BTreeMap<String, String> {

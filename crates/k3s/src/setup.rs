@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::json;
-use slipway_membership::Change;
+use slipway_membership::NodeChange;
 use slipway_ssh::quote;
 
 use crate::cluster::AUTHORITIES;
@@ -128,14 +128,14 @@ impl Setup {
     }
 
     /// What it takes for a node that is like this to become like `next`.
-    pub fn change_to(&self, next: &Self) -> Change {
+    pub fn change_to(&self, next: &Self) -> NodeChange {
         let read_at_start = |it: &Self| (it.settings_files(), it.variables());
         if read_at_start(self) != read_at_start(next) {
-            Change::Restart { drain: false }
+            NodeChange::Restart { drain: false }
         } else if self.extras != next.extras || self.cluster.endpoint != next.cluster.endpoint {
-            Change::Live
+            NodeChange::Live
         } else {
-            Change::None
+            NodeChange::None
         }
     }
 

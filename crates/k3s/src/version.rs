@@ -22,14 +22,14 @@ enum Stage {
 impl Version {
     /// Refuses a downgrade and a skipped minor release.
     pub fn check_upgrade_to(self, to: Self) -> Result<(), String> {
-        slipway_membership::Version::from(self).check_upgrade_to(to.into())?;
+        slipway_version::Version::from(self).check_upgrade_to(to.into())?;
         if to < self { Err(format!("Going from {self} to {to} is a downgrade.")) } else { Ok(()) }
     }
 }
 
-impl From<Version> for slipway_membership::Version {
+impl From<Version> for slipway_version::Version {
     fn from(version: Version) -> Self {
-        Self { minor: version.minor, patch: version.patch }
+        Self::new(version.minor, version.patch)
     }
 }
 

@@ -2,9 +2,9 @@ use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
-use slipway_wait::{Deadline, GaveUp};
+use slipway_wait::Deadline;
 
-use crate::{Kubernetes, Member, Survey};
+use crate::{EtcdMember, Failure, NodeApi, Survey};
 
 /// How one node of Talos or k3s, the target, is looked at and acted on.
 ///
@@ -29,14 +29,14 @@ pub trait Distribution: Send + Sync {
         Vec::new()
     }
 
-    fn kubernetes(&self) -> &Kubernetes;
+    fn kubernetes(&self) -> &dyn NodeApi;
 
     /// Returns once the machine is no longer blank. It need not have joined.
     async fn install(&self, survey: &Survey, work: &Work) -> Result<(), Failure>;
 
     /// `on` is the target, or a [`Waiting`](crate::Presence) machine that was told so before.
     /// Returns once it holds data.
-    async fn found(&self, on: &str, work: &Work) -> Result<(), Failure>;
+    async fn bootstrap(&self, on: &str, work: &Work) -> Result<(), Failure>;
 
     /// Makes the survey's change, or a first part of it. Returns once `observe` can no longer
     /// mistake the old process or boot for the new one.
@@ -56,7 +56,7 @@ pub trait Distribution: Send + Sync {
     /// The member is the target's own, or one that is certain never to run again.
     async fn remove_member(
         &self,
-        member: &Member,
+        member: &EtcdMember,
         survey: &Survey,
         work: &Work,
     ) -> Result<(), Failure>;
@@ -68,17 +68,6 @@ pub trait Distribution: Send + Sync {
 
     /// Resets or uninstalls the target. Returns once it has stopped being a node.
     async fn wipe(&self, work: &Work) -> Result<(), Failure>;
-}
-
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Failure {
-    /// The executor looks again, and repeats the step if it is still called for.
-    #[error("{0}")]
-    Passing(String),
-    #[error("{0}")]
-    Lasting(String),
-    #[error(transparent)]
-    GaveUp(#[from] GaveUp),
 }
 
 /// What the steps of one node share.

@@ -2,18 +2,20 @@
 //!
 //! A provider sees each resource of a plan once, in any order, and the apply is another process.
 //! So each resource adds itself here, and the sum is left in the cluster's folder. An apply that
-//! finds no note there, because the plan was made elsewhere, is slower and no less safe.
+//! finds no record there, because the plan was made elsewhere, is slower and no less safe.
 
 use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::{Cluster, Outlook, Role};
+use crate::folder::ClusterFolder;
+use crate::{NodeRole, PendingChanges};
 
 const CHANGING: &str = "changing";
 const EXISTING: &str = "existing";
 const LEAVING: &str = "leaving";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Intent {
+pub enum NodeIntent {
     /// A refresh met a node that has joined.
     Exists,
     Keep,
@@ -30,15 +32,20 @@ pub enum Intent {
 pub enum Loss {
     AtMostOne,
     Several(usize),
-    /// Every control plane goes, and one comes: it would found a new, empty cluster.
+    /// Every control plane goes, and one comes: it would bootstrap a new, empty cluster.
     Everything,
 }
 
+pub struct Forecast {
+    folder: ClusterFolder,
+    plan: Mutex<PlanSoFar>,
+}
+
 #[derive(Default)]
-pub(crate) struct Forecast {
-    /// Names this plan, so that no later apply takes its note for its own.
+struct PlanSoFar {
+    /// Names this plan, so that no later apply takes its record for its own.
     token: Option<String>,
-    /// Only a plan refreshes. An apply plans each resource again, and must not rewrite the notes.
+    /// Only a plan refreshes. An apply plans each resource again, and must not rewrite the lists.
     has_refreshed: bool,
     /// The control planes that the state holds, declares, and that the plan changes, removes or makes.
     existing: BTreeSet<String>,
@@ -48,43 +55,53 @@ pub(crate) struct Forecast {
     coming: BTreeSet<String>,
 }
 
-impl Forecast {
+impl PlanSoFar {
     fn everything_goes(&self) -> bool {
         !self.leaving.is_empty() && self.declared.is_subset(&self.leaving)
     }
 }
 
-impl Cluster {
+impl Forecast {
+    pub(crate) fn new(folder: ClusterFolder) -> Self {
+        Self { folder, plan: Mutex::default() }
+    }
+
     /// Adds one node. `declared` are the control planes that its state lists.
-    pub fn foresee(&self, address: &str, role: Role, intent: Intent, declared: &[String]) -> Loss {
-        let forecast = &mut self.shared().forecast;
-        forecast.has_refreshed |= intent == Intent::Exists;
-        if role == Role::ControlPlane {
-            let is_known = forecast.existing.contains(address);
+    pub fn record(
+        &self,
+        address: &str,
+        role: NodeRole,
+        intent: NodeIntent,
+        declared: &[String],
+    ) -> Loss {
+        let plan = &mut *self.plan();
+        plan.has_refreshed |= intent == NodeIntent::Exists;
+        if role == NodeRole::ControlPlane {
+            let is_known = plan.existing.contains(address);
             let add = |set: &mut BTreeSet<String>| set.extend([address.to_owned()]);
             match intent {
-                Intent::Exists | Intent::Keep => add(&mut forecast.existing),
-                Intent::Change => add(&mut forecast.changing),
-                Intent::Create if !is_known => add(&mut forecast.coming),
-                Intent::Create | Intent::Replace => {
-                    add(&mut forecast.leaving);
-                    add(&mut forecast.coming);
+                NodeIntent::Exists | NodeIntent::Keep => add(&mut plan.existing),
+                NodeIntent::Change => add(&mut plan.changing),
+                NodeIntent::Create if !is_known => add(&mut plan.coming),
+                NodeIntent::Create | NodeIntent::Replace => {
+                    add(&mut plan.leaving);
+                    add(&mut plan.coming);
                 }
-                Intent::Destroy => add(&mut forecast.leaving),
+                NodeIntent::Destroy => add(&mut plan.leaving),
             }
-            if intent != Intent::Create {
-                forecast.declared.extend(declared.iter().cloned());
+            if intent != NodeIntent::Create {
+                plan.declared.extend(declared.iter().cloned());
             }
         }
-        if forecast.has_refreshed {
-            self.write_list(EXISTING, forecast.existing.iter());
-            self.write_list(CHANGING, forecast.changing.difference(&forecast.leaving));
+        if plan.has_refreshed {
+            self.write_list(EXISTING, plan.existing.iter());
+            self.write_list(CHANGING, plan.changing.difference(&plan.leaving));
         }
-        if forecast.everything_goes() {
-            self.write_note(LEAVING, forecast.token.get_or_insert_with(new_token)).ok();
+        if plan.everything_goes() {
+            self.folder.write(LEAVING, plan.token.get_or_insert_with(new_token)).ok();
         }
-        match forecast.leaving.intersection(&forecast.coming).count() {
-            _ if forecast.everything_goes() && !forecast.coming.is_empty() => Loss::Everything,
+        match plan.leaving.intersection(&plan.coming).count() {
+            _ if plan.everything_goes() && !plan.coming.is_empty() => Loss::Everything,
             0 | 1 => Loss::AtMostOne,
             several => Loss::Several(several),
         }
@@ -92,55 +109,63 @@ impl Cluster {
 
     /// What a node that is to go keeps in its plan, and hands to [`Job`](crate::Job) at the apply.
     pub fn plan_token(&self) -> String {
-        self.shared().forecast.token.get_or_insert_with(new_token).clone()
+        self.plan().token.get_or_insert_with(new_token).clone()
     }
 
     /// Whether the plan of this token removes every control plane.
     pub(crate) fn planned_to_go(&self, token: &str) -> bool {
-        self.note(LEAVING).is_some_and(|noted| noted == token)
+        self.folder.read(LEAVING).is_some_and(|recorded| recorded == token)
     }
 
-    pub(crate) fn outlook(&self) -> Outlook {
-        match self.note(CHANGING) {
-            _ if self.shared().control_planes_running > 0 => Outlook::Changing,
-            Some(pending) if pending.is_empty() => Outlook::Settled,
-            Some(_) => Outlook::Changing,
-            None => Outlook::Unknown,
+    /// What the last plan has in store for the control planes, less what is done.
+    pub(crate) fn pending_changes(&self) -> PendingChanges {
+        match self.folder.read(CHANGING) {
+            Some(pending) if pending.is_empty() => PendingChanges::None,
+            Some(_) => PendingChanges::ControlPlanes,
+            None => PendingChanges::Unknown,
         }
     }
 
     /// The control planes that the last plan found in the state, and that are still there.
     pub fn known_control_planes(&self) -> Vec<String> {
-        self.note(EXISTING).unwrap_or_default().lines().map(String::from).collect()
+        self.read_list(EXISTING)
     }
 
-    /// Whether the last plan met one that this apply has not begun to remove.
-    pub(crate) fn any_control_plane_stays(&self) -> bool {
-        let met = [EXISTING, CHANGING].map(|note| self.note(note).unwrap_or_default()).concat();
-        met.lines().any(|address| !self.shared().leaving.contains(address))
+    /// Whether the last plan met a control plane that is not one of `leaving`.
+    pub(crate) fn has_control_plane_besides(&self, leaving: &BTreeSet<String>) -> bool {
+        let mut met = [EXISTING, CHANGING].into_iter().flat_map(|file| self.read_list(file));
+        met.any(|address| !leaving.contains(&address))
     }
 
     pub fn no_longer_exists(&self, address: &str) {
-        self.strike(EXISTING, address);
-        self.strike(CHANGING, address);
+        self.remove(EXISTING, address);
+        self.remove(CHANGING, address);
     }
 
-    /// For a control plane whose planned change turned out to need no job.
+    /// For a control plane whose planned change is made, or turned out to need no job.
     pub fn no_longer_changing(&self, address: &str) {
-        self.strike(CHANGING, address);
+        self.remove(CHANGING, address);
     }
 
-    fn strike(&self, note: &str, address: &str) {
-        let _one_at_a_time = self.shared();
-        if let Some(listed) = self.note(note) {
-            self.write_list(note, listed.lines().filter(|other| *other != address));
+    fn remove(&self, file: &str, address: &str) {
+        let _one_at_a_time = self.plan();
+        if let Some(listed) = self.folder.read(file) {
+            self.write_list(file, listed.lines().filter(|other| *other != address));
         }
     }
 
+    fn read_list(&self, file: &str) -> Vec<String> {
+        self.folder.read(file).unwrap_or_default().lines().map(String::from).collect()
+    }
+
     /// The lists only improve order and speed, so nothing fails for want of them.
-    fn write_list(&self, note: &str, addresses: impl Iterator<Item: AsRef<str>>) {
+    fn write_list(&self, file: &str, addresses: impl Iterator<Item: AsRef<str>>) {
         let lines: String = addresses.map(|address| format!("{}\n", address.as_ref())).collect();
-        self.write_note(note, &lines).ok();
+        self.folder.write(file, &lines).ok();
+    }
+
+    fn plan(&self) -> MutexGuard<'_, PlanSoFar> {
+        self.plan.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

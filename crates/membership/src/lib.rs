@@ -1,27 +1,37 @@
 //! Adds, changes and removes the nodes of a cluster without losing quorum, for any distribution.
 //!
-//! [`next`] is pure: it maps what is observed and what is wanted to one step. [`Cluster::run`]
-//! takes that step through a [`Distribution`], and observes again. [`Cluster::foresee`] gathers
-//! what a plan says about all nodes, which no single node's resource can know.
+//! The planner is pure: it maps what is observed and what is wanted to one step. [`run_job`] takes
+//! that step through a [`Distribution`], and observes again. A [`Coordinator`] holds what the nodes
+//! of one cluster share, which no single node's resource can know.
 
-mod cluster;
+mod bootstrap;
+mod coordinator;
 mod distribution;
 mod executor;
+mod folder;
 mod forecast;
-mod kubernetes;
+mod job;
+mod locks;
+mod node_api;
 mod observation;
 mod planner;
+mod rollout;
 mod skew;
-mod version;
 
-pub use cluster::{Cluster, Clusters, Turn};
-pub use distribution::{Distribution, Failure, Work};
-pub use executor::{Job, Outcome};
-pub use forecast::{Intent, Loss};
-pub use kubernetes::{CORDON_MARK, Credentials, Kubernetes, Readiness};
+pub use bootstrap::BootstrapRecord;
+pub use coordinator::{Coordinator, Coordinators};
+pub use distribution::{Distribution, Work};
+pub use executor::run_job;
+pub use forecast::{Forecast, Loss, NodeIntent};
+pub use job::{Job, JobOutcome};
+pub use locks::NodeLock;
+pub use node_api::NodeApi;
 pub use observation::{
-    Change, Datastore, Goal, Machine, Member, NodeObject, Observed, Outlook, Presence, Progress,
-    Role, Survey, Wanted,
+    DatastoreStatus, EtcdMember, Goal, MachineStatus, NodeChange, NodeRole, Presence, Survey,
+    Wanted,
 };
-pub use planner::{Decision, Step, live_change_blocker, next, restart_blocker};
-pub use version::Version;
+pub(crate) use observation::{NodeObject, Observed, PendingChanges, Progress};
+pub(crate) use planner::{Decision, Step, next};
+pub use planner::{live_change_blocker, restart_blocker};
+pub use skew::SkewCheck;
+pub use slipway_kubernetes::Failure;

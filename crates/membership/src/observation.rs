@@ -1,9 +1,9 @@
 //! What the planner is told.
 
-use crate::Version;
+use slipway_version::Version;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum NodeRole {
     ControlPlane,
     Worker,
 }
@@ -17,14 +17,14 @@ pub enum Goal {
 #[derive(Debug, Clone)]
 pub struct Wanted {
     pub goal: Goal,
-    pub role: Role,
+    pub role: NodeRole,
     /// The Node's name, if it is known while the machine is blank or silent.
     pub name: Option<String>,
     /// The kubelet's version.
     pub kubernetes: Option<Version>,
     /// Whether a control plane can be installed before there is a cluster, and then waits for one.
-    /// If not, [`Step::Found`](crate::Step) installs it.
-    pub installs_before_founding: bool,
+    /// If not, [`bootstrap`](crate::Distribution::bootstrap) installs it.
+    pub installs_before_bootstrap: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub enum Presence {
 }
 
 #[derive(Debug, Clone)]
-pub struct Machine {
+pub struct MachineStatus {
     /// As the user declared it.
     pub address: String,
     /// The name under which it registers, once it is installed.
@@ -55,7 +55,7 @@ pub struct Machine {
     pub kubernetes: Option<Version>,
 }
 
-impl Machine {
+impl MachineStatus {
     pub fn is_installed(&self) -> bool {
         matches!(self.presence, Presence::Installed { .. })
     }
@@ -85,11 +85,11 @@ impl Machine {
 
 /// A member of etcd.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Member {
+pub struct EtcdMember {
     pub id: u64,
     /// The name of its Node. Empty until it has started.
     pub name: String,
-    /// The [`Machine::address`] of the target or declared control plane that it is, or once was.
+    /// The [`MachineStatus::address`] of the target or declared control plane that it is, or once was.
     pub address: Option<String>,
     pub is_learner: bool,
     /// It runs, and reaches a quorum.
@@ -98,17 +98,17 @@ pub struct Member {
 }
 
 #[derive(Debug, Clone)]
-pub enum Datastore {
+pub enum DatastoreStatus {
     /// Not etcd on the control planes, so there are no members to keep.
     External,
     /// No control plane could list the members.
     Unknown,
-    Etcd(Vec<Member>),
+    Etcd(Vec<EtcdMember>),
 }
 
 /// What it takes to make an installed machine as it is wanted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Change {
+pub enum NodeChange {
     None,
     /// The machine and its etcd keep running.
     Live,
@@ -125,12 +125,12 @@ pub enum Change {
 /// What a distribution sees.
 #[derive(Debug, Clone)]
 pub struct Survey {
-    pub target: Machine,
-    pub change: Change,
+    pub target: MachineStatus,
+    pub change: NodeChange,
     /// Every declared control plane, the target too if it is one. While none of them holds the
     /// cluster's data, also those that are still to be removed.
-    pub control_planes: Vec<Machine>,
-    pub datastore: Datastore,
+    pub control_planes: Vec<MachineStatus>,
+    pub datastore: DatastoreStatus,
 }
 
 /// The target's Node in Kubernetes.
@@ -145,9 +145,9 @@ pub struct NodeObject {
 
 /// Whether this apply still has control planes to change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outlook {
-    Settled,
-    Changing,
+pub enum PendingChanges {
+    None,
+    ControlPlanes,
     /// The plan was made on another machine.
     Unknown,
 }
@@ -159,9 +159,9 @@ pub struct Observed {
     pub node: Option<NodeObject>,
     /// An API server answered, so there is a cluster, even if no control plane can be reached.
     pub kubernetes_answers: bool,
-    pub outlook: Outlook,
-    /// The control plane that was last told to found the cluster. Its data may not show yet.
-    pub founder: Option<String>,
+    pub pending_changes: PendingChanges,
+    /// The control plane that was last told to bootstrap the cluster. Its data may not show yet.
+    pub bootstrap_node: Option<String>,
     /// Every declared control plane is being removed.
     pub everything_goes: bool,
     /// The state is known to hold another control plane that is not being removed.

@@ -4,7 +4,7 @@ pub mod renewal;
 
 use std::time::Duration;
 
-use slipway_membership::{Cluster, Failure, Intent, Loss, Outcome, Role};
+use slipway_membership::{Coordinator, Failure, JobOutcome, Loss, NodeIntent, NodeRole};
 use slipway_plugin::{Context, Diagnostic, Model, Result};
 
 const PLAN_TOKEN: &str = "plan_token";
@@ -24,9 +24,9 @@ pub struct Timeouts {
 
 /// A node as the plan knows it: by its prior state, if it has one.
 pub struct Planned<'a> {
-    pub cluster: &'a Cluster,
+    pub cluster: &'a Coordinator,
     pub address: &'a str,
-    pub role: Role,
+    pub role: NodeRole,
     pub control_planes: &'a [String],
     /// The value of `allow_cluster_rebuild`.
     pub may_rebuild: bool,
@@ -35,21 +35,23 @@ pub struct Planned<'a> {
 impl Planned<'_> {
     /// Tells the cluster what a refresh or a plan has in store for this node, and refuses the
     /// plan once it is seen to replace every control plane.
-    pub fn foresee(&self, intent: Intent, cx: &Context) -> Result<()> {
+    pub fn record_intent(&self, intent: NodeIntent, cx: &Context) -> Result<()> {
         match intent {
-            Intent::Create | Intent::Replace | Intent::Destroy => {
-                cx.remember(PLAN_TOKEN, &self.cluster.plan_token());
+            NodeIntent::Create | NodeIntent::Replace | NodeIntent::Destroy => {
+                cx.remember(PLAN_TOKEN, &self.cluster.forecast.plan_token());
             }
             // One from a destroy that failed must not outlive its plan.
             _ if plan_token(cx).is_some() => cx.remember(PLAN_TOKEN, &None::<String>),
             _ => {}
         }
-        let loss = self.cluster.foresee(self.address, self.role, intent, self.control_planes);
-        let is_lost = matches!(intent, Intent::Create | Intent::Replace | Intent::Destroy);
+        let loss =
+            self.cluster.forecast.record(self.address, self.role, intent, self.control_planes);
+        let is_lost =
+            matches!(intent, NodeIntent::Create | NodeIntent::Replace | NodeIntent::Destroy);
         let everything = "Every control plane is removed before a new one is made, so etcd and all \
                           that Kubernetes stores would be lost.";
         match loss {
-            _ if self.role == Role::Worker || !is_lost => {}
+            _ if self.role == NodeRole::Worker || !is_lost => {}
             Loss::Everything if self.may_rebuild => {
                 cx.report(Diagnostic::warning("This plan makes a new, empty cluster", everything));
             }
@@ -84,7 +86,7 @@ pub fn has_joined(cx: &Context) -> bool {
     cx.recall(NEVER_JOINED) != Some(true)
 }
 
-pub fn note_joined(cx: &Context) {
+pub fn record_joined(cx: &Context) {
     if !has_joined(cx) {
         cx.remember(NEVER_JOINED, &false);
     }
@@ -98,7 +100,7 @@ pub fn explain(summary: impl Into<String>, failure: &Failure) -> Diagnostic {
 ///
 /// A worker that failed while this node finished it is an error beside the node's own result,
 /// except in a create, where an error would taint the wrong node.
-pub fn conclude(outcome: &Outcome, verb: &str, address: &str, cx: &Context) -> Result<()> {
+pub fn conclude(outcome: &JobOutcome, verb: &str, address: &str, cx: &Context) -> Result<()> {
     for warning in &outcome.warnings {
         cx.report(Diagnostic::warning(format!("Node {address}"), warning));
     }

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use slipway_k3s::{CHANNEL_URL, Neighbours, RELEASE_URL, Releases};
-use slipway_membership::Clusters;
+use slipway_membership::Coordinators;
 use slipway_plugin::{Context, Diagnostic, Model, Provider, Registry, Result, async_trait};
 
 use slipway_plugin::environment;
@@ -33,7 +33,7 @@ pub struct Settings {
 pub struct K3s {
     releases: Releases,
     ssh: Option<ssh::Defaults>,
-    clusters: Clusters,
+    clusters: Coordinators,
     neighbours: Mutex<HashMap<String, Arc<Neighbours>>>,
 }
 
@@ -54,7 +54,7 @@ impl Provider for K3s {
         Ok(Self {
             releases: releases.map_err(failed("Invalid `release_url` or `channel_url`"))?,
             ssh: settings.ssh,
-            clusters: Clusters::default(),
+            clusters: Coordinators::default(),
             neighbours: Mutex::default(),
         })
     }

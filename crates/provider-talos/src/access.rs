@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use secrecy::{ExposeSecret, SecretString};
-use slipway_membership::{Cluster, Intent, Role};
+use slipway_membership::{Coordinator, NodeIntent, NodeRole};
 use slipway_plugin::{Context, Diagnostic, Field, Key, Model, Partial, Plan, Result};
 use slipway_talos::{Address, Identity, Newcomer, Route, Solo};
 use slipway_talos_config::{Authority, ClientCredentials, MachineConfig, Secrets};
@@ -88,7 +88,7 @@ pub fn unusable_secrets(cause: impl std::fmt::Display) -> Diagnostic {
 /// One node of one cluster.
 pub struct Access {
     pub route: Route,
-    pub cluster: Arc<Cluster>,
+    pub cluster: Arc<Coordinator>,
 }
 
 impl Access {
@@ -99,7 +99,7 @@ impl Access {
         uuid: Option<String>,
         talos: &Talos,
     ) -> Self {
-        let known = self.cluster.known_control_planes();
+        let known = self.cluster.forecast.known_control_planes();
         known.iter().filter_map(|it| it.parse().ok()).for_each(|it| talos.nodes.add(&it));
         self.route.newcomer = Some(Arc::new(Newcomer::new(config, uuid, &talos.nodes)));
         self
@@ -172,9 +172,9 @@ impl Talos {
     }
 
     /// Notes that this process is a plan, so that the cluster's notes from an earlier one go.
-    pub(super) fn refreshes(&self, cluster: &Cluster) {
+    pub(super) fn refreshes(&self, cluster: &Coordinator) {
         self.has_refreshed.store(true, Relaxed);
-        cluster.foresee("", Role::Worker, Intent::Exists, &[]);
+        cluster.forecast.record("", NodeRole::Worker, NodeIntent::Exists, &[]);
     }
 }
 

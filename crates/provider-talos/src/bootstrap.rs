@@ -61,7 +61,7 @@ impl Resource for Bootstrap {
         let client = self.client_configuration.as_ref().or(self.client_configuration_wo.as_ref());
         let access = talos.access_or_own(client, &self.node, self.endpoint.as_deref());
         let access = access.ok_or_else(no_credentials)??;
-        let known = access.cluster.known_control_planes();
+        let known = access.cluster.forecast.known_control_planes();
         let peers = self.control_plane_nodes.iter().flatten().chain(&known);
         let peers = peers.map(|peer| address(peer)).collect::<Result<Vec<_>>>()?;
         let limit = self.timeouts.as_ref().and_then(|it| it.create);

@@ -18,7 +18,7 @@ mod secrets;
 
 use std::sync::atomic::AtomicBool;
 
-use slipway_membership::Clusters;
+use slipway_membership::Coordinators;
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Provider, Registry, Result, async_trait};
 use slipway_talos::KnownNodes;
 use slipway_talos_config::{Contract, Secrets};
@@ -59,7 +59,7 @@ pub struct Talos {
     secrets: Option<Secrets>,
     client: Option<ClientConfiguration>,
     peer: PeerDefaults,
-    clusters: Clusters,
+    clusters: Coordinators,
     authorities: Authorities,
     nodes: KnownNodes,
     /// Only a plan refreshes, so this tells it from an apply.
@@ -94,7 +94,7 @@ impl Provider for Talos {
             secrets: settings.machine_secrets.as_ref().map(Secrets::from),
             client: settings.client_configuration,
             peer: PeerDefaults { contract, talos, kubernetes },
-            clusters: Clusters::default(),
+            clusters: Coordinators::default(),
             authorities: Authorities::default(),
             nodes: KnownNodes::default(),
             has_refreshed: false.into(),

@@ -1,15 +1,18 @@
 //! One look at the control planes, and at which member of etcd each of them is.
 
 use futures_util::future::join_all;
-use slipway_membership::{Change, Datastore, Machine, Member, Role, Survey, Version};
+use slipway_membership::{
+    DatastoreStatus, EtcdMember, MachineStatus, NodeChange, NodeRole, Survey,
+};
+use slipway_version::Version;
 
-use crate::proto::machine::EtcdMember;
+use crate::proto;
 use crate::{Address, Connection, Reached, Result, Route, Sighting};
 
 /// The control planes as they are now, and etcd's members as they were just before.
 pub(crate) struct ControlPlanes {
     pub sightings: Vec<Sighting>,
-    pub datastore: Datastore,
+    pub datastore: DatastoreStatus,
 }
 
 impl ControlPlanes {
@@ -19,19 +22,21 @@ impl ControlPlanes {
         let listed = lists.into_iter().flatten().max_by_key(|(is_current, _)| *is_current);
         let looks = routes.iter().zip(&reached);
         let looks =
-            looks.map(|(route, reached)| Sighting::through(route, reached, Role::ControlPlane));
+            looks.map(|(route, reached)| Sighting::through(route, reached, NodeRole::ControlPlane));
         let sightings = join_all(looks).await;
         let identify = |listed| identify(listed, &sightings);
         let datastore = match listed {
-            Some((_, members)) => Datastore::Etcd(members.into_iter().map(identify).collect()),
-            None => Datastore::Unknown,
+            Some((_, members)) => {
+                DatastoreStatus::Etcd(members.into_iter().map(identify).collect())
+            }
+            None => DatastoreStatus::Unknown,
         };
         Self { sightings, datastore }
     }
 
     /// A control plane whose peers are not declared, followed by those that it lists.
     pub async fn around(route: &Route) -> Result<Self> {
-        let own = Sighting::of(route, Role::ControlPlane).await;
+        let own = Sighting::of(route, NodeRole::ControlPlane).await;
         let mut routes = vec![route.clone()];
         if let (Some(connection), Some(own_id)) = (&own.connection, own.etcd_member_id()) {
             let members = member_addresses(connection).await?.into_iter();
@@ -46,13 +51,13 @@ impl ControlPlanes {
         let control_planes = self.machines();
         Survey {
             target: control_planes[0].clone(),
-            change: Change::None,
+            change: NodeChange::None,
             control_planes,
             datastore: self.datastore.clone(),
         }
     }
 
-    pub fn machines(&self) -> Vec<Machine> {
+    pub fn machines(&self) -> Vec<MachineStatus> {
         self.sightings.iter().map(|sighting| sighting.machine.clone()).collect()
     }
 
@@ -68,7 +73,7 @@ impl ControlPlanes {
 }
 
 /// A node's own list of members, and whether it has a quorum to be current.
-async fn member_list(reached: &Result<Reached>) -> Option<(bool, Vec<EtcdMember>)> {
+async fn member_list(reached: &Result<Reached>) -> Option<(bool, Vec<proto::machine::EtcdMember>)> {
     let Ok(Reached::Configured(connection)) = reached else { return None };
     let services = connection.services().await.ok()?;
     // The call would hang on a node whose etcd does not run.
@@ -76,7 +81,7 @@ async fn member_list(reached: &Result<Reached>) -> Option<(bool, Vec<EtcdMember>
     Some((etcd.is_up(), connection.etcd_members().await.ok()?))
 }
 
-fn identify(listed: EtcdMember, sightings: &[Sighting]) -> Member {
+fn identify(listed: proto::machine::EtcdMember, sightings: &[Sighting]) -> EtcdMember {
     let running = sightings
         .iter()
         .find(|it| it.etcd.as_ref().is_some_and(|etcd| etcd.member_id == listed.id));
@@ -90,7 +95,7 @@ fn identify(listed: EtcdMember, sightings: &[Sighting]) -> Member {
         })
     };
     let etcd = running.and_then(|it| it.etcd.as_ref());
-    Member {
+    EtcdMember {
         id: listed.id,
         address: running.or(by_address).or_else(by_name).map(|it| it.machine.address.clone()),
         is_learner: listed.is_learner,
@@ -103,6 +108,6 @@ fn identify(listed: EtcdMember, sightings: &[Sighting]) -> Member {
 /// The addresses of etcd's members as one control plane lists them, each with its ID.
 pub(crate) async fn member_addresses(connection: &Connection) -> Result<Vec<(u64, Address)>> {
     let address =
-        |member: EtcdMember| Some((member.id, Address::of_url(member.peer_urls.first()?)?));
+        |member: proto::machine::EtcdMember| Some((member.id, Address::of_url(member.peer_urls.first()?)?));
     Ok(connection.etcd_members().await?.into_iter().filter_map(address).collect())
 }

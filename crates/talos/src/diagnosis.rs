@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::core::v1::ContainerStateTerminated;
-use slipway_membership::Role;
+use slipway_membership::NodeRole;
 
 use crate::logs::is_transient;
 use crate::proto::machine::ServiceInfo;
@@ -34,9 +34,14 @@ struct Seen {
 impl Diagnosis {
     /// The node's last events and log lines, but for those that `said` has. A permanent error means
     /// that waiting is in vain. `role` is the part that it is expected to play by now.
-    pub async fn of(&self, sighting: &Sighting, role: Role, said: &str) -> Result<Option<String>> {
+    pub async fn of(
+        &self,
+        sighting: &Sighting,
+        role: NodeRole,
+        said: &str,
+    ) -> Result<Option<String>> {
         let Some(connection) = &sighting.connection else { return Ok(None) };
-        let is_control_plane = role == Role::ControlPlane;
+        let is_control_plane = role == NodeRole::ControlPlane;
         let mut causes = match connection.check_not_rejected().await {
             Err(cause) if cause.is_lasting() => return Err(cause),
             checked => Vec::from_iter(checked.err().map(|cause| cause.to_string())),

@@ -1,7 +1,7 @@
 //! Whether a whole cluster is well, asked through the Talos API alone.
 
 use futures_util::future::join_all;
-use slipway_membership::{Presence, Role};
+use slipway_membership::{NodeRole, Presence};
 
 use crate::control_planes::member_addresses;
 use crate::{Address, Error, Kind, Result, Route, Serving, Sighting};
@@ -19,7 +19,7 @@ pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     let mut control_planes = expected.control_planes.clone();
     let mut needs_ready = expected.kubernetes;
-    let mut sightings = look(&control_planes, Role::ControlPlane).await;
+    let mut sightings = look(&control_planes, NodeRole::ControlPlane).await;
     let lister = sightings.iter().find(|it| it.service_problem("etcd").is_none());
     if let Some(connection) = lister.and_then(|it| it.connection.clone()) {
         needs_ready &= connection.config(false).await?.installs_cni();
@@ -32,12 +32,12 @@ pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
                 others.iter().map(|it| format!("{it} is a member of etcd, and not in the list.")),
             );
             control_planes = others.iter().map(|address| control_planes[0].to(address)).collect();
-            sightings.extend(look(&control_planes, Role::ControlPlane).await);
+            sightings.extend(look(&control_planes, NodeRole::ControlPlane).await);
         }
     }
 
     let mut faults = Vec::new();
-    let workers = look(&expected.workers, Role::Worker).await;
+    let workers = look(&expected.workers, NodeRole::Worker).await;
     let all = sightings.iter().map(|it| (it, true)).chain(workers.iter().map(|it| (it, false)));
     for (sighting, has_etcd) in all {
         let address = &sighting.machine.address;
@@ -69,6 +69,6 @@ pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
     if faults.is_empty() { Ok(warnings) } else { Err(Error::new(Kind::NotNow, faults.join("; "))) }
 }
 
-async fn look(routes: &[Route], role: Role) -> Vec<Sighting> {
+async fn look(routes: &[Route], role: NodeRole) -> Vec<Sighting> {
     join_all(routes.iter().map(|route| Sighting::of(route, role))).await
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use secrecy::ExposeSecret;
-use slipway_membership::Role;
+use slipway_membership::NodeRole;
 use slipway_talos_config::{Kubeconfig, MachineConfig, MachineType};
 use slipway_wait::Deadline;
 
@@ -69,10 +69,10 @@ pub(crate) enum Ending {
     Stopped,
 }
 
-pub fn role_of(config: &MachineConfig) -> Role {
+pub fn role_of(config: &MachineConfig) -> NodeRole {
     match config.machine_type() {
-        Some(MachineType::ControlPlane) => Role::ControlPlane,
-        _ => Role::Worker,
+        Some(MachineType::ControlPlane) => NodeRole::ControlPlane,
+        _ => NodeRole::Worker,
     }
 }
 
@@ -251,7 +251,7 @@ impl Connection {
         self.call("Reboot", RebootRequest::default(), WRITE_LIMIT).await
     }
 
-    pub async fn role(&self) -> Result<Role> {
+    pub async fn role(&self) -> Result<NodeRole> {
         Ok(role_of(&self.config(false).await?))
     }
 

@@ -1,7 +1,8 @@
 //! One look at a node.
 
 use futures_util::FutureExt;
-use slipway_membership::{CORDON_MARK, Machine, Presence, Role};
+use slipway_kubernetes::CORDON_MARK;
+use slipway_membership::{MachineStatus, NodeRole, Presence};
 
 use crate::proto::machine::{EtcdMemberStatus, ServiceInfo};
 use crate::proto::resources::{MachineStage, MachineStatusSpec, NodeStatusSpec};
@@ -9,7 +10,7 @@ use crate::static_pods::NAMESPACE;
 use crate::{Connection, Error, Kind, Reached, Result, Route};
 
 pub struct Sighting {
-    pub machine: Machine,
+    pub machine: MachineStatus,
     pub(crate) route: Route,
     /// To a node that has proved itself.
     pub connection: Option<Connection>,
@@ -20,13 +21,13 @@ pub struct Sighting {
 }
 
 impl Sighting {
-    pub async fn of(route: &Route, role: Role) -> Self {
+    pub async fn of(route: &Route, role: NodeRole) -> Self {
         Self::through(route, &route.reach().await, role).await
     }
 
-    pub(crate) async fn through(route: &Route, reached: &Result<Reached>, role: Role) -> Self {
+    pub(crate) async fn through(route: &Route, reached: &Result<Reached>, role: NodeRole) -> Self {
         let unseen = |presence| Self {
-            machine: Machine {
+            machine: MachineStatus {
                 address: route.node.to_string(),
                 name: None,
                 presence,
@@ -54,7 +55,7 @@ impl Sighting {
         }
     }
 
-    async fn examine(&mut self, connection: &Connection, role: Role) -> Result<()> {
+    async fn examine(&mut self, connection: &Connection, role: NodeRole) -> Result<()> {
         let (mut status, name);
         (status, name, self.node, self.services) = tokio::try_join!(
             connection.status(),
@@ -66,7 +67,7 @@ impl Sighting {
         self.machine.name = name.map(|name| name.nodename);
 
         // Only now: the services must have been listed before the files are.
-        let holds_data = role == Role::Worker || connection.has_etcd_files().await?;
+        let holds_data = role == NodeRole::Worker || connection.has_etcd_files().await?;
         let etcd = self.service("etcd").cloned();
         if etcd.as_ref().is_some_and(ServiceInfo::is_up) {
             self.etcd = connection.etcd_status().await.ok();
@@ -109,7 +110,12 @@ impl Sighting {
         Ok(())
     }
 
-    fn problem(&self, status: &MachineStatusSpec, role: Role, registers: bool) -> Option<String> {
+    fn problem(
+        &self,
+        status: &MachineStatusSpec,
+        role: NodeRole,
+        registers: bool,
+    ) -> Option<String> {
         let unmet = unmet_conditions(status);
         // To Talos, a service that has yet to be checked meets its condition.
         let kubelet = self.service_problem("kubelet");
@@ -117,7 +123,7 @@ impl Sighting {
             let others = self.services.iter().filter(|it| it.id != "kubelet");
             let failed = others.filter(|it| it.has_failed()).map(ServiceInfo::ailment);
             Some(Vec::from_iter(unmet.into_iter().chain(kubelet).chain(failed)).join("; "))
-        } else if role == Role::ControlPlane && self.etcd.is_none() {
+        } else if role == NodeRole::ControlPlane && self.etcd.is_none() {
             Some("etcd does not answer".into())
         } else if status.stage() != MachineStage::Running {
             Some(stage(status))

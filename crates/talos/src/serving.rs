@@ -7,7 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::{join_all, select_ok};
-use slipway_membership::{Credentials, Kubernetes, Presence, Readiness};
+use slipway_kubernetes::{Kubernetes, KubernetesCredentials, Readiness};
+use slipway_membership::Presence;
 use slipway_talos_config::MachineConfig;
 use tokio::time::Instant;
 
@@ -215,7 +216,7 @@ impl Sighting {
     pub(crate) async fn kubernetes(&self) -> Result<Kubernetes> {
         let (connection, _) = self.named_connection()?;
         let (issued, config) = tokio::try_join!(connection.kubeconfig(), connection.config(false))?;
-        let credentials = Credentials {
+        let credentials = KubernetesCredentials {
             ca: issued.credentials.ca_pem,
             certificate: issued.credentials.certificate_pem,
             key: issued.credentials.key_pem,

@@ -4,7 +4,7 @@
 //! scheduler watches, as 1.33 does for 1.34, so to wait for that scheduler would stop the upgrade.
 
 use futures_util::future::join_all;
-use slipway_membership::Version;
+use slipway_version::Version;
 
 use crate::control_planes::member_addresses;
 use crate::static_pods::{API_SERVER, StaticPod};

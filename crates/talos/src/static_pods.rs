@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
-use slipway_membership::Version;
+use slipway_version::Version;
 
 use crate::proto::static_pods::{StaticPodSpec, StaticPodStatusSpec};
 use crate::resources::json_object;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use slipway_membership::Version;
+use slipway_version::Version;
 
 use crate::proto::machine::containerd_instance::Namespace;
 use crate::proto::machine::lifecycle_service_install_progress::Response;

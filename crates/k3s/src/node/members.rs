@@ -1,6 +1,6 @@
 //! etcd's members, matched with the declared servers.
 
-use slipway_membership::{Datastore, Failure, Member};
+use slipway_membership::{DatastoreStatus, EtcdMember, Failure};
 
 use super::Node;
 use crate::etcd::{Listed, View};
@@ -16,7 +16,7 @@ impl Node {
     }
 
     /// Returns a function, because the target's own addresses are asked for after the list.
-    pub(super) async fn members(&self) -> impl FnOnce(&[&str]) -> Datastore {
+    pub(super) async fn members(&self) -> impl FnOnce(&[&str]) -> DatastoreStatus {
         let view = self.view().await;
         let is_cut_off = self.etcd.is_some() && self.task.host.open_session().is_none();
         let from_nodes = match &view {
@@ -24,16 +24,18 @@ impl Node {
             _ => None,
         };
         move |own_addresses: &[&str]| match (view, from_nodes) {
-            _ if self.task.setup.cluster.datastore != crate::Datastore::Etcd => Datastore::External,
-            (Some(view), _) => Datastore::Etcd(
+            _ if self.task.setup.cluster.datastore != crate::Datastore::Etcd => {
+                DatastoreStatus::External
+            }
+            (Some(view), _) => DatastoreStatus::Etcd(
                 view.members.iter().map(|it| self.member(it, &view, own_addresses)).collect(),
             ),
-            (None, Some(members)) if !members.is_empty() => Datastore::Etcd(members),
-            (None, _) => Datastore::Unknown,
+            (None, Some(members)) if !members.is_empty() => DatastoreStatus::Etcd(members),
+            (None, _) => DatastoreStatus::Unknown,
         }
     }
 
-    fn member(&self, listed: &Listed, view: &View, own_addresses: &[&str]) -> Member {
+    fn member(&self, listed: &Listed, view: &View, own_addresses: &[&str]) -> EtcdMember {
         let answer = view.answers.values().find(|answer| answer.id == listed.id);
         let host = listed.host().unwrap_or_default();
         let declared = self.task.setup.cluster.servers.iter().find(|server| {
@@ -43,7 +45,7 @@ impl Node {
         });
         let is_own = own_addresses.contains(&host.as_str())
             || (answer.is_none() && listed.node_name() == self.task.name);
-        Member {
+        EtcdMember {
             id: listed.id,
             name: listed.node_name().into(),
             address: declared.or(is_own.then_some(&self.task.address)).map(Address::to_string),
@@ -54,13 +56,13 @@ impl Node {
     }
 
     /// Only servers need reach etcd's port, so without this node's host it may be out of reach.
-    async fn members_from_nodes(&self) -> Result<Vec<Member>> {
+    async fn members_from_nodes(&self) -> Result<Vec<EtcdMember>> {
         let member = |node: &crate::Registered| {
             let host = node.annotation("etcd.k3s.cattle.io/node-address")?;
             let servers = &self.task.setup.cluster.servers;
             let own = (node.name() == self.task.name).then_some(&self.task.address);
             let address = own.or(servers.iter().find(|server| server.as_str() == host));
-            Some(Member {
+            Some(EtcdMember {
                 id: UNKNOWN_ID,
                 name: node.name().into(),
                 address: address.map(Address::to_string),
@@ -72,7 +74,7 @@ impl Node {
         Ok(self.api.nodes_with_role("etcd").await?.iter().filter_map(member).collect())
     }
 
-    pub(super) async fn remove(&self, member: &Member) -> Result<(), Failure> {
+    pub(super) async fn remove(&self, member: &EtcdMember) -> Result<(), Failure> {
         if member.id == UNKNOWN_ID {
             // k3s then removes the member.
             return self.api.kubernetes.delete_node(&member.name).await;
@@ -84,7 +86,7 @@ impl Node {
 
     /// etcd takes one learner at a time, and k3s waits five minutes before it drops one.
     pub(super) async fn remove_own_learner(&self) {
-        let Datastore::Etcd(members) = self.members().await(&[]) else { return };
+        let DatastoreStatus::Etcd(members) = self.members().await(&[]) else { return };
         let own = self.task.address.as_str();
         for member in
             members.iter().filter(|it| it.is_learner && it.address.as_deref() == Some(own))

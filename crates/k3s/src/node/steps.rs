@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use slipway_membership::{
-    Change, Distribution, Failure, Goal, Kubernetes, Member, Presence, Survey, Work,
+    Distribution, EtcdMember, Failure, Goal, NodeApi, NodeChange, Presence, Survey, Work,
 };
 use slipway_wait::GaveUp;
 
@@ -79,7 +79,7 @@ impl Distribution for Node {
         self.complaint().await
     }
 
-    fn kubernetes(&self) -> &Kubernetes {
+    fn kubernetes(&self) -> &dyn NodeApi {
         &self.api.kubernetes
     }
 
@@ -90,7 +90,7 @@ impl Distribution for Node {
         self.start(&self.entry(survey).await, work).await
     }
 
-    async fn found(&self, _on: &str, work: &Work) -> Result<(), Failure> {
+    async fn bootstrap(&self, _on: &str, work: &Work) -> Result<(), Failure> {
         if self.task.had_data
             && !matches!(self.task.setup.cluster.datastore, Datastore::External(_))
         {
@@ -114,7 +114,7 @@ impl Distribution for Node {
             Role::Server => Entry::Usual,
             Role::Agent => self.entry(survey).await,
         };
-        if survey.change != Change::Live {
+        if survey.change != NodeChange::Live {
             return self.start(&entry, work).await;
         }
         self.run(self.files(&entry).call("record", &[]), work).await?;
@@ -145,7 +145,7 @@ impl Distribution for Node {
 
     async fn remove_member(
         &self,
-        member: &Member,
+        member: &EtcdMember,
         survey: &Survey,
         work: &Work,
     ) -> Result<(), Failure> {

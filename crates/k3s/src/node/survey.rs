@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use slipway_membership::{Change, Failure, Goal, Machine, Presence, Survey};
+use slipway_membership::{Failure, Goal, MachineStatus, NodeChange, Presence, Survey};
 
 use super::{Node, Task};
 use crate::api::{Health, Server};
@@ -38,7 +38,7 @@ impl Node {
         let probe = probe?;
         let (target, change) = match &probe {
             Ok(probe) => self.target(probe, own.first().map(|(_, health)| *health)).await?,
-            Err(presence) => (self.machine(presence.clone(), None), Change::None),
+            Err(presence) => (self.machine(presence.clone(), None), NodeChange::None),
         };
         if !is_served {
             control_planes.extend(self.behind_endpoint().await);
@@ -46,7 +46,7 @@ impl Node {
         let is_joining_server = setup.role == Role::Server && self.task.goal == Goal::Present;
         if let Some(failed) = self.task.neighbours.failure()
             && target.presence == Presence::Blank
-            && (is_joining_server || !control_planes.iter().any(Machine::is_healthy))
+            && (is_joining_server || !control_planes.iter().any(MachineStatus::is_healthy))
         {
             return Err(Failure::Lasting(format!(
                 "It was not installed, because {failed} failed."
@@ -59,7 +59,7 @@ impl Node {
         Ok(Survey { target, change, control_planes, datastore: members(&own_addresses) })
     }
 
-    async fn peer(&self, server: &Server, health: &Health, is_served: bool) -> Machine {
+    async fn peer(&self, server: &Server, health: &Health, is_served: bool) -> MachineStatus {
         let (presence, kubernetes) = match health {
             Health::Ready => (Presence::Installed { problem: None }, server.version().await),
             Health::NotReady(why) => (Presence::Installed { problem: Some(why.clone()) }, None),
@@ -73,11 +73,11 @@ impl Node {
                 (asked.await, None)
             }
         };
-        Machine { address: server.address.to_string(), name: None, presence, kubernetes }
+        MachineStatus { address: server.address.to_string(), name: None, presence, kubernetes }
     }
 
     /// The cluster may run on servers that are out of reach from here, or no longer declared.
-    async fn behind_endpoint(&self) -> Option<Machine> {
+    async fn behind_endpoint(&self) -> Option<MachineStatus> {
         let (endpoint, cluster) = (&self.api.endpoint, &self.task.setup.cluster);
         let may_be_own = self.task.setup.role == Role::Server && self.memory().started;
         if may_be_own || cluster.servers.contains(&endpoint.address) {
@@ -122,8 +122,8 @@ impl Node {
         Ok(Err(presence))
     }
 
-    fn machine(&self, presence: Presence, version: Option<Version>) -> Machine {
-        Machine {
+    fn machine(&self, presence: Presence, version: Option<Version>) -> MachineStatus {
+        MachineStatus {
             address: self.task.address.to_string(),
             name: Some(self.task.name.clone()),
             presence,
@@ -135,9 +135,9 @@ impl Node {
         &self,
         probe: &Probe,
         api: Option<&Health>,
-    ) -> Result<(Machine, Change), Failure> {
+    ) -> Result<(MachineStatus, NodeChange), Failure> {
         let Task { setup, goal, name, .. } = &self.task;
-        let unchanged = |presence| Ok((self.machine(presence, None), Change::None));
+        let unchanged = |presence| Ok((self.machine(presence, None), NodeChange::None));
         if let Some(why) = probe.stranger(setup.role, &setup.cluster) {
             return unchanged(Presence::Foreign(why));
         }
@@ -178,8 +178,8 @@ impl Node {
             false => problem,
         };
         let (problem, change) = match problem {
-            problem if *goal == Goal::Absent => (problem, Change::None),
-            Some(problem) if started => (Some(self.explain(&problem).await?), Change::None),
+            problem if *goal == Goal::Absent => (problem, NodeChange::None),
+            Some(problem) if started => (Some(self.explain(&problem).await?), NodeChange::None),
             problem => {
                 let change = self.change(probe, &node, problem.is_none()).await?;
                 (problem, change)
@@ -205,7 +205,7 @@ impl Node {
         probe: &Probe,
         node: &crate::Result<Option<Registered>>,
         is_healthy: bool,
-    ) -> Result<Change, Failure> {
+    ) -> Result<NodeChange, Failure> {
         let Task { setup, host, before, drain_on_upgrade, .. } = &self.task;
         let (started, wanted) = {
             let memory = self.memory();
@@ -239,10 +239,10 @@ impl Node {
         let may_resume = is_unfinished && !needs_restart && running == wanted;
         self.memory().may_resume = may_resume;
         Ok(match () {
-            _ if !started && running != wanted => Change::Upgrade { drain: *drain_on_upgrade },
-            _ if !started && needs_restart => Change::Restart { drain: false },
-            _ if may_resume || differs => Change::Live,
-            _ => Change::None,
+            _ if !started && running != wanted => NodeChange::Upgrade { drain: *drain_on_upgrade },
+            _ if !started && needs_restart => NodeChange::Restart { drain: false },
+            _ if may_resume || differs => NodeChange::Live,
+            _ => NodeChange::None,
         })
     }
 

@@ -1,32 +1,36 @@
 //! A machine that is in the cluster.
 
-use super::Decision::{self, AfterControlPlanes, Done, Refuse, Take, TakeInTurn, Wait};
+use slipway_version::Version;
+
+use super::Decision::{self, AfterControlPlanes, Done, Refuse, Take, TakeLocked, Wait};
 use super::{Step, join, restart_blocker};
 use crate::skew::KUBELET_LAG;
-use crate::{Change, Datastore, Observed, Outlook, Progress, Role, Survey, Version, Wanted};
+use crate::{
+    DatastoreStatus, NodeChange, NodeRole, Observed, PendingChanges, Progress, Survey, Wanted,
+};
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
-    if wanted.role == Role::ControlPlane {
+    if wanted.role == NodeRole::ControlPlane {
         match survey.own_member() {
             None if survey.has_quorum_without(None) => {
                 return Refuse(survey.explain(
                     "It holds etcd data, but is no member of the cluster. Replace it, which wipes it.",
                 ));
             }
-            Some(own) if own.is_learner && survey.change == Change::None => {
+            Some(own) if own.is_learner && survey.change == NodeChange::None => {
                 return Wait("it does not vote in etcd yet".into());
             }
             _ => {}
         }
     }
     let is_settling = progress.applied && !survey.target.is_healthy();
-    if survey.change == Change::None || is_settling {
+    if survey.change == NodeChange::None || is_settling {
         return settle(observed, wanted, progress);
     }
     let obstacle = match wanted.role {
-        Role::ControlPlane => gate_control_plane(survey, wanted).map(Refuse),
-        Role::Worker => gate_worker(observed, wanted),
+        NodeRole::ControlPlane => gate_control_plane(survey, wanted).map(Refuse),
+        NodeRole::Worker => gate_worker(observed, wanted),
     };
     obstacle.unwrap_or_else(|| disturb(observed, wanted, progress))
 }
@@ -39,7 +43,7 @@ pub fn live_change_blocker(survey: &Survey) -> Option<String> {
 }
 
 fn gate_control_plane(survey: &Survey, wanted: &Wanted) -> Option<String> {
-    if survey.change == Change::Live {
+    if survey.change == NodeChange::Live {
         return live_change_blocker(survey);
     }
     let skewed = new_version(survey, wanted).and_then(|new| {
@@ -52,18 +56,18 @@ fn gate_control_plane(survey: &Survey, wanted: &Wanted) -> Option<String> {
 
 fn gate_worker(observed: &Observed, wanted: &Wanted) -> Option<Decision> {
     let survey = &observed.survey;
-    if survey.change == Change::Live {
+    if survey.change == NodeChange::Live {
         return None;
     }
-    if observed.outlook == Outlook::Changing {
+    if observed.pending_changes == PendingChanges::ControlPlanes {
         return Some(AfterControlPlanes("the control planes go first".into()));
     }
     let new = new_version(survey, wanted)?;
     let mut servers = survey.control_planes.iter().filter_map(|machine| machine.kubernetes);
     let far = servers.find(|it| !(new.minor..=new.minor + KUBELET_LAG).contains(&it.minor))?;
     let reason = format!("a kubelet of {new} cannot run with an API server of {far}");
-    Some(match observed.outlook {
-        Outlook::Unknown => AfterControlPlanes(reason),
+    Some(match observed.pending_changes {
+        PendingChanges::Unknown => AfterControlPlanes(reason),
         _ => Refuse(format!("Upgrade the control planes first: {reason}.")),
     })
 }
@@ -75,13 +79,13 @@ fn new_version(survey: &Survey, wanted: &Wanted) -> Option<Version> {
 fn disturb(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
     let (is_upgrade, drain) = match survey.change {
-        Change::Upgrade { drain } => (true, drain),
-        Change::Restart { drain } => (false, drain),
-        Change::None | Change::Live => return TakeInTurn(Step::Apply),
+        NodeChange::Upgrade { drain } => (true, drain),
+        NodeChange::Restart { drain } => (false, drain),
+        NodeChange::None | NodeChange::Live => return TakeLocked(Step::Apply),
     };
-    let is_control_plane = wanted.role == Role::ControlPlane;
+    let is_control_plane = wanted.role == NodeRole::ControlPlane;
     let can_snapshot = survey.own_member().is_some_and(|own| own.is_healthy);
-    TakeInTurn(if is_upgrade && is_control_plane && can_snapshot && !observed.has_snapshot {
+    TakeLocked(if is_upgrade && is_control_plane && can_snapshot && !observed.has_snapshot {
         Step::Snapshot
     } else if drain && !progress.drained && observed.node.as_ref().is_some_and(|it| it.is_ready) {
         Step::Drain
@@ -102,12 +106,12 @@ pub fn should_hand_over(survey: &Survey, progress: &Progress) -> bool {
 
 fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
-    let is_control_plane = wanted.role == Role::ControlPlane;
+    let is_control_plane = wanted.role == NodeRole::ControlPlane;
     if !survey.target.is_healthy() {
         return join::await_cluster(observed, wanted);
     }
     let votes = survey.own_member().is_some_and(|own| own.is_healthy);
-    if is_control_plane && !votes && !matches!(survey.datastore, Datastore::External) {
+    if is_control_plane && !votes && !matches!(survey.datastore, DatastoreStatus::External) {
         return Wait("it does not vote in etcd yet".into());
     }
     if let Some(node) = &observed.node {

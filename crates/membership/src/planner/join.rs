@@ -1,9 +1,10 @@
 //! A machine that is not in the cluster yet.
 
-use super::Decision::{self, AfterControlPlanes, Refuse, Take, TakeInTurn, Wait};
+use super::Decision::{self, AfterControlPlanes, Refuse, Take, TakeLocked, Wait};
 use super::Step;
 use crate::{
-    Change, Datastore, Machine, Member, Observed, Presence, Progress, Role, Survey, Wanted,
+    DatastoreStatus, EtcdMember, MachineStatus, NodeChange, NodeRole, Observed, Presence, Progress,
+    Survey, Wanted,
 };
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
@@ -12,50 +13,50 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
     if is_blank && progress.installed {
         return Wait(survey.target.describe());
     }
-    if !is_blank && survey.change != Change::None {
+    if !is_blank && survey.change != NodeChange::None {
         return Take(Step::Apply);
     }
     // A blank machine forwards nothing, so it may take the install to see the other control planes.
-    let joins_unseen = is_blank && wanted.installs_before_founding && observed.kubernetes_answers;
+    let joins_unseen = is_blank && wanted.installs_before_bootstrap && observed.kubernetes_answers;
     match wanted.role {
-        Role::ControlPlane if survey.has_cluster() => {
+        NodeRole::ControlPlane if survey.has_cluster() => {
             if let Some(obstacle) = make_room(survey, wanted) {
                 return obstacle;
             }
         }
-        Role::ControlPlane if !joins_unseen => return found(observed, wanted),
+        NodeRole::ControlPlane if !joins_unseen => return bootstrap(observed, wanted),
         _ => {}
     }
     match (&observed.node, wanted.role) {
         _ if !is_blank => Wait(survey.target.describe()),
         (Some(node), _) if node.is_ready && !node.is_at_target => Refuse(name_taken(wanted)),
         (Some(_), _) => Take(Step::DeleteNode),
-        (None, Role::ControlPlane) => TakeInTurn(Step::Install),
-        (None, Role::Worker) => Take(Step::Install),
+        (None, NodeRole::ControlPlane) => TakeLocked(Step::Install),
+        (None, NodeRole::Worker) => Take(Step::Install),
     }
 }
 
 /// An installed machine that has not joined. Nothing can help a worker before there is a cluster.
 pub fn await_cluster(observed: &Observed, wanted: &Wanted) -> Decision {
     let has_cluster = observed.survey.has_cluster() || observed.kubernetes_answers;
-    if wanted.role == Role::Worker && !has_cluster {
+    if wanted.role == NodeRole::Worker && !has_cluster {
         return AfterControlPlanes("no control plane runs the cluster yet".into());
     }
     Wait(observed.survey.target.describe())
 }
 
-fn found(observed: &Observed, wanted: &Wanted) -> Decision {
+fn bootstrap(observed: &Observed, wanted: &Wanted) -> Decision {
     let survey = &observed.survey;
     let mut machines = survey.control_planes.iter();
-    let unsure = |machine: &Machine| {
-        let rule = "a cluster is founded only when every control plane says that it has none";
+    let unsure = |machine: &MachineStatus| {
+        let rule = "a cluster is bootstrapped only when every control plane says that it has none";
         format!("{rule}, and {}", machine.describe())
     };
     if let Some(foreign) = machines.clone().find(|it| matches!(it.presence, Presence::Foreign(_))) {
         return Refuse(unsure(foreign));
     }
     // An install starts no cluster, and the others may be in reach only after it.
-    if survey.target.presence == Presence::Blank && wanted.installs_before_founding {
+    if survey.target.presence == Presence::Blank && wanted.installs_before_bootstrap {
         return Take(Step::Install);
     }
     // The one that cannot be asked may be the one that has the data.
@@ -63,20 +64,23 @@ fn found(observed: &Observed, wanted: &Wanted) -> Decision {
         return Wait(unsure(unasked));
     }
     let chosen = survey.control_planes.iter().find(|machine| {
-        machine.presence == Presence::Waiting && observed.founder.as_ref() == Some(&machine.address)
+        machine.presence == Presence::Waiting
+            && observed.bootstrap_node.as_ref() == Some(&machine.address)
     });
-    TakeInTurn(Step::Found { on: chosen.unwrap_or(&survey.target).address.clone() })
+    TakeLocked(Step::Bootstrap { on: chosen.unwrap_or(&survey.target).address.clone() })
 }
 
 /// What must happen before etcd takes a new member.
 fn make_room(survey: &Survey, wanted: &Wanted) -> Option<Decision> {
     match survey.datastore {
-        Datastore::Etcd(_) if survey.has_quorum_without(None) => {}
-        Datastore::External if survey.others().any(|other| other.is_healthy()) => return None,
+        DatastoreStatus::Etcd(_) if survey.has_quorum_without(None) => {}
+        DatastoreStatus::External if survey.others().any(|other| other.is_healthy()) => {
+            return None;
+        }
         _ => return Some(Wait(survey.explain("the cluster has no quorum:"))),
     }
     if let Some(stale) = survey.members().iter().find(|member| is_stale(member, survey)) {
-        return Some(TakeInTurn(Step::RemoveMember(stale.clone())));
+        return Some(TakeLocked(Step::RemoveMember(stale.clone())));
     }
     let own = survey.own_member();
     let mut others = survey.members().iter().filter(|member| Some(*member) != own);
@@ -93,7 +97,7 @@ fn make_room(survey: &Survey, wanted: &Wanted) -> Option<Decision> {
 }
 
 /// Whether a member is certain never to run again.
-fn is_stale(member: &Member, survey: &Survey) -> bool {
+fn is_stale(member: &EtcdMember, survey: &Survey) -> bool {
     let machines = &survey.control_planes;
     let machine = machines.iter().find(|it| member.address.as_ref() == Some(&it.address));
     !member.is_healthy

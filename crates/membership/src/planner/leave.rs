@@ -1,8 +1,8 @@
 //! A machine that is to go.
 
-use super::Decision::{self, Done, Refuse, Take, TakeInTurn};
+use super::Decision::{self, Done, Refuse, Take, TakeLocked};
 use super::{Step, change};
-use crate::{Datastore, Observed, Presence, Progress, Role, Survey, Wanted};
+use crate::{DatastoreStatus, NodeRole, Observed, Presence, Progress, Survey, Wanted};
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
@@ -16,8 +16,8 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
         return if can_wipe { Take(Step::Wipe) } else { Done };
     }
 
-    let is_control_plane = wanted.role == Role::ControlPlane;
-    let take = if is_control_plane { TakeInTurn } else { Take };
+    let is_control_plane = wanted.role == NodeRole::ControlPlane;
+    let take = if is_control_plane { TakeLocked } else { Take };
     if is_control_plane && !progress.wiped {
         if is_last(survey) {
             if observed.another_stays && !survey.target.holds_no_data() {
@@ -57,7 +57,7 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
 
 fn is_last(survey: &Survey) -> bool {
     match &survey.datastore {
-        Datastore::Etcd(members) => members.len() == 1 && survey.own_member().is_some(),
+        DatastoreStatus::Etcd(members) => members.len() == 1 && survey.own_member().is_some(),
         _ => survey.others().all(|other| other.holds_no_data()),
     }
 }
@@ -76,19 +76,19 @@ fn may_be_unclaimed_member(survey: &Survey) -> bool {
 fn blocker(survey: &Survey) -> Option<&'static str> {
     let own = survey.own_member();
     match survey.datastore {
-        Datastore::External => None,
+        DatastoreStatus::External => None,
         // Nothing is lost with it, and whoever joins next clears its member.
         _ if survey.target.presence == Presence::Blank && !survey.has_quorum_without(None) => None,
-        Datastore::Unknown => Some(
+        DatastoreStatus::Unknown => Some(
             "etcd's members cannot be listed, so there is no telling what its removal would break.",
         ),
-        Datastore::Etcd(_) if own.is_none() => None,
-        Datastore::Etcd(_) if !survey.has_quorum_without(None) => {
+        DatastoreStatus::Etcd(_) if own.is_none() => None,
+        DatastoreStatus::Etcd(_) if !survey.has_quorum_without(None) => {
             Some("etcd has no quorum, so it cannot remove a member.")
         }
-        Datastore::Etcd(_) if !survey.has_quorum_without(own) => Some(
+        DatastoreStatus::Etcd(_) if !survey.has_quorum_without(own) => Some(
             "Its removal would break etcd's quorum. Repair or remove the member that is down first.",
         ),
-        Datastore::Etcd(_) => None,
+        DatastoreStatus::Etcd(_) => None,
     }
 }

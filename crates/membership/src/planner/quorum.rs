@@ -1,42 +1,42 @@
 //! Counting votes.
 
-use crate::{Datastore, Machine, Member, Survey};
+use crate::{DatastoreStatus, EtcdMember, MachineStatus, Survey};
 
 impl Survey {
-    pub(super) fn members(&self) -> &[Member] {
+    pub(super) fn members(&self) -> &[EtcdMember] {
         match &self.datastore {
-            Datastore::Etcd(members) => members,
-            Datastore::External | Datastore::Unknown => &[],
+            DatastoreStatus::Etcd(members) => members,
+            DatastoreStatus::External | DatastoreStatus::Unknown => &[],
         }
     }
 
-    pub(super) fn own_member(&self) -> Option<&Member> {
+    pub(super) fn own_member(&self) -> Option<&EtcdMember> {
         self.members().iter().find(|member| member.address.as_ref() == Some(&self.target.address))
     }
 
-    pub(super) fn others(&self) -> impl Iterator<Item = &Machine> {
+    pub(super) fn others(&self) -> impl Iterator<Item = &MachineStatus> {
         self.control_planes.iter().filter(|machine| machine.address != self.target.address)
     }
 
     pub(crate) fn has_cluster(&self) -> bool {
-        self.control_planes.iter().any(Machine::is_installed)
+        self.control_planes.iter().any(MachineStatus::is_installed)
     }
 
     /// The voters other than `except`: how many are healthy, and how many there are.
-    pub(super) fn votes(&self, except: Option<&Member>) -> (usize, usize) {
+    pub(super) fn votes(&self, except: Option<&EtcdMember>) -> (usize, usize) {
         let voters = self.members().iter().filter(|m| !m.is_learner && Some(*m) != except);
         voters.fold((0, 0), |(healthy, all), m| (healthy + usize::from(m.is_healthy), all + 1))
     }
 
     /// Whether there is a quorum now, or would be once `member` has been removed.
-    pub(super) fn has_quorum_without(&self, member: Option<&Member>) -> bool {
+    pub(super) fn has_quorum_without(&self, member: Option<&EtcdMember>) -> bool {
         let (healthy, all) = self.votes(member);
         healthy > all / 2
     }
 
     /// A reason, followed by the health of each member and control plane.
     pub(super) fn explain(&self, reason: &str) -> String {
-        let member = |member: &Member| {
+        let member = |member: &EtcdMember| {
             let state = match (member.is_learner, member.is_healthy) {
                 (true, _) => "is a learner",
                 (_, true) => "is healthy",
@@ -54,8 +54,8 @@ impl Survey {
 pub fn restart_blocker(survey: &Survey) -> Option<String> {
     let own = survey.own_member();
     let carries_quorum = match survey.datastore {
-        Datastore::Etcd(_) => own.is_some_and(|own| own.is_healthy && !own.is_learner),
-        Datastore::External | Datastore::Unknown => false,
+        DatastoreStatus::Etcd(_) => own.is_some_and(|own| own.is_healthy && !own.is_learner),
+        DatastoreStatus::External | DatastoreStatus::Unknown => false,
     };
     let (healthy_others, others) = survey.votes(own);
     let voters = others + 1;
@@ -70,7 +70,7 @@ pub fn restart_blocker(survey: &Survey) -> Option<String> {
     } else if !survey.target.is_healthy() {
         // The restart may be the cure.
         return None;
-    } else if matches!(survey.datastore, Datastore::Unknown) {
+    } else if matches!(survey.datastore, DatastoreStatus::Unknown) {
         "etcd's members cannot be listed."
     } else if survey.others().any(|other| !other.is_healthy() && !other.holds_no_data()) {
         "Another control plane is not healthy."

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_k3s::{Host, Probe, Role, Task, Version};
-use slipway_membership::{Change, Goal, Job, Outcome, Wanted};
+use slipway_membership::{Goal, Job, JobOutcome, NodeChange, Wanted};
 use slipway_plugin::{Context, Diagnostic, Field, Parsed, Result};
 use slipway_wait::Deadline;
 
@@ -64,10 +64,10 @@ impl Node {
         let is_alike = !prior.cluster.is_placeholder()
             && prior.drift.as_ref().is_none_or(Vec::is_empty)
             && self.version == prior.version
-            && prior.setup()?.change_to(&self.setup()?) == Change::None;
+            && prior.setup()?.change_to(&self.setup()?) == NodeChange::None;
         // A node that is down must not hold up a change that does not concern it.
         if is_alike && !has_new_login && self.certificates_expire_at.is_some() {
-            k3s.clusters.get(&self.cluster.id).no_longer_changing(self.address().as_str());
+            k3s.clusters.get(&self.cluster.id).forecast.no_longer_changing(self.address().as_str());
             return Ok(self);
         }
         let work = self.begin("update", Goal::Present, |it| it.update, prior, k3s, cx).await?;
@@ -86,7 +86,7 @@ impl Node {
 
         let outcome = work.converge(&self, &probe, version).await?;
         work.conclude(&self, &outcome)?;
-        nodes::note_joined(cx);
+        nodes::record_joined(cx);
         if self.certificates_expire_at.is_none() {
             work.look_again(&mut self).await;
         }
@@ -102,7 +102,7 @@ impl Node {
         let work = self.begin("remove", Goal::Absent, |it| it.delete, &self, k3s, cx).await?;
         let outcome = work.run(&self, None, false).await;
         work.conclude(&self, &outcome)?;
-        k3s.clusters.get(&self.cluster.id).no_longer_exists(self.address().as_str());
+        k3s.clusters.get(&self.cluster.id).forecast.no_longer_exists(self.address().as_str());
         Ok(())
     }
 
@@ -117,7 +117,7 @@ impl Node {
     ) -> Result<Operation<'a>> {
         let deadline = cx.deadline(self.timeouts.as_ref().and_then(limit).unwrap_or(USUAL_LIMIT));
         let host = self.host(prior, k3s)?;
-        let mut outgoing = k3s.clusters.get(&self.cluster.id).known_control_planes();
+        let mut outgoing = k3s.clusters.get(&self.cluster.id).forecast.known_control_planes();
         outgoing.retain(|address| !self.cluster.addresses().contains(address));
         let task = Task {
             goal,
@@ -165,7 +165,7 @@ impl Operation<'_> {
         }
     }
 
-    async fn converge(&self, node: &Node, probe: &Probe, version: Version) -> Result<Outcome> {
+    async fn converge(&self, node: &Node, probe: &Probe, version: Version) -> Result<JobOutcome> {
         let staged =
             self.machine.stage(probe, version, node.airgap, &self.k3s.releases, &self.deadline);
         if let Err(error) = staged.await {
@@ -177,7 +177,7 @@ impl Operation<'_> {
         Ok(self.run(node, Some(version), probe.is_unfinished()).await)
     }
 
-    async fn run(&self, node: &Node, version: Option<Version>, is_resumed: bool) -> Outcome {
+    async fn run(&self, node: &Node, version: Option<Version>, is_resumed: bool) -> JobOutcome {
         let job = Job {
             distribution: self.machine.clone(),
             wanted: Wanted {
@@ -185,7 +185,7 @@ impl Operation<'_> {
                 role: engine_role(node.role()),
                 name: Some(node.name.clone()),
                 kubernetes: version.map(Into::into),
-                installs_before_founding: false,
+                installs_before_bootstrap: false,
             },
             address: node.address().to_string(),
             control_planes: node.cluster.addresses(),
@@ -195,10 +195,10 @@ impl Operation<'_> {
             deadline: self.deadline.clone(),
             plan_token: nodes::plan_token(self.cx).filter(|_| self.goal == Goal::Absent),
         };
-        self.k3s.clusters.get(&node.cluster.id).run(job).await
+        slipway_membership::run_job(&self.k3s.clusters.get(&node.cluster.id), job).await
     }
 
-    fn conclude(&self, node: &Node, outcome: &Outcome) -> Result<()> {
+    fn conclude(&self, node: &Node, outcome: &JobOutcome) -> Result<()> {
         nodes::conclude(outcome, self.verb, &node.name, self.cx)
     }
 

@@ -16,10 +16,10 @@ use super::handle::Handle;
 use super::ssh::Ssh;
 use super::{K3s, checks};
 
-fn engine_role(role: Role) -> slipway_membership::Role {
+fn engine_role(role: Role) -> slipway_membership::NodeRole {
     match role {
-        Role::Server => slipway_membership::Role::ControlPlane,
-        Role::Agent => slipway_membership::Role::Worker,
+        Role::Server => slipway_membership::NodeRole::ControlPlane,
+        Role::Agent => slipway_membership::NodeRole::Worker,
     }
 }
 
@@ -101,7 +101,7 @@ macro_rules! front {
             }
 
             fn plan_destroy(&self, k3s: &K3s, cx: &Context) -> Result<()> {
-                self.node().foresee(slipway_membership::Intent::Destroy, k3s, cx)
+                self.node().record_intent(slipway_membership::NodeIntent::Destroy, k3s, cx)
             }
 
             async fn create(self, k3s: &K3s, cx: &Context) -> Result<Self> {

@@ -1,7 +1,7 @@
 //! What a plan says of a node, and what it refuses.
 
 use slipway_k3s::{Datastore, Role, Version};
-use slipway_membership::{Change, Intent};
+use slipway_membership::{NodeChange, NodeIntent};
 use slipway_plugin::{Context, Diagnostic, Path, Plan, Result};
 
 use super::{Front, Node, engine_role};
@@ -29,7 +29,7 @@ pub async fn refine<F: Front>(plan: &mut Plan<F>, k3s: Option<&K3s>, cx: &Contex
         let prior = Node { allow_cluster_rebuild: F::may_rebuild(&plan.planned()), ..prior };
         replace_if_foreign(plan, &prior, cluster_id.as_deref());
         if plan.is_replacement() {
-            return k3s.map_or(Ok(()), |k3s| prior.foresee(Intent::Replace, k3s, cx));
+            return k3s.map_or(Ok(()), |k3s| prior.record_intent(NodeIntent::Replace, k3s, cx));
         }
         if plan.may_change(F::CHANNEL) && !plan.config().is_set(F::VERSION) {
             version = look_up_channel(plan, &prior, k3s).await?;
@@ -38,19 +38,19 @@ pub async fn refine<F: Front>(plan: &mut Plan<F>, k3s: Option<&K3s>, cx: &Contex
             check_upgrade(*from, to, planned.as_ref(), cx).map_err(|it| it.at(F::VERSION))?;
         }
         let intent = plan_update(plan, &prior, planned.as_ref(), version, cx)?;
-        k3s.map(|k3s| prior.foresee(intent, k3s, cx)).transpose()?;
+        k3s.map(|k3s| prior.record_intent(intent, k3s, cx)).transpose()?;
     } else if let (Some(k3s), Some(node)) = (k3s, &planned) {
-        node.foresee(Intent::Create, k3s, cx)?;
+        node.record_intent(NodeIntent::Create, k3s, cx)?;
     } else if let (Some(k3s), Some(id), Role::Server) = (k3s, &cluster_id, F::ROLE) {
         let host = plan.planned().nested(F::SSH).first().and_then(|it| it.get(Ssh::HOST));
         let address = host.map(|it| it.to_string()).or(name.clone()).unwrap_or_default();
-        let role = slipway_membership::Role::ControlPlane;
+        let role = slipway_membership::NodeRole::ControlPlane;
         // It cannot be judged yet, but the servers that go are judged with it in mind.
-        k3s.clusters.get(id).foresee(&address, role, Intent::Create, &[]);
+        k3s.clusters.get(id).forecast.record(&address, role, NodeIntent::Create, &[]);
     }
 
     if let (Some(k3s), Some(id), Some(name), Some(version)) = (k3s, cluster_id, name, version) {
-        let added = k3s.clusters.get(&id).check_skew(&name, engine_role(F::ROLE), version.into());
+        let added = k3s.clusters.get(&id).skew.check(&name, engine_role(F::ROLE), version.into());
         added.map_err(|why| Diagnostic::error("Unsupported version skew", why).at(F::VERSION))?;
     }
     Ok(())
@@ -111,7 +111,7 @@ fn plan_update<F: Front>(
     planned: Option<&Node>,
     version: Option<Version>,
     cx: &Context,
-) -> Result<Intent> {
+) -> Result<NodeIntent> {
     let drift = prior.drift.clone().unwrap_or_default();
     plan.set(F::DRIFT, &Some(Vec::new()));
     if plan.may_change(F::SSH) {
@@ -129,7 +129,7 @@ fn plan_update<F: Front>(
             if planned.cluster.servers.is_none() {
                 next.cluster.servers = prior.setup()?.cluster.servers;
             }
-            prior.setup()?.change_to(&next) > Change::Live
+            prior.setup()?.change_to(&next) > NodeChange::Live
         }
         None => true,
     };
@@ -139,12 +139,12 @@ fn plan_update<F: Front>(
         _ if is_upgrade || restarts => {
             ("k3s will restart", format!("The settings of {name} change."))
         }
-        _ if drift.is_empty() => return Ok(Intent::Keep),
+        _ if drift.is_empty() => return Ok(NodeIntent::Keep),
         _ => ("k3s may restart", format!("On {name}, {}.", drift.join(", and "))),
     };
     cx.report(Diagnostic::warning(summary, detail));
     plan.set_unknown(F::CERTIFICATES_EXPIRE_AT);
-    Ok(Intent::Change)
+    Ok(NodeIntent::Change)
 }
 
 impl Node {
@@ -163,7 +163,7 @@ impl Node {
         Ok(())
     }
 
-    pub(super) fn foresee(&self, intent: Intent, k3s: &K3s, cx: &Context) -> Result<()> {
+    pub(super) fn record_intent(&self, intent: NodeIntent, k3s: &K3s, cx: &Context) -> Result<()> {
         if self.cluster.is_placeholder() {
             return Ok(());
         }
@@ -175,10 +175,15 @@ impl Node {
             may_rebuild: self.allow_cluster_rebuild,
         };
         if !matches!(self.cluster.open()?.datastore, Datastore::External(_)) {
-            return planned.foresee(intent, cx);
+            return planned.record_intent(intent, cx);
         }
         // The data outlives every server, so a server is counted but, like a worker, never refused.
-        planned.cluster.foresee(planned.address, planned.role, intent, planned.control_planes);
-        Planned { role: slipway_membership::Role::Worker, ..planned }.foresee(intent, cx)
+        planned.cluster.forecast.record(
+            planned.address,
+            planned.role,
+            intent,
+            planned.control_planes,
+        );
+        Planned { role: slipway_membership::NodeRole::Worker, ..planned }.record_intent(intent, cx)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_k3s::{Config, Host, Probe, Registered, Role, Scope, Setup};
-use slipway_membership::Intent;
+use slipway_membership::NodeIntent;
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Result};
 
 use super::Node;
@@ -27,7 +27,7 @@ impl Node {
             return Ok(self);
         }
         if has_joined(cx) {
-            self.foresee(Intent::Exists, k3s, cx)?;
+            self.record_intent(NodeIntent::Exists, k3s, cx)?;
         }
         let (host, setup) = (self.host(&self, k3s)?, self.setup()?);
         // Even a refused login only warns: the plan may be the one that mends or replaces it.

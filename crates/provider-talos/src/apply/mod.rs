@@ -5,7 +5,7 @@ mod text;
 
 use std::time::Duration;
 
-use slipway_membership::{Intent, Role};
+use slipway_membership::{NodeIntent, NodeRole};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
 use slipway_talos::{ApplyMode, Reached, role_of};
 use slipway_talos_config::MachineConfig;
@@ -179,8 +179,13 @@ impl Resource for Apply {
             Ok(hash) => self.machine_configuration_hash = Some(hash),
             Err(error) => cx.report(not_refreshed(&self.node, error)),
         }
-        if self.applied().map(role_of) == Some(Role::ControlPlane) {
-            access.cluster.foresee(&self.node, Role::ControlPlane, Intent::Exists, &[]);
+        if self.applied().map(role_of) == Some(NodeRole::ControlPlane) {
+            access.cluster.forecast.record(
+                &self.node,
+                NodeRole::ControlPlane,
+                NodeIntent::Exists,
+                &[],
+            );
         }
         Ok(Some(self))
     }
@@ -198,7 +203,7 @@ impl Resource for Apply {
     async fn delete(self, talos: &Talos, cx: &Context) -> Result<()> {
         let access = self.access(talos);
         if let Some(Ok(access)) = &access {
-            access.cluster.no_longer_exists(&self.node);
+            access.cluster.forecast.no_longer_exists(&self.node);
         }
         let Some(OnDestroy { reset: true, graceful, reboot }) = self.on_destroy else {
             return Ok(());

@@ -1,9 +1,9 @@
 //! What a plan refuses, and warns of, when a running node is to change.
 
-use slipway_membership::Version;
 use slipway_plugin::{Context, Diagnostic, Result};
 use slipway_talos::{Connection, Error, Kind, check_upgrade, needs_upgrade, short_name};
 use slipway_talos_config::MachineConfig;
+use slipway_version::Version;
 
 use super::NodeConfig as Node;
 use crate::Talos;

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slipway_membership::{Credentials, Goal, Job, Kubernetes, Role, Version, Wanted};
+use slipway_kubernetes::{Kubernetes, KubernetesCredentials};
+use slipway_membership::{Goal, Job, NodeRole, Wanted};
 use slipway_plugin::{Context, Diagnostic, Result};
 use slipway_talos::{
     Address, Error, FormerMember, Founding, Kind, Node, Route, Sighting, Spec, short_name,
 };
 use slipway_talos_config::{MachineConfig, Secrets};
+use slipway_version::Version;
 use slipway_wait::Deadline;
 
 use super::NodeConfig;
@@ -71,7 +73,7 @@ impl NodeConfig {
             Task::Update { prior } => prior.node_name.clone().or(by_hostname),
             Task::Delete => self.node_name.clone(),
         };
-        let has_run = self.role() == Role::ControlPlane && !matches!(task, Task::Create);
+        let has_run = self.role() == NodeRole::ControlPlane && !matches!(task, Task::Create);
         let by_name = || name.clone().map(FormerMember::Named);
         let former_member = cx.recall(ETCD_MEMBER).map(FormerMember::Id).or_else(by_name);
         let wanted = Wanted {
@@ -81,7 +83,7 @@ impl NodeConfig {
             kubernetes: (config.as_ref().and_then(MachineConfig::kubernetes_version))
                 .and_then(Version::of)
                 .filter(|_| !self.mode().may_stage()),
-            installs_before_founding: true,
+            installs_before_bootstrap: true,
         };
         let is_upgrade = |prior: &NodeConfig| {
             prior.kubernetes_version != self.kubernetes_version
@@ -146,12 +148,12 @@ impl NodeConfig {
             end,
         );
         let issued = issued.map_err(unusable_secrets)?.credentials;
-        let credentials = Credentials {
+        let credentials = KubernetesCredentials {
             ca: issued.ca_pem,
             certificate: issued.certificate_pem,
             key: issued.key_pem,
         };
-        let own = config.filter(|_| self.role() == Role::ControlPlane);
+        let own = config.filter(|_| self.role() == NodeRole::ControlPlane);
         let port = own.map_or(USUAL_API_PORT, MachineConfig::api_server_port);
         let (_, control_planes) = self.addresses()?;
         let endpoints = self.endpoints()?;

@@ -7,7 +7,7 @@ mod plan;
 mod refresh;
 mod render;
 
-use slipway_membership::{Intent, Role};
+use slipway_membership::{NodeIntent, NodeRole};
 use slipway_plugin::{
     Context, Diagnostic, Model, Parsed, Partial, Plan, Resource, Result, Stored, async_trait,
 };
@@ -19,7 +19,7 @@ use self::model::{JOINED, MAINTENANCE, NOT_JOINED, UNFINISHED};
 use super::access::{Access, address, explain, not_refreshed};
 use super::apply::Apply;
 use super::{Talos, preview};
-use slipway_node_resource::{NEVER_JOINED, Planned, conclude, note_joined};
+use slipway_node_resource::{NEVER_JOINED, Planned, conclude, record_joined};
 
 impl NodeConfig {
     /// The state of a node that another tool made. The first apply records the rest.
@@ -39,9 +39,9 @@ impl NodeConfig {
         !self.machine_type.is_empty()
     }
 
-    fn foresee(
+    fn record_intent(
         &self,
-        intent: Intent,
+        intent: NodeIntent,
         may_rebuild: bool,
         talos: &Talos,
         cx: &Context,
@@ -52,7 +52,7 @@ impl NodeConfig {
         let cluster = &talos.clusters.get(&secrets.certs.os.cert);
         let (address, role) = (&own.to_string(), self.role());
         Planned { cluster, address, role, control_planes: &control_planes, may_rebuild }
-            .foresee(intent, cx)
+            .record_intent(intent, cx)
     }
 
     /// Fails if a node of the cluster answers at this address, and is another machine.
@@ -76,7 +76,7 @@ impl NodeConfig {
         }
         let job = self.job(&task, &route, &secrets, cx)?;
         let deadline = job.deadline.clone();
-        let mut outcome = cluster.run(job).await;
+        let mut outcome = slipway_membership::run_job(&cluster, job).await;
         // The node goes on after Ctrl-C. An error would taint it, and the next apply would wipe it.
         if matches!(task, Task::Create)
             && outcome.installed
@@ -113,7 +113,7 @@ impl NodeConfig {
             tracing::debug!("{}: {error}", self.node);
         }
         if !outcome.deferred {
-            note_joined(cx);
+            record_joined(cx);
         }
         let Self {
             node_name, machine_uuid, running_talos_version, running_kubernetes_version, ..
@@ -164,7 +164,7 @@ impl Resource for NodeConfig {
         if self.is_ours() {
             cx.report(preview::will_be_wiped(&self.node));
         }
-        self.foresee(Intent::Destroy, self.allow_cluster_rebuild, talos, cx)
+        self.record_intent(NodeIntent::Destroy, self.allow_cluster_rebuild, talos, cx)
     }
 
     async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
@@ -188,10 +188,10 @@ impl Resource for NodeConfig {
         }
         let has_run = self.running_kubernetes_version.is_some();
         if has_run {
-            note_joined(cx);
+            record_joined(cx);
         }
         if has_run && !self.is(MAINTENANCE) && !self.is(NOT_JOINED) {
-            self.foresee(Intent::Exists, false, talos, cx)?;
+            self.record_intent(NodeIntent::Exists, false, talos, cx)?;
         }
         Ok(Some(self))
     }
@@ -218,9 +218,9 @@ impl Resource for NodeConfig {
         }
         let job = self.job(&Task::Delete, &route, &secrets, cx)?;
         let address = job.address.clone();
-        conclude(&cluster.run(job).await, "remove", &self.node, cx)?;
-        if self.role() == Role::ControlPlane {
-            cluster.no_longer_exists(&address);
+        conclude(&slipway_membership::run_job(&cluster, job).await, "remove", &self.node, cx)?;
+        if self.role() == NodeRole::ControlPlane {
+            cluster.forecast.no_longer_exists(&address);
         }
         Ok(())
     }

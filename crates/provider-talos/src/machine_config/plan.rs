@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use slipway_membership::{Intent, Role, Version};
+use slipway_membership::{NodeIntent, NodeRole};
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Path, Plan, Result};
 use slipway_talos::check_snapshot;
 use slipway_talos_config::{Contract, Finding, MachineConfig, Secrets};
+use slipway_version::Version;
 
 use super::NodeConfig as Node;
 use super::change::Change;
@@ -41,8 +42,9 @@ pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) 
     if let Some(cause) = cause {
         plan.replace(cause);
         cx.report(will_be_wiped(&prior.node));
-        return talos
-            .map_or(Ok(()), |talos| prior.foresee(Intent::Replace, may_rebuild, talos, cx));
+        return talos.map_or(Ok(()), |talos| {
+            prior.record_intent(NodeIntent::Replace, may_rebuild, talos, cx)
+        });
     }
 
     let known = arguments(plan).zip(secrets).zip(talos);
@@ -55,7 +57,9 @@ pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) 
         }
         plan.set_unknown(Node::CONFIG_DIGEST);
         leave_to_apply(plan);
-        return talos.map_or(Ok(()), |talos| prior.foresee(Intent::Change, may_rebuild, talos, cx));
+        return talos.map_or(Ok(()), |talos| {
+            prior.record_intent(NodeIntent::Change, may_rebuild, talos, cx)
+        });
     };
     let mut change = Change::new(&prior, talos, cx);
     if !prior.is_ours() {
@@ -78,7 +82,7 @@ pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) 
         || wanted.mode().unstages(prior.mode())
         || change.lags_behind(&config);
     if !has_work {
-        return prior.foresee(Intent::Keep, may_rebuild, talos, cx);
+        return prior.record_intent(NodeIntent::Keep, may_rebuild, talos, cx);
     }
 
     review(&wanted, &config, warnings, prior.is(MAINTENANCE), cx)?;
@@ -89,7 +93,7 @@ pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) 
     }
     plan.set(Node::CONFIG_DIGEST, &digest);
     leave_to_apply(plan);
-    wanted.foresee(Intent::Change, may_rebuild, talos, cx)
+    wanted.record_intent(NodeIntent::Change, may_rebuild, talos, cx)
 }
 
 fn create(
@@ -117,7 +121,7 @@ fn create(
     }
     match plan.planned_so_far().zip(talos) {
         Some((new, talos)) if secrets.is_some() => {
-            new.foresee(Intent::Create, may_rebuild, talos, cx)
+            new.record_intent(NodeIntent::Create, may_rebuild, talos, cx)
         }
         _ => Ok(()),
     }
@@ -204,11 +208,10 @@ fn review(
         return Err(Diagnostic::invalid(detail).at(Node::CONFIG_PATCHES));
     }
     match &wanted.restore_snapshot {
-        Some(path) if wanted.role() == Role::ControlPlane => {
-            check_snapshot(path.as_ref()).map_err(|cause| {
+        Some(path) if wanted.role() == NodeRole::ControlPlane => check_snapshot(path.as_ref())
+            .map_err(|cause| {
                 Diagnostic::invalid(format!("{path}: {cause}.")).at(Node::RESTORE_SNAPSHOT)
-            })
-        }
+            }),
         _ => Ok(()),
     }
 }
@@ -223,7 +226,7 @@ fn check_skew(
     // New clusters share the throwaway secrets, so the endpoint tells them apart.
     let cluster =
         talos.clusters.get(&[secrets.cluster.id.as_str(), &wanted.cluster_endpoint].concat());
-    cluster.check_skew(&wanted.node, wanted.role(), version).map_err(|why| {
+    cluster.skew.check(&wanted.node, wanted.role(), version).map_err(|why| {
         Diagnostic::error("Unsupported version skew", why).at(Node::KUBERNETES_VERSION)
     })
 }

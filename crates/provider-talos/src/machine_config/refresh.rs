@@ -1,6 +1,6 @@
 //! Reading a node into its state.
 
-use slipway_membership::{Presence, Role};
+use slipway_membership::{NodeRole, Presence};
 use slipway_plugin::Context;
 use slipway_talos::{Connection, Error, Kind, Result, Route, Serving, Sighting};
 
@@ -19,8 +19,8 @@ impl NodeConfig {
         // Talos is `ready` with settings that it rejects, and between two exits of an API server.
         if !self.is(JOINED) && sighting.machine.is_healthy() {
             let problem = match self.role() {
-                Role::ControlPlane => Serving::problem_of(&sighting).await,
-                Role::Worker => sighting.rejection().await,
+                NodeRole::ControlPlane => Serving::problem_of(&sighting).await,
+                NodeRole::Worker => sighting.rejection().await,
             };
             sighting.machine.presence = Presence::Installed { problem };
         }

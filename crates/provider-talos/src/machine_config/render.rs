@@ -1,6 +1,6 @@
 //! From the arguments to a machine config.
 
-use slipway_membership::Role;
+use slipway_membership::NodeRole;
 use slipway_plugin::{Diagnostic, Parsed, Result};
 use slipway_talos::ApplyMode;
 use slipway_talos_config::{
@@ -16,8 +16,8 @@ pub const USUAL_CONTRACT: Contract = Contract::V1_12;
 pub const USUAL_KUBERNETES: &str = "v1.34.3";
 
 impl NodeConfig {
-    pub(super) fn role(&self) -> Role {
-        if self.machine_type == "controlplane" { Role::ControlPlane } else { Role::Worker }
+    pub(super) fn role(&self) -> NodeRole {
+        if self.machine_type == "controlplane" { NodeRole::ControlPlane } else { NodeRole::Worker }
     }
 
     pub(super) fn mode(&self) -> ApplyMode {
@@ -48,8 +48,8 @@ impl NodeConfig {
         let input = Input {
             contract: self.talos_version.map_or(USUAL_CONTRACT, |Parsed(contract)| contract),
             machine_type: match self.role() {
-                Role::ControlPlane => MachineType::ControlPlane,
-                Role::Worker => MachineType::Worker,
+                NodeRole::ControlPlane => MachineType::ControlPlane,
+                NodeRole::Worker => MachineType::Worker,
             },
             cluster_name: &self.cluster_name,
             cluster_endpoint: &self.cluster_endpoint,

@@ -10,9 +10,10 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use slipway_kubernetes::Kubernetes;
 use slipway_membership::{
-    Change, Datastore, Distribution, Failure, Kubernetes, Machine, Member, Presence, Role, Survey,
-    Work,
+    DatastoreStatus, Distribution, EtcdMember, Failure, MachineStatus, NodeApi, NodeChange,
+    NodeRole, Presence, Survey, Work,
 };
 use slipway_talos_config::{MachineConfig, changed_identity};
 use tokio::time::Instant;
@@ -31,7 +32,7 @@ const MOVE_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Spec {
     pub route: Route,
-    pub role: Role,
+    pub role: NodeRole,
     /// The node's own entry in `control_planes`, or for a worker its address.
     pub address: Address,
     pub control_planes: Vec<Address>,
@@ -82,7 +83,7 @@ enum Next<'a> {
     Nothing,
     /// First, because the new config may need the new release.
     Upgrade(&'a str),
-    Reconfigure(&'a MachineConfig, Change),
+    Reconfigure(&'a MachineConfig, NodeChange),
     Reboot,
 }
 
@@ -139,9 +140,9 @@ impl Node {
         Ok(Next::Reconfigure(
             wanted,
             match (is_upgrade, drain) {
-                (true, _) => Change::Upgrade { drain },
-                (_, true) => Change::Restart { drain },
-                _ => Change::Live,
+                (true, _) => NodeChange::Upgrade { drain },
+                (_, true) => NodeChange::Restart { drain },
+                _ => NodeChange::Live,
             },
         ))
     }
@@ -149,7 +150,7 @@ impl Node {
     /// An etcd that has left, or has stopped trying to join, tries again only after a reboot.
     async fn has_given_up(&self, connection: &Connection, survey: &Survey) -> Result<bool> {
         let may_pull_again = !self.has_booted.load(Relaxed);
-        let has_cluster = survey.control_planes.iter().any(Machine::is_healthy);
+        let has_cluster = survey.control_planes.iter().any(MachineStatus::is_healthy);
         let is_left_out = survey.target.presence == Presence::Waiting && has_cluster;
         if !is_left_out {
             return Ok(false);
@@ -175,8 +176,8 @@ impl Node {
         }
     }
 
-    async fn healthy_peer(&self, survey: &Survey, except: &Member) -> Result<Connection> {
-        let Datastore::Etcd(members) = &survey.datastore else {
+    async fn healthy_peer(&self, survey: &Survey, except: &EtcdMember) -> Result<Connection> {
+        let DatastoreStatus::Etcd(members) = &survey.datastore else {
             return Err(Error::new(Kind::NotNow, "etcd's members are not known"));
         };
         let voters = members.iter().filter(|it| it.is_healthy && it.id != except.id);
@@ -202,13 +203,13 @@ impl Distribution for Node {
             }
             Presence::Installed { problem: Some(_) } => {}
             // Until there is a cluster, a Bootstrap may yet start an etcd that has failed.
-            Presence::Waiting if survey.control_planes.iter().any(Machine::is_healthy) => {}
+            Presence::Waiting if survey.control_planes.iter().any(MachineStatus::is_healthy) => {}
             _ => return Ok(None),
         }
         let sighting = Sighting::of(&self.spec.route, self.spec.role).await;
         match self.diagnosis.of(&sighting, self.spec.role, &survey.target.describe()).await {
             // What is still to be applied may be the cure.
-            Err(cause) if survey.change != Change::None && !self.was_changed.load(Relaxed) => {
+            Err(cause) if survey.change != NodeChange::None && !self.was_changed.load(Relaxed) => {
                 Ok(Some(cause.to_string()))
             }
             found => Ok(found?),
@@ -225,7 +226,7 @@ impl Distribution for Node {
         addresses
     }
 
-    fn kubernetes(&self) -> &Kubernetes {
+    fn kubernetes(&self) -> &dyn NodeApi {
         &self.spec.kubernetes
     }
 
@@ -244,7 +245,7 @@ impl Distribution for Node {
         Ok(())
     }
 
-    async fn found(&self, on: &str, work: &Work) -> Result<(), Failure> {
+    async fn bootstrap(&self, on: &str, work: &Work) -> Result<(), Failure> {
         let address = on.parse().map_err(Failure::Lasting)?;
         let snapshot = match &self.spec.founding {
             Founding::Empty => None,
@@ -309,7 +310,7 @@ impl Distribution for Node {
 
     async fn remove_member(
         &self,
-        member: &Member,
+        member: &EtcdMember,
         survey: &Survey,
         _: &Work,
     ) -> Result<(), Failure> {

@@ -2,9 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use slipway_kubernetes::NodeSummary;
 use slipway_membership::{
-    Change, Datastore, Failure, Member, NodeObject, Presence, Role, Survey, Version,
+    DatastoreStatus, EtcdMember, Failure, NodeChange, NodeRole, Presence, Survey,
 };
+use slipway_version::Version;
 
 use super::{FormerMember, Next, Node, Spec};
 use crate::control_planes::{ControlPlanes, member_addresses};
@@ -17,7 +19,7 @@ impl Node {
         let outgoing = outgoing.iter().filter_map(|it| it.parse().ok());
         let addresses: Vec<_> = control_planes.iter().cloned().chain(outgoing).collect();
         let worker = async {
-            if *role == Role::Worker { Some(Sighting::of(route, *role).await) } else { None }
+            if *role == NodeRole::Worker { Some(Sighting::of(route, *role).await) } else { None }
         };
         let (mut seen, worker) = tokio::join!(self.control_planes(&addresses), worker);
         let own = || seen.sightings.iter().find(|it| it.machine.address == address.to_string());
@@ -27,7 +29,7 @@ impl Node {
         };
         let mut survey = Survey {
             target: machine.clone(),
-            change: Change::None,
+            change: NodeChange::None,
             control_planes: seen.machines(),
             datastore: seen.datastore.clone(),
         };
@@ -40,13 +42,13 @@ impl Node {
             survey.target.presence = Presence::Foreign(format!("it is a {other}; reset it first"));
         } else if !matches!(survey.target.presence, Presence::Starting(_)) {
             survey.change = match self.next(connection, &live, &survey).await? {
-                Next::Nothing => Change::None,
-                Next::Upgrade(_) => Change::Upgrade { drain: true },
+                Next::Nothing => NodeChange::None,
+                Next::Upgrade(_) => NodeChange::Upgrade { drain: true },
                 Next::Reconfigure(_, change) => change,
-                Next::Reboot => Change::Restart { drain: false },
+                Next::Reboot => NodeChange::Restart { drain: false },
             };
         }
-        let is_settled = survey.change == Change::None && survey.target.is_healthy();
+        let is_settled = survey.change == NodeChange::None && survey.target.is_healthy();
         if is_settled && self.is_cordon_stale(sighting).await == Some(true) {
             let problem = Some("it has yet to see that its Node is uncordoned".into());
             survey.target.presence = Presence::Installed { problem };
@@ -68,7 +70,9 @@ impl Node {
         let subjects = seen.sightings.iter_mut().filter_map(|sighting| {
             match sighting.machine.address == survey.target.address {
                 true => Some((sighting, own)),
-                false => (survey.change != Change::None).then_some((sighting, Subject::Untouched)),
+                false => {
+                    (survey.change != NodeChange::None).then_some((sighting, Subject::Untouched))
+                }
             }
         });
         self.serving.examine(subjects.collect(), &self.spec.kubernetes).await;
@@ -93,7 +97,7 @@ impl Node {
         let mut routes: Vec<_> = addresses.iter().map(|it| self.route_to(it)).collect();
         let mut seen = ControlPlanes::look(&routes).await;
         let declared = routes.len();
-        if let Datastore::Etcd(members) = &seen.datastore
+        if let DatastoreStatus::Etcd(members) = &seen.datastore
             && members.iter().any(|member| member.address.is_none())
             && let Some(healthy) = seen.sightings.iter().find(|it| it.etcd_member_id().is_some())
             && let Some(connection) = &healthy.connection
@@ -110,7 +114,7 @@ impl Node {
             let at = routes.iter().position(|route| route.node.to_string() == address)?;
             addresses.get(at).map(Address::to_string)
         };
-        if let Datastore::Etcd(members) = &mut seen.datastore {
+        if let DatastoreStatus::Etcd(members) = &mut seen.datastore {
             members.iter_mut().for_each(|it| it.address = it.address.as_deref().and_then(rename));
             self.claim_former_member(members);
         }
@@ -124,7 +128,7 @@ impl Node {
 
     /// etcd knows a member by an IP address, which `node` need not be, and a dead machine cannot
     /// say which member it was.
-    fn claim_former_member(&self, members: &mut [Member]) {
+    fn claim_former_member(&self, members: &mut [EtcdMember]) {
         let own = Some(self.spec.address.to_string());
         if members.iter().any(|member| member.address == own) {
             return;
@@ -144,6 +148,6 @@ impl Node {
     async fn is_cordon_stale(&self, sighting: &Sighting) -> Option<bool> {
         let name = sighting.machine.name.as_ref().filter(|_| sighting.is_cordoned_by_us())?;
         let node = self.spec.kubernetes.find_node(name).await.ok()?.0?;
-        Some(!NodeObject::of(&node, "").is_cordoned_by_us)
+        Some(!NodeSummary::of(&node).is_cordoned_by_us)
     }
 }

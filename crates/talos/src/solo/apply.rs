@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use slipway_membership::{Presence, Role, Turn, live_change_blocker, restart_blocker};
+use slipway_membership::{NodeLock, NodeRole, Presence, live_change_blocker, restart_blocker};
 use slipway_talos_config::{MachineConfig, changed_identity};
 use slipway_wait::Deadline;
 use tokio::time::Instant;
@@ -47,7 +47,7 @@ struct Rollout<'a> {
     config: &'a MachineConfig,
     mode: ApplyMode,
     may_change_identity: bool,
-    role: Role,
+    role: NodeRole,
     serving: Serving,
 }
 
@@ -82,9 +82,9 @@ impl Rollout<'_> {
             return self.send(deadline).await;
         }
         let (_turn, proof) = match (need, self.role) {
-            (Need::Install, Role::Worker) => (None, Proof::default()),
-            (Need::Install, Role::ControlPlane) => {
-                let turn = cluster.turn(self.role, deadline).await?;
+            (Need::Install, NodeRole::Worker) => (None, Proof::default()),
+            (Need::Install, NodeRole::ControlPlane) => {
+                let turn = cluster.lock(self.role, deadline).await?;
                 (Some(turn), Proof { serves: true, is_healthy: false })
             }
             _ => self.await_safe_turn(need).await.map(|(turn, proof)| (Some(turn), proof))?,
@@ -126,11 +126,12 @@ impl Rollout<'_> {
     /// Whether a control plane of the state runs etcd, which this node is then to join.
     async fn has_cluster(&self) -> bool {
         let Solo { route, cluster, deadline } = self.solo;
-        let known = cluster.known_control_planes();
+        let known = cluster.forecast.known_control_planes();
         let others = known.iter().filter_map(|it| it.parse().ok()).filter(|it| *it != route.node);
         let routes: Vec<_> = others.map(|address| route.to(&address)).collect();
         let look = || async {
-            let seen = join_all(routes.iter().map(|it| Sighting::of(it, Role::ControlPlane))).await;
+            let seen =
+                join_all(routes.iter().map(|it| Sighting::of(it, NodeRole::ControlPlane))).await;
             let runs_etcd = seen.iter().any(|it| it.etcd_member_id().is_some());
             let may_yet = seen.iter().find(|it| {
                 use Presence::{Blank, Foreign, Waiting};
@@ -165,7 +166,7 @@ impl Rollout<'_> {
     }
 
     /// The lock is given up between tries: the node that is in the way may need it to be repaired.
-    async fn await_safe_turn(&self, need: Need) -> Result<(Turn, Proof)> {
+    async fn await_safe_turn(&self, need: Need) -> Result<(NodeLock, Proof)> {
         let Solo { route, cluster, deadline } = self.solo;
         let mut patience = deadline.renewed().remaining();
         if need != Need::Reboot {
@@ -173,7 +174,7 @@ impl Rollout<'_> {
         }
         let mut wait = deadline.waiting_for(format!("a safe moment to change {}", route.node));
         loop {
-            let turn = cluster.turn(self.role, &deadline.renewed()).await?;
+            let turn = cluster.lock(self.role, &deadline.renewed()).await?;
             let started = Instant::now();
             wait.extend_to(&deadline.renewed());
             let obstacle = match wait.race(self.check_safe(need)).await? {
@@ -199,7 +200,7 @@ impl Rollout<'_> {
             return Err(not_yet(&own.machine));
         }
         let serves = own.etcd_member_id().is_some();
-        if self.role == Role::ControlPlane && need != Need::Nothing {
+        if self.role == NodeRole::ControlPlane && need != Need::Nothing {
             let mut seen = ControlPlanes::around(route).await?;
             if serves {
                 let all = seen.sightings.iter_mut().map(|it| (it, Subject::Untouched));
@@ -216,7 +217,7 @@ impl Rollout<'_> {
     async fn await_proof(&self, proof: Proof, deadline: &Deadline) -> Result<()> {
         let mut wait = deadline.waiting_for(format!("{} to be healthy", self.solo.route.node));
         let diagnosis = Diagnosis::default();
-        let role = if proof.serves { Role::ControlPlane } else { Role::Worker };
+        let role = if proof.serves { NodeRole::ControlPlane } else { NodeRole::Worker };
         loop {
             let sighting = wait.race(self.find()).await?;
             let Err(problem) = wait.race(self.check(&sighting, proof)).await? else {

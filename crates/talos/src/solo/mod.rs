@@ -3,7 +3,7 @@
 mod apply;
 
 use futures_util::future::join_all;
-use slipway_membership::{Cluster, Datastore, Machine, Presence, Role};
+use slipway_membership::{Coordinator, DatastoreStatus, MachineStatus, NodeRole, Presence};
 use slipway_wait::Deadline;
 
 use crate::control_planes::ControlPlanes;
@@ -12,7 +12,7 @@ use crate::{Address, Connection, Error, Kind, Reached, Result, Route, Sighting};
 
 pub struct Solo<'a> {
     pub route: &'a Route,
-    pub cluster: &'a Cluster,
+    pub cluster: &'a Coordinator,
     pub deadline: Deadline,
 }
 
@@ -25,10 +25,10 @@ impl Solo<'_> {
         // Without the lock, which the resource that configures the node may need.
         while Error::retry(&what, &self.deadline, || self.needs_bootstrap(peers)).await? {
             // It must last until the data shows, or another resource would start a second cluster.
-            let turn = self.cluster.turn(Role::ControlPlane, &self.deadline).await?;
+            let turn = self.cluster.lock(NodeRole::ControlPlane, &self.deadline).await?;
             let outcome = match wait.race(self.needs_bootstrap(peers)).await? {
                 Ok(true) => {
-                    self.cluster.choose_founder(&self.route.node.to_string())?;
+                    self.cluster.bootstrap.record(&self.route.node.to_string())?;
                     self.route.bootstrap(None, &self.deadline).await
                 }
                 other => other.map(drop),
@@ -44,19 +44,19 @@ impl Solo<'_> {
 
     async fn needs_bootstrap(&self, peers: &[Address]) -> Result<bool> {
         let connection = self.route.configured().await?;
-        if connection.role().await? == Role::Worker {
+        if connection.role().await? == NodeRole::Worker {
             return Err(Error::new(
                 Kind::Refused,
                 "it is a worker, and only a control plane runs etcd",
             ));
         }
-        let own = Sighting::of(self.route, Role::ControlPlane).await.machine;
+        let own = Sighting::of(self.route, NodeRole::ControlPlane).await.machine;
         let others = self.other_control_planes(&connection, peers).await?;
-        if own.is_installed() || others.iter().any(Machine::is_installed) {
+        if own.is_installed() || others.iter().any(MachineStatus::is_installed) {
             return Ok(false);
         }
         let has_no_data =
-            |it: &&Machine| matches!(it.presence, Presence::Blank | Presence::Waiting);
+            |it: &&MachineStatus| matches!(it.presence, Presence::Blank | Presence::Waiting);
         if let Some(unsure) = others.iter().chain([&own]).find(|it| !has_no_data(it)) {
             let reason = format!("{}, so it may hold the cluster's data", unsure.describe());
             return Err(Error::new(Kind::NotNow, reason));
@@ -68,7 +68,7 @@ impl Solo<'_> {
         &self,
         node: &Connection,
         peers: &[Address],
-    ) -> Result<Vec<Machine>> {
+    ) -> Result<Vec<MachineStatus>> {
         let own_addresses = node.addresses().await?;
         let is_own = |it: &Address| {
             *it == self.route.node || it.ip().is_some_and(|ip| own_addresses.contains(&ip))
@@ -79,7 +79,7 @@ impl Solo<'_> {
 
         let look = |address: &Address| {
             let route = self.route.onward_to(address);
-            async move { Sighting::of(&route, Role::ControlPlane).await.machine }
+            async move { Sighting::of(&route, NodeRole::ControlPlane).await.machine }
         };
         let best_answer = async |addresses: &Vec<Address>| {
             let answers = join_all(addresses.iter().map(&look)).await.into_iter();
@@ -88,8 +88,8 @@ impl Solo<'_> {
         };
         let mut seen: Vec<_> = join_all(machines.iter().map(best_answer)).await;
         // An earlier founder may be long gone, so only its data counts.
-        if let Some(founder) = self.cluster.founder().and_then(|it| it.parse().ok()) {
-            seen.push(Some(look(&founder).await).filter(Machine::is_installed));
+        if let Some(founder) = self.cluster.bootstrap.node().and_then(|it| it.parse().ok()) {
+            seen.push(Some(look(&founder).await).filter(MachineStatus::is_installed));
         }
         Ok(seen.into_iter().flatten().collect())
     }
@@ -107,8 +107,8 @@ impl Solo<'_> {
         });
         let ending = match role.await? {
             None => return Ok(None),
-            Some(Role::ControlPlane) if graceful => {
-                let _turn = self.cluster.turn(Role::ControlPlane, &self.deadline).await?;
+            Some(NodeRole::ControlPlane) if graceful => {
+                let _turn = self.cluster.lock(NodeRole::ControlPlane, &self.deadline).await?;
                 let deadline = self.deadline.renewed();
                 let what = format!("a safe moment to reset {}", route.node);
                 let leaves = Error::retry(&what, &deadline, || self.has_others_to_leave()).await?;
@@ -124,8 +124,8 @@ impl Solo<'_> {
         let survey = ControlPlanes::around(self.route).await?.survey();
         match &survey.datastore {
             _ if survey.target.presence == Presence::Waiting => Ok(false),
-            Datastore::Etcd(members) if members.len() == 1 => Ok(false),
-            Datastore::Etcd(members) if members.iter().all(|it| it.is_healthy) => Ok(true),
+            DatastoreStatus::Etcd(members) if members.len() == 1 => Ok(false),
+            DatastoreStatus::Etcd(members) if members.iter().all(|it| it.is_healthy) => Ok(true),
             _ => {
                 let ailing = survey.control_planes.iter().find(|it| !it.is_healthy());
                 Err(not_yet(ailing.unwrap_or(&survey.target)))
@@ -134,6 +134,6 @@ impl Solo<'_> {
     }
 }
 
-fn not_yet(machine: &Machine) -> Error {
+fn not_yet(machine: &MachineStatus) -> Error {
     Error::new(Kind::NotNow, machine.describe())
 }

@@ -3,16 +3,17 @@
 mod world;
 
 use rand::prelude::*;
+use slipway_version::Version;
 
 use self::world::{Host, Registration, World, name};
 use crate::{
-    Change, Decision, Goal, Observed, Outlook, Presence, Progress, Role, Step, Survey, Version,
-    Wanted, next,
+    Decision, Goal, NodeChange, NodeRole, Observed, PendingChanges, Presence, Progress, Step,
+    Survey, Wanted, next,
 };
 
 const HISTORIES: u64 = 10_000;
-const OLD: Version = Version { minor: 33, patch: 4 };
-const NEW: Version = Version { minor: 34, patch: 3 };
+const OLD: Version = Version::new(33, 4);
+const NEW: Version = Version::new(34, 3);
 
 /// One node's resource, during one apply.
 #[derive(Default, Clone)]
@@ -32,9 +33,9 @@ struct History {
     /// Nodes whose removal has reached the state.
     removed: Vec<usize>,
     version: Version,
-    installs_before_founding: bool,
+    installs_before_bootstrap: bool,
     jobs: Vec<Job>,
-    founder: Option<usize>,
+    bootstrap_node: Option<usize>,
     has_snapshot: bool,
     log: Vec<String>,
 }
@@ -50,13 +51,13 @@ impl History {
         after.extend(before.len()..before.len() + size - kept);
 
         let mut world = World::default();
-        world.hosts = vec![Host::blank(Role::ControlPlane); before.len() + size - kept];
-        world.hosts.extend(vec![Host::blank(Role::Worker); random.random_range(0..3)]);
+        world.hosts = vec![Host::blank(NodeRole::ControlPlane); before.len() + size - kept];
+        world.hosts.extend(vec![Host::blank(NodeRole::Worker); random.random_range(0..3)]);
         let mut goals = Vec::new();
         for at in 0..world.hosts.len() {
             let (exists, stays) = match world.hosts[at].role {
-                Role::ControlPlane => (before.contains(&at), after.contains(&at)),
-                Role::Worker => {
+                NodeRole::ControlPlane => (before.contains(&at), after.contains(&at)),
+                NodeRole::Worker => {
                     (!before.is_empty() && random.random(), size > 0 && random.random())
                 }
             };
@@ -71,8 +72,8 @@ impl History {
             jobs: vec![Job::default(); goals.len()],
             removed: Vec::new(),
             version: if random.random() { NEW } else { OLD },
-            installs_before_founding: random.random(),
-            founder: None,
+            installs_before_bootstrap: random.random(),
+            bootstrap_node: None,
             has_snapshot: false,
             log: Vec::new(),
             random,
@@ -92,9 +93,11 @@ impl History {
             declared.extend(outgoing.filter(|it| stays && !self.after.contains(it)));
         }
         let change = match host.installed {
-            Some(version) if stays && version != self.version => Change::Upgrade { drain: true },
-            Some(_) if stays && host.has_left => Change::Restart { drain: false },
-            _ => Change::None,
+            Some(version) if stays && version != self.version => {
+                NodeChange::Upgrade { drain: true }
+            }
+            Some(_) if stays && host.has_left => NodeChange::Restart { drain: false },
+            _ => NodeChange::None,
         };
         let is_changing = self.after.iter().any(|it| !self.jobs[*it].is_done);
         Observed {
@@ -106,8 +109,12 @@ impl History {
             },
             node: world.node(at),
             kubernetes_answers: world.has_quorum(),
-            outlook: if is_changing { Outlook::Changing } else { Outlook::Settled },
-            founder: self.founder.map(|it| it.to_string()),
+            pending_changes: if is_changing {
+                PendingChanges::ControlPlanes
+            } else {
+                PendingChanges::None
+            },
+            bootstrap_node: self.bootstrap_node.map(|it| it.to_string()),
             everything_goes: self.after.is_empty(),
             another_stays: !self.after.is_empty(),
             has_snapshot: self.has_snapshot,
@@ -125,7 +132,7 @@ impl History {
             role,
             name: Some(name(at)),
             kubernetes: Some(self.version),
-            installs_before_founding: self.installs_before_founding,
+            installs_before_bootstrap: self.installs_before_bootstrap,
         };
         let mut peers = self.jobs.iter().zip(&self.world.hosts);
         let is_turn_free = !peers.any(|(job, host)| job.has_turn && host.role == role);
@@ -140,8 +147,8 @@ impl History {
                 job.has_turn &= job.progress.applied || job.progress.installed;
             }
             Decision::Wait(_) => {}
-            Decision::TakeInTurn(_) if !job.has_turn => job.has_turn = is_turn_free,
-            Decision::Take(step) | Decision::TakeInTurn(step) => {
+            Decision::TakeLocked(_) if !job.has_turn => job.has_turn = is_turn_free,
+            Decision::Take(step) | Decision::TakeLocked(step) => {
                 let had_quorum = self.world.has_quorum();
                 let restarts_alone = step == Step::Apply && self.world.voters().count() == 1;
                 self.log.push(format!("{at}: {step:?}"));
@@ -158,10 +165,10 @@ impl History {
         let host = &mut world.hosts[at];
         match step {
             Step::Install => (host.installed, progress.installed) = (Some(self.version), true),
-            Step::Found { on } => {
+            Step::Bootstrap { on } => {
                 let on: usize = on.parse().unwrap();
                 progress.installed |= host.installed.is_none();
-                self.founder = Some(on);
+                self.bootstrap_node = Some(on);
                 world.hosts[on].installed.get_or_insert(self.version);
                 world.hosts[on].is_founding = true;
             }

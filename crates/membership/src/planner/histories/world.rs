@@ -1,10 +1,12 @@
 //! Machines and etcd, as far as quorum is concerned. It knows nothing of the planner's rules.
 
-use crate::{Datastore, Machine, Member, NodeObject, Presence, Role, Version};
+use slipway_version::Version;
+
+use crate::{DatastoreStatus, EtcdMember, MachineStatus, NodeObject, NodeRole, Presence};
 
 #[derive(Debug, Clone)]
 pub struct Host {
-    pub role: Role,
+    pub role: NodeRole,
     pub has_power: bool,
     /// Ticks until it answers again.
     pub boot: u8,
@@ -40,7 +42,7 @@ pub struct World {
 }
 
 impl Host {
-    pub fn blank(role: Role) -> Self {
+    pub fn blank(role: NodeRole) -> Self {
         Self {
             role,
             has_power: true,
@@ -108,14 +110,17 @@ impl World {
         {
             let takes_members = self.seats.iter().all(|seat| !seat.is_learner && self.runs(seat));
             match own.map(|own| (own, self.seats[own].clone())) {
-                None if host.role == Role::ControlPlane && takes_members && host.data.is_none() => {
+                None if host.role == NodeRole::ControlPlane
+                    && takes_members
+                    && host.data.is_none() =>
+                {
                     self.seat(at, true);
                 }
                 Some((_, seat)) if seat.is_learner && host.data.is_none() => {
                     self.hosts[at].data = Some(seat.id);
                 }
                 Some((own, seat)) if seat.is_learner => self.seats[own].is_learner = false,
-                _ if host.role == Role::Worker || self.votes(at) => {
+                _ if host.role == NodeRole::Worker || self.votes(at) => {
                     let is_cordoned = host.node.is_some_and(|node| node.is_cordoned);
                     self.hosts[at].node = Some(Registration { kubelet, is_cordoned });
                 }
@@ -128,18 +133,20 @@ impl World {
         }
     }
 
-    pub fn machine(&self, at: usize) -> Machine {
+    pub fn machine(&self, at: usize) -> MachineStatus {
         let host = &self.hosts[at];
-        let is_well = host.node.is_some() && (host.role == Role::Worker || self.votes(at));
+        let is_well = host.node.is_some() && (host.role == NodeRole::Worker || self.votes(at));
         let presence = match host.installed {
             _ if !host.has_power || host.boot > 1 => Presence::Silent("off".into()),
             _ if host.boot > 0 => Presence::Starting("booting".into()),
             None => Presence::Blank,
-            Some(_) if host.role == Role::ControlPlane && host.data.is_none() => Presence::Waiting,
+            Some(_) if host.role == NodeRole::ControlPlane && host.data.is_none() => {
+                Presence::Waiting
+            }
             Some(_) => Presence::Installed { problem: (!is_well).then(|| "ailing".into()) },
         };
         let kubernetes = host.installed.filter(|_| host.is_up());
-        Machine {
+        MachineStatus {
             address: at.to_string(),
             name: kubernetes.map(|_| name(at)),
             presence,
@@ -148,11 +155,11 @@ impl World {
     }
 
     /// What the `declared` control planes say of etcd.
-    pub fn datastore(&self, declared: &[usize]) -> Datastore {
+    pub fn datastore(&self, declared: &[usize]) -> DatastoreStatus {
         if !self.seats.iter().any(|seat| declared.contains(&seat.host) && self.runs(seat)) {
-            return Datastore::Unknown;
+            return DatastoreStatus::Unknown;
         }
-        let member = |seat: &Seat| Member {
+        let member = |seat: &Seat| EtcdMember {
             id: seat.id,
             name: name(seat.host),
             address: declared.contains(&seat.host).then(|| seat.host.to_string()),
@@ -160,7 +167,7 @@ impl World {
             is_healthy: self.runs(seat) && self.has_quorum(),
             is_leader: self.leader == Some(seat.id) && self.has_quorum(),
         };
-        Datastore::Etcd(self.seats.iter().map(member).collect())
+        DatastoreStatus::Etcd(self.seats.iter().map(member).collect())
     }
 
     pub fn node(&self, at: usize) -> Option<NodeObject> {

@@ -3,14 +3,15 @@
 use std::io::ErrorKind;
 use std::net::IpAddr;
 
-use hyper::{Request, Uri};
+use hyper::Uri;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::Api;
+use slipway_version::Version;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{CONNECT_LIMIT, Kubernetes, client_of};
-use crate::{Failure, Version};
+use crate::client::{CONNECT_LIMIT, client_of};
+use crate::{Failure, Kubernetes, get_text};
 
 const HTTPS_PORT: u16 = 443;
 
@@ -44,8 +45,7 @@ impl Kubernetes {
         }
         let ask = async {
             let client = client_of(cluster_url, &self.settings)?;
-            let readyz = Request::get("/readyz").body(Vec::new());
-            client.request_text(readyz.map_err(kube::Error::HttpError)?).await?;
+            get_text(&client, "/readyz").await?;
             client.apiserver_version().await
         };
         match ask.await {

@@ -1,0 +1,102 @@
+//! The connections to a cluster's API servers.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::FutureExt;
+use futures_util::future::select_ok;
+use hyper::Request;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client, Config};
+use secrecy::{ExposeSecret, SecretString};
+use slipway_version::Version;
+
+use crate::{Failure, transient};
+
+pub(crate) const CONNECT_LIMIT: Duration = Duration::from_secs(3);
+const REPLY_LIMIT: Duration = Duration::from_secs(15);
+
+/// PEM texts.
+pub struct KubernetesCredentials {
+    pub ca: String,
+    pub certificate: String,
+    pub key: SecretString,
+}
+
+pub struct Kubernetes {
+    servers: Vec<(String, Client)>,
+    /// Those of every client, but for its URL.
+    pub(crate) settings: Config,
+}
+
+pub(crate) fn client_of(url: hyper::Uri, settings: &Config) -> kube::Result<Client> {
+    let mut config = settings.clone();
+    config.cluster_url = url;
+    Client::try_from(config)
+}
+
+/// The body of any path, such as `/readyz`, from one server.
+pub async fn get_text(client: &Client, path: &str) -> kube::Result<String> {
+    let request = Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+    client.request_text(request).await
+}
+
+impl Kubernetes {
+    /// Each server is a control plane's declared address, and the URL of its API server. The
+    /// cluster's endpoint is no use here: it may lead to the very node that is being changed.
+    pub fn new(
+        servers: impl IntoIterator<Item = (String, String)>,
+        credentials: &KubernetesCredentials,
+    ) -> Result<Self, String> {
+        let roots = pem::parse_many(&credentials.ca).map_err(|cause| format!("the CA: {cause}"))?;
+        let mut settings = Config::new(Default::default());
+        settings.root_cert = Some(roots.iter().map(|root| root.contents().to_vec()).collect());
+        // Every API server has this name, whatever address leads to it.
+        settings.tls_server_name = Some("kubernetes".into());
+        settings.connect_timeout = Some(CONNECT_LIMIT);
+        settings.read_timeout = Some(REPLY_LIMIT);
+        // A refused eviction is a 429, which is an answer and not a reason to ask again.
+        settings.default_retry = false;
+        let login = &mut settings.auth_info;
+        login.client_certificate_data = Some(BASE64_STANDARD.encode(&credentials.certificate));
+        login.client_key_data =
+            Some(BASE64_STANDARD.encode(credentials.key.expose_secret()).into());
+        let connect = |(address, url): (String, String)| {
+            let cluster_url = url.parse().map_err(|cause| format!("{url}: {cause}"))?;
+            Ok((address, client_of(cluster_url, &settings).map_err(|cause| cause.to_string())?))
+        };
+        let servers = servers.into_iter().map(connect).collect::<Result<_, String>>()?;
+        Ok(Self { servers, settings })
+    }
+
+    /// Each server's address and client, in the order given to [`new`](Self::new).
+    pub fn servers(&self) -> &[(String, Client)] {
+        &self.servers
+    }
+
+    /// Asks all servers, and takes the first that answers.
+    pub async fn read<T, F>(&self, ask: impl Fn(Client) -> F) -> Result<(T, Client), Failure>
+    where
+        F: Future<Output = kube::Result<T>> + Send,
+    {
+        if self.servers.is_empty() {
+            return Err(Failure::Passing("no API server is known".into()));
+        }
+        let tries = self.servers.iter().map(|(_, client)| {
+            let answer = ask(client.clone());
+            async move { Ok((answer.await?, client.clone())) }.boxed()
+        });
+        select_ok(tries).await.map(|(answer, _)| answer).map_err(transient)
+    }
+
+    pub async fn pod(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Failure> {
+        let get = |client| async { Api::<Pod>::namespaced(client, namespace).get_opt(name).await };
+        Ok(self.read(get).await?.0)
+    }
+
+    /// The version of the API server at a control plane's address.
+    pub async fn server_version(&self, address: &str) -> Option<Version> {
+        let (_, client) = self.servers.iter().find(|(own, _)| own == address)?;
+        Version::of(&client.apiserver_version().await.ok()?.git_version)
+    }
+}

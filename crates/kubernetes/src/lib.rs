@@ -1,0 +1,12 @@
+//! A Kubernetes client that asks whichever control plane answers.
+
+mod client;
+mod error;
+mod manifests;
+mod nodes;
+mod readiness;
+
+pub use client::{Kubernetes, KubernetesCredentials, get_text};
+pub use error::{Failure, is_missing, transient};
+pub use nodes::{CORDON_MARK, NodeSummary};
+pub use readiness::Readiness;

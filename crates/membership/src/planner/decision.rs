@@ -1,0 +1,37 @@
+//! What the planner answers.
+
+use crate::EtcdMember;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    /// Install the blank target, so that it joins the cluster now or once there is one.
+    Install,
+    /// Start the cluster on this control plane.
+    Bootstrap {
+        on: String,
+    },
+    RemoveMember(EtcdMember),
+    DeleteNode,
+    Snapshot,
+    Drain,
+    HandOver,
+    Apply,
+    Uncordon,
+    /// What follows an upgrade of all control planes.
+    Finish,
+    Wipe,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Decision {
+    /// A step that may run beside other nodes' steps.
+    Take(Step),
+    /// A step that must be decided and taken under the lock, which the node keeps until it is done.
+    TakeLocked(Step),
+    Wait(String),
+    /// A worker cannot go on before the control planes do.
+    AfterControlPlanes(String),
+    /// Going on would do harm, unless the cluster changes first.
+    Refuse(String),
+    Done,
+}
