@@ -57,7 +57,8 @@ impl Api {
             certificate: pair.certificate,
             key: pair.key,
         };
-        let kubernetes = Kubernetes::new(urls, &credentials).map_err(Error::Invalid)?;
+        let kubernetes =
+            Kubernetes::new(urls, &credentials).map_err(|it| Error::Invalid(it.message))?;
         let endpoint = servers.pop().expect("the endpoint came last");
         Ok(Self { servers, endpoint, kubernetes })
     }

@@ -9,9 +9,10 @@ use hyper::Request;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, Config};
 use secrecy::{ExposeSecret, SecretString};
+use slipway_api::{Error, Kind, Result};
 use slipway_version::Version;
 
-use crate::{Failure, transient};
+use crate::transient;
 
 pub(crate) const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 const REPLY_LIMIT: Duration = Duration::from_secs(15);
@@ -47,8 +48,9 @@ impl Kubernetes {
     pub fn new(
         servers: impl IntoIterator<Item = (String, String)>,
         credentials: &KubernetesCredentials,
-    ) -> Result<Self, String> {
-        let roots = pem::parse_many(&credentials.ca).map_err(|cause| format!("the CA: {cause}"))?;
+    ) -> Result<Self> {
+        let roots = pem::parse_many(&credentials.ca)
+            .map_err(|cause| Error::invalid(format!("the CA: {cause}")).with_cause(cause))?;
         let mut settings = Config::new(Default::default());
         settings.root_cert = Some(roots.iter().map(|root| root.contents().to_vec()).collect());
         // Every API server has this name, whatever address leads to it.
@@ -62,10 +64,13 @@ impl Kubernetes {
         login.client_key_data =
             Some(BASE64_STANDARD.encode(credentials.key.expose_secret()).into());
         let connect = |(address, url): (String, String)| {
-            let cluster_url = url.parse().map_err(|cause| format!("{url}: {cause}"))?;
-            Ok((address, client_of(cluster_url, &settings).map_err(|cause| cause.to_string())?))
+            let cluster_url = url
+                .parse::<hyper::Uri>()
+                .map_err(|cause| Error::invalid(format!("{url}: {cause}")).with_cause(cause))?;
+            let client = client_of(cluster_url, &settings);
+            Ok((address, client.map_err(|cause| Error::invalid(&cause).with_cause(cause))?))
         };
-        let servers = servers.into_iter().map(connect).collect::<Result<_, String>>()?;
+        let servers = servers.into_iter().map(connect).collect::<Result<_>>()?;
         Ok(Self { servers, settings })
     }
 
@@ -75,12 +80,12 @@ impl Kubernetes {
     }
 
     /// Asks all servers, and takes the first that answers.
-    pub async fn read<T, F>(&self, ask: impl Fn(Client) -> F) -> Result<(T, Client), Failure>
+    pub async fn read<T, F>(&self, ask: impl Fn(Client) -> F) -> Result<(T, Client)>
     where
         F: Future<Output = kube::Result<T>> + Send,
     {
         if self.servers.is_empty() {
-            return Err(Failure::Passing("no API server is known".into()));
+            return Err(Error::new(Kind::Unavailable, "no API server is known"));
         }
         let tries = self.servers.iter().map(|(_, client)| {
             let answer = ask(client.clone());
@@ -89,7 +94,7 @@ impl Kubernetes {
         select_ok(tries).await.map(|(answer, _)| answer).map_err(transient)
     }
 
-    pub async fn pod(&self, namespace: &str, name: &str) -> Result<Option<Pod>, Failure> {
+    pub async fn pod(&self, namespace: &str, name: &str) -> Result<Option<Pod>> {
         let get = |client| async { Api::<Pod>::namespaced(client, namespace).get_opt(name).await };
         Ok(self.read(get).await?.0)
     }

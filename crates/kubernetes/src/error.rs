@@ -1,21 +1,14 @@
-use slipway_wait::GaveUp;
+use slipway_api::{Error, Kind};
 
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Failure {
-    /// The executor looks again, and repeats the step if it is still called for.
-    #[error("{0}")]
-    Passing(String),
-    #[error("{0}")]
-    Lasting(String),
-    #[error(transparent)]
-    GaveUp(#[from] GaveUp),
-}
-
-pub fn transient(error: kube::Error) -> Failure {
-    Failure::Passing(match error {
-        kube::Error::Api(status) => format!("Kubernetes says: {}", status.message),
-        error => format!("the Kubernetes API does not answer: {error}"),
-    })
+/// Even a refusal counts as transient: an API server that is starting gives all sorts.
+pub fn transient(error: kube::Error) -> Error {
+    let (kind, message) = match &error {
+        kube::Error::Api(status) => {
+            (Kind::Unavailable, format!("Kubernetes says: {}", status.message))
+        }
+        error => (Kind::Uncertain, format!("the Kubernetes API does not answer: {error}")),
+    };
+    Error::new(kind, message).with_cause(error)
 }
 
 pub fn is_missing(error: &kube::Error) -> bool {

@@ -7,6 +7,6 @@ mod nodes;
 mod readiness;
 
 pub use client::{Kubernetes, KubernetesCredentials, get_text};
-pub use error::{Failure, is_missing, transient};
+pub use error::{is_missing, transient};
 pub use nodes::{CORDON_MARK, NodeSummary};
 pub use readiness::Readiness;

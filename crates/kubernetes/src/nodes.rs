@@ -4,9 +4,10 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{EvictParams, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
+use slipway_api::{Error, Kind, Result};
 use slipway_version::Version;
 
-use crate::{Failure, Kubernetes, is_missing, transient};
+use crate::{Kubernetes, is_missing, transient};
 
 /// Marks a cordon as ours, so that a later apply lifts it and leaves an operator's alone.
 pub const CORDON_MARK: &str = "slipway/cordoned";
@@ -35,18 +36,18 @@ impl NodeSummary {
 
 impl Kubernetes {
     /// A Node, and a client whose server is up and reaches its datastore.
-    pub async fn find_node(&self, name: &str) -> Result<(Option<Node>, Client), Failure> {
+    pub async fn find_node(&self, name: &str) -> Result<(Option<Node>, Client)> {
         self.read(|client| async { Api::<Node>::all(client).get_opt(name).await }).await
     }
 
-    pub async fn nodes(&self) -> Result<(Vec<Node>, Client), Failure> {
+    pub async fn nodes(&self) -> Result<(Vec<Node>, Client)> {
         let all = ListParams::default();
         self.read(|client| async { Ok(Api::<Node>::all(client).list(&all).await?.items) }).await
     }
 
     /// Succeeds only once the Node is gone. k3s puts finalizers on each, and the controller that
     /// lifts them may first have to be elected.
-    pub async fn delete_node(&self, name: &str) -> Result<(), Failure> {
+    pub async fn delete_node(&self, name: &str) -> Result<()> {
         let (_, client) = self.find_node(name).await?;
         let staying = match Api::<Node>::all(client).delete(name, &Default::default()).await {
             Err(error) if is_missing(&error) => None,
@@ -54,15 +55,18 @@ impl Kubernetes {
         };
         match staying.as_ref().map(Node::finalizers) {
             None | Some([]) => Ok(()),
-            Some(finalizers) => Err(Failure::Passing(format!(
-                "Node {name} is deleted, but waits for its finalizers: {}",
-                finalizers.join(", ")
-            ))),
+            Some(finalizers) => Err(Error::new(
+                Kind::Unavailable,
+                format!(
+                    "Node {name} is deleted, but waits for its finalizers: {}",
+                    finalizers.join(", ")
+                ),
+            )),
         }
     }
 
     /// Lifts only a cordon that has our mark.
-    pub async fn uncordon(&self, name: &str) -> Result<(), Failure> {
+    pub async fn uncordon(&self, name: &str) -> Result<()> {
         match self.find_node(name).await? {
             (Some(node), client) if node.annotations().contains_key(CORDON_MARK) => {
                 set_cordon(client, name, false).await
@@ -73,7 +77,7 @@ impl Kubernetes {
 
     /// One round of a drain: cordons a Node and evicts its pods. It fails, naming them, while any
     /// are left. With no other Node to take them, it does neither.
-    pub async fn evict_pods(&self, name: &str) -> Result<(), Failure> {
+    pub async fn evict_pods(&self, name: &str) -> Result<()> {
         let (nodes, client) = self.nodes().await?;
         let own = nodes.iter().find(|node| node.name_any() == name).filter(|_| nodes.len() > 1);
         let Some(own) = own else { return Ok(()) };
@@ -102,11 +106,11 @@ impl Kubernetes {
             };
             left.push(format!("pod {namespace}/{name} {state}"));
         }
-        if left.is_empty() { Ok(()) } else { Err(Failure::Passing(left.join("; "))) }
+        if left.is_empty() { Ok(()) } else { Err(Error::new(Kind::Unavailable, left.join("; "))) }
     }
 }
 
-async fn set_cordon(client: Client, name: &str, cordoned: bool) -> Result<(), Failure> {
+async fn set_cordon(client: Client, name: &str, cordoned: bool) -> Result<()> {
     let patch = Patch::Merge(json!({
         "metadata": { "annotations": { CORDON_MARK: cordoned.then_some("true") } },
         "spec": { "unschedulable": cordoned.then_some(true) },

@@ -6,12 +6,13 @@ use std::net::IpAddr;
 use hyper::Uri;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::Api;
+use slipway_api::Result;
 use slipway_version::Version;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::client::{CONNECT_LIMIT, client_of};
-use crate::{Failure, Kubernetes, get_text};
+use crate::{Kubernetes, get_text};
 
 const HTTPS_PORT: u16 = 443;
 
@@ -57,7 +58,7 @@ impl Kubernetes {
 
     /// The addresses behind the `kubernetes` Service. An API server adds its own once it passes
     /// `/readyz`, and takes it out when it stops.
-    pub async fn api_server_addresses(&self) -> Result<Vec<IpAddr>, Failure> {
+    pub async fn api_server_addresses(&self) -> Result<Vec<IpAddr>> {
         let get = |client| async {
             Api::<EndpointSlice>::namespaced(client, "default").get_opt("kubernetes").await
         };

@@ -1,6 +1,7 @@
 //! Which control plane was last told to bootstrap the cluster.
 
-use crate::Failure;
+use slipway_api::Result;
+
 use crate::folder::ClusterFolder;
 
 /// Other releases read the file by this name.
@@ -18,7 +19,7 @@ impl BootstrapRecord {
     }
 
     /// Called before a machine is told to bootstrap, since its data may show only much later.
-    pub fn record(&self, address: &str) -> Result<(), Failure> {
+    pub fn record(&self, address: &str) -> Result<()> {
         self.0.write(FILE, address)
     }
 }

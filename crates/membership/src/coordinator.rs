@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aws_lc_rs::digest::{SHA256, digest};
+use slipway_api::Result;
 use slipway_wait::Deadline;
 
 use crate::folder::ClusterFolder;
 use crate::locks::Locks;
 use crate::rollout::Rollout;
-use crate::{BootstrapRecord, Failure, Forecast, NodeLock, NodeRole, SkewCheck};
+use crate::{BootstrapRecord, Forecast, NodeLock, NodeRole, SkewCheck};
 
 /// A coordinator for each cluster that one provider has met in one plan or apply.
 pub struct Coordinators {
@@ -60,7 +61,7 @@ impl Coordinator {
 
     /// Waits for a lock, for work that is no [`Job`](crate::Job). It fails once a node has been
     /// passed to [`halt`](Self::halt).
-    pub async fn lock(&self, role: NodeRole, deadline: &Deadline) -> Result<NodeLock, Failure> {
+    pub async fn lock(&self, role: NodeRole, deadline: &Deadline) -> Result<NodeLock> {
         self.locks.acquire(role, &self.rollout, deadline).await
     }
 

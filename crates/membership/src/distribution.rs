@@ -2,24 +2,26 @@ use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
+use slipway_api::Result;
 use slipway_wait::Deadline;
 
-use crate::{EtcdMember, Failure, NodeApi, Survey};
+use crate::{EtcdMember, NodeApi, Survey};
 
 /// How one node of Talos or k3s, the target, is looked at and acted on.
 ///
 /// Any step may be repeated, also after an interruption. Only `observe` is ever abandoned half-way.
+/// After a transient error the executor looks again, and repeats the step if it is still called for.
 #[async_trait]
 pub trait Distribution: Send + Sync {
     /// Looks once, and briefly, at the target, at every declared control plane, and at `outgoing`.
     ///
     /// etcd's members must be listed before the machines are asked whether they hold data.
     /// Otherwise one that joins in between would look like a member that has lost its disk.
-    async fn observe(&self, outgoing: &[String]) -> Result<Survey, Failure>;
+    async fn observe(&self, outgoing: &[String]) -> Result<Survey>;
 
     /// Called while the target is waited for. Returns what the survey does not say of the cause,
     /// and fails for good if waiting cannot cure it.
-    async fn diagnose(&self, _survey: &Survey, _work: &Work) -> Result<Option<String>, Failure> {
+    async fn diagnose(&self, _survey: &Survey, _work: &Work) -> Result<Option<String>> {
         Ok(None)
     }
 
@@ -32,42 +34,38 @@ pub trait Distribution: Send + Sync {
     fn kubernetes(&self) -> &dyn NodeApi;
 
     /// Returns once the machine is no longer blank. It need not have joined.
-    async fn install(&self, survey: &Survey, work: &Work) -> Result<(), Failure>;
+    async fn install(&self, survey: &Survey, work: &Work) -> Result<()>;
 
     /// `on` is the target, or a [`Waiting`](crate::Presence) machine that was told so before.
-    /// Returns once it holds data.
-    async fn bootstrap(&self, on: &str, work: &Work) -> Result<(), Failure>;
+    /// Returns once it holds data. A permanent error halts the rollout, unless it is a time-out or
+    /// an interruption.
+    async fn bootstrap(&self, on: &str, work: &Work) -> Result<()>;
 
     /// Makes the survey's change, or a first part of it. Returns once `observe` can no longer
     /// mistake the old process or boot for the new one.
-    async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), Failure>;
+    async fn apply(&self, survey: &Survey, work: &Work) -> Result<()>;
 
     /// Called when the target did not become healthy after `apply`, with a new deadline.
-    async fn roll_back(&self, _work: &Work) -> Result<(), Failure> {
+    async fn roll_back(&self, _work: &Work) -> Result<()> {
         Ok(())
     }
 
     /// Saves a snapshot of the target's etcd.
-    async fn snapshot(&self, work: &Work) -> Result<(), Failure>;
+    async fn snapshot(&self, work: &Work) -> Result<()>;
 
     /// Makes another member etcd's leader.
-    async fn hand_over(&self, work: &Work) -> Result<(), Failure>;
+    async fn hand_over(&self, work: &Work) -> Result<()>;
 
     /// The member is the target's own, or one that is certain never to run again.
-    async fn remove_member(
-        &self,
-        member: &EtcdMember,
-        survey: &Survey,
-        work: &Work,
-    ) -> Result<(), Failure>;
+    async fn remove_member(&self, member: &EtcdMember, survey: &Survey, work: &Work) -> Result<()>;
 
     /// Called on a healthy control plane once all of them run the wanted Kubernetes.
-    async fn finish(&self, _work: &Work) -> Result<(), Failure> {
+    async fn finish(&self, _work: &Work) -> Result<()> {
         Ok(())
     }
 
     /// Resets or uninstalls the target. Returns once it has stopped being a node.
-    async fn wipe(&self, work: &Work) -> Result<(), Failure>;
+    async fn wipe(&self, work: &Work) -> Result<()>;
 }
 
 /// What the steps of one node share.

@@ -6,7 +6,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use crate::Failure;
+use slipway_api::{Error, Result};
 
 #[derive(Clone)]
 pub(crate) struct ClusterFolder(PathBuf);
@@ -21,7 +21,7 @@ impl ClusterFolder {
     }
 
     /// A reader sees the old text or the new one, never a part.
-    pub fn write(&self, name: &str, text: &str) -> Result<(), Failure> {
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
         self.inside(|| {
             let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
             file.write_all(text.as_bytes())?;
@@ -30,7 +30,7 @@ impl ClusterFolder {
     }
 
     /// Never waits. The lock belongs to the open file, so it also keeps out the rest of this process.
-    pub fn try_lock(&self, name: &str) -> Result<Option<File>, Failure> {
+    pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
         self.inside(|| {
             let file = File::create(self.0.join(name))?;
             match file.try_lock() {
@@ -41,15 +41,15 @@ impl ClusterFolder {
         })
     }
 
-    fn inside<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Result<T, Failure> {
+    fn inside<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Result<T> {
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(&self.0).and_then(|()| work()).map_err(|cause| {
-            Failure::Lasting(format!(
+            Error::refused(format!(
                 "Cannot keep the cluster's lock in {}: {cause}. Set TMPDIR to a folder of your own.",
                 self.0.display()
-            ))
+            )).with_cause(cause)
         })
     }
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use slipway_api::{Error, Result};
 use slipway_wait::Deadline;
 
-use crate::{Distribution, Failure, Wanted};
+use crate::{Distribution, Wanted};
 
 /// One node to bring to its goal.
 pub struct Job {
@@ -24,7 +25,7 @@ pub struct Job {
 }
 
 pub struct JobOutcome {
-    pub result: Result<(), Failure>,
+    pub result: Result<()>,
     pub warnings: Vec<String>,
     /// Whether a blank machine was installed, so that there is something to clean up.
     pub installed: bool,
@@ -33,5 +34,5 @@ pub struct JobOutcome {
     /// The Node's name, if it was learnt.
     pub name: Option<String>,
     /// Each worker that this control plane was left to finish, and that failed.
-    pub failed_workers: Vec<(String, Failure)>,
+    pub failed_workers: Vec<(String, Error)>,
 }

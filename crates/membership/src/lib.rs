@@ -34,4 +34,3 @@ pub(crate) use observation::{NodeObject, Observed, PendingChanges, Progress};
 pub(crate) use planner::{Decision, Step, next};
 pub use planner::{live_change_blocker, restart_blocker};
 pub use skew::SkewCheck;
-pub use slipway_kubernetes::Failure;

@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use slipway_api::Result;
 use slipway_wait::Deadline;
 
+use crate::NodeRole;
 use crate::folder::ClusterFolder;
 use crate::rollout::Rollout;
-use crate::{Failure, NodeRole};
 
 /// The right to disturb one node. It ends when it is dropped, or with the process.
 pub struct NodeLock(File);
@@ -31,11 +32,7 @@ impl Locks {
     }
 
     /// Control planes have one lock between them, and workers `max_unavailable`.
-    pub fn try_acquire(
-        &self,
-        role: NodeRole,
-        max_unavailable: u32,
-    ) -> Result<Option<NodeLock>, Failure> {
+    pub fn try_acquire(&self, role: NodeRole, max_unavailable: u32) -> Result<Option<NodeLock>> {
         let names = match role {
             NodeRole::ControlPlane => vec!["control-plane.lock".to_owned()],
             NodeRole::Worker => {
@@ -56,7 +53,7 @@ impl Locks {
         role: NodeRole,
         rollout: &Rollout,
         deadline: &Deadline,
-    ) -> Result<NodeLock, Failure> {
+    ) -> Result<NodeLock> {
         let mut wait = deadline.waiting_for("the cluster's lock");
         let mut granted = self.granted.load(Ordering::Relaxed);
         loop {

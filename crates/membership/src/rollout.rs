@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use slipway_api::{Error, Result};
 use tokio::time::Instant;
 
-use crate::{Failure, Job};
+use crate::Job;
 
 #[derive(Default)]
 pub(crate) struct Rollout(Mutex<RolloutState>);
@@ -38,9 +39,9 @@ impl Rollout {
         self.state().halted_at.get_or_insert_with(|| failed_node.to_owned());
     }
 
-    pub fn check_not_halted(&self) -> Result<(), Failure> {
+    pub fn check_not_halted(&self) -> Result<()> {
         match &self.state().halted_at {
-            Some(node) => Err(Failure::Lasting(format!(
+            Some(node) => Err(Error::refused(format!(
                 "It was left as it is, because the rollout stopped at {node}."
             ))),
             None => Ok(()),

@@ -2,9 +2,10 @@
 
 pub mod renewal;
 
+use std::fmt;
 use std::time::Duration;
 
-use slipway_membership::{Coordinator, Failure, JobOutcome, Loss, NodeIntent, NodeRole};
+use slipway_membership::{Coordinator, JobOutcome, Loss, NodeIntent, NodeRole};
 use slipway_plugin::{Context, Diagnostic, Model, Result};
 
 const PLAN_TOKEN: &str = "plan_token";
@@ -92,28 +93,42 @@ pub fn record_joined(cx: &Context) {
     }
 }
 
-pub fn explain(summary: impl Into<String>, failure: &Failure) -> Diagnostic {
-    Diagnostic::error(summary, failure)
+/// What a job does to its node, as a diagnostic says it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Update,
+    Remove,
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Remove => "remove",
+        })
+    }
 }
 
 /// Reports a job's warnings, and returns its failure as "Cannot `verb` node `address`".
 ///
 /// A worker that failed while this node finished it is an error beside the node's own result,
 /// except in a create, where an error would taint the wrong node.
-pub fn conclude(outcome: &JobOutcome, verb: &str, address: &str, cx: &Context) -> Result<()> {
+pub fn conclude(outcome: &JobOutcome, verb: Verb, address: &str, cx: &Context) -> Result<()> {
     for warning in &outcome.warnings {
         cx.report(Diagnostic::warning(format!("Node {address}"), warning));
     }
     for (worker, failure) in &outcome.failed_workers {
         let summary = format!("Cannot finish worker {worker}");
         let found = match verb {
-            "create" => Diagnostic::warning(summary, failure),
-            _ => explain(summary, failure),
+            Verb::Create => Diagnostic::warning(summary, failure),
+            Verb::Update | Verb::Remove => Diagnostic::error(summary, failure),
         };
         cx.report(found.advise("The next plan shows it again."));
     }
     outcome
         .result
         .clone()
-        .map_err(|failure| explain(format!("Cannot {verb} node {address}"), &failure))
+        .map_err(|failure| Diagnostic::error(format!("Cannot {verb} node {address}"), failure))
 }

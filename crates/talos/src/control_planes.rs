@@ -107,7 +107,8 @@ fn identify(listed: proto::machine::EtcdMember, sightings: &[Sighting]) -> EtcdM
 
 /// The addresses of etcd's members as one control plane lists them, each with its ID.
 pub(crate) async fn member_addresses(connection: &Connection) -> Result<Vec<(u64, Address)>> {
-    let address =
-        |member: proto::machine::EtcdMember| Some((member.id, Address::of_url(member.peer_urls.first()?)?));
+    let address = |member: proto::machine::EtcdMember| {
+        Some((member.id, Address::of_url(member.peer_urls.first()?)?))
+    };
     Ok(connection.etcd_members().await?.into_iter().filter_map(address).collect())
 }

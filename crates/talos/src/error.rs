@@ -1,4 +1,3 @@
-use slipway_membership::Failure;
 use slipway_wait::{Deadline, GaveUp};
 use tonic::{Code, Status};
 
@@ -75,16 +74,20 @@ impl From<GaveUp> for Error {
     }
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        let kind =
-            if matches!(failure, Failure::Passing(_)) { Kind::NotNow } else { Kind::Refused };
+impl From<slipway_api::Error> for Error {
+    fn from(failure: slipway_api::Error) -> Self {
+        let kind = if failure.is_transient() { Kind::NotNow } else { Kind::Refused };
         Self::new(kind, failure)
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for slipway_api::Error {
     fn from(error: Error) -> Self {
-        if error.is_lasting() { Self::Lasting(error.message) } else { Self::Passing(error.message) }
+        let kind = if error.is_lasting() {
+            slipway_api::Kind::Refused
+        } else {
+            slipway_api::Kind::Unavailable
+        };
+        Self::new(kind, error.message)
     }
 }

@@ -1,6 +1,6 @@
 //! etcd's members, matched with the declared servers.
 
-use slipway_membership::{DatastoreStatus, EtcdMember, Failure};
+use slipway_membership::{DatastoreStatus, EtcdMember};
 
 use super::Node;
 use crate::etcd::{Listed, View};
@@ -74,7 +74,7 @@ impl Node {
         Ok(self.api.nodes_with_role("etcd").await?.iter().filter_map(member).collect())
     }
 
-    pub(super) async fn remove(&self, member: &EtcdMember) -> Result<(), Failure> {
+    pub(super) async fn remove(&self, member: &EtcdMember) -> Result<(), slipway_api::Error> {
         if member.id == UNKNOWN_ID {
             // k3s then removes the member.
             return self.api.kubernetes.delete_node(&member.name).await;

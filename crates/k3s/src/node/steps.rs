@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use slipway_membership::{
-    Distribution, EtcdMember, Failure, Goal, NodeApi, NodeChange, Presence, Survey, Work,
+    Distribution, EtcdMember, Goal, NodeApi, NodeChange, Presence, Survey, Work,
 };
 use slipway_wait::GaveUp;
 
@@ -12,23 +12,23 @@ use crate::script::Script;
 use crate::setup::Entry;
 use crate::{Datastore, Error, Role};
 
-impl From<Error> for Failure {
+impl From<Error> for slipway_api::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::GaveUp(why)
-            | Error::Ssh(slipway_ssh::Error::GaveUp(why @ GaveUp::Cancelled { .. })) => {
-                Self::GaveUp(why)
-            }
-            error if error.is_outage() => Self::Passing(error.to_string()),
-            error => Self::Lasting(error.to_string()),
+            | Error::Ssh(slipway_ssh::Error::GaveUp(why @ GaveUp::Cancelled { .. })) => why.into(),
+            error if error.is_outage() => Self::new(slipway_api::Kind::Unavailable, error),
+            error => Self::refused(error),
         }
     }
 }
 
 impl Node {
-    async fn run(&self, script: Script, work: &Work) -> Result<(), Failure> {
+    async fn run(&self, script: Script, work: &Work) -> Result<(), slipway_api::Error> {
         match self.task.host.run(script, &work.deadline).await {
-            Err(Error::Failed(why)) => Err(Failure::Lasting(self.task.setup.redact(&why))),
+            Err(Error::Failed(why)) => {
+                Err(slipway_api::Error::refused(self.task.setup.redact(&why)))
+            }
             outcome => Ok(outcome.map(drop)?),
         }
     }
@@ -38,7 +38,7 @@ impl Node {
         setup.put_entry(setup.put_files(setup.script().call("protect_data", &[]), before), entry)
     }
 
-    async fn start(&self, entry: &Entry, work: &Work) -> Result<(), Failure> {
+    async fn start(&self, entry: &Entry, work: &Work) -> Result<(), slipway_api::Error> {
         let script = self.files(entry).call("install_binary", &[]).call("record", &[]);
         self.run(script.call("restart_service", &[]), work).await?;
         self.memory().started = true;
@@ -62,12 +62,16 @@ impl Node {
 
 #[async_trait]
 impl Distribution for Node {
-    async fn observe(&self, outgoing: &[String]) -> Result<Survey, Failure> {
+    async fn observe(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
         self.survey(outgoing).await
     }
 
     /// For a node that was ailing already. The survey explains one that this operation started.
-    async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>, Failure> {
+    async fn diagnose(
+        &self,
+        survey: &Survey,
+        work: &Work,
+    ) -> Result<Option<String>, slipway_api::Error> {
         let is_ailing = survey.target.is_installed() && !survey.target.is_healthy();
         if !is_ailing || self.task.goal == Goal::Absent || self.memory().started {
             return Ok(None);
@@ -83,27 +87,26 @@ impl Distribution for Node {
         &self.api.kubernetes
     }
 
-    async fn install(&self, survey: &Survey, work: &Work) -> Result<(), Failure> {
+    async fn install(&self, survey: &Survey, work: &Work) -> Result<(), slipway_api::Error> {
         if survey.control_planes.iter().any(|server| server.is_healthy()) {
             self.api.forget_password(&self.task.name).await?;
         }
         self.start(&self.entry(survey).await, work).await
     }
 
-    async fn bootstrap(&self, _on: &str, work: &Work) -> Result<(), Failure> {
+    async fn bootstrap(&self, _on: &str, work: &Work) -> Result<(), slipway_api::Error> {
         if self.task.had_data
             && !matches!(self.task.setup.cluster.datastore, Datastore::External(_))
         {
-            return Err(Failure::Lasting(
+            return Err(slipway_api::Error::refused(
                 "No server holds the cluster's data any more. Restore a snapshot on one of them, or \
-                 set `allow_cluster_rebuild = true` to start with an empty cluster."
-                    .into(),
+                 set `allow_cluster_rebuild = true` to start with an empty cluster.",
             ));
         }
         self.start(&Entry::Found, work).await
     }
 
-    async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), Failure> {
+    async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), slipway_api::Error> {
         let Task { setup, before, name, .. } = &self.task;
         if self.memory().may_resume {
             self.run(setup.script().call("mark_log", &[]), work).await?;
@@ -125,7 +128,7 @@ impl Distribution for Node {
     }
 
     /// The binary stays: a newer k3s may already have changed the data.
-    async fn roll_back(&self, work: &Work) -> Result<(), Failure> {
+    async fn roll_back(&self, work: &Work) -> Result<(), slipway_api::Error> {
         let Task { setup, host, .. } = &self.task;
         let probe = host.ask(setup.script().call("probe", &[]), &work.deadline).await?;
         if probe.is_unfinished() && !probe.has("first_install") {
@@ -135,11 +138,11 @@ impl Distribution for Node {
         Ok(())
     }
 
-    async fn snapshot(&self, work: &Work) -> Result<(), Failure> {
+    async fn snapshot(&self, work: &Work) -> Result<(), slipway_api::Error> {
         self.run(self.task.setup.script().call("save_snapshot", &[]), work).await
     }
 
-    async fn hand_over(&self, _: &Work) -> Result<(), Failure> {
+    async fn hand_over(&self, _: &Work) -> Result<(), slipway_api::Error> {
         Ok(self.move_leader().await?)
     }
 
@@ -148,7 +151,7 @@ impl Distribution for Node {
         member: &EtcdMember,
         survey: &Survey,
         work: &Work,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), slipway_api::Error> {
         let is_own = member.address.as_ref() == Some(&survey.target.address);
         if !is_own || !matches!(survey.target.presence, Presence::Installed { .. }) {
             return self.remove(member).await;
@@ -160,7 +163,7 @@ impl Distribution for Node {
         self.run(script.call("retire_service", &[]), work).await
     }
 
-    async fn wipe(&self, work: &Work) -> Result<(), Failure> {
+    async fn wipe(&self, work: &Work) -> Result<(), slipway_api::Error> {
         self.run(self.task.setup.script().with_tools().call("uninstall", &[]), work).await
     }
 }

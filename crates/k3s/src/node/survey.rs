@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use slipway_membership::{Failure, Goal, MachineStatus, NodeChange, Presence, Survey};
+use slipway_membership::{Goal, MachineStatus, NodeChange, Presence, Survey};
 
 use super::{Node, Task};
 use crate::api::{Health, Server};
@@ -14,7 +14,7 @@ use crate::{Probe, Registered, Role, Version, startup};
 const LOOK_LIMIT: Duration = Duration::from_secs(30);
 
 impl Node {
-    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, Failure> {
+    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
         let Task { setup, address, .. } = &self.task;
         // Connects first, so that the other looks can go through the host.
         if self.task.host.open_session().is_none() {
@@ -48,7 +48,7 @@ impl Node {
             && target.presence == Presence::Blank
             && (is_joining_server || !control_planes.iter().any(MachineStatus::is_healthy))
         {
-            return Err(Failure::Lasting(format!(
+            return Err(slipway_api::Error::refused(format!(
                 "It was not installed, because {failed} failed."
             )));
         }
@@ -90,7 +90,7 @@ impl Node {
     }
 
     /// What the host says, or what it means that it says nothing.
-    async fn probe(&self) -> Result<Result<Probe, Presence>, Failure> {
+    async fn probe(&self) -> Result<Result<Probe, Presence>, slipway_api::Error> {
         let Task { setup, host, goal, before, .. } = &self.task;
         if let Some(presence) = self.memory().lost.clone() {
             return Ok(Err(presence));
@@ -135,7 +135,7 @@ impl Node {
         &self,
         probe: &Probe,
         api: Option<&Health>,
-    ) -> Result<(MachineStatus, NodeChange), Failure> {
+    ) -> Result<(MachineStatus, NodeChange), slipway_api::Error> {
         let Task { setup, goal, name, .. } = &self.task;
         let unchanged = |presence| Ok((self.machine(presence, None), NodeChange::None));
         if let Some(why) = probe.stranger(setup.role, &setup.cluster) {
@@ -205,7 +205,7 @@ impl Node {
         probe: &Probe,
         node: &crate::Result<Option<Registered>>,
         is_healthy: bool,
-    ) -> Result<NodeChange, Failure> {
+    ) -> Result<NodeChange, slipway_api::Error> {
         let Task { setup, host, before, drain_on_upgrade, .. } = &self.task;
         let (started, wanted) = {
             let memory = self.memory();
@@ -246,17 +246,19 @@ impl Node {
         })
     }
 
-    async fn explain(&self, problem: &str) -> Result<String, Failure> {
+    async fn explain(&self, problem: &str) -> Result<String, slipway_api::Error> {
         Ok(self.complaint().await?.map_or(problem.into(), |it| format!("{problem}; {it}")))
     }
 
     /// What k3s has logged of its trouble. Fails if waiting will not help.
-    pub(super) async fn complaint(&self) -> Result<Option<String>, Failure> {
+    pub(super) async fn complaint(&self) -> Result<Option<String>, slipway_api::Error> {
         let Task { setup, host, .. } = &self.task;
         let script = setup.script().call("log_since_start", &[]);
         let log = host.run(script, &self.looks.renewed().within(LOOK_LIMIT)).await?;
         match journal::judge(&setup.redact(&log)) {
-            Verdict::Failed(why) => Err(Failure::Lasting(format!("k3s does not start: {why}"))),
+            Verdict::Failed(why) => {
+                Err(slipway_api::Error::refused(format!("k3s does not start: {why}")))
+            }
             Verdict::Starting(complaint) => Ok(complaint),
         }
     }

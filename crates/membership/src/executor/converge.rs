@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use slipway_api::{Error, Result};
 use tokio::time::Instant;
 
 use super::run::{PATIENCE, Run};
-use crate::{Decision, Failure, Goal, NodeRole, Observed, Presence, Survey, Wanted, next};
+use crate::{Decision, Goal, NodeRole, Observed, Presence, Survey, Wanted, next};
 
 /// When one API server restarts, another node's scheduler may lose its lease and restart too.
 const PATIENCE_AFTER_A_CHANGE: Duration = Duration::from_secs(120);
@@ -21,7 +22,7 @@ pub struct Deferral {
 }
 
 impl Run<'_> {
-    pub async fn converge(&mut self, grace: Duration) -> Result<Option<Deferral>, Failure> {
+    pub async fn converge(&mut self, grace: Duration) -> Result<Option<Deferral>> {
         let what = match self.job.wanted.goal {
             Goal::Present => format!("{} to be a healthy node", self.job.address),
             Goal::Absent => format!("{} to leave the cluster", self.job.address),
@@ -37,7 +38,7 @@ impl Run<'_> {
         loop {
             let control_planes_ended = self.coordinator.rollout.state().control_planes_ended;
             let observed = match wait.race(self.observe()).await? {
-                Err(Failure::Passing(why)) => {
+                Err(why) if why.is_transient() => {
                     wait.pause(why).await?;
                     continue;
                 }
@@ -77,7 +78,7 @@ impl Run<'_> {
                     return Ok(None);
                 }
                 Decision::Refuse(reason) if is_idle_for(patience) => {
-                    return Err(Failure::Lasting(reason));
+                    return Err(Error::refused(reason));
                 }
                 Decision::AfterControlPlanes(reason) if is_idle_for(grace) => {
                     return Ok(Some(Deferral { reason, control_planes_ended }));
@@ -103,7 +104,7 @@ impl Run<'_> {
                             wait = self.work.deadline.waiting_for(&what);
                             continue;
                         }
-                        Err(Failure::Passing(why)) => why,
+                        Err(why) if why.is_transient() => why.message,
                         Err(failure) => return Err(failure),
                     }
                 }
@@ -114,14 +115,15 @@ impl Run<'_> {
     }
 
     /// Adds the machine's own account to the reason for a wait, or fails if the wait is in vain.
-    async fn with_cause(&self, reason: String, survey: &Survey) -> Result<String, Failure> {
+    async fn with_cause(&self, reason: String, survey: &Survey) -> Result<String> {
         match self.job.distribution.diagnose(survey, &self.work).await {
             // After a list of the control planes, it would read as part of the last one's line.
             Ok(Some(cause)) if reason.contains('\n') => {
                 Ok(format!("{reason}\nOn {}: {cause}", self.job.address))
             }
             Ok(Some(cause)) => Ok(format!("{reason}; {cause}")),
-            Ok(None) | Err(Failure::Passing(_)) => Ok(reason),
+            Ok(None) => Ok(reason),
+            Err(failure) if failure.is_transient() => Ok(reason),
             Err(failure) => {
                 // An earlier apply may have broken it with the change that the others are to get.
                 if !self.progress.installed {
@@ -142,7 +144,7 @@ impl Run<'_> {
         }
     }
 
-    async fn await_lock(&mut self) -> Result<(), Failure> {
+    async fn await_lock(&mut self) -> Result<()> {
         self.set_working(false);
         let mut wait =
             self.work.deadline.waiting_for(format!("the lock to change {}", self.job.address));

@@ -1,15 +1,15 @@
 //! Gathers what the planner is told.
 
+use slipway_api::{Error, Kind, Result};
 use tokio::time::Instant;
 
 use super::run::{PATIENCE, Run};
 use crate::{
-    Coordinator, Failure, Goal, Job, MachineStatus, NodeObject, Observed, PendingChanges, Presence,
-    Survey,
+    Coordinator, Goal, Job, MachineStatus, NodeObject, Observed, PendingChanges, Presence, Survey,
 };
 
 impl Run<'_> {
-    pub async fn observe(&mut self) -> Result<Observed, Failure> {
+    pub async fn observe(&mut self) -> Result<Observed> {
         let Job { distribution, wanted, control_planes, plan_token, .. } = &self.job;
         let Coordinator { forecast, bootstrap, rollout, .. } = self.coordinator;
         let mut survey = distribution.observe(&[]).await?;
@@ -23,7 +23,7 @@ impl Run<'_> {
         let is_silent = matches!(survey.target.presence, Presence::Silent(_));
         let is_news = !std::mem::replace(&mut self.was_silent, is_silent);
         if is_silent && is_news && wanted.goal == Goal::Absent && !self.progress.wiped {
-            return Err(Failure::Passing(survey.target.describe()));
+            return Err(Error::new(Kind::Unavailable, survey.target.describe()));
         }
         self.name = survey.target.name.clone().or(self.name.take());
         let (all_are_leaving, has_snapshot) = {
@@ -61,7 +61,7 @@ impl Run<'_> {
         &mut self,
         survey: &Survey,
         everything_goes: bool,
-    ) -> Result<Option<Option<NodeObject>>, Failure> {
+    ) -> Result<Option<Option<NodeObject>>> {
         let is_silent = |machine: &MachineStatus| matches!(machine.presence, Presence::Silent(_));
         let servers = || survey.control_planes.iter();
         // The cluster's endpoint may be in reach where its control planes are not.

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use slipway_api::Result;
 
 use super::converge::Deferral;
 use super::run::Run;
-use crate::{Coordinator, Failure, Goal, Job, JobOutcome, NodeRole, Progress, Work};
+use crate::{Coordinator, Goal, Job, JobOutcome, NodeRole, Progress, Work};
 
 /// The CLI starts the resources that are ready within moments of each other.
 const SCHEDULING_GRACE: Duration = Duration::from_secs(2);
@@ -87,12 +88,7 @@ async fn run_alone(coordinator: &Coordinator, job: Job, grace: Duration) -> JobO
     outcome(result, run.work, &run.progress, run.name)
 }
 
-fn outcome(
-    result: Result<(), Failure>,
-    work: Work,
-    done: &Progress,
-    name: Option<String>,
-) -> JobOutcome {
+fn outcome(result: Result<()>, work: Work, done: &Progress, name: Option<String>) -> JobOutcome {
     let warnings = work.into_warnings();
     JobOutcome {
         result,

@@ -1,15 +1,16 @@
 //! Takes one step, and backs out of those taken when the job fails.
 
+use slipway_api::{Error, Kind, Result};
 use slipway_wait::{Deadline, GaveUp};
 
 use super::run::Run;
-use crate::{Failure, Goal, NodeApi, NodeRole, Observed, Presence, Progress, Step};
+use crate::{Goal, NodeApi, NodeRole, Observed, Presence, Progress, Step};
 
 /// A step that keeps succeeding and keeps being called for is not working.
 const MOST_REPEATS: usize = 4;
 
 impl Run<'_> {
-    pub async fn take(&mut self, step: &Step, observed: &Observed) -> Result<(), Failure> {
+    pub async fn take(&mut self, step: &Step, observed: &Observed) -> Result<()> {
         let is_rollout = self.job.wanted.goal == Goal::Present && !self.progress.applied;
         if is_rollout && matches!(step, Step::Snapshot | Step::Drain | Step::HandOver | Step::Apply)
         {
@@ -19,7 +20,7 @@ impl Run<'_> {
         let label = describe(step);
         let repeats = self.taken.iter().filter(|earlier| *earlier == step).count();
         if repeats >= MOST_REPEATS {
-            return Err(Failure::Lasting(format!("{repeats} rounds of {label} had no effect.")));
+            return Err(Error::refused(format!("{repeats} rounds of {label} had no effect.")));
         }
         if self.announced.replace(step.clone()).as_ref() != Some(step) {
             tracing::info!("{}: {label}", self.job.address);
@@ -31,7 +32,7 @@ impl Run<'_> {
         match step {
             Step::Install => {
                 let result = machine.install(survey, work).await;
-                progress.installed = !matches!(result, Err(Failure::Passing(_)));
+                progress.installed = !result.as_ref().is_err_and(Error::is_transient);
                 result?;
             }
             Step::Bootstrap { on } => {
@@ -39,9 +40,10 @@ impl Run<'_> {
                 self.coordinator.bootstrap.record(on)?;
                 progress.installed |= survey.target.presence == Presence::Blank;
                 machine.bootstrap(on, work).await.inspect_err(|failure| {
-                    progress.installed &= !matches!(failure, Failure::Passing(_))
-                        || survey.target.presence != Presence::Blank;
-                    if matches!(failure, Failure::Lasting(_)) {
+                    progress.installed &=
+                        !failure.is_transient() || survey.target.presence != Presence::Blank;
+                    let gave_up = matches!(failure.kind, Kind::TimedOut | Kind::Cancelled);
+                    if !failure.is_transient() && !gave_up {
                         self.coordinator.halt(on);
                     }
                 })?;
@@ -77,7 +79,7 @@ impl Run<'_> {
                 self.coordinator.rollout.state().has_changed_control_plane |=
                     self.job.wanted.role == NodeRole::ControlPlane;
                 let result = machine.apply(survey, work).await;
-                progress.applied |= !matches!(result, Err(Failure::Passing(_)));
+                progress.applied |= !result.as_ref().is_err_and(Error::is_transient);
                 result?;
             }
             Step::Uncordon => kubernetes.uncordon(name).await?,

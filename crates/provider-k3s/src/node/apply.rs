@@ -10,7 +10,7 @@ use slipway_wait::Deadline;
 
 use super::{Node, check_upgrade, engine_role};
 use crate::{K3s, failed};
-use slipway_node_resource::{self as nodes, NEVER_JOINED, Timeouts};
+use slipway_node_resource::{self as nodes, NEVER_JOINED, Timeouts, Verb};
 
 const USUAL_LIMIT: Duration = Duration::from_secs(20 * 60);
 const LAST_LOOK_LIMIT: Duration = Duration::from_secs(30);
@@ -19,7 +19,7 @@ const LAST_LOOK_LIMIT: Duration = Duration::from_secs(30);
 struct Operation<'a> {
     k3s: &'a K3s,
     cx: &'a Context,
-    verb: &'static str,
+    verb: Verb,
     goal: Goal,
     host: Arc<Host>,
     machine: Arc<slipway_k3s::Node>,
@@ -34,7 +34,7 @@ impl Node {
         k3s: &K3s,
         cx: &Context,
     ) -> Result<Self> {
-        let work = self.begin("create", Goal::Present, |it| it.create, &self, k3s, cx).await?;
+        let work = self.begin(Verb::Create, Goal::Present, |it| it.create, &self, k3s, cx).await?;
         let probe = work.await_host(&self).await?;
         let installed = probe.version().filter(|_| probe.has_service(self.role()));
         let version = match (self.version, installed) {
@@ -70,7 +70,7 @@ impl Node {
             k3s.clusters.get(&self.cluster.id).forecast.no_longer_changing(self.address().as_str());
             return Ok(self);
         }
-        let work = self.begin("update", Goal::Present, |it| it.update, prior, k3s, cx).await?;
+        let work = self.begin(Verb::Update, Goal::Present, |it| it.update, prior, k3s, cx).await?;
         let probe = work.await_host(&self).await?;
         if self.host_key.is_none() {
             self.record_keys(&work.host);
@@ -99,7 +99,7 @@ impl Node {
             let error = Diagnostic::error(format!("Cannot remove node {}", self.name), detail);
             return Err(error.advise("Apply it once, or take it out of the state."));
         }
-        let work = self.begin("remove", Goal::Absent, |it| it.delete, &self, k3s, cx).await?;
+        let work = self.begin(Verb::Remove, Goal::Absent, |it| it.delete, &self, k3s, cx).await?;
         let outcome = work.run(&self, None, false).await;
         work.conclude(&self, &outcome)?;
         k3s.clusters.get(&self.cluster.id).forecast.no_longer_exists(self.address().as_str());
@@ -108,7 +108,7 @@ impl Node {
 
     async fn begin<'a>(
         &self,
-        verb: &'static str,
+        verb: Verb,
         goal: Goal,
         limit: fn(&Timeouts) -> Option<Duration>,
         prior: &Self,
@@ -128,7 +128,7 @@ impl Node {
             host: host.clone(),
             neighbours: k3s.neighbours(&self.cluster.id),
             outgoing: outgoing.iter().filter_map(|address| address.parse().ok()).collect(),
-            had_data: verb == "update" && !self.allow_cluster_rebuild && nodes::has_joined(cx),
+            had_data: verb == Verb::Update && !self.allow_cluster_rebuild && nodes::has_joined(cx),
             drain_on_upgrade: self.drain_on_upgrade,
         };
         let machine = slipway_k3s::Node::new(task, &deadline).await;

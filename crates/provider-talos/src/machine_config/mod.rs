@@ -19,7 +19,7 @@ use self::model::{JOINED, MAINTENANCE, NOT_JOINED, UNFINISHED};
 use super::access::{Access, address, explain, not_refreshed};
 use super::apply::Apply;
 use super::{Talos, preview};
-use slipway_node_resource::{NEVER_JOINED, Planned, conclude, record_joined};
+use slipway_node_resource::{NEVER_JOINED, Planned, Verb, conclude, record_joined};
 
 impl NodeConfig {
     /// The state of a node that another tool made. The first apply records the rest.
@@ -66,13 +66,16 @@ impl NodeConfig {
 
     async fn converge(mut self, task: Task<'_>, talos: &Talos, cx: &Context) -> Result<Self> {
         let (verb, machine_uuid) = match task {
-            Task::Update { prior } => ("update", prior.machine_uuid.clone()),
-            _ => ("create", None),
+            Task::Update { prior } => (Verb::Update, prior.machine_uuid.clone()),
+            _ => (Verb::Create, None),
         };
         let (secrets, Access { route, cluster }) =
             (self.secrets(talos)?, self.access(talos, machine_uuid)?);
         if let Task::Update { prior } = task {
-            prior.check_address(&route).await.map_err(|error| explain(verb, &self.node, &error))?;
+            prior
+                .check_address(&route)
+                .await
+                .map_err(|error| explain("update", &self.node, &error))?;
         }
         let job = self.job(&task, &route, &secrets, cx)?;
         let deadline = job.deadline.clone();
@@ -218,7 +221,7 @@ impl Resource for NodeConfig {
         }
         let job = self.job(&Task::Delete, &route, &secrets, cx)?;
         let address = job.address.clone();
-        conclude(&slipway_membership::run_job(&cluster, job).await, "remove", &self.node, cx)?;
+        conclude(&slipway_membership::run_job(&cluster, job).await, Verb::Remove, &self.node, cx)?;
         if self.role() == NodeRole::ControlPlane {
             cluster.forecast.no_longer_exists(&address);
         }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use slipway_kubernetes::Kubernetes;
 use slipway_membership::{
-    DatastoreStatus, Distribution, EtcdMember, Failure, MachineStatus, NodeApi, NodeChange,
-    NodeRole, Presence, Survey, Work,
+    DatastoreStatus, Distribution, EtcdMember, MachineStatus, NodeApi, NodeChange, NodeRole,
+    Presence, Survey, Work,
 };
 use slipway_talos_config::{MachineConfig, changed_identity};
 use tokio::time::Instant;
@@ -161,13 +161,13 @@ impl Node {
     }
 
     /// Fails once a silent node has, for a while, answered at another address of its config.
-    async fn check_not_moved(&self, config: &MachineConfig) -> Result<(), Failure> {
+    async fn check_not_moved(&self, config: &MachineConfig) -> Result<(), slipway_api::Error> {
         let moved = self.spec.route.after_move(config).await;
         let mut since = self.moved_since.lock().unwrap_or_else(PoisonError::into_inner);
         *since = moved.as_ref().map(|_| since.unwrap_or_else(Instant::now));
         match moved.zip(*since) {
             Some((Route { node, .. }, since)) if since.elapsed() >= MOVE_PATIENCE => {
-                Err(Failure::Lasting(format!(
+                Err(slipway_api::Error::refused(format!(
                     "Its config has moved it to {node}. Give that as `node`, and the address that \
                      it has in maintenance mode as `endpoint`."
                 )))
@@ -190,11 +190,15 @@ impl Node {
 
 #[async_trait]
 impl Distribution for Node {
-    async fn observe(&self, outgoing: &[String]) -> Result<Survey, Failure> {
+    async fn observe(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
         self.survey(outgoing).await
     }
 
-    async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>, Failure> {
+    async fn diagnose(
+        &self,
+        survey: &Survey,
+        work: &Work,
+    ) -> Result<Option<String>, slipway_api::Error> {
         let Some(config) = &self.spec.config else { return Ok(None) };
         self.serving.warning().into_iter().for_each(|warning| work.warn(warning));
         match &survey.target.presence {
@@ -230,14 +234,17 @@ impl Distribution for Node {
         &self.spec.kubernetes
     }
 
-    async fn install(&self, _: &Survey, work: &Work) -> Result<(), Failure> {
+    async fn install(&self, _: &Survey, work: &Work) -> Result<(), slipway_api::Error> {
         let (Some(config), true) = (&self.spec.config, self.spec.may_install) else {
-            return Err(Failure::Lasting(
-                "It is in maintenance mode, which the plan did not show. Plan again.".into(),
+            return Err(slipway_api::Error::refused(
+                "It is in maintenance mode, which the plan did not show. Plan again.",
             ));
         };
         let Reached::Maintenance(connection) = self.spec.route.reach().await? else {
-            return Err(Failure::Passing("it has left maintenance mode".into()));
+            return Err(slipway_api::Error::new(
+                slipway_api::Kind::Unavailable,
+                "it has left maintenance mode",
+            ));
         };
         self.was_changed.store(true, Relaxed);
         self.has_booted.store(true, Relaxed);
@@ -245,17 +252,17 @@ impl Distribution for Node {
         Ok(())
     }
 
-    async fn bootstrap(&self, on: &str, work: &Work) -> Result<(), Failure> {
-        let address = on.parse().map_err(Failure::Lasting)?;
+    async fn bootstrap(&self, on: &str, work: &Work) -> Result<(), slipway_api::Error> {
+        let address = on.parse().map_err(slipway_api::Error::refused)?;
         let snapshot = match &self.spec.founding {
             Founding::Empty => None,
             Founding::Snapshot(path) => Some(path.as_path()),
-            Founding::Refused(reason) => return Err(Failure::Lasting(reason.clone())),
+            Founding::Refused(reason) => return Err(slipway_api::Error::refused(reason.clone())),
         };
         Ok(self.route_to(&address).bootstrap(snapshot, &work.deadline).await?)
     }
 
-    async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), Failure> {
+    async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), slipway_api::Error> {
         let route = &self.spec.route;
         let connection = route.configured().await?;
         let (boot, live) = tokio::try_join!(connection.boot_id(), connection.config(false))?;
@@ -275,14 +282,17 @@ impl Distribution for Node {
                 });
                 let running = running.await?;
                 if needs_upgrade(&running, None, image) {
-                    return Err(Failure::Lasting(format!(
+                    return Err(slipway_api::Error::refused(format!(
                         "After the upgrade to {image} it came back with {running}. See `talosctl dmesg`."
                     )));
                 }
                 self.has_image.store(true, Relaxed);
             }
             Next::Reconfigure(_, change) if change > survey.change => {
-                return Err(Failure::Passing("it needs more than was planned for".into()));
+                return Err(slipway_api::Error::new(
+                    slipway_api::Kind::Unavailable,
+                    "it needs more than was planned for",
+                ));
             }
             Next::Reconfigure(config, _) => {
                 let warnings =
@@ -293,7 +303,7 @@ impl Distribution for Node {
         Ok(())
     }
 
-    async fn snapshot(&self, work: &Work) -> Result<(), Failure> {
+    async fn snapshot(&self, work: &Work) -> Result<(), slipway_api::Error> {
         let (Some(folder), Some(config)) = (&self.spec.snapshot_folder, &self.spec.config) else {
             return Ok(());
         };
@@ -304,7 +314,7 @@ impl Distribution for Node {
         Ok(())
     }
 
-    async fn hand_over(&self, _: &Work) -> Result<(), Failure> {
+    async fn hand_over(&self, _: &Work) -> Result<(), slipway_api::Error> {
         Ok(self.spec.route.configured().await?.forfeit_leadership().await?)
     }
 
@@ -313,7 +323,7 @@ impl Distribution for Node {
         member: &EtcdMember,
         survey: &Survey,
         _: &Work,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), slipway_api::Error> {
         // Leaving also stops its etcd and clears its data, which removal from outside does not.
         if member.is_healthy && member.address.as_ref() == Some(&survey.target.address) {
             return Ok(self.spec.route.configured().await?.leave_etcd().await?);
@@ -321,7 +331,7 @@ impl Distribution for Node {
         Ok(self.healthy_peer(survey, member).await?.remove_member(member.id).await?)
     }
 
-    async fn finish(&self, work: &Work) -> Result<(), Failure> {
+    async fn finish(&self, work: &Work) -> Result<(), slipway_api::Error> {
         if !self.spec.updates_manifests {
             return Ok(());
         }
@@ -331,7 +341,7 @@ impl Distribution for Node {
             .await?
     }
 
-    async fn wipe(&self, work: &Work) -> Result<(), Failure> {
+    async fn wipe(&self, work: &Work) -> Result<(), slipway_api::Error> {
         // The engine has done what a graceful reset would, and that one fails on the last member.
         let reset = self.spec.route.reset(false, self.spec.reboots_after_reset, &work.deadline);
         if reset.await? == Ending::Stopped {

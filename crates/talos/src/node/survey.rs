@@ -3,9 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use slipway_kubernetes::NodeSummary;
-use slipway_membership::{
-    DatastoreStatus, EtcdMember, Failure, NodeChange, NodeRole, Presence, Survey,
-};
+use slipway_membership::{DatastoreStatus, EtcdMember, NodeChange, NodeRole, Presence, Survey};
 use slipway_version::Version;
 
 use super::{FormerMember, Next, Node, Spec};
@@ -14,7 +12,7 @@ use crate::serving::Subject;
 use crate::{Address, Route, Sighting, short_name};
 
 impl Node {
-    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, Failure> {
+    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
         let Spec { route, role, address, control_planes, .. } = &self.spec;
         let outgoing = outgoing.iter().filter_map(|it| it.parse().ok());
         let addresses: Vec<_> = control_planes.iter().cloned().chain(outgoing).collect();
@@ -25,7 +23,9 @@ impl Node {
         let own = || seen.sightings.iter().find(|it| it.machine.address == address.to_string());
         let Some(sighting @ Sighting { machine, connection, .. }) = worker.as_ref().or_else(own)
         else {
-            return Err(Failure::Lasting(format!("{address} is not among the control planes.")));
+            return Err(slipway_api::Error::refused(format!(
+                "{address} is not among the control planes."
+            )));
         };
         let mut survey = Survey {
             target: machine.clone(),
