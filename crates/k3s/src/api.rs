@@ -37,7 +37,7 @@ pub(crate) enum Health {
 
 /// A Node object.
 #[derive(Clone)]
-pub struct Registered(Value);
+pub(crate) struct Registered(Value);
 
 impl Api {
     pub async fn open(node: &Arc<Host>, cluster: &Cluster, outgoing: &[Address]) -> Result<Self> {
@@ -230,13 +230,4 @@ impl Registered {
 fn taint(raw: &Value) -> Taint {
     let text = |key| raw[key].as_str().unwrap_or_default().to_owned();
     Taint { key: text("key"), value: text("value"), effect: text("effect") }
-}
-
-/// A node's Node, as its own host reaches it.
-pub async fn registered(
-    host: &Arc<Host>,
-    cluster: &Cluster,
-    name: &str,
-) -> Result<Option<Registered>> {
-    Api::open(host, cluster, &[]).await?.node(name).await
 }

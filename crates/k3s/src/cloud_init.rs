@@ -11,9 +11,14 @@ use crate::{Datastore, Extras, Result, Role, Setup, Token, Version, yaml};
 
 const SCRIPT_PATH: &str = "/var/lib/cloud/k3s-install.sh";
 
-/// A script that installs the node and starts it. With `may_found`, a server founds the cluster if
-/// no other serves it; any other node waits until one does.
-pub fn install_script(setup: &Setup, version: Version, release: &str, may_found: bool) -> String {
+/// A script that installs the node and starts it. With `may_bootstrap`, a server bootstraps the
+/// cluster if no other serves it; any other node waits until one does.
+pub fn install_script(
+    setup: &Setup,
+    version: Version,
+    release: &str,
+    may_bootstrap: bool,
+) -> String {
     let cluster = &setup.cluster;
     let servers = cluster.servers.iter().map(|server| cluster.url_of(server));
     let urls = [cluster.endpoint.clone()].into_iter().chain(servers);
@@ -28,9 +33,9 @@ pub fn install_script(setup: &Setup, version: Version, release: &str, may_found:
     if setup.role == Role::Server {
         script = script.line(&format!("look() {{ find_server {ca} {}; }}", urls.join(" ")));
         script = script.line("server=$(look)");
-        script = match may_found {
+        script = match may_bootstrap {
             true => setup
-                .put_entry(script.line("if [ -z \"$server\" ]; then"), &Entry::Found)
+                .put_entry(script.line("if [ -z \"$server\" ]; then"), &Entry::Bootstrap)
                 .line("fi"),
             false => script.line("until [ -n \"$server\" ]; do sleep 2; server=$(look); done"),
         };

@@ -131,7 +131,7 @@ fn decode(base64: &Value) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(base64.as_str()?).ok()?).ok()
 }
 
-/// The body, or `None` if the server keeps no such thing for strangers.
+/// The body, or `None` if the server keeps no such thing for anonymous clients.
 async fn public(https: &Https, path: &str) -> Result<Option<crate::https::Reply>> {
     let reply = https.get(path).await?;
     match reply.status {

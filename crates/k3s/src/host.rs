@@ -1,29 +1,23 @@
 //! A machine, through one SSH connection.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use slipway_ssh::{Pin, Session, Target, Trust};
 use slipway_wait::{Deadline, GaveUp};
 use tokio::io::AsyncRead;
+use tokio::time::Instant;
 
 use crate::script::Script;
-use crate::{DEFAULT_DATA_DIR, Error, Extras, Probe, Result, Role, Setup};
+use crate::{DEFAULT_DATA_DIR, Error, Extras, HostKeys, Login, Probe, Result, Role, Setup};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 /// sshd may answer before the account exists, or while logins are still barred. Servers ban a
 /// client that fails often, so these are few.
 const PAUSES_AFTER_DENIAL: [u64; 5] = [1, 2, 4, 8, 15];
 
-/// How to log in to a host.
-#[derive(Clone)]
-pub struct Login {
-    pub target: Target,
-    pub bastion: Option<Target>,
-}
-
-pub struct Host {
+pub(crate) struct Host {
     state: Mutex<State>,
     connecting: tokio::sync::Mutex<()>,
 }
@@ -52,12 +46,12 @@ impl Host {
         self.state().login.clone()
     }
 
-    /// The keys that the host and its bastion have shown, the latter after the bastion's name.
-    pub fn keys(&self) -> (Option<String>, Option<String>) {
+    /// The keys that the host and its bastion have shown.
+    pub fn keys(&self) -> HostKeys {
         let state = self.state();
         let bastion = state.login.bastion.as_ref().zip(state.bastion_key.as_ref());
         let bastion = bastion.map(|(bastion, key)| format!("{} {key}", bastion.host));
-        (state.host_key.as_ref().map(Pin::to_string), bastion)
+        HostKeys { host: state.host_key.as_ref().map(Pin::to_string), bastion }
     }
 
     /// Makes one try.

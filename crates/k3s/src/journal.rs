@@ -1,7 +1,7 @@
 //! Reads from a node's log why k3s does not start. Pure.
 
 /// What no retry cures, and what to do about it.
-const LASTING: &[(&str, &str)] = &[
+const PERMANENT: &[(&str, &str)] = &[
     (
         "encrypted with different token",
         "The datastore holds a cluster that has another token. Give k3s_cluster that cluster's \
@@ -23,7 +23,7 @@ const LASTING: &[(&str, &str)] = &[
 ];
 
 /// What passes once a database or another server is up.
-const PASSING: &[&str] = &[
+const TRANSIENT: &[&str] = &[
     "connection refused",
     "connection reset",
     "no route to host",
@@ -64,7 +64,7 @@ pub enum Verdict {
 /// Judges all that was logged since the service was started.
 pub fn judge(log: &str) -> Verdict {
     let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    for (sign, advice) in LASTING {
+    for (sign, advice) in PERMANENT {
         if let Some(line) = lines.iter().rfind(|line| line.contains(sign)) {
             return Verdict::Failed(format!("k3s says: {}\n\n{advice}", message(line)));
         }
@@ -108,8 +108,8 @@ pub fn judge(log: &str) -> Verdict {
     let exits = signs.into_iter().map(count).max().unwrap_or_default();
     match complaint {
         Some(complaint) => {
-            let may_pass = PASSING.iter().any(|sign| complaint.to_lowercase().contains(sign));
-            match exits >= if may_pass { MOST_EXITS_WHILE_WAITING } else { MOST_EXITS } {
+            let is_transient = TRANSIENT.iter().any(|sign| complaint.to_lowercase().contains(sign));
+            match exits >= if is_transient { MOST_EXITS_WHILE_WAITING } else { MOST_EXITS } {
                 true => Verdict::Failed(format!("it exited {exits} times, and {complaint}")),
                 false => Verdict::Starting(Some(complaint)),
             }

@@ -1,8 +1,8 @@
 //! k3s over SSH and HTTPS: what a cluster's nodes share, the files that make a host one of them,
-//! and the steps that the membership engine takes on it. `docs/k3s.md` is the manual.
+//! and the jobs that create, update and remove a node. Start at [`K3sEngine`], which takes a
+//! [`K3sNodeSpec`]. `docs/k3s.md` is the manual.
 
 mod address;
-mod adopt;
 mod api;
 mod authority;
 pub mod cloud_init;
@@ -10,6 +10,7 @@ mod cluster;
 mod config;
 mod datastore;
 mod discovery;
+mod distribution;
 mod error;
 mod etcd;
 mod files;
@@ -17,10 +18,12 @@ mod host;
 mod https;
 mod journal;
 mod kubeconfig;
+mod login;
 mod marks;
 mod node;
 mod probe;
 mod release;
+mod role;
 mod route;
 mod script;
 mod setup;
@@ -33,22 +36,30 @@ mod yaml;
 mod tests;
 
 pub use address::{Address, Endpoint, is_dns_name};
-pub use adopt::adopt;
-pub use api::{Registered, registered};
+pub(crate) use api::Registered;
 pub use authority::{Bundle, CaHash};
-pub use cluster::{Authorities, Authority, Cluster};
+pub use cluster::{
+    Authorities, Authority, Cluster, ClusterHandle, ClusterSecret, ClusterSpec, InvalidSecret,
+};
+pub(crate) use config::DEFAULT_DATA_DIR;
 pub use config::{Config, Scope};
 pub use datastore::{Datastore, External, check_endpoint};
 pub use discovery::{Basis, Discovery};
 pub use error::{Error, Result};
-pub use files::{check_environment, check_manifests, check_registries, plain};
-pub use host::{Host, Login};
+pub use files::{check_environment, check_manifests, check_registries};
+pub(crate) use host::Host;
 pub use https::Https;
 pub use kubeconfig::{Credential, Kubeconfig};
+pub(crate) use login::Login;
+pub use login::{HostKeys, SshCredentials, SshDefaults, SshEndpoint, SshSpec};
 pub use marks::{Taint, check_labels, kubelet_may_set};
-pub use node::{Neighbours, Node, Task};
-pub use probe::Probe;
+pub use node::{
+    AppliedNode, Disruption, ImportedNode, K3sEngine, K3sNodeSpec, NodeJobError, NodeMismatch,
+    PriorNode, RefreshedNode, RoleSpec,
+};
+pub(crate) use probe::Probe;
 pub use release::{CHANNEL_URL, RELEASE_URL, Releases, check_channel};
-pub use setup::{DEFAULT_DATA_DIR, Extras, Proxy, Role, Setup};
-pub use token::{Token, new_password};
+pub use role::Role;
+pub use setup::{Extras, Proxy, Setup};
+pub use token::Token;
 pub use version::Version;

@@ -12,7 +12,7 @@ use crate::{Bundle, Cluster, Config, Datastore, Role, Version};
 const RENEWAL_WINDOW: Duration = Duration::from_secs(89 * 24 * 3600);
 
 /// The `key=value` lines that a script printed.
-pub struct Probe(Vec<(String, String)>);
+pub(crate) struct Probe(Vec<(String, String)>);
 
 impl Probe {
     pub(crate) fn parse(output: &str) -> Self {
@@ -82,7 +82,7 @@ impl Probe {
     }
 
     /// Why this host must be left alone by a node of that role and cluster.
-    pub fn stranger(&self, role: Role, cluster: &Cluster) -> Option<String> {
+    pub fn why_foreign(&self, role: Role, cluster: &Cluster) -> Option<String> {
         let other = if role == Role::Server { Role::Agent } else { Role::Server };
         let ca = self.file("ca").and_then(|pem| pem.parse::<Bundle>().ok());
         let keeps = |kind| role == Role::Server && self.has_data(kind);

@@ -1,7 +1,6 @@
 //! What a node should be, and the files that make it so. Pure.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde_json::json;
 use slipway_membership::NodeChange;
@@ -11,18 +10,11 @@ use crate::cluster::AUTHORITIES;
 use crate::error::invalid;
 use crate::files::{environment_file, manifest_file, plain};
 use crate::script::Script;
-use crate::{Address, Cluster, Config, Datastore, Endpoint, Result, Taint, datastore, marks};
+use crate::{Address, Cluster, Config, Datastore, Endpoint, Result, Role, Taint, datastore, marks};
 
-pub const DEFAULT_DATA_DIR: &str = "/var/lib/rancher/k3s";
 const ETC: &str = "/etc/rancher/k3s";
 /// k3s reads it only until the node has joined, so a change needs no restart.
 pub(crate) const JOIN_FILE: &str = "/etc/rancher/k3s/config.yaml.d/51-slipway-join.yaml";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    Server,
-    Agent,
-}
 
 #[derive(Clone)]
 pub struct Setup {
@@ -55,26 +47,10 @@ pub struct Proxy {
 
 #[derive(Clone)]
 pub(crate) enum Entry {
-    Found,
+    Bootstrap,
     Through(Endpoint),
     /// It has joined, or finds the cluster without being told of a server.
     Usual,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Server => "server",
-            Self::Agent => "agent",
-        })
-    }
-}
-
-impl Config {
-    pub fn data_dir(&self) -> String {
-        let folder = self.text("data-dir").unwrap_or(DEFAULT_DATA_DIR.into());
-        folder.trim_end_matches('/').to_owned()
-    }
 }
 
 impl Setup {
@@ -212,11 +188,11 @@ impl Setup {
         let mut config = Config::default();
         let has_etcd = self.role == Role::Server && self.cluster.datastore == Datastore::Etcd;
         match entry {
-            Entry::Found if has_etcd => config.put("cluster-init", json!(true)),
+            Entry::Bootstrap if has_etcd => config.put("cluster-init", json!(true)),
             Entry::Through(server) if has_etcd || self.role == Role::Agent => {
                 config.put("server", json!(server.to_string()));
             }
-            // If it ever loses its data, it must look for the cluster and not found another.
+            // If it ever loses its data, it must look for the cluster and not bootstrap another.
             Entry::Usual if has_etcd => {
                 config.put("server", json!(self.cluster.endpoint.to_string()))
             }
@@ -230,7 +206,7 @@ impl Setup {
 
     pub(crate) fn put_entry(&self, mut script: Script, entry: &Entry) -> Script {
         // The others get the CAs from the cluster, which may have rotated them since.
-        if let Entry::Found = entry {
+        if let Entry::Bootstrap = entry {
             for (name, file) in AUTHORITIES {
                 let Some(ca) = self.cluster.authorities.all().get(name) else { continue };
                 let path = format!("{}/server/tls/{file}", self.data_dir());

@@ -11,7 +11,7 @@ type Verdict = Result<(), String>;
 
 /// An HTTP proxy for downloads and for image pulls.
 #[derive(Model, Clone)]
-pub struct Proxy {
+pub struct ProxyArgument {
     /// Such as `http://proxy.example:3128`. It may hold a password.
     #[tf(check = proxy_url)]
     url: SecretString,
@@ -21,8 +21,8 @@ pub struct Proxy {
     no_proxy: Option<Vec<String>>,
 }
 
-impl From<&Proxy> for slipway_k3s::Proxy {
-    fn from(proxy: &Proxy) -> Self {
+impl From<&ProxyArgument> for slipway_k3s::Proxy {
+    fn from(proxy: &ProxyArgument) -> Self {
         let exceptions = proxy.no_proxy.clone().unwrap_or_default();
         Self { url: proxy.url.expose_secret().trim().into(), exceptions }
     }

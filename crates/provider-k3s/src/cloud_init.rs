@@ -7,9 +7,9 @@ use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Parsed, Partial, Path, Result, Set, async_trait,
 };
 
-use super::checks::{self, Proxy, Texts};
-use super::handle::Handle;
-use super::{K3s, failed};
+use crate::checks::{self, ProxyArgument, Texts};
+use crate::handle::Handle;
+use crate::provider::{K3s, failed};
 
 const TOKEN_MANIFEST: &str = "slipway-bootstrap-token";
 
@@ -28,7 +28,7 @@ pub struct CloudInit {
     /// The Node's name. By default, the host's.
     #[tf(check = checks::node_name)]
     name: Option<String>,
-    /// Lets this server found the cluster if neither the endpoint nor any of the cluster's
+    /// Lets this server bootstrap the cluster if neither the endpoint nor any of the cluster's
     /// `servers` answers for it. Set it on exactly one, whose user data then holds the CAs' keys.
     /// Every other node waits for the cluster.
     #[tf(default = false)]
@@ -53,7 +53,7 @@ pub struct CloudInit {
     #[tf(check = checks::environment)]
     environment: Option<Texts>,
     /// An HTTP proxy for downloads and for image pulls.
-    proxy: Option<Proxy>,
+    proxy: Option<ProxyArgument>,
     /// For a server: a token that the API will take, as for `k8sbootstrap_auth`.
     bootstrap_token: Option<BootstrapToken>,
     /// A cloud-config. As one part of several, it adds to the others' lists.
@@ -124,7 +124,7 @@ impl DataSource for CloudInit {
             manifests.insert(TOKEN_MANIFEST.into(), manifest);
         }
         let setup = Setup {
-            cluster: self.cluster.open()?,
+            cluster: self.cluster.open()?.cluster,
             role: if self.role == "agent" { Role::Agent } else { Role::Server },
             name: self.name.clone(),
             address: None,
@@ -139,7 +139,7 @@ impl DataSource for CloudInit {
             },
         };
         setup.check().map_err(|error| Diagnostic::invalid(error).at(Self::CONFIG))?;
-        let release = k3s.releases.url(*self.version).ok_or_else(|| {
+        let release = k3s.engine.releases.url(*self.version).ok_or_else(|| {
             let detail =
                 "The provider's `release_url` is a folder, and a booting host needs a URL.";
             Diagnostic::error("No release for cloud-init", detail)

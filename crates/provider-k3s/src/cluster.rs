@@ -5,23 +5,24 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_k3s::{
-    Address, Authorities, Config, Datastore, Endpoint, External, Host, Scope, Token, new_password,
+    Address, Authority, Cluster, ClusterHandle, ClusterSecret, ClusterSpec, Config, Datastore,
+    Endpoint, External, InvalidSecret, Scope, SshSpec, Token,
 };
 use slipway_plugin::{
-    Context, Diagnostic, Key, Model, Parsed, Partial, Path, Plan, Resource, Result, Set,
-    async_trait,
+    Context, Diagnostic, Model, Parsed, Partial, Path, Plan, Resource, Result, Set, async_trait,
 };
 
-use super::handle::Handle;
-use super::ssh::{Recorded, Ssh};
-use super::{K3s, checks, failed};
+use crate::checks;
+use crate::handle::Handle;
+use crate::provider::{K3s, failed};
+use crate::ssh::Ssh;
 
 const IMPORT_LIMIT: Duration = Duration::from_secs(60);
 
 /// What the nodes of a cluster share. It makes the CAs and tokens before any node exists, so that
 /// nothing is trusted blindly. Import it from any server, by `[user@]host[:port]`.
 #[derive(Model, Clone)]
-pub struct Cluster {
+pub struct ClusterResource {
     /// Names the cluster in kubeconfigs.
     name: String,
     /// Where agents and clients reach the API, such as `https://192.0.2.10:6443`: a load balancer,
@@ -58,7 +59,7 @@ pub struct Cluster {
     /// The CAs `server`, `client`, `request_header`, `etcd_peer` and `etcd_server`. They are
     /// generated if unset. Change them only after `k3s certificate rotate-ca`.
     #[tf(optional, computed)]
-    certificate_authorities: Option<BTreeMap<String, Authority>>,
+    certificate_authorities: Option<BTreeMap<String, CaArgument>>,
     /// For the `cluster` argument of the other types.
     #[tf(computed)]
     handle: Option<Handle>,
@@ -74,7 +75,7 @@ pub struct Cluster {
 }
 
 #[derive(Model, Clone)]
-pub struct Authority {
+struct CaArgument {
     /// PEM. An intermediate CA is followed by its chain.
     certificate: String,
     /// PEM.
@@ -86,78 +87,63 @@ fn password(token: SecretString) -> Result<(), String> {
     token.and_then(|token| token.password().map(drop)).map_err(|error| error.to_string())
 }
 
-fn declared(authorities: &Authorities) -> BTreeMap<String, Authority> {
-    let entry = |(name, ca): (&String, &slipway_k3s::Authority)| {
-        (
-            name.clone(),
-            Authority { certificate: ca.certificate.clone(), key: ca.key.clone().into() },
-        )
+fn declared(authorities: &BTreeMap<String, Authority>) -> BTreeMap<String, CaArgument> {
+    let entry = |(name, ca): (&String, &Authority)| {
+        let Authority { certificate, key } = ca.clone();
+        (name.clone(), CaArgument { certificate, key: key.into() })
     };
-    authorities.all().iter().map(entry).collect()
+    authorities.iter().map(entry).collect()
 }
 
-impl Cluster {
+fn checked(spec: &ClusterSpec) -> Result<Cluster> {
+    spec.to_cluster().map_err(|InvalidSecret { secret, why }| {
+        Diagnostic::invalid(why).at(match secret {
+            ClusterSecret::Token => Path::from(ClusterResource::TOKEN),
+            ClusterSecret::AgentToken => ClusterResource::AGENT_TOKEN.into(),
+            ClusterSecret::Authorities => ClusterResource::CERTIFICATE_AUTHORITIES.into(),
+        })
+    })
+}
+
+impl ClusterResource {
     /// Generates what is unset, and works out the outputs.
     fn complete(mut self) -> Result<Self> {
-        self.token.get_or_insert_with(new_password);
-        self.agent_token.get_or_insert_with(new_password);
-        if self.certificate_authorities.is_none() {
-            let generated = Authorities::generate().map_err(failed("Cannot make the CAs"))?;
-            self.certificate_authorities = Some(declared(&generated));
-        }
-        let cluster = self.shared()?;
-        let ca = cluster.authorities.server();
-        let id = self.handle.take().map_or(ca.hash().to_string(), |handle| handle.id);
+        let mut spec = self.spec();
+        spec.generate_missing_secrets().map_err(failed("Cannot make the CAs"))?;
+        let cluster = checked(&spec)?;
+        let handle = match self.handle.take().and_then(|handle| handle.id.known()) {
+            Some(id) => ClusterHandle { id, cluster },
+            None => ClusterHandle::new(cluster),
+        };
+        let ca = handle.cluster.authorities.server();
         Ok(Self {
-            handle: Some(Handle::new(id, &cluster)),
+            token: spec.token,
+            agent_token: spec.agent_token,
+            certificate_authorities: spec.authorities.as_ref().map(declared),
+            handle: Some(Handle::from(&handle)),
             ca_certificate: Some(ca.to_string()),
             ca_hash: Some(ca.hash().to_string()),
-            agent_join_token: Some(cluster.agent_token().into()),
+            agent_join_token: Some(handle.cluster.agent_token().into()),
             ..self
         })
     }
 
-    fn shared(&self) -> Result<slipway_k3s::Cluster> {
-        let authorities = self.authorities()?;
-        let password = |token: &Option<SecretString>, key: Key<Self, Option<SecretString>>| {
-            let text = token.as_ref().map_or("", ExposeSecret::expose_secret);
-            let token: Token = text.parse().map_err(Diagnostic::invalid)?;
-            let ca = authorities.server().to_string();
-            if token.ca_hash.as_ref().is_some_and(|hash| hash.select(&ca).is_none()) {
-                let detail = "This token is of a cluster with another CA. Give that cluster's \
-                              `certificate_authorities` too, or import it.";
-                return Err(Diagnostic::invalid(detail).at(key));
-            }
-            token.password().map(String::from).map_err(Diagnostic::invalid)
+    fn spec(&self) -> ClusterSpec {
+        let entry = |(name, ca): (&String, &CaArgument)| {
+            let (certificate, key) = (ca.certificate.clone(), ca.key.expose_secret().into());
+            (name.clone(), Authority { certificate, key })
         };
-        let mut servers: Vec<_> =
-            self.servers.iter().flat_map(|it| &it.0).map(|it| it.0.clone()).collect();
-        servers.sort();
-        servers.dedup();
-        Ok(slipway_k3s::Cluster {
+        let authorities = self.certificate_authorities.as_ref();
+        ClusterSpec {
             name: self.name.clone(),
             endpoint: self.endpoint.0.clone(),
-            servers,
+            servers: self.servers.iter().flat_map(|it| &it.0).map(|it| it.0.clone()).collect(),
             datastore: self.datastore(),
             config: self.config.clone().map(|it| it.0).unwrap_or_default(),
-            server_password: password(&self.token, Self::TOKEN)?,
-            agent_password: password(&self.agent_token, Self::AGENT_TOKEN)?,
-            authorities,
-        })
-    }
-
-    fn authorities(&self) -> Result<Authorities> {
-        let refuse = |why: String| Diagnostic::invalid(why).at(Self::CERTIFICATE_AUTHORITIES);
-        let entry = |(name, ca): (&String, &Authority)| {
-            let (certificate, key) = (ca.certificate.clone(), ca.key.expose_secret().into());
-            (name.clone(), slipway_k3s::Authority { certificate, key })
-        };
-        let given: BTreeMap<_, _> =
-            self.certificate_authorities.iter().flatten().map(entry).collect();
-        if self.datastore() == Datastore::Etcd && !given.contains_key("etcd_server") {
-            return Err(refuse("Embedded etcd needs the CA `etcd_server`.".into()));
+            token: self.token.clone(),
+            agent_token: self.agent_token.clone(),
+            authorities: authorities.map(|all| all.iter().map(entry).collect()),
         }
-        Authorities::try_from(given).map_err(|error| refuse(error.to_string()))
     }
 
     fn datastore(&self) -> Datastore {
@@ -174,12 +160,8 @@ impl Cluster {
     }
 
     fn check_change_from(&self, prior: &Self, cx: &Context) -> Result<()> {
-        let (old, new) = (prior.shared()?, self.shared()?);
-        let obstacle = old.obstacle_to(&new).or_else(|| {
-            let is_rotation = old.authorities.server().overlaps(&new.authorities.server());
-            (!is_rotation).then(|| "its nodes do not trust the new server CA".into())
-        });
-        if let Some(why) = obstacle {
+        let (old, new) = (checked(&prior.spec())?, checked(&self.spec())?);
+        if let Some(why) = old.obstacle_to(&new) {
             let error = Diagnostic::error("The cluster cannot be changed so", format!("{why}."));
             return Err(error.advise(
                 "To start again with an empty cluster, destroy this one, or plan with -replace.",
@@ -195,7 +177,7 @@ impl Cluster {
 }
 
 #[async_trait]
-impl Resource for Cluster {
+impl Resource for ClusterResource {
     type Provider = K3s;
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
@@ -234,7 +216,7 @@ impl Resource for Cluster {
             // Only to refuse now what create would refuse.
             plan.config().known().map(Self::complete).transpose()?;
             // Nodes are replaced when the ID is unknown, so they must see that much.
-            plan.set(Self::HANDLE, &Some(Handle::placeholder()));
+            plan.set(Self::HANDLE, &Some(Handle::imported()));
             ["id", "servers", "settings"].into_iter().for_each(|name| plan.set_unknown(part(name)));
             return Ok(());
         };
@@ -294,9 +276,8 @@ impl Resource for Cluster {
     }
 
     async fn import(id: &str, k3s: &K3s, cx: &Context) -> Result<Self> {
-        let ssh = Ssh::from_id(id)?;
-        let host = Host::new(ssh.login(k3s.ssh.as_ref(), &Recorded::default())?);
-        let found = slipway_k3s::adopt(&host, ssh.host.0, &cx.deadline(IMPORT_LIMIT)).await;
+        let ssh = SshSpec::from(&Ssh::from_import_id(id)?);
+        let found = k3s.engine.import_cluster(&ssh, &cx.deadline(IMPORT_LIMIT)).await;
         let found = found.map_err(failed("Cannot import the cluster"))?;
         let mut cluster = Self::from_fields([
             Self::NAME.encode(&found.name),
@@ -313,7 +294,7 @@ impl Resource for Cluster {
         cluster.config = Some(Parsed(found.config)).filter(|config| !config.is_empty());
         cluster.token = Some(found.server_password.into());
         cluster.agent_token = Some(found.agent_password.into());
-        cluster.certificate_authorities = Some(declared(&found.authorities));
+        cluster.certificate_authorities = Some(declared(found.authorities.all()));
         cluster.complete()
     }
 }

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_k3s::{Cluster, Credential, Endpoint, Error, Https, Kubeconfig};
+use slipway_node_resource::renewal;
 use slipway_pki::Pair;
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Parsed, Plan, Resource, Result, async_trait,
 };
 use slipway_wait::Deadline;
 
-use super::handle::Handle;
-use super::{K3s, failed};
-use slipway_node_resource::renewal;
+use crate::handle::Handle;
+use crate::provider::{K3s, failed};
 
 /// Declares a model with the fields that both forms have, after its own.
 macro_rules! kubeconfig {
@@ -53,7 +53,7 @@ macro_rules! kubeconfig {
 
         impl $name {
             fn issue(self) -> Result<Self> {
-                let cluster = self.cluster.open()?;
+                let cluster = self.cluster.open()?.cluster;
                 let issued = issue(&cluster, self.url(&cluster), &self.user, &self.group, self.lifetime);
                 let issued = issued.map_err(failed("Cannot issue a certificate"))?;
                 Ok(Self {
@@ -77,7 +77,7 @@ macro_rules! kubeconfig {
 kubeconfig!(
     /// A kubeconfig that is tried before it is returned, and renews itself. Give it
     /// `depends_on` for the servers. Kubernetes cannot revoke it: it works until it expires.
-    Lasting {
+    StoredKubeconfig {
         /// How long each certificate lasts.
         #[tf(default = "8760h", check = long_enough)]
         lifetime: Duration,
@@ -95,7 +95,7 @@ kubeconfig!(
 kubeconfig!(
     /// A short-lived kubeconfig that is in no plan and no state. It needs no server, so a plan
     /// works while the cluster is down. Give it `depends_on` for the servers.
-    Ephemeral {
+    EphemeralKubeconfig {
         /// How long the certificate lasts. It must outlast the apply.
         #[tf(default = "8h", check = long_enough)]
         lifetime: Duration,
@@ -139,10 +139,10 @@ fn issue(
     Ok(Issued { file: file.write(), pair, expires_at })
 }
 
-impl Lasting {
+impl StoredKubeconfig {
     /// All that the outputs are made from.
     fn ingredients(&self) -> Result<impl PartialEq + use<>> {
-        let cluster = self.cluster.open()?;
+        let cluster = self.cluster.open()?.cluster;
         let names = [self.url(&cluster), cluster.name, self.user.clone(), self.group.clone()];
         Ok((names, cluster.authorities.server(), cluster.authorities.client(), self.lifetime))
     }
@@ -165,7 +165,7 @@ impl Lasting {
 }
 
 #[async_trait]
-impl Resource for Lasting {
+impl Resource for StoredKubeconfig {
     type Provider = K3s;
 
     async fn plan(plan: &mut Plan<Self>, _: Option<&K3s>, cx: &Context) -> Result<()> {
@@ -203,7 +203,8 @@ impl Resource for Lasting {
     async fn create(self, _: &K3s, cx: &Context) -> Result<Self> {
         let issued = self.issue()?;
         if !issued.wait.is_zero() {
-            let tried = issued.try_out(&issued.cluster.open()?, &cx.deadline(issued.wait)).await;
+            let tried =
+                issued.try_out(&issued.cluster.open()?.cluster, &cx.deadline(issued.wait)).await;
             tried.map_err(|error| {
                 Diagnostic::error("The kubeconfig does not work", error).advise(
                     "It needs `depends_on` for the servers. If this machine cannot reach the \
@@ -228,7 +229,7 @@ impl Resource for Lasting {
 }
 
 #[async_trait]
-impl DataSource for Ephemeral {
+impl DataSource for EphemeralKubeconfig {
     type Provider = K3s;
 
     async fn read(self, _: &K3s, _: &Context) -> Result<Self> {

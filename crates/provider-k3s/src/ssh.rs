@@ -1,9 +1,9 @@
-//! How a node is logged in to: its own settings, and then the provider's.
+//! The `ssh` arguments of a node and of the provider.
 
 use secrecy::SecretString;
-use slipway_k3s::{Address, Login};
+use slipway_k3s::{Address, SshCredentials, SshDefaults, SshEndpoint, SshSpec};
 use slipway_plugin::{Diagnostic, Model, Parsed, Result};
-use slipway_ssh::{Agent, Pin, Target, Trust};
+use slipway_ssh::Pin;
 
 /// Declares a model with the fields that every login has, after its own.
 macro_rules! login {
@@ -29,10 +29,22 @@ macro_rules! login {
             /// is no other way to log in.
             agent: Option<bool>,
         }
+
+        impl $name {
+            fn credentials(&self) -> SshCredentials {
+                SshCredentials {
+                    port: self.port.and_then(|port| port.try_into().ok()),
+                    user: self.user.clone(),
+                    private_key: self.private_key.clone(),
+                    passphrase: self.passphrase.clone(),
+                    certificate: self.certificate.clone(),
+                    password: self.password.clone(),
+                    agent: self.agent,
+                }
+            }
+        }
     };
 }
-
-login!(Credentials {});
 
 login!(Ssh {
     /// The host's address or name.
@@ -61,94 +73,46 @@ login!(Bastion {
     host_key: Option<Parsed<Pin>>,
 });
 
-/// The keys that were seen at the first login. The bastion's starts with the bastion's name.
-#[derive(Default)]
-pub struct Recorded<'a> {
-    pub host: Option<&'a str>,
-    pub bastion: Option<&'a str>,
+impl From<&Bastion> for SshEndpoint {
+    fn from(bastion: &Bastion) -> Self {
+        let host_key = bastion.host_key.clone().map(|it| it.0);
+        Self { address: bastion.host.0.clone(), host_key, credentials: bastion.credentials() }
+    }
 }
 
-impl Credentials {
-    fn of(login: &impl Model) -> Self {
-        Self::from_object(&login.to_object()).expect("every login has these fields")
-    }
-
-    fn or(self, fallback: Self) -> Self {
-        // A passphrase and a certificate belong to one key.
-        let (key, other) = match self.private_key {
-            Some(_) => (self.clone(), self.clone()),
-            None => (fallback.clone(), self.clone()),
-        };
+impl From<&Defaults> for SshDefaults {
+    fn from(defaults: &Defaults) -> Self {
         Self {
-            private_key: key.private_key,
-            passphrase: other.passphrase.or(key.passphrase),
-            certificate: other.certificate.or(key.certificate),
-            port: self.port.or(fallback.port),
-            user: self.user.or(fallback.user),
-            password: self.password.or(fallback.password),
-            agent: self.agent.or(fallback.agent),
+            credentials: defaults.credentials(),
+            sudo_password: defaults.sudo_password.clone(),
+            bastion: defaults.bastion.as_ref().map(Into::into),
         }
     }
+}
 
-    fn target(self, host: &Address, pin: Option<Pin>) -> Target {
-        let has_other_way = self.private_key.is_some() || self.password.is_some();
-        Target {
-            host: host.to_string(),
-            port: self.port.and_then(|port| port.try_into().ok()).unwrap_or(22),
-            user: self.user.unwrap_or("root".into()),
-            agent: self.agent.unwrap_or(!has_other_way).then(Agent::default),
-            password: self.password,
-            private_key: self.private_key,
-            passphrase: self.passphrase,
-            certificate: self.certificate,
-            trust: pin.map_or(Trust::FirstUse, Trust::Pinned),
-            ..Target::default()
+impl From<&Ssh> for SshSpec {
+    fn from(ssh: &Ssh) -> Self {
+        let host_key = ssh.host_key.clone().map(|it| it.0);
+        Self {
+            host: SshEndpoint {
+                address: ssh.host.0.clone(),
+                host_key,
+                credentials: ssh.credentials(),
+            },
+            sudo_password: ssh.sudo_password.clone(),
+            bastion: ssh.bastion.as_ref().map(Into::into),
         }
     }
 }
 
 impl Ssh {
-    /// Reads the ID of an import.
-    pub fn from_id(id: &str) -> Result<Self> {
-        let parse = || {
-            let url = url::Url::parse(&format!("ssh://{}", id.trim())).ok();
-            let url = url.filter(|url| url.password().is_none() && url.path().is_empty())?;
-            let user = Some(url.username().to_owned()).filter(|user| !user.is_empty());
-            Self::from_fields([
-                Self::HOST.encode(&Parsed(url.host_str()?.parse().ok()?)),
-                Self::PORT.encode(&url.port().map(Into::into)),
-                Self::USER.encode(&user),
-            ])
-            .ok()
-        };
-        parse().ok_or_else(|| {
-            let detail = "Expected a host to log in to: `192.0.2.11`, or `k3s@192.0.2.11:22`.";
-            Diagnostic::error("Invalid import ID", detail)
-        })
-    }
-
-    pub fn login(&self, defaults: Option<&Defaults>, recorded: &Recorded<'_>) -> Result<Login> {
-        let pin = |given: &Option<Parsed<Pin>>, recorded: Option<&str>| match given {
-            Some(Parsed(pin)) => Ok(Some(pin.clone())),
-            None => recorded.map(str::parse).transpose().map_err(Diagnostic::invalid),
-        };
-        let mut credentials = Credentials::of(self);
-        if let Some(defaults) = defaults {
-            credentials = credentials.or(Credentials::of(defaults));
-        }
-        let through = |bastion: &Bastion| -> Result<Target> {
-            let shared = Credentials { port: None, password: None, ..credentials.clone() };
-            let known =
-                recorded.bastion.and_then(|it| it.strip_prefix(&format!("{} ", bastion.host)));
-            let pin = pin(&bastion.host_key, known)?;
-            Ok(Credentials::of(bastion).or(shared).target(&bastion.host, pin))
-        };
-        let bastion = self.bastion.as_ref().or(defaults.and_then(|it| it.bastion.as_ref()));
-        let bastion = bastion.map(through).transpose()?;
-        let target = Target {
-            sudo_password: (self.sudo_password.clone()).or_else(|| defaults?.sudo_password.clone()),
-            ..credentials.target(&self.host, pin(&self.host_key, recorded.host)?)
-        };
-        Ok(Login { target, bastion })
+    pub fn from_import_id(id: &str) -> Result<Self> {
+        let SshSpec { host, .. } =
+            id.parse().map_err(|error| Diagnostic::error("Invalid import ID", error))?;
+        Self::from_fields([
+            Self::HOST.encode(&Parsed(host.address)),
+            Self::PORT.encode(&host.credentials.port.map(Into::into)),
+            Self::USER.encode(&host.credentials.user),
+        ])
     }
 }

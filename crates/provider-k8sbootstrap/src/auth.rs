@@ -5,7 +5,8 @@ use slipway_k3s::{Basis, Bundle, CaHash, Discovery, Error, is_dns_name};
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Parsed, Result, async_trait};
 use url::Url;
 
-use super::{K8sBootstrap, kubeconfig};
+use crate::kubeconfig;
+use crate::provider::K8sBootstrap;
 
 /// Waits until a cluster takes a token, and returns the cluster's CA and a kubeconfig. The token is
 /// sent only to a server that has been verified against that CA.

@@ -2,7 +2,7 @@ use secrecy::{ExposeSecret, SecretString};
 use slipway_k3s::{Credential, Kubeconfig, Token};
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
 
-use super::K8sBootstrap;
+use crate::provider::K8sBootstrap;
 
 /// A kubeconfig from its parts. It asks no server, so it works while the cluster is down.
 #[derive(Model)]

@@ -2,22 +2,19 @@
 
 mod auth;
 mod kubeconfig;
+mod provider;
 
-use slipway_plugin::{Context, Model, Provider, Registry, Result, async_trait};
+use slipway_plugin::{Context, Provider, Registry, Result, async_trait};
 
-/// Turns a token into a cluster's CA and a kubeconfig, under the names of nimbolus's provider.
-#[derive(Model)]
-pub struct Settings {}
-
-pub struct K8sBootstrap;
+pub use self::provider::{K8sBootstrap, K8sBootstrapSettings};
 
 #[async_trait]
 impl Provider for K8sBootstrap {
     const NAME: &'static str = "k8sbootstrap";
     const EXAMPLES: &'static str = include_str!("../examples.tf");
-    type Config = Settings;
+    type Config = K8sBootstrapSettings;
 
-    async fn configure(_: Settings, _: &Context) -> Result<Self> {
+    async fn configure(_: K8sBootstrapSettings, _: &Context) -> Result<Self> {
         Ok(Self)
     }
 

@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 use self::keys::Kind;
 pub use self::keys::Scope;
 use crate::error::invalid;
-use crate::{Error, Result, yaml};
+use crate::{Error, Result, Role, yaml};
 
+pub(crate) const DEFAULT_DATA_DIR: &str = "/var/lib/rancher/k3s";
 const LONGEST_KEY: usize = 100;
 
 /// Keys and their values. Two that mean the same to k3s are equal, and print alike.
@@ -65,6 +66,11 @@ impl Config {
 
     pub fn text(&self, key: &str) -> Option<String> {
         self.0.get(key).map(as_text)
+    }
+
+    pub(crate) fn data_dir(&self) -> String {
+        let folder = self.text("data-dir").unwrap_or(DEFAULT_DATA_DIR.into());
+        folder.trim_end_matches('/').to_owned()
     }
 
     /// The items of a list, which k3s also takes joined by commas.
@@ -208,6 +214,15 @@ fn unknown(key: &str) -> String {
          `extra_config_keys`",
         hint.unwrap_or_default()
     )
+}
+
+impl From<Role> for Scope {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::Server => Self::Server,
+            Role::Agent => Self::Agent,
+        }
+    }
 }
 
 impl FromStr for Config {

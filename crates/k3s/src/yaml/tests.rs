@@ -112,7 +112,8 @@ stringData:
 type: bootstrap.kubernetes.io/token
 "#;
     let (token, expiry) = ("012345.0123456789abcdef".parse().unwrap(), std::time::UNIX_EPOCH);
-    let manifest = cloud_init::bootstrap_token_manifest(&token, Some("cluster-admin"), Some(expiry));
+    let manifest =
+        cloud_init::bootstrap_token_manifest(&token, Some("cluster-admin"), Some(expiry));
     assert_eq!(manifest.unwrap(), written);
 }
 

@@ -1,14 +1,18 @@
-use std::time::Duration;
+//! The arguments of both types, and their conversions to and from the engine's values.
 
-use secrecy::{ExposeSecret, SecretString};
-use slipway_k3s::{Address, Config, Extras, Host, Role, Setup, Taint, Version};
-use slipway_plugin::{Model, Parsed, Result, Set};
+use std::time::{Duration, SystemTime};
 
-use crate::K3s;
-use crate::checks::{self, Proxy, Texts};
-use crate::handle::Handle;
-use crate::ssh::{Recorded, Ssh};
-use slipway_node_resource::Timeouts;
+use secrecy::SecretString;
+use slipway_k3s::{
+    Address, AppliedNode, Config, HostKeys, ImportedNode, K3sNodeSpec, PriorNode, RefreshedNode,
+    Role, RoleSpec, Taint, Version,
+};
+use slipway_node_resource::{Timeouts, has_joined};
+use slipway_plugin::{Context, Model, Parsed, Partial, Result, Set};
+
+use crate::checks::{self, ProxyArgument, Texts};
+use crate::handle::{ClusterId, Handle};
+use crate::ssh::Ssh;
 
 /// Declares a model with the fields that both roles have, and then its own.
 macro_rules! node {
@@ -50,7 +54,7 @@ macro_rules! node {
             #[tf(check = checks::environment)]
             pub environment: Option<Texts>,
             /// An HTTP proxy for downloads and for image pulls. A change restarts k3s.
-            pub proxy: Option<Proxy>,
+            pub proxy: Option<ProxyArgument>,
             /// Labels to keep on the Node, roles included. Others are left alone.
             #[tf(check = checks::labels)]
             pub labels: Option<Texts>,
@@ -80,11 +84,96 @@ macro_rules! node {
             #[tf(computed)]
             pub drift: Option<Vec<String>>,
         }
+
+        impl $name {
+            pub(super) fn spec(&self) -> Result<K3sNodeSpec> {
+                Ok(K3sNodeSpec {
+                    handle: self.cluster.open()?,
+                    name: self.name.clone(),
+                    role: self.role(),
+                    ssh: (&self.ssh).into(),
+                    version: self.version.map(|it| it.0),
+                    channel: self.channel.clone(),
+                    airgap: self.airgap,
+                    config: self.config.clone().map(|it| it.0).unwrap_or_default(),
+                    registries: self.registries.clone(),
+                    environment: self.environment.clone().unwrap_or_default(),
+                    proxy: self.proxy.as_ref().map(Into::into),
+                    labels: self.labels.clone().unwrap_or_default(),
+                    taints: self.taints.iter().flat_map(|it| &it.0).map(|it| it.0.clone()).collect(),
+                    drain_on_upgrade: self.drain_on_upgrade,
+                    drain_timeout: self.drain_timeout,
+                })
+            }
+
+            pub(super) fn as_prior(&self, cx: &Context) -> Result<PriorNode> {
+                let (host, bastion) = (self.host_key.clone(), self.bastion_host_key.clone());
+                Ok(PriorNode {
+                    name: self.name.clone(),
+                    spec: match self.cluster.id {
+                        ClusterId::Imported => None,
+                        ClusterId::Known(_) => Some(self.spec()?),
+                    },
+                    version: self.version.map(|it| it.0),
+                    host_keys: HostKeys { host, bastion },
+                    drift: self.drift.clone().unwrap_or_default(),
+                    has_joined: has_joined(cx),
+                })
+            }
+
+            /// Fills in what the plan left unknown.
+            pub(super) fn record_applied(&mut self, node: &AppliedNode) {
+                self.version = Some(Parsed(node.version));
+                if self.host_key.is_none() {
+                    self.record_keys(node.host_keys.clone());
+                }
+                if self.certificates_expire_at.is_none() {
+                    self.certificates_expire_at = node.certificates_expire_at.map(timestamp);
+                }
+            }
+
+            /// An argument that is unset stays so, unless the host has something to say of it.
+            pub(super) fn record_refreshed(&mut self, found: RefreshedNode) {
+                let K3sNodeSpec { version, config, labels, taints, .. } = found.spec;
+                self.version = version.map(Parsed);
+                if self.config.is_some() || !config.is_empty() {
+                    self.config = Some(Parsed(config));
+                }
+                self.labels = self.labels.take().and(Some(labels));
+                let taints = Set(taints.into_iter().map(Parsed).collect());
+                self.taints = self.taints.take().and(Some(taints));
+                self.record_keys(found.host_keys);
+                self.drift = Some(found.drift);
+                if let Some(end) = found.certificates_expire_at {
+                    self.certificates_expire_at = end.map(timestamp);
+                }
+            }
+
+            pub(super) fn imported(ssh: &Ssh, found: ImportedNode) -> Result<Self> {
+                let mut node = Self::from_fields([
+                    Self::CLUSTER.encode(&Handle::imported()),
+                    Self::NAME.encode(&found.name),
+                    Self::SSH.encode(ssh),
+                ])?;
+                node.version = found.version.map(Parsed);
+                node.config = Some(Parsed(found.config)).filter(|config| !config.is_empty());
+                node.registries = found.registries;
+                node.environment = Some(found.environment).filter(|all| !all.is_empty());
+                node.record_keys(found.host_keys);
+                node.drift = Some(found.drift);
+                node.certificates_expire_at = found.certificates_expire_at.map(timestamp);
+                Ok(node)
+            }
+
+            fn record_keys(&mut self, keys: HostKeys) {
+                (self.host_key, self.bastion_host_key) = (keys.host, keys.bastion);
+            }
+        }
     };
 }
 
 node!(
-    /// A k3s server. It founds the cluster only if every declared server says that there is none;
+    /// A k3s server. It bootstraps the cluster only if every declared server says that there is none;
     /// otherwise it joins. Import it by `[user@]host[:port]`.
     Server {
         /// Its entry in the cluster's `servers`, where other nodes reach it. By default, `ssh.host`.
@@ -107,68 +196,34 @@ node!(
     }
 );
 
-node!(
-    /// A node of either role. It is no type of the provider.
-    Node {
-        /// As in [`Server`].
-        pub address: Option<Parsed<Address>>,
-        /// As in [`Server`].
-        pub manifests: Option<Texts>,
-        /// As in [`Server`].
-        #[tf(default = false)]
-        pub allow_cluster_rebuild: bool,
-        /// As in [`Agent`].
-        #[tf(default = 1)]
-        pub max_unavailable: u32,
-        /// Which of the two it came from.
-        #[tf(default = false)]
-        pub is_server: bool,
-    }
-);
+impl Server {
+    pub(super) const ROLE: Role = Role::Server;
 
-impl Node {
-    pub fn role(&self) -> Role {
-        if self.is_server { Role::Server } else { Role::Agent }
-    }
-
-    pub fn address(&self) -> &Address {
-        self.address.as_ref().unwrap_or(&self.ssh.host)
-    }
-
-    pub fn extras(&self) -> Extras {
-        Extras {
+    fn role(&self) -> RoleSpec {
+        RoleSpec::Server {
+            address: self.address.clone().map(|it| it.0),
             manifests: self.manifests.clone().unwrap_or_default(),
-            labels: self.labels.clone().unwrap_or_default(),
-            taints: self.taints.iter().flat_map(|it| &it.0).map(|it| it.0.clone()).collect(),
+            allow_cluster_rebuild: self.allow_cluster_rebuild,
         }
     }
 
-    pub fn setup(&self) -> Result<Setup> {
-        Ok(Setup {
-            cluster: self.cluster.open()?,
-            role: self.role(),
-            name: Some(self.name.clone()),
-            address: self.is_server.then(|| self.address().clone()),
-            config: self.config.clone().map(|it| it.0).unwrap_or_default(),
-            registries: self.registries.as_ref().map(|it| it.expose_secret().into()),
-            environment: self.environment.clone().unwrap_or_default(),
-            proxy: self.proxy.as_ref().map(Into::into),
-            extras: self.extras(),
-        })
+    pub(super) fn may_rebuild(planned: &Partial<'_, Self>) -> bool {
+        planned.get(Self::ALLOW_CLUSTER_REBUILD) == Some(true)
+    }
+}
+
+impl Agent {
+    pub(super) const ROLE: Role = Role::Agent;
+
+    fn role(&self) -> RoleSpec {
+        RoleSpec::Agent { max_unavailable: self.max_unavailable }
     }
 
-    /// The host, not yet connected, which must show the keys that `known` has recorded.
-    pub fn host(&self, known: &Self, k3s: &K3s) -> Result<std::sync::Arc<Host>> {
-        let (host, bastion) = (known.host_key.as_deref(), known.bastion_host_key.as_deref());
-        Ok(Host::new(self.ssh.login(k3s.ssh.as_ref(), &Recorded { host, bastion })?))
+    pub(super) fn may_rebuild(_: &Partial<'_, Self>) -> bool {
+        false
     }
+}
 
-    pub fn record_keys(&mut self, host: &Host) {
-        (self.host_key, self.bastion_host_key) = host.keys();
-    }
-
-    pub fn record_expiry(&mut self, probe: &slipway_k3s::Probe) {
-        let end = probe.certificates_expire().map(humantime::format_rfc3339_seconds);
-        self.certificates_expire_at = end.map(|end| end.to_string());
-    }
+fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string()
 }

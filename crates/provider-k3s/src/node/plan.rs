@@ -1,189 +1,221 @@
 //! What a plan says of a node, and what it refuses.
 
-use slipway_k3s::{Datastore, Role, Version};
-use slipway_membership::{NodeChange, NodeIntent};
-use slipway_plugin::{Context, Diagnostic, Path, Plan, Result};
-
-use super::{Front, Node, engine_role};
-use crate::handle::Handle;
-use crate::ssh::Ssh;
-use crate::{K3s, failed};
+use slipway_k3s::{
+    Address, Datastore, Disruption, K3sNodeSpec, NodeMismatch, PriorNode, Role, RoleSpec, Version,
+};
+use slipway_membership::NodeIntent;
 use slipway_node_resource::Planned;
+use slipway_plugin::{Context, Diagnostic, Path, Result};
 
-/// k3s 1.34 brings etcd 3.6, which needs the etcd of this release or a later one before it.
-const READY_FOR_ETCD_3_6: &str = "v1.33.7+k3s3";
+use super::diagnostics::{unknown_channel, unsupported_upgrade};
+use crate::provider::K3s;
 
-pub async fn refine<F: Front>(plan: &mut Plan<F>, k3s: Option<&K3s>, cx: &Context) -> Result<()> {
-    let cluster_id = plan.planned().nested(F::CLUSTER).first().and_then(|it| it.get(Handle::ID));
-    let planned = plan.planned_so_far().map(|it| it.node());
-    if let Some(node) = &planned {
-        // While the address is unknown, `ssh.host` would pass for it.
-        node.check(plan.config().known().is_some())
-            .map_err(|(name, why)| Diagnostic::invalid(why).at(Path::default().attribute(name)))?;
-    }
-    let mut version = plan.planned().value(F::VERSION).map(|it| it.0);
-    let name = plan.planned().get(F::NAME);
+/// A planned node of either role. The outer `Option` of a planned value is `None` if it is unknown.
+pub struct Proposal {
+    pub role: Role,
+    /// With each unknown argument unset, unless a required one is unknown.
+    pub spec: Option<K3sNodeSpec>,
+    pub prior: Option<PriorNode>,
+    pub prior_machine_id: Option<String>,
+    pub machine_id: Option<Option<String>>,
+    pub cluster_id: Option<String>,
+    pub name: Option<String>,
+    pub host: Option<Address>,
+    pub version: Option<Version>,
+    pub channel: Option<Option<String>>,
+    pub is_wholly_known: bool,
+    /// Whether it is unknown as a whole.
+    pub is_handle_unknown: bool,
+    /// Whether the handle's servers are known.
+    pub has_servers: bool,
+    /// Whether the schema alone calls for one.
+    pub is_replacement: bool,
+    /// It is the new value that allows a rebuild.
+    pub may_rebuild: bool,
+    pub follows_new_channel: bool,
+    /// Whether an argument that k3s reads only at its start may change.
+    pub settings_may_change: bool,
+}
 
-    if let Some(prior) = plan.prior().map(F::node) {
-        // It is the new value that allows a rebuild.
-        let prior = Node { allow_cluster_rebuild: F::may_rebuild(&plan.planned()), ..prior };
-        replace_if_foreign(plan, &prior, cluster_id.as_deref());
-        if plan.is_replacement() {
-            return k3s.map_or(Ok(()), |k3s| prior.record_intent(NodeIntent::Replace, k3s, cx));
+pub enum Verdict {
+    Create,
+    Replace { is_other_machine: bool, is_other_cluster: bool },
+    Update { is_version_open: bool, may_restart: bool },
+}
+
+fn argument(name: &str) -> Path {
+    Path::default().attribute(name)
+}
+
+impl Proposal {
+    pub async fn judge(&self, k3s: Option<&K3s>, cx: &Context) -> Result<Verdict> {
+        self.check()?;
+        let Some(prior) = &self.prior else {
+            k3s.map(|k3s| self.record_create(k3s, cx)).transpose()?;
+            self.check_skew(self.version, k3s)?;
+            return Ok(Verdict::Create);
+        };
+        let record_prior = |intent| match prior.spec.as_ref().zip(k3s) {
+            Some((spec, k3s)) => record_intent(spec, intent, self.may_rebuild, k3s, cx),
+            None => Ok(()),
+        };
+        let (is_other_machine, is_other_cluster) =
+            (self.is_other_machine(), self.is_other_cluster(prior));
+        if self.is_replacement || is_other_machine || is_other_cluster {
+            record_prior(NodeIntent::Replace)?;
+            return Ok(Verdict::Replace { is_other_machine, is_other_cluster });
         }
-        if plan.may_change(F::CHANNEL) && !plan.config().is_set(F::VERSION) {
-            version = look_up_channel(plan, &prior, k3s).await?;
+
+        // An import says nothing of the channel, and is no reason to upgrade.
+        let is_version_open =
+            self.follows_new_channel && self.channel != Some(None) && prior.spec.is_some();
+        let version = match () {
+            _ if is_version_open => self.look_up_channel(k3s).await?,
+            _ if self.follows_new_channel => prior.version,
+            _ => self.version,
+        };
+        if let Some((from, to)) = prior.version.zip(version) {
+            self.check_upgrade(from, to, cx)?;
         }
-        if let Some((from, to)) = prior.version.as_deref().zip(version) {
-            check_upgrade(*from, to, planned.as_ref(), cx).map_err(|it| it.at(F::VERSION))?;
-        }
-        let intent = plan_update(plan, &prior, planned.as_ref(), version, cx)?;
-        k3s.map(|k3s| prior.record_intent(intent, k3s, cx)).transpose()?;
-    } else if let (Some(k3s), Some(node)) = (k3s, &planned) {
-        node.record_intent(NodeIntent::Create, k3s, cx)?;
-    } else if let (Some(k3s), Some(id), Role::Server) = (k3s, &cluster_id, F::ROLE) {
-        let host = plan.planned().nested(F::SSH).first().and_then(|it| it.get(Ssh::HOST));
-        let address = host.map(|it| it.to_string()).or(name.clone()).unwrap_or_default();
-        let role = slipway_membership::NodeRole::ControlPlane;
-        // It cannot be judged yet, but the servers that go are judged with it in mind.
-        k3s.clusters.get(id).forecast.record(&address, role, NodeIntent::Create, &[]);
+        let may_restart = self.warn_of_disruption(prior, version, cx);
+        record_prior(if may_restart { NodeIntent::Change } else { NodeIntent::Keep })?;
+        self.check_skew(version, k3s)?;
+        Ok(Verdict::Update { is_version_open, may_restart })
     }
 
-    if let (Some(k3s), Some(id), Some(name), Some(version)) = (k3s, cluster_id, name, version) {
-        let added = k3s.clusters.get(&id).skew.check(&name, engine_role(F::ROLE), version.into());
-        added.map_err(|why| Diagnostic::error("Unsupported version skew", why).at(F::VERSION))?;
-    }
-    Ok(())
-}
-
-/// Setting `machine_id` for the first time, or no longer, says nothing about the machine.
-fn replace_if_foreign<F: Front>(plan: &mut Plan<F>, prior: &Node, cluster_id: Option<&str>) {
-    let is_other_machine = match plan.planned().get(F::MACHINE_ID) {
-        None => true,
-        Some(id) => id.zip(prior.machine_id.clone()).is_some_and(|(new, old)| new != old),
-    };
-    if is_other_machine {
-        plan.replace(F::MACHINE_ID);
-    }
-    // A handle that is unknown as a whole has been through an expression, and may be the same.
-    let is_handle_open = !plan.planned().nested(F::CLUSTER).is_empty();
-    if is_handle_open && !prior.cluster.is_placeholder() && cluster_id != Some(&prior.cluster.id) {
-        plan.replace(Path::from(F::CLUSTER).attribute("id"));
-    }
-}
-
-/// The apply looks again, since the channel may move in between.
-async fn look_up_channel<F: Front>(
-    plan: &mut Plan<F>,
-    prior: &Node,
-    k3s: Option<&K3s>,
-) -> Result<Option<Version>> {
-    let channel = plan.planned().get(F::CHANNEL);
-    // An import says nothing of the channel, and is no reason to upgrade.
-    if matches!(channel, Some(None)) || prior.cluster.is_placeholder() {
-        return Ok(prior.version.map(|it| it.0));
-    }
-    plan.set_unknown(F::VERSION);
-    let Some((k3s, channel)) = k3s.zip(channel.flatten()) else { return Ok(None) };
-    let version =
-        k3s.releases.resolve(&channel).await.map_err(failed("Cannot look up the channel"));
-    version.map(Some).map_err(|error| error.at(F::CHANNEL))
-}
-
-fn check_upgrade(from: Version, to: Version, node: Option<&Node>, cx: &Context) -> Result<()> {
-    super::check_upgrade(from, to)?;
-    let has_etcd = node.filter(|it| it.is_server).and_then(|it| it.cluster.open().ok());
-    let ready: Version = READY_FOR_ETCD_3_6.parse().expect("it is a version");
-    if has_etcd.is_some_and(|it| it.datastore == Datastore::Etcd)
-        && from < ready
-        && to.minor > ready.minor
-    {
-        let detail =
-            format!("{to} has etcd 3.6. k3s advises running {ready} or a later 1.33 first.");
-        cx.report(Diagnostic::warning("This upgrade skips a recommended patch release", detail));
-    }
-    Ok(())
-}
-
-fn plan_update<F: Front>(
-    plan: &mut Plan<F>,
-    prior: &Node,
-    planned: Option<&Node>,
-    version: Option<Version>,
-    cx: &Context,
-) -> Result<NodeIntent> {
-    let drift = prior.drift.clone().unwrap_or_default();
-    plan.set(F::DRIFT, &Some(Vec::new()));
-    if plan.may_change(F::SSH) {
-        plan.set_unknown(F::HOST_KEY);
-        plan.set_unknown(F::BASTION_HOST_KEY);
-    }
-    if plan.is_update() && prior.certificates_expire_at.is_none() {
-        plan.set_unknown(F::CERTIFICATES_EXPIRE_AT);
-    }
-    let is_upgrade = version != prior.version.map(|it| it.0);
-    let restarts = match planned {
-        _ if F::may_need_restart(plan) || prior.cluster.is_placeholder() => true,
-        Some(planned) => {
-            let mut next = planned.setup()?;
-            if planned.cluster.servers.is_none() {
-                next.cluster.servers = prior.setup()?.cluster.servers;
+    fn check(&self) -> Result<()> {
+        let Some(spec) = &self.spec else { return Ok(()) };
+        match spec.check() {
+            Ok(()) => Ok(()),
+            Err(NodeMismatch::Config(why)) => Err(Diagnostic::invalid(why).at(argument("config"))),
+            // While the address is unknown, `ssh.host` would pass for it.
+            Err(NodeMismatch::Unlisted) if !self.is_wholly_known => Ok(()),
+            Err(NodeMismatch::Unlisted) => {
+                let (address, listed) = (spec.address(), spec.handle.server_addresses().join(", "));
+                let error = Diagnostic::invalid(format!(
+                    "{address} is not among the `servers` of its k3s_cluster ({listed}). Add it \
+                     there, or set `address` to the entry that stands for this host."
+                ));
+                let has_address = matches!(spec.role, RoleSpec::Server { address: Some(_), .. });
+                Err(error.at(argument(if has_address { "address" } else { "ssh" })))
             }
-            prior.setup()?.change_to(&next) > NodeChange::Live
         }
-        None => true,
-    };
-    let name = &prior.name;
-    let (summary, detail) = match version {
-        Some(new) if is_upgrade => ("k3s will be upgraded", format!("{name} goes to {new}.")),
-        _ if is_upgrade || restarts => {
-            ("k3s will restart", format!("The settings of {name} change."))
-        }
-        _ if drift.is_empty() => return Ok(NodeIntent::Keep),
-        _ => ("k3s may restart", format!("On {name}, {}.", drift.join(", and "))),
-    };
-    cx.report(Diagnostic::warning(summary, detail));
-    plan.set_unknown(F::CERTIFICATES_EXPIRE_AT);
-    Ok(NodeIntent::Change)
-}
+    }
 
-impl Node {
-    /// The argument that does not suit the cluster, and why.
-    fn check(&self, is_known: bool) -> Result<(), (&'static str, String)> {
-        let setup = self.setup().map_err(|error| ("cluster", error.detail))?;
-        setup.check().map_err(|error| ("config", error.to_string()))?;
-        if is_known && self.is_server && !setup.cluster.servers.contains(self.address()) {
-            let (address, listed) = (self.address(), self.cluster.addresses().join(", "));
-            let why = format!(
-                "{address} is not among the `servers` of its k3s_cluster ({listed}). Add it there, \
-                 or set `address` to the entry that stands for this host."
+    fn record_create(&self, k3s: &K3s, cx: &Context) -> Result<()> {
+        if let Some(spec) = &self.spec {
+            return record_intent(
+                spec,
+                NodeIntent::Create,
+                spec.role.allows_cluster_rebuild(),
+                k3s,
+                cx,
             );
-            return Err((if self.address.is_some() { "address" } else { "ssh" }, why));
+        }
+        if let (Some(id), Role::Server) = (&self.cluster_id, self.role) {
+            let host = self.host.as_ref().map(Address::to_string);
+            let address = host.or(self.name.clone()).unwrap_or_default();
+            // It cannot be judged yet, but the servers that go are judged with it in mind.
+            k3s.engine.clusters.get(id).forecast.record(
+                &address,
+                self.role.into(),
+                NodeIntent::Create,
+                &[],
+            );
         }
         Ok(())
     }
 
-    pub(super) fn record_intent(&self, intent: NodeIntent, k3s: &K3s, cx: &Context) -> Result<()> {
-        if self.cluster.is_placeholder() {
-            return Ok(());
+    /// Setting `machine_id` for the first time, or no longer, says nothing about the machine.
+    fn is_other_machine(&self) -> bool {
+        match (&self.machine_id, &self.prior_machine_id) {
+            (None, _) => true,
+            (Some(Some(new)), Some(old)) => new != old,
+            _ => false,
         }
-        let planned = Planned {
-            cluster: &k3s.clusters.get(&self.cluster.id),
-            address: self.address().as_str(),
-            role: engine_role(self.role()),
-            control_planes: &self.cluster.addresses(),
-            may_rebuild: self.allow_cluster_rebuild,
-        };
-        if !matches!(self.cluster.open()?.datastore, Datastore::External(_)) {
-            return planned.record_intent(intent, cx);
-        }
-        // The data outlives every server, so a server is counted but, like a worker, never refused.
-        planned.cluster.forecast.record(
-            planned.address,
-            planned.role,
-            intent,
-            planned.control_planes,
-        );
-        Planned { role: slipway_membership::NodeRole::Worker, ..planned }.record_intent(intent, cx)
     }
+
+    /// A handle that is unknown as a whole has been through an expression, and may be the same.
+    fn is_other_cluster(&self, prior: &PriorNode) -> bool {
+        let differs = |old: &K3sNodeSpec| self.cluster_id.as_ref() != Some(&old.handle.id);
+        !self.is_handle_unknown && prior.spec.as_ref().is_some_and(differs)
+    }
+
+    /// The apply looks again, since the channel may move in between.
+    async fn look_up_channel(&self, k3s: Option<&K3s>) -> Result<Option<Version>> {
+        let (Some(k3s), Some(Some(channel))) = (k3s, &self.channel) else { return Ok(None) };
+        let version = k3s.engine.releases.resolve(channel).await;
+        version.map(Some).map_err(|error| unknown_channel(error).at(argument("channel")))
+    }
+
+    fn check_upgrade(&self, from: Version, to: Version, cx: &Context) -> Result<()> {
+        from.check_upgrade_to(to)
+            .map_err(|why| unsupported_upgrade(why).at(argument("version")))?;
+        if let Some(advice) = self.spec.as_ref().and_then(|spec| spec.upgrade_advice(from, to)) {
+            cx.report(Diagnostic::warning(
+                "This upgrade skips a recommended patch release",
+                advice,
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns whether k3s may restart.
+    fn warn_of_disruption(
+        &self,
+        prior: &PriorNode,
+        version: Option<Version>,
+        cx: &Context,
+    ) -> bool {
+        let mut next = self.spec.clone().filter(|_| !self.settings_may_change);
+        if let (Some(next), Some(old), false) = (&mut next, &prior.spec, self.has_servers) {
+            next.handle.cluster.servers = old.handle.cluster.servers.clone();
+        }
+        let Some(disruption) = prior.disruption(next.as_ref(), version) else { return false };
+        let name = &prior.name;
+        let (summary, detail) = match disruption {
+            Disruption::Upgrade(new) => ("k3s will be upgraded", format!("{name} goes to {new}.")),
+            Disruption::Restart => ("k3s will restart", format!("The settings of {name} change.")),
+            Disruption::Repair => {
+                ("k3s may restart", format!("On {name}, {}.", prior.drift.join(", and ")))
+            }
+        };
+        cx.report(Diagnostic::warning(summary, detail));
+        true
+    }
+
+    fn check_skew(&self, version: Option<Version>, k3s: Option<&K3s>) -> Result<()> {
+        let (Some(k3s), Some(id), Some(name), Some(version)) =
+            (k3s, &self.cluster_id, &self.name, version)
+        else {
+            return Ok(());
+        };
+        let added = k3s.engine.clusters.get(id).skew.check(name, self.role.into(), version.into());
+        added.map_err(|why| {
+            Diagnostic::error("Unsupported version skew", why).at(argument("version"))
+        })
+    }
+}
+
+/// Tells the node's cluster what is planned for it, which may show that the plan loses the data.
+pub fn record_intent(
+    spec: &K3sNodeSpec,
+    intent: NodeIntent,
+    may_rebuild: bool,
+    k3s: &K3s,
+    cx: &Context,
+) -> Result<()> {
+    let planned = Planned {
+        cluster: &k3s.engine.clusters.get(&spec.handle.id),
+        address: spec.address().as_str(),
+        role: spec.role.kind().into(),
+        control_planes: &spec.handle.server_addresses(),
+        may_rebuild,
+    };
+    if !matches!(spec.handle.cluster.datastore, Datastore::External(_)) {
+        return planned.record_intent(intent, cx);
+    }
+    // The data outlives every server, so a server is counted but, like a worker, never refused.
+    planned.cluster.forecast.record(planned.address, planned.role, intent, planned.control_planes);
+    Planned { role: slipway_membership::NodeRole::Worker, ..planned }.record_intent(intent, cx)
 }

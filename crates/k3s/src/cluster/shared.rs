@@ -159,6 +159,12 @@ impl Cluster {
 
     /// Why a node of this cluster cannot become one of `next` where it stands.
     pub fn obstacle_to(&self, next: &Self) -> Option<String> {
+        let is_trusted = self.authorities.server().overlaps(&next.authorities.server());
+        let distrust = (!is_trusted).then(|| "its nodes do not trust the new server CA".into());
+        self.fixed_setting_changed_by(next).or(distrust)
+    }
+
+    fn fixed_setting_changed_by(&self, next: &Self) -> Option<String> {
         let (from, to) = (self.datastore.describe(), next.datastore.describe());
         if from != to {
             return Some(format!("its objects are in {from}, and would not move to {to}"));

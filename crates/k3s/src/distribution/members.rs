@@ -2,14 +2,14 @@
 
 use slipway_membership::{DatastoreStatus, EtcdMember};
 
-use super::Node;
+use super::Driver;
 use crate::etcd::{Listed, View};
 use crate::{Address, Error, Result};
 
 /// Stands for a member that is known only through its Node.
 const UNKNOWN_ID: u64 = 0;
 
-impl Node {
+impl Driver {
     async fn view(&self) -> Option<View> {
         let hosts: Vec<_> = self.task.known_servers().map(Address::to_string).collect();
         self.etcd.as_ref()?.view(&hosts).await

@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 
 use slipway_wait::Deadline;
 
-use crate::cluster::AUTHORITIES;
+use super::AUTHORITIES;
 use crate::{
     Address, Authority, Cluster, Datastore, Endpoint, Error, External, Host, Result, Role, Scope,
     Token,
 };
 
 /// The server cannot know the cluster's name, endpoint and other servers; it stands for all three.
-pub async fn adopt(host: &Host, address: Address, deadline: &Deadline) -> Result<Cluster> {
+pub(crate) async fn read_from_server(
+    host: &Host,
+    address: Address,
+    deadline: &Deadline,
+) -> Result<Cluster> {
     let probe = host.inspect(Role::Server, deadline).await?;
     let config = probe.whole_config();
     let server = |file: &str| format!("{}/server/{file}", config.data_dir());

@@ -6,7 +6,7 @@ use slipway_membership::{
 };
 use slipway_wait::GaveUp;
 
-use super::{Node, Task};
+use super::{Driver, Task};
 use crate::api::Health;
 use crate::script::Script;
 use crate::setup::Entry;
@@ -23,7 +23,7 @@ impl From<Error> for slipway_api::Error {
     }
 }
 
-impl Node {
+impl Driver {
     async fn run(&self, script: Script, work: &Work) -> Result<(), slipway_api::Error> {
         match self.task.host.run(script, &work.deadline).await {
             Err(Error::Failed(why)) => {
@@ -45,7 +45,7 @@ impl Node {
         Ok(())
     }
 
-    /// An agent prefers the endpoint, which outlives any one server. A server prefers a peer: a
+    /// An agent prefers the endpoint, which outlives any one server. A server prefers another: a
     /// load balancer could send it to itself.
     async fn entry(&self, survey: &Survey) -> Entry {
         let Task { setup, .. } = &self.task;
@@ -55,13 +55,13 @@ impl Node {
         let is_healthy = |server: &&crate::Address| {
             survey.control_planes.iter().any(|it| it.address == server.as_str() && it.is_healthy())
         };
-        let peer = self.task.known_servers().find(is_healthy);
-        peer.map_or(Entry::Usual, |server| Entry::Through(setup.cluster.url_of(server)))
+        let other = self.task.known_servers().find(is_healthy);
+        other.map_or(Entry::Usual, |server| Entry::Through(setup.cluster.url_of(server)))
     }
 }
 
 #[async_trait]
-impl Distribution for Node {
+impl Distribution for Driver {
     async fn observe(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
         self.survey(outgoing).await
     }
@@ -103,7 +103,7 @@ impl Distribution for Node {
                  set `allow_cluster_rebuild = true` to start with an empty cluster.",
             ));
         }
-        self.start(&Entry::Found, work).await
+        self.start(&Entry::Bootstrap, work).await
     }
 
     async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), slipway_api::Error> {

@@ -1,12 +1,13 @@
 //! Asks a server whose API is silent whether it holds data. Only its host can tell.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use slipway_membership::Presence;
 use slipway_ssh::{Target, Trust};
 use slipway_wait::Deadline;
+use tokio::time::Instant;
 
 use super::Task;
 use crate::script::Script;
@@ -15,45 +16,17 @@ use crate::{Address, Error, Host, Login, Role};
 /// Servers ban a client that fails often.
 const PAUSE_AFTER_DENIAL: Duration = Duration::from_secs(10);
 
-/// The servers of one cluster that this process is working on.
-#[derive(Default)]
-pub struct Neighbours {
-    hosts: Mutex<BTreeMap<Address, (Weak<Host>, Login)>>,
-    failed: Mutex<Option<Address>>,
-}
-
-impl Neighbours {
-    pub(super) fn introduce(&self, address: &Address, host: &Arc<Host>) {
-        let mut hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
-        hosts.insert(address.clone(), (Arc::downgrade(host), host.login()));
-    }
-
-    /// A server's own connection, or the means to make one.
-    fn find(&self, address: &Address) -> Option<(Weak<Host>, Login)> {
-        self.hosts.lock().unwrap_or_else(PoisonError::into_inner).get(address).cloned()
-    }
-
-    pub(super) fn report_failure(&self, address: &Address) {
-        let mut failed = self.failed.lock().unwrap_or_else(PoisonError::into_inner);
-        failed.get_or_insert_with(|| address.clone());
-    }
-
-    pub(super) fn failure(&self) -> Option<Address> {
-        self.failed.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
-
-pub(super) struct Peers {
+pub(super) struct SilentServers {
     /// Whether this node itself trusts a host on first use.
-    trusts_strangers: bool,
+    trusts_on_first_use: bool,
     borrowed: Mutex<BTreeMap<Address, Arc<Host>>>,
     denials: Mutex<BTreeMap<Address, (Instant, String)>>,
 }
 
-impl Peers {
+impl SilentServers {
     pub fn new(task: &Task) -> Self {
-        let trusts_strangers = matches!(task.host.login().target.trust, Trust::FirstUse);
-        Self { trusts_strangers, borrowed: Mutex::default(), denials: Mutex::default() }
+        let trusts_on_first_use = matches!(task.host.login().target.trust, Trust::FirstUse);
+        Self { trusts_on_first_use, borrowed: Mutex::default(), denials: Mutex::default() }
     }
 
     /// `is_new_cluster` if no server answers for the cluster.
@@ -65,7 +38,7 @@ impl Peers {
         is_new_cluster: bool,
         deadline: &Deadline,
     ) -> Presence {
-        let own_connection = task.neighbours.find(address).and_then(|(host, _)| host.upgrade());
+        let own_connection = task.connections.find(address).and_then(|(host, _)| host.upgrade());
         let denials = || self.denials.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((when, why)) = denials().get(address).filter(|_| own_connection.is_none())
             && when.elapsed() < PAUSE_AFTER_DENIAL
@@ -86,7 +59,7 @@ impl Peers {
                 return Presence::Silent(error.to_string());
             }
         };
-        match (probe.stranger(Role::Server, cluster), probe.text("state")) {
+        match (probe.why_foreign(Role::Server, cluster), probe.text("state")) {
             (Some(why), _) => Presence::Foreign(why),
             _ if probe.holds_data(&cluster.datastore) => {
                 Presence::Installed { problem: Some(format!("it holds data, but {silence}")) }
@@ -103,7 +76,7 @@ impl Peers {
         let guess = || {
             // Its key may be on record in its own resource. A signature tells an impostor
             // nothing, but a password would.
-            let may_send_passwords = self.trusts_strangers && is_new_cluster;
+            let may_send_passwords = self.trusts_on_first_use && is_new_cluster;
             let is_behind_node = target.host.parse().ok().as_ref() != Some(&task.address);
             let via = if is_behind_node { task.host.open_session() } else { None };
             let target = Target {
@@ -117,7 +90,7 @@ impl Peers {
             Login { target, bastion: None }
         };
         let new =
-            || Host::new(task.neighbours.find(address).map_or_else(guess, |(_, login)| login));
+            || Host::new(task.connections.find(address).map_or_else(guess, |(_, login)| login));
         let mut borrowed = self.borrowed.lock().unwrap_or_else(PoisonError::into_inner);
         borrowed.entry(address.clone()).or_insert_with(new).clone()
     }

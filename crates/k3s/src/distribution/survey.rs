@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use slipway_membership::{Goal, MachineStatus, NodeChange, Presence, Survey};
 
-use super::{Node, Task};
+use super::{Driver, Task};
 use crate::api::{Health, Server};
 use crate::journal::{self, Verdict};
 use crate::setup::Entry;
@@ -13,7 +13,7 @@ use crate::{Probe, Registered, Role, Version, startup};
 
 const LOOK_LIMIT: Duration = Duration::from_secs(30);
 
-impl Node {
+impl Driver {
     pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
         let Task { setup, address, .. } = &self.task;
         // Connects first, so that the other looks can go through the host.
@@ -33,7 +33,7 @@ impl Node {
         let (own, others): (Vec<_>, Vec<_>) =
             servers.into_iter().zip(&healths).partition(|(server, _)| is_own(server));
         let others =
-            others.into_iter().map(|(server, health)| self.peer(server, health, is_served));
+            others.into_iter().map(|(server, health)| self.other_server(server, health, is_served));
         let (probe, mut control_planes) = tokio::join!(self.probe(), join_all(others));
         let probe = probe?;
         let (target, change) = match &probe {
@@ -44,7 +44,7 @@ impl Node {
             control_planes.extend(self.behind_endpoint().await);
         }
         let is_joining_server = setup.role == Role::Server && self.task.goal == Goal::Present;
-        if let Some(failed) = self.task.neighbours.failure()
+        if let Some(failed) = self.task.connections.failure()
             && target.presence == Presence::Blank
             && (is_joining_server || !control_planes.iter().any(MachineStatus::is_healthy))
         {
@@ -59,7 +59,12 @@ impl Node {
         Ok(Survey { target, change, control_planes, datastore: members(&own_addresses) })
     }
 
-    async fn peer(&self, server: &Server, health: &Health, is_served: bool) -> MachineStatus {
+    async fn other_server(
+        &self,
+        server: &Server,
+        health: &Health,
+        is_served: bool,
+    ) -> MachineStatus {
         let (presence, kubernetes) = match health {
             Health::Ready => (Presence::Installed { problem: None }, server.version().await),
             Health::NotReady(why) => (Presence::Installed { problem: Some(why.clone()) }, None),
@@ -68,8 +73,13 @@ impl Node {
             }
             Health::Absent(why) => {
                 let deadline = self.looks.renewed().within(LOOK_LIMIT / 3);
-                let asked =
-                    self.peers.presence(&self.task, &server.address, why, !is_served, &deadline);
+                let asked = self.silent_servers.presence(
+                    &self.task,
+                    &server.address,
+                    why,
+                    !is_served,
+                    &deadline,
+                );
                 (asked.await, None)
             }
         };
@@ -84,7 +94,7 @@ impl Node {
             return None;
         }
         match endpoint.health().await {
-            Health::Ready => Some(self.peer(endpoint, &Health::Ready, true).await),
+            Health::Ready => Some(self.other_server(endpoint, &Health::Ready, true).await),
             _ => None,
         }
     }
@@ -138,7 +148,7 @@ impl Node {
     ) -> Result<(MachineStatus, NodeChange), slipway_api::Error> {
         let Task { setup, goal, name, .. } = &self.task;
         let unchanged = |presence| Ok((self.machine(presence, None), NodeChange::None));
-        if let Some(why) = probe.stranger(setup.role, &setup.cluster) {
+        if let Some(why) = probe.why_foreign(setup.role, &setup.cluster) {
             return unchanged(Presence::Foreign(why));
         }
         let started = self.memory().started;

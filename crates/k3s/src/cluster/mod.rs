@@ -1,0 +1,12 @@
+//! A cluster: what is declared of it, and what its nodes are then given.
+
+mod handle;
+mod import;
+mod shared;
+mod spec;
+
+pub use handle::ClusterHandle;
+pub(crate) use import::read_from_server;
+pub(crate) use shared::AUTHORITIES;
+pub use shared::{Authorities, Authority, Cluster};
+pub use spec::{ClusterSecret, ClusterSpec, InvalidSecret};

@@ -1,0 +1,86 @@
+use std::collections::BTreeMap;
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{Authorities, Authority, Cluster};
+use crate::token::new_password;
+use crate::{Address, Config, Datastore, Endpoint, Result, Token};
+
+/// A cluster as it is declared. Its secrets are unchecked, and may still have to be generated.
+#[derive(Clone)]
+pub struct ClusterSpec {
+    pub name: String,
+    pub endpoint: Endpoint,
+    pub servers: Vec<Address>,
+    pub datastore: Datastore,
+    pub config: Config,
+    /// Short or full.
+    pub token: Option<SecretString>,
+    pub agent_token: Option<SecretString>,
+    pub authorities: Option<BTreeMap<String, Authority>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ClusterSecret {
+    Token,
+    AgentToken,
+    Authorities,
+}
+
+#[derive(Debug)]
+pub struct InvalidSecret {
+    pub secret: ClusterSecret,
+    pub why: String,
+}
+
+impl ClusterSpec {
+    pub fn generate_missing_secrets(&mut self) -> Result<()> {
+        self.token.get_or_insert_with(new_password);
+        self.agent_token.get_or_insert_with(new_password);
+        if self.authorities.is_none() {
+            self.authorities = Some(Authorities::generate()?.all().clone());
+        }
+        Ok(())
+    }
+
+    /// Checks the secrets, each by itself and against the others.
+    pub fn to_cluster(&self) -> Result<Cluster, InvalidSecret> {
+        let invalid = |secret| move |why| InvalidSecret { secret, why };
+        let authorities =
+            self.checked_authorities().map_err(invalid(ClusterSecret::Authorities))?;
+        let password = |token, secret| password(token, &authorities).map_err(invalid(secret));
+        let mut servers = self.servers.clone();
+        servers.sort();
+        servers.dedup();
+        Ok(Cluster {
+            name: self.name.clone(),
+            endpoint: self.endpoint.clone(),
+            servers,
+            datastore: self.datastore.clone(),
+            config: self.config.clone(),
+            server_password: password(self.token.as_ref(), ClusterSecret::Token)?,
+            agent_password: password(self.agent_token.as_ref(), ClusterSecret::AgentToken)?,
+            authorities,
+        })
+    }
+
+    fn checked_authorities(&self) -> Result<Authorities, String> {
+        let given = self.authorities.clone().unwrap_or_default();
+        if self.datastore == Datastore::Etcd && !given.contains_key("etcd_server") {
+            return Err("Embedded etcd needs the CA `etcd_server`.".into());
+        }
+        Authorities::try_from(given).map_err(|error| error.to_string())
+    }
+}
+
+fn password(token: Option<&SecretString>, authorities: &Authorities) -> Result<String, String> {
+    let text = token.ok_or("the token is missing")?.expose_secret();
+    let token = text.parse::<Token>().map_err(|error| error.to_string())?;
+    let ca = authorities.server().to_string();
+    if token.ca_hash.as_ref().is_some_and(|hash| hash.select(&ca).is_none()) {
+        return Err("This token is of a cluster with another CA. Give that cluster's \
+                    `certificate_authorities` too, or import it."
+            .into());
+    }
+    token.password().map(String::from).map_err(|error| error.to_string())
+}

@@ -1,0 +1,30 @@
+use std::sync::Arc;
+
+use slipway_membership::Goal;
+
+use super::ServerConnections;
+use crate::{Address, Extras, Host, Setup};
+
+/// What one operation is to make of one node.
+pub(crate) struct Task {
+    pub goal: Goal,
+    pub setup: Setup,
+    pub name: String,
+    /// For a server, its entry in the cluster's list.
+    pub address: Address,
+    /// What the last apply added.
+    pub before: Extras,
+    pub host: Arc<Host>,
+    pub connections: Arc<ServerConnections>,
+    /// Servers that are no longer declared, and are still to be removed.
+    pub outgoing: Vec<Address>,
+    /// Whether the cluster is known to have held data, which a new bootstrap would silently lose.
+    pub had_data: bool,
+    pub drain_on_upgrade: bool,
+}
+
+impl Task {
+    pub fn known_servers(&self) -> impl Iterator<Item = &Address> {
+        self.setup.cluster.servers.iter().chain(&self.outgoing)
+    }
+}

@@ -1,0 +1,225 @@
+//! Create, update and remove: each is one job for the membership engine.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use slipway_membership::{Goal, Job, JobOutcome, NodeChange, Wanted, run_job};
+use slipway_wait::{Deadline, GaveUp};
+
+use super::{K3sEngine, K3sNodeSpec, PriorNode};
+use crate::distribution::{Driver, Task};
+use crate::{Error, Extras, Host, HostKeys, Probe, Role, Version};
+
+const LAST_PROBE_LIMIT: Duration = Duration::from_secs(30);
+
+/// A node whose job has run, well or not.
+pub struct AppliedNode {
+    pub outcome: JobOutcome,
+    pub version: Version,
+    pub host_keys: HostKeys,
+    /// `None` if it was not read.
+    pub certificates_expire_at: Option<SystemTime>,
+}
+
+/// At which stage a job was kept from starting.
+#[derive(Debug)]
+pub enum NodeJobError {
+    Host(Error),
+    Channel(Error),
+    UnsupportedUpgrade(String),
+    GaveUp(GaveUp),
+}
+
+type Result<T> = std::result::Result<T, NodeJobError>;
+
+/// What an operation must know of the node's past.
+#[derive(Default)]
+struct History {
+    host_keys: HostKeys,
+    extras: Extras,
+    had_data: bool,
+}
+
+/// One operation on one node.
+struct Operation<'a> {
+    engine: &'a K3sEngine,
+    spec: &'a K3sNodeSpec,
+    goal: Goal,
+    host: Arc<Host>,
+    driver: Arc<Driver>,
+    deadline: &'a Deadline,
+}
+
+impl K3sEngine {
+    /// If the outcome is a failure and says `installed`, the node must be kept and later removed.
+    pub async fn create(&self, spec: &K3sNodeSpec, deadline: &Deadline) -> Result<AppliedNode> {
+        let history = History { extras: spec.extras(), ..History::default() };
+        let work = self.begin(spec, Goal::Present, history, deadline).await?;
+        let probe = work.await_host().await?;
+        let installed = probe.version().filter(|_| probe.has_service(spec.role.kind()));
+        let version = match spec.version.or(installed) {
+            Some(version) => version,
+            None => work.first_version().await?,
+        };
+        check_upgrade(installed.filter(|_| probe.has_joined()), version)?;
+
+        let mut node = work.converge(&probe, version).await?;
+        match node.outcome.result {
+            Ok(()) => node.certificates_expire_at = work.read_expiry().await,
+            Err(_) if node.outcome.installed => work.driver.give_up().await,
+            Err(_) => {}
+        }
+        Ok(node)
+    }
+
+    /// Returns `None` if the change does not concern the host, which is then not asked, so that a
+    /// node that is down holds nothing up. With `read_expiry` it is always asked.
+    pub async fn update(
+        &self,
+        spec: &K3sNodeSpec,
+        prior: &PriorNode,
+        read_expiry: bool,
+        deadline: &Deadline,
+    ) -> Result<Option<AppliedNode>> {
+        let is_alike = prior.spec.as_ref().is_some_and(|old| {
+            old.ssh == spec.ssh && old.setup().change_to(&spec.setup()) == NodeChange::None
+        });
+        if is_alike && prior.drift.is_empty() && spec.version == prior.version && !read_expiry {
+            self.clusters.get(&spec.handle.id).forecast.no_longer_changing(spec.address().as_str());
+            return Ok(None);
+        }
+        let history = History {
+            host_keys: prior.host_keys.clone(),
+            extras: prior.spec.as_ref().map(K3sNodeSpec::extras).unwrap_or_default(),
+            had_data: prior.has_joined && !spec.role.allows_cluster_rebuild(),
+        };
+        let work = self.begin(spec, Goal::Present, history, deadline).await?;
+        let probe = work.await_host().await?;
+        let version = match spec.version {
+            Some(version) => version,
+            None => work.channel_version().await?,
+        };
+        check_upgrade(prior.version, version)?;
+
+        let mut node = work.converge(&probe, version).await?;
+        if read_expiry && node.outcome.result.is_ok() {
+            node.certificates_expire_at = work.read_expiry().await;
+        }
+        Ok(Some(node))
+    }
+
+    /// `plan_token` is that of the plan that removes the node.
+    pub async fn remove(
+        &self,
+        spec: &K3sNodeSpec,
+        host_keys: HostKeys,
+        plan_token: Option<String>,
+        deadline: &Deadline,
+    ) -> Result<JobOutcome> {
+        let history = History { host_keys, extras: spec.extras(), had_data: false };
+        let work = self.begin(spec, Goal::Absent, history, deadline).await?;
+        let cluster = self.clusters.get(&spec.handle.id);
+        let outcome = run_job(&cluster, Job { plan_token, ..work.job(None) }).await;
+        if outcome.result.is_ok() {
+            cluster.forecast.no_longer_exists(spec.address().as_str());
+        }
+        Ok(outcome)
+    }
+
+    async fn begin<'a>(
+        &'a self,
+        spec: &'a K3sNodeSpec,
+        goal: Goal,
+        history: History,
+        deadline: &'a Deadline,
+    ) -> Result<Operation<'a>> {
+        let host = self.host(&spec.ssh, &history.host_keys).map_err(NodeJobError::Host)?;
+        let mut outgoing = self.clusters.get(&spec.handle.id).forecast.known_control_planes();
+        outgoing.retain(|address| !spec.handle.server_addresses().contains(address));
+        let task = Task {
+            goal,
+            setup: spec.setup(),
+            name: spec.name.clone(),
+            address: spec.address().clone(),
+            before: history.extras,
+            host: host.clone(),
+            connections: self.connections(&spec.handle.id),
+            outgoing: outgoing.iter().filter_map(|address| address.parse().ok()).collect(),
+            had_data: history.had_data,
+            drain_on_upgrade: spec.drain_on_upgrade,
+        };
+        let driver = Arc::new(Driver::new(task, deadline).await.map_err(NodeJobError::Host)?);
+        Ok(Operation { engine: self, spec, goal, host, driver, deadline })
+    }
+}
+
+fn check_upgrade(running: Option<Version>, wanted: Version) -> Result<()> {
+    let verdict = running.map_or(Ok(()), |running| running.check_upgrade_to(wanted));
+    verdict.map_err(NodeJobError::UnsupportedUpgrade)
+}
+
+impl Operation<'_> {
+    async fn await_host(&self) -> Result<Probe> {
+        self.driver.await_host(self.deadline).await.map_err(NodeJobError::Host)
+    }
+
+    async fn channel_version(&self) -> Result<Version> {
+        let lookup = self.engine.releases.resolve(self.spec.channel());
+        let version = self.deadline.race("the channel", lookup).await;
+        version.map_err(NodeJobError::GaveUp)?.map_err(NodeJobError::Channel)
+    }
+
+    /// A channel has moved on since the cluster was made, and a new node must not be ahead of it.
+    async fn first_version(&self) -> Result<Version> {
+        let channel = self.spec.channel();
+        let is_in_channel = |version: &Version| {
+            !channel.starts_with('v') || channel == format!("v1.{}", version.minor)
+        };
+        match self.driver.cluster_version().await.filter(is_in_channel) {
+            Some(version) => Ok(version),
+            None => self.channel_version().await,
+        }
+    }
+
+    async fn converge(&self, probe: &Probe, version: Version) -> Result<AppliedNode> {
+        let Self { engine, spec, deadline, .. } = self;
+        let (cluster, host_keys) = (engine.clusters.get(&spec.handle.id), self.host.keys());
+        let staged = self.driver.stage(probe, version, spec.airgap, &engine.releases, deadline);
+        if let Err(error) = staged.await {
+            if spec.role.kind() == Role::Server {
+                cluster.halt(spec.address().as_str());
+            }
+            return Err(NodeJobError::Host(error));
+        }
+        let job = Job { is_resumed: probe.is_unfinished(), ..self.job(Some(version)) };
+        let outcome = run_job(&cluster, job).await;
+        Ok(AppliedNode { outcome, version, host_keys, certificates_expire_at: None })
+    }
+
+    fn job(&self, version: Option<Version>) -> Job {
+        let spec = self.spec;
+        Job {
+            distribution: self.driver.clone(),
+            wanted: Wanted {
+                goal: self.goal,
+                role: spec.role.kind().into(),
+                name: Some(spec.name.clone()),
+                kubernetes: version.map(Into::into),
+                installs_before_bootstrap: false,
+            },
+            address: spec.address().to_string(),
+            control_planes: spec.handle.server_addresses(),
+            max_unavailable: spec.role.max_unavailable(),
+            is_resumed: false,
+            drain_limit: spec.drain_timeout,
+            deadline: self.deadline.clone(),
+            plan_token: None,
+        }
+    }
+
+    /// The node is done whatever this finds; the next refresh looks too.
+    async fn read_expiry(&self) -> Option<SystemTime> {
+        let deadline = self.deadline.renewed().within(LAST_PROBE_LIMIT);
+        self.host.inspect(self.spec.role.kind(), &deadline).await.ok()?.certificates_expire()
+    }
+}

@@ -1,0 +1,33 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use slipway_membership::Coordinators;
+
+use crate::distribution::ServerConnections;
+use crate::{Host, HostKeys, Releases, Result, SshDefaults, SshSpec};
+
+/// What the nodes of one plan or apply share. Its methods create, update, remove, refresh and
+/// import them.
+pub struct K3sEngine {
+    pub releases: Releases,
+    /// By the ID of each cluster's handle.
+    pub clusters: Coordinators,
+    ssh: SshDefaults,
+    connections: Mutex<HashMap<String, Arc<ServerConnections>>>,
+}
+
+impl K3sEngine {
+    pub fn new(releases: Releases, ssh: SshDefaults) -> Self {
+        Self { releases, ssh, clusters: Coordinators::default(), connections: Mutex::default() }
+    }
+
+    /// A host, not yet connected, which must show the recorded keys.
+    pub(super) fn host(&self, ssh: &SshSpec, recorded: &HostKeys) -> Result<Arc<Host>> {
+        Ok(Host::new(ssh.login(&self.ssh, recorded)?))
+    }
+
+    pub(super) fn connections(&self, cluster_id: &str) -> Arc<ServerConnections> {
+        let mut by_cluster = self.connections.lock().unwrap_or_else(PoisonError::into_inner);
+        by_cluster.entry(cluster_id.to_owned()).or_default().clone()
+    }
+}

@@ -1,0 +1,64 @@
+//! What can be known of a node's change before it is made. Pure.
+
+use slipway_membership::NodeChange;
+
+use super::{K3sNodeSpec, PriorNode};
+use crate::{Datastore, Role, Version};
+
+/// k3s 1.34 brings etcd 3.6, which needs the etcd of this release or a later one before it.
+const READY_FOR_ETCD_3_6: &str = "v1.33.7+k3s3";
+
+/// Why a node does not suit its cluster.
+pub enum NodeMismatch {
+    Config(String),
+    /// A server's address is not among the cluster's.
+    Unlisted,
+}
+
+/// What an update does to k3s.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Disruption {
+    Upgrade(Version),
+    Restart,
+    /// Drift is repaired, which may take a restart.
+    Repair,
+}
+
+impl K3sNodeSpec {
+    pub fn check(&self) -> Result<(), NodeMismatch> {
+        self.setup().check().map_err(|error| NodeMismatch::Config(error.to_string()))?;
+        let is_listed = self.handle.cluster.servers.contains(self.address());
+        match self.role.kind() {
+            Role::Server if !is_listed => Err(NodeMismatch::Unlisted),
+            _ => Ok(()),
+        }
+    }
+
+    /// A warning, if k3s advises another release between the two.
+    pub fn upgrade_advice(&self, from: Version, to: Version) -> Option<String> {
+        let has_etcd =
+            self.role.kind() == Role::Server && self.handle.cluster.datastore == Datastore::Etcd;
+        let ready: Version = READY_FOR_ETCD_3_6.parse().expect("it is a version");
+        (has_etcd && from < ready && to.minor > ready.minor).then(|| {
+            format!("{to} has etcd 3.6. k3s advises running {ready} or a later 1.33 first.")
+        })
+    }
+}
+
+impl PriorNode {
+    /// Each of `next` and `version` is `None` while it is not known, and then counts as a change.
+    pub fn disruption(
+        &self,
+        next: Option<&K3sNodeSpec>,
+        version: Option<Version>,
+    ) -> Option<Disruption> {
+        let keeps_running = (self.spec.as_ref().zip(next))
+            .is_some_and(|(old, new)| old.setup().change_to(&new.setup()) <= NodeChange::Live);
+        match version {
+            Some(new) if version != self.version => Some(Disruption::Upgrade(new)),
+            _ if version != self.version || !keeps_running => Some(Disruption::Restart),
+            _ if self.drift.is_empty() => None,
+            _ => Some(Disruption::Repair),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{
+    Address, ClusterHandle, Config, Extras, HostKeys, Proxy, Role, Setup, SshSpec, Taint, Version,
+};
+
+/// What a node should be.
+#[derive(Clone)]
+pub struct K3sNodeSpec {
+    pub handle: ClusterHandle,
+    pub name: String,
+    pub role: RoleSpec,
+    pub ssh: SshSpec,
+    /// If unset, `channel` decides.
+    pub version: Option<Version>,
+    /// `stable` by default.
+    pub channel: Option<String>,
+    /// Whether the binary and the images are sent from this machine.
+    pub airgap: bool,
+    pub config: Config,
+    pub registries: Option<SecretString>,
+    pub environment: BTreeMap<String, String>,
+    pub proxy: Option<Proxy>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub drain_on_upgrade: bool,
+    pub drain_timeout: Duration,
+}
+
+#[derive(Clone)]
+pub enum RoleSpec {
+    Server {
+        /// Its entry in the cluster's servers, if that is not the SSH host.
+        address: Option<Address>,
+        manifests: BTreeMap<String, String>,
+        allow_cluster_rebuild: bool,
+    },
+    Agent {
+        max_unavailable: u32,
+    },
+}
+
+/// A node as the last apply, refresh or import left it.
+pub struct PriorNode {
+    pub name: String,
+    /// `None` from an import until its first apply, since a host cannot tell its cluster's handle.
+    pub spec: Option<K3sNodeSpec>,
+    /// The one that runs.
+    pub version: Option<Version>,
+    pub host_keys: HostKeys,
+    /// What the last refresh found amiss.
+    pub drift: Vec<String>,
+    /// False if its create never ended, so that no data is known to depend on it.
+    pub has_joined: bool,
+}
+
+impl RoleSpec {
+    pub fn kind(&self) -> Role {
+        match self {
+            Self::Server { .. } => Role::Server,
+            Self::Agent { .. } => Role::Agent,
+        }
+    }
+
+    pub fn allows_cluster_rebuild(&self) -> bool {
+        matches!(self, Self::Server { allow_cluster_rebuild: true, .. })
+    }
+
+    pub(super) fn max_unavailable(&self) -> u32 {
+        match self {
+            Self::Server { .. } => 1,
+            Self::Agent { max_unavailable } => *max_unavailable,
+        }
+    }
+}
+
+impl K3sNodeSpec {
+    /// By which the cluster knows the node.
+    pub fn address(&self) -> &Address {
+        match &self.role {
+            RoleSpec::Server { address: Some(address), .. } => address,
+            _ => &self.ssh.host.address,
+        }
+    }
+
+    pub(super) fn channel(&self) -> &str {
+        self.channel.as_deref().unwrap_or("stable")
+    }
+
+    pub(super) fn extras(&self) -> Extras {
+        let manifests = match &self.role {
+            RoleSpec::Server { manifests, .. } => manifests.clone(),
+            RoleSpec::Agent { .. } => BTreeMap::new(),
+        };
+        Extras { manifests, labels: self.labels.clone(), taints: self.taints.clone() }
+    }
+
+    pub(super) fn setup(&self) -> Setup {
+        let role = self.role.kind();
+        Setup {
+            cluster: self.handle.cluster.clone(),
+            role,
+            name: Some(self.name.clone()),
+            address: (role == Role::Server).then(|| self.address().clone()),
+            config: self.config.clone(),
+            registries: self.registries.as_ref().map(|it| it.expose_secret().into()),
+            environment: self.environment.clone(),
+            proxy: self.proxy.clone(),
+            extras: self.extras(),
+        }
+    }
+}
