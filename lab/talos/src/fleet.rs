@@ -68,6 +68,8 @@ pub(crate) struct Inventory {
     pub slowness: Option<u32>,
     pub countdown: Option<Countdown>,
     pub intercepts_kubernetes: bool,
+    /// What `talosctl validate` has said, by mode and config, so that it runs once for each.
+    pub verdicts: HashMap<(&'static str, String), (bool, String)>,
 }
 
 impl Fleet {

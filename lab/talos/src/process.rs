@@ -15,6 +15,11 @@ use crate::logs::Log;
 
 const EXIT_POLL: Duration = Duration::from_millis(100);
 
+/// Settings of Go's runtime that save CPU: fewer collections, and no threads that spin for work.
+const GO_SERVER: [(&str, &str); 2] = [("GOGC", "300"), ("GOMAXPROCS", "1")];
+/// The same for a program that ends in a moment.
+pub(crate) const GO_COMMAND: [(&str, &str); 2] = [("GOGC", "off"), ("GOMAXPROCS", "1")];
+
 type Order = (Command, mpsc::Sender<io::Result<Child>>);
 
 /// Linux sends the death signal when the *thread* that forked ends, so one thread that never ends
@@ -57,8 +62,7 @@ impl Process {
             .args(flags.iter().map(|(name, value)| format!("--{name}={value}")))
             // Keeps proxies and ETCD_* settings out.
             .env_clear()
-            // Trades memory for a start that takes less CPU.
-            .env("GOGC", "300")
+            .envs(GO_SERVER)
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output)
@@ -128,7 +132,8 @@ pub(crate) async fn judge(program: &Path, flags: &[String]) -> Result<Option<Str
 
 async fn output(program: &Path, arguments: &[String]) -> Result<Output> {
     let mut command = tokio::process::Command::new(program);
-    command.args(arguments).env_clear().stdin(Stdio::null()).kill_on_drop(true).process_group(0);
+    command.args(arguments).env_clear().envs(GO_COMMAND);
+    command.stdin(Stdio::null()).kill_on_drop(true).process_group(0);
     let output = slipway_lab_clock::hold(command.output()).await;
     output.with_context(|| format!("cannot run {}", program.display()))
 }

@@ -26,6 +26,8 @@ pub(crate) struct Config {
     pub text: String,
     pub machine: Machine,
     pub cluster: Cluster,
+    /// Parsed once, as the nodes' polls read it many times a second.
+    endpoint: Option<Url>,
     hostname_document: Option<fields::Document>,
     documents: Vec<Value>,
     serial: u64,
@@ -43,6 +45,7 @@ impl Config {
                 _ => {}
             }
         }
+        config.endpoint = config.cluster.control_plane.endpoint.parse().ok();
         Ok(config)
     }
 
@@ -83,8 +86,8 @@ impl Config {
             || self.machine.features.stable_hostname == Some(true)
     }
 
-    pub fn endpoint(&self) -> Option<Url> {
-        self.cluster.control_plane.endpoint.parse().ok()
+    pub fn endpoint(&self) -> Option<&Url> {
+        self.endpoint.as_ref()
     }
 
     /// `None` for a host name: the lab resolves none.

@@ -8,6 +8,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::{Config, untyped_documents};
+use crate::process::GO_COMMAND;
 use crate::{Node, Platform};
 
 /// The pinned talosctl does not know these, so they are taken unchecked.
@@ -66,9 +67,14 @@ async fn talosctl_validate(node: &Node, text: &str) -> Result<(bool, String)> {
         Platform::Metal if node.installed_release().is_some() => Platform::NoCloud,
         platform => platform,
     };
+    let question = (platform.mode(), text.to_owned());
+    if let Some(verdict) = node.site.inventory().verdicts.get(&question) {
+        return Ok(verdict.clone());
+    }
     let mut talosctl = Command::new(&node.site.tools.talosctl)
         .args(["validate", "--config", "/dev/stdin", "--mode", platform.mode()])
         .env_clear()
+        .envs(GO_COMMAND)
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .stderr(Stdio::piped())
@@ -79,7 +85,12 @@ async fn talosctl_validate(node: &Node, text: &str) -> Result<(bool, String)> {
         input.write_all(text.as_bytes()).await?;
     }
     let output = talosctl.wait_with_output().await?;
-    Ok((output.status.success(), String::from_utf8_lossy(&output.stderr).into_owned()))
+    let verdict = (output.status.success(), String::from_utf8_lossy(&output.stderr).into_owned());
+    // A signal says nothing of the config.
+    if output.status.code().is_some() {
+        node.site.inventory().verdicts.insert(question, verdict.clone());
+    }
+    Ok(verdict)
 }
 
 fn check_fit(node: &Node, config: &Config) -> Result<(), Refusal> {

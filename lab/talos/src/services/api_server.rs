@@ -172,8 +172,7 @@ fn hosts(node: &Node, config: &Config, service_subnets: &[IpNet]) -> Vec<String>
     let mut hosts = node.read(State::own_names);
     hosts.extend(fixed.map(String::from));
     hosts.push(format!("kubernetes.default.svc.{domain}"));
-    let endpoint = config.endpoint();
-    let endpoint_host = endpoint.as_ref().and_then(|url| url.host_str());
+    let endpoint_host = config.endpoint().and_then(|url| url.host_str());
     hosts.extend(endpoint_host.map(|host| host.trim_matches(['[', ']']).to_owned()));
     hosts.extend(config.cluster.api_server.cert_sans.iter().map(|name| name.to_string()));
     let first_addresses =
