@@ -69,7 +69,7 @@ systemd-run /opt/slipway-lab/tools/kubernetes-1.34.3/bin/kube-controller-manager
 
 #[test]
 fn the_kubernetes_provider_makes_an_object_in_the_apply_that_makes_the_cluster() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let project = world.project(Cli::Tofu, &HCL.replace("TOKEN", TOKEN));
     project.apply().never_says("Warning").never_says("marker");
     project.save_output("kubeconfig");

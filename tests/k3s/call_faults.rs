@@ -5,7 +5,7 @@ use crate::cluster::etcdctl;
 use crate::faults::{Node, SERVER};
 use crate::interceptor::Interceptor;
 use crate::support::Project;
-use crate::support::sweep::{Mishap, Step, Subject, sweep};
+use crate::support::sweep::{Mishap, Step, Subject};
 
 struct Caller {
     node: Node,
@@ -57,10 +57,15 @@ impl Subject for Caller {
     }
 }
 
-#[test]
-#[ignore = "takes minutes; `make soak` runs it"]
-fn a_joiner_converges_whichever_call_fails() {
-    let Some(node) = Node::boot(SERVER, &[11]) else { return };
-    let interceptor = Interceptor::start(&node.cluster, SERVER);
-    sweep(&Caller { node, interceptor }, 10);
+mod soak {
+    use super::*;
+    use crate::support::sweep::sweep;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_joiner_converges_whichever_call_fails() {
+        let node = Node::boot(SERVER, &[11]);
+        let interceptor = Interceptor::start(&node.cluster, SERVER);
+        sweep(&Caller { node, interceptor }, 10);
+    }
 }

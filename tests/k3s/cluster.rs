@@ -74,9 +74,9 @@ impl DerefMut for Cluster {
 }
 
 impl Cluster {
-    /// Booting hosts, and a configuration that has not been applied. `None` if no host can run.
-    pub fn planned(cli: Cli, hosts: &[u8]) -> Option<Self> {
-        let (world, key) = (World::with_hosts()?, SshKey::generate());
+    /// Booting hosts, and a configuration that has not been applied.
+    pub fn planned(cli: Cli, hosts: &[u8]) -> Self {
+        let (world, key) = (World::with_hosts().unwrap(), SshKey::generate());
         let node = |role, hosts| NODE.replace("ROLE", role).replace("HOSTS", hosts);
         let agents = node("agent", "setsubtract(var.hosts, local.servers)");
         let project =
@@ -86,14 +86,16 @@ impl Cluster {
         world.spawn(balance(endpoint, (11..=14).map(|host| world.lab().address(host)).collect()));
         let cluster = Self { project, key, world };
         cluster.set_hosts(hosts);
-        Some(cluster)
+        cluster
     }
 
-    pub fn running(cli: Cli, hosts: &[u8]) -> Option<Self> {
-        Self::planned(cli, hosts).inspect(|cluster| drop(cluster.found()))
+    pub fn running(cli: Cli, hosts: &[u8]) -> Self {
+        let cluster = Self::planned(cli, hosts);
+        cluster.bootstrap();
+        cluster
     }
 
-    pub fn found(&self) -> Ran {
+    pub fn bootstrap(&self) -> Ran {
         let ran = self.apply();
         self.save_output("kubeconfig");
         ran
@@ -132,6 +134,17 @@ impl Cluster {
             self.host(host).sh(&show).ok().stdout.trim().parse().unwrap()
         };
         (time("ActiveExit"), time("ActiveEnter"))
+    }
+
+    /// Each node has restarted, and was ready again before the next one stopped. Agents went last.
+    #[track_caller]
+    pub fn assert_rolled(&self, hosts: &[u8], since: u64) {
+        let mut outages: Vec<_> =
+            hosts.iter().map(|host| (self.last_outage(*host), *host)).collect();
+        outages.sort();
+        assert!(outages[0].0.0 > since, "{outages:?}");
+        assert!(outages.is_sorted_by_key(|(_, host)| *host > 20), "{outages:?}");
+        assert!(outages.windows(2).all(|pair| pair[0].0.1 < pair[1].0.0), "{outages:?}");
     }
 }
 

@@ -2,11 +2,10 @@
 
 use std::fs;
 
-use slipway_lab::Options;
-
 use crate::cluster::voters;
-use crate::support::hosts::{Shell, SshKey, judge};
-use crate::support::{Cli, Project, World, conformance_dir, in_checkout, until};
+use crate::story::Refusal;
+use crate::support::hosts::{Shell, SshKey};
+use crate::support::{Cli, Project, World};
 
 fn example(world: &World, cli: Cli, name: &str) -> Project {
     let (project, key) = (world.example(cli, name), SshKey::generate());
@@ -24,26 +23,34 @@ fn assert_leaves_nothing(world: &World, project: &Project) {
 #[test]
 fn the_module_makes_a_cluster_with_embedded_etcd_from_25_lines() {
     assert!(include_str!("../../examples/k3s-proxmox/main.tf").lines().count() <= 25);
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let project = example(&world, Cli::Tofu, "k3s-proxmox");
+    project.edit("[1, 2, 3]", "[1]");
+    project.edit("[1, 2]", "[1]");
+    the_module_lives(&world, &project, &["server1"], &["agent1"]);
+}
+
+fn the_module_lives(world: &World, project: &Project, servers: &[&str], agents: &[&str]) {
     project.traced("apply").never_says("Warning");
     project.assert_settled();
     project.save_output("kubeconfig");
-    assert_eq!(project.node_names(), ["agent1", "agent2", "server1", "server2", "server3"]);
+    assert_eq!(project.node_names(), [agents, servers].concat());
     project.kubectl("wait nodes --all --for=condition=Ready --timeout=60s");
-    assert_eq!(voters(&world.host(12)), ["server1", "server2", "server3"]);
+    assert_eq!(voters(&world.host(11)), servers);
 
     let replace = |name| format!("-replace=module.cluster.proxmox_vm.node[\"{name}\"]");
-    let all = ["server1", "server2", "server3"].map(replace);
-    project.run(&["plan", &all[0], &all[1], &all[2]]).says("would destroy the cluster's data");
-    project.run(&["plan", &all[0], &all[1]]).ok().says("replaces several control planes");
-    assert_leaves_nothing(&world, &project);
+    let all: Vec<_> = servers.iter().map(replace).collect();
+    let plan: Vec<_> = ["plan"].into_iter().chain(all.iter().map(String::as_str)).collect();
+    project.run(&plan).fails_saying("would destroy the cluster's data");
+    if servers.len() > 2 {
+        project.run(&plan[..3]).ok().says("replaces several control planes");
+    }
+    assert_leaves_nothing(world, project);
 }
 
-/// Reports 15 and 16.
 #[test]
 fn servers_share_mariadb_behind_nginx_and_another_token_is_explained() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let mut project = example(&world, Cli::Terraform, "k3s-proxmox-external-db");
     project.set_env("TF_VAR_database_password", "MARKER@:/'\"\\ $(x)");
     let lost_replies = world.lose_proxmox_replies();
@@ -83,45 +90,71 @@ fn servers_share_mariadb_behind_nginx_and_another_token_is_explained() {
     assert_leaves_nothing(&world, &project);
 }
 
-#[test]
-fn a_real_users_module_applies_with_its_provisioners() {
-    let Some(dir) = conformance_dir() else { return };
-    let Some(world) = World::with_hosts() else { return };
-    let (mut project, key) = (world.empty_project(Cli::Terraform), SshKey::generate());
-    let macaddress = regex_lite::Regex::new(r#"resource "macaddress" [^}]*\}"#).unwrap();
-    let defaults = regex_lite::Regex::new(r"defaults\((var\.\w+), (\{[^}]*\})\)").unwrap();
-    for name in ["k3s-proxmox-servers.tf", "k3s-proxmox-support.tf"] {
-        let theirs = fs::read_to_string(dir.join("reference").join(name)).unwrap();
-        let text = macaddress.replace(&theirs, "");
-        let text = (defaults.replace(&text, "merge($2, $1)"))
-            .replace(
-                "macaddress.k3s-masters[count.index].address",
-                "\"02:00:00:00:01:0${count.index}\"",
-            )
-            .replace("macaddress.k3s-support.address", "\"02:00:00:00:02:00\"");
-        project.put(name, &text);
-    }
-    let ours = in_checkout("tests/k3s/reference");
-    for name in [
-        "main.tf",
-        "scripts/install-k3s-server.sh.tftpl",
-        "scripts/install-support-apps.sh.tftpl",
-        "config/nginx.conf.tftpl",
-    ] {
-        project.put(name, &fs::read_to_string(ours.join(name)).unwrap());
-    }
-    project.put("authorized_keys", &key.public);
-    project.add_mirror(&Options::default().tools.join("peers/plugins"));
-    let socket = project.path("agent.sock");
-    let _agent = project.spawn(&judge("ssh-agent"), &["-D", "-a", socket.to_str().unwrap()]);
-    world.wait(until("the agent", || socket.exists()));
-    project.set_env("SSH_AUTH_SOCK", socket);
-    project.exec(&judge("ssh-add"), &[key.path().to_str().unwrap()]).ok();
+mod soak {
+    use super::*;
 
-    project.init();
-    project.apply();
-    project.save_output("kubeconfig");
-    project.kubectl("config view").says("https://198.18.77.8:6443");
-    project.kubectl("wait node/lab-master-0 --for=create --timeout=60s");
-    assert_leaves_nothing(&world, &project);
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn the_module_makes_five_nodes() {
+        let world = World::with_hosts().unwrap();
+        let project = example(&world, Cli::Tofu, "k3s-proxmox");
+        the_module_lives(
+            &world,
+            &project,
+            &["server1", "server2", "server3"],
+            &["agent1", "agent2"],
+        );
+    }
+}
+
+mod conformance {
+    use slipway_lab::Options;
+
+    use super::*;
+    use crate::support::hosts::judge;
+    use crate::support::{conformance_dir, in_checkout, until};
+
+    #[test]
+    #[ignore = "needs CONFORMANCE_DIR"]
+    fn a_real_users_module_applies_with_its_provisioners() {
+        let Some(dir) = conformance_dir() else { return };
+        let world = World::with_hosts().unwrap();
+        let (mut project, key) = (world.empty_project(Cli::Terraform), SshKey::generate());
+        let macaddress = regex_lite::Regex::new(r#"resource "macaddress" [^}]*\}"#).unwrap();
+        let defaults = regex_lite::Regex::new(r"defaults\((var\.\w+), (\{[^}]*\})\)").unwrap();
+        for name in ["k3s-proxmox-servers.tf", "k3s-proxmox-support.tf"] {
+            let theirs = fs::read_to_string(dir.join("reference").join(name)).unwrap();
+            let text = macaddress.replace(&theirs, "");
+            let text = (defaults.replace(&text, "merge($2, $1)"))
+                .replace(
+                    "macaddress.k3s-masters[count.index].address",
+                    "\"02:00:00:00:01:0${count.index}\"",
+                )
+                .replace("macaddress.k3s-support.address", "\"02:00:00:00:02:00\"");
+            project.put(name, &text);
+        }
+        let ours = in_checkout("tests/k3s/reference");
+        for name in [
+            "main.tf",
+            "scripts/install-k3s-server.sh.tftpl",
+            "scripts/install-support-apps.sh.tftpl",
+            "config/nginx.conf.tftpl",
+        ] {
+            project.put(name, &fs::read_to_string(ours.join(name)).unwrap());
+        }
+        project.put("authorized_keys", &key.public);
+        project.add_mirror(&Options::default().tools.join("peers/plugins"));
+        let socket = project.path("agent.sock");
+        let _agent = project.spawn(&judge("ssh-agent"), &["-D", "-a", socket.to_str().unwrap()]);
+        world.wait(until("the agent", || socket.exists()));
+        project.set_env("SSH_AUTH_SOCK", socket);
+        project.exec(&judge("ssh-add"), &[key.path().to_str().unwrap()]).ok();
+
+        project.init();
+        project.apply();
+        project.save_output("kubeconfig");
+        project.kubectl("config view").says("https://198.18.77.8:6443");
+        project.kubectl("wait node/lab-master-0 --for=create --timeout=60s");
+        assert_leaves_nothing(&world, &project);
+    }
 }

@@ -20,7 +20,7 @@ use crate::cluster::Cluster;
 use crate::support::hosts::Shell;
 
 const ENDPOINT: u8 = 10;
-const FOUNDER: u8 = 11;
+const FIRST_SERVER: u8 = 11;
 
 #[derive(Clone, Default)]
 pub struct Interceptor(Arc<Mutex<Option<Countdown>>>);
@@ -41,7 +41,7 @@ impl Interceptor {
         let (interceptor, lab) = (Self::default(), cluster.world.lab());
         for (api, port) in [(Api::Kubernetes, 6443), (Api::Etcd, 2379)] {
             let (acceptor, connector) = tls(cluster, api).unwrap();
-            for server in [ENDPOINT, FOUNDER, host].map(|it| lab.address(it)) {
+            for server in [ENDPOINT, FIRST_SERVER, host].map(|it| lab.address(it)) {
                 let listener = TcpListener::bind((lab.address(ENDPOINT), 0));
                 let listener = cluster.world.wait(listener).unwrap();
                 // sshd dials as the account that logged in, and k3s as root.
@@ -88,7 +88,7 @@ fn tls(cluster: &Cluster, api: Api) -> Result<(TlsAcceptor, TlsConnector)> {
     };
     let read = |name: &str, kind: &str| {
         let cat = format!("cat /var/lib/rancher/k3s/server/tls/{name}.{kind}");
-        cluster.host(FOUNDER).sh(&cat).ok().stdout.into_bytes()
+        cluster.host(FIRST_SERVER).sh(&cat).ok().stdout.into_bytes()
     };
     let chain = |name| CertificateDer::pem_slice_iter(&read(name, "crt")).flatten().collect();
     let key = |name| PrivateKeyDer::from_pem_slice(&read(name, "key"));

@@ -1,16 +1,15 @@
 //! The ways to log in, against a real sshd and sudo.
 
+use crate::by_hand::put;
 use crate::cluster::Cluster;
-use crate::lab::k3s::put;
 use crate::support::hosts::{Shell, judge};
 use crate::support::{Cli, until};
 
 const PROVIDERS: &str = "ssh = { user = \"k3s\", private_key = file(\"id\") }";
 
-/// Report 14.
 #[test]
 fn every_way_in_works_and_a_new_host_key_does_not() {
-    let Some(mut cluster) = Cluster::planned(Cli::Tofu, &[11]) else { return };
+    let mut cluster = Cluster::planned(Cli::Tofu, &[11]);
     let (host, bastion) = (cluster.host(11), cluster.host(30));
     let keygen = |arguments: &[&str]| cluster.exec(&judge("ssh-keygen"), arguments).ok();
     keygen(&["-t", "rsa", "-b", "2048", "-N", "MARKER phrase", "-f", "rsa"]);

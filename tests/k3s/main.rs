@@ -1,10 +1,16 @@
-//! The `k3s` and `k8sbootstrap` providers, through the real CLIs, on the lab's hosts. "Report N" is
-//! a row of `reports/k3s.md` in the conformance folder.
+//! The `k3s` and `k8sbootstrap` providers, through the real CLIs, on the lab's hosts.
+//!
+//! Booting hosts and starting servers is most of the cost, so most tests are stories: named steps
+//! on one cluster. What needs no host is tested in the providers' own crates.
 
+#[path = "../talos/story.rs"]
+mod story;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agents;
 mod bootstrap;
+mod by_hand;
 mod call_faults;
 mod cluster;
 mod day_two;
@@ -17,4 +23,5 @@ mod lab;
 mod logins;
 mod node;
 mod offline;
-mod rollouts;
+mod releases;
+mod restore;

@@ -26,7 +26,6 @@ resource "k3s_agent" "b" {
   # agent
 }"#;
 
-/// Report 11.
 #[test]
 fn what_k3s_would_ignore_or_choke_on_is_refused_by_the_plan() {
     let world = World::start();
@@ -59,7 +58,6 @@ fn what_k3s_would_ignore_or_choke_on_is_refused_by_the_plan() {
     project.run(&["plan"]).ok();
 }
 
-/// Report 12.
 #[test]
 fn a_kubeconfig_renews_itself_and_the_ephemeral_one_is_not_stored() {
     let cluster = HCL.split("resource \"k3s_server\"").next().unwrap();

@@ -4,13 +4,13 @@ mod nodes;
 mod readiness;
 
 use std::env;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use serde_json::Value;
 use slipway_lab::talos::{Hardware, Mode};
 
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
+use crate::siderolabs::SIDEROLABS;
 use crate::support::{Cli, World, acceptance};
 use nodes::Nodes;
 use readiness::Readiness;
@@ -60,7 +60,7 @@ fn patch(nodes: &Nodes) {
         try_privileged_pod(server).says("violates PodSecurity");
     }
     nodes.set("exempt_namespace", "exempt");
-    apply_restarting_in_turn(nodes);
+    apply_one_at_a_time(nodes);
     for server in &nodes.control_planes {
         try_privileged_pod(server).ok();
     }
@@ -68,7 +68,7 @@ fn patch(nodes: &Nodes) {
 
 fn upgrade(nodes: &Nodes) {
     nodes.set("upgraded", true);
-    apply_restarting_in_turn(nodes);
+    apply_one_at_a_time(nodes);
     assert_runs_its_version(nodes);
 }
 
@@ -111,7 +111,7 @@ fn apply(nodes: &Nodes) -> String {
     log
 }
 
-fn apply_restarting_in_turn(nodes: &Nodes) {
+fn apply_one_at_a_time(nodes: &Nodes) {
     let mut log = String::new();
     let readiness = Readiness::during(nodes, &nodes.control_planes, || log = apply(nodes));
     print!("{readiness}");
@@ -144,14 +144,11 @@ fn four_machines(world: &World) -> String {
     addresses.map(|address| address.to_string()).join(",")
 }
 
-fn modes(world: &World) -> Vec<Mode> {
-    world.lab().talos().nodes().iter().map(|node| node.mode()).collect()
-}
-
 #[test]
 fn it_needs_consent_and_four_blank_nodes() {
-    let cluster = Cluster::planned(Cli::Tofu, cluster::NODES, &[13]);
-    cluster.apply();
+    let cluster = Cluster::planned(Cli::Tofu, SIDEROLABS, &[13]);
+    cluster.run(&["apply", "-auto-approve", "-target=talos_machine_configuration_apply.this"]).ok();
+    cluster.world.wait(cluster.machine(13).wait_for(Mode::Configured));
     let list = four_machines(&cluster.world);
     let configs = cluster.calls("ApplyConfiguration");
     acceptance::run("acceptance::on_your_own_nodes", "", &[(NODES, list.clone())]);
@@ -167,23 +164,33 @@ fn it_needs_consent_and_four_blank_nodes() {
     assert_eq!(cluster.calls("Reset"), [""; 0]);
 }
 
-#[test]
-#[ignore = "takes minutes; see `make soak`"]
-fn it_passes_in_the_lab() {
-    let world = World::start();
-    acceptance::run("acceptance::on_your_own_nodes", "1", &[(NODES, four_machines(&world))]);
-    assert!(world.requests().iter().any(|call| call["method"] == "EtcdRecover"));
-    assert_eq!(modes(&world), [Mode::Maintenance; 4]);
-}
+mod soak {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
 
-#[test]
-#[ignore = "takes minutes; see `make soak`"]
-fn it_leaves_the_nodes_blank_after_a_failure() {
-    let world = World::start();
-    let nodes = Nodes::claim(&world, &four_machines(&world)).unwrap();
-    create(&nodes);
-    assert_eq!(modes(&world), [Mode::Configured; 4]);
-    nodes.set("kubernetes_to", "v1.36.0");
-    assert!(catch_unwind(AssertUnwindSafe(move || upgrade(&nodes))).is_err());
-    assert_eq!(modes(&world), [Mode::Maintenance; 4]);
+    use super::*;
+
+    fn modes(world: &World) -> Vec<Mode> {
+        world.lab().talos().nodes().iter().map(|node| node.mode()).collect()
+    }
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn it_passes_in_the_lab() {
+        let world = World::start();
+        acceptance::run("acceptance::on_your_own_nodes", "1", &[(NODES, four_machines(&world))]);
+        assert!(world.requests().iter().any(|call| call["method"] == "EtcdRecover"));
+        assert_eq!(modes(&world), [Mode::Maintenance; 4]);
+    }
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn it_leaves_the_nodes_blank_after_a_failure() {
+        let world = World::start();
+        let nodes = Nodes::claim(&world, &four_machines(&world)).unwrap();
+        create(&nodes);
+        assert_eq!(modes(&world), [Mode::Configured; 4]);
+        nodes.set("kubernetes_to", "v1.36.0");
+        assert!(catch_unwind(AssertUnwindSafe(move || upgrade(&nodes))).is_err());
+        assert_eq!(modes(&world), [Mode::Maintenance; 4]);
+    }
 }

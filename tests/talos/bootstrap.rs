@@ -1,40 +1,33 @@
-//! The start of a cluster, where pulls are slow or fail.
+//! A bootstrap that is interrupted.
 
 use std::time::Duration;
 
-use crate::cluster::{Cluster, NODES};
-use crate::peer::PEER;
+use crate::cluster::{Cluster, NODES, resource};
+use crate::story::step;
 use crate::support::{Cli, until};
 
 /// Many of our polls.
-const SLOW_PULL: Duration = Duration::from_secs(6);
-
-fn with_slow_pull(hcl: &str) -> Cluster {
-    let cluster = Cluster::planned(Cli::Tofu, hcl, &[11]);
-    cluster.world.lab().talos().set_pull_time("etcd", SLOW_PULL);
-    cluster
-}
+pub const SLOW_PULL: Duration = Duration::from_secs(6);
 
 #[test]
-fn a_slow_pull_of_etcd_gets_one_bootstrap() {
-    for hcl in [NODES, PEER] {
-        let cluster = with_slow_pull(hcl);
-        cluster.try_apply().ok();
-        assert_eq!(cluster.machine(11).bootstraps(), 1);
-    }
-}
-
-#[test]
-fn a_bootstrap_is_sent_again_only_after_a_reboot() {
-    let cluster = with_slow_pull(NODES);
+fn ctrl_c_costs_no_wipe_and_no_second_cluster() {
+    let mut cluster = Cluster::planned(Cli::Terraform, NODES, &[11]);
+    cluster.set_env("TF_LOG_PROVIDER", "info");
     cluster.world.lab().talos().set_pull_time("etcd", SLOW_PULL * 100);
     let machine = cluster.machine(11);
-    let mut first = cluster.start_apply();
-    first.interrupt_once(|| machine.bootstraps() > 0);
-    first.finish();
+    interrupt(&cluster, || machine.applied_config().is_some());
+    interrupt(&cluster, || machine.bootstraps() > 0);
+    step(&cluster, a_bootstrap_is_sent_again_only_after_a_reboot);
 
-    let arguments = ["TF_LOG_PROVIDER=info", "tofu", "apply", "-auto-approve"];
-    let second = cluster.spawn("env", &arguments);
+    cluster.apply().says("0 destroyed");
+    cluster.log_in();
+    assert_eq!((machine.bootstraps(), cluster.times_bootstrapped()), (2, 1));
+    assert_eq!(cluster.node_names(), ["n11"]);
+}
+
+/// Ends with Ctrl-C, once etcd has data.
+fn a_bootstrap_is_sent_again_only_after_a_reboot(cluster: &Cluster) {
+    let (machine, mut second) = (cluster.machine(11), cluster.start_apply());
     let is_watching = || second.stderr().contains("etcd to start") || machine.bootstraps() > 1;
     cluster.world.wait(until("the second apply to watch", is_watching));
     assert_eq!(machine.bootstraps(), 1);
@@ -42,46 +35,31 @@ fn a_bootstrap_is_sent_again_only_after_a_reboot() {
     cluster.power_off(11);
     cluster.world.lab().talos().set_pull_time("etcd", SLOW_PULL / 3);
     cluster.world.wait(machine.power_on());
-    second.finish().ok();
-    assert_eq!((machine.bootstraps(), cluster.times_founded()), (2, 1));
+    second.interrupt_once(|| cluster.times_bootstrapped() == 1);
+    second.finish();
+    assert_eq!((machine.bootstraps(), cluster.times_bootstrapped()), (2, 1));
+}
+
+fn interrupt(cluster: &Cluster, is_due: impl Fn() -> bool) {
+    let mut applying = cluster.start_apply();
+    applying.interrupt_once(is_due);
+    applying.finish();
 }
 
 #[test]
-fn a_snapshot_is_uploaded_once_however_slow_the_pull() {
-    let cluster = Cluster::running(Cli::Tofu, &[11]);
-    cluster.kubectl("create configmap kept");
-    cluster.talosctl(11, &["etcd", "snapshot", "saved.snapshot"]).ok();
+fn a_join_that_was_cut_short_stays_in_the_plan_until_the_node_is_healthy() {
+    let cluster = Cluster::planned(Cli::Tofu, NODES, &[11]);
+    cluster.add("config_patches = [\"cluster: {apiServer: {extraArgs: {no-such-flag: a}}}\"]");
+    cluster.add("allow_cluster_rebuild = true");
+    let interrupt_once_bootstrapped = || {
+        let before = cluster.times_bootstrapped();
+        interrupt(&cluster, || cluster.times_bootstrapped() > before);
+    };
+    interrupt_once_bootstrapped();
     cluster.rebuild(11);
-    cluster.world.lab().talos().set_pull_time("etcd", SLOW_PULL);
-    cluster.add("restore_snapshot = \"saved.snapshot\"");
-    cluster.apply();
-    let machine = cluster.machine(11);
-    assert_eq!((machine.snapshot_uploads(), machine.machined_crashes()), (1, 0));
-    cluster.kubectl("get configmap kept");
-}
+    interrupt_once_bootstrapped();
 
-#[test]
-fn a_missing_image_of_etcd_ends_the_wait_with_the_error_of_its_pull() {
-    for (hcl, hosts) in [(NODES, &[11, 12, 13][..]), (PEER, &[11])] {
-        let cluster = Cluster::planned(Cli::Tofu, hcl, hosts);
-        cluster.world.lab().talos().remove_image("etcd");
-        let failed = cluster.try_apply().says("etcd is Failed").says("failed to pull image");
-        assert_eq!(failed.never_says("gave up").code, Some(1));
-        assert_eq!(cluster.calls("Bootstrap").len(), 1);
-        if hcl == PEER {
-            cluster.world.lab().talos().restore_image("etcd");
-            cluster.apply();
-            assert_eq!(cluster.times_founded(), 1);
-        }
-    }
-}
-
-#[test]
-fn a_wait_for_a_node_without_a_time_server_names_that() {
-    let hcl = NODES.replace("create = \"150s\"", "create = \"15s\"");
-    let cluster = Cluster::planned(Cli::Tofu, &hcl, &[]);
-    let lab = cluster.world.lab();
-    lab.talos().set_time_server_reachable(lab.address(11), false);
-    cluster.set_hosts(&[11]);
-    cluster.try_apply().fails_with("time is not synced");
+    let mut plans = std::iter::repeat_with(|| cluster.plan()).take(100);
+    let plan = plans.find(|plan| plan.ran.text().contains("is not healthy")).unwrap();
+    assert_eq!(plan.changes(), [format!("{}: update", resource(11))]);
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use slipway_lab::talos::{Hardware, Mode, Node};
 
+use crate::story::Refusal;
 use crate::support::{Cli, Project, Ran, World, during};
 
 /// Hosts 11 to 19 are control planes, named `n11` and so on. `# more` takes further arguments.
@@ -40,6 +41,10 @@ pub const TALOSCONFIG: &str = r#"
       sensitive = true
     }"#;
 
+/// A change that Talos takes only with a reboot.
+pub const NEEDS_REBOOT: &str = "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: error}}";
+pub const CONTROL_PLANES: [u8; 3] = [11, 12, 13];
+
 pub struct Cluster {
     project: Project,
     pub world: World,
@@ -69,10 +74,10 @@ impl Cluster {
     }
 
     pub fn running(cli: Cli, hosts: &[u8]) -> Self {
-        Self::planned(cli, NODES, hosts).founded()
+        Self::planned(cli, NODES, hosts).bootstrapped()
     }
 
-    pub fn founded(self) -> Self {
+    pub fn bootstrapped(self) -> Self {
         self.apply();
         self.log_in();
         self
@@ -102,6 +107,10 @@ impl Cluster {
         }
     }
 
+    pub fn hardware(&self, host: u8) -> Hardware {
+        Hardware::new(self.world.lab().address(host))
+    }
+
     /// Powers on a machine that is not the usual one. Do so before its node is declared.
     pub fn add_machine(&self, hardware: Hardware) -> Node {
         self.world.wait(self.world.lab().talos().add(hardware)).unwrap()
@@ -110,6 +119,12 @@ impl Cluster {
     /// Adds arguments at `# more`.
     pub fn add(&self, arguments: &str) {
         self.edit("# more", &format!("{arguments}\n# more"));
+    }
+
+    /// The apply must fail before its timeout.
+    #[track_caller]
+    pub fn fails_early_with(&self, cause: &str) {
+        self.try_apply().fails_saying(cause).never_says("gave up after 2m 30s");
     }
 
     pub fn address(&self, host: u8) -> String {
@@ -128,7 +143,7 @@ impl Cluster {
         self.world.lab().talos().nodes().iter().map(Node::boots).collect()
     }
 
-    pub fn times_founded(&self) -> u32 {
+    pub fn times_bootstrapped(&self) -> u32 {
         self.world.lab().talos().nodes().iter().map(Node::clusters_bootstrapped).sum()
     }
 
@@ -208,6 +223,15 @@ impl Cluster {
             .filter(|call| call["method"] == method && call["status"] == 0);
         calls.map(|call| call["node"].as_str().unwrap().to_owned()).collect()
     }
+}
+
+pub fn patch(yaml: &str) -> String {
+    format!("config_patches = [{yaml:?}]")
+}
+
+/// A patch that only these hosts get.
+pub fn patch_of(hosts: &[u8], yaml: &str) -> String {
+    format!("config_patches = contains({hosts:?}, tonumber(each.key)) ? [{yaml:?}] : []")
 }
 
 pub fn resource(host: u8) -> String {

@@ -1,162 +1,132 @@
-//! Growing, shrinking, rebuilding and destroying a running cluster.
+//! A cluster that grows, is upgraded, shrinks and is destroyed.
 
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use slipway_lab::talos::Mode;
+use crate::cluster::{CONTROL_PLANES, Cluster};
+use crate::story::{Refusal, step};
+use crate::support::Cli;
 
-use crate::cluster::{Cluster, NODES, resource};
-use crate::support::{Cli, is_soak, until};
+const ALL: [u8; 5] = [11, 12, 13, 21, 22];
+const SURVIVORS: [u8; 2] = [13, 22];
 
-impl Cluster {
-    /// Signals the kube-apiserver that this process's lab runs for a host.
-    fn signal_api_server(&self, host: u8, signal: &str) {
-        let flag = format!("--bind-address={} ", self.address(host));
-        let own = std::process::id().to_string();
-        self.exec("pkill", &["--signal", signal, "--parent", &own, "--full", "--", &flag]).ok();
-    }
+#[test]
+fn a_cluster_grows_is_upgraded_and_shrinks() {
+    let mut cluster = Cluster::running(Cli::Tofu, &[11]);
+    cluster.set_env("TF_LOG_PROVIDER", "info");
+    step(&cluster, nodes_join_and_each_control_plane_waits_for_its_own_api_server);
+    step(&cluster, a_skipped_release_a_downgrade_and_skew_are_refused);
+    step(&cluster, talos_and_kubernetes_are_upgraded_one_node_at_a_time);
+    step(&cluster, the_upgrade_has_left_one_private_snapshot);
+    step(&cluster, a_removal_that_is_killed_at_each_step_is_finished_by_the_next_apply);
+    step(&cluster, talos_1_13_is_upgraded_through_its_newer_api);
+    step(&cluster, a_destroy_wipes_every_node);
+}
 
-    /// A pod that a budget named `keep` protects.
-    pub fn pin_pod_to(&self, node: &str) {
-        self.run_pod_on(node);
-        self.kubectl("wait pod/web --for=condition=Ready");
-        self.kubectl("create pdb keep --selector=run=web --min-available=1");
-        let status = r#"{"status":{"observedGeneration":1,"disruptionsAllowed":0,"currentHealthy":1,"desiredHealthy":1,"expectedPods":1}}"#;
-        self.kubectl(&format!("patch pdb keep --subresource=status --type=merge -p {status}"));
+fn nodes_join_and_each_control_plane_waits_for_its_own_api_server(cluster: &Cluster) {
+    cluster.world.lab().talos().set_pull_time("kube-apiserver:v1.33", Duration::from_secs(3));
+    cluster.set_hosts(&ALL);
+    cluster.loses_no_write(|| {
+        cluster.try_apply().ok();
+        cluster.assert_api_servers_ready(&CONTROL_PLANES);
+    });
+    cluster.assert_settled();
+    assert_eq!(cluster.members(13), ["n11", "n12", "n13"]);
+    assert_eq!(cluster.node_names(), ["n11", "n12", "n13", "n21", "n22"]);
+}
+
+fn a_skipped_release_a_downgrade_and_skew_are_refused(cluster: &Cluster) {
+    let ahead = "each.key == \"21\" ? \"v1.34.3\" : \"v1.33.4\"";
+    for (old, new, refusal) in [
+        ("v1.33.4", "v1.35.0", "skips a minor release"),
+        ("v1.33.4", "v1.33.1", "is a downgrade"),
+        ("\"v1.33.4\"", ahead, "Unsupported version skew"),
+        ("v1.12.6", "v1.14.0", "skips a minor release"),
+    ] {
+        cluster.edit(old, new);
+        cluster.run(&["plan"]).fails_saying(refusal);
+        cluster.edit(new, old);
     }
 }
 
-/// Reports 2 and 14.
-#[test]
-fn one_control_plane_becomes_three_and_then_another_one() {
-    let cluster = Cluster::running(Cli::Tofu, &[11]);
+fn talos_and_kubernetes_are_upgraded_one_node_at_a_time(cluster: &Cluster) {
+    cluster.edit("v1.12.6", "v1.13.2");
+    cluster.edit("v1.33.4", "v1.34.3");
+    let mut log = String::new();
     cluster.loses_no_write(|| {
-        cluster.set_hosts(&[11, 12, 13, 21, 22]);
-        cluster.apply();
-        assert_eq!(cluster.members(13), ["n11", "n12", "n13"]);
-        assert_eq!(cluster.node_names(), ["n11", "n12", "n13", "n21", "n22"]);
+        let apply = || log = cluster.try_apply().ok().says("will reboot").stderr;
+        let watch = || assert_eq!(cluster.most_down_during(&ALL, apply), 1);
+        assert_eq!(cluster.most_api_servers_down_during(&CONTROL_PLANES, watch), 1);
+    });
+    cluster.assert_settled();
 
-        cluster.run_pod_on("n21");
-        cluster.set_hosts(&[13, 22]);
-        cluster.apply().says("That wipes its config and /var");
+    let changed = |host| log.find(&format!("{}: applying the change", cluster.address(host)));
+    let at = ALL.map(|host| changed(host).unwrap());
+    assert!(log.find("saving an etcd snapshot").unwrap() < *at.iter().min().unwrap());
+    assert!(at[..3].iter().max() < at[3..].iter().min(), "{log}");
+    assert_runs_talos(cluster, &ALL, "v1.13.2");
+    assert_eq!((cluster.calls("Upgrade").len(), cluster.calls("Pull").len()), (ALL.len(), 0));
+    assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), ["v1.34.3"; 5]);
+    for host in 11..=13 {
+        let server = format!("--server=https://{}:6443", cluster.address(host));
+        cluster.kubectl(&format!("get --raw /version {server}")).says("v1.34.3");
+    }
+    cluster.kubectl("get -n kube-system daemonset kube-proxy -o yaml").says("kube-proxy:v1.34.3");
+}
+
+fn the_upgrade_has_left_one_private_snapshot(cluster: &Cluster) {
+    let files = std::fs::read_dir(cluster.path("etcd-snapshots")).unwrap().map(Result::unwrap);
+    let saved: Vec<_> = files.filter(|it| it.file_name() != ".gitignore").collect();
+    assert_eq!(saved.len(), 1);
+    assert_eq!(saved[0].metadata().unwrap().permissions().mode() & 0o077, 0);
+    cluster.exec("etcdctl", &["snapshot", "status", saved[0].path().to_str().unwrap()]).ok();
+}
+
+fn a_removal_that_is_killed_at_each_step_is_finished_by_the_next_apply(cluster: &Cluster) {
+    cluster.run_pod_on("n21");
+    cluster.set_hosts(&SURVIVORS);
+    cluster.run(&["plan"]).ok().says("That wipes its config and /var");
+    cluster.loses_no_write(|| {
+        cluster.apply_killed_at_every_step(&["draining", "removing", "deleting", "wiping"]);
     });
     assert_eq!(cluster.members(13), ["n13"]);
     assert_eq!(cluster.node_names(), ["n13", "n22"]);
     cluster.kubectl("get pods").says("No resources found");
     [11, 12, 21].into_iter().for_each(|host| cluster.await_maintenance(host));
+}
 
+fn talos_1_13_is_upgraded_through_its_newer_api(cluster: &Cluster) {
+    cluster.edit("v1.13.2", "v1.13.9");
+    let apply = || drop(cluster.apply().says("will reboot"));
+    assert_eq!(cluster.most_down_during(&SURVIVORS, apply), 1);
+    assert_runs_talos(cluster, &SURVIVORS, "v1.13.9");
+    assert_eq!(cluster.calls("Upgrade").len(), ALL.len() + SURVIVORS.len());
+    assert_eq!(cluster.calls("Pull").len(), SURVIVORS.len());
+}
+
+fn a_destroy_wipes_every_node(cluster: &Cluster) {
     cluster.destroy();
-    [13, 22].into_iter().for_each(|host| cluster.await_maintenance(host));
+    SURVIVORS.into_iter().for_each(|host| cluster.await_maintenance(host));
     assert_eq!(cluster.calls("Bootstrap").len(), 1);
 }
 
-#[test]
-fn a_rebuilt_founder_rejoins_and_a_dead_member_is_removed_through_a_peer() {
-    let cluster = Cluster::running(Cli::Terraform, &[11, 12, 13, 21]);
-    let founder =
-        (11..=13).find(|host| cluster.machine(*host).clusters_bootstrapped() == 1).unwrap();
-    let bootstraps = cluster.calls("Bootstrap");
-    cluster.loses_no_write(|| {
-        cluster.rebuild(founder);
-        cluster.rebuild(21);
-        cluster.apply().says("is in maintenance mode");
-        assert_eq!(cluster.members(founder), ["n11", "n12", "n13"]);
-        assert_eq!(cluster.node_names(), ["n11", "n12", "n13", "n21"]);
-
-        cluster.power_off(13);
-        cluster.set_hosts(&[11, 13, 21]);
-        cluster.try_apply().says("would break etcd's quorum").says("(n13) is down");
-        assert_eq!(cluster.members(11), ["n11", "n12", "n13"]);
-
-        cluster.set_hosts(&[11, 12, 14, 21]);
-        cluster.apply().says("It was not wiped");
-    });
-    assert_eq!(cluster.members(14), ["n11", "n12", "n14"]);
-    assert_eq!(cluster.node_names(), ["n11", "n12", "n14", "n21"]);
-    assert_eq!(cluster.calls("Bootstrap"), bootstraps);
-
-    [11, 12].into_iter().for_each(|host| cluster.power_off(host));
-    cluster.destroy();
-    [14, 21].into_iter().for_each(|host| cluster.await_maintenance(host));
-}
-
-#[test]
-fn a_budget_stops_an_upgrade_but_like_a_stall_or_a_finalizer_only_delays_a_removal() {
-    let cluster = Cluster::planned(Cli::Tofu, NODES, &[11, 21]);
-    cluster.add("drain_timeout = \"2s\"");
-    let mut cluster = cluster.founded();
-    cluster.pin_pod_to("n21");
-    let image = "\"ghcr.io/siderolabs/installer:v1.12.6\"";
-    cluster.edit(image, &format!("each.key == \"21\" ? {} : {image}", image.replace(".6", ".7")));
-    cluster.try_apply().fails_with("disruption budget keep");
-    assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
-    assert_eq!(cluster.calls("Upgrade"), [""; 0]);
-
-    cluster.set_hosts(&[11]);
-    cluster.kubectl(r#"patch node n21 -p {"metadata":{"finalizers":["lab.example/slow"]}}"#);
-    cluster.set_env("TF_LOG_PROVIDER", "info");
-    cluster.signal_api_server(11, "STOP");
-    let mut removal = cluster.start_apply();
-    for wait in ["the Kubernetes API does not answer", "waits for its finalizers: lab.example/slow"]
-    {
-        cluster.world.wait(until(wait, || removal.stderr().contains(wait) || removal.has_ended()));
-        cluster.signal_api_server(11, "CONT");
+#[track_caller]
+fn assert_runs_talos(cluster: &Cluster, hosts: &[u8], release: &str) {
+    for &host in hosts {
+        assert_eq!(cluster.machine(host).installed_release().unwrap().to_string(), release);
     }
-    std::thread::sleep(Duration::from_secs(2));
-    cluster.kubectl(r#"patch node n21 --type=merge -p {"metadata":{"finalizers":null}}"#);
-    removal.finish().ok().says("removed with pods still on it").says("disruption budget keep");
-    cluster.assert_settled();
-    assert_eq!(cluster.node_names(), ["n11"]);
+    assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
 }
 
-#[test]
-fn no_order_and_no_parallelism_deadlocks() {
-    // `worker` sorts after `node`, and `a_worker` before it.
-    let workers = NODES.split_once("resource \"talos_machine_config\"").unwrap().1;
-    let workers =
-        workers.replace("\"node\"", "\"a_worker\"").replace("var.hosts", "toset([\"21\"])");
-    let hcl = format!("{NODES}\nresource \"talos_machine_config\"{workers}");
-    let cluster = Cluster::planned(Cli::Terraform, &hcl, &[21]);
-    let hosts: &[u8] = if is_soak() { &[11, 12, 13, 22] } else { &[11, 22] };
-    cluster.set_hosts(hosts);
-    let in_single_file = |verb| cluster.run(&[verb, "-auto-approve", "-parallelism=1"]).ok();
-    in_single_file("apply");
-    cluster.assert_settled();
-    cluster.log_in();
-    cluster.edit("v1.33.4", "v1.34.3");
-    in_single_file("apply");
-    cluster.assert_settled();
-    assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), vec!["v1.34.3"; hosts.len() + 1]);
-    in_single_file("destroy");
-    hosts.iter().chain(&[21]).for_each(|host| cluster.await_maintenance(*host));
-}
+mod soak {
+    use super::*;
 
-#[test]
-fn thirty_workers_share_a_for_each_with_their_control_planes() {
-    let hosts: Vec<u8> = (11..=13).chain(21..=50).collect();
-    let cluster = Cluster::running(Cli::Tofu, &hosts);
-    assert_eq!(cluster.node_names().len(), 33);
-    cluster.destroy();
-}
-
-#[test]
-fn a_cluster_that_lost_every_disk_is_restored_and_never_silently_emptied() {
-    let cluster = Cluster::running(Cli::Tofu, &[11, 21]);
-    cluster.kubectl("create secret generic kept --from-literal=a=b");
-    cluster.talosctl(11, &["etcd", "snapshot", "saved.snapshot"]).ok();
-    let replace = format!("-replace={}", resource(11));
-    cluster.run(&["plan", &replace]).fails_with("would destroy the cluster's data");
-
-    cluster.rebuild(11);
-    cluster.try_apply().fails_with("Set `restore_snapshot`");
-    cluster.add("restore_snapshot = \"saved.snapshot\"");
-    cluster.apply();
-    cluster.kubectl("get secret kept -o jsonpath={.data.a}").says("Yg==");
-
-    cluster.edit("restore_snapshot = \"saved.snapshot\"", "allow_cluster_rebuild = true");
-    cluster.add("machine_id = \"old\"");
-    cluster.apply();
-    cluster.edit("\"old\"", "each.key == \"11\" ? \"new\" : \"old\"");
-    cluster.apply().says("makes a new, empty cluster");
-    cluster.kubectl("get secrets").says("No resources found");
-    assert_eq!(cluster.machine(21).mode(), Mode::Configured);
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn thirty_workers_share_a_for_each_with_their_control_planes() {
+        let hosts: Vec<u8> = (11..=13).chain(21..=50).collect();
+        let cluster = Cluster::running(Cli::Tofu, &hosts);
+        assert_eq!(cluster.node_names().len(), 33);
+        cluster.destroy();
+    }
 }

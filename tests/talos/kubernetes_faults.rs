@@ -68,5 +68,5 @@ impl Subject for Worker {
 fn a_worker_converges_whichever_call_fails() {
     let cluster = Cluster::planned(Cli::Tofu, NODES, &[11]);
     cluster.world.lab().talos().intercept_kubernetes();
-    sweep(&Worker(cluster.founded()), 9);
+    sweep(&Worker(cluster.bootstrapped()), 9);
 }

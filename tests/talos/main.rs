@@ -1,21 +1,29 @@
-//! The `talos` provider, through the real CLIs, against the lab. "Report N" is a row of
-//! `reports/talos.md` in the conformance folder.
+//! The `talos` provider, through the real CLIs, against the lab.
+//!
+//! Starting a cluster is most of the cost, so most tests are stories: named steps on one cluster.
+//! What needs no etcd is tested in `crates/provider-talos/tests`.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod acceptance;
 mod addresses;
+mod admission;
 mod bootstrap;
 mod cluster;
-mod credentials;
 mod day_two;
-mod example;
+mod examples;
 mod factory;
 mod faults;
 mod health;
+mod import;
 mod kubernetes_faults;
 mod node;
-mod peer;
-mod switching;
+mod offline;
+mod repair;
+mod restore;
+mod secrets;
+mod siderolabs;
+mod story;
 mod upgrades;
+mod workers;

@@ -1,4 +1,4 @@
-use super::k3s::{DATA, dies, has_condition, hosts, logs, put, shows, start, url};
+use crate::by_hand::{DATA, dies, has_condition, hosts, logs, put, shows, start, url};
 use crate::support::World;
 use crate::support::hosts::Shell;
 
@@ -19,9 +19,9 @@ metadata: {name: web}
 spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}";
 
 #[test]
-#[ignore = "tests only the stand-in, and takes minutes; `make soak` runs it"]
+#[ignore = "long: run by make soak"]
 fn a_server_follows_its_files_flags_and_the_cas_placed_beforehand() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let [host] = hosts(&world, ["server --node-name named --tls-san flag.test"]);
     let placed = format!(
         r#"mkdir -p {DATA}/server/tls; cd {DATA}/server/tls
@@ -90,9 +90,9 @@ fn a_server_follows_its_files_flags_and_the_cas_placed_beforehand() {
 }
 
 #[test]
-#[ignore = "tests only the stand-in, and takes minutes; `make soak` runs it"]
+#[ignore = "long: run by make soak"]
 fn a_bad_setting_ends_in_a_fatal_line() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let [host] = hosts(&world, ["server"]);
     for (config, wanted) in [
         ("a: [", "yaml: line"),
@@ -118,9 +118,9 @@ fn a_bad_setting_ends_in_a_fatal_line() {
 }
 
 #[test]
-#[ignore = "tests only the stand-in, and takes minutes; `make soak` runs it"]
+#[ignore = "long: run by make soak"]
 fn an_agent_proves_its_token_and_its_password_and_can_be_drained() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let [server, agent] = hosts(&world, ["server", "agent"]);
     start(&server, "token: for-servers\nagent-token: for-agents");
     has_condition(&server, "n11", "Ready", "True");
@@ -148,7 +148,7 @@ fn an_agent_proves_its_token_and_its_password_and_can_be_drained() {
 
     // A new disk has a new password, which only the deletion of the Node lets in.
     world.wait(agent.wipe()).unwrap();
-    super::k3s::install(&world, &agent, "agent");
+    crate::by_hand::install(&world, &agent, "agent");
     let bootstrap = server.sh("k3s token create --ttl 1h").ok().stdout;
     start(&agent, &join(bootstrap.trim()));
     logs(&agent, "Node password rejected");

@@ -2,8 +2,9 @@ use crate::support::World;
 use crate::support::hosts::Shell;
 
 #[test]
+#[ignore = "long: run by make soak"]
 fn the_mirror_is_laid_out_as_the_releases_are() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let host = world.boot(11, "one", "");
     let url = world.hosts().release_url();
     for (channel, version) in [

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::machines::ssh;
+use crate::lab::confinement::ssh;
 use crate::support::hosts::{Shell, SshKey};
 use crate::support::{Cli, World};
 
@@ -42,8 +42,9 @@ resource "proxmox_vm" "iso" {
 "##;
 
 #[test]
+#[ignore = "long: run by make soak"]
 fn a_clone_of_the_template_is_a_host_that_follows_its_vm() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let key = SshKey::generate();
     let project = world.project(Cli::Tofu, &CLONES.replace("KEY", &key.public));
     project.apply();

@@ -1,6 +1,6 @@
 use slipway_lab::hosts::{Host, VERSIONS};
 
-use super::k3s::{DATA, dies, download, has_condition, hosts, install, shows, start, url};
+use crate::by_hand::{DATA, dies, download, has_condition, hosts, install, shows, start, url};
 use crate::support::World;
 use crate::support::hosts::Shell;
 
@@ -17,9 +17,9 @@ fn has_voters(server: &Host, wanted: &str) {
 }
 
 #[test]
-#[ignore = "tests only the stand-in, and takes minutes; `make soak` runs it"]
+#[ignore = "long: run by make soak"]
 fn servers_join_upgrade_and_leave_as_etcd_members() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let [first, second, third, agent] = hosts(&world, ["server", "server", "server", "agent"]);
     let common = "token: secret\nsecrets-encryption: true\n";
     let join = |peer: &Host| format!("{common}server: {}\n", url(peer));

@@ -1,4 +1,4 @@
-use super::k3s::{dies, has_condition, hosts, shows, start};
+use crate::by_hand::{dies, has_condition, hosts, shows, start};
 use crate::support::World;
 use crate::support::hosts::Shell;
 
@@ -9,9 +9,9 @@ mariadb -e "CREATE USER k3s IDENTIFIED BY 'p@:/ss'; GRANT ALL ON cluster.* TO k3
 "#;
 
 #[test]
-#[ignore = "tests only the stand-in, and takes minutes; `make soak` runs it"]
+#[ignore = "long: run by make soak"]
 fn servers_share_a_cluster_through_mariadb() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let database = world.boot(10, "database", DATABASE);
     let [first, second] = hosts(&world, ["server", "server"]);
     database.wait_for_cloud_init();
@@ -39,9 +39,9 @@ fn servers_share_a_cluster_through_mariadb() {
 }
 
 #[test]
-#[ignore = "tests only the stand-in, and takes minutes; `make soak` runs it"]
+#[ignore = "long: run by make soak"]
 fn a_server_keeps_its_data_in_an_external_etcd() {
-    let Some(world) = World::with_hosts() else { return };
+    let world = World::with_hosts().unwrap();
     let [host] = hosts(&world, ["server"]);
     let tools = "/opt/slipway-lab/tools/main/bin";
     let architecture = "--setenv ETCD_UNSUPPORTED_ARCH=arm64";

@@ -1,4 +1,4 @@
-//! Secrets, and the certificates that are exported from them.
+//! Steps on the certificates that are exported from the secrets of a cluster of one node.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use slipway_talos_config::{Kubeconfig, Secrets, certificate_validity};
 
 use crate::cluster::Cluster;
-use crate::peer::healthy;
-use crate::support::{Cli, Project, World};
+use crate::support::Project;
 
 const SECRETS: &str = "talos_machine_secrets.this";
 const KUBECONFIG: &str = "talos_cluster_kubeconfig.this";
@@ -31,14 +30,11 @@ fn age_kubeconfig(cluster: &Cluster, age: Duration, left: Duration) {
     });
 }
 
-/// Reports 8 and 9.
-#[test]
-fn certificates_renew_without_touching_a_node_even_after_they_have_expired() {
-    let cluster = healthy(Cli::Terraform, &[11]);
+pub fn certificates_renew_without_touching_a_node_even_after_expiry(cluster: &Cluster) {
     let (boots, sent) = (cluster.boots(), cluster.calls("ApplyConfiguration"));
     let keys = cluster.state(SECRETS)["machine_secrets"].take();
     let now = SystemTime::now();
-    let expired = secrets_of(&cluster).issue_admin_between(now - 366 * DAY, now - DAY).unwrap();
+    let expired = secrets_of(cluster).issue_admin_between(now - 366 * DAY, now - DAY).unwrap();
     let (_, certificate, key) = expired.to_base64();
     cluster.edit_state(|_, attributes| {
         if let Some(Value::Object(client)) = attributes.get_mut("client_configuration") {
@@ -51,9 +47,9 @@ fn certificates_renew_without_touching_a_node_even_after_they_have_expired() {
     assert_eq!((cluster.boots(), cluster.calls("ApplyConfiguration")), (boots, sent));
     cluster.log_in();
 
-    age_kubeconfig(&cluster, DAY / 24, DAY);
+    age_kubeconfig(cluster, DAY / 24, DAY);
     cluster.assert_settled();
-    age_kubeconfig(&cluster, 350 * DAY, 15 * DAY);
+    age_kubeconfig(cluster, 350 * DAY, 15 * DAY);
     cluster.apply().says("This apply fetches a new one");
     let raw = cluster.state(KUBECONFIG)["kubeconfig_raw"].as_str().unwrap().to_owned();
     let certificate = Kubeconfig::parse(&raw).unwrap().credentials.certificate_pem;
@@ -62,9 +58,7 @@ fn certificates_renew_without_touching_a_node_even_after_they_have_expired() {
     assert_eq!(cluster.node_names(), ["n11"]);
 }
 
-/// Reports 9 and 10.
-#[test]
-fn ephemeral_credentials_work_and_reach_neither_plan_nor_state() {
+pub fn ephemeral_ones_work_and_stay_out_of_the_state(cluster: &Cluster) {
     let hcl = r#"
         ephemeral "talos_machine_secrets" "unused" {}
         ephemeral "talos_client_configuration" "this" {
@@ -98,7 +92,6 @@ fn ephemeral_credentials_work_and_reach_neither_plan_nor_state() {
             }
           }
         }"#;
-    let cluster = healthy(Cli::Terraform, &[11]);
     cluster.put("ephemeral.tf", hcl);
     cluster.apply();
     cluster.exec("talosctl", &["version"]).ok().says("v1.12.6");
@@ -107,66 +100,5 @@ fn ephemeral_credentials_work_and_reach_neither_plan_nor_state() {
     let kubeconfig = read("kubeconfig");
     let key = kubeconfig.split("client-key-data:").nth(1).unwrap().split_whitespace().next();
     assert!(!read("terraform.tfstate").contains(key.unwrap()));
-}
-
-#[test]
-fn talosctls_secrets_come_in_and_go_back_out() {
-    let world = World::start();
-    let project = world.project(
-        Cli::Tofu,
-        r#"resource "talos_machine_secrets" "this" {}
-        data "talos_machine_configuration" "this" {
-          cluster_name       = "lab"
-          cluster_endpoint   = "https://NET.10:6443"
-          machine_type       = "controlplane"
-          machine_secrets    = talos_machine_secrets.this.machine_secrets
-          talos_version      = "v1.12"
-          kubernetes_version = "1.34.3"
-          config_patches     = ["machine: {install: {image: ghcr.io/siderolabs/installer:v1.12.6}}"]
-        }
-        output "config" { value = nonsensitive(data.talos_machine_configuration.this.machine_configuration) }"#,
-    );
-    project.run(&["import", SECRETS, "main.tf"]).fails_with("talosctl gen secrets");
-    project.exec("talosctl", &["gen", "secrets"]).ok();
-    let theirs = std::fs::read_to_string(project.path("secrets.yaml")).unwrap();
-    project.put("windows.yaml", &format!("\u{feff}# ключи\r\n{}", theirs.replace('\n', "\r\n")));
-    project.run(&["import", SECRETS, "windows.yaml"]).ok();
-    project.apply().says("0 added, 0 changed");
-    project.put("back.yaml", project.state(SECRETS)["secrets_yaml"].as_str().unwrap());
-
-    for file in ["secrets.yaml", "back.yaml"] {
-        let command = format!(
-            "gen config lab https://{}:6443 --with-secrets {file} --kubernetes-version 1.34.3 \
-             --with-docs=false --with-examples=false -t controlplane -o -",
-            world.lab().address(10)
-        );
-        let made = project.exec("talosctl", &command.split(' ').collect::<Vec<_>>()).ok();
-        assert_eq!(made.stdout.trim(), project.output("config").as_str().unwrap().trim());
-    }
-}
-
-/// Report 15.
-#[test]
-fn the_peers_data_source_only_warns_of_what_the_node_may_still_accept() {
-    let world = World::start();
-    let project = world.project(
-        Cli::Terraform,
-        r#"resource "talos_machine_secrets" "this" {}
-        data "talos_machine_configuration" "this" {
-          cluster_name     = "lab"
-          cluster_endpoint = "https://NET.10:6443"
-          machine_type     = "worker"
-          machine_secrets  = talos_machine_secrets.this.machine_secrets
-          config_patches = [
-            "apiVersion: v1alpha1\nkind: FutureConfig\nknob: 1",
-            jsonencode([{ op = "replace", path = "/cluster/network/podSubnets", value = ["10.96.0.0/16"] }]),
-          ]
-        }
-        output "config" { value = nonsensitive(data.talos_machine_configuration.this.machine_configuration) }"#,
-    );
-    project.apply().says("FutureConfig").says("overlap").says("knob: 1").says("kubelet:v1.36.0");
-    project.put("provider.tf", "provider \"talos\" { siderolabs_defaults = \"0.9\" }");
-    project.apply().says("kubelet:v1.34.0");
-    project.edit("machine_type ", "docs = true\nmachine_type ");
-    project.run(&["plan"]).fails_with("writes no comments");
+    std::fs::remove_file(cluster.path("ephemeral.tf")).unwrap();
 }

@@ -1,0 +1,122 @@
+//! Agents that are renewed, misconfigured, drained and upgraded, under one server.
+
+use crate::by_hand::put;
+use crate::cluster::{Cluster, NEW, OLD};
+use crate::story::{Refusal, step};
+use crate::support::Cli;
+use crate::support::hosts::Shell;
+
+const ALL: [u8; 3] = [11, 21, 22];
+const AGENTS: [u8; 2] = [21, 22];
+
+#[test]
+fn agents_are_renewed_changed_and_drained() {
+    let mut cluster = Cluster::planned(Cli::Terraform, &ALL);
+    cluster.add("cluster", "sqlite = true");
+    cluster.add("agent", "drain_timeout = \"3s\"");
+    // With one slot, an agent that waited for its server would never end.
+    cluster.set_env("TF_CLI_ARGS_apply", "-parallelism=1");
+    install_with_short_certificates(&cluster, &ALL);
+    cluster.set_env("TF_CLI_ARGS_apply", "");
+    renews_certificates_one_node_at_a_time(&cluster, &ALL);
+    step(&cluster, a_setting_that_hangs_the_kubelet_stops_at_the_first_agent);
+    cluster.set_env("TF_CLI_ARGS_apply", "-parallelism=1");
+    step(&cluster, a_budget_stops_an_upgrade_but_only_delays_a_removal);
+    step(&cluster, an_upgrade_whose_kubelet_reports_and_then_dies_fails_until_it_is_repaired);
+
+    cluster.power_off(11);
+    cluster.destroy().says("It was not wiped");
+}
+
+fn install_with_short_certificates(cluster: &Cluster, hosts: &[u8]) {
+    for host in hosts {
+        put(&cluster.host(*host), "/etc/default/k3s", "CATTLE_NEW_SIGNED_CERT_EXPIRATION_DAYS=30");
+    }
+    cluster.try_apply().ok();
+    cluster.save_output("kubeconfig");
+    hosts.iter().for_each(|host| drop(cluster.host(*host).sh("rm /etc/default/k3s").ok()));
+}
+
+fn renews_certificates_one_node_at_a_time(cluster: &Cluster, hosts: &[u8]) {
+    let expiry = || cluster.state("k3s_agent.node[\"21\"]")["certificates_expire_at"].to_string();
+    cluster.run(&["refresh"]).ok();
+    let soon = expiry();
+    cluster.apply().says("its certificates expire at");
+    cluster.assert_rolled(hosts, 0);
+    assert!(expiry() > soon);
+}
+
+fn a_setting_that_hangs_the_kubelet_stops_at_the_first_agent(cluster: &Cluster) {
+    let setting = "container-runtime-endpoint = \"unix:///run/absent.sock\"";
+    stops_at_the_first_agent(cluster, setting, "Waiting for CRI startup");
+}
+
+fn stops_at_the_first_agent(cluster: &Cluster, setting: &str, cause: &str) {
+    let before = AGENTS.map(|host| cluster.last_outage(host).0);
+    let config = format!("config = yamlencode({{ {setting} }})");
+    cluster.add("agent", &config);
+    cluster.try_apply().fails_saying(cause).says("the rollout stopped at").says("were put back");
+    let after = AGENTS.map(|host| cluster.last_outage(host).0);
+    assert_eq!(before.iter().zip(after).filter(|(old, new)| *old != new).count(), 1);
+
+    cluster.edit(&config, "");
+    cluster.apply();
+    let (key, _) = setting.split_once(' ').unwrap();
+    for agent in AGENTS.map(|host| cluster.host(host)) {
+        agent.sh("cat /etc/rancher/k3s/config.yaml").ok().never_says(key);
+    }
+}
+
+fn a_budget_stops_an_upgrade_but_only_delays_a_removal(cluster: &Cluster) {
+    cluster.kubectl("wait serviceaccount/default --for=create --timeout=60s");
+    cluster.run_pod_on("n21");
+    cluster.kubectl("wait pod/web --for=condition=Ready");
+    cluster.kubectl("create pdb keep --selector=run=web --min-available=1");
+    cluster.kubectl("wait pdb/keep --for=jsonpath={.status.currentHealthy}=1");
+
+    cluster.edit(&format!("{OLD:?}"), &format!("each.key == \"22\" ? {OLD:?} : {NEW:?}"));
+    cluster.try_apply().fails_with("disruption budget keep");
+    assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
+    assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), [NEW, OLD, OLD]);
+
+    cluster.set_hosts(&[11, 22]);
+    cluster.apply().says("removed with pods still on it").says("keep");
+    assert_eq!(cluster.node_names(), ["n11", "n22"]);
+}
+
+fn an_upgrade_whose_kubelet_reports_and_then_dies_fails_until_it_is_repaired(cluster: &Cluster) {
+    // No file of the provider's holds the setting, so putting those back repairs nothing.
+    let agent = cluster.host(22);
+    put(&agent, "/etc/rancher/k3s/config.yaml.d/own.yaml", "protect-kernel-defaults: true");
+    cluster.edit(OLD, NEW);
+    cluster.try_apply().fails_with("invalid kernel flag");
+    assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), [NEW; 2]);
+    cluster.try_apply().fails_with("invalid kernel flag").says("the last change was not finished");
+
+    let wanted = "vm.overcommit_memory=1\nkernel.panic=10\nkernel.panic_on_oops=1";
+    put(&agent, "/etc/sysctl.d/90-kubelet.conf", wanted);
+    cluster.apply();
+    assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
+}
+
+mod soak {
+    use super::*;
+    use crate::cluster::voters;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_setting_that_ends_the_kubelet_stops_at_the_first_agent() {
+        let cluster = Cluster::running(Cli::Tofu, &ALL);
+        stops_at_the_first_agent(&cluster, "protect-kernel-defaults = true", "invalid kernel flag");
+    }
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn three_servers_renew_their_certificates_before_the_agent() {
+        let hosts = [11, 12, 13, 21];
+        let cluster = Cluster::planned(Cli::Terraform, &hosts);
+        install_with_short_certificates(&cluster, &hosts);
+        cluster.loses_no_write(|| renews_certificates_one_node_at_a_time(&cluster, &hosts));
+        assert_eq!(voters(&cluster.host(11)), ["n11", "n12", "n13"]);
+    }
+}

@@ -1,0 +1,8 @@
+//! The providers' tests rely on all of this, so a fault here shows there too.
+
+mod datastores;
+mod etcd;
+mod machines;
+mod mirror;
+mod server;
+mod vms;

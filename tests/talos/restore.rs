@@ -1,0 +1,55 @@
+//! A cluster that loses the disk of its only control plane.
+
+use slipway_lab::talos::Mode;
+
+use crate::bootstrap::SLOW_PULL;
+use crate::cluster::{Cluster, NODES, resource};
+use crate::story::step;
+use crate::support::Cli;
+
+#[test]
+fn a_cluster_that_lost_every_disk_is_restored_and_never_silently_emptied() {
+    let cluster = Cluster::planned(Cli::Tofu, NODES, &[11, 21]);
+    cluster.world.lab().talos().set_pull_time("etcd", SLOW_PULL);
+    step(&cluster, a_slow_pull_of_etcd_gets_one_bootstrap);
+    cluster.kubectl("create secret generic kept --from-literal=a=b");
+    cluster.talosctl(11, &["etcd", "snapshot", "saved.snapshot"]).ok();
+    step(&cluster, replacing_the_only_control_plane_is_refused);
+    step(&cluster, a_blank_control_plane_needs_a_snapshot);
+    step(&cluster, the_snapshot_is_uploaded_once_however_slow_the_pull);
+    step(&cluster, an_empty_cluster_is_made_only_with_consent);
+}
+
+fn a_slow_pull_of_etcd_gets_one_bootstrap(cluster: &Cluster) {
+    cluster.apply();
+    cluster.log_in();
+    assert_eq!(cluster.machine(11).bootstraps(), 1);
+}
+
+fn replacing_the_only_control_plane_is_refused(cluster: &Cluster) {
+    let replace = format!("-replace={}", resource(11));
+    cluster.run(&["plan", &replace]).fails_with("would destroy the cluster's data");
+}
+
+fn a_blank_control_plane_needs_a_snapshot(cluster: &Cluster) {
+    cluster.rebuild(11);
+    cluster.try_apply().fails_with("Set `restore_snapshot`");
+}
+
+fn the_snapshot_is_uploaded_once_however_slow_the_pull(cluster: &Cluster) {
+    cluster.add("restore_snapshot = \"saved.snapshot\"");
+    cluster.apply();
+    cluster.kubectl("get secret kept -o jsonpath={.data.a}").says("Yg==");
+    let machine = cluster.machine(11);
+    assert_eq!((machine.snapshot_uploads(), machine.machined_crashes()), (1, 0));
+}
+
+fn an_empty_cluster_is_made_only_with_consent(cluster: &Cluster) {
+    cluster.edit("restore_snapshot = \"saved.snapshot\"", "allow_cluster_rebuild = true");
+    cluster.add("machine_id = \"old\"");
+    cluster.apply();
+    cluster.edit("\"old\"", "each.key == \"11\" ? \"new\" : \"old\"");
+    cluster.apply().says("makes a new, empty cluster");
+    cluster.kubectl("get secrets").says("No resources found");
+    assert_eq!(cluster.machine(21).mode(), Mode::Configured);
+}

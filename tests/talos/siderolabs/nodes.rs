@@ -1,0 +1,99 @@
+//! One control plane, and workers.
+
+use slipway_lab::talos::Mode;
+
+use super::{HEALTH, SIDEROLABS, credentials};
+use crate::bootstrap::SLOW_PULL;
+use crate::cluster::{Cluster, patch_of};
+use crate::health::BAD_AUDIT_POLICY;
+use crate::story::step;
+use crate::support::Cli;
+use crate::workers::BAD_KUBELET;
+
+#[test]
+fn nodes_follow_their_configs() {
+    let cluster = Cluster::planned(Cli::Terraform, &[SIDEROLABS, HEALTH].concat(), &[11]);
+    step(&cluster, a_slow_pull_of_etcd_gets_one_bootstrap);
+    step(&cluster, credentials::certificates_renew_without_touching_a_node_even_after_expiry);
+    step(&cluster, credentials::ephemeral_ones_work_and_stay_out_of_the_state);
+    step(&cluster, new_keys_are_refused_and_another_project_sends_no_secret);
+    step(&cluster, workers_join_and_drift_and_a_rebuilt_machine_are_repaired);
+    step(&cluster, a_kubelet_that_exits_at_every_start_stops_the_rollout);
+    step(&cluster, settings_that_talos_rejects_fail_each_apply);
+    step(&cluster, inputs_may_be_unknown_whether_or_not_they_turn_out_to_change);
+    step(&cluster, a_cluster_that_is_down_blocks_no_plan_and_a_destroy_resets_nothing);
+}
+
+fn a_slow_pull_of_etcd_gets_one_bootstrap(cluster: &Cluster) {
+    cluster.world.lab().talos().set_pull_time("etcd", SLOW_PULL);
+    cluster.apply();
+    assert_eq!(cluster.machine(11).bootstraps(), 1);
+}
+
+fn workers_join_and_drift_and_a_rebuilt_machine_are_repaired(cluster: &Cluster) {
+    cluster.set_hosts(&[11, 21, 22]);
+    cluster.apply();
+    cluster.log_in();
+    assert_eq!(cluster.node_names(), ["n11", "n21", "n22"]);
+
+    let config = cluster.config_of(21);
+    cluster.talosctl(21, &["patch", "machineconfig", "-p", "machine: {sysctls: {a.b: c}}"]).ok();
+    cluster.apply().says("machine.sysctls").says("0 added, 1 changed");
+    assert_eq!(cluster.config_of(21), config);
+
+    cluster.rebuild(21);
+    cluster.apply().says("is in maintenance mode");
+    assert_eq!(cluster.config_of(21), config);
+}
+
+fn a_kubelet_that_exits_at_every_start_stops_the_rollout(cluster: &Cluster) {
+    let bad = patch_of(&[21, 22], BAD_KUBELET);
+    cluster.add(&bad);
+    cluster.fails_early_with("unknown flag: --no-such-flag");
+    assert_eq!(cluster.count_configs_with(&[21, 22], "no-such-flag"), 1);
+    cluster.edit(&bad, "");
+    cluster.apply();
+}
+
+fn settings_that_talos_rejects_fail_each_apply(cluster: &Cluster) {
+    let bad = patch_of(&[11], BAD_AUDIT_POLICY);
+    cluster.add(&bad);
+    cluster.fails_early_with("rulez");
+    cluster.fails_early_with("rulez");
+    cluster.edit(&bad, "");
+    cluster.apply();
+}
+
+fn a_cluster_that_is_down_blocks_no_plan_and_a_destroy_resets_nothing(cluster: &Cluster) {
+    [11, 21].into_iter().for_each(|host| cluster.power_off(host));
+    cluster.assert_settled().says("was not refreshed").says("The cluster is not healthy");
+    cluster.destroy();
+    assert_eq!(cluster.machine(22).mode(), Mode::Configured);
+}
+
+fn new_keys_are_refused_and_another_project_sends_no_secret(cluster: &Cluster) {
+    let config = cluster.config_of(11);
+    let key = "config_patches = [\"cluster: {secretboxEncryptionSecret: ${base64sha256(\"x\")}}\"]";
+    cluster.add(key);
+    cluster.run(&["plan"]).fails_with("would change the keys");
+    cluster.edit(key, "");
+
+    let other = cluster.world.project(Cli::Tofu, SIDEROLABS);
+    other.put("terraform.tfvars", "hosts = [11]");
+    let sent = cluster.calls("ApplyConfiguration").len();
+    other.try_apply().fails_with("Cannot configure").says("certificate");
+    assert_eq!((cluster.calls("ApplyConfiguration").len(), cluster.config_of(11)), (sent, config));
+}
+
+fn inputs_may_be_unknown_whether_or_not_they_turn_out_to_change(cluster: &Cluster) {
+    cluster.put("late.tf", "resource \"terraform_data\" \"late\" { input = \"a\" }");
+    cluster
+        .add("config_patches = [\"machine: {nodeLabels: {late: ${terraform_data.late.output}}}\"]");
+    cluster.add("apply_mode = terraform_data.late.id == \"\" ? null : \"auto\"");
+    cluster.add("endpoint = terraform_data.late.id == \"\" ? null : \"NET.11\"");
+    cluster.edit("= \"lab\"", "= terraform_data.late.id == \"\" ? null : \"lab\"");
+    cluster.apply();
+    assert!(cluster.config_of(11).contains("late: a"));
+    cluster.run(&["apply", "-auto-approve", "-replace=terraform_data.late"]).ok();
+    cluster.assert_settled();
+}
