@@ -8,8 +8,9 @@ use std::fmt::Debug;
 use std::sync::LazyLock;
 
 use secrecy::ExposeSecret;
+use slipway_input::Environment;
 use slipway_k3s::{Bundle, Scope, Token};
-use slipway_openstack::Layer;
+use slipway_openstack::CloudConfig;
 use slipway_plugin::{Type, json, msgpack};
 use slipway_proxmox::Properties;
 use slipway_talos_config::{Contract, Input, MachineConfig, MachineType, Patch, Secrets};
@@ -125,6 +126,6 @@ pub fn clouds(input: &[u8]) -> bool {
         let settings =
             [("cloud", "one"), ("client_config_file", path), ("client_secure_file", path)];
         let settings = settings.into_iter().map(|(name, value)| (name, value.into())).collect();
-        Some(slipway_openstack::Config::resolve(settings, Layer::default()).ok()?.region)
+        Some(CloudConfig::resolve(settings, &Environment::default()).ok()?.region)
     })
 }

@@ -1,7 +1,8 @@
 use aws_lc_rs::digest;
 use md5::{Digest, Md5};
+use slipway_api::{Error, Kind, Result};
 
-use crate::{Error, Result, Source};
+use crate::Source;
 
 /// Each name with its aws-lc algorithm. aws-lc-rs does not offer MD5.
 static ALGORITHMS: [(&str, Option<&digest::Algorithm>); 6] = [
@@ -21,17 +22,30 @@ pub struct Checksum {
     expected: Vec<u8>,
 }
 
+/// The cause of the error when a file does not have its [`Checksum`].
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the {algorithm} checksum of {image} is {actual}, not {expected}; \
+     a checksum is of the file as it is published, before decompression"
+)]
+pub struct ChecksumMismatch {
+    image: String,
+    pub algorithm: &'static str,
+    pub expected: String,
+    pub actual: String,
+}
+
 impl Checksum {
     pub fn new(algorithm: &str, hex: &str) -> Result<Self> {
         let known = ALGORITHMS.iter().find(|(name, _)| name.eq_ignore_ascii_case(algorithm));
         let &(name, algorithm) = known.ok_or_else(|| {
             let names = ALGORITHMS.map(|(name, _)| name).join(", ");
-            Error::Invalid(format!("unknown checksum algorithm {algorithm:?}; use one of {names}"))
+            Error::invalid(format!("unknown checksum algorithm {algorithm:?}; use one of {names}"))
         })?;
         let mut expected = vec![0; algorithm.map_or(Md5::output_size(), |it| it.output_len())];
         hex::decode_to_slice(hex.trim(), &mut expected).map_err(|_| {
             let digits = expected.len() * 2;
-            Error::Invalid(format!("{name} checksums have {digits} hex digits, unlike {hex:?}"))
+            Error::invalid(format!("{name} checksums have {digits} hex digits, unlike {hex:?}"))
         })?;
         Ok(Self { name, algorithm, expected })
     }
@@ -71,11 +85,12 @@ impl Verifier {
         if actual == self.checksum.expected {
             return Ok(());
         }
-        Err(Error::ChecksumMismatch {
+        let mismatch = ChecksumMismatch {
             image: source.to_string(),
             algorithm: self.checksum.name,
             expected: hex::encode(self.checksum.expected),
             actual: hex::encode(actual),
-        })
+        };
+        Err(Error::from_cause(Kind::Failed, mismatch))
     }
 }

@@ -3,8 +3,7 @@ use std::io::{self, BufRead, Read};
 use std::str::FromStr;
 
 use liblzma::stream::{CONCATENATED, Stream};
-
-use crate::{Error, Result};
+use slipway_api::{Error, Result};
 
 /// A stream chooses how much history its reader must keep. Above 128 MiB it is refused; no preset
 /// of xz or zstd asks for more.
@@ -61,7 +60,7 @@ impl FromStr for Compression {
         let all = [Self::Gz, Self::Zst, Self::Xz, Self::Bz2];
         all.into_iter().find(|it| it.suffix().eq_ignore_ascii_case(text)).ok_or_else(|| {
             let names = all.map(Self::suffix).join(", ");
-            Error::Invalid(format!("unknown compression {text:?}; use one of {names}"))
+            Error::invalid(format!("unknown compression {text:?}; use one of {names}"))
         })
     }
 }

@@ -4,39 +4,15 @@ use std::path::{Path, PathBuf};
 use futures_util::FutureExt;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Method;
+use slipway_api::Result;
 use slipway_wait::{Deadline, GaveUp};
 use tempfile::{NamedTempFile, TempPath};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
+use crate::failure::unreadable;
 use crate::pipeline::{self, Content, Progress};
 use crate::source::regular_file;
-use crate::{Checksum, Compression, Error, Result, Source, Transport};
-
-#[derive(Debug, Clone)]
-pub struct Fetch {
-    pub source: Source,
-    pub compression: Option<Compression>,
-    pub checksum: Option<Checksum>,
-    pub transport: Transport,
-    /// Where the result is kept; the system's temporary folder by default.
-    pub temp_dir: Option<PathBuf>,
-}
-
-impl Fetch {
-    /// Takes the source as it is, unchecked.
-    pub fn new(source: Source) -> Self {
-        let transport = Transport::default();
-        Self { source, compression: None, checksum: None, transport, temp_dir: None }
-    }
-
-    fn temp_dir(&self) -> PathBuf {
-        self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
-    }
-
-    pub(crate) fn temp_file_error(&self, cause: io::Error) -> Error {
-        Error::TempFile { image: self.source.to_string(), folder: self.temp_dir(), cause }
-    }
-}
+use crate::{Fetch, Source};
 
 /// A verified, decompressed image on the local disk. A temporary copy is removed on drop.
 #[derive(Debug)]
@@ -114,7 +90,7 @@ async fn transfer(request: Fetch, progress: Progress) -> Result<Fetched> {
 async fn open(request: &Fetch, progress: &Progress) -> Result<Box<dyn Read + Send>> {
     match &request.source {
         Source::Path(path) => {
-            let unavailable = |error: io::Error| Error::unavailable(&request.source, &error);
+            let unavailable = |cause| unreadable(&request.source, cause);
             regular_file(path).await.map_err(unavailable)?;
             Ok(Box::new(tokio::fs::File::open(path).await.map_err(unavailable)?.into_std().await))
         }

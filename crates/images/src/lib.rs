@@ -3,20 +3,21 @@
 
 mod checksum;
 mod compression;
-mod error;
+mod failure;
 mod fetch;
 mod nocloud;
 mod pipeline;
 mod probe;
+mod request;
 mod source;
 mod sparse;
 mod transport;
 
-pub use checksum::Checksum;
+pub use checksum::{Checksum, ChecksumMismatch};
 pub use compression::Compression;
-pub use error::{Error, Result};
-pub use fetch::{Fetch, Fetched, fetch};
+pub use fetch::{Fetched, fetch};
 pub use nocloud::nocloud_iso;
-pub use probe::{Probe, probe};
+pub use probe::{SourceProbe, probe};
+pub use request::Fetch;
 pub use source::Source;
 pub use transport::Transport;

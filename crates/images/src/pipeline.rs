@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use aws_lc_rs::digest;
+use slipway_api::{Error, Kind, Result};
 use slipway_wait::CancellationToken;
 
 use crate::checksum::Verifier;
-use crate::error::causes;
-use crate::{Checksum, Error, Fetch, Result, sparse};
+use crate::failure::in_full;
+use crate::{Checksum, Fetch, sparse};
 
 /// A multiple of the file system's block, so that holes line up.
 const CHUNK: usize = 256 * 1024;
@@ -51,7 +52,7 @@ impl<R: Read> Read for Published<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.progress.check()?;
         let count =
-            self.input.read(buffer).inspect_err(|error| self.failure = Some(causes(error)))?;
+            self.input.read(buffer).inspect_err(|error| self.failure = Some(in_full(error)))?;
         self.progress.received.fetch_add(count as u64, Ordering::Relaxed);
         if let Some(verifier) = &mut self.verifier {
             verifier.update(&buffer[..count]);
@@ -80,16 +81,19 @@ pub(crate) fn run(
             .and_then(|decoder| copy(decoder, output, progress)),
         None => copy(&mut published, output, progress),
     };
-    let image = request.source.to_string();
+    let image = &request.source;
     let content =
         copied.map_err(|failed| match (failed, published.failure, request.compression) {
             (Failed::Writing(cause), ..) => request.temp_file_error(cause),
             (Failed::Reading(cause), None, Some(compression)) => {
-                Error::Corrupt { image, compression, cause }
+                let message = format!("cannot decompress {image} as {compression}: {cause}");
+                Error::new(Kind::Failed, message).with_cause(cause)
             }
             (Failed::Reading(cause), failure, _) => {
-                let cause = failure.unwrap_or_else(|| cause.to_string());
-                Error::CutOff { image, received: progress.received(), cause }
+                let (why, received) =
+                    (failure.unwrap_or_else(|| cause.to_string()), progress.received());
+                let message = format!("{image} was cut off after {received} bytes: {why}");
+                Error::new(Kind::Uncertain, message).with_cause(cause)
             }
         })?;
     if let Some(verifier) = published.verifier {

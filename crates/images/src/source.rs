@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
+use slipway_api::{Error, Result};
 use url::{Position, Url};
-
-use crate::{Error, Result};
 
 /// Where an image is. Neither `Display` nor `Debug` shows a URL's credentials or query.
 #[derive(Clone, PartialEq, Eq)]
@@ -35,18 +34,17 @@ impl FromStr for Source {
     // The errors do not quote the text, since it may hold a password.
     fn from_str(text: &str) -> Result<Self> {
         if text.is_empty() {
-            return Err(Error::Invalid("expected a URL or a path, but got nothing".into()));
+            return Err(Error::invalid("expected a URL or a path, but got nothing"));
         }
         if !text.contains("://") {
             return Ok(Self::Path(text.into()));
         }
         let url =
-            Url::parse(text).map_err(|cause| Error::Invalid(format!("invalid URL: {cause}")))?;
+            Url::parse(text).map_err(|cause| Error::invalid(format!("invalid URL: {cause}")))?;
         match url.scheme() {
             "http" | "https" => Ok(Self::Url(url)),
-            _ => Err(Error::Invalid(
-                "a URL must start with http:// or https://; give a local file as a plain path"
-                    .into(),
+            _ => Err(Error::invalid(
+                "a URL must start with http:// or https://; give a local file as a plain path",
             )),
         }
     }

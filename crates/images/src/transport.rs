@@ -1,9 +1,13 @@
 use std::time::Duration;
 
-use reqwest::{Client, Method, Response, StatusCode, tls};
+use reqwest::{Method, Response, StatusCode};
+use slipway_api::http::{HttpSettings, Redirects};
+use slipway_api::tls::{ServerTrust, TlsSettings};
+use slipway_api::{Error, Result};
 use url::Url;
 
-use crate::{Error, Result, Source};
+use crate::Source;
+use crate::failure::in_full;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 
@@ -16,27 +20,27 @@ pub struct Transport {
 }
 
 impl Transport {
-    /// Returns once the headers of a whole file have arrived.
+    /// Returns once the headers of a whole file have arrived. Any other answer is `Refused`.
     pub(crate) async fn request(&self, method: Method, url: &Url) -> Result<Response> {
         let source = Source::Url(url.clone());
-        let failed = |error: reqwest::Error| Error::unavailable(&source, &error.without_url());
-        let oldest = if self.tls13_only { tls::Version::TLS_1_3 } else { tls::Version::TLS_1_2 };
-        let client = Client::builder()
-            .user_agent(concat!("slipway/", env!("CARGO_PKG_VERSION")))
-            .tls_danger_accept_invalid_certs(self.insecure)
-            .tls_version_min(oldest)
-            .connect_timeout(CONNECT_LIMIT)
-            // A Referer would hand a signed query to the target of a redirect.
-            .referer(false)
-            // Some servers send a .gz file with a Content-Encoding; its checksum is of those bytes.
-            .no_gzip()
-            .no_zstd()
-            .build()
-            .map_err(failed)?;
-        let response = client.request(method, url.clone()).send().await.map_err(failed)?;
+        let trust = if self.insecure { ServerTrust::Any } else { ServerTrust::System };
+        let http = HttpSettings {
+            tls: TlsSettings { trust, identity: None, tls13_only: self.tls13_only },
+            redirects: Redirects::Anywhere,
+            connect_timeout: Some(CONNECT_LIMIT),
+            ..HttpSettings::default()
+        };
+        let response =
+            http.client()?.request(method, url.clone()).send().await.map_err(|cause| {
+                let cause = cause.without_url();
+                let message = format!("cannot get {source}: {}", in_full(&cause));
+                Error::from(cause).with_message(message)
+            })?;
         match response.status() {
             StatusCode::OK => Ok(response),
-            status => Err(Error::Status { image: source.to_string(), status }),
+            status => {
+                Err(Error::refused(format!("cannot get {source}: the server answered {status}")))
+            }
         }
     }
 }

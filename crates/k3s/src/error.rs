@@ -18,15 +18,15 @@ pub enum Error {
     #[error("{0}")]
     Failed(String),
     #[error(transparent)]
-    Ssh(#[from] slipway_ssh::Error),
+    Ssh(#[from] slipway_api::Error),
     #[error(transparent)]
-    Download(#[from] slipway_images::Error),
+    Download(slipway_api::Error),
     #[error(transparent)]
     GaveUp(#[from] GaveUp),
 }
 
-impl From<slipway_pki::Error> for Error {
-    fn from(error: slipway_pki::Error) -> Self {
+impl Error {
+    pub fn of_pki(error: slipway_api::Error) -> Self {
         Self::Invalid(error.to_string())
     }
 }

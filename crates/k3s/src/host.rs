@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use slipway_ssh::{Pin, Session, Target, Trust};
+use slipway_api::Kind;
+use slipway_ssh::{HostKeyRefusal, Pin, Session, Target, Trust};
 use slipway_wait::{Deadline, GaveUp};
 use tokio::io::AsyncRead;
 use tokio::time::Instant;
@@ -123,8 +124,9 @@ impl Host {
         let said = lines[lines.len().saturating_sub(5)..].join("; ");
         let target = self.login().target.to_string();
         if said.contains("sudo: a password is required") || said.contains("authentication is req") {
-            let cause = "sudo wants a password; give it as `sudo_password`".into();
-            return Err(slipway_ssh::Error::Sudo { target, cause }.into());
+            let cause = "sudo wants a password; give it as `sudo_password`";
+            let message = format!("cannot become root on {target}: {cause}");
+            return Err(slipway_api::Error::new(Kind::Denied, message).into());
         }
         let said = if said.is_empty() { format!("exit status {}", output.status) } else { said };
         Err(Error::Failed(format!("on {target}: {said}")))
@@ -161,7 +163,7 @@ impl Host {
             let seen = match wait.race(self.ask(probe.clone(), deadline)).await? {
                 Ok(found) if !found.has("booting") => return Ok(found),
                 Ok(_) => "cloud-init is still running".to_owned(),
-                Err(error @ Error::Ssh(slipway_ssh::Error::Denied { .. })) => {
+                Err(error @ Error::Ssh(slipway_api::Error { kind: Kind::Unauthenticated, .. })) => {
                     let seen = error.to_string();
                     let until = Instant::now() + Duration::from_secs(pauses.next().ok_or(error)?);
                     while Instant::now() < until {
@@ -179,9 +181,9 @@ impl Host {
 
 async fn connect(target: &Target, deadline: &Deadline) -> Result<Arc<Session>> {
     match Session::connect(target, &deadline.within(CONNECT_LIMIT)).await {
-        Err(slipway_ssh::Error::GaveUp(GaveUp::Expired { .. })) => {
-            let (target, cause) = (target.to_string(), "no answer".into());
-            Err(slipway_ssh::Error::Unreachable { target, cause }.into())
+        Err(error) if error.kind == Kind::TimedOut => {
+            let message = format!("cannot reach {target} over SSH: no answer");
+            Err(slipway_api::Error::new(Kind::Unreachable, message).into())
         }
         session => Ok(Arc::new(session?)),
     }
@@ -190,18 +192,11 @@ async fn connect(target: &Target, deadline: &Deadline) -> Result<Arc<Session>> {
 impl Error {
     /// Whether the host was out of reach, or went away in the middle.
     pub fn is_outage(&self) -> bool {
-        use slipway_ssh::Error::{Command, GaveUp as SshGaveUp, Unreachable};
-        matches!(
-            self,
-            Self::Unavailable(_)
-                | Self::GaveUp(GaveUp::Expired { .. })
-                | Self::Ssh(
-                    Unreachable { .. } | Command { .. } | SshGaveUp(GaveUp::Expired { .. })
-                )
-        )
+        matches!(self, Self::Unavailable(_) | Self::GaveUp(GaveUp::Expired { .. }))
+            || matches!(self, Self::Ssh(error) if error.is_outage())
     }
 
     pub fn is_unexpected_host_key(&self) -> bool {
-        matches!(self, Self::Ssh(slipway_ssh::Error::UnexpectedHostKey { .. }))
+        matches!(self, Self::Ssh(error) if matches!(error.find_cause(), Some(HostKeyRefusal::Unexpected { .. })))
     }
 }

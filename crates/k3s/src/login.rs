@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use secrecy::{ExposeSecret, SecretString};
-use slipway_ssh::{Agent, Pin, Target, Trust};
+use slipway_ssh::{Pin, SshAgent, Target, Trust};
 
 use crate::error::invalid;
 use crate::{Address, Error, Result};
@@ -108,7 +108,10 @@ impl SshEndpoint {
             host: self.address.to_string(),
             port: login.port.unwrap_or(22),
             user: login.user.unwrap_or("root".into()),
-            agent: login.agent.unwrap_or(!has_other_way).then(Agent::default),
+            agent: login
+                .agent
+                .unwrap_or(!has_other_way)
+                .then(|| SshAgent::new(None, &slipway_input::Environment::of_process())),
             password: login.password,
             private_key: login.private_key,
             passphrase: login.passphrase,

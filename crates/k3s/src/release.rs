@@ -108,7 +108,9 @@ impl Releases {
         };
         let cell = self.fetched.lock().await.entry((version, file.into())).or_default().clone();
         let request = Fetch { checksum, ..Fetch::new(source) };
-        let fetch = || async { slipway_images::fetch(request, deadline).await.map(Arc::new) };
+        let fetch = || async {
+            slipway_images::fetch(request, deadline).await.map(Arc::new).map_err(Error::Download)
+        };
         Ok(cell.get_or_try_init(fetch).await?.clone())
     }
 }

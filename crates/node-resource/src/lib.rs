@@ -1,7 +1,5 @@
 //! What the node resources of every distribution share: their dealings with the membership engine.
 
-pub mod renewal;
-
 use std::fmt;
 use std::time::Duration;
 

@@ -9,7 +9,7 @@ pub struct Collection {
     service: Service,
     path: &'static str,
     /// The key around one object. Glance has none.
-    pub key: &'static str,
+    key: Option<&'static str>,
     microversion: u32,
 }
 
@@ -22,7 +22,7 @@ impl Collection {
     pub const SERVER_GROUPS: Self = Self::new(Nova, "os-server-groups", "server_group", 15);
     pub const VOLUMES: Self = Self::new(Cinder, "volumes", "volume", 0);
     pub const VOLUME_TYPES: Self = Self::new(Cinder, "types", "volume_type", 0);
-    pub const IMAGES: Self = Self::new(Glance, "images", "", 0);
+    pub const IMAGES: Self = Self { service: Glance, path: "images", key: None, microversion: 0 };
     pub const NETWORKS: Self = Self::new(Neutron, "networks", "network", 0);
     pub const SUBNETS: Self = Self::new(Neutron, "subnets", "subnet", 0);
     pub const PORTS: Self = Self::new(Neutron, "ports", "port", 0);
@@ -35,7 +35,7 @@ impl Collection {
     pub const RULES: Self = Self::new(Neutron, "security-group-rules", "security_group_rule", 0);
 
     const fn new(service: Service, path: &'static str, key: &'static str, minor: u32) -> Self {
-        Self { service, path, key, microversion: minor }
+        Self { service, path, key: Some(key), microversion: minor }
     }
 
     pub fn all(self) -> Request {
@@ -55,20 +55,26 @@ impl Collection {
     }
 
     pub fn wrap(self, fields: Value) -> Value {
-        if self.key.is_empty() { fields } else { json!({self.key: fields}) }
+        match self.key {
+            Some(key) => json!({key: fields}),
+            None => fields,
+        }
     }
 
     /// The object in a reply.
     pub fn open(self, reply: Object) -> Object {
-        if self.key.is_empty() { reply } else { reply.child(self.key) }
+        match self.key {
+            Some(key) => reply.child(key),
+            None => reply,
+        }
     }
 
     /// What one object is called in a message.
     pub fn noun(self) -> String {
-        if self.key.is_empty() { "image".into() } else { self.key.replace('_', " ") }
+        self.key.unwrap_or("image").replace('_', " ")
     }
 
     pub(crate) fn plural(self) -> String {
-        if self.key.is_empty() { self.path.to_owned() } else { format!("{}s", self.key) }
+        self.key.map_or_else(|| self.path.to_owned(), |key| format!("{key}s"))
     }
 }

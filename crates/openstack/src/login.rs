@@ -1,16 +1,16 @@
 //! The token, and the catalog that comes with it.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use reqwest::Method;
 use reqwest::header::HeaderValue;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
+use slipway_api::{Error, Kind, Result};
 
-use crate::client::Reply;
 use crate::config::Identity;
-use crate::{Client, Error, Kind, Object, Result, Service};
+use crate::transport::{REQUEST_LIMIT, Reply, Transport};
+use crate::{CloudConfig, Object, Service};
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(120);
 
@@ -42,6 +42,10 @@ impl Session {
             renew_at,
             catalog: body.children("catalog"),
         })
+    }
+
+    pub fn is_old(&self) -> bool {
+        self.renew_at.is_some_and(|at| at < SystemTime::now())
     }
 
     fn is_for(&self, project: &Value) -> bool {
@@ -79,26 +83,13 @@ impl Session {
     }
 }
 
-impl Client {
-    /// The one session of all tasks. `refused` is one that a service has just turned down.
-    pub(crate) async fn session(&self, refused: Option<&Arc<Session>>) -> Result<Arc<Session>> {
-        let mut slot = self.session.lock().await;
-        // A refusal is kept too: a wrong password, tried once for each resource, locks an account.
-        if let Some(session) = slot.clone().transpose()? {
-            let is_old = session.renew_at.is_some_and(|at| at < SystemTime::now());
-            let is_refused = refused.is_some_and(|other| Arc::ptr_eq(other, &session));
-            if !self.tuning.renews_token || !(is_old || is_refused) {
-                return Ok(session);
-            }
-        }
-        let outcome = self.login().await.map(Arc::new);
-        if !outcome.as_ref().is_err_and(Error::is_passing) {
-            *slot = Some(outcome.clone());
-        }
-        outcome
-    }
+pub(crate) struct Login<'a> {
+    pub transport: &'a Transport,
+    pub config: &'a CloudConfig,
+}
 
-    async fn login(&self) -> Result<Session> {
+impl Login<'_> {
+    pub async fn log_in(&self) -> Result<Session> {
         let project = self.config.project.as_ref();
         let session = match &self.config.identity {
             Identity::Password(login) => self.issue("password", login, project).await?,
@@ -108,7 +99,8 @@ impl Client {
             }
             Identity::Token(token) => {
                 let token = token.expose_secret();
-                let check = self.http.get(self.tokens_url()?).header("x-auth-token", token);
+                let check =
+                    self.transport.http.get(self.tokens_url()?).header("x-auth-token", token);
                 let check = check.header("x-subject-token", token);
                 let session = Session::new(self.ask_keystone(check, &Value::Null).await?)?;
                 match project.filter(|project| !session.is_for(project)) {
@@ -136,17 +128,19 @@ impl Client {
         if let Some(project) = project {
             body["auth"]["scope"] = json!({"project": project});
         }
-        let request = self.http.request(Method::POST, self.tokens_url()?).json(&body);
+        let request = self.transport.http.request(Method::POST, self.tokens_url()?).json(&body);
         Session::new(self.ask_keystone(request, &body).await?)
     }
 
     async fn ask_keystone(&self, request: reqwest::RequestBuilder, sent: &Value) -> Result<Reply> {
-        let request = request.timeout(crate::client::REQUEST_LIMIT);
-        self.exchange(Service::Keystone, request, sent).await.map_err(|error| match error.kind {
+        let request = request.timeout(REQUEST_LIMIT);
+        self.transport.exchange(Service::Keystone, request, sent).await.map_err(|error| match error
+            .kind
+        {
             // It is not the object of the call that is missing.
-            Kind::Missing | Kind::Conflict => Error { kind: Kind::Unauthenticated, ..error },
+            Kind::Missing | Kind::Conflict => error.with_kind(Kind::Unauthenticated),
             // The call that needed the login has not been sent.
-            Kind::Uncertain => Error { kind: Kind::Throttled, ..error },
+            Kind::Uncertain => error.with_kind(Kind::Unavailable),
             _ => error,
         })
     }

@@ -4,26 +4,25 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use slipway_api::{Kind, Result, Retry};
 use slipway_wait::{Deadline, Wait};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use crate::{Client, Collection, Error, Kind, Object, Request, Result};
+use crate::{Collection, Object, OpenStackClient, Request, failure};
 
-/// How long passing faults may last. A closed port is more often a wrong address.
-const PATIENCE: Duration = Duration::from_secs(120);
-const PATIENCE_WHILE_UNREACHABLE: Duration = Duration::from_secs(8);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
+/// How long transient faults may last. A closed port is more often a wrong address.
+const RETRY_LIMIT: Duration = Duration::from_secs(120);
+const RETRY_LIMIT_WHILE_UNREACHABLE: Duration = Duration::from_secs(8);
 /// How long a create may still be on its way after its reply has failed to come.
-const STRAGGLER_LIMIT: Duration = Duration::from_secs(5);
-const STRAGGLER_LIMIT_AFTER_TIMEOUT: Duration = Duration::from_secs(60);
+const LATE_CREATE_LIMIT: Duration = Duration::from_secs(5);
+const LATE_CREATE_LIMIT_AFTER_TIMEOUT: Duration = Duration::from_secs(60);
 /// Each look costs a cloud real work, and counts against its rate limit.
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const STEADY_POLL: Duration = Duration::from_millis(300);
 
 #[derive(Clone)]
 pub struct Scope<'a> {
-    client: &'a Client,
+    client: &'a OpenStackClient,
     pub region: String,
     pub deadline: Deadline,
 }
@@ -47,33 +46,9 @@ impl Poll {
     }
 }
 
-struct Retry<'a> {
-    scope: &'a Scope<'a>,
-    started: Instant,
-    count: u32,
-}
-
-impl Retry<'_> {
-    /// Pauses if the error may pass, and otherwise returns it.
-    async fn after(&mut self, error: Error) -> Result<()> {
-        let backoff = (FIRST_RETRY * (1 << self.count.min(16))).min(LONGEST_RETRY);
-        let pause = error.retry_after.unwrap_or_default().max(backoff);
-        let patience =
-            if error.kind == Kind::Unreachable { PATIENCE_WHILE_UNREACHABLE } else { PATIENCE };
-        let left = patience.saturating_sub(self.started.elapsed());
-        let is_spent = self.scope.client.tuning.max_retries.is_some_and(|most| self.count >= most);
-        if !error.is_passing() || is_spent || pause >= left.min(self.scope.deadline.remaining()) {
-            return Err(error);
-        }
-        self.count += 1;
-        tracing::info!("trying again in {pause:?}: {error}");
-        Ok(self.scope.deadline.race("another try", sleep(pause)).await?)
-    }
-}
-
 impl<'a> Scope<'a> {
     /// An empty `region` stands for the client's.
-    pub fn new(client: &'a Client, region: &str, deadline: Deadline) -> Self {
+    pub fn new(client: &'a OpenStackClient, region: &str, deadline: Deadline) -> Self {
         let region = if region.is_empty() { client.region() } else { region };
         Self { client, region: region.to_owned(), deadline }
     }
@@ -83,28 +58,24 @@ impl<'a> Scope<'a> {
         Poll { wait: self.deadline.waiting_for(what), extra: FIRST_POLL }
     }
 
-    fn retry(&self) -> Retry<'_> {
-        Retry { scope: self, started: Instant::now(), count: 0 }
-    }
-
-    async fn repeat<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
-        let mut retry = self.retry();
-        loop {
-            match self.deadline.race("an answer from the cloud", attempt()).await? {
-                Err(error) => retry.after(error).await?,
-                done => return done,
-            }
-        }
+    fn retry(&self) -> Retry {
+        let limit = |kind| match kind {
+            Kind::Unreachable => RETRY_LIMIT_WHILE_UNREACHABLE,
+            _ => RETRY_LIMIT,
+        };
+        Retry::new(&self.deadline, "an answer from the cloud")
+            .backoff(limit)
+            .max_retries(self.client.tuning.max_retries)
     }
 
     /// The project that the credentials are for, with its `id` and `name`.
     pub async fn project(&self) -> Result<Object> {
-        Ok(self.repeat(|| self.client.session(None).boxed()).await?.project.clone())
+        Ok(self.retry().race(|| self.client.session(None).boxed()).await?.project.clone())
     }
 
     /// Makes a call that is safe to repeat.
     pub async fn call(&self, request: Request) -> Result<Object> {
-        Ok(self.repeat(|| self.client.send(&self.region, &request).boxed()).await?.body)
+        Ok(self.retry().race(|| self.client.send(&self.region, &request).boxed()).await?.body)
     }
 
     /// Like [`call`](Self::call), but an object that does not exist is no error.
@@ -169,33 +140,36 @@ impl<'a> Scope<'a> {
         let mut retry = self.retry();
         // Ctrl-C must not keep us from learning what was made.
         let sure =
-            || Self { deadline: Deadline::new(PATIENCE, Default::default()), ..self.clone() };
+            || Self { deadline: Deadline::new(RETRY_LIMIT, Default::default()), ..self.clone() };
         loop {
             let error = match self.call_once(&request).await {
                 Ok(reply) => {
                     let made = of.open(reply);
-                    if retry.count == 0 {
+                    if retry.count() == 0 {
                         return Ok(made);
                     }
-                    // A straggler came first, and so holds any port or volume that both ask for.
+                    // An earlier try came first, and so holds any port or volume that both ask for.
                     let mut all = ours(sure()).await.unwrap_or_default();
                     all.retain(|it| it["id"] != made["id"]);
                     all.push(made);
-                    self.remove_twins(of, &all[0], &all).await;
+                    self.remove_duplicates(of, &all[0], &all).await;
                     return Ok(all.swap_remove(0));
                 }
                 Err(error) => error,
             };
-            let is_own_conflict = error.kind == Kind::Conflict && retry.count > 0;
+            let is_own_conflict = error.kind == Kind::Conflict && retry.count() > 0;
             if !matches!(error.kind, Kind::Uncertain | Kind::Failed) && !is_own_conflict {
                 return Err(error);
             }
-            let limit =
-                if error.is_timeout { STRAGGLER_LIMIT_AFTER_TIMEOUT } else { STRAGGLER_LIMIT };
+            let limit = if failure::is_timeout(&error) {
+                LATE_CREATE_LIMIT_AFTER_TIMEOUT
+            } else {
+                LATE_CREATE_LIMIT
+            };
             let mut poll = sure().poll("the new object");
             loop {
-                if let Some((made, twins)) = ours(sure()).await?.split_first() {
-                    self.remove_twins(of, made, twins).await;
+                if let Some((made, duplicates)) = ours(sure()).await?.split_first() {
+                    self.remove_duplicates(of, made, duplicates).await;
                     return Ok(made.clone());
                 }
                 if error.kind != Kind::Uncertain || poll.elapsed() > limit {
@@ -207,10 +181,10 @@ impl<'a> Scope<'a> {
         }
     }
 
-    async fn remove_twins(&self, of: Collection, kept: &Object, all: &[Object]) {
-        for twin in all.iter().filter(|it| it["id"].is_string() && it["id"] != kept["id"]) {
-            if let Err(error) = self.try_call(of.one(twin.id()).delete()).await {
-                tracing::warn!("cannot remove the duplicate {}: {error}", twin.id());
+    async fn remove_duplicates(&self, of: Collection, kept: &Object, all: &[Object]) {
+        for duplicate in all.iter().filter(|it| it["id"].is_string() && it["id"] != kept["id"]) {
+            if let Err(error) = self.try_call(of.one(duplicate.id()).delete()).await {
+                tracing::warn!("cannot remove the duplicate {}: {error}", duplicate.id());
             }
         }
     }

@@ -1,6 +1,5 @@
+use slipway_api::{Error, Result};
 use url::Url;
-
-use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Service {
@@ -43,7 +42,7 @@ impl Service {
         let url = Url::parse(endpoint.trim()).ok();
         let Some(url) = url.filter(|url| ["http", "https"].contains(&url.scheme())) else {
             let message = format!("the address of {self:?} must be an http:// or https:// URL");
-            return Err(Error::refused(message));
+            return Err(Error::invalid(message));
         };
         let is_version = |segment: &&str| {
             segment.strip_prefix('v').is_some_and(|number| number.parse::<f32>().is_ok())

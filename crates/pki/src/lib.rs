@@ -1,4 +1,7 @@
 //! Keys, certificate authorities and client certificates, as PEM texts that Go's libraries read.
+//! No error quotes a key or a certificate.
+
+pub mod renewal;
 
 use std::time::{Duration, SystemTime};
 
@@ -13,21 +16,9 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 use secrecy::{ExposeSecret, SecretString};
+use slipway_api::{Error, Kind, Result};
 use time::OffsetDateTime;
 use x509_parser::{certificate::X509Certificate, der_parser::parse_der, parse_x509_certificate};
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-/// What is wrong with a key or a certificate. It never quotes one.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-impl Error {
-    fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
-}
 
 /// A certificate and its private key.
 #[derive(Clone, Debug)]
@@ -54,7 +45,7 @@ pub fn from_now(lifetime: Duration) -> Result<Validity> {
     let now = SystemTime::now();
     Ok((
         now - BACKDATE,
-        now.checked_add(lifetime).ok_or_else(|| Error::new("the lifetime is too long"))?,
+        now.checked_add(lifetime).ok_or_else(|| Error::invalid("the lifetime is too long"))?,
     ))
 }
 
@@ -83,7 +74,9 @@ pub fn new_key(algorithm: Algorithm) -> Result<SecretString> {
             Some(encode("RSA PRIVATE KEY", wrapper.as_sequence().ok()?.get(2)?.as_slice().ok()?))
         }
     };
-    generate().map(SecretString::from).ok_or_else(|| Error::new("could not generate a private key"))
+    generate()
+        .map(SecretString::from)
+        .ok_or_else(|| Error::invalid("could not generate a private key"))
 }
 
 pub fn new_authority(algorithm: Algorithm, subject: &[(DnType, &str)]) -> Result<Pair> {
@@ -119,11 +112,11 @@ pub fn check_authority(certificate_pem: &str, key_pem: Option<&str>) -> Result<(
     let der = der(certificate_pem)?;
     let certificate = certificate(&der)?;
     if !certificate.is_ca() {
-        return Err(Error::new("the certificate is not a CA's"));
+        return Err(Error::invalid("the certificate is not a CA's"));
     }
     match key_pem.map(read_key).transpose()? {
         Some(key) if key.public_key_raw() != &*certificate.public_key().subject_public_key.data => {
-            Err(Error::new("the key does not belong to the certificate"))
+            Err(Error::invalid("the key does not belong to the certificate"))
         }
         _ => Ok(()),
     }
@@ -131,25 +124,25 @@ pub fn check_authority(certificate_pem: &str, key_pem: Option<&str>) -> Result<(
 
 /// A key or certificate without what editors and heredocs add: a byte-order mark, CRLF and indents.
 pub fn tidy(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').split('\n').map(str::trim).collect::<Vec<_>>().join("\n")
+    slipway_input::text(text).split('\n').map(str::trim).collect::<Vec<_>>().join("\n")
 }
 
 /// The content of the first PEM block, whatever its label.
 pub fn der(pem: &str) -> Result<Vec<u8>> {
     pem::parse(pem)
         .map(pem::Pem::into_contents)
-        .map_err(|_| Error::new("expected a PEM block (-----BEGIN ...)"))
+        .map_err(|_| Error::invalid("expected a PEM block (-----BEGIN ...)"))
 }
 
 pub fn read_key(pem: &str) -> Result<KeyPair> {
     KeyPair::try_from(der(pem)?)
-        .map_err(|_| Error::new("the key is not an Ed25519, ECDSA or RSA private key"))
+        .map_err(|_| Error::invalid("the key is not an Ed25519, ECDSA or RSA private key"))
 }
 
 pub fn certificate(der: &[u8]) -> Result<X509Certificate<'_>> {
     parse_x509_certificate(der)
         .map(|(_, certificate)| certificate)
-        .map_err(|_| Error::new("not an X.509 certificate"))
+        .map_err(|_| Error::invalid("not an X.509 certificate"))
 }
 
 fn params(
@@ -165,7 +158,9 @@ fn params(
         .zip(date(not_after))
         .filter(|(start, end)| start < end)
         .ok_or_else(|| {
-            Error::new("a certificate must end after it starts, between the years 1970 and 9999")
+            Error::invalid(
+                "a certificate must end after it starts, between the years 1970 and 9999",
+            )
         })?;
     params.distinguished_name = DistinguishedName::new();
     subject.iter().for_each(|(part, text)| params.distinguished_name.push(part.clone(), *text));
@@ -183,5 +178,5 @@ pub fn encode(label: &str, der: &[u8]) -> String {
 }
 
 fn signing_failed(error: rcgen::Error) -> Error {
-    Error::new(format!("could not sign a certificate: {error}"))
+    Error::from_cause(Kind::Invalid, error).context("could not sign a certificate")
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_k3s::{Cluster, Credential, Endpoint, Error, Https, Kubeconfig};
-use slipway_node_resource::renewal;
 use slipway_pki::Pair;
+use slipway_pki::renewal;
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Parsed, Plan, Resource, Result, async_trait,
 };
@@ -123,7 +123,8 @@ fn issue(
     lifetime: Duration,
 ) -> slipway_k3s::Result<Issued> {
     let pair = cluster.issue(user, group, lifetime)?;
-    let (_, end) = slipway_pki::certificate_validity(&pair.certificate)?;
+    let (_, end) =
+        slipway_pki::certificate_validity(&pair.certificate).map_err(slipway_k3s::Error::of_pki)?;
     // Names of their own let several such files be merged.
     let name = format!("{user}@{}", cluster.name);
     let file = Kubeconfig {

@@ -1,6 +1,6 @@
 //! The one place where the client's errors become diagnostics.
 
-use slipway_openstack::{Error, Kind};
+use slipway_api::{Error, Kind};
 use slipway_plugin::Diagnostic;
 
 pub fn explain(summary: impl Into<String>, error: &Error) -> Diagnostic {
@@ -26,7 +26,7 @@ pub fn explain(summary: impl Into<String>, error: &Error) -> Diagnostic {
         Kind::TimedOut => {
             "The work may still be going on. The next apply looks again; a `timeouts` block allows more time."
         }
-        Kind::Throttled | Kind::Uncertain | Kind::Cancelled => {
+        Kind::Unavailable | Kind::Uncertain | Kind::Cancelled => {
             "The next apply goes on from where this one stopped."
         }
         _ => return diagnostic,

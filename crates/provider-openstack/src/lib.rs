@@ -16,7 +16,8 @@ mod volume;
 
 use std::sync::OnceLock;
 
-use slipway_openstack::{Client, Error};
+use slipway_api::Error;
+use slipway_openstack::OpenStackClient;
 use slipway_plugin::{Context, Model, Provider, Registry, Result, async_trait};
 
 pub use self::explain::explain;
@@ -25,14 +26,14 @@ use self::settings::Settings;
 use slipway_plugin::environment;
 
 pub struct OpenStack {
-    client: Client,
+    client: OpenStackClient,
     /// Why a refresh found the cloud out of reach. The others then do not wait for it too.
     outage: OnceLock<Error>,
 }
 
 impl OpenStack {
     /// The client of a provider block with no arguments, if a variable names a cloud.
-    pub fn client_from_environment() -> Option<Result<Client>> {
+    pub fn client_from_environment() -> Option<Result<OpenStackClient>> {
         environment::text(&["OS_AUTH_URL", "OS_CLOUD"])?;
         Some(Settings::from_fields([]).and_then(|settings| settings.client()))
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use slipway_openstack::{Error, Kind, Result};
+use slipway_api::{Error, Kind, Result};
 use slipway_plugin::{
     Context, Diagnostic, Intent, Key, Model, Partial, Path, Plan, Value, async_trait,
 };
@@ -315,7 +315,7 @@ pub async fn read<T: Managed>(
     };
     match work.await {
         Ok(exists) => Ok(exists.then_some(current)),
-        Err(error) if error.is_passing() || error.kind == Kind::TimedOut => {
+        Err(error) if error.is_transient() || error.kind == Kind::TimedOut => {
             let detail =
                 format!("The plan uses the last known state of {}: {error}.", label(&prior));
             op.warn("OpenStack did not answer a refresh", detail);

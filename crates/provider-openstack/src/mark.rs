@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::Value as Json;
-use slipway_openstack::{Collection, Error, Object, Request, Result};
+use slipway_api::{Error, Result};
+use slipway_openstack::{Collection, Object, Request};
 use uuid::Uuid;
 
 use super::operation::Op;

@@ -3,7 +3,8 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use slipway_openstack::{Collection, Error, Kind, Object, Request, Result, Scope};
+use slipway_api::{Error, Kind, Result};
+use slipway_openstack::{Collection, Object, Request, Scope};
 use slipway_plugin::{Context, Diagnostic};
 use slipway_wait::Deadline;
 

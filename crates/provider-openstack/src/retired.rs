@@ -1,7 +1,8 @@
 //! Clouds retire an image or a flavor and offer another under its name. A data source then gives a
 //! new ID to a configuration that nobody has touched.
 
-use slipway_openstack::{Collection, Kind, Object, Result};
+use slipway_api::{Kind, Result};
+use slipway_openstack::{Collection, Object};
 
 use super::operation::Op;
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use secrecy::{ExposeSecret, SecretString};
-use slipway_openstack::{Client, Config, Layer, Tuning};
+use slipway_openstack::{CloudConfig, Layer, OpenStackClient, Tuning};
 use slipway_plugin::{Diagnostic, Model, Result};
 
 use super::explain::explain;
@@ -89,7 +89,7 @@ impl Settings {
         Ok(flag(self.delayed_auth, "OS_DELAYED_AUTH")?.unwrap_or(true))
     }
 
-    pub fn client(&self) -> Result<Client> {
+    pub fn client(&self) -> Result<OpenStackClient> {
         for (key, written, why) in [
             (Self::SYSTEM_SCOPE, self.system_scope, "every type here belongs to a project"),
             (
@@ -109,8 +109,8 @@ impl Settings {
             bypasses_caches: !self.disable_no_cache_header,
             is_verbose: self.enable_logging,
         };
-        Config::resolve(self.written(), Layer::from_environment())
-            .and_then(|config| Client::new(config, tuning))
+        CloudConfig::resolve(self.written(), &slipway_input::Environment::of_process())
+            .and_then(|config| OpenStackClient::new(config, tuning))
             .map_err(|error| explain("Cannot configure the OpenStack provider", &error))
     }
 

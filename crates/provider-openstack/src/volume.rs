@@ -1,7 +1,8 @@
 //! Cinder's volumes.
 
 use serde_json::{Value as Json, json};
-use slipway_openstack::{Collection, Error, Kind, Object, Result};
+use slipway_api::{Error, Kind, Result};
+use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Diagnostic, Intent, Model, Partial, Plan, Set, async_trait};
 
 use super::fields::{

@@ -1,7 +1,7 @@
 //! The one place where the client's errors become diagnostics.
 
+use slipway_api::{Error, Kind};
 use slipway_plugin::Diagnostic;
-use slipway_proxmox::{Error, Kind};
 
 pub trait Explain<T> {
     fn explain(self, summary: impl Into<String>) -> Result<T, Diagnostic>;

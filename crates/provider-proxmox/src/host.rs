@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use secrecy::{ExposeSecret, SecretString};
+use slipway_api::{Error, Kind, Result};
 use slipway_plugin::{Diagnostic, Model};
-use slipway_proxmox::{Credentials, Error, Kind, Result, VolumeId};
-use slipway_ssh::{Agent, Session, Socks5, Target, Trust};
+use slipway_proxmox::{ProxmoxCredentials, VolumeId};
+use slipway_ssh::{Session, Socks5, SshAgent, Target, Trust};
 use slipway_wait::Deadline;
 use tokio::io::AsyncRead;
 
@@ -64,7 +65,7 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn new(ssh: &Ssh, credentials: &Credentials) -> slipway_plugin::Result<Self> {
+    pub fn new(ssh: &Ssh, credentials: &ProxmoxCredentials) -> slipway_plugin::Result<Self> {
         let text = |written: &Option<String>, name| text_or_variable(written.as_deref(), name);
         let secret = |written: &Option<SecretString>, name| {
             text_or_variable(written.as_ref().map(ExposeSecret::expose_secret), name)
@@ -74,7 +75,7 @@ impl Access {
             Ok::<_, Diagnostic>(written.or(environment::flag(&variables(name))?) == Some(true))
         };
         let (api_user, api_password) = match credentials {
-            Credentials::Password { username, password, .. } => {
+            ProxmoxCredentials::Password { username, password, .. } => {
                 (username.split('@').next(), Some(password))
             }
             _ => (None, None),
@@ -82,10 +83,11 @@ impl Access {
         let lacking = |what: &str| {
             Diagnostic::error("Incomplete `ssh` block", format!("Set `{what}` in it."))
         };
-        let agent = Agent {
-            socket: text(&ssh.agent_socket, "SSH_AUTH_SOCK").map(Into::into),
-            forward: flag(ssh.agent_forwarding, "SSH_AGENT_FORWARDING")?,
-        };
+        let agent = SshAgent::new(
+            text(&ssh.agent_socket, "SSH_AUTH_SOCK").map(Into::into),
+            &slipway_input::Environment::of_process(),
+        )
+        .forwarded(flag(ssh.agent_forwarding, "SSH_AGENT_FORWARDING")?);
         let target = Target {
             host: String::new(),
             port: 22,

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use slipway_api::Result;
 use slipway_plugin::Context;
-use slipway_proxmox::Result;
 use tokio::sync::{Mutex, watch};
 
 use super::Proxmox;

@@ -15,8 +15,9 @@ mod vm_qemu;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use slipway_api::Error;
 use slipway_plugin::{Context, Diagnostic, Model, Provider, Registry, Result, async_trait};
-use slipway_proxmox::{Client, Error};
+use slipway_proxmox::ProxmoxClient;
 use tokio::sync::{Mutex, Semaphore};
 
 use self::explain::{Explain, explain};
@@ -26,7 +27,7 @@ use self::settings::Settings;
 const REFRESH_LIMIT: Duration = Duration::from_secs(15);
 
 pub struct Proxmox {
-    client: Client,
+    client: ProxmoxClient,
     ssh: Option<host::Access>,
     temp_dir: Option<PathBuf>,
     listing: shared::Listing,
@@ -88,12 +89,12 @@ impl Provider for Proxmox {
 
 impl Proxmox {
     /// The client of a provider whose block is empty, or `None` if no variable names an endpoint.
-    pub fn client_from_environment() -> Option<Result<Client>> {
+    pub fn client_from_environment() -> Option<Result<ProxmoxClient>> {
         let settings = Settings::from_fields([]).ok().filter(|it| it.endpoint().is_some())?;
         Some(settings.build(&Context::default()).map(|proxmox| proxmox.client))
     }
 
-    async fn probe(&self) -> slipway_proxmox::Result<()> {
+    async fn probe(&self) -> slipway_api::Result<()> {
         let deadline = Context::default().deadline(REFRESH_LIMIT);
         deadline.race("the list of VMs", self.listing.get(&self.client, true)).await?.map(drop)
     }
@@ -116,7 +117,7 @@ impl Proxmox {
         prior: T,
         label: &str,
         cx: &Context,
-        read: impl Future<Output = slipway_proxmox::Result<Option<T>>>,
+        read: impl Future<Output = slipway_api::Result<Option<T>>>,
     ) -> Result<Option<T>> {
         let outage = self.outage.lock().await.clone();
         let outcome = match outage {

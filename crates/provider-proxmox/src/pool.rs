@@ -1,7 +1,7 @@
 use std::time::Duration;
 
+use slipway_api::{Kind, Retry};
 use slipway_plugin::{Context, Diagnostic, Model, Plan, Resource, Result, async_trait};
-use slipway_proxmox::{Kind, Retry};
 
 use super::Proxmox;
 use super::explain::Explain;
@@ -54,7 +54,7 @@ fn pool_name(name: String) -> Result<(), String> {
 }
 
 impl Pool {
-    async fn fetch(name: &str, proxmox: &Proxmox) -> slipway_proxmox::Result<Option<Self>> {
+    async fn fetch(name: &str, proxmox: &Proxmox) -> slipway_api::Result<Option<Self>> {
         let member = |member: slipway_proxmox::PoolMember| Member {
             id: member.id,
             r#type: member.kind,
@@ -71,7 +71,7 @@ impl Pool {
     }
 
     fn retry(&self, cx: &Context) -> Retry {
-        Retry::new(&cx.deadline(LIMIT), format!("pool {}", self.pool_id))
+        slipway_proxmox::retry(&cx.deadline(LIMIT), format!("pool {}", self.pool_id))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_plugin::{Context, Diagnostic, Model, Result};
-use slipway_proxmox::{Client, Credentials, RequestLog};
+use slipway_proxmox::{ProxmoxClient, ProxmoxCredentials, RequestLog};
 use tokio::sync::Semaphore;
 
 use super::Proxmox;
@@ -162,7 +162,7 @@ impl Settings {
 
         let credentials = self.credentials()?;
         let ssh = self.ssh.as_ref().map(|ssh| Access::new(ssh, &credentials)).transpose()?;
-        let client = Client::new(slipway_proxmox::Settings {
+        let client = ProxmoxClient::new(slipway_proxmox::ProxmoxClientSettings {
             endpoint: endpoint
                 .parse()
                 .map_err(|why| Diagnostic::invalid(why).at(Self::ENDPOINT))?,
@@ -221,7 +221,7 @@ impl Settings {
         }
     }
 
-    fn credentials(&self) -> Result<Credentials> {
+    fn credentials(&self) -> Result<ProxmoxCredentials> {
         let halves = [
             Setting::new([self.pm_api_token_id.as_deref(), None], None, Some("PM_API_TOKEN_ID")),
             Setting::new(
@@ -255,7 +255,7 @@ impl Settings {
         if let Some(token) = token {
             return token
                 .parse()
-                .map(Credentials::Token)
+                .map(ProxmoxCredentials::Token)
                 .map_err(|why| Diagnostic::invalid(why).at(Self::API_TOKEN));
         }
         if let Some(ticket) = ticket {
@@ -264,7 +264,7 @@ impl Settings {
                     .ok_or_else(|| {
                         missing("CSRF token", "`auth_ticket` needs `csrf_prevention_token`.")
                     })?;
-            return Ok(Credentials::Ticket {
+            return Ok(ProxmoxCredentials::Ticket {
                 ticket: ticket.trim().into(),
                 csrf_token: csrf_token.trim().into(),
             });
@@ -281,7 +281,7 @@ impl Settings {
                 "{username:?} lacks its realm, as in \"{username}@pam\"."
             ))
             .at(Self::USERNAME)),
-            (Some(username), Some(password)) => Ok(Credentials::Password {
+            (Some(username), Some(password)) => Ok(ProxmoxCredentials::Password {
                 username,
                 password: password.into(),
                 otp: otp.value.map(Into::into),

@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Instant;
 
-use slipway_proxmox::{Client, Error, Kind, Resources, Result, Retry};
+use slipway_api::{Error, Kind, Result};
+use slipway_proxmox::{ProxmoxClient, Resources};
 use slipway_wait::Deadline;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
@@ -17,7 +18,7 @@ pub struct Listing(Mutex<Option<(Instant, Arc<Resources>)>>);
 
 impl Listing {
     /// Callers that want a fresh one at the same time share one request.
-    pub async fn get(&self, client: &Client, fresh: bool) -> Result<Arc<Resources>> {
+    pub async fn get(&self, client: &ProxmoxClient, fresh: bool) -> Result<Arc<Resources>> {
         let asked = Instant::now();
         let mut cached = self.0.lock().await;
         if let Some((_, listed)) = cached.as_ref().filter(|(fetched, _)| !fresh || *fetched > asked)
@@ -83,7 +84,8 @@ impl Ids {
         proxmox: &Proxmox,
         deadline: &Deadline,
     ) -> Result<u32> {
-        let (client, retry) = (&proxmox.client, || Retry::new(deadline, "a free VM ID"));
+        let (client, retry) =
+            (&proxmox.client, || slipway_proxmox::retry(deadline, "a free VM ID"));
         let listing = retry().run(|| proxmox.listing.get(client, fresh)).await?;
         let listed: BTreeSet<_> = listing.guests.iter().map(|guest| guest.vmid).collect();
         let (range, first) = match (&self.random, taken.lowest_free) {

@@ -13,7 +13,7 @@ use super::Talos;
 use super::access::{
     ClientConfiguration, ReadTimeout, USUAL_TIMEOUT, explain, is_address, plan_endpoint,
 };
-use slipway_node_resource::renewal::is_due;
+use slipway_pki::renewal::is_due;
 
 /// Credentials for the Kubernetes API.
 #[derive(Model, Clone)]

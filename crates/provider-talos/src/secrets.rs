@@ -12,7 +12,7 @@ use slipway_talos_config::{Contract, Secrets, certificate_validity};
 use super::Talos;
 use super::access::{ClientConfiguration, unusable_secrets};
 use super::bundle::MachineSecrets;
-use slipway_node_resource::renewal::{USUAL_WINDOW, is_due};
+use slipway_pki::renewal::{USUAL_WINDOW, is_due};
 
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const ID: &str = "machine_secrets";

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use reqwest::Method;
 use serde::Deserialize;
+use slipway_api::{Error, Kind, Result};
 
 use crate::loose::{flag, optional, parsed};
-use crate::{Client, Error, Kind, Params, Result};
+use crate::{Params, ProxmoxClient};
 
 #[derive(Deserialize)]
-pub struct Version {
+pub struct ProxmoxVersion {
     pub version: String,
     pub release: String,
     pub repoid: String,
@@ -80,7 +81,7 @@ impl Guest {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Node {
+pub struct ListedNode {
     pub node: String,
     pub status: String,
     pub level: String,
@@ -103,7 +104,7 @@ pub struct NodeStatus {
     #[serde(deserialize_with = "parsed")]
     pub cpu: f64,
     pub cpuinfo: Processors,
-    pub memory: Memory,
+    pub memory: NodeMemory,
     #[serde(deserialize_with = "parsed")]
     pub uptime: u64,
 }
@@ -122,7 +123,7 @@ pub struct Processors {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct NodeMemory {
     #[serde(deserialize_with = "parsed")]
     pub free: u64,
     #[serde(deserialize_with = "parsed")]
@@ -131,8 +132,8 @@ pub struct Memory {
     pub total: u64,
 }
 
-impl Client {
-    pub async fn version(&self) -> Result<Version> {
+impl ProxmoxClient {
+    pub async fn version(&self) -> Result<ProxmoxVersion> {
         self.get(&["version"], Params::new()).await
     }
 
@@ -143,7 +144,7 @@ impl Client {
         Ok(held.into_iter().map(|(path, names)| (path, names.into_keys().collect())).collect())
     }
 
-    pub async fn nodes(&self) -> Result<Vec<Node>> {
+    pub async fn nodes(&self) -> Result<Vec<ListedNode>> {
         self.get(&["nodes"], Params::new()).await
     }
 
@@ -167,7 +168,7 @@ impl Client {
         let entries: Vec<serde_json::Value> =
             self.get(&["cluster", "resources"], Params::new()).await?;
         let garbled =
-            |cause| Error::new(Kind::Uncertain, format!("the listing is garbled: {cause}"));
+            |cause| Error::from_cause(Kind::Uncertain, cause).context("the listing is garbled");
         let mut found = Resources::default();
         for entry in &entries {
             match entry["type"].as_str() {

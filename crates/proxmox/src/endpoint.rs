@@ -5,9 +5,9 @@ use url::Url;
 
 /// The address of a Proxmox server, with or without `/api2/json` and a final slash.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Endpoint(Url);
+pub struct ProxmoxEndpoint(Url);
 
-impl Endpoint {
+impl ProxmoxEndpoint {
     /// Each segment is escaped, so a name cannot reach another route.
     pub(crate) fn join(&self, segments: &[&str]) -> Url {
         let mut url = self.0.clone();
@@ -20,7 +20,7 @@ impl Endpoint {
     }
 }
 
-impl FromStr for Endpoint {
+impl FromStr for ProxmoxEndpoint {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -43,7 +43,7 @@ impl FromStr for Endpoint {
     }
 }
 
-impl fmt::Display for Endpoint {
+impl fmt::Display for ProxmoxEndpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
@@ -56,7 +56,8 @@ mod tests {
     #[test]
     fn every_usual_spelling_leads_to_the_same_api() {
         for suffix in ["", "/", "/api2/json", "/api2/json/", "/#v1:0:18", "/\n"] {
-            let endpoint: Endpoint = format!("https://localhost:8006{suffix}").parse().unwrap();
+            let endpoint: ProxmoxEndpoint =
+                format!("https://localhost:8006{suffix}").parse().unwrap();
             assert_eq!(
                 endpoint.join(&["version"]).as_str(),
                 "https://localhost:8006/api2/json/version"
@@ -66,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_name_stays_one_segment_behind_a_proxys_prefix() {
-        let endpoint: Endpoint = "https://localhost/pve/".parse().unwrap();
+        let endpoint: ProxmoxEndpoint = "https://localhost/pve/".parse().unwrap();
         assert_eq!(
             endpoint.join(&["nodes", "a/../b?c"]).path(),
             "/pve/api2/json/nodes/a%2F..%2Fb%3Fc"
@@ -76,7 +77,7 @@ mod tests {
     #[test]
     fn credentials_never_travel_in_the_clear() {
         for text in ["http://localhost:8006", "localhost:8006", "https://root:hunter2@localhost"] {
-            assert!(!text.parse::<Endpoint>().unwrap_err().contains("hunter2"));
+            assert!(!text.parse::<ProxmoxEndpoint>().unwrap_err().contains("hunter2"));
         }
     }
 }

@@ -3,26 +3,33 @@
 mod client;
 mod cluster;
 mod config;
+mod credentials;
 mod endpoint;
-mod error;
+mod failure;
 mod login;
 mod loose;
+mod params;
 mod pools;
 mod properties;
 mod qemu;
 mod retry;
 mod storage;
 mod task;
+mod transport;
 
-pub use client::{Client, Params, RequestLog, Settings};
-pub use cluster::{Guest, ListedStorage, Node, NodeStatus, Resources, Version};
+pub use client::{ProxmoxClient, ProxmoxClientSettings};
+pub use cluster::{
+    Guest, ListedNode, ListedStorage, NodeMemory, NodeStatus, Processors, ProxmoxVersion, Resources,
+};
 pub use config::{Config, Snapshot};
-pub use endpoint::Endpoint;
-pub use error::{Error, Kind, Result};
-pub use login::{ApiToken, Credentials};
-pub use pools::{Pool, PoolMember};
+pub use credentials::{ApiToken, ProxmoxCredentials};
+pub use endpoint::ProxmoxEndpoint;
+pub use failure::{VmCondition, blames_a_storage};
+pub use params::Params;
+pub use pools::{PoolMember, ResourcePool};
 pub use properties::Properties;
 pub use qemu::{GuestInterface, Qemu};
-pub use retry::Retry;
+pub use retry::retry;
 pub use storage::{Storage, Upload, Volume, VolumeId};
-pub use task::Task;
+pub use task::ProxmoxTask;
+pub use transport::RequestLog;

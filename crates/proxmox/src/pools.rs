@@ -2,12 +2,13 @@
 
 use reqwest::Method;
 use serde::Deserialize;
+use slipway_api::{Kind, Result};
 
-use crate::{Client, Kind, Params, Result, loose};
+use crate::{Params, ProxmoxClient, loose};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Pool {
+pub struct ResourcePool {
     #[serde(deserialize_with = "loose::parsed")]
     pub comment: String,
     pub members: Vec<PoolMember>,
@@ -29,9 +30,9 @@ fn named(pool: &str) -> Params {
     Params::new().with("poolid", pool)
 }
 
-impl Client {
-    pub async fn pool(&self, pool: &str) -> Result<Option<Pool>> {
-        match self.get::<Vec<Pool>>(&["pools"], named(pool)).await {
+impl ProxmoxClient {
+    pub async fn pool(&self, pool: &str) -> Result<Option<ResourcePool>> {
+        match self.get::<Vec<ResourcePool>>(&["pools"], named(pool)).await {
             Err(error) if error.kind == Kind::Missing => Ok(None),
             found => found.map(|pools| pools.into_iter().next()),
         }

@@ -8,14 +8,15 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
+use slipway_api::{Kind, Result};
 
 use crate::config::Row;
-use crate::{Client, Config, Kind, Params, Result, Snapshot, Task, loose};
+use crate::{Config, Params, ProxmoxClient, ProxmoxTask, Snapshot, loose};
 
 /// A VM on a node. One that has moved to another node answers as missing.
 #[derive(Clone)]
 pub struct Qemu<'a> {
-    client: &'a Client,
+    client: &'a ProxmoxClient,
     pub node: String,
     pub id: u32,
 }
@@ -51,7 +52,7 @@ impl GuestInterface {
     }
 }
 
-impl Client {
+impl ProxmoxClient {
     pub fn qemu(&self, node: &str, id: u32) -> Qemu<'_> {
         Qemu { client: self, node: node.to_owned(), id }
     }
@@ -70,8 +71,13 @@ impl<'a> Qemu<'a> {
             .await
     }
 
-    async fn submit(&self, method: Method, below: &[&str], params: Params) -> Result<Task<'a>> {
-        Ok(Task::new(self.client, self.call(method, below, params).await?))
+    async fn submit(
+        &self,
+        method: Method,
+        below: &[&str],
+        params: Params,
+    ) -> Result<ProxmoxTask<'a>> {
+        Ok(ProxmoxTask::new(self.client, self.call(method, below, params).await?))
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
@@ -109,17 +115,17 @@ impl<'a> Qemu<'a> {
         self.call(Method::GET, &below, Params::new()).await.map(|Reply { result }| result)
     }
 
-    pub async fn create(&self, params: Params) -> Result<Task<'a>> {
+    pub async fn create(&self, params: Params) -> Result<ProxmoxTask<'a>> {
         let path = ["nodes", &self.node, "qemu"];
         self.client.submit(Method::POST, &path, &params.with("vmid", self.id)).await
     }
 
-    pub async fn clone_to(&self, id: u32, params: Params) -> Result<Task<'a>> {
+    pub async fn clone_to(&self, id: u32, params: Params) -> Result<ProxmoxTask<'a>> {
         self.submit(Method::POST, &["clone"], params.with("newid", id)).await
     }
 
     /// Sent twice, it would allocate twice; `seen` makes the second one fail instead.
-    pub async fn configure(&self, seen: &Snapshot, changes: Params) -> Result<Task<'a>> {
+    pub async fn configure(&self, seen: &Snapshot, changes: Params) -> Result<ProxmoxTask<'a>> {
         self.submit(Method::POST, &["config"], changes.maybe("digest", seen.digest.as_ref())).await
     }
 
@@ -133,7 +139,7 @@ impl<'a> Qemu<'a> {
         }
     }
 
-    pub async fn resize(&self, disk: &str, bytes: u64) -> Result<Task<'a>> {
+    pub async fn resize(&self, disk: &str, bytes: u64) -> Result<ProxmoxTask<'a>> {
         let params =
             Params::new().with("disk", disk).with("size", format!("{}M", bytes.div_ceil(1 << 20)));
         self.submit(Method::PUT, &["resize"], params).await
@@ -145,7 +151,7 @@ impl<'a> Qemu<'a> {
         disk: &str,
         storage: &str,
         format: Option<&str>,
-    ) -> Result<Task<'a>> {
+    ) -> Result<ProxmoxTask<'a>> {
         let params =
             Params::new().with("disk", disk).with("storage", storage).maybe("format", format);
         let params = params.flag("delete", true).maybe("digest", seen.digest.as_ref());
@@ -153,33 +159,33 @@ impl<'a> Qemu<'a> {
     }
 
     /// Works whether or not the VM runs, and takes its local disks along.
-    pub async fn migrate(&self, target: &str, storage: Option<&str>) -> Result<Task<'a>> {
+    pub async fn migrate(&self, target: &str, storage: Option<&str>) -> Result<ProxmoxTask<'a>> {
         let params = Params::new().with("target", target).maybe("targetstorage", storage);
         let params = params.flag("online", true).flag("with-local-disks", true);
         self.submit(Method::POST, &["migrate"], params).await
     }
 
-    pub async fn make_template(&self) -> Result<Task<'a>> {
+    pub async fn make_template(&self) -> Result<ProxmoxTask<'a>> {
         self.submit(Method::POST, &["template"], Params::new()).await
     }
 
-    pub async fn start(&self) -> Result<Task<'a>> {
+    pub async fn start(&self) -> Result<ProxmoxTask<'a>> {
         self.submit(Method::POST, &["status", "start"], Params::new()).await
     }
 
     /// Asks the guest to shut down, and cuts the power after `grace`.
-    pub async fn shut_down(&self, grace: Duration) -> Result<Task<'a>> {
+    pub async fn shut_down(&self, grace: Duration) -> Result<ProxmoxTask<'a>> {
         let params = Params::new().with("timeout", grace.as_secs()).flag("forceStop", true);
         self.submit(Method::POST, &["status", "shutdown"], params).await
     }
 
     /// Cuts the power, even while a shutdown holds the VM's lock.
-    pub async fn stop(&self) -> Result<Task<'a>> {
+    pub async fn stop(&self) -> Result<ProxmoxTask<'a>> {
         let params = Params::new().flag("overrule-shutdown", true);
         self.submit(Method::POST, &["status", "stop"], params).await
     }
 
-    pub async fn destroy(&self, purge: bool, unreferenced_disks: bool) -> Result<Task<'a>> {
+    pub async fn destroy(&self, purge: bool, unreferenced_disks: bool) -> Result<ProxmoxTask<'a>> {
         let params = Params::new().flag("purge", purge);
         self.submit(
             Method::DELETE,

@@ -7,10 +7,11 @@ use reqwest::Method;
 use reqwest::multipart::{Form, Part};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
 
 use crate::loose::{flag, parsed};
-use crate::{Client, Error, Kind, Params, Result, Task};
+use crate::{Params, ProxmoxClient, ProxmoxTask};
 
 /// `storage:name`, such as `local:iso/talos.iso` or `local-lvm:vm-100-disk-0`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -106,7 +107,7 @@ pub enum Upload<'a> {
     },
 }
 
-impl Client {
+impl ProxmoxClient {
     /// With `target`, only the storages that both nodes share.
     pub async fn storages(&self, node: &str, target: Option<&str>) -> Result<Vec<Storage>> {
         self.get(&["nodes", node, "storage"], Params::new().maybe("target", target)).await
@@ -153,13 +154,18 @@ impl Client {
         self.get(&["nodes", node, "storage", storage, "content"], params).await
     }
 
-    pub async fn delete_file(&self, node: &str, file: &VolumeId) -> Result<Task<'_>> {
+    pub async fn delete_file(&self, node: &str, file: &VolumeId) -> Result<ProxmoxTask<'_>> {
         let path = ["nodes", node, "storage", &file.storage, "content", &file.to_string()];
         self.submit(Method::DELETE, &path, &Params::new()).await
     }
 
     /// Has the node download a file. It will not overwrite one.
-    pub async fn download(&self, node: &str, file: &VolumeId, params: Params) -> Result<Task<'_>> {
+    pub async fn download(
+        &self,
+        node: &str,
+        file: &VolumeId,
+        params: Params,
+    ) -> Result<ProxmoxTask<'_>> {
         let (content, name) = file.parts();
         let path = ["nodes", node, "storage", &file.storage, "download-url"];
         self.submit(Method::POST, &path, &params.with("content", content).with("filename", name))
@@ -183,23 +189,21 @@ impl Client {
                 form =
                     form.text("checksum-algorithm", "sha256").text("checksum", sha256.to_owned());
                 Part::file(path).await.map_err(|cause| {
-                    Error::new(Kind::Refused, format!("cannot read {}: {cause}", path.display()))
+                    Error::from_cause(Kind::Invalid, cause)
+                        .context(format!("cannot read {}", path.display()))
                 })?
             }
         };
         let part = part.file_name(name.to_owned()).mime_str("application/octet-stream");
-        let request = (self.http.post(self.endpoint.join(&[
-            "nodes",
-            node,
-            "storage",
-            &file.storage,
-            "upload",
-        ])))
-        .headers(self.identity().await?)
-        .timeout(deadline.remaining())
-        .multipart(form.part("filename", part.expect("the media type is well-formed")));
-        let upid =
-            deadline.race(&format!("the upload of {file}"), self.exchange(request)).await??;
-        Task::new(self, upid).finish(deadline).await
+        let path = ["nodes", node, "storage", &file.storage, "upload"];
+        let request = self
+            .request(Method::POST, &path)
+            .await?
+            .timeout(deadline.remaining())
+            .multipart(form.part("filename", part.expect("the media type is well-formed")));
+        let upid = deadline
+            .race(&format!("the upload of {file}"), self.transport.exchange(request))
+            .await??;
+        ProxmoxTask::new(self, upid).finish(deadline).await
     }
 }

@@ -1,11 +1,14 @@
+use reqwest::Method;
+use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
 
-use crate::{Client, Error, Kind, Params, Result, Retry};
+use crate::failure::worded;
+use crate::{Params, ProxmoxClient, retry};
 
 /// Work that the server does after it has replied.
 #[must_use = "a task can still fail"]
-pub struct Task<'a> {
-    client: &'a Client,
+pub struct ProxmoxTask<'a> {
+    client: &'a ProxmoxClient,
     /// `UPID:node:pid:pstart:starttime:type:id:user:`, or nothing if the work is already done.
     upid: Option<String>,
 }
@@ -16,8 +19,20 @@ struct Status {
     exitstatus: Option<String>,
 }
 
-impl<'a> Task<'a> {
-    pub(crate) fn new(client: &'a Client, upid: Option<String>) -> Self {
+impl ProxmoxClient {
+    /// Makes a call that answers with a task, or with nothing once it is done.
+    pub(crate) async fn submit(
+        &self,
+        method: Method,
+        path: &[&str],
+        params: &Params,
+    ) -> Result<ProxmoxTask<'_>> {
+        Ok(ProxmoxTask::new(self, self.call(method, path, params).await?))
+    }
+}
+
+impl<'a> ProxmoxTask<'a> {
+    pub(crate) fn new(client: &'a ProxmoxClient, upid: Option<String>) -> Self {
         Self { client, upid }
     }
 
@@ -42,18 +57,18 @@ impl<'a> Task<'a> {
                 // The task goes on whether or not we can see it.
                 Err(error) if error.is_outage() => wait.pause(error).await?,
                 Err(error) => {
-                    let message = format!("cannot follow task {upid}: {error}");
-                    return Err(Error::new(Kind::Uncertain, message));
+                    let error = error.context(format!("cannot follow task {upid}"));
+                    return Err(error.with_kind(Kind::Uncertain));
                 }
             }
         };
         if verdict == "OK" || verdict.starts_with("WARNINGS:") {
             return Ok(verdict != "OK");
         }
-        let mut error = Error::worded(&verdict);
+        let mut error = worded(&verdict);
         if error.kind == Kind::Refused {
             error.message += &self.last_words(node, upid, &verdict, deadline).await;
-            if Error::worded(&error.message).kind == Kind::Busy {
+            if worded(&error.message).kind == Kind::Busy {
                 error.kind = Kind::Busy;
             }
         }
@@ -74,8 +89,7 @@ impl<'a> Task<'a> {
         }
         let path = ["nodes", node, "tasks", upid, "log"];
         let read = || self.client.get(&path, Params::new().with("limit", 5000));
-        let log: Vec<Line> =
-            Retry::new(deadline, "a task's log").run(read).await.unwrap_or_default();
+        let log: Vec<Line> = retry(deadline, "a task's log").run(read).await.unwrap_or_default();
         let lines: Vec<_> = log.iter().filter(|line| !line.t.ends_with(verdict)).collect();
         lines[lines.len().saturating_sub(5)..]
             .iter()

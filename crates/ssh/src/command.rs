@@ -4,13 +4,14 @@ use std::pin::pin;
 use futures_util::TryStreamExt;
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
+use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
 use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
-use crate::error::Cause;
+use crate::Session;
+use crate::failure::{self, Cause};
 use crate::session::{GRACE, granted};
-use crate::{Error, Result, Session};
 
 const MOST_STDOUT: usize = 16 << 20;
 const MOST_STDERR: usize = 64 << 10;
@@ -56,10 +57,10 @@ impl Session {
     ) -> Result<Output> {
         let line = command_line(prefix, argv)?;
         let wait = deadline.waiting_for(format!("`{}` on {}", argv[0], self.target));
-        let failed = |cause: Cause| Error::Command {
-            target: self.target.clone(),
-            program: argv[0].into(),
-            cause: cause.to_string(),
+        // Without an exit status, it may or may not have done its work.
+        let failed = |cause| {
+            let what = format!("`{}` did not finish on {}", argv[0], self.target);
+            failure::failed(Kind::Uncertain, what, cause)
         };
         let (reader, writer) = wait.race(self.start(line)).await?.map_err(failed)?.split();
         let finish = async {
@@ -111,7 +112,7 @@ fn command_line(prefix: &str, argv: &[&str]) -> Result<String> {
     } else {
         return Ok(line);
     };
-    Err(Error::Invalid(format!("a command {problem}")))
+    Err(Error::invalid(format!("a command {problem}")))
 }
 
 /// Fails only if `stdin` does. A program that stops reading has its exit status to explain why.

@@ -9,9 +9,11 @@ use std::sync::{Mutex, PoisonError};
 use aws_lc_rs::hmac;
 use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
 use russh::keys::{Algorithm, HashAlg, PublicKey};
+use slipway_api::{Error, Kind, Result};
 use wildmatch::WildMatch;
 
-use crate::{Error, Result, Target};
+use crate::failure::failed;
+use crate::{HostKeyRefusal, Target};
 
 /// Parallel first connections to one host must agree on its key, and record it once.
 static CHECKING: Mutex<()> = Mutex::new(());
@@ -28,7 +30,7 @@ impl KnownHost {
         // Other characters would be patterns or separators in the file.
         let plain = |it: char| it.is_ascii_alphanumeric() || ".-_:%".contains(it);
         if host.is_empty() || !host.chars().all(plain) {
-            return Err(Error::Invalid(format!("{host:?} is not a host name or an IP address")));
+            return Err(Error::invalid(format!("{host:?} is not a host name or an IP address")));
         }
         let name = if target.port == 22 { host } else { format!("[{host}]:{}", target.port) };
         Ok(Self { file: file.to_owned(), name })
@@ -47,20 +49,20 @@ impl KnownHost {
         let revokes =
             |it: &Entry| it.marker() == Some(&Marker::Revoked) && is_this(it.public_key());
         if let Some(&(line, _)) = entries.iter().find(|(_, entry)| revokes(entry)) {
-            return Err(Error::HostKeyRevoked { name, file, line });
+            return Err(HostKeyRefusal::Revoked { name, file, line }.into());
         }
         if trusted(&entries).any(|(_, other)| is_this(other)) {
             return Ok(());
         }
         let fingerprint = key.fingerprint(HashAlg::Sha256).to_string();
         if let Some((line, _)) = trusted(&entries).next() {
-            return Err(Error::HostKeyChanged { name, fingerprint, file, line });
+            return Err(HostKeyRefusal::Changed { name, fingerprint, file, line }.into());
         }
         let start = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
         key.to_openssh()
             .map_err(io::Error::other)
             .and_then(|key| append(&file, &format!("{start}{name} {key}\n")))
-            .map_err(|cause| Error::KnownHosts { file, cause })?;
+            .map_err(|cause| self.unusable(cause))?;
         tracing::info!("recorded the SSH host key of {name}, {fingerprint}");
         Ok(())
     }
@@ -69,8 +71,13 @@ impl KnownHost {
         match fs::read(&self.file) {
             Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-            Err(cause) => Err(Error::KnownHosts { file: self.file.clone(), cause }),
+            Err(cause) => Err(self.unusable(cause)),
         }
+    }
+
+    fn unusable(&self, cause: io::Error) -> Error {
+        let what = format!("cannot read or update the SSH host keys in {}", self.file.display());
+        failed(Kind::Invalid, what, cause.into())
     }
 
     /// This host's lines, with their numbers. As in OpenSSH, a line that does not parse is skipped.

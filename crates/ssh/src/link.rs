@@ -8,12 +8,13 @@ use russh::keys::agent::AgentSessionBinding;
 use russh::keys::{Algorithm, PublicKey, PublicKeyOrCertificate};
 use russh::{Channel, Preferred};
 use secrecy::ExposeSecret;
+use slipway_api::{Error, Kind, Result};
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
-use crate::error::Cause;
+use crate::failure::{Cause, failed};
 use crate::known_hosts::KnownHost;
-use crate::{Agent, Error, Pin, Result, Stream, Target, Trust};
+use crate::{Pin, SshAgent, Stream, Target, Trust};
 
 /// With russh's limit of three unanswered probes, a dead host is noticed in about a minute.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -41,7 +42,7 @@ pub(crate) async fn open(target: &Target, trust: &Trust) -> Result<(Link, Public
         async { client::connect_stream(Arc::new(config), dial(target).await?, handler).await };
     let link = handshake.await.map_err(|cause| match cause.downcast::<Error>() {
         Ok(distrust) => *distrust,
-        Err(cause) => Error::Unreachable { target: target.to_string(), cause: cause.to_string() },
+        Err(cause) => failed(Kind::Unreachable, format!("cannot reach {target} over SSH"), cause),
     })?;
     binding.get_or_init(|| link.agent_session_binding().cloned());
     Ok((link, shown.get().expect("a handshake shows a key").clone()))
@@ -95,7 +96,7 @@ enum Judge {
 pub(crate) struct Handler {
     judge: Judge,
     shown: Arc<OnceLock<PublicKey>>,
-    forwarded: Option<Agent>,
+    forwarded: Option<SshAgent>,
     /// Known only once the handshake is over.
     binding: Arc<OnceLock<Option<AgentSessionBinding>>>,
 }
@@ -135,7 +136,7 @@ impl client::Handler for Handler {
 }
 
 async fn forward(
-    agent: &Agent,
+    agent: &SshAgent,
     binding: Option<AgentSessionBinding>,
     channel: Channel<Msg>,
 ) -> Result<(), Cause> {

@@ -5,11 +5,12 @@ use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Dialogue};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::{self, Certificate, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
 use secrecy::{ExposeSecret, SecretString};
+use slipway_api::{Error, Kind, Result};
 use slipway_pki::tidy;
 
-use crate::error::Cause;
+use crate::failure::Cause;
 use crate::link::{self, Link};
-use crate::{Error, Pin, Result, Target, Trust, agent};
+use crate::{Pin, Target, Trust, agent};
 
 enum Credential<'a> {
     Key(Arc<PrivateKey>, Option<Box<Certificate>>),
@@ -27,13 +28,13 @@ pub(crate) async fn log_in(target: &Target) -> Result<(Link, Pin)> {
         let certificate = target.certificate.as_ref().map(|text| load_certificate(text, &key));
         credentials.push(Credential::Key(Arc::new(key), certificate.transpose()?));
     } else if target.certificate.is_some() {
-        return Err(Error::Invalid("an SSH certificate needs its private key".into()));
+        return Err(Error::invalid("an SSH certificate needs its private key"));
     }
     if let Some(agent) = &target.agent {
         match agent.open().await {
             Ok(client) => credentials.push(Credential::Agent(client)),
             Err(cause) if agent.forward => {
-                return Err(Error::Invalid(format!("cannot forward the SSH agent: {cause}")));
+                return Err(Error::invalid(format!("cannot forward the SSH agent: {cause}")));
             }
             Err(cause) => reasons.push(cause.to_string()),
         }
@@ -50,9 +51,10 @@ pub(crate) async fn log_in(target: &Target) -> Result<(Link, Pin)> {
     }
     if reasons.is_empty() {
         let message = format!("SSH to {target} needs a private key, an agent or a password");
-        return Err(Error::Invalid(message));
+        return Err(Error::invalid(message));
     }
-    Err(Error::Denied { target: target.to_string(), reasons })
+    let message = format!("cannot log in to {target} over SSH: {}", reasons.join("; "));
+    Err(Error::new(Kind::Unauthenticated, message))
 }
 
 fn load_key(text: &SecretString, passphrase: Option<&SecretString>) -> Result<PrivateKey> {
@@ -75,7 +77,7 @@ fn load_key(text: &SecretString, passphrase: Option<&SecretString>) -> Result<Pr
                 Err(_) => "does not open with that passphrase",
             },
         };
-        Err(Error::Invalid(format!("the SSH private key {problem}")))
+        Err(Error::invalid(format!("the SSH private key {problem}")))
     })
 }
 
@@ -85,7 +87,7 @@ fn load_certificate(text: &str, key: &PrivateKey) -> Result<Box<Certificate>> {
         Ok(_) => "is for another private key",
         Err(_) => "cannot be read; give the text of the -cert.pub file",
     };
-    Err(Error::Invalid(format!("the SSH certificate {problem}")))
+    Err(Error::invalid(format!("the SSH certificate {problem}")))
 }
 
 impl Credential<'_> {
@@ -123,10 +125,10 @@ async fn offer_password(
     if !only_prompts {
         return Ok(answer);
     }
-    let mut turn = link.authenticate_keyboard_interactive_start(user, None).await?;
+    let mut reply = link.authenticate_keyboard_interactive_start(user, None).await?;
     let mut unsent = Some(password);
     loop {
-        let answers = match turn {
+        let answers = match reply {
             Dialogue::Success => return Ok(AuthResult::Success),
             Dialogue::Failure { remaining_methods, partial_success } => {
                 return Ok(AuthResult::Failure { remaining_methods, partial_success });
@@ -140,7 +142,7 @@ async fn offer_password(
                 _ => return Err("the server asks for more than a password".into()),
             },
         };
-        turn = link.authenticate_keyboard_interactive_respond(answers).await?;
+        reply = link.authenticate_keyboard_interactive_respond(answers).await?;
     }
 }
 

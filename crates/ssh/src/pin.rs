@@ -3,8 +3,9 @@ use std::str::FromStr;
 
 use russh::keys::ssh_key::Fingerprint;
 use russh::keys::{Algorithm, HashAlg, PublicKey};
+use slipway_api::{Error, Result};
 
-use crate::{Error, Result};
+use crate::HostKeyRefusal;
 
 /// The host keys to accept: a line for each, as in a `.pub` file, as `ssh-keyscan` prints it, or
 /// as a `SHA256:` fingerprint.
@@ -38,11 +39,12 @@ impl Pin {
         if self.0.iter().any(fits) {
             return Ok(());
         }
-        Err(Error::UnexpectedHostKey {
+        let refusal = HostKeyRefusal::Unexpected {
             target: target.into(),
             fingerprint: shown.fingerprint(HashAlg::Sha256).to_string(),
             key: Self::of(shown.clone()).to_string(),
-        })
+        };
+        Err(refusal.into())
     }
 }
 
@@ -55,14 +57,13 @@ impl FromStr for Pin {
             let key = words.windows(2).find_map(|it| PublicKey::from_openssh(&it.join(" ")).ok());
             key.map(Accepted::Key).or_else(|| line.parse().ok().map(Accepted::Fingerprint))
         };
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let lines = slipway_input::text(text).lines().map(str::trim);
         let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
         let accepted: Option<Vec<_>> = lines.map(parse).collect();
         // The text is not quoted, since it may be a private key given by mistake.
         accepted.filter(|it| !it.is_empty()).map(Self).ok_or_else(|| {
-            Error::Invalid(
-                "this is not an SSH host key; write it as \"ssh-ed25519 AAAA...\" or \"SHA256:...\""
-                    .into(),
+            Error::invalid(
+                "this is not an SSH host key; write it as \"ssh-ed25519 AAAA...\" or \"SHA256:...\"",
             )
         })
     }

@@ -5,12 +5,14 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg};
+use secrecy::SecretString;
+use slipway_api::Result;
 use slipway_wait::Deadline;
+use tokio::sync::OnceCell;
 
-use crate::error::Cause;
+use crate::failure::Cause;
 use crate::link::Link;
-use crate::sudo::Sudo;
-use crate::{Pin, Result, Target, login};
+use crate::{Dial, Pin, Target, login};
 
 /// How long tidying up may take after the deadline or Ctrl-C.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);
@@ -23,8 +25,15 @@ pub struct Session {
     pub(crate) sudo: Sudo,
     host_key: Pin,
     /// Kept open for as long as this connection runs through it.
-    _bastion: Option<Arc<Session>>,
+    _bastion: Option<Arc<dyn Dial>>,
     pub(crate) forwards_agent: bool,
+}
+
+pub(crate) struct Sudo {
+    pub is_root: bool,
+    pub password: Option<SecretString>,
+    /// Whether sudo wants the password, once that is known.
+    pub asks: OnceCell<bool>,
 }
 
 impl Session {
@@ -35,7 +44,11 @@ impl Session {
         Ok(Self {
             link,
             target: target.to_string(),
-            sudo: Sudo::new(target),
+            sudo: Sudo {
+                is_root: target.user == "root",
+                password: target.sudo_password.clone(),
+                asks: OnceCell::new(),
+            },
             host_key,
             _bastion: target.bastion.clone(),
             forwards_agent: target.agent.as_ref().is_some_and(|agent| agent.forward),

@@ -2,13 +2,14 @@ use futures_util::TryStreamExt;
 use russh_sftp::client::{Config, RawSftpSession};
 use russh_sftp::extensions::HardlinkExtension;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
+use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
 use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
-use crate::error::Cause;
+use crate::Session;
+use crate::failure::{self, Cause};
 use crate::session::{GRACE, granted};
-use crate::{Error, Result, Session};
 
 /// The largest write that every server must take.
 const CHUNK: usize = 32 << 10;
@@ -28,14 +29,12 @@ impl Session {
     ) -> Result<()> {
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         if name.is_empty() || path.contains('\0') {
-            return Err(Error::Invalid(format!("{path:?} is not the path of a file")));
+            return Err(Error::invalid(format!("{path:?} is not the path of a file")));
         }
         let draft = format!("{folder}.slipway-{}", uuid::Uuid::new_v4().simple());
         let wait = deadline.waiting_for(format!("{path} to be written on {}", self.target));
-        let failed = |cause: Cause| Error::Write {
-            target: self.target.clone(),
-            path: path.into(),
-            cause: cause.to_string(),
+        let failed = |cause| {
+            failure::failed(Kind::Failed, format!("cannot write {path} on {}", self.target), cause)
         };
         let sftp = wait.race(self.start_sftp()).await?.map_err(failed)?;
         let write = async {

@@ -1,26 +1,13 @@
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
+use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
 use tokio::io::{AsyncRead, AsyncReadExt, empty};
-use tokio::sync::OnceCell;
 
-use crate::{Error, Output, Result, Session, Target};
+use crate::{Output, Session};
 
 const WITHOUT_PASSWORD: &str = "sudo -n -- ";
 /// `-k` makes sudo read the password every time, so that it never reaches the program.
 const WITH_PASSWORD: &str = "sudo -k -S -p '' -- ";
-
-pub(crate) struct Sudo {
-    is_root: bool,
-    password: Option<SecretString>,
-    asks: OnceCell<bool>,
-}
-
-impl Sudo {
-    pub(crate) fn new(target: &Target) -> Self {
-        let password = target.sudo_password.clone();
-        Self { is_root: target.user == "root", password, asks: OnceCell::new() }
-    }
-}
 
 impl Session {
     /// Like [`run`](Self::run), under sudo unless the user is root.
@@ -49,7 +36,9 @@ impl Session {
         if self.execute("sudo -k -n -- ", &["true"], empty(), deadline).await?.status == 0 {
             return Ok(false);
         }
-        let refuse = |cause: String| Err(Error::Sudo { target: self.target.clone(), cause });
+        let refuse = |cause: String| {
+            Err(Error::new(Kind::Denied, format!("cannot become root on {}: {cause}", self.target)))
+        };
         if line.matches('\n').count() > 1 {
             return refuse("the sudo password has a line break in it".into());
         }

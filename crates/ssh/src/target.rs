@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 
-use crate::{Pin, Session};
+use crate::{Dial, Pin, SshAgent};
 
 /// A host and the ways to log in to it. They are tried in this order: key, agent, password.
 #[derive(Debug, Clone, Default)]
@@ -19,32 +19,24 @@ pub struct Target {
     pub passphrase: Option<SecretString>,
     /// An OpenSSH certificate for `private_key`.
     pub certificate: Option<String>,
-    pub agent: Option<Agent>,
+    pub agent: Option<SshAgent>,
     /// Sent only if sudo asks for one.
     pub sudo_password: Option<SecretString>,
     pub socks5: Option<Socks5>,
     /// A host that makes the connection, and resolves the name. It comes before `socks5`.
-    pub bastion: Option<Arc<Session>>,
+    pub bastion: Option<Arc<dyn Dial>>,
     pub trust: Trust,
 }
 
 /// Which host key is accepted.
 #[derive(Debug, Clone, Default)]
 pub enum Trust {
-    /// Any. The caller records [`Session::host_key`], and pins it next time.
+    /// Any. The caller records the session's `host_key`, and pins it next time.
     #[default]
     FirstUse,
     Pinned(Pin),
     /// A file in OpenSSH's format. A host that it does not list is added on first use.
     KnownHosts(PathBuf),
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Agent {
-    /// `SSH_AUTH_SOCK` by default.
-    pub socket: Option<PathBuf>,
-    /// Lets the commands that run on the host use the agent.
-    pub forward: bool,
 }
 
 /// A proxy, which also resolves the host's name.

@@ -1,14 +1,16 @@
 use std::io::{self, ErrorKind};
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use russh::ChannelOpenFailure;
-use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::Session;
+use crate::{Dial, Session, Stream};
 
-/// A connection, however it was made.
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl Dial for Session {
+    fn dial<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Stream>>> {
+        Session::dial(self, host, port).boxed()
+    }
+}
 
 impl Session {
     /// Has the host connect to an address. The error is `ConnectionRefused` only if it tried.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use slipway_openstack::{Collection, Error, Object, Scope};
+use slipway_api::Error;
+use slipway_openstack::{Collection, Object, Scope};
 use slipway_wait::Deadline;
 
 use super::Report;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use slipway_proxmox::{Client, Error, Kind, Storage};
+use slipway_api::{Error, Kind};
+use slipway_proxmox::{ProxmoxClient, Storage};
 
 use super::Report;
 use slipway_provider_proxmox::Proxmox;
@@ -64,7 +65,7 @@ pub async fn examine(report: &mut Report) {
 }
 
 /// One request shows how far we get. Returns the server's major version.
-async fn get_in(client: &Client, report: &mut Report) -> Option<u32> {
+async fn get_in(client: &ProxmoxClient, report: &mut Report) -> Option<u32> {
     let answer = client.version().await;
     let failure = answer.as_ref().err();
     if let Some(error) =
@@ -158,7 +159,7 @@ fn check_privileges(
     }
 }
 
-async fn check_storages(client: &Client, report: &mut Report) -> Result<(), Error> {
+async fn check_storages(client: &ProxmoxClient, report: &mut Report) -> Result<(), Error> {
     let mut nodes = client.nodes().await?;
     nodes.sort_by(|a, b| a.node.cmp(&b.node));
     for node in nodes {

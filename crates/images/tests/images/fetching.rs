@@ -1,7 +1,8 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use slipway_images::{Checksum, Error, Fetch, Fetched, Source, Transport, fetch, probe};
+use slipway_api::Error;
+use slipway_images::{Checksum, Fetch, Fetched, Source, Transport, fetch, probe};
 
 use crate::{compress, deadline, digest, is_empty, noise};
 
@@ -56,7 +57,7 @@ async fn a_damaged_stream_is_never_taken_for_an_image() {
             let temp = tempfile::tempdir().unwrap();
             let outcome = unpack(suffix, &bytes, &temp).await;
             assert!(
-                matches!(outcome, Err(Error::Corrupt { .. })),
+                outcome.as_ref().is_err_and(|it| it.message.starts_with("cannot decompress")),
                 "{suffix} {damage}: {outcome:?}"
             );
             assert!(is_empty(&temp));

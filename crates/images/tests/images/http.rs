@@ -1,7 +1,8 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use rustls::version::{TLS12, TLS13};
-use slipway_images::{Checksum, Error, Fetch, Probe, Source, Transport, fetch, probe};
+use slipway_api::Kind;
+use slipway_images::{Checksum, Fetch, Source, SourceProbe, Transport, fetch, probe};
 use slipway_wait::{CancellationToken, Deadline};
 use tokio::io::AsyncReadExt;
 
@@ -97,8 +98,11 @@ async fn a_silent_server_is_given_up_at_the_deadline() {
     let (_listener, address) = listen().await;
     let soon = deadline().within(Duration::from_millis(50));
     let source = with_secrets(address);
-    assert!(matches!(fetch(Fetch::new(source.clone()), &soon).await, Err(Error::GaveUp(_))));
-    assert!(matches!(probe(&source, &Transport::default(), &soon).await, Err(Error::GaveUp(_))));
+    assert_eq!(fetch(Fetch::new(source.clone()), &soon).await.unwrap_err().kind, Kind::TimedOut);
+    assert_eq!(
+        probe(&source, &Transport::default(), &soon).await.unwrap_err().kind,
+        Kind::TimedOut
+    );
 }
 
 #[tokio::test]
@@ -115,7 +119,7 @@ async fn probing_reads_the_headers_even_where_head_is_refused() {
         let seen = probe(&with_secrets(address.await), &Transport::default(), &deadline()).await;
         let modified = Some(UNIX_EPOCH + Duration::from_secs(1_000_000_000));
         let tag = Some("\"v1\"".into());
-        assert_eq!(seen.unwrap(), Probe { size: Some(5_000_000_000), modified, tag });
+        assert_eq!(seen.unwrap(), SourceProbe { size: Some(5_000_000_000), modified, tag });
     }
 }
 

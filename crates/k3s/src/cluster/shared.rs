@@ -58,7 +58,8 @@ impl Authorities {
         let generate = |(name, file): (&str, &str)| {
             let subject = format!("k3s-{}", file.replace('/', "-"));
             let Pair { certificate, key } =
-                slipway_pki::new_authority(Algorithm::P256, &[(DnType::CommonName, &subject)])?;
+                slipway_pki::new_authority(Algorithm::P256, &[(DnType::CommonName, &subject)])
+                    .map_err(crate::Error::of_pki)?;
             Ok((name.to_owned(), Authority { certificate, key: key.expose_secret().into() }))
         };
         AUTHORITIES.into_iter().map(generate).collect::<Result<_>>().map(Self)
@@ -106,7 +107,7 @@ impl Authority {
             return invalid("expected a private key, as PEM");
         };
         let key = slipway_pki::encode(key.tag(), key.contents());
-        slipway_pki::check_authority(&certificate, Some(&key))?;
+        slipway_pki::check_authority(&certificate, Some(&key)).map_err(crate::Error::of_pki)?;
         Ok(Self { certificate, key })
     }
 }
@@ -147,10 +148,11 @@ impl Cluster {
         };
         let subject = [(DnType::OrganizationName, group), (DnType::CommonName, user)];
         // A server's clock may be behind, above all right after it boots.
-        let (start, end) = slipway_pki::from_now(lifetime)?;
+        let (start, end) = slipway_pki::from_now(lifetime).map_err(crate::Error::of_pki)?;
         let validity = (start - Duration::from_secs(300), end);
         let ca = Pair { certificate, key: key.into() };
-        let mut pair = slipway_pki::issue_client(&ca, Algorithm::P256, &subject, validity)?;
+        let mut pair = slipway_pki::issue_client(&ca, Algorithm::P256, &subject, validity)
+            .map_err(crate::Error::of_pki)?;
         if ca.certificate.parse::<Bundle>()?.0.len() > 1 {
             pair.certificate.push_str(&ca.certificate);
         }

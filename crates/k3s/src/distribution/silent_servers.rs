@@ -82,7 +82,7 @@ impl SilentServers {
             let target = Target {
                 host: address.to_string(),
                 trust: Trust::FirstUse,
-                bastion: via.or_else(|| task.host.open_bastion()),
+                bastion: via.or_else(|| task.host.open_bastion()).map(|session| session as _),
                 password: target.password.clone().filter(|_| may_send_passwords),
                 sudo_password: target.sudo_password.clone().filter(|_| may_send_passwords),
                 ..target.clone()

@@ -4,7 +4,6 @@ use async_trait::async_trait;
 use slipway_membership::{
     Distribution, EtcdMember, Goal, NodeApi, NodeChange, Presence, Survey, Work,
 };
-use slipway_wait::GaveUp;
 
 use super::{Driver, Task};
 use crate::api::Health;
@@ -15,8 +14,8 @@ use crate::{Datastore, Error, Role};
 impl From<Error> for slipway_api::Error {
     fn from(error: Error) -> Self {
         match error {
-            Error::GaveUp(why)
-            | Error::Ssh(slipway_ssh::Error::GaveUp(why @ GaveUp::Cancelled { .. })) => why.into(),
+            Error::GaveUp(why) => why.into(),
+            Error::Ssh(error) if error.kind == slipway_api::Kind::Cancelled => error,
             error if error.is_outage() => Self::new(slipway_api::Kind::Unavailable, error),
             error => Self::refused(error),
         }

@@ -117,9 +117,15 @@ impl Driver {
             Ok(probe) => return Ok(Ok(probe)),
             Err(error) => error,
         };
-        let is_denied = matches!(error, crate::Error::Ssh(slipway_ssh::Error::Denied { .. }));
+        let is_denied = matches!(
+            error,
+            crate::Error::Ssh(slipway_api::Error { kind: slipway_api::Kind::Unauthenticated, .. })
+        );
         // The next look connects again.
-        let was_cut_off = matches!(error, crate::Error::Ssh(slipway_ssh::Error::Command { .. }));
+        let was_cut_off = matches!(
+            error,
+            crate::Error::Ssh(slipway_api::Error { kind: slipway_api::Kind::Uncertain, .. })
+        );
         let presence = match goal {
             _ if was_cut_off || (*goal == Goal::Present && error.is_outage()) => {
                 return Ok(Err(Presence::Silent(error.to_string())));

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use slipway_api::{Error, Kind, Result};
+use slipway_input::Environment;
 
-use super::{Layer, Layers};
-use crate::{Error, Result};
+use super::layer::{Layer, Layers};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -78,14 +79,17 @@ impl<'de> Deserialize<'de> for Region {
 }
 
 /// `layers` holds what is written, and the environment.
-pub(super) fn read(name: &str, layers: &Layers) -> Result<Layer> {
+pub(super) fn read(name: &str, layers: &Layers, environment: &Environment) -> Result<Layer> {
+    let load = |stem, chosen: Option<String>| {
+        load(chosen.map(PathBuf::from).or_else(|| find(stem, environment)))
+    };
     let mut clouds = load("clouds", layers.get("client_config_file"))?;
     let mut secrets = load("secure", layers.get("client_secure_file"))?;
     let mut parts: Vec<_> =
         [clouds.remove(name), secrets.remove(name)].into_iter().flatten().collect();
     if parts.is_empty() {
         let known = clouds.into_keys().collect::<Vec<_>>().join(", ");
-        return Err(Error::refused(match (known.as_str(), layers.get("client_config_file")) {
+        return Err(Error::invalid(match (known.as_str(), layers.get("client_config_file")) {
             ("", Some(path)) => format!("there is no cloud {name:?}: {path} has no cloud at all"),
             ("", None) => format!(
                 "there is no cloud {name:?}: no clouds.yaml with any cloud is in the working folder, ~/.config/openstack or /etc/openstack"
@@ -113,18 +117,18 @@ pub(super) fn read(name: &str, layers: &Layers) -> Result<Layer> {
     Ok(settings.into_iter().collect())
 }
 
-fn load(stem: &str, chosen: Option<String>) -> Result<BTreeMap<String, Cloud>> {
-    let Some(path) = chosen.map(PathBuf::from).or_else(|| find(stem)) else {
+fn load(path: Option<PathBuf>) -> Result<BTreeMap<String, Cloud>> {
+    let Some(path) = path else {
         return Ok(BTreeMap::new());
     };
-    let bad = |cause| Error::refused(format!("cannot read {}: {cause}", path.display()));
+    let bad = |error: Error| error.context(format!("cannot read {}", path.display()));
     let clouds = parse(&path).map_err(bad)?.clouds.unwrap_or_default();
     Ok(clouds.into_iter().map(|(name, cloud)| (name, cloud.unwrap_or_default())).collect())
 }
 
-fn find(stem: &str) -> Option<PathBuf> {
-    let xdg = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
-    let home = std::env::home_dir().map(|home| home.join(".config"));
+fn find(stem: &str, environment: &Environment) -> Option<PathBuf> {
+    let xdg = environment.path("XDG_CONFIG_HOME");
+    let home = environment.home().map(|home| home.join(".config"));
     let shared = [xdg, home, Some("/etc".into())].into_iter().flatten();
     let folders = [PathBuf::new()].into_iter().chain(shared.map(|it| it.join("openstack")));
     folders
@@ -132,20 +136,22 @@ fn find(stem: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn parse(path: &Path) -> Result<Document, String> {
+fn parse(path: &Path) -> Result<Document> {
     let mut bytes = Vec::new();
     let read =
         File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| cause.to_string())? as u64 > LARGEST_FILE {
-        return Err("it is larger than 1 MiB".into());
+    if read.map_err(|cause| Error::from_cause(Kind::Invalid, cause))? as u64 > LARGEST_FILE {
+        return Err(Error::invalid("it is larger than 1 MiB"));
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or("it is not UTF-8; save it in that encoding")?;
-    // A snippet could show a password.
+    let text =
+        slipway_input::decode(&bytes).map_err(|cause| Error::from_cause(Kind::Invalid, cause))?;
+    // A snippet could show a password, and so could the parser's error if it were kept as a cause.
     let options = serde_saphyr::options! { with_snippet: false };
-    let parsed = serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options);
+    let parsed = serde_saphyr::from_str_with_options(text, options);
     parsed.map(Option::unwrap_or_default).map_err(|cause| match text.contains('\u{a0}') {
-        true => format!("{cause}; it has a no-break space, which is not a space in YAML"),
-        false => cause.to_string(),
+        true => Error::invalid(format!(
+            "{cause}; it has a no-break space, which is not a space in YAML"
+        )),
+        false => Error::invalid(cause),
     })
 }

@@ -1,70 +1,23 @@
 //! Where the settings come from: what is written, then the chosen cloud, then the environment.
 
 mod clouds;
+mod layer;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::collections::BTreeMap;
 
 use secrecy::SecretString;
 use serde_json::{Value, json};
+use slipway_api::{Error, Result};
+use slipway_input::Environment;
 
-use crate::tls::Tls;
-use crate::{Error, Result};
-
-const ALIASES: [(&str, &str); 5] = [
-    ("tenant_id", "project_id"),
-    ("tenant_name", "project_name"),
-    ("auth_token", "token"),
-    ("endpoint_type", "interface"),
-    ("user_name", "username"),
-];
-
-/// The settings of one source, under the names of the `OS_` variables in lower case.
-#[derive(Default)]
-pub struct Layer(BTreeMap<String, String>);
-
-impl<K: AsRef<str>> FromIterator<(K, String)> for Layer {
-    fn from_iter<I: IntoIterator<Item = (K, String)>>(settings: I) -> Self {
-        let settings = settings.into_iter().filter(|(_, value)| !value.is_empty());
-        let mut layer: BTreeMap<_, _> =
-            settings.map(|(name, value)| (name.as_ref().to_owned(), value)).collect();
-        for (alias, name) in ALIASES {
-            if let Some(value) = layer.remove(alias) {
-                layer.entry(name.to_owned()).or_insert(value);
-            }
-        }
-        Self(layer)
-    }
-}
-
-impl Layer {
-    pub fn from_environment() -> Self {
-        let setting = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            let name = name.to_str()?.strip_prefix("OS_")?.to_lowercase();
-            // An openrc file that was saved on Windows leaves this behind.
-            Some((name, value.to_str()?.trim_end_matches('\r').to_owned()))
-        };
-        std::env::vars_os().filter_map(setting).collect()
-    }
-}
-
-/// The strongest first.
-struct Layers(Vec<Layer>);
+pub use self::layer::Layer;
+use self::layer::Layers;
+use self::tls::Tls;
 
 impl Layers {
-    /// Of settings that stand for each other, the first that the strongest layer has. So a
-    /// project's name that is written beats a project's ID in the environment.
-    fn first<'n>(&self, names: &[&'n str]) -> Option<(&'n str, &str)> {
-        self.0.iter().find_map(|layer| {
-            names.iter().find_map(|name| Some((*name, layer.0.get(*name)?.as_str())))
-        })
-    }
-
-    fn get(&self, name: &str) -> Option<String> {
-        self.first(&[name]).map(|(_, value)| value.to_owned())
-    }
-
     fn require(&self, name: &str) -> Result<String> {
         self.get(name).ok_or_else(|| missing(name))
     }
@@ -122,7 +75,7 @@ impl Layers {
                     None => return Err(missing(APPLICATION[0])),
                 }))
             }
-            _ => Err(Error::refused(format!(
+            _ => Err(Error::invalid(format!(
                 "the auth_type {method:?} is not supported: log in with a password, an application \
                  credential, or a token from `openstack token issue`"
             ))),
@@ -134,14 +87,14 @@ impl Layers {
         match value.to_lowercase().as_str() {
             "1" | "t" | "true" | "yes" | "on" => Ok(name == "insecure"),
             "0" | "f" | "false" | "no" | "off" => Ok(name == "verify"),
-            _ => Err(Error::refused(format!("`{name}` must be true or false, not {value:?}"))),
+            _ => Err(Error::invalid(format!("`{name}` must be true or false, not {value:?}"))),
         }
     }
 }
 
 fn missing(name: &str) -> Error {
     let variable = name.replace("user_name", "username").to_uppercase();
-    Error::refused(format!(
+    Error::invalid(format!(
         "`{name}` is not set: write it, export OS_{variable}, or choose a `cloud` of clouds.yaml"
     ))
 }
@@ -153,7 +106,7 @@ pub(crate) enum Identity {
     Token(SecretString),
 }
 
-pub struct Config {
+pub struct CloudConfig {
     pub(crate) auth_url: String,
     pub(crate) identity: Identity,
     pub(crate) project: Option<Value>,
@@ -167,14 +120,14 @@ pub struct Config {
     pub region: String,
 }
 
-impl Config {
+impl CloudConfig {
     /// Reads clouds.yaml and its companions if `cloud` is set.
-    pub fn resolve(written: Layer, environment: Layer) -> Result<Self> {
+    pub fn resolve(written: Layer, environment: &Environment) -> Result<Self> {
         let insists_on_project =
             written.0.keys().any(|it| it == "project_id" || it == "project_name");
-        let mut layers = Layers(vec![written, environment]);
+        let mut layers = Layers(vec![written, Layer::from_environment(environment)]);
         if let Some(cloud) = layers.get("cloud") {
-            let layer = clouds::read(&cloud, &layers)?;
+            let layer = clouds::read(&cloud, &layers, environment)?;
             layers.0.insert(1, layer);
         }
         let mut overrides = BTreeMap::new();
@@ -195,6 +148,7 @@ impl Config {
                 ca: layers.get("cacert"),
                 cert: layers.get("cert"),
                 key: layers.get("key").map(Into::into),
+                home: environment.home(),
             },
             overrides,
             region: layers.get("region_name").unwrap_or_default(),

@@ -28,7 +28,7 @@ fn layer(settings: &[(&str, &str)]) -> Layer {
     settings.iter().map(|(name, value)| (name, value.to_string())).collect()
 }
 
-fn resolve(clouds: &[u8], written: &[(&str, &str)], env: &[(&str, &str)]) -> Result<Config> {
+fn resolve(clouds: &[u8], written: &[(&str, &str)], env: &[(&str, &str)]) -> Result<CloudConfig> {
     let dir = tempfile::tempdir().unwrap();
     let write = |name: &str, bytes: &[u8]| {
         std::fs::write(dir.path().join(name), bytes).unwrap();
@@ -36,10 +36,12 @@ fn resolve(clouds: &[u8], written: &[(&str, &str)], env: &[(&str, &str)]) -> Res
     };
     let (clouds, secure) = (write("clouds.yaml", clouds), write("secure.yaml", SECURE.as_bytes()));
     let files = [("client_config_file", clouds.as_str()), ("client_secure_file", &secure)];
-    Config::resolve(layer(written), layer(&[env, &files].concat()))
+    let variables = env.iter().chain(&files);
+    let variables = variables.map(|(name, value)| (format!("OS_{}", name.to_uppercase()), value));
+    CloudConfig::resolve(layer(written), &variables.collect())
 }
 
-fn login(config: &Config) -> Value {
+fn login(config: &CloudConfig) -> Value {
     match &config.identity {
         Identity::Password(login) | Identity::Application(login) => login.clone(),
         Identity::Token(token) => token.expose_secret().into(),
@@ -68,6 +70,18 @@ fn what_is_written_beats_the_cloud_which_beats_the_environment() {
     assert_eq!(login(&config)["user"]["name"], "fromfile");
     assert_eq!(config.overrides["compute"], "https://nova.test");
     assert!(!config.tls.insecure);
+}
+
+#[test]
+fn clouds_yaml_is_found_in_the_home_folder_of_the_environment() {
+    let home = tempfile::tempdir().unwrap();
+    let folder = home.path().join(".config/openstack");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join("clouds.yaml"), CLOUDS).unwrap();
+    std::fs::write(folder.join("secure.yaml"), SECURE).unwrap();
+    let environment = Environment::from_iter([("HOME", home.path())]);
+    let config = CloudConfig::resolve(layer(&[("cloud", "one")]), &environment).unwrap();
+    assert_eq!(login(&config)["user"]["password"], "007");
 }
 
 #[test]

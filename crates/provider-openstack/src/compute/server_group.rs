@@ -1,5 +1,6 @@
 use serde_json::json;
-use slipway_openstack::{Collection, Object, Result};
+use slipway_api::Result;
+use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, async_trait};
 use tokio::sync::Mutex;
 

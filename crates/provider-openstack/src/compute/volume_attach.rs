@@ -1,5 +1,6 @@
 use serde_json::json;
-use slipway_openstack::{Collection, Error, Kind, Object, Request, Result};
+use slipway_api::{Error, Kind, Result};
+use slipway_openstack::{Collection, Object, Request};
 use slipway_plugin::{Context, Intent, Model, async_trait};
 
 use crate::fields::{text, without_empty};

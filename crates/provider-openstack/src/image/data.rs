@@ -4,8 +4,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
+use slipway_api::{Error, Result};
 use slipway_images::{Checksum, Compression, Fetch, Fetched, Source, fetch};
-use slipway_openstack::{Error, Object, Result};
+use slipway_openstack::Object;
 
 use super::{Image, OF};
 use crate::managed::Placed;
@@ -140,12 +141,15 @@ async fn verify(file: &Fetched, image: &Object, op: &Op<'_>) -> Result<()> {
         .map_err(|_| refused("Glance shows no digest to verify. Set `verify_checksum = false`"))?;
     let request = Fetch { checksum: Some(theirs), ..Fetch::new(Source::Path(file.path().into())) };
     match fetch(request, &op.deadline).await {
-        Err(slipway_images::Error::ChecksumMismatch { algorithm, expected, actual, .. }) => {
-            Err(refused(format!(
-                "Glance holds data whose {algorithm} is {expected}, but that of the upload was {actual}. \
-             If the cloud converts images, set `verify_checksum = false`"
-            )))
-        }
-        outcome => outcome.map(drop).map_err(refused),
+        Err(error) => Err(match error.find_cause() {
+            Some(slipway_images::ChecksumMismatch { algorithm, expected, actual, .. }) => {
+                refused(format!(
+                    "Glance holds data whose {algorithm} is {expected}, but that of the upload was {actual}. \
+                 If the cloud converts images, set `verify_checksum = false`"
+                ))
+            }
+            None => refused(error),
+        }),
+        Ok(_) => Ok(()),
     }
 }

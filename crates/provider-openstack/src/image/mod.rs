@@ -3,7 +3,8 @@
 mod data;
 
 use serde_json::{Value as Json, json};
-use slipway_openstack::{Collection, Object, Result};
+use slipway_api::Result;
+use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Diagnostic, Intent, Partial, Set, async_trait};
 
 use super::fields::{

@@ -1,5 +1,6 @@
 use serde_json::json;
-use slipway_openstack::{Collection, Result};
+use slipway_api::Result;
+use slipway_openstack::Collection;
 use slipway_plugin::async_trait;
 
 use super::{Lookup, described, lookup, matching};

@@ -1,6 +1,7 @@
 use regex_lite::Regex;
 use serde_json::json;
-use slipway_openstack::{Collection, Result};
+use slipway_api::Result;
+use slipway_openstack::Collection;
 use slipway_plugin::{Parsed, Set, async_trait};
 
 use super::{Lookup, described, has_tags, lookup, matching};

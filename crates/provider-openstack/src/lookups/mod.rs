@@ -9,7 +9,8 @@ pub use flavor::Flavor;
 pub use image::Image;
 pub use network::Network;
 use serde_json::Value as Json;
-use slipway_openstack::{Collection, Object, Request, Result};
+use slipway_api::Result;
+use slipway_openstack::{Collection, Object, Request};
 use slipway_plugin::{Set, async_trait};
 pub use subnet::Subnet;
 

@@ -1,5 +1,6 @@
 use serde_json::json;
-use slipway_openstack::{Collection, Result};
+use slipway_api::Result;
+use slipway_openstack::Collection;
 use slipway_plugin::{Set, async_trait};
 
 use super::{Lookup, described, has_tags, lookup, matching};

@@ -1,4 +1,5 @@
-use slipway_openstack::{Collection, Result};
+use slipway_api::Result;
+use slipway_openstack::Collection;
 use slipway_plugin::{Model, Set, async_trait};
 
 use super::{Lookup, described, has_tags, lookup, matching};

@@ -1,7 +1,8 @@
 //! Two ways to point a floating IP at something. Both set its port in Neutron.
 
 use serde_json::json;
-use slipway_openstack::{Collection, Error, Object, Result};
+use slipway_api::{Error, Result};
+use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Plan, async_trait};
 
 use crate::fields::{Address, Wire, is_uuid, without_empty};

@@ -1,5 +1,6 @@
 use serde_json::{Value as Json, json};
-use slipway_openstack::{Collection, Error, Kind, Object, Result};
+use slipway_api::{Error, Kind, Result};
+use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Diagnostic, Intent, Partial, Set, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};

@@ -1,7 +1,8 @@
 //! The life of a Neutron object that has a description and tags.
 
 use serde_json::{Value as Json, json};
-use slipway_openstack::{Collection, Object, Result};
+use slipway_api::Result;
+use slipway_openstack::{Collection, Object};
 use slipway_plugin::Set;
 
 use crate::fields::{Map, Mirror, Wire, changes, extended, retagged, without_empty};

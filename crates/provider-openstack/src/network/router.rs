@@ -1,5 +1,6 @@
 use serde_json::{Value as Json, json};
-use slipway_openstack::{Collection, Object, Result};
+use slipway_api::Result;
+use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};

@@ -1,6 +1,7 @@
 use ipnet::IpNet;
 use serde_json::json;
-use slipway_openstack::{Collection, Error, Object, Result};
+use slipway_api::{Error, Result};
+use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Diagnostic, Partial, async_trait};
 
 use crate::fields::{exclusive, text, without_empty};

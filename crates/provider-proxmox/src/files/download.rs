@@ -1,8 +1,9 @@
 use std::time::Duration;
 
+use slipway_api::{Error, Kind};
 use slipway_images::{Checksum, Compression, Fetch, Source, Transport};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
-use slipway_proxmox::{Error, Kind, Params, Retry, VolumeId};
+use slipway_proxmox::{Params, VolumeId};
 use slipway_wait::Deadline;
 
 use super::{PROBE_LIMIT, compression_of, file_id, from_source};
@@ -114,7 +115,7 @@ impl DownloadFile {
         compression: Option<&str>,
         proxmox: &Proxmox,
         deadline: &Deadline,
-    ) -> slipway_proxmox::Result<()> {
+    ) -> slipway_api::Result<()> {
         let node = &self.node_name;
         if let Some(algorithm) =
             compression.filter(|algorithm| *algorithm == "xz" || self.content_type != "iso")
@@ -141,7 +142,7 @@ impl DownloadFile {
             .maybe("checksum", self.checksum.as_deref().map(str::trim))
             .maybe("checksum-algorithm", self.checksum_algorithm.as_ref());
         let (mut retry, mut in_doubt) =
-            (Retry::new(deadline, format!("the download of {file}")), false);
+            (slipway_proxmox::retry(deadline, format!("the download of {file}")), false);
         loop {
             let download = async {
                 proxmox.client.download(node, file, params.clone()).await?.finish(deadline).await

@@ -4,9 +4,10 @@ mod download;
 mod upload;
 
 pub use download::DownloadFile;
+use slipway_api::{Error, Kind, Result};
 use slipway_images::{Compression, Fetched};
 use slipway_plugin::{Context, Diagnostic};
-use slipway_proxmox::{Error, Kind, Result, Retry, Upload, Volume, VolumeId};
+use slipway_proxmox::{Upload, Volume, VolumeId};
 use slipway_wait::Deadline;
 pub use upload::File;
 
@@ -82,7 +83,7 @@ async fn destroy(
         .explain(format!("Cannot delete {file}"))
 }
 
-fn from_source(cause: slipway_images::Error) -> Error {
+fn from_source(cause: slipway_api::Error) -> Error {
     Error::new(Kind::Refused, cause.to_string())
 }
 
@@ -93,7 +94,7 @@ impl Proxmox {
         file: &VolumeId,
         deadline: &Deadline,
     ) -> Result<Option<Volume>> {
-        Retry::new(deadline, format!("the listing of {}", file.storage))
+        slipway_proxmox::retry(deadline, format!("the listing of {}", file.storage))
             .run(|| self.client.find_file(node, file))
             .await
     }
@@ -106,7 +107,7 @@ impl Proxmox {
         deadline: &Deadline,
     ) -> Result<()> {
         let what = Upload::File { path: image.path(), sha256: image.sha256() };
-        Retry::new(deadline, format!("the upload of {file}"))
+        slipway_proxmox::retry(deadline, format!("the upload of {file}"))
             .run(|| self.client.upload(node, file, what, deadline))
             .await
     }
@@ -119,7 +120,7 @@ impl Proxmox {
         deadline: &Deadline,
     ) -> Result<()> {
         let delete = || self.try_delete_file(node, file, deadline);
-        Retry::new(deadline, format!("{file} to be deleted")).run(delete).await
+        slipway_proxmox::retry(deadline, format!("{file} to be deleted")).run(delete).await
     }
 
     pub async fn try_delete_file(

@@ -2,9 +2,10 @@ use std::io::Write;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
-use slipway_images::{Checksum, Fetch, Probe, Source, Transport};
+use slipway_api::{Error, Kind};
+use slipway_images::{Checksum, Fetch, Source, SourceProbe, Transport};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
-use slipway_proxmox::{Error, Kind, VolumeId};
+use slipway_proxmox::VolumeId;
 use slipway_wait::Deadline;
 
 use super::{ENDINGS, PROBE_LIMIT, compression_of, file_id, from_source};
@@ -120,7 +121,7 @@ fn needs_ssh(content: &str) -> bool {
 }
 
 /// The three outputs that describe the source.
-fn fingerprint(probe: Probe) -> (Option<u64>, Option<String>, Option<String>) {
+fn fingerprint(probe: SourceProbe) -> (Option<u64>, Option<String>, Option<String>) {
     (
         probe.size,
         probe.modified.map(|at| humantime::format_rfc3339_seconds(at).to_string()),
@@ -140,7 +141,7 @@ impl SourceFile {
         }
     }
 
-    async fn probe(&self, cx: &Context) -> Option<Probe> {
+    async fn probe(&self, cx: &Context) -> Option<SourceProbe> {
         slipway_images::probe(&self.source().ok()?, &self.transport(), &cx.deadline(PROBE_LIMIT))
             .await
             .ok()
@@ -177,7 +178,7 @@ fn source_name(file: &Partial<'_, File>) -> Option<String> {
 impl File {
     /// Only what is known on both sides counts: bpg's provider stores 0 or "" for the rest, and
     /// makes up a tag for a local file.
-    fn is_outdated_by(&self, now: Probe) -> bool {
+    fn is_outdated_by(&self, now: SourceProbe) -> bool {
         fn differs<T: PartialEq + Default>(old: &Option<T>, new: Option<T>) -> bool {
             old.as_ref().zip(new).is_some_and(|(old, new)| *old != T::default() && *old != new)
         }
@@ -192,7 +193,7 @@ impl File {
         file: &VolumeId,
         proxmox: &Proxmox,
         deadline: &Deadline,
-    ) -> slipway_proxmox::Result<()> {
+    ) -> slipway_api::Result<()> {
         let refuse = |why: String| Error::new(Kind::Refused, why);
         let content = file.parts().0;
         let mut text = tempfile::NamedTempFile::new().map_err(|cause| refuse(cause.to_string()))?;

@@ -9,16 +9,15 @@ use std::time::Duration;
 pub use cluster::{Node, Nodes, Version};
 pub use datastores::Datastores;
 use slipway_plugin::{Context, Result};
-use slipway_proxmox::Retry;
 pub use vms::{OneVm, Vms};
 
 use super::explain::Explain;
 
-async fn look_up<T, F: Future<Output = slipway_proxmox::Result<T>>>(
+async fn look_up<T, F: Future<Output = slipway_api::Result<T>>>(
     what: &str,
     cx: &Context,
     call: impl Fn() -> F,
 ) -> Result<T> {
     let deadline = cx.deadline(Duration::from_secs(60));
-    Retry::new(&deadline, what).run(call).await.explain(format!("Cannot read {what}"))
+    slipway_proxmox::retry(&deadline, what).run(call).await.explain(format!("Cannot read {what}"))
 }

@@ -1,7 +1,8 @@
 //! Changes a VM that exists. Each step looks before it writes, so any of them can be run again.
 
+use slipway_api::{Kind, Result};
 use slipway_plugin::Context;
-use slipway_proxmox::{Config, Kind, Params, Result};
+use slipway_proxmox::{Config, Params};
 use slipway_wait::Deadline;
 
 use super::devices::volume::Drive;
@@ -24,7 +25,7 @@ pub async fn update(
 ) -> Result<Vm> {
     let deadline = cx.deadline(std::time::Duration::from_secs(wanted.timeout_create));
     let id = prior.vm_id.unwrap_or_default();
-    let found = slipway_proxmox::Retry::new(&deadline, format!("VM {id}"))
+    let found = slipway_proxmox::retry(&deadline, format!("VM {id}"))
         .run(|| Machine::find(proxmox, cx, id));
     let Some((mut machine, _)) = found.await?.filter(|(_, seen)| owner(&prior, seen) == Owner::Us)
     else {

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use slipway_api::{Error, Kind, Result};
 use slipway_plugin::{Context, Model, Parsed};
-use slipway_proxmox::{Config, Error, Guest, Kind, Params, Result, Retry, Volume};
+use slipway_proxmox::{Config, Guest, Params, Volume};
 use slipway_wait::Deadline;
 use uuid::Uuid;
 
@@ -142,7 +143,7 @@ impl Order {
         let chosen = vm.vm_id;
         let mut id = proxmox.ids.take(chosen, proxmox, deadline).await?;
 
-        let mut retry = Retry::new(deadline, format!("{} to be created", vm.label()));
+        let mut retry = slipway_proxmox::retry(deadline, format!("{} to be created", vm.label()));
         // An earlier try may have worked, and may even still be running.
         let mut in_doubt = false;
         let mut turn = None;
@@ -189,9 +190,7 @@ impl Order {
             match error.kind {
                 Kind::Exists if is_blocked && !std::mem::replace(&mut was_blocked, true) => {}
                 Kind::Exists if is_blocked => return Err(refusal(error.message)),
-                Kind::Exists if in_doubt => {
-                    retry.after(Error { kind: Kind::Busy, ..error }).await?
-                }
+                Kind::Exists if in_doubt => retry.after(error.with_kind(Kind::Busy)).await?,
                 Kind::Exists if chosen.is_some() => {
                     cx.discard_checkpoint();
                     return Err(refusal(format!(
@@ -229,7 +228,9 @@ impl Order {
                 proxmox.local_sources.take(format!("{}/{storage}", source.vmid)).await;
             if !*is_local {
                 match original.clone_to(qemu.id, params.clone().with("target", &qemu.node)).await {
-                    Err(error) if error.kind == Kind::NotShared => *is_local = true,
+                    Err(error) if slipway_proxmox::VmCondition::NotShared.caused(&error) => {
+                        *is_local = true
+                    }
                     sent => {
                         drop(is_local);
                         return sent?.finish(deadline).await;
@@ -305,7 +306,7 @@ impl Proxmox {
         let mut wait = deadline.within(Duration::from_secs(15)).waiting_for("the clone's source");
         let mut again = false;
         loop {
-            let listing = Retry::new(deadline, "the list of VMs")
+            let listing = slipway_proxmox::retry(deadline, "the list of VMs")
                 .run(|| self.listing.get(&self.client, again))
                 .await?;
             if let Some(found) = source.pick(&listing.guests, near).map_err(refusal)? {

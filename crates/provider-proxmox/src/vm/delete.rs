@@ -1,7 +1,8 @@
 use std::time::{Duration, Instant};
 
+use slipway_api::{Error, Kind, Result};
 use slipway_plugin::{Context, Diagnostic};
-use slipway_proxmox::{Config, Error, Kind, Result, Retry};
+use slipway_proxmox::Config;
 use slipway_wait::Deadline;
 
 use super::devices::volume::Drive;
@@ -30,7 +31,7 @@ pub async fn delete(vm: &Vm, proxmox: &Proxmox, cx: &Context) -> Result<()> {
         (!vm.stop_on_destroy).then_some(if is_default { GRACE } else { vm.timeout_shutdown_vm });
     let seconds = vm.timeout_stop_vm.saturating_add(grace.unwrap_or_default());
     let deadline = cx.deadline(Duration::from_secs(seconds));
-    let mut retry = Retry::new(&deadline, format!("{} to be deleted", vm.label()));
+    let mut retry = slipway_proxmox::retry(&deadline, format!("{} to be deleted", vm.label()));
     let mut may_run = vm.should_run();
     // To find unreferenced disks, the server activates every storage once the VM's own disks are
     // gone, and gives up if one is offline. Then we search the others ourselves.
@@ -42,17 +43,18 @@ pub async fn delete(vm: &Vm, proxmox: &Proxmox, cx: &Context) -> Result<()> {
             .await
     {
         (may_run, grace) = (true, None);
-        let mut is_news = matches!(error.kind, Kind::Running | Kind::Missing);
+        let mut is_news =
+            error.kind == Kind::Missing || slipway_proxmox::VmCondition::Running.caused(&error);
         if let Some(Remains { machine, .. }) = &in_doubt
             && error.kind == Kind::Refused
             && vm.delete_unreferenced_disks_on_destroy
             && outage.is_none()
         {
-            let worded = error.blames_a_storage().then(|| error.message.clone());
+            let worded = slipway_proxmox::blames_a_storage(&error).then(|| error.message.clone());
             outage = machine.outage(&Config::default()).await.unwrap_or_default().or(worded);
             is_news = outage.is_some();
         }
-        let error = if is_news { Error { kind: Kind::Stale, ..error } } else { error };
+        let error = if is_news { error.with_kind(Kind::Stale) } else { error };
         if let Err(error) = retry.after(error).await {
             if let Some(remains) = &mut in_doubt {
                 remains.machine.eject_deleted_seed(vm).await;

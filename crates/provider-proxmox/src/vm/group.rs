@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use slipway_proxmox::Result;
+use slipway_api::Result;
 
 use super::Vm;
 use super::devices::system::system_uuid;

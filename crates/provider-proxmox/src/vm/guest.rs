@@ -4,8 +4,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use ipnet::{IpNet, Ipv4Net};
+use slipway_api::{Kind, Result};
 use slipway_plugin::Diagnostic;
-use slipway_proxmox::{Config, Error, GuestInterface, Kind, Result};
+use slipway_proxmox::{Config, GuestInterface};
 use slipway_wait::Deadline;
 use tokio::net::TcpStream;
 
@@ -163,7 +164,7 @@ impl Machine<'_> {
                     "it answers, without an address".to_owned()
                 }
                 Err(error)
-                    if error.kind == Kind::AgentSilent
+                    if slipway_proxmox::VmCondition::AgentSilent.caused(&error)
                         || error.kind == Kind::Busy
                         || error.is_outage() =>
                 {
@@ -199,7 +200,7 @@ impl Machine<'_> {
             known.interfaces = self.qemu.interfaces().await?;
         }
         let Some(port) = port else { return Ok(()) };
-        let silent = |why: String| Error::new(Kind::AgentSilent, why);
+        let silent = |why: String| slipway_proxmox::VmCondition::AgentSilent.error(why);
         let address = known.ipv4().ok_or_else(|| silent("it has no IPv4 address yet".into()))?;
         match tokio::time::timeout(CONNECT_LIMIT, TcpStream::connect((address, port as u16))).await
         {

@@ -1,8 +1,9 @@
 //! Volumes that the server failed to free. When it cannot get a storage's lock while it destroys a
 //! VM, drops a cloud-init drive or undoes a failed create, it notes that in a log and goes on.
 
+use slipway_api::Result;
 use slipway_plugin::Diagnostic;
-use slipway_proxmox::{Config, Result, Volume, VolumeId};
+use slipway_proxmox::{Config, Volume, VolumeId};
 use slipway_wait::Deadline;
 
 use super::devices::volume::Drive;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use slipway_api::{Error, Kind, Result, Retry};
 use slipway_plugin::Context;
-use slipway_proxmox::{Error, Guest, Kind, Qemu, Result, Retry, Snapshot};
+use slipway_proxmox::{Guest, Qemu, Snapshot};
 use slipway_wait::Deadline;
 use uuid::Uuid;
 
@@ -118,7 +119,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn retry(&self, deadline: &Deadline, doing: &str) -> Retry {
-        Retry::new(deadline, format!("VM {} to {doing}", self.qemu.id))
+        slipway_proxmox::retry(deadline, format!("VM {} to {doing}", self.qemu.id))
     }
 
     /// The config, read again only if something was written since.
@@ -140,5 +141,5 @@ impl<'a> Machine<'a> {
 }
 
 pub fn refusal(why: impl Into<String>) -> Error {
-    Error::new(Kind::Refused, why)
+    Error::refused(why.into())
 }

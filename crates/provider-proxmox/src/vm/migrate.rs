@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use slipway_proxmox::{Config, Error, Kind, Params, Resources, Result};
+use slipway_api::{Error, Kind, Result};
+use slipway_proxmox::{Config, Params, Resources};
 use slipway_wait::Deadline;
 
 use super::Vm;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use slipway_api::{Error, Kind, Result};
 use slipway_plugin::Diagnostic;
-use slipway_proxmox::{Error, Kind, Result};
 use slipway_wait::Deadline;
 
 use super::Vm;
@@ -72,7 +72,7 @@ impl Machine<'_> {
         }
         let start = || async {
             match async { self.qemu.start().await?.finish(&deadline).await }.await {
-                Err(error) if error.kind == Kind::Running => Ok(()),
+                Err(error) if slipway_proxmox::VmCondition::Running.caused(&error) => Ok(()),
                 started => started,
             }
         };

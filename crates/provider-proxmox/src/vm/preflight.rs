@@ -1,7 +1,8 @@
 //! Finds what makes an update bound to fail, before anything is stopped, detached or deleted for it.
 //! The plan asks, and the apply asks again.
 
-use slipway_proxmox::{Config, Result, Snapshot, VolumeId};
+use slipway_api::Result;
+use slipway_proxmox::{Config, Snapshot, VolumeId};
 use slipway_wait::Deadline;
 
 use super::devices::volume::{Drive, gibibytes_like};

@@ -1,7 +1,8 @@
 //! Turns what the server has into state.
 
+use slipway_api::{Kind, Result};
 use slipway_plugin::{Context, Diagnostic, Model};
-use slipway_proxmox::{Kind, Result, Snapshot};
+use slipway_proxmox::Snapshot;
 
 use super::Vm;
 use super::guest::Addresses;

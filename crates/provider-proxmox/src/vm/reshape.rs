@@ -3,7 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use slipway_proxmox::{Config, Kind, Params, Result};
+use slipway_api::{Kind, Result};
+use slipway_proxmox::{Config, Params};
 use slipway_wait::Deadline;
 
 use super::Vm;

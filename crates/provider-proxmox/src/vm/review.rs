@@ -134,7 +134,7 @@ async fn obstacle_on_server(
     prior: &Vm,
     proxmox: &Proxmox,
     cx: &Context,
-) -> slipway_proxmox::Result<Option<String>> {
+) -> slipway_api::Result<Option<String>> {
     let found = Machine::find(proxmox, cx, prior.vm_id.unwrap_or_default()).await?;
     let Some((mut machine, mut seen)) = found.filter(|(_, seen)| owner(prior, seen) == Owner::Us)
     else {

@@ -3,8 +3,9 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
+use slipway_api::Result;
 use slipway_plugin::{Context, Diagnostic};
-use slipway_proxmox::{Config, Params, Result, Upload, VolumeId};
+use slipway_proxmox::{Config, Params, Upload, VolumeId};
 use slipway_wait::Deadline;
 
 use super::Vm;

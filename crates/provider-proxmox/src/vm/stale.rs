@@ -1,8 +1,9 @@
 //! Pending entries that a move or a resize has outdated. At its next start such a VM would get back
 //! its old size, or a volume that no longer exists.
 
+use slipway_api::{Kind, Result};
 use slipway_plugin::{Context, Diagnostic};
-use slipway_proxmox::{Config, Kind, Params, Properties, Result, Snapshot};
+use slipway_proxmox::{Config, Params, Properties, Snapshot};
 use slipway_wait::Deadline;
 
 use super::devices::volume::Drive;

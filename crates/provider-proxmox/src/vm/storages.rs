@@ -1,6 +1,7 @@
 //! Whether a node's storages can take what a change is going to put on them.
 
-use slipway_proxmox::{Client, Config, Result, Storage};
+use slipway_api::Result;
+use slipway_proxmox::{Config, ProxmoxClient, Storage};
 
 use super::Vm;
 use super::devices::volume::Drive;
@@ -72,7 +73,11 @@ pub fn need_of_seed(wanted: &Vm, edit: &Edit) -> Option<Need> {
 }
 
 /// Why the node cannot meet one of the needs. A storage that we may not see is left to the server.
-pub async fn first_unmet(client: &Client, node: &str, needs: &[Need]) -> Result<Option<String>> {
+pub async fn first_unmet(
+    client: &ProxmoxClient,
+    node: &str,
+    needs: &[Need],
+) -> Result<Option<String>> {
     if needs.is_empty() {
         return Ok(None);
     }

@@ -11,7 +11,7 @@ pub use model::VmQemu;
 use slipway_plugin::{
     Context, Diagnostic, Model, Parsed, Partial, Plan, Resource, Result, Stored, async_trait,
 };
-use slipway_proxmox::{Params, Retry};
+use slipway_proxmox::Params;
 pub use stored::as_vm;
 
 use self::model::{Pairs, QemuDisk};
@@ -103,7 +103,7 @@ impl VmQemu {
             }
         };
         if wanted != before {
-            Retry::new(&deadline, "HA")
+            slipway_proxmox::retry(&deadline, "HA")
                 .run(change_ha)
                 .await
                 .explain(format!("Cannot change HA for {}", vm.label()))?;

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use slipway_ssh::{Error, Target};
+use slipway_api::Kind;
+use slipway_ssh::Target;
 use slipway_wait::{CancellationToken, Deadline};
 use tokio::io::{AsyncReadExt, empty, repeat};
 
@@ -20,7 +21,7 @@ async fn arguments_stay_text() {
         assert_eq!(session.run(&[program], empty(), &deadline()).await.unwrap().status, 127);
     }
     for argv in [&[][..], &["echo", "a\0b"], &["echo", &"a".repeat(128 << 10)]] {
-        assert!(matches!(session.run(argv, empty(), &deadline()).await, Err(Error::Invalid(_))));
+        assert_eq!(session.run(argv, empty(), &deadline()).await.unwrap_err().kind, Kind::Invalid);
     }
 }
 

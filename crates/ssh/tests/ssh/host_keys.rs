@@ -1,6 +1,7 @@
 use std::os::unix::fs::MetadataExt;
 
-use slipway_ssh::{Error, Pin, Target, Trust};
+use slipway_api::Kind;
+use slipway_ssh::{HostKeyRefusal, Pin, Target, Trust};
 
 use crate::sshd::{PASSWORD, Sshd};
 use crate::{assert_says, connect, refusal};
@@ -32,7 +33,10 @@ async fn a_changed_key_stops_every_credential_and_the_advice_works() {
 
         sshd.shell(&format!("rm host log; ssh-keygen -qN '' -f host -t {kind}"));
         let error = refusal(&target).await;
-        assert!(matches!(error, Error::HostKeyChanged { line: 2, .. }), "{error}");
+        assert!(
+            matches!(error.find_cause(), Some(HostKeyRefusal::Changed { line: 2, .. })),
+            "{error}"
+        );
         assert_says(&error, sshd.shell("ssh-keygen -lf host").split(' ').nth(1).unwrap());
         assert!(!sshd.read("log").contains("userauth-request"));
         assert_eq!(sshd.read("known_hosts"), recorded);
@@ -84,7 +88,7 @@ async fn nothing_is_trusted_without_a_usable_file_and_name() {
     let sshd = Sshd::start("").await;
     let error =
         refusal(&Target { trust: Trust::KnownHosts(sshd.path("id/hosts")), ..sshd.target() }).await;
-    assert!(matches!(error, Error::KnownHosts { .. }), "{error}");
+    assert!(error.message.starts_with("cannot read or update the SSH host keys"), "{error}");
     for host in ["", "*", "a,b", "a\nb"] {
         assert_says(
             refusal(&Target { host: host.into(), ..sshd.target() }).await,
@@ -100,7 +104,8 @@ async fn a_pin_takes_a_key_of_any_type_or_a_fingerprint_and_no_other_key() {
     let pinned =
         |text: &str| Target { trust: Trust::Pinned(text.parse().unwrap()), ..sshd.target() };
     let error = refusal(&pinned(&sshd.read("id.pub"))).await;
-    assert!(matches!(error, Error::UnexpectedHostKey { .. }), "{error}");
+    assert_eq!(error.kind, Kind::Untrusted);
+    assert!(matches!(error.find_cause(), Some(HostKeyRefusal::Unexpected { .. })), "{error}");
     assert!(!sshd.read("log").contains("userauth-request"));
 
     let first = connect(&Target { trust: Trust::FirstUse, ..sshd.target() }).await;

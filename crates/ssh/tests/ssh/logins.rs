@@ -1,13 +1,16 @@
 use std::time::Duration;
 
-use slipway_ssh::{Agent, Error, Session, Target};
+use slipway_api::Kind;
+use slipway_input::Environment;
+use slipway_ssh::{Session, SshAgent, Target};
 use tokio::net::TcpListener;
 
 use crate::sshd::{PASSWORD, Sshd, tool};
 use crate::{assert_says, connect, deadline, refusal, stdout};
 
 fn with_agent(sshd: &Sshd, forward: bool) -> Target {
-    let agent = Some(Agent { socket: Some(sshd.path("agent")), forward });
+    let agent =
+        Some(SshAgent::new(Some(sshd.path("agent")), &Environment::default()).forwarded(forward));
     Target { private_key: None, agent, ..sshd.target() }
 }
 
@@ -65,7 +68,7 @@ async fn a_refusal_lists_what_was_tried_and_no_secret() {
     let (password, private_key) = (Some("hunter2".into()), sshd.target().private_key);
     let target = Target { password, private_key, ..with_agent(&sshd, false) };
     let error = refusal(&target).await;
-    assert!(matches!(error, Error::Denied { .. }));
+    assert_eq!(error.kind, Kind::Unauthenticated);
     assert_says(&error, "no agent answers at");
     assert_says(&error, sshd.shell("ssh-keygen -lf id").split(' ').nth(1).unwrap());
     assert_says(&error, "refused the password, and takes: publickey, password");
@@ -121,7 +124,7 @@ async fn a_silent_host_is_given_up_and_one_that_hangs_up_is_unreachable() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let target = Target { port: listener.local_addr().unwrap().port(), ..sshd.target() };
     let (error, ()) = tokio::join!(refusal(&target), async { drop(listener.accept().await) });
-    assert!(matches!(error, Error::Unreachable { .. }), "{error}");
+    assert_eq!(error.kind, Kind::Unreachable, "{error}");
     let error = Session::connect(&target, &deadline().within(Duration::from_millis(50))).await;
     assert_says(error.unwrap_err(), "gave up after 50ms waiting for SSH to tester@127.0.0.1:");
 }
@@ -156,7 +159,7 @@ async fn a_bastion_carries_the_connection_or_says_why_not() {
     let inner = Sshd::start("").await;
     for (settings, works) in [("", true), ("AllowTcpForwarding no", false)] {
         let outer = Sshd::start(settings).await;
-        let bastion = Some(connect(&outer.target()).await.into());
+        let bastion = Some(std::sync::Arc::new(connect(&outer.target()).await) as _);
         let target = Target { bastion, ..inner.target() };
         if works {
             let session = connect(&target).await;

@@ -10,7 +10,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use slipway_ssh::{Error, Session, Target};
+use slipway_api::Error;
+use slipway_ssh::{Session, Target};
 use slipway_wait::{CancellationToken, Deadline};
 use tokio::io::{AsyncRead, ReadBuf};
 

@@ -10,8 +10,8 @@ use slipway_pki::{DnType, Pair};
 use super::{Authority, ClientCredentials};
 use crate::{Error, Result};
 
-impl From<slipway_pki::Error> for Error {
-    fn from(error: slipway_pki::Error) -> Self {
+impl From<slipway_api::Error> for Error {
+    fn from(error: slipway_api::Error) -> Self {
         Self::new(error.to_string())
     }
 }

@@ -1,5 +1,6 @@
 use serde_json::{Value as Json, json};
-use slipway_openstack::{Error, Object, Result};
+use slipway_api::{Error, Result};
+use slipway_openstack::Object;
 
 use super::create::flavor_named;
 use super::read::group_names;

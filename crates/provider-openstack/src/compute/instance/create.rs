@@ -1,6 +1,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
-use slipway_openstack::{Collection, Error, Object, Request, Result};
+use slipway_api::{Error, Result};
+use slipway_openstack::{Collection, Object, Request};
 
 use super::disks::BlockDevice;
 use super::read::{NO_IMAGE, image_name};

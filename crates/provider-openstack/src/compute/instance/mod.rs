@@ -10,7 +10,8 @@ mod remove;
 mod server;
 mod user_data;
 
-use slipway_openstack::{Collection, Result};
+use slipway_api::Result;
+use slipway_openstack::Collection;
 use slipway_plugin::{Context, Intent, Model, Partial, Plan, Set, async_trait};
 
 use self::disks::BlockDevice;

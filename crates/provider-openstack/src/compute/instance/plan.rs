@@ -1,6 +1,7 @@
 //! Which changes are none, which replace a server, and which can be known to fail.
 
-use slipway_openstack::{Collection, Kind, Result};
+use slipway_api::{Kind, Result};
+use slipway_openstack::Collection;
 use slipway_plugin::{Context, Diagnostic, Intent, Key, Partial, Plan, Set};
 
 use super::create::{flavor_named, image_named};

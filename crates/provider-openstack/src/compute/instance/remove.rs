@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use slipway_openstack::{Collection, Kind, Object, Result};
+use slipway_api::{Kind, Result};
+use slipway_openstack::{Collection, Object};
 
 use super::{Instance, OF, disks, server};
 use crate::fields::text;

@@ -1,7 +1,8 @@
 //! Looking at a server, waiting for it and acting on it.
 
 use serde_json::Value as Json;
-use slipway_openstack::{Error, Object, Result};
+use slipway_api::{Error, Result};
+use slipway_openstack::Object;
 
 use super::OF;
 use crate::operation::Op;
