@@ -3,6 +3,8 @@
 mod error;
 pub mod http;
 mod retry;
+#[cfg(test)]
+mod tests;
 pub mod tls;
 
 pub use error::{Error, Kind, Result, causes, root_cause};

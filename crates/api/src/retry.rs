@@ -116,3 +116,85 @@ impl Retry {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use slipway_wait::CancellationToken;
+
+    use super::*;
+
+    fn retry(seconds: u64) -> Retry {
+        Retry::new(&Deadline::new(Duration::from_secs(seconds), CancellationToken::new()), "it")
+    }
+
+    /// The kind of the last error, and the millisecond of each try. `fail` gets that time.
+    async fn tries(retry: Retry, fail: impl Fn(u128) -> Error) -> (Kind, Vec<u128>) {
+        let (start, times) = (Instant::now(), RefCell::new(Vec::new()));
+        let call = || async {
+            let now = start.elapsed().as_millis();
+            times.borrow_mut().push(now);
+            Err::<(), _>(fail(now))
+        };
+        (retry.run(call).await.unwrap_err().kind, times.take())
+    }
+
+    fn always(kind: Kind) -> impl Fn(u128) -> Error {
+        move |_| Error::new(kind, "no")
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_transient_and_named_kinds_are_retried() {
+        assert_eq!(tries(retry(5), always(Kind::Missing)).await, (Kind::Missing, vec![0]));
+        assert_eq!(tries(retry(5), always(Kind::Busy)).await.0, Kind::TimedOut);
+        let patient = retry(5).also(&[Kind::Missing]);
+        assert_eq!(tries(patient, always(Kind::Missing)).await.0, Kind::TimedOut);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_outage_is_counted_from_the_last_answer() {
+        let fail = |now| {
+            Error::new(
+                if (15_000..30_000).contains(&now) { Kind::Busy } else { Kind::Unreachable },
+                "no",
+            )
+        };
+        let (kind, times) = tries(retry(600).outage_limit(Duration::from_secs(20)), fail).await;
+        assert_eq!(kind, Kind::Unreachable);
+        assert!((50_000..55_000).contains(times.last().unwrap()), "{times:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn backing_off_ends_with_the_servers_error_at_whichever_limit_comes_first() {
+        let limit = |kind| Duration::from_secs(if kind == Kind::Unreachable { 1 } else { 120 });
+        for (retry, kind, expected) in [
+            (retry(600), Kind::Unreachable, vec![0, 100, 300, 700]),
+            (retry(2), Kind::Unavailable, vec![0, 100, 300, 700, 1500]),
+            (retry(600).max_retries(Some(2)), Kind::Unavailable, vec![0, 100, 300]),
+        ] {
+            assert_eq!(tries(retry.backoff(limit), always(kind)).await, (kind, expected));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn backing_off_waits_as_long_as_the_server_asks() {
+        let fail = |_| {
+            let mut error = Error::new(Kind::Unavailable, "slow down");
+            error.retry_after = Some(Duration::from_secs(50));
+            error
+        };
+        let retry = retry(600).backoff(|_| Duration::from_secs(120));
+        assert_eq!(tries(retry, fail).await.1, [0, 50_000, 100_000]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_race_abandons_a_try() {
+        let slow = || async {
+            sleep(Duration::from_secs(9)).await;
+            Ok(())
+        };
+        assert_eq!(retry(5).race(slow).await.unwrap_err().kind, Kind::TimedOut);
+        retry(5).run(slow).await.unwrap();
+    }
+}

@@ -2,6 +2,8 @@
 //! No error quotes a key or a certificate.
 
 pub mod renewal;
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, SystemTime};
 

@@ -119,9 +119,8 @@ fn selects(selector: &cel::Program, disk: &slipway_talos::Disk) -> Result<bool, 
 
 /// Only `*` is special.
 fn glob(pattern: Arc<String>, text: Arc<String>) -> bool {
-    let parts: Vec<_> = pattern.split('*').map(regex_lite::escape).collect();
-    regex_lite::Regex::new(&format!("(?s)^{}$", parts.join(".*")))
-        .is_ok_and(|it| it.is_match(&text))
+    let parts: Vec<_> = pattern.split('*').map(regex::escape).collect();
+    regex::Regex::new(&format!("(?s)^{}$", parts.join(".*"))).is_ok_and(|it| it.is_match(&text))
 }
 
 #[async_trait]

@@ -1,4 +1,4 @@
-use regex_lite::Regex;
+use regex::Regex;
 use serde_json::json;
 use slipway_api::Result;
 use slipway_openstack::Collection;

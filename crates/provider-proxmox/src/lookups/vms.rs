@@ -1,4 +1,4 @@
-use regex_lite::Regex;
+use regex::Regex;
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
 
 use super::look_up;
@@ -83,7 +83,7 @@ impl Filter {
     fn patterns(&self) -> Result<Vec<Regex>> {
         let pattern = |value: &String| match self.regex {
             true => Regex::new(value),
-            false => Regex::new(&format!("^{}$", regex_lite::escape(value))),
+            false => Regex::new(&format!("^{}$", regex::escape(value))),
         };
         let patterns = self.values.iter().map(pattern).collect::<Result<_, _>>();
         patterns.map_err(|cause| {
