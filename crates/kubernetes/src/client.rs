@@ -25,7 +25,7 @@ pub struct KubernetesCredentials {
 }
 
 pub struct Kubernetes {
-    servers: Vec<(String, Client)>,
+    pub(crate) servers: Vec<(String, Client)>,
     /// Those of every client, but for its URL.
     pub(crate) settings: Config,
 }

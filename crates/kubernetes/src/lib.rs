@@ -5,6 +5,8 @@ mod error;
 mod manifests;
 mod nodes;
 mod readiness;
+#[cfg(test)]
+mod tests;
 
 pub use client::{Kubernetes, KubernetesCredentials, get_text};
 pub use error::{is_missing, transient};

@@ -172,3 +172,105 @@ impl Forecast {
 fn new_token() -> String {
     uuid::Uuid::new_v4().to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use tempfile::{TempDir, tempdir};
+
+    use super::NodeIntent::{Change, Create, Destroy, Exists, Keep, Replace};
+    use super::*;
+
+    const ALL: [&str; 3] = ["a", "b", "c"];
+
+    /// That of a new process.
+    fn open(folder: &TempDir) -> Forecast {
+        Forecast::new(ClusterFolder::new(folder.path().into()))
+    }
+
+    fn record(forecast: &Forecast, address: &str, intent: NodeIntent) -> Loss {
+        forecast.record(address, NodeRole::ControlPlane, intent, &ALL.map(String::from))
+    }
+
+    fn refreshed(folder: &TempDir) -> Forecast {
+        let forecast = open(folder);
+        for address in ALL {
+            record(&forecast, address, Exists);
+        }
+        forecast
+    }
+
+    #[test]
+    fn the_loss_grows_with_each_control_plane_that_is_replaced() {
+        // A tainted node is planned as a create, after its refresh.
+        for intent in [Replace, Create] {
+            let folder = tempdir().unwrap();
+            let plan = refreshed(&folder);
+            let losses = ALL.map(|address| record(&plan, address, intent));
+            assert_eq!(losses, [Loss::AtMostOne, Loss::Several(2), Loss::Everything]);
+        }
+    }
+
+    #[test]
+    fn removing_all_control_planes_loses_everything_only_if_another_comes() {
+        let folder = tempdir().unwrap();
+        let plan = refreshed(&folder);
+        assert_eq!(ALL.map(|address| record(&plan, address, Destroy)), [Loss::AtMostOne; 3]);
+        assert_eq!(record(&plan, "d", Create), Loss::Everything);
+    }
+
+    #[test]
+    fn a_new_cluster_and_its_workers_lose_nothing() {
+        let folder = tempdir().unwrap();
+        let plan = open(&folder);
+        assert_eq!(ALL.map(|address| record(&plan, address, Create)), [Loss::AtMostOne; 3]);
+        assert_eq!(plan.record("w", NodeRole::Worker, Replace, &[]), Loss::AtMostOne);
+    }
+
+    #[test]
+    fn only_the_plan_that_removes_every_control_plane_has_a_token_that_says_so() {
+        let folder = tempdir().unwrap();
+        let plan = refreshed(&folder);
+        for address in ALL {
+            assert!(!open(&folder).planned_to_go(&plan.plan_token()));
+            record(&plan, address, Destroy);
+        }
+        assert!(open(&folder).planned_to_go(&plan.plan_token()));
+        assert!(!open(&folder).planned_to_go(&refreshed(&folder).plan_token()));
+    }
+
+    #[test]
+    fn an_apply_reads_the_changes_of_its_plan_and_removes_them_one_by_one() {
+        let folder = tempdir().unwrap();
+        assert_eq!(open(&folder).pending_changes(), PendingChanges::Unknown);
+        let plan = refreshed(&folder);
+        assert_eq!(open(&folder).pending_changes(), PendingChanges::None);
+        for (address, intent) in [("a", Change), ("b", Change), ("c", Keep)] {
+            record(&plan, address, intent);
+        }
+
+        let apply = open(&folder);
+        // It plans each resource again, which must not shorten the lists.
+        record(&apply, "a", Change);
+        assert_eq!(apply.known_control_planes(), ALL);
+        apply.no_longer_changing("a");
+        assert_eq!(apply.pending_changes(), PendingChanges::ControlPlanes);
+        apply.no_longer_exists("b");
+        assert_eq!(apply.pending_changes(), PendingChanges::None);
+        assert_eq!(apply.known_control_planes(), ["a", "c"]);
+        assert!(apply.has_control_plane_besides(&["a".into()].into()));
+        assert!(!apply.has_control_plane_besides(&["a".into(), "c".into()].into()));
+    }
+
+    #[test]
+    fn the_files_keep_the_names_and_the_format_that_other_releases_read() {
+        let folder = tempdir().unwrap();
+        let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
+        let plan = refreshed(&folder);
+        record(&plan, "b", Change);
+        assert_eq!([read("existing"), read("changing")], ["a\nb\nc\n", "b\n"]);
+        for address in ALL {
+            record(&plan, address, Destroy);
+        }
+        assert_eq!([read("changing"), read("leaving")], [String::new(), plan.plan_token()]);
+    }
+}

@@ -48,3 +48,41 @@ fn clash((server, leads, newest): Planned, (node, role, version): Planned) -> Op
     };
     Some(format!("{node} would run Kubernetes {version}, and {server} {newest}. {rule}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::NodeRole::{ControlPlane, Worker};
+    use super::*;
+
+    #[test]
+    fn a_plan_is_refused_for_version_skew_whichever_node_comes_second() {
+        for (role, minor, rule) in [
+            (ControlPlane, 33, None),
+            (ControlPlane, 32, Some("Control planes may differ by one minor release.")),
+            (Worker, 35, Some("may not be of a newer minor release than a control plane.")),
+            (Worker, 31, None),
+            (Worker, 30, Some("may lag three minor releases behind a control plane.")),
+        ] {
+            let (server, node) = (("a", ControlPlane, 34), ("b", role, minor));
+            for order in [[server, node], [node, server]] {
+                let skew = SkewCheck::default();
+                let [first, second] = order.map(|(address, role, minor)| {
+                    skew.check(address, role, Version::new(minor, 0))
+                });
+                assert_eq!(first, Ok(()));
+                match rule {
+                    Some(rule) => assert!(second.unwrap_err().ends_with(rule)),
+                    None => assert_eq!(second, Ok(())),
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_node_that_is_planned_again_does_not_clash_with_itself() {
+        let skew = SkewCheck::default();
+        for minor in [30, 34] {
+            assert_eq!(skew.check("a", ControlPlane, Version::new(minor, 0)), Ok(()));
+        }
+    }
+}

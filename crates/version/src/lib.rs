@@ -116,3 +116,81 @@ fn image_tag_numbers(tag: &str) -> Option<Vec<u32>> {
     let release = tag.strip_prefix('v').unwrap_or(tag).split('-').next()?;
     release.split('.').map(|number| number.parse().ok()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn k3s(text: &str) -> Version {
+        Version::parse_k3s(text).unwrap()
+    }
+
+    #[test]
+    fn a_reported_tag_gives_its_numbers() {
+        for tag in ["v1.34.3", "1.34.3+k3s1", "v1.34.3-rc.1", "v1.34.3-my_build"] {
+            assert_eq!(Version::of(tag).unwrap().to_string(), "v1.34.3");
+        }
+        for tag in ["", "latest", "v1.34", "v2.0.0", "v1.34.3.1", " v1.34.3"] {
+            assert_eq!(Version::of(tag), None, "{tag}");
+        }
+    }
+
+    #[test]
+    fn an_image_tag_has_no_plus_and_only_a_minor_release_may_lack_its_patch() {
+        for (text, full, minor) in [
+            ("v1.12.6", Some(Version::new(12, 6)), Some(12)),
+            ("1.14.0-rc.1_a", Some(Version::new(14, 0)), Some(14)),
+            ("v1.12", None, Some(12)),
+            ("v1.12.6+k3s1", None, None),
+            ("v1", None, None),
+            ("v2.1.0", None, None),
+            ("v1.12.6.1", None, None),
+        ] {
+            assert_eq!(
+                (Version::parse_image_tag(text), parse_minor(text)),
+                (full, minor),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn releases_of_k3s_print_as_read_and_order_by_number() {
+        let rising = [
+            "v1.9.9+k3s1",
+            "v1.34.3-rc9+k3s2",
+            "v1.34.3-rc10+k3s1",
+            "v1.34.3+k3s9",
+            "v1.34.3+k3s10",
+            "v1.34.4+k3s1",
+        ];
+        assert_eq!(rising.map(|text| k3s(text).to_string()), rising);
+        assert!(rising.map(k3s).is_sorted_by(|a, b| a < b));
+        assert_eq!(k3s(" 1.34.3+k3s1\n").without_suffix(), Version::new(34, 3));
+        for text in ["v1.34.3", "v1.34+k3s1", "v1.34.3+k3s", "v1.34.3-beta1+k3s1", "stable"] {
+            assert_eq!(Version::parse_k3s(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_upgrade_goes_up_by_at_most_one_minor_release() {
+        let check = |to| k3s("v1.33.4+k3s2").check_upgrade_to(k3s(to));
+        assert_eq!([check("v1.33.4+k3s2"), check("v1.34.0+k3s1")], [Ok(()), Ok(())]);
+        for (to, refusal) in [
+            ("v1.33.1+k3s3", "Going from v1.33.4 to v1.33.1 is a downgrade."),
+            ("v1.33.4+k3s1", "Going from v1.33.4+k3s2 to v1.33.4+k3s1 is a downgrade."),
+            (
+                "v1.35.0+k3s1",
+                "Going from v1.33.4 to v1.35.0 skips a minor release: apply v1.34 first.",
+            ),
+        ] {
+            assert_eq!(check(to).unwrap_err(), refusal);
+        }
+    }
+
+    #[test]
+    fn semver_needs_all_three_numbers() {
+        assert!(["v1.12.6", "0.14.0-alpha.1"].into_iter().all(is_semver));
+        assert!(!["v1.12", "v1.12.06", "latest"].into_iter().any(is_semver));
+    }
+}

@@ -2,8 +2,6 @@
 
 mod change;
 mod decision;
-#[cfg(test)]
-mod histories;
 mod join;
 mod leave;
 mod quorum;

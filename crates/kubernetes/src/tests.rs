@@ -1,0 +1,121 @@
+//! The client against an API server of canned replies, in the process.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use hyper::{Request, Response};
+use kube::client::Body;
+use kube::{Client, Config};
+use serde_json::{Value, json};
+
+use crate::{CORDON_MARK, Kubernetes};
+
+const NODES: &str = "GET /api/v1/nodes";
+const GET_NODE: &str = "GET /api/v1/nodes/n1";
+const PATCH_NODE: &str = "PATCH /api/v1/nodes/n1";
+const EVICT_WEB: &str = "POST /api/v1/namespaces/default/pods/web/eviction";
+
+/// The requests other than reads, with their bodies.
+type Writes = Arc<Mutex<Vec<(String, Value)>>>;
+
+fn serving(replies: Vec<(&'static str, Value)>) -> (Kubernetes, Writes) {
+    let (replies, writes) = (Arc::new(replies), Writes::default());
+    let seen = writes.clone();
+    let server = tower::service_fn(move |request: Request<Body>| {
+        let (replies, seen) = (replies.clone(), seen.clone());
+        async move {
+            let line = format!("{} {}", request.method(), request.uri().path());
+            let reply = replies.iter().find(|(it, _)| *it == line);
+            let reply = reply.map_or_else(|| refusal(404, "not found"), |(_, it)| it.clone());
+            if !line.starts_with("GET") {
+                let body = request.into_body().collect_bytes().await.unwrap();
+                seen.lock().unwrap().push((line, serde_json::from_slice(&body).unwrap()));
+            }
+            let response = Response::builder().status(reply["code"].as_u64().unwrap_or(200) as u16);
+            Ok::<_, Infallible>(response.body(Body::from(reply.to_string().into_bytes())).unwrap())
+        }
+    });
+    let servers = vec![("cp1".to_owned(), Client::new(server, "default"))];
+    (Kubernetes { servers, settings: Config::new(Default::default()) }, writes)
+}
+
+fn refusal(code: u16, message: &str) -> Value {
+    let reason = if code == 404 { "NotFound" } else { "" };
+    json!({ "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message })
+}
+
+fn list(items: &[Value]) -> Value {
+    json!({ "metadata": {}, "items": items })
+}
+
+fn node(name: &str) -> Value {
+    json!({ "metadata": { "name": name } })
+}
+
+fn pod(name: &str) -> Value {
+    json!({ "metadata": { "name": name, "namespace": "default" } })
+}
+
+#[tokio::test]
+async fn a_drain_cordons_evicts_only_what_can_move_and_names_the_budget_that_holds_it() {
+    let (mut daemon, mut mirror, mut done) = (pod("daemon"), pod("mirror"), pod("done"));
+    daemon["metadata"]["ownerReferences"] = json!([{ "kind": "DaemonSet" }]);
+    mirror["metadata"]["annotations"] = json!({ "kubernetes.io/config.mirror": "" });
+    done["status"] = json!({ "phase": "Succeeded" });
+    let mut held = refusal(429, "Cannot evict pod.");
+    held["details"] = json!({ "causes": [{ "message": "The disruption budget keep needs 1" }] });
+    let (kubernetes, writes) = serving(vec![
+        (NODES, list(&[node("n1"), node("n2")])),
+        (PATCH_NODE, node("n1")),
+        ("GET /api/v1/pods", list(&[daemon, mirror, done, pod("web")])),
+        (EVICT_WEB, held),
+    ]);
+    let error = kubernetes.evict_pods("n1").await.unwrap_err();
+    assert!(error.is_transient());
+    assert_eq!(
+        error.message,
+        "pod default/web cannot be evicted: Cannot evict pod. The disruption budget keep needs 1"
+    );
+    let writes = writes.lock().unwrap();
+    assert_eq!(writes.iter().map(|(line, _)| line).collect::<Vec<_>>(), [PATCH_NODE, EVICT_WEB]);
+    assert_eq!(writes[0].1["spec"]["unschedulable"], true);
+    assert_eq!(writes[0].1["metadata"]["annotations"][CORDON_MARK], "true");
+}
+
+#[tokio::test]
+async fn the_only_node_is_not_drained() {
+    let (kubernetes, writes) = serving(vec![(NODES, list(&[node("n1")]))]);
+    kubernetes.evict_pods("n1").await.unwrap();
+    assert!(writes.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn only_our_own_cordon_is_lifted() {
+    for (annotations, patches) in [(json!({}), 0), (json!({ CORDON_MARK: "true" }), 1)] {
+        let mut cordoned = node("n1");
+        cordoned["spec"] = json!({ "unschedulable": true });
+        cordoned["metadata"]["annotations"] = annotations;
+        let (kubernetes, writes) = serving(vec![(GET_NODE, cordoned), (PATCH_NODE, node("n1"))]);
+        kubernetes.uncordon("n1").await.unwrap();
+        assert_eq!(writes.lock().unwrap().len(), patches);
+    }
+}
+
+#[tokio::test]
+async fn a_node_is_deleted_only_once_its_finalizers_are_lifted() {
+    let mut staying = node("n1");
+    staying["metadata"]["finalizers"] = json!(["example.org/slow"]);
+    let (kubernetes, _) =
+        serving(vec![(GET_NODE, node("n1")), ("DELETE /api/v1/nodes/n1", staying)]);
+    let error = kubernetes.delete_node("n1").await.unwrap_err();
+    assert!(error.is_transient() && error.message.ends_with("finalizers: example.org/slow"));
+    serving(Vec::new()).0.delete_node("n1").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_refusal_is_transient_and_keeps_its_cause() {
+    let (kubernetes, _) = serving(vec![(GET_NODE, refusal(403, "forbidden"))]);
+    let error = kubernetes.find_node("n1").await.err().unwrap();
+    assert_eq!(error.message, "Kubernetes says: forbidden");
+    assert!(error.is_transient() && error.find_cause::<kube::Error>().is_some());
+}

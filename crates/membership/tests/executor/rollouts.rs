@@ -1,0 +1,168 @@
+//! Upgrades and changes of settings.
+
+use std::time::Duration;
+
+use slipway_membership::{NodeChange, NodeRole};
+use slipway_version::Version;
+use tokio::time::sleep;
+
+use crate::cluster::{Cluster, NEW, OLD};
+use crate::node::Style;
+use crate::world::{Action, BAD_SETTINGS, FIRST_WORKER, NOBODY, address};
+
+fn running(hosts: &[usize]) -> Cluster {
+    let cluster = Cluster::running(Style::Talos, 0, hosts);
+    cluster.world().boot_ticks = 20;
+    cluster
+}
+
+#[track_caller]
+fn assert_workers_went_last(cluster: &Cluster) {
+    let changed = cluster.world().who_did(Action::Apply);
+    assert!(changed.is_sorted_by_key(|at| *at >= FIRST_WORKER), "{changed:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upgrade_takes_one_snapshot_then_control_planes_one_at_a_time_then_workers() {
+    let mut cluster = running(&[11, 12, 1, 2, 3]);
+    cluster.software.version = NEW;
+    cluster.apply().await;
+    assert_workers_went_last(&cluster);
+    assert_eq!(cluster.most_down(NodeRole::ControlPlane), 1);
+    assert_eq!(cluster.most_down(NodeRole::Worker), 1);
+    let world = cluster.world();
+    assert_eq!(world.actions[0].1, Action::Snapshot);
+    assert_eq!(world.who_did(Action::Snapshot).len(), 1);
+    assert_eq!(world.who_did(Action::Finish), [world.who_did(Action::Apply)[2]]);
+    assert_eq!(world.actions_of(11), [Action::Drain, Action::Apply, Action::Uncordon]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_leader_hands_over_before_it_restarts() {
+    let mut cluster = running(&[1, 2, 3]);
+    (cluster.software.settings, cluster.slots) = (1, 1);
+    cluster.apply().await;
+    assert_eq!(
+        cluster.world().actions_of(1)[..3],
+        [Action::Drain, Action::HandOver, Action::Apply]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_restart_up_to_max_unavailable_at_once() {
+    for most in [1, 2, 3] {
+        let mut cluster = running(&[1, 11, 12, 13, 14, 15]);
+        (cluster.software.settings, cluster.max_unavailable) = (1, most);
+        cluster.apply().await;
+        assert_eq!(cluster.most_down(NodeRole::Worker), most as usize);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_wait_for_control_planes_without_holding_their_few_slots() {
+    for (slots, plans_elsewhere) in [(1, false), (2, false), (1, true), (2, true)] {
+        let mut cluster = running(&[11, 12, 1, 2, 3, 13]);
+        (cluster.slots, cluster.plans_elsewhere) = (slots, plans_elsewhere);
+        cluster.software.version = NEW;
+        cluster.apply().await.assert_warns(11, "It is not done yet");
+        assert_workers_went_last(&cluster);
+        assert_eq!(cluster.most_down(NodeRole::Worker), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deferred_worker_that_fails_is_reported_by_the_control_plane_that_ran_it() {
+    let mut cluster = running(&[11, 1]);
+    (cluster.software.version, cluster.slots) = (NEW, 1);
+    cluster.world().registration(11).has_protected_pod = true;
+    let applied = cluster.try_apply().await;
+    assert!(applied.0[&1].result.is_ok());
+    assert_eq!(applied.0[&1].failed_workers[0].0, address(11));
+    applied.assert_fails(11, "a budget holds pod web");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_the_lock_does_not_count_against_a_timeout() {
+    let mut cluster = running(&[1, 2, 3, 4, 5, 11, 12, 13, 14]);
+    (cluster.software.settings, cluster.timeout) = (1, Duration::from_secs(15));
+    cluster.apply().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_live_change_drains_and_restarts_nothing() {
+    let mut cluster = running(&[1, 2, 11]);
+    (cluster.software.settings, cluster.settings_change) = (1, NodeChange::Live);
+    cluster.apply().await;
+    assert_eq!(cluster.world().who_did(Action::Drain), NOBODY);
+    assert_eq!(cluster.world().most_down, (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_that_would_lose_quorum_is_refused() {
+    let mut cluster = running(&[1, 2, 3]);
+    cluster.world().hosts[3].is_off = true;
+    cluster.software.settings = 1;
+    cluster.try_apply().await.assert_fails(1, "A restart would break etcd's quorum");
+    assert_eq!(cluster.world().actions, []);
+
+    let mut cluster = running(&[1, 2]);
+    cluster.software.settings = 1;
+    cluster.try_apply().await.assert_fails(1, "etcd has two members");
+    assert_eq!(cluster.world().actions, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_settings_stop_the_rollout_at_the_first_node_and_are_rolled_back() {
+    let mut cluster = running(&[1, 2, 3, 11]);
+    cluster.software.settings = BAD_SETTINGS;
+    let applied = cluster.try_apply().await;
+    let [failed] = cluster.world().who_did(Action::Apply)[..] else {
+        panic!("not one was changed")
+    };
+    assert_eq!(cluster.world().who_did(Action::RollBack), [failed]);
+    applied.assert_fails(failed, "is not healthy");
+    for other in [1, 2, 3, 11].into_iter().filter(|it| *it != failed) {
+        applied.assert_fails(other, &format!("the rollout stopped at {}", address(failed)));
+    }
+    cluster.software.settings = 0;
+    cluster.apply().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_stops_an_upgrade_and_the_node_is_uncordoned() {
+    let mut cluster = running(&[1, 11]);
+    cluster.world().registration(11).has_protected_pod = true;
+    cluster.software.version = NEW;
+    cluster.try_apply().await.assert_fails(11, "a budget holds pod web");
+    assert_eq!(cluster.world().actions_of(11), [Action::Uncordon]);
+    assert!(cluster.world().is_in_service(11));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_goes_on_once_its_budget_allows() {
+    let mut cluster = running(&[1, 11]);
+    cluster.world().registration(11).has_protected_pod = true;
+    cluster.software.version = NEW;
+    let budget = async {
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(cluster.world().actions_of(11), []);
+        cluster.world().registration(11).has_protected_pod = false;
+    };
+    tokio::join!(biased; cluster.apply(), budget);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_is_not_upgraded_past_its_api_servers() {
+    let mut cluster = running(&[1, 11]);
+    cluster.versions.insert(11, NEW);
+    cluster.try_apply().await.assert_fails(11, "Upgrade the control planes first");
+    assert_eq!(cluster.world().actions, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_api_server_is_not_upgraded_two_minor_releases_past_another() {
+    let mut cluster = running(&[1, 2, 3]);
+    cluster.versions.insert(1, Version::new(OLD.minor + 2, 0));
+    cluster.try_apply().await.assert_fails(1, "v1.35.0 cannot run beside one of v1.33.4");
+    assert_eq!(cluster.world().actions, []);
+}
