@@ -109,6 +109,12 @@ impl Cluster {
         self.hosts.iter().copied().filter(|at| *at < FIRST_WORKER).collect()
     }
 
+    /// Whether the state still has every control plane that it declares.
+    pub fn has_all_control_planes_in_state(&self) -> bool {
+        let state = self.state.borrow();
+        state.values().flat_map(|it| &it.declared).all(|at| state.contains_key(at))
+    }
+
     fn software_of(&self, at: usize) -> Software {
         let version = self.versions.get(&at).copied().unwrap_or(self.software.version);
         Software { version, ..self.software }
@@ -138,7 +144,8 @@ impl Cluster {
         let intents = self.intents();
         let world = self.world();
         let hosts = intents.iter().map(|(at, it)| format!("{at} {it:?}: {:?}", world.hosts[*at]));
-        let lines: Vec<_> = world.log.iter().cloned().chain(hosts).collect();
+        let mut lines: Vec<_> = world.log.iter().cloned().chain(hosts).collect();
+        lines.dedup();
         format!("{:?}\n{}\n{:?}", self.style, lines.join("\n"), world.seats)
     }
 

@@ -115,7 +115,10 @@ impl History {
         let must_end = {
             let world = self.cluster.world();
             let is_new = self.is_new && world.seats.is_empty();
-            world.has_quorum() || is_new || self.cluster.hosts.is_empty()
+            // A plan knows a destroy only by its removal of every declared control plane.
+            let is_destroy =
+                self.cluster.hosts.is_empty() && self.cluster.has_all_control_planes_in_state();
+            world.has_quorum() || is_new || is_destroy
         };
         if !must_end {
             timeout(Duration::from_secs(20), self.cluster.try_apply()).await.ok();
@@ -148,15 +151,19 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn no_history_loses_quorum_or_bootstraps_twice_and_each_with_a_quorum_ends() {
-    let (seeds, mut ended) = (seeds(), 0);
+    let (seeds, mut ended, mut failed) = (seeds(), 0, Vec::new());
     for seed in seeds.clone() {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_time().start_paused(true).build().unwrap();
         let mut history = History::new(seed);
         match catch_unwind(AssertUnwindSafe(|| runtime.block_on(history.play()))) {
             Ok(had_to_end) => ended += usize::from(had_to_end),
-            Err(_) => panic!("{}\nSLIPWAY_SEED={seed} fails", history.cluster.describe()),
+            Err(_) => {
+                eprintln!("SLIPWAY_SEED={seed}: {}", history.cluster.describe());
+                failed.push(seed);
+            }
         }
     }
+    assert!(failed.is_empty(), "these values of SLIPWAY_SEED fail: {failed:?}");
     assert!(ended >= seeds.count() * 3 / 4, "only {ended} histories kept a quorum");
 }

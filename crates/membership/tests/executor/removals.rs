@@ -7,6 +7,7 @@ use tokio::time::sleep;
 use crate::cluster::Cluster;
 use crate::node::Style;
 use crate::world::Action::{DeleteNode, Drain, HandOver, RemoveMember, Wipe};
+use crate::world::Fault;
 
 fn shrinking(before: &[usize], after: &[usize]) -> Cluster {
     let mut cluster = Cluster::running(Style::Talos, 0, before);
@@ -120,4 +121,14 @@ async fn a_cluster_without_quorum_can_be_destroyed() {
     [1, 2].into_iter().for_each(|at| cluster.world().hosts[at].is_off = true);
     cluster.apply().await.assert_warns(1, "It was not wiped");
     [3, 11].into_iter().for_each(|at| assert_eq!(cluster.world().actions_of(at), [Wipe]));
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "fails: the second plan is not known to be a destroy, so it refuses for want of a quorum"]
+async fn a_destroy_that_was_interrupted_after_it_broke_the_quorum_is_finished() {
+    let mut cluster = shrinking(&[1, 2, 3], &[]);
+    cluster.slots = 1;
+    cluster.world().fault = Some((1, Fault::CtrlC));
+    cluster.try_apply().await;
+    cluster.apply().await;
 }
