@@ -1,8 +1,10 @@
+use std::fmt::Display;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use slipway_input::Environment;
 use slipway_wait::{CancellationToken, Deadline};
 
 use crate::private::Private;
@@ -16,6 +18,7 @@ pub(crate) const CONFIGURED: &str = "configured";
 #[derive(Default)]
 pub struct Context {
     cancel: CancellationToken,
+    environment: Environment,
     gathered: Mutex<Gathered>,
 }
 
@@ -31,9 +34,14 @@ pub(crate) struct Gathered {
 }
 
 impl Context {
-    pub(crate) fn new(cancel: CancellationToken, private: &[u8]) -> Self {
+    pub(crate) fn new(cancel: CancellationToken, environment: Environment, private: &[u8]) -> Self {
         let gathered = Gathered { private: Private::decode(private), ..Gathered::default() };
-        Self { cancel, gathered: Mutex::new(gathered) }
+        Self { cancel, environment, gathered: Mutex::new(gathered) }
+    }
+
+    /// The variables that the provider was started with. Validation sees none.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
     }
 
     pub(crate) fn gathered(&self) -> MutexGuard<'_, Gathered> {
@@ -61,6 +69,14 @@ impl Context {
     /// Adds a warning, or an error that does not stop the handler.
     pub fn report(&self, diagnostic: Diagnostic) {
         self.gathered().diagnostics.push(diagnostic);
+    }
+
+    /// Warns that a refresh got no answer from `server`, and so keeps the state of `object`.
+    pub fn keep_state(&self, server: impl Display, object: impl Display, cause: impl Display) {
+        let cause = cause.to_string();
+        let cause = cause.trim_end_matches('.');
+        let detail = format!("{cause}.\n\nThe plan uses the last known state of {object}.");
+        self.report(Diagnostic::warning(format!("{server} did not answer a refresh"), detail));
     }
 
     /// Sets the state to save if a later step of this create or update fails.

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use slipway_input::InvalidFlag;
 use slipway_wait::GaveUp;
 
 use crate::path::{Path, Step};
@@ -58,6 +59,12 @@ impl fmt::Display for Diagnostic {
             [] => write!(f, "{}: {}", self.summary, self.detail),
             _ => write!(f, "{} at {}: {}", self.summary, self.path, self.detail),
         }
+    }
+}
+
+impl From<InvalidFlag> for Diagnostic {
+    fn from(cause: InvalidFlag) -> Self {
+        Self::invalid(cause)
     }
 }
 

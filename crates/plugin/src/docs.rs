@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use crate::provider::registry_of;
 use crate::schema::Nesting;
-use crate::{Attribute, Model, Provider, Registry, Schema, Shape};
+use crate::{Attribute, Model, Provider, Schema, Shape};
 
 pub struct Page {
     /// Below the provider's documentation folder, such as `resources/vm.md`.
@@ -13,7 +14,7 @@ pub struct Page {
 
 /// Each page shows the first block of [`Provider::EXAMPLES`] that is of its type.
 pub fn pages<P: Provider>() -> Vec<Page> {
-    let registry = Registry::<P>::of_provider();
+    let registry = registry_of::<P>();
     let find =
         |mark: String| P::EXAMPLES.split("\n\n").find(|block| block.contains(&mark)).map(str::trim);
     let page = |folder: &str, title: String, name: &str, schema, hcl| {

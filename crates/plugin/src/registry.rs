@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use crate::lifecycle::{AnyDataSource, AnyFunction, AnyResource, Typed};
-use crate::{DataSource, Diagnostic, Function, Provider, Resource, Result};
+use crate::{DataSource, Diagnostic, Function, Resource, Result};
 
 pub(crate) type Named<T> = BTreeMap<&'static str, Box<T>>;
 
@@ -14,16 +14,14 @@ pub struct Registry<P> {
     pub(crate) functions: BTreeMap<&'static str, AnyFunction>,
 }
 
-impl<P: Provider> Registry<P> {
-    pub(crate) fn of_provider() -> Self {
-        let mut registry = Self {
+impl<P> Registry<P> {
+    pub(crate) fn empty() -> Self {
+        Self {
             resources: Named::new(),
             data_sources: Named::new(),
             ephemeral_resources: Named::new(),
             functions: BTreeMap::new(),
-        };
-        P::register(&mut registry);
-        registry
+        }
     }
 
     pub fn resource<R: Resource<Provider = P>>(&mut self, name: &'static str) {

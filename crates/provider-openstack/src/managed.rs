@@ -150,6 +150,7 @@ macro_rules! resource {
             #[slipway_plugin::async_trait]
             impl Resource for $name {
                 type Provider = OpenStack;
+                const SDK: slipway_plugin::Sdk = slipway_plugin::Sdk::Legacy;
 
                 fn validate(config: &Partial<'_, Self>, cx: &Context) {
                     <Self as managed::Managed>::check(config, cx);

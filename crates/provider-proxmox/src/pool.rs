@@ -78,6 +78,7 @@ impl Pool {
 #[async_trait]
 impl Resource for Pool {
     type Provider = Proxmox;
+    const SDK: slipway_plugin::Sdk = slipway_plugin::Sdk::Legacy;
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, _: &Context) -> Result<()> {
         match proxmox.filter(|_| plan.prior().is_none() || plan.is_update()) {

@@ -53,6 +53,7 @@ impl Board {
 #[async_trait]
 impl Resource for Board {
     type Provider = Notes;
+    const SDK: slipway_plugin::Sdk = slipway_plugin::Sdk::Legacy;
     const UNSET: Unset = Unset::LeaveAlone;
 
     fn inherits(config: &Partial<'_, Self>) -> bool {

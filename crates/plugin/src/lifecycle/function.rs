@@ -1,8 +1,7 @@
 use crate::path::Step;
 use crate::schema::validate;
-use crate::server::{pb, secrets};
 use crate::value::msgpack;
-use crate::{Diagnostic, Field, Function, Result, Schema, Type, Value};
+use crate::{Diagnostic, Field, Function, Result, Schema, Type, Value, protocol as pb, secrets};
 
 pub struct AnyFunction {
     pub parameters: &'static Schema,

@@ -8,7 +8,7 @@ use crate::plan::engine::{self, Configured, Outcome, Rules};
 use crate::plan::reconcile;
 use crate::schema::Placement;
 use crate::{
-    Context, Diagnostic, Intent, Partial, Plan, Resource, Result, Schema, Stored, Unset, Value,
+    Context, Diagnostic, Intent, Partial, Plan, Resource, Result, Schema, Sdk, Stored, Unset, Value,
 };
 
 /// The three values of a plan or an apply. Null stands for no object.
@@ -23,6 +23,7 @@ pub trait AnyResource<P>: Send + Sync {
     fn schema(&self) -> &'static Schema;
     fn version(&self) -> i64;
     fn unset(&self) -> Unset;
+    fn sdk(&self) -> Sdk;
     /// Equal for the names of one resource.
     fn identity(&self) -> TypeId;
     fn validate(&self, config: &Value, cx: &Context);
@@ -46,6 +47,10 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
 
     fn unset(&self) -> Unset {
         R::UNSET
+    }
+
+    fn sdk(&self) -> Sdk {
+        R::SDK
     }
 
     fn identity(&self) -> TypeId {
@@ -118,6 +123,7 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
         let configured = cx.recall(CONFIGURED);
         let rules = Rules {
             unset: R::UNSET,
+            sdk: R::SDK,
             configured: configured.as_ref(),
             inherits: R::inherits(&Partial::new(&config)),
         };
@@ -138,7 +144,11 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
                     && !config.get(attribute.name).is_null()
                     && !others.contains(&planned)
             });
-            Ok(Outcome { relaxed: plan.outcome.relaxed || is_interpreted, ..plan.outcome })
+            let relaxed = plan.outcome.relaxed || is_interpreted;
+            if relaxed && R::SDK == Sdk::Framework && (is_interpreted || !plan.outcome.excused) {
+                return Err(Diagnostic::bug("Its plan needs the legacy SDK's relaxed rules."));
+            }
+            Ok(Outcome { relaxed, ..plan.outcome })
         };
 
         let declared = engine::plan(R::schema(), &config, prior, rules);
@@ -180,9 +190,9 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
         };
         cx.remember(CONFIGURED, &configured);
 
-        let (state, strays) =
+        let (state, surprises) =
             reconcile::settle(R::schema(), &result.to_object(), planned, R::UNSET);
-        for path in strays {
+        for path in surprises {
             let detail = format!(
                 "After the apply, `{path}` is not what the plan said. The state holds the real value."
             );

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Unset;
+use super::{Sdk, Unset};
 use crate::path::Step;
 use crate::schema::{Nesting, Placement};
 use crate::{Attribute, Path, Schema, Shape, Value};
@@ -14,7 +14,8 @@ pub type Configured = BTreeSet<String>;
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
     pub unset: Unset,
-    /// `None` until our first apply: after an import, or in state that a peer wrote.
+    pub sdk: Sdk,
+    /// `None` until our first apply: after an import, or in state that another provider wrote.
     pub configured: Option<&'a Configured>,
     /// The object starts as a copy, so what is unset comes from the original, not from defaults.
     pub inherits: bool,
@@ -27,6 +28,8 @@ pub struct Outcome {
     pub replace: Vec<Path>,
     /// The plan follows the prior state where the CLI's strict rules want the configuration.
     pub relaxed: bool,
+    /// A difference does not count as a change, because the prior state could not record it.
+    pub excused: bool,
 }
 
 pub fn plan(schema: &Schema, config: &Value, prior: Option<&Value>, rules: Rules<'_>) -> Outcome {
@@ -34,6 +37,11 @@ pub fn plan(schema: &Schema, config: &Value, prior: Option<&Value>, rules: Rules
     match prior {
         None => Outcome { changed: true, ..outcome },
         Some(prior) if outcome.changed => update(schema, config, prior, rules),
+        Some(prior)
+            if rules.sdk == Sdk::Framework && !outcome.excused && outcome.planned != *prior =>
+        {
+            update(schema, config, prior, rules)
+        }
         Some(prior) => {
             let relaxed = outcome.relaxed || outcome.planned != *prior;
             Outcome { planned: prior.clone(), relaxed, ..outcome }
@@ -117,14 +125,14 @@ impl Place {
     }
 }
 
-/// Whether an import, or a peer's state, says too little to show that `planned` is a change.
-fn cannot_tell(attribute: &Attribute, prior: &Value, planned: &Value) -> bool {
+/// Whether an import, or another provider's state, says too little to show that `planned` is a change.
+fn cannot_tell(attribute: &Attribute, prior: &Value, planned: &Value, sdk: Sdk) -> bool {
     let is_blank = |value: &Value| value.is_null() || *value == Value::from("");
     let never_recorded = *prior == attribute.absent() || Some(prior) == attribute.default.as_ref();
     (attribute.unrecorded && never_recorded)
         || (Some(prior) == attribute.masked.as_ref() && !is_blank(planned) && planned.is_wholly_known())
-        // HashiCorp's older SDK stores an unset string either way.
-        || (is_blank(prior) && is_blank(planned))
+        // The legacy SDK stores an unset string either way.
+        || (sdk == Sdk::Legacy && is_blank(prior) && is_blank(planned))
 }
 
 /// What a `dynamic` block with an unknown `for_each` yields where the CLI expects a list: one
@@ -157,7 +165,10 @@ impl Planner<'_> {
 
             if let Some(prior) = prior {
                 let absent = attribute.absent();
-                if self.rules.configured.is_none() && cannot_tell(attribute, prior, &planned) {
+                if self.rules.configured.is_none()
+                    && cannot_tell(attribute, prior, &planned, self.rules.sdk)
+                {
+                    self.outcome.excused |= self.outcome.changed;
                     self.outcome.changed = false;
                 }
                 let only_forgotten = attribute.unrecorded && planned == absent;

@@ -4,7 +4,7 @@ use crate::schema::Nesting;
 use crate::{Field, Key, Model, Partial, Schema, Shape, Value};
 
 /// The configuration that the plan will follow. Changing it makes the CLI relax its checks, as it
-/// does for providers on HashiCorp's older SDK, whose habits this lets a resource keep.
+/// does for providers on HashiCorp's legacy SDK, whose habits this lets a resource keep.
 pub struct Intent<M> {
     pub(crate) config: Value,
     pub(crate) prior: Option<M>,

@@ -1,24 +1,16 @@
 //! Planning, in one fixed order: the declarations first, then the resource's own hook.
 
 pub(crate) mod engine;
+mod habits;
 mod intent;
 pub(crate) mod reconcile;
 #[cfg(test)]
 mod tests;
 
+pub use habits::{Sdk, Unset};
 pub use intent::Intent;
 
 use crate::{Field, Key, Model, Partial, Path, Value};
-
-/// What it means when the configuration does not set an argument.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Unset {
-    /// It has its default, or is null.
-    Default,
-    /// It has its default in a new object, and after the user removes it. Otherwise it keeps
-    /// whatever the real object has, and so does a block that the user never wrote.
-    LeaveAlone,
-}
 
 /// The change that the declarations call for. A resource's hook may refine it.
 pub struct Plan<M> {

@@ -7,6 +7,7 @@ use proptest::sample::{select, subsequence};
 
 use super::engine::{self, Configured, Outcome, Rules};
 use super::{Intent, Unset, reconcile};
+use crate::Sdk;
 use crate::schema::{Nesting, validate};
 use crate::value::json;
 use crate::value::tests::seeded;
@@ -90,7 +91,12 @@ fn plan(
     unset: Unset,
     configured: Option<&Configured>,
 ) -> Outcome {
-    engine::plan(Machine::schema(), config, prior, Rules { unset, configured, inherits: false })
+    engine::plan(
+        Machine::schema(),
+        config,
+        prior,
+        Rules { unset, sdk: Sdk::Legacy, configured, inherits: false },
+    )
 }
 
 /// Plans `config` on top of `state`, which applying `earlier` left.
@@ -298,7 +304,8 @@ fn an_input_that_import_cannot_know_changes_nothing() {
 
 #[test]
 fn a_copy_inherits_what_is_unset() {
-    let rules = Rules { unset: Unset::LeaveAlone, configured: None, inherits: true };
+    let rules =
+        Rules { unset: Unset::LeaveAlone, sdk: Sdk::Legacy, configured: None, inherits: true };
     let planned =
         engine::plan(Machine::schema(), &machine(r#"{"zone": "a"}"#), None, rules).planned;
     assert_eq!((planned.get("cores"), planned.get("source")), (&Value::Unknown, &Value::Null));

@@ -134,17 +134,3 @@ impl<M: Model, T: Field> From<Key<M, T>> for Path {
         Self::default().attribute(key.name())
     }
 }
-
-impl Attribute {
-    /// What the CLI sends when the user writes nothing: no blocks is an empty collection.
-    pub(crate) fn absent(&self) -> Value {
-        match self.shape {
-            Shape::Nested(Nesting::List, _) if self.is_block_on_the_wire() => {
-                Value::List(Vec::new())
-            }
-            Shape::Nested(Nesting::Set, _) if self.is_block() => Value::Set(Vec::new()),
-            Shape::Nested(Nesting::Map, _) if self.is_block() => Value::Map([].into()),
-            _ => Value::Null,
-        }
-    }
-}

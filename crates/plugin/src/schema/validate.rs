@@ -1,6 +1,6 @@
 //! Checks a configuration against its declarations, as far as it is known.
 
-use super::attribute::describe_range;
+use super::declare::describe_range;
 use super::{Attribute, Nesting, Rule, Schema, Shape, describe};
 use crate::{Diagnostic, Path, Result, Value};
 

@@ -1,8 +1,7 @@
 //! Schemas as the CLI wants them.
 
 use super::{Attribute, Nesting, Schema, Shape};
-use crate::server::pb;
-use crate::{Type, Unset};
+use crate::{Type, Unset, protocol as pb};
 
 const MARKDOWN: i32 = pb::TextFormat::Markdown as i32;
 

@@ -45,7 +45,7 @@ where
     ) -> fmt::Result {
         let (level, mut message) = (event.metadata().level(), String::new());
         cx.format_fields(Writer::new(&mut message), event)?;
-        let message = super::secrets::seen().hide(&message);
+        let message = crate::secrets::seen().hide(&message);
         message.lines().try_for_each(|line| writeln!(log, "[{level}] {line}"))
     }
 }

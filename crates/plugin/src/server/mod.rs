@@ -2,22 +2,20 @@
 
 mod logging;
 mod replies;
-pub(crate) mod secrets;
 mod service;
 mod socket;
 mod tls;
 
+pub use service::Service;
+
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use slipway_input::Environment;
 use slipway_wait::CancellationToken;
 use tonic::{Request, Response, Status};
 
-use crate::Provider;
-
-pub(crate) mod pb {
-    tonic::include_proto!("tfplugin6");
-}
+use crate::{Provider, protocol as pb};
 
 mod controller {
     tonic::include_proto!("plugin");
@@ -64,7 +62,7 @@ fn check_caller() -> io::Result<()> {
 
 async fn run<P: Provider>(mode: Mode) -> io::Result<()> {
     let done = CancellationToken::new();
-    let service = service::Service::<P>::new();
+    let service = Service::<P>::new(Environment::of_process());
     // Both must watch from before the handshake, after which the CLI may do anything.
     let (interrupted, orphaned) = (socket::interrupted()?, socket::orphaned());
     let tls = match (&mode, std::env::var("PLUGIN_CLIENT_CERT")) {

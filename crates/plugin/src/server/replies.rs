@@ -5,10 +5,9 @@ use std::panic::{self, AssertUnwindSafe};
 
 use futures_util::FutureExt;
 
-use super::{pb, secrets};
 use crate::path::Step;
 use crate::value::msgpack;
-use crate::{Context, Diagnostic, Path, Result, Schema, Value};
+use crate::{Context, Diagnostic, Path, Result, Schema, Value, protocol as pb, secrets};
 
 thread_local! {
     static LAST_PANIC_AT: RefCell<String> = const { RefCell::new(String::new()) };

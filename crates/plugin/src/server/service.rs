@@ -3,21 +3,27 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use slipway_input::Environment;
 use slipway_wait::CancellationToken;
 use tonic::{Request, Response, Status};
 
 use super::replies::{self, decode, diagnostics, encode, guarded};
-use super::{pb, secrets};
 use crate::lifecycle::{self, AnyDataSource, Change};
 use crate::plan::reconcile;
+use crate::provider::registry_of;
 use crate::registry::{Named, find};
 use crate::schema::{validate, wire};
-use crate::{Context, Diagnostic, Model, Provider, Registry, Result, Schema, Stored, Unset, Value};
+use crate::{
+    Context, Diagnostic, Model, Provider, Registry, Result, Schema, Sdk, Stored, Unset, Value,
+    protocol as pb, secrets,
+};
 
 type Reply<T> = Result<Response<T>, Status>;
 
+/// A provider behind the calls of the protocol, with no transport.
 pub struct Service<P> {
     registry: Arc<Registry<P>>,
+    environment: Environment,
     run: Mutex<Run<P>>,
 }
 
@@ -46,14 +52,19 @@ fn change(cx: &Context, request: &pb::ChangeRequest, schema: &'static Schema) ->
     })
 }
 
-fn stored<'a>(type_name: &'a str, version: i64, state: &'a Option<pb::StoredState>) -> Stored<'a> {
-    Stored { type_name, version, json: state.as_ref().map_or(&[], |state| &state.json) }
+fn stored<'a>(
+    type_name: &'a str,
+    version: i64,
+    state: &'a Option<pb::StoredState>,
+    sdk: Sdk,
+) -> Stored<'a> {
+    Stored { type_name, version, json: state.as_ref().map_or(&[], |state| &state.json), sdk }
 }
 
 impl<P: Provider> Service<P> {
-    pub fn new() -> Self {
+    pub fn new(environment: Environment) -> Self {
         let run = Run { provider: None, stop: CancellationToken::new() };
-        Self { registry: Arc::new(Registry::of_provider()), run: Mutex::new(run) }
+        Self { registry: Arc::new(registry_of()), environment, run: Mutex::new(run) }
     }
 
     fn run(&self) -> MutexGuard<'_, Run<P>> {
@@ -62,7 +73,7 @@ impl<P: Provider> Service<P> {
 
     fn begin(&self, private: &[u8]) -> (Context, Option<Arc<P>>) {
         let run = self.run();
-        (Context::new(run.stop.clone(), private), run.provider.clone())
+        (Context::new(run.stop.clone(), self.environment.clone(), private), run.provider.clone())
     }
 
     fn schemas(&self) -> pb::SchemaReply {
@@ -203,7 +214,12 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
         let (request, cx) = (request.into_inner(), Context::default());
         let state = guarded(&cx, async {
             let resource = find(&self.registry.resources, &request.type_name)?;
-            resource.upgrade(&stored(&request.type_name, request.version, &request.state))
+            resource.upgrade(&stored(
+                &request.type_name,
+                request.version,
+                &request.state,
+                resource.sdk(),
+            ))
         })
         .await;
         Ok(Response::new(replies::state(&cx, state)))
@@ -219,7 +235,8 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
             // The source's provider is no guide: OpenTofu 1.11 sends only its local name.
             let (from, to) = (&request.source_type_name, &request.type_name);
             let resource = find(&self.registry.resources, to)?;
-            let source = stored(from, request.source_version, &request.source_state);
+            let source =
+                stored(from, request.source_version, &request.source_state, resource.sdk());
             let is_itself = (self.registry.resources.get(from.as_str()))
                 .is_some_and(|other| other.identity() == resource.identity());
             if is_itself {

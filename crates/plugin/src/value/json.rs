@@ -10,7 +10,7 @@ use crate::path::Step;
 use crate::{Diagnostic, Result};
 
 /// Attributes that the schema lacks are dropped, and missing ones are null: state may come from
-/// an earlier release or from a peer provider.
+/// an earlier release or from another provider.
 pub fn decode(bytes: &[u8], ty: &Type) -> Result<Value> {
     let unreadable = |cause| Diagnostic::error("Unreadable state", cause);
     from_raw(serde_json::from_slice(bytes).map_err(unreadable)?, ty, 128)

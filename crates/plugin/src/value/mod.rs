@@ -70,7 +70,7 @@ impl Value {
         }
     }
 
-    pub(crate) fn items(&self) -> &[Value] {
+    pub fn items(&self) -> &[Value] {
         match self {
             Self::List(items) | Self::Set(items) => items,
             _ => &[],

@@ -17,7 +17,7 @@ pub enum Type {
 }
 
 impl Type {
-    pub(crate) fn to_json(&self) -> Json {
+    pub fn to_json(&self) -> Json {
         match self {
             Self::Bool => json!("bool"),
             Self::Number => json!("number"),
@@ -40,7 +40,7 @@ impl Type {
         self.to_json().to_string().into_bytes()
     }
 
-    pub(crate) fn from_wire(bytes: &[u8]) -> Option<Self> {
+    pub fn from_wire(bytes: &[u8]) -> Option<Self> {
         Self::from_json(&serde_json::from_slice(bytes).ok()?)
     }
 

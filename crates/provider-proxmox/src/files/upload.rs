@@ -239,6 +239,7 @@ impl File {
 #[async_trait]
 impl Resource for File {
     type Provider = Proxmox;
+    const SDK: slipway_plugin::Sdk = slipway_plugin::Sdk::Legacy;
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         let count = config.nested(Self::SOURCE_FILE).len() + config.nested(Self::SOURCE_RAW).len();

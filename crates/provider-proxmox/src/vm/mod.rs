@@ -73,6 +73,7 @@ impl Vm {
 #[async_trait]
 impl Resource for Vm {
     type Provider = Proxmox;
+    const SDK: slipway_plugin::Sdk = slipway_plugin::Sdk::Legacy;
     const UNSET: Unset = Unset::LeaveAlone;
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {

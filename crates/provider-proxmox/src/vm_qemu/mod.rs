@@ -154,6 +154,7 @@ impl VmQemu {
 #[async_trait]
 impl Resource for VmQemu {
     type Provider = Proxmox;
+    const SDK: slipway_plugin::Sdk = slipway_plugin::Sdk::Legacy;
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));

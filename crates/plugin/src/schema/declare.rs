@@ -1,56 +1,9 @@
+//! The options of a field's declaration, and the documentation that they add.
+
 use std::ops::RangeInclusive;
 
-use super::{Field, Nesting, Shape, describe};
-use crate::path::Step;
+use super::{Attribute, Field, Nesting, Placement, Rule, Shape};
 use crate::{Diagnostic, Result, Value};
-
-/// How an attribute is written in HCL.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Placement {
-    /// `name = value`
-    Argument,
-    /// `name { ... }`, stored as its shape says.
-    Block,
-    /// `name { ... }` at most once, but stored as a list, as providers on the older SDK do.
-    BlockInList,
-    /// Either way. The CLI is told of a list of objects, which it also lets users write as blocks.
-    BlockOrList,
-}
-
-/// A limit on configured values. State is exempt: a server may hold more than we would send.
-pub(crate) enum Rule {
-    OneOf(&'static [&'static str]),
-    Range(RangeInclusive<i64>),
-    Custom(fn(&Value) -> Result<()>),
-}
-
-/// One field's declaration. `#[derive(Model)]` builds it, with a method for each option.
-pub struct Attribute {
-    pub(crate) name: &'static str,
-    pub(crate) description: &'static str,
-    pub(crate) shape: Shape,
-    pub(crate) placement: Placement,
-    /// The Rust type has a value for null.
-    pub(crate) nullable: bool,
-    pub(crate) optional: bool,
-    pub(crate) computed: bool,
-    pub(crate) volatile: bool,
-    pub(crate) replace: bool,
-    pub(crate) sensitive: bool,
-    pub(crate) write_only: bool,
-    pub(crate) local: bool,
-    pub(crate) unrecorded: bool,
-    pub(crate) default: Option<Value>,
-    pub(crate) masked: Option<Value>,
-    pub(crate) key: Option<&'static str>,
-    pub(crate) max_items: Option<usize>,
-    pub(crate) deprecated: Option<&'static str>,
-    pub(crate) rules: Vec<Rule>,
-    /// Parses and prints the value, which both checks it and strips its spelling.
-    canonical: fn(&Value) -> Result<Value>,
-    /// Checks the known parts of a value.
-    pub(crate) check_type: fn(&Value) -> Result<()>,
-}
 
 macro_rules! flags {
     ($($flag:ident),*) => {$(
@@ -163,45 +116,6 @@ impl Attribute {
         self
     }
 
-    pub(crate) fn is_block(&self) -> bool {
-        self.placement != Placement::Argument
-    }
-
-    /// Whether the CLI knows it as a block.
-    pub(crate) fn is_block_on_the_wire(&self) -> bool {
-        matches!(self.placement, Placement::Block | Placement::BlockInList)
-    }
-
-    pub(crate) fn is_output(&self) -> bool {
-        self.computed && !self.optional
-    }
-
-    pub(crate) fn is_required(&self) -> bool {
-        !self.nullable && self.default.is_none() && !self.is_block()
-    }
-
-    /// Whether two values of a leaf mean the same, however they are spelled.
-    pub(crate) fn means_the_same(&self, a: &Value, b: &Value) -> bool {
-        if !a.is_wholly_known() || !b.is_wholly_known() {
-            return false;
-        }
-        a == b || matches!(((self.canonical)(a), (self.canonical)(b)), (Ok(a), Ok(b)) if a == b)
-    }
-
-    /// The element of `others` that stands for the same thing as `element`, and its own step.
-    pub(crate) fn counterpart<'a>(
-        &self,
-        step: Option<&Step>,
-        element: &Value,
-        others: &'a Value,
-    ) -> Option<(Option<Step>, &'a Value)> {
-        let Shape::Nested(nesting, _) = self.shape else { return None };
-        nesting.elements(others).into_iter().find(|(other_step, other)| match self.key {
-            Some(key) => element.get(key) == other.get(key),
-            None => nesting != Nesting::Set && other_step.as_ref() == step,
-        })
-    }
-
     /// The doc comment, followed by what the options add to it.
     pub(crate) fn documentation(&self) -> String {
         let mut sentences = vec![self.description.replace("\n\n", " ")];
@@ -230,6 +144,15 @@ impl Attribute {
         }
         sentences.extend(self.deprecated.map(|advice| format!("Deprecated: {advice}")));
         sentences.join(" ")
+    }
+}
+
+/// Joins words for a message: "`a`, `b` or `c`".
+pub fn describe(choices: &[&str]) -> String {
+    let quoted: Vec<_> = choices.iter().map(|choice| format!("`{choice}`")).collect();
+    match quoted.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} or {last}", rest.join(", ")),
+        _ => quoted.concat(),
     }
 }
 

@@ -1,0 +1,10 @@
+//! From a folder's `.tf` files to the values that a provider is sent.
+
+mod config;
+mod decode;
+mod eval;
+mod functions;
+
+pub use config::{Config, Declared, Mode};
+pub use decode::decode;
+pub use eval::{Globals, Scope};

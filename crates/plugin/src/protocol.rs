@@ -1,0 +1,3 @@
+//! The messages and the service of plugin protocol 6.
+
+tonic::include_proto!("tfplugin6");

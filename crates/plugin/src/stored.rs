@@ -1,0 +1,39 @@
+use crate::{Diagnostic, Model, Result, Sdk, Value};
+
+/// A resource's state as it was saved.
+pub struct Stored<'a> {
+    pub type_name: &'a str,
+    pub version: i64,
+    pub(crate) json: &'a [u8],
+    /// Of the type that opens it.
+    pub(crate) sdk: Sdk,
+}
+
+impl Stored<'_> {
+    /// Reads the state as a model, which for an old version is a frozen copy of its declaration.
+    /// Attributes that the model lacks are dropped.
+    pub fn decode<M: Model>(&self) -> Result<M> {
+        self.value(M::schema()).and_then(|state| M::from_object(&state)).map_err(|error| {
+            // With its path, the CLI would blame a line of the configuration.
+            let place = match error.path.to_string().as_str() {
+                "" => String::new(),
+                path => format!(" at `{path}`"),
+            };
+            let (name, cause) = (self.type_name, error.detail);
+            let detail = format!("The saved state of this `{name}` cannot be read{place}: {cause}");
+            Diagnostic::error("Unreadable state", detail)
+        })
+    }
+
+    pub(crate) fn value(&self, schema: &crate::Schema) -> Result<Value> {
+        let state = crate::value::json::decode(self.json, &schema.ty())?;
+        if self.sdk == Sdk::Framework {
+            return Ok(state);
+        }
+        // The legacy SDK stores "" for an unset string, whatever that string is to hold.
+        Ok(schema.transform(&state, &|attribute, value| {
+            let is_unset = value == Value::from("") && (attribute.check_type)(&value).is_err();
+            if is_unset { Value::Null } else { value }
+        }))
+    }
+}
