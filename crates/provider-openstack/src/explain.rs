@@ -1,35 +1,9 @@
 //! The one place where the client's errors become diagnostics.
 
-use slipway_api::{Error, Kind};
+use slipway_api::{Error};
+use slipway_openstack_server::{advice, sentence};
 use slipway_plugin::Diagnostic;
 
 pub fn explain(summary: impl Into<String>, error: &Error) -> Diagnostic {
-    let mut sentence = format!("{}.", error.message.trim_end_matches('.'));
-    if let Some(first) = sentence.get_mut(..1) {
-        first.make_ascii_uppercase();
-    }
-    let diagnostic = Diagnostic::error(summary, sentence);
-    let advice = match error.kind {
-        Kind::Quota => {
-            "The project has reached this quota. Free some of it, or ask the cloud's operator to raise it."
-        }
-        Kind::Unauthenticated => {
-            "Check `auth_url`, the credentials, their domain and the project, and that none has expired."
-        }
-        Kind::Denied => {
-            "The cloud's policy keeps this from the user's roles. Leave the argument out, or ask for the role."
-        }
-        Kind::Unreachable => "Check `auth_url` and `endpoint_type`, or set `endpoint_overrides`.",
-        Kind::Untrusted => {
-            "Set `cacert_file` to the cloud's CA, and `cert` and `key` if it wants a client certificate. `insecure = true` skips our check."
-        }
-        Kind::TimedOut => {
-            "The work may still be going on. The next apply looks again; a `timeouts` block allows more time."
-        }
-        Kind::Unavailable | Kind::Uncertain | Kind::Cancelled => {
-            "The next apply goes on from where this one stopped."
-        }
-        _ => return diagnostic,
-    };
-    diagnostic.advise(advice)
+    advice(error).into_iter().fold(Diagnostic::error(summary, sentence(error)), Diagnostic::advise)
 }

@@ -8,11 +8,12 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde_json::{Value as Json, json};
+use slipway_openstack_server::entries::{self, without_empty};
 use slipway_plugin::{
     Context, Diagnostic, Field, Key, Model, Partial, Result, Set, Shape, Type, Value,
 };
 
-pub type Map = BTreeMap<String, String>;
+pub(crate) type Map = BTreeMap<String, String>;
 
 pub const NO_LIST: Value = Value::List(Vec::new());
 pub const NO_SET: Value = Value::Set(Vec::new());
@@ -23,12 +24,13 @@ pub fn text(field: &Option<String>) -> &str {
     field.as_deref().unwrap_or_default()
 }
 
-pub fn is_uuid(text: &str) -> bool {
-    uuid::Uuid::try_parse(text).is_ok()
+/// An argument whose empty default means that it is not set.
+pub fn filled(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
 }
 
 /// A field with a counterpart in JSON. Whatever is absent there reads as empty.
-pub trait Wire {
+pub(crate) trait Wire {
     fn to_json(&self) -> Json;
     fn from_json(json: &Json) -> Self;
 }
@@ -49,15 +51,13 @@ macro_rules! through_serde {
 
 through_serde!(String, bool, u32, u64, i64, f64);
 
-/// A value that is not text reads as its JSON.
 impl Wire for Map {
     fn to_json(&self) -> Json {
         json!(self)
     }
 
     fn from_json(json: &Json) -> Self {
-        let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), Into::into);
-        json.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), text(it))).collect()
+        entries::read(json)
     }
 }
 
@@ -94,7 +94,7 @@ impl<T: Wire> Wire for Set<T> {
 }
 
 /// A model some of whose fields the service holds just as they are.
-pub trait Mirror {
+pub(crate) trait Mirror {
     fn mirrored(&self) -> Json;
     fn reflect(&mut self, json: &Json);
 }
@@ -135,14 +135,6 @@ impl<T: Mirror + Default> Wire for T {
     }
 }
 
-/// A request's fields, less those that say nothing.
-pub fn without_empty(mut fields: Json) -> Json {
-    if let Some(fields) = fields.as_object_mut() {
-        fields.retain(|_, it| ![Json::Null, json!(""), json!([]), json!({})].contains(it));
-    }
-    fields
-}
-
 /// The fields that an update must send, if there are any. Null leaves a field alone.
 pub fn changes(mut wanted: Json, prior: &Json) -> Option<Json> {
     let fields = wanted.as_object_mut()?;
@@ -150,30 +142,12 @@ pub fn changes(mut wanted: Json, prior: &Json) -> Option<Json> {
     (!fields.is_empty()).then_some(wanted)
 }
 
-/// Adds entries such as `value_specs`.
-pub fn extended(mut fields: Json, extra: &Map) -> Json {
-    extra.iter().for_each(|(key, value)| fields[key] = value.as_str().into());
-    fields
-}
-
-/// The entries of `actual` whose keys are ours. Others' are left alone.
-pub fn owned(actual: &Map, ours: &Map) -> Map {
-    let entries = actual.iter().filter(|(key, _)| ours.contains_key(*key));
-    entries.map(|(key, value)| (key.clone(), value.clone())).collect()
-}
-
-/// The tags that an object is to have: the wanted ones, and those that were never ours.
-pub fn retagged(actual: Vec<String>, prior: &Set<String>, wanted: &Set<String>) -> Vec<String> {
-    let is_foreign = |tag: &String| !prior.0.contains(tag) && !wanted.0.contains(tag);
-    actual.into_iter().filter(is_foreign).chain(wanted.0.clone()).collect()
-}
-
 /// Declares a string that is compared in a normal form.
 macro_rules! normalised {
     ($(#[$doc:meta])* $name:ident, $normalise:expr) => {
         $(#[$doc])*
         #[derive(Clone, Default, PartialEq)]
-        pub struct $name(pub String);
+        pub(crate) struct $name(pub String);
 
         impl Field for $name {
             fn shape() -> Shape {

@@ -6,49 +6,31 @@ mod fields;
 mod image;
 mod lookups;
 mod managed;
-mod mark;
 mod network;
 mod operation;
+mod provider;
 mod retired;
 mod settings;
 mod shared_map;
 mod volume;
 
-use std::sync::OnceLock;
+use slipway_plugin::{Context, Provider, Registry, Result, async_trait};
 
-use slipway_api::Error;
-use slipway_openstack::OpenStackClient;
-use slipway_plugin::{Context, Model, Provider, Registry, Result, async_trait};
-
-pub use self::explain::explain;
+use self::explain::explain;
 use self::operation::{LOOKUP_LIMIT, Op};
-use self::settings::Settings;
-use slipway_plugin::environment;
-
-pub struct OpenStack {
-    client: OpenStackClient,
-    /// Why a refresh found the cloud out of reach. The others then do not wait for it too.
-    outage: OnceLock<Error>,
-}
-
-impl OpenStack {
-    /// The client of a provider block with no arguments, if a variable names a cloud.
-    pub fn client_from_environment() -> Option<Result<OpenStackClient>> {
-        environment::text(&["OS_AUTH_URL", "OS_CLOUD"])?;
-        Some(Settings::from_fields([]).and_then(|settings| settings.client()))
-    }
-}
+pub use self::provider::OpenStack;
+use self::settings::OpenStackBlock;
 
 #[async_trait]
 impl Provider for OpenStack {
     const NAME: &'static str = "openstack";
     const EXAMPLES: &'static str = include_str!("../examples.tf");
-    type Config = Settings;
+    type Config = OpenStackBlock;
 
-    async fn configure(settings: Settings, cx: &Context) -> Result<Self> {
-        let provider = Self { client: settings.client()?, outage: OnceLock::new() };
-        if !settings.delays_login()? {
-            let login = Op::new(&provider, "", LOOKUP_LIMIT, cx).project().await;
+    async fn configure(block: OpenStackBlock, cx: &Context) -> Result<Self> {
+        let provider = Self::new(block.connect(cx.environment())?);
+        if !block.delays_login(cx.environment())? {
+            let login = Op::new(&provider, None, LOOKUP_LIMIT, cx).project().await;
             login.map_err(|error| explain("Cannot log in to OpenStack", &error))?;
         }
         Ok(provider)

@@ -7,10 +7,10 @@ use slipway_plugin::{
     Context, Diagnostic, Intent, Key, Model, Partial, Path, Plan, Value, async_trait,
 };
 
-use super::OpenStack;
 use super::explain::explain;
 use super::fields::text;
 use super::operation::{LOOKUP_LIMIT, Op};
+use super::provider::OpenStack;
 
 /// A refresh makes one short try.
 const REFRESH_LIMIT: Duration = Duration::from_secs(30);
@@ -20,7 +20,7 @@ const DESTROYED: &str = "destroyed";
 
 /// How long each operation may take: 30 minutes for a server or an image, and otherwise 10.
 #[derive(Model, Clone, Default)]
-pub struct Timeouts {
+pub(crate) struct Timeouts {
     /// Such as `"15m"`.
     create: Option<Duration>,
     /// Such as `"15m"`.
@@ -30,11 +30,11 @@ pub struct Timeouts {
 }
 
 /// The fields that [`resource!`] adds.
-pub trait Placed: Model + Clone + Default {
+pub(crate) trait Placed: Model + Clone + Default {
     const REGION_KEY: Key<Self, Option<String>>;
 
     fn id(&self) -> &str;
-    fn region(&self) -> &str;
+    fn region(&self) -> Option<&str>;
     fn timeouts(&self) -> Timeouts;
     fn set_id(&mut self, id: &str);
     fn set_region(&mut self, region: &str);
@@ -43,7 +43,7 @@ pub trait Placed: Model + Clone + Default {
 /// What is particular to one type. Each method may read all that the cloud reports into `self`:
 /// after a write, only what the plan left open is taken from it.
 #[async_trait]
-pub trait Managed: Placed {
+pub(crate) trait Managed: Placed {
     const KIND: &'static str;
     const MINUTES: u64 = 10;
     /// The blocks that the cloud fills in when none is written.
@@ -107,10 +107,10 @@ pub fn is_final_destroy(cx: &Context) -> bool {
 
 /// Declares a resource, less the fields that all have. Its behaviour is its [`Managed`].
 macro_rules! resource {
-    ($(#[$doc:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+    ($(#[$doc:meta])* pub(crate) struct $name:ident { $($fields:tt)* }) => {
         $(#[$doc])*
         #[derive(slipway_plugin::Model, Clone, Default)]
-        pub struct $name {
+        pub(crate) struct $name {
             $($fields)*
             /// The ID, by which it is imported.
             #[tf(computed)]
@@ -125,7 +125,7 @@ macro_rules! resource {
 
         const _: () = {
             use slipway_plugin::{Context, Intent, Key, Partial, Plan, Resource, Result};
-            use $crate::{OpenStack, fields::text, managed};
+            use $crate::{fields::text, managed, provider::OpenStack};
 
             impl managed::Placed for $name {
                 const REGION_KEY: Key<Self, Option<String>> = Self::REGION;
@@ -133,8 +133,8 @@ macro_rules! resource {
                 fn id(&self) -> &str {
                     text(&self.id)
                 }
-                fn region(&self) -> &str {
-                    text(&self.region)
+                fn region(&self) -> Option<&str> {
+                    self.region.as_deref().filter(|name| !name.is_empty())
                 }
                 fn timeouts(&self) -> managed::Timeouts {
                     self.timeouts.clone().unwrap_or_default()
@@ -234,7 +234,7 @@ pub async fn interpret<T: Managed>(
     let op = cloud.map(|cloud| Op::new(cloud, prior.region(), LOOKUP_LIMIT, cx));
     // State that was made with no region at all lies in the only one that there was.
     let is_own_region = |op: &Op| intent.config().value(T::REGION_KEY).as_ref() == Some(&op.region);
-    if prior.region().is_empty() && op.as_ref().is_some_and(is_own_region) {
+    if prior.region().is_none() && op.as_ref().is_some_and(is_own_region) {
         intent.keep(T::REGION_KEY);
     }
     T::reinterpret(intent, op.as_ref(), cx).await.map_err(|error| failure("plan", &prior, &error))
@@ -347,7 +347,7 @@ pub async fn import<T: Managed>(
     cloud: &OpenStack,
     cx: &Context,
 ) -> slipway_plugin::Result<T> {
-    let op = Op::new(cloud, "", LOOKUP_LIMIT, cx);
+    let op = Op::new(cloud, None, LOOKUP_LIMIT, cx);
     let mut object = T::default();
     object.set_id(id.trim());
     object.set_region(&op.region);

@@ -1,18 +1,11 @@
 //! Clouds retire an image or a flavor and offer another under its name. A data source then gives a
 //! new ID to a configuration that nobody has touched.
 
-use slipway_api::{Kind, Result};
+use slipway_api::{Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::lookup::offered;
 
 use super::operation::Op;
-
-/// An image or a flavor, unless it is gone or no longer ours to see.
-pub async fn offered(of: Collection, id: &str, op: &Op<'_>) -> Result<Option<Object>> {
-    match op.find(of, id).await {
-        Err(error) if error.kind == Kind::Denied => Ok(None),
-        found => found,
-    }
-}
 
 /// Whether `new` has taken the place of `old`, which was called `name`. Warns if so.
 pub async fn has_succeeded(

@@ -1,17 +1,19 @@
+//! The provider block.
+
 use std::collections::BTreeMap;
 
-use secrecy::{ExposeSecret, SecretString};
-use slipway_openstack::{CloudConfig, Layer, OpenStackClient, Tuning};
+use secrecy::SecretString;
+use slipway_input::{Environment, InvalidFlag};
+use slipway_openstack_server::{Connection, OpenStackSettings};
 use slipway_plugin::{Diagnostic, Model, Result};
 
 use super::explain::explain;
-use slipway_plugin::environment;
 
 /// Servers, networks, volumes and images on OpenStack, under the official provider's names.
 ///
 /// What is written here wins over the chosen `cloud`, which wins over the `OS_` variables.
 #[derive(Model)]
-pub struct Settings {
+pub struct OpenStackBlock {
     /// An entry of clouds.yaml and secure.yaml. Or `OS_CLOUD`.
     cloud: Option<String>,
     /// Keystone's URL. Or `OS_AUTH_URL`.
@@ -66,7 +68,7 @@ pub struct Settings {
     delayed_auth: Option<bool>,
     /// Renew the token when it expires. Or `OS_ALLOW_REAUTH`, or else true.
     allow_reauth: Option<bool>,
-    /// The most retries of one call. Without it, a passing fault is retried for two minutes.
+    /// The most retries of one call. Without it, a transient fault is retried for two minutes.
     max_retries: Option<u32>,
     /// Leave out `Cache-Control: no-cache`.
     #[tf(default = false)]
@@ -80,16 +82,16 @@ pub struct Settings {
     swauth: Option<bool>,
 }
 
-fn flag(written: Option<bool>, variable: &str) -> Result<Option<bool>> {
-    written.map_or_else(|| environment::flag(&[variable]), |written| Ok(Some(written)))
-}
-
-impl Settings {
-    pub fn delays_login(&self) -> Result<bool> {
-        Ok(flag(self.delayed_auth, "OS_DELAYED_AUTH")?.unwrap_or(true))
+impl OpenStackBlock {
+    pub(crate) fn delays_login(&self, environment: &Environment) -> Result<bool> {
+        let Some(written) = self.delayed_auth else {
+            let flag = environment.flag(&["OS_DELAYED_AUTH"]).map_err(Diagnostic::invalid)?;
+            return Ok(flag.unwrap_or(true));
+        };
+        Ok(written)
     }
 
-    pub fn client(&self) -> Result<OpenStackClient> {
+    pub(crate) fn connect(&self, environment: &Environment) -> Result<Connection> {
         for (key, written, why) in [
             (Self::SYSTEM_SCOPE, self.system_scope, "every type here belongs to a project"),
             (
@@ -103,35 +105,45 @@ impl Settings {
                 return Err(Diagnostic::invalid(detail).at(key));
             }
         }
-        let tuning = Tuning {
-            renews_token: flag(self.allow_reauth, "OS_ALLOW_REAUTH")?.unwrap_or(true),
-            max_retries: self.max_retries,
-            bypasses_caches: !self.disable_no_cache_header,
-            is_verbose: self.enable_logging,
-        };
-        CloudConfig::resolve(self.written(), &slipway_input::Environment::of_process())
-            .and_then(|config| OpenStackClient::new(config, tuning))
-            .map_err(|error| explain("Cannot configure the OpenStack provider", &error))
+        self.settings().connect(environment).map_err(|error| {
+            match error.find_cause::<InvalidFlag>() {
+                Some(flag) => Diagnostic::invalid(flag),
+                None => explain("Cannot configure the OpenStack provider", &error),
+            }
+        })
     }
 
-    fn written(&self) -> Layer {
-        macro_rules! named {
-            ($($field:ident),*) => { [$((stringify!($field), &self.$field)),*].into_iter() };
+    fn settings(&self) -> OpenStackSettings {
+        OpenStackSettings {
+            cloud: self.cloud.clone(),
+            auth_url: self.auth_url.clone(),
+            region: self.region.clone(),
+            user_name: self.user_name.clone(),
+            user_id: self.user_id.clone(),
+            application_credential_id: self.application_credential_id.clone(),
+            application_credential_name: self.application_credential_name.clone(),
+            tenant_id: self.tenant_id.clone(),
+            tenant_name: self.tenant_name.clone(),
+            user_domain_id: self.user_domain_id.clone(),
+            user_domain_name: self.user_domain_name.clone(),
+            project_domain_id: self.project_domain_id.clone(),
+            project_domain_name: self.project_domain_name.clone(),
+            domain_id: self.domain_id.clone(),
+            domain_name: self.domain_name.clone(),
+            default_domain: self.default_domain.clone(),
+            endpoint_type: self.endpoint_type.clone(),
+            cacert_file: self.cacert_file.clone(),
+            cert: self.cert.clone(),
+            password: self.password.clone(),
+            token: self.token.clone(),
+            application_credential_secret: self.application_credential_secret.clone(),
+            key: self.key.clone(),
+            insecure: self.insecure,
+            allow_reauth: self.allow_reauth,
+            max_retries: self.max_retries,
+            disable_no_cache_header: self.disable_no_cache_header,
+            enable_logging: self.enable_logging,
+            endpoint_overrides: self.endpoint_overrides.clone().unwrap_or_default(),
         }
-        let plain = named! {
-            cloud, auth_url, user_name, user_id, application_credential_id,
-            application_credential_name, tenant_id, tenant_name, user_domain_id, user_domain_name,
-            project_domain_id, project_domain_name, domain_id, domain_name, default_domain,
-            endpoint_type, cert
-        };
-        let insecure = self.insecure.map(|flag| flag.to_string());
-        let renamed =
-            [("region_name", &self.region), ("cacert", &self.cacert_file), ("insecure", &insecure)];
-        let plain = plain.chain(renamed).filter_map(|(name, it)| Some((name.into(), it.clone()?)));
-        let secret = named!(password, token, application_credential_secret, key)
-            .filter_map(|(name, it)| Some((name.into(), it.as_ref()?.expose_secret().to_owned())));
-        let overrides = (self.endpoint_overrides.iter().flatten())
-            .map(|(kind, url)| (format!("{kind}_endpoint_override"), url.clone()));
-        overrides.chain(plain).chain(secret).collect()
     }
 }

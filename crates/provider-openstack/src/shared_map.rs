@@ -30,10 +30,3 @@ pub fn note_own_entries<M: Model>(key: Key<M, Option<Map>>, cx: &Context) {
     let written = cx.written(key).flatten().unwrap_or_default();
     cx.remember(OWN_KEYS, &written.keys().collect::<Vec<_>>());
 }
-
-/// The entries to set, and the keys to remove.
-pub fn difference<'a>(wanted: &Map, prior: &'a Map) -> (Map, Vec<&'a String>) {
-    let mut set = wanted.clone();
-    set.retain(|key, value| prior.get(key) != Some(value));
-    (set, prior.keys().filter(|key| !wanted.contains_key(*key)).collect())
-}

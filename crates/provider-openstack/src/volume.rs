@@ -3,22 +3,23 @@
 use serde_json::{Value as Json, json};
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::mark::{self, CreationMark, MarkPlace};
+use slipway_openstack_server::volume::{is_at_rest, until_free};
+use slipway_openstack_server::{Operation, entries};
+use slipway_openstack_server::entries::{extended, without_empty};
+use slipway_openstack_server::lookup::{is_uuid};
 use slipway_plugin::{Context, Diagnostic, Intent, Model, Partial, Plan, Set, async_trait};
 
-use super::fields::{
-    Map, Mirror, NO_LIST, NO_MAP, Wire, changes, exclusive, extended, is_filled, is_uuid, mirror,
-    text, without_empty,
-};
+use super::fields::{Map, Mirror, NO_LIST, NO_MAP, Wire, changes, exclusive, is_filled, mirror, text};
 use super::managed::{Managed, Placed, edited, resource};
-use super::mark::{self, Mark};
-use super::operation::{Op, RELEASE_LIMIT};
+use super::operation::Op;
 use super::{retired, shared_map};
 
 const OF: Collection = Collection::VOLUMES;
 
 resource! {
     /// A volume. Made apart from its server, it keeps its data when the server is replaced.
-    pub struct Volume {
+    pub(crate) struct Volume {
         /// The size in GiB. It can only grow.
         #[tf(range = 1..=i64::MAX)]
         size: u32,
@@ -73,7 +74,7 @@ resource! {
 mirror!(Volume: name, description);
 
 #[derive(Model, Clone, Default)]
-pub struct Hints {
+pub(crate) struct Hints {
     /// Volumes whose back end to avoid.
     #[tf(default = NO_LIST)]
     different_host: Vec<String>,
@@ -94,7 +95,7 @@ pub struct Hints {
 mirror!(Hints: different_host, same_host, query, local_to_instance);
 
 #[derive(Model, Clone, Default)]
-pub struct Attachment {
+pub(crate) struct Attachment {
     /// The volume's ID.
     id: Option<String>,
     /// The server.
@@ -105,26 +106,11 @@ pub struct Attachment {
 
 mirror!(Attachment: id, instance_id as "server_id", device);
 
-pub fn is_at_rest(status: &str) -> bool {
-    ["available", "in-use"].contains(&status) || status.starts_with("error")
-}
-
-/// Waits while a volume is on its way from a server that has just let go of it.
-pub async fn until_free(id: &str, op: &Op<'_>) -> Result<Object> {
-    let mut poll = op.poll(format!("volume {id} to be available"));
-    loop {
-        let volume = op.get(OF, id).await?;
-        match volume.text("status") {
-            "in-use" if poll.elapsed() > RELEASE_LIMIT => {
-                let servers = volume.each("attachments", "server_id").join(", ");
-                return Err(Error::refused(format!(
-                    "volume {id} is attached to server {servers}. Detach it first"
-                )));
-            }
-            status if status != "in-use" && is_at_rest(status) => return Ok(volume),
-            status => poll.pause(status).await?,
-        }
-    }
+/// What an action on a volume changes.
+#[derive(Clone, Copy, PartialEq)]
+enum Altered {
+    Size,
+    Type,
 }
 
 impl Volume {
@@ -158,15 +144,19 @@ impl Volume {
         }
     }
 
-    async fn remove_key(&self, key: &str, op: &Op<'_>) -> Result<()> {
-        op.try_call(OF.one(self.id()).join("metadata").join(key).delete()).await.map(drop)
+    async fn clear_mark(&self, op: &Operation<'_>) -> Result<()> {
+        op.try_call(OF.one(self.id()).join("metadata").join(mark::KEY).delete()).await.map(drop)
     }
 
-    /// Runs an action that changes `field`, and checks that it did.
-    async fn alter(&self, field: &str, action: Json, op: &Op<'_>) -> Result<()> {
+    /// Runs an action that changes `what`, and checks that it did.
+    async fn alter(&self, what: Altered, action: Json, op: &Op<'_>) -> Result<()> {
+        let field = match what {
+            Altered::Size => "size",
+            Altered::Type => "volume_type",
+        };
         let before = self.at_rest(op).await?;
         let mut request = OF.one(self.id()).join("action").post(action);
-        if field == "size" && before["status"] == "in-use" {
+        if what == Altered::Size && before["status"] == "in-use" {
             request = request.needs(42, "Growing an attached volume");
         }
         let has_begun = || async {
@@ -262,7 +252,7 @@ impl Managed for Volume {
     }
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
-        let mark = Mark::new(&format!("/metadata/{}", mark::KEY));
+        let mark = CreationMark::new(MarkPlace::Metadata, op);
         let mut metadata = self.metadata.clone().unwrap_or_default();
         metadata.insert(mark::KEY.into(), mark.text().into());
         let mut body = OF.wrap(without_empty(json!({
@@ -290,7 +280,7 @@ impl Managed for Volume {
         let made = mark.create(OF, request, listing, &self.name, op).await?;
         self.exists_as(made.id(), op);
         let ready = self.at_rest(op).await;
-        let cleared = self.remove_key(mark::KEY, &op.despite_interruption()).await;
+        let cleared = self.clear_mark(&op.despite_interruption()).await;
         self.absorb(&ready?);
         shared_map::note_own_entries(Self::METADATA, op.cx);
         cleared
@@ -306,20 +296,14 @@ impl Managed for Volume {
         }
         let (wanted, before) =
             (self.metadata.clone().unwrap_or_default(), prior.metadata.clone().unwrap_or_default());
-        let (set, removed) = shared_map::difference(&wanted, &before);
-        if !set.is_empty() {
-            op.call(OF.one(self.id()).join("metadata").post(json!({"metadata": set}))).await?;
-        }
-        for key in removed {
-            self.remove_key(key, op).await?;
-        }
+        entries::set_metadata(OF.one(self.id()), &before, &wanted, op).await?;
         shared_map::note_own_entries(Self::METADATA, op.cx);
         if self.size != prior.size {
-            self.alter("size", json!({"os-extend": {"new_size": self.size}}), op).await?;
+            self.alter(Altered::Size, json!({"os-extend": {"new_size": self.size}}), op).await?;
         }
         if self.volume_type != prior.volume_type {
             let retype = json!({"new_type": self.volume_type, "migration_policy": self.volume_retype_policy});
-            self.alter("volume_type", json!({"os-retype": retype}), op).await?;
+            self.alter(Altered::Type, json!({"os-retype": retype}), op).await?;
         }
         self.absorb(&op.get(OF, self.id()).await?);
         Ok(())
@@ -353,8 +337,8 @@ impl Managed for Volume {
 
     async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
         let Some(actual) = op.find(OF, self.id()).await? else { return Ok(false) };
-        if mark::is_mark(&actual["metadata"][mark::KEY]) {
-            self.remove_key(mark::KEY, op).await?;
+        if MarkPlace::Metadata.read(&actual).is_some() {
+            self.clear_mark(op).await?;
         }
         self.volume_retype_policy = Self::VOLUME_RETYPE_POLICY.default();
         self.absorb(&actual);

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use slipway_api::Error;
-use slipway_openstack::{Collection, Object, Scope};
+use slipway_input::Environment;
+use slipway_api::{Error};
+use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::{OpenStackSettings, Operation, advice, sentence};
 use slipway_wait::Deadline;
 
 use super::Report;
-use slipway_provider_openstack::{OpenStack, explain};
 
 const LIMIT: Duration = Duration::from_secs(20);
 
@@ -22,16 +23,20 @@ struct Quota {
 type ReadQuotas = fn(Object) -> Vec<Quota>;
 
 pub async fn examine(report: &mut Report) {
-    let Some(client) = OpenStack::client_from_environment() else {
+    let environment = Environment::of_process();
+    if environment.text(&["OS_AUTH_URL", "OS_CLOUD"]).is_none() {
         return report.skipped("OpenStack", "OS_AUTH_URL or OS_CLOUD");
-    };
+    }
     report.heading("OpenStack");
-    let client = match client {
-        Ok(client) => client,
-        Err(error) => return report.fault("settings", error.summary, &error.detail),
+    let connection = match OpenStackSettings::default().connect(&environment) {
+        Ok(connection) => connection,
+        Err(error) => {
+            let finding = "Cannot configure the OpenStack provider";
+            return report.fault("settings", finding, &sentence(&error));
+        }
     };
-    let scope = || Scope::new(&client, "", Deadline::new(LIMIT, Default::default()));
-    let project = match scope().project().await {
+    let operation = || Operation::new(&connection, None, Deadline::new(LIMIT, Default::default()));
+    let project = match operation().project().await {
         Ok(project) => project,
         Err(error) => return fault("login", &error, report),
     };
@@ -45,7 +50,7 @@ pub async fn examine(report: &mut Report) {
         ("Glance", Collection::IMAGES.all().filter("limit", 1), |_| Vec::new()),
     ];
     for (service, request, read) in services {
-        match scope().call(request).await {
+        match operation().call(request).await {
             Ok(reply) => {
                 report.ok("catalogue", format!("{service} answers"));
                 quotas.extend(read(reply));
@@ -57,10 +62,8 @@ pub async fn examine(report: &mut Report) {
 }
 
 fn fault(check: &str, error: &Error, report: &mut Report) {
-    let detail = explain("", error).detail;
     let usual = "Check OS_REGION_NAME and OS_INTERFACE against `openstack catalog list`.";
-    let (finding, fix) = detail.split_once("\n\n").unwrap_or((&detail, usual));
-    report.fault(check, finding, fix);
+    report.fault(check, sentence(error), advice(error).unwrap_or(usual));
 }
 
 fn from_limits(reply: &Object, keys: &[(&'static str, &str, &str)]) -> Vec<Quota> {

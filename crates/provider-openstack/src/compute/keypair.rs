@@ -1,9 +1,10 @@
 use serde_json::json;
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object, Request};
+use slipway_openstack_server::entries::{extended, without_empty};
 use slipway_plugin::{Context, Intent, async_trait};
 
-use crate::fields::{Map, NO_MAP, extended, text, without_empty};
+use crate::fields::{Map, NO_MAP, text};
 use crate::managed::{Managed, Placed, edited, resource};
 use crate::operation::Op;
 
@@ -11,7 +12,7 @@ const OF: Collection = Collection::KEYPAIRS;
 
 resource! {
     /// An SSH key for servers. Its ID is its name.
-    pub struct Keypair {
+    pub(crate) struct Keypair {
         /// A name that the user has for no other key.
         #[tf(replace)]
         name: String,
@@ -35,7 +36,7 @@ resource! {
 
 /// A key as an editor may have saved it, without what that added.
 fn bare(key: &str) -> &str {
-    key.trim_start_matches('\u{feff}').trim()
+    slipway_input::text(key).trim()
 }
 
 impl Keypair {

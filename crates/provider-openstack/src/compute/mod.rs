@@ -5,7 +5,7 @@ mod keypair;
 mod server_group;
 mod volume_attach;
 
-pub use instance::Instance;
-pub use keypair::Keypair;
-pub use server_group::ServerGroup;
-pub use volume_attach::VolumeAttach;
+pub(crate) use instance::Instance;
+pub(crate) use keypair::Keypair;
+pub(crate) use server_group::ServerGroup;
+pub(crate) use volume_attach::VolumeAttach;

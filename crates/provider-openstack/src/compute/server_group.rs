@@ -1,10 +1,10 @@
 use serde_json::json;
-use slipway_api::Result;
+use slipway_api::{Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::entries::{extended};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, async_trait};
-use tokio::sync::Mutex;
 
-use crate::fields::{Map, NO_LIST, NO_MAP, extended};
+use crate::fields::{Map, NO_LIST, NO_MAP};
 use crate::managed::{Managed, Placed, resource};
 use crate::operation::Op;
 
@@ -15,7 +15,7 @@ const WITH_RULES: u32 = 64;
 
 resource! {
     /// Keeps servers on the same host, or on different ones.
-    pub struct ServerGroup {
+    pub(crate) struct ServerGroup {
         /// A name.
         #[tf(replace)]
         name: String,
@@ -35,7 +35,7 @@ resource! {
 }
 
 #[derive(Model, Clone)]
-pub struct Rules {
+pub(crate) struct Rules {
     /// How many of its servers may share a host. 0 is Nova's default, which is one.
     #[tf(default = 0)]
     max_server_per_host: u32,
@@ -77,8 +77,8 @@ impl Managed for ServerGroup {
                 .needs(WITH_RULES, "`rules`"),
         };
         // A group has no field for a mark, so ours is the one of its name that was not there before.
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
-        let _turn = op.deadline.race("other new server groups", ONE_AT_A_TIME.lock()).await?;
+        let lock = op.cloud.new_server_group.lock();
+        let _lock = op.deadline.race("other new server groups", lock).await?;
         let before = op.list(OF, OF.all()).await?;
         let is_ours =
             |it: &Object| it["name"] == self.name && before.iter().all(|old| old.id() != it.id());

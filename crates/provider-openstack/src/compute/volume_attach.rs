@@ -1,16 +1,17 @@
 use serde_json::json;
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object, Request};
+use slipway_openstack_server::volume;
+use slipway_openstack_server::entries::{without_empty};
 use slipway_plugin::{Context, Intent, Model, async_trait};
 
-use crate::fields::{text, without_empty};
+use crate::fields::{text};
 use crate::managed::{Managed, Placed, resource};
 use crate::operation::Op;
-use crate::volume;
 
 resource! {
     /// Attaches a volume to a server. Its ID is `INSTANCE_ID/VOLUME_ID`.
-    pub struct VolumeAttach {
+    pub(crate) struct VolumeAttach {
         /// The server.
         #[tf(replace)]
         instance_id: String,
@@ -33,7 +34,7 @@ resource! {
 }
 
 #[derive(Model, Clone)]
-pub struct VendorOptions {
+pub(crate) struct VendorOptions {
     /// Do not wait until Cinder shows the attachment.
     #[tf(default = false)]
     ignore_volume_confirmation: bool,

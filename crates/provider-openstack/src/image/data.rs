@@ -8,7 +8,7 @@ use slipway_api::{Error, Result};
 use slipway_images::{Checksum, Compression, Fetch, Fetched, Source, fetch};
 use slipway_openstack::Object;
 
-use super::{Image, OF};
+use super::{Image, OF, checksum};
 use crate::managed::Placed;
 use crate::operation::Op;
 
@@ -19,28 +19,15 @@ const SIGNATURES: [(&[u8], Compression); 4] = [
     (b"\x28\xb5\x2f\xfd", Compression::Zst),
 ];
 
-fn refused(cause: impl ToString) -> Error {
-    Error::refused(cause.to_string())
-}
-
-fn digest(text: &str) -> Result<Option<Checksum>> {
-    let (algorithm, hex) = text.split_once(':').unwrap_or(("sha256", text));
-    (!text.is_empty()).then(|| Checksum::new(algorithm, hex).map_err(refused)).transpose()
-}
-
-pub fn check_digest(text: String) -> Result<(), String> {
-    digest(&text).map(drop).map_err(|error| format!("{error}."))
-}
-
 fn compression_of(file: &Path) -> Result<Compression> {
     let mut start = Vec::new();
     std::fs::File::open(file)
         .and_then(|file| file.take(8).read_to_end(&mut start))
-        .map_err(refused)?;
+        .map_err(Error::refused)?;
     let found = SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature));
     found
         .map(|(_, kind)| *kind)
-        .ok_or(refused("`decompress` is set, but the source is not gzip, bzip2, xz or zstd"))
+        .ok_or(Error::refused("`decompress` is set, but the source is not gzip, bzip2, xz or zstd"))
 }
 
 impl Image {
@@ -48,15 +35,15 @@ impl Image {
         if !self.local_file_path.is_empty() {
             return Ok(Source::Path(self.local_file_path.clone().into()));
         }
-        let Source::Url(mut url) = self.image_source_url.parse().map_err(refused)? else {
-            return Err(refused("`image_source_url` must start with http:// or https://"));
+        let Source::Url(mut url) = self.image_source_url.parse().map_err(Error::refused)? else {
+            return Err(Error::refused("`image_source_url` must start with http:// or https://"));
         };
         if !self.image_source_username.is_empty() {
             // These setters take a percent sign for the start of an escape.
             let escaped = |text: &str| text.replace('%', "%25");
             url.set_username(&escaped(&self.image_source_username))
                 .and(url.set_password(Some(&escaped(&self.image_source_password))))
-                .map_err(|()| refused("`image_source_url` cannot have a user"))?;
+                .map_err(|()| Error::refused("`image_source_url` cannot have a user"))?;
         }
         Ok(Source::Url(url))
     }
@@ -64,7 +51,7 @@ impl Image {
     /// The file to upload. There is none if Glance is to download it.
     pub(super) async fn obtain(&mut self, op: &Op<'_>) -> Result<Option<Fetched>> {
         let usual = || {
-            format!("{}/.terraform/image_cache", std::env::home_dir().unwrap_or_default().display())
+            format!("{}/.terraform/image_cache", op.cx.environment().home().unwrap_or_default().display())
         };
         let folder = PathBuf::from(&*self.image_cache_path.get_or_insert_with(usual));
         let source = self.source()?;
@@ -73,7 +60,7 @@ impl Image {
         }
         if self.decompress || matches!(source, Source::Url(_)) {
             let unusable = |cause| {
-                refused(format!("cannot make `image_cache_path`, {}: {cause}", folder.display()))
+                Error::refused(format!("cannot make `image_cache_path`, {}: {cause}", folder.display()))
             };
             std::fs::create_dir_all(&folder).map_err(unusable)?;
         }
@@ -85,15 +72,15 @@ impl Image {
             ..Fetch::new(source)
         };
         let first = Fetch {
-            checksum: digest(&self.image_source_checksum)?,
+            checksum: checksum::parse(&self.image_source_checksum)?,
             ..request(source, compression)
         };
-        let file = fetch(first, &op.deadline).await.map_err(refused)?;
+        let file = fetch(first, &op.deadline).await.map_err(Error::refused)?;
         if !self.decompress || compression.is_some() {
             return Ok(Some(file));
         }
         let second = request(Source::Path(file.path().into()), Some(compression_of(file.path())?));
-        fetch(second, &op.deadline).await.map(Some).map_err(refused)
+        fetch(second, &op.deadline).await.map(Some).map_err(Error::refused)
     }
 
     /// Returns once the image is active.
@@ -117,14 +104,14 @@ impl Image {
             match image.text("status") {
                 "active" => break image,
                 _ if !image.text("os_glance_failed_import").is_empty() => {
-                    return Err(refused(
+                    return Err(Error::refused(
                         "Glance could not import it. Check that the cloud can reach the URL",
                     ));
                 }
                 status @ ("killed" | "deleted") => {
-                    return Err(refused(format!("its status is {status}")));
+                    return Err(Error::refused(format!("its status is {status}")));
                 }
-                "queued" if file.is_some() => return Err(refused("Glance dropped the upload")),
+                "queued" if file.is_some() => return Err(Error::refused("Glance dropped the upload")),
                 status => poll.pause(status).await?,
             }
         };
@@ -138,17 +125,17 @@ impl Image {
 async fn verify(file: &Fetched, image: &Object, op: &Op<'_>) -> Result<()> {
     let theirs = Checksum::new(image.text("os_hash_algo"), image.text("os_hash_value"))
         .or_else(|_| Checksum::new("md5", image.text("checksum")))
-        .map_err(|_| refused("Glance shows no digest to verify. Set `verify_checksum = false`"))?;
+        .map_err(|_| Error::refused("Glance shows no digest to verify. Set `verify_checksum = false`"))?;
     let request = Fetch { checksum: Some(theirs), ..Fetch::new(Source::Path(file.path().into())) };
     match fetch(request, &op.deadline).await {
         Err(error) => Err(match error.find_cause() {
             Some(slipway_images::ChecksumMismatch { algorithm, expected, actual, .. }) => {
-                refused(format!(
+                Error::refused(format!(
                     "Glance holds data whose {algorithm} is {expected}, but that of the upload was {actual}. \
                  If the cloud converts images, set `verify_checksum = false`"
                 ))
             }
-            None => refused(error),
+            None => Error::refused(error),
         }),
         Ok(_) => Ok(()),
     }

@@ -1,17 +1,18 @@
 use serde_json::json;
-use slipway_api::Result;
-use slipway_openstack::Collection;
+use slipway_api::{Result};
+use slipway_openstack::{Collection};
+use slipway_openstack_server::lookup::the_one;
 use slipway_plugin::async_trait;
 
 use super::{Lookup, described, lookup, matching};
 use crate::fields::{Map, Mirror, Wire, mirror};
-use crate::operation::{Op, the_one};
+use crate::operation::Op;
 
 const OF: Collection = Collection::FLAVORS;
 
 lookup! {
     /// The one flavor that has all that is set.
-    pub struct Flavor {
+    pub(crate) struct Flavor {
         /// Its ID.
         #[tf(optional, computed)]
         flavor_id: Option<String>,

@@ -1,19 +1,21 @@
 use regex::Regex;
 use serde_json::json;
-use slipway_api::Result;
-use slipway_openstack::Collection;
+use slipway_api::{Result};
+use slipway_openstack::{Collection};
+use slipway_openstack_server::lookup::the_one;
+use slipway_openstack_server::entries::{extended};
 use slipway_plugin::{Parsed, Set, async_trait};
 
 use super::{Lookup, described, has_tags, lookup, matching};
-use crate::fields::{Map, Mirror, extended, mirror, text};
+use crate::fields::{Map, Mirror, mirror, text};
 use crate::image::{VISIBILITIES, properties};
-use crate::operation::{Op, the_one};
+use crate::operation::Op;
 
 const OF: Collection = Collection::IMAGES;
 
 lookup! {
     /// The one active image that has all that is set.
-    pub struct Image {
+    pub(crate) struct Image {
         /// Its name.
         #[tf(optional, computed)]
         name: Option<String>,

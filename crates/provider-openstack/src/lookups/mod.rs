@@ -5,16 +5,16 @@ mod image;
 mod network;
 mod subnet;
 
-pub use flavor::Flavor;
-pub use image::Image;
-pub use network::Network;
+pub(crate) use flavor::Flavor;
+pub(crate) use image::Image;
+pub(crate) use network::Network;
 use serde_json::Value as Json;
-use slipway_api::Result;
+use slipway_api::{Result};
 use slipway_openstack::{Collection, Object, Request};
+use slipway_openstack_server::entries::without_empty;
 use slipway_plugin::{Set, async_trait};
-pub use subnet::Subnet;
+pub(crate) use subnet::Subnet;
 
-use super::fields::without_empty;
 use super::operation::Op;
 
 #[async_trait]
@@ -27,10 +27,10 @@ trait Lookup {
 
 /// Declares a data source, less the fields that all have. Its behaviour is its [`Lookup`].
 macro_rules! lookup {
-    ($(#[$doc:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+    ($(#[$doc:meta])* pub(crate) struct $name:ident { $($fields:tt)* }) => {
         $(#[$doc])*
         #[derive(slipway_plugin::Model)]
-        pub struct $name {
+        pub(crate) struct $name {
             $($fields)*
             /// The ID of what was found.
             #[tf(computed)]
@@ -42,14 +42,14 @@ macro_rules! lookup {
 
         const _: () = {
             use slipway_plugin::{Context, DataSource, Result};
-            use $crate::{OpenStack, explain::explain, fields::text, operation::LOOKUP_LIMIT};
+            use $crate::{explain::explain, operation::LOOKUP_LIMIT, provider::OpenStack};
 
             #[slipway_plugin::async_trait]
             impl DataSource for $name {
                 type Provider = OpenStack;
 
                 async fn read(mut self, cloud: &OpenStack, cx: &Context) -> Result<Self> {
-                    let op = Op::new(cloud, text(&self.region), LOOKUP_LIMIT, cx);
+                    let op = Op::new(cloud, self.region.as_deref(), LOOKUP_LIMIT, cx);
                     let failed = |error| explain(format!("Cannot find the {}", Self::KIND), &error);
                     self.id = Some(self.find(&op).await.map_err(failed)?);
                     self.region = Some(op.region.clone());

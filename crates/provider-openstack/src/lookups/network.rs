@@ -1,18 +1,19 @@
 use serde_json::json;
-use slipway_api::Result;
-use slipway_openstack::Collection;
+use slipway_api::{Result};
+use slipway_openstack::{Collection};
+use slipway_openstack_server::lookup::the_one;
 use slipway_plugin::{Set, async_trait};
 
 use super::{Lookup, described, has_tags, lookup, matching};
 use crate::fields::{Mirror, Prefix, mirror};
 use crate::network::Segment;
-use crate::operation::{Op, the_one};
+use crate::operation::Op;
 
 const OF: Collection = Collection::NETWORKS;
 
 lookup! {
     /// The one network that has all that is set.
-    pub struct Network {
+    pub(crate) struct Network {
         /// Its ID.
         #[tf(optional, computed)]
         network_id: Option<String>,

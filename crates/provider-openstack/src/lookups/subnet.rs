@@ -1,17 +1,18 @@
-use slipway_api::Result;
-use slipway_openstack::Collection;
+use slipway_api::{Result};
+use slipway_openstack::{Collection};
+use slipway_openstack_server::lookup::the_one;
 use slipway_plugin::{Model, Set, async_trait};
 
 use super::{Lookup, described, has_tags, lookup, matching};
 use crate::fields::{Address, Mirror, Prefix, mirror};
 use crate::network::Pool;
-use crate::operation::{Op, the_one};
+use crate::operation::Op;
 
 const OF: Collection = Collection::SUBNETS;
 
 lookup! {
     /// The one subnet that has all that is set.
-    pub struct Subnet {
+    pub(crate) struct Subnet {
         /// Its ID.
         #[tf(optional, computed)]
         subnet_id: Option<String>,
@@ -83,7 +84,7 @@ mirror! {
 }
 
 #[derive(Model, Default)]
-pub struct Route {
+pub(crate) struct Route {
     /// Where it leads.
     destination_cidr: String,
     /// The router on the way.

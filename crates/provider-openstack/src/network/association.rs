@@ -3,9 +3,11 @@
 use serde_json::json;
 use slipway_api::{Error, Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::entries::{without_empty};
+use slipway_openstack_server::lookup::{is_uuid};
 use slipway_plugin::{Context, Plan, async_trait};
 
-use crate::fields::{Address, Wire, is_uuid, without_empty};
+use crate::fields::{Address, Wire};
 use crate::managed::{Managed, Placed, reopen, resource};
 use crate::operation::Op;
 
@@ -13,7 +15,7 @@ const OF: Collection = Collection::FLOATING_IPS;
 
 resource! {
     /// Points a floating IP at a port. Its ID is the floating IP's.
-    pub struct PortAssociation {
+    pub(crate) struct PortAssociation {
         /// The floating IP's address or ID.
         #[tf(replace)]
         floating_ip: String,
@@ -28,7 +30,7 @@ resource! {
 resource! {
     /// Points a floating IP at a server. Its ID is `FLOATING_IP/INSTANCE_ID/FIXED_IP`, whose last part
     /// may be empty.
-    pub struct ServerAssociation {
+    pub(crate) struct ServerAssociation {
         /// The floating IP's address.
         #[tf(replace)]
         floating_ip: String,

@@ -1,17 +1,18 @@
 use serde_json::Value as Json;
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::lookup::id_of;
+use slipway_openstack_server::lookup::{is_uuid};
 use slipway_plugin::{Context, Intent, Partial, Plan, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
-use crate::fields::{Address, NO_LIST, Wire, exclusive, is_uuid, mirror, text};
+use crate::fields::{Address, NO_LIST, Wire, exclusive, mirror, text};
 use crate::managed::{Managed, Placed, edited, reopen};
 use crate::operation::Op;
-use slipway_plugin::environment;
 
 neutron_resource! {
     /// An address on an external network.
-    pub struct FloatingIp {
+    pub(crate) struct FloatingIp {
         /// The external network's name or ID. Or `OS_POOL_NAME`.
         #[tf(optional, computed, replace)]
         pool: Option<String>,
@@ -48,7 +49,7 @@ async fn pool_id(pool: &str, op: &Op<'_>) -> Result<String> {
         return Ok(pool.to_owned());
     }
     let listing = Collection::NETWORKS.all().filter("router:external", true).filter("name", pool);
-    Ok(op.named(Collection::NETWORKS, listing, pool).await?.field("id"))
+    id_of(Collection::NETWORKS, listing, pool, op).await
 }
 
 impl Neutron for FloatingIp {
@@ -92,7 +93,7 @@ impl Managed for FloatingIp {
     }
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
-        self.pool = self.pool.take().or_else(|| environment::text(&["OS_POOL_NAME"]));
+        self.pool = self.pool.take().or_else(|| op.cx.environment().text(&["OS_POOL_NAME"]));
         if self.pool.is_none() {
             return Err(Error::refused("set `pool` to the name of an external network"));
         }

@@ -13,7 +13,7 @@ const RULES: &str = "security_group_rules";
 
 neutron_resource! {
     /// A security group.
-    pub struct Group {
+    pub(crate) struct Group {
         /// A name.
         name: String,
         /// Whether replies are let through by themselves.

@@ -1,16 +1,17 @@
 use serde_json::{Value as Json, json};
-use slipway_api::Result;
+use slipway_api::{Result};
 use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Model, Set, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
+use super::wanted::Wanted;
 use crate::fields::{Mirror, Wire, mirror};
 use crate::managed::Managed;
 use crate::operation::Op;
 
 neutron_resource! {
     /// A network.
-    pub struct Network {
+    pub(crate) struct Network {
         /// A name.
         #[tf(default = "")]
         name: String,
@@ -53,7 +54,7 @@ mirror! {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Segment {
+pub(crate) struct Segment {
     /// Its name in Neutron's configuration.
     #[tf(default = "")]
     physical_network: String,
@@ -83,8 +84,8 @@ impl Segment {
 impl Neutron for Network {
     const OF: Collection = Collection::NETWORKS;
 
-    fn fields(&self) -> Json {
-        let mut fields = self.mirrored();
+    fn fields(&self) -> Wanted {
+        let mut fields = Wanted::from(self.mirrored());
         match &self.segments.0[..] {
             [only] => only.to_json().as_object().into_iter().flatten().for_each(|(name, value)| {
                 fields[name] = if *value == json!(0) { Json::Null } else { value.clone() };

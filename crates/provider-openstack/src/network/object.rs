@@ -1,26 +1,22 @@
 //! The life of a Neutron object that has a description and tags.
 
 use serde_json::{Value as Json, json};
-use slipway_api::Result;
+use slipway_api::{Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::entries::{differ, retagged};
+use slipway_openstack_server::mark::{CreationMark, MarkPlace};
 use slipway_plugin::Set;
 
-use crate::fields::{Map, Mirror, Wire, changes, extended, retagged, without_empty};
+use super::wanted::Wanted;
+use crate::fields::{Map, Mirror, Wire};
 use crate::managed::Managed;
-use crate::mark::{self, Mark};
 use crate::operation::Op;
 
-/// Among a model's fields, stands for a null that is to be sent.
-pub const CLEARED: &str = "\0null";
-const EMPTIED: &str = "\0[]";
-
-/// A list that is sent to a new object even if it is empty.
-pub fn even_if_empty(list: Json) -> Json {
-    if list == json!([]) { EMPTIED.into() } else { list }
-}
+/// The description is the only field that every Neutron takes at creation and lets us change.
+const MARK_PLACE: MarkPlace = MarkPlace::Description;
 
 /// The fields that [`neutron_resource!`] adds.
-pub struct Labels<'a> {
+pub(crate) struct Labels<'a> {
     pub description: &'a mut Option<String>,
     pub tenant_id: &'a mut Option<String>,
     pub tags: &'a mut Set<String>,
@@ -28,16 +24,15 @@ pub struct Labels<'a> {
     pub value_specs: &'a Map,
 }
 
-pub trait Labelled {
+pub(crate) trait Labelled {
     fn labels(&mut self) -> Labels<'_>;
 }
 
-pub trait Neutron: Managed + Labelled + Mirror {
+pub(crate) trait Neutron: Managed + Labelled + Mirror {
     const OF: Collection;
 
-    /// What Neutron should hold. Null leaves a field alone.
-    fn fields(&self) -> Json {
-        self.mirrored()
+    fn fields(&self) -> Wanted {
+        self.mirrored().into()
     }
 
     /// What to send in an update, given the fields that differ from the state.
@@ -49,10 +44,10 @@ pub trait Neutron: Managed + Labelled + Mirror {
 
 /// Declares such a resource, less the fields that all have.
 macro_rules! neutron_resource {
-    ($(#[$doc:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+    ($(#[$doc:meta])* pub(crate) struct $name:ident { $($fields:tt)* }) => {
         $crate::managed::resource! {
             $(#[$doc])*
-            pub struct $name {
+            pub(crate) struct $name {
                 $($fields)*
                 /// A description.
                 #[tf(default = "")]
@@ -82,17 +77,6 @@ macro_rules! neutron_resource {
 }
 pub(super) use neutron_resource;
 
-fn as_sent(mut fields: Json) -> Json {
-    for value in fields.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
-        match value.as_str() {
-            Some(CLEARED) => *value = Json::Null,
-            Some(EMPTIED) => *value = json!([]),
-            _ => {}
-        }
-    }
-    fields
-}
-
 fn read_into<T: Neutron>(model: &mut T, actual: &Object) {
     model.reflect(actual);
     model.absorb(actual);
@@ -109,10 +93,9 @@ fn read_into<T: Neutron>(model: &mut T, actual: &Object) {
 }
 
 /// `fields` are the model's, with whatever had to be looked up.
-pub async fn create<T: Neutron>(model: &mut T, fields: Json, op: &Op<'_>) -> Result<Object> {
-    // The description is the only field that every Neutron takes at creation and lets us change.
-    let (mark, labels) = (Mark::new("/description"), model.labels());
-    let mut fields = extended(fields, labels.value_specs);
+pub async fn create<T: Neutron>(model: &mut T, mut fields: Wanted, op: &Op<'_>) -> Result<Object> {
+    let (mark, labels) = (CreationMark::new(MARK_PLACE, op), model.labels());
+    fields.extend(labels.value_specs);
     fields["description"] = mark.text().into();
     fields["tenant_id"] = labels.tenant_id.to_json();
     let description = labels.description.clone().unwrap_or_default();
@@ -121,7 +104,7 @@ pub async fn create<T: Neutron>(model: &mut T, fields: Json, op: &Op<'_>) -> Res
     let listing = T::OF.all().filter("name", &name);
     let listing =
         ["id", "name", "description"].iter().fold(listing, |it, field| it.filter("fields", field));
-    let request = T::OF.create(as_sent(without_empty(fields)));
+    let request = T::OF.create(fields.for_create());
     let made = mark.create(T::OF, request, listing, &name, op).await?;
     model.exists_as(made.id(), op);
     finish(model, made, Some(json!({"description": description})), &Set::default(), op).await
@@ -134,7 +117,7 @@ pub async fn update<T: Neutron>(model: &mut T, prior: &T, op: &Op<'_>) -> Result
         fields
     };
     let (mut prior, actual) = (prior.clone(), op.get(T::OF, model.id()).await?);
-    let mut changes = changes(described(model), &described(&mut prior));
+    let mut changes = described(model).for_update(&described(&mut prior));
     changes.iter_mut().for_each(|changes| model.amend(changes, &actual));
     finish(model, actual, changes, prior.labels().tags, op).await
 }
@@ -147,11 +130,11 @@ async fn finish<T: Neutron>(
     op: &Op<'_>,
 ) -> Result<Object> {
     if let Some(changes) = changes {
-        actual = T::OF.open(op.call(T::OF.update(model.id(), as_sent(changes))).await?);
+        actual = T::OF.open(op.call(T::OF.update(model.id(), changes)).await?);
     }
     let wanted = model.labels().tags.clone();
-    if wanted.to_json() != prior_tags.to_json() {
-        let tags = json!(retagged(actual.field("tags"), prior_tags, &wanted));
+    if differ(&wanted.0, &prior_tags.0) {
+        let tags = json!(retagged(&actual.field::<Vec<_>>("tags"), &prior_tags.0, &wanted.0));
         op.call(T::OF.one(model.id()).join("tags").put(json!({"tags": tags}))).await?;
         actual.0["tags"] = tags;
     }
@@ -165,7 +148,7 @@ pub async fn read<T: Neutron>(model: &mut T, op: &Op<'_>) -> Result<Option<Objec
 
 pub async fn adopt<T: Neutron>(model: &mut T, op: &Op<'_>) -> Result<Option<Object>> {
     let Some(actual) = read(model, op).await? else { return Ok(None) };
-    if mark::is_mark(&actual["description"]) {
+    if MARK_PLACE.read(&actual).is_some() {
         op.call(T::OF.update(model.id(), json!({"description": ""}))).await?;
         *model.labels().description = Some(String::new());
     }

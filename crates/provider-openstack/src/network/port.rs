@@ -1,9 +1,10 @@
 use serde_json::{Value as Json, json};
-use slipway_api::Result;
+use slipway_api::{Result};
 use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Intent, Model, Partial, Plan, Set, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
+use super::wanted::Wanted;
 use crate::fields::{
     Address, JsonObject, Mac, Map, Mirror, NO_SET, Wire, exclusive, is_filled, mirror,
 };
@@ -12,7 +13,7 @@ use crate::operation::Op;
 
 neutron_resource! {
     /// A port. Made apart from its server, it keeps its address when the server is replaced.
-    pub struct Port {
+    pub(crate) struct Port {
         /// The network.
         #[tf(replace)]
         network_id: String,
@@ -82,7 +83,7 @@ mirror! {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct FixedIp {
+pub(crate) struct FixedIp {
     /// The subnet.
     #[tf(default = "")]
     subnet_id: String,
@@ -94,7 +95,7 @@ pub struct FixedIp {
 mirror!(FixedIp: subnet_id, ip_address);
 
 #[derive(Model, Clone, Default)]
-pub struct AddressPair {
+pub(crate) struct AddressPair {
     /// An address or a range.
     ip_address: Address,
     /// By default, the port's own.
@@ -105,7 +106,7 @@ pub struct AddressPair {
 mirror!(AddressPair: ip_address, mac_address);
 
 #[derive(Model, Clone, Default)]
-pub struct DhcpOption {
+pub(crate) struct DhcpOption {
     /// Such as `mtu`.
     name: String,
     /// Its value.
@@ -118,7 +119,7 @@ pub struct DhcpOption {
 mirror!(DhcpOption: name as "opt_name", value as "opt_value", ip_version);
 
 #[derive(Model, Clone, Default)]
-pub struct Binding {
+pub(crate) struct Binding {
     /// The host, for an administrator.
     #[tf(optional, computed)]
     host_id: Option<String>,
@@ -185,13 +186,13 @@ impl Port {
 impl Neutron for Port {
     const OF: Collection = Collection::PORTS;
 
-    fn fields(&self) -> Json {
-        let mut fields = self.mirrored();
+    fn fields(&self) -> Wanted {
+        let mut fields = Wanted::from(self.mirrored());
         if self.owns_groups() {
-            fields["security_groups"] = object::even_if_empty(self.security_group_ids.to_json());
+            fields.force("security_groups", self.security_group_ids.to_json());
         }
         if self.no_fixed_ip || !self.fixed_ip.is_empty() {
-            fields["fixed_ips"] = object::even_if_empty(self.fixed_ip.to_json());
+            fields.force("fixed_ips", self.fixed_ip.to_json());
         }
         if let Some(binding) = &self.binding {
             let profile = binding.profile.as_ref().map(|it| serde_json::from_str(&it.0));

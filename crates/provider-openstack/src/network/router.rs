@@ -1,18 +1,18 @@
 use serde_json::{Value as Json, json};
-use slipway_api::Result;
+use slipway_api::{Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::entries::{without_empty};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
-use crate::fields::{
-    Address, Mirror, NO_LIST, Wire, exclusive, is_filled, mirror, text, without_empty,
-};
+use super::wanted::Wanted;
+use crate::fields::{Address, Mirror, NO_LIST, Wire, exclusive, is_filled, mirror, text};
 use crate::managed::{Managed, Placed, reopen};
 use crate::operation::Op;
 
 neutron_resource! {
     /// A router.
-    pub struct Router {
+    pub(crate) struct Router {
         /// A name.
         #[tf(default = "")]
         name: String,
@@ -52,7 +52,7 @@ neutron_resource! {
 mirror!(Router: name, admin_state_up, distributed, flavor_id, availability_zone_hints);
 
 #[derive(Model, Clone, Default)]
-pub struct GatewayAddress {
+pub(crate) struct GatewayAddress {
     /// The external subnet.
     #[tf(optional, computed)]
     subnet_id: Option<String>,
@@ -64,7 +64,7 @@ pub struct GatewayAddress {
 mirror!(GatewayAddress: subnet_id, ip_address);
 
 #[derive(Model, Clone)]
-pub struct VendorOptions {
+pub(crate) struct VendorOptions {
     /// Set a new router's gateway in a call of its own.
     #[tf(default = false)]
     set_router_gateway_after_create: bool,
@@ -75,8 +75,8 @@ const GATEWAY: &str = "external_gateway_info";
 impl Neutron for Router {
     const OF: Collection = Collection::ROUTERS;
 
-    fn fields(&self) -> Json {
-        let mut fields = self.mirrored();
+    fn fields(&self) -> Wanted {
+        let mut fields = Wanted::from(self.mirrored());
         if !text(&self.external_network_id).is_empty() {
             fields[GATEWAY] = without_empty(json!({
                 "network_id": self.external_network_id,

@@ -2,15 +2,16 @@ use ipnet::IpNet;
 use serde_json::json;
 use slipway_api::{Error, Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::entries::{without_empty};
 use slipway_plugin::{Context, Diagnostic, Partial, async_trait};
 
-use crate::fields::{exclusive, text, without_empty};
+use crate::fields::{exclusive, text};
 use crate::managed::{Managed, Placed, resource};
 use crate::operation::Op;
 
 resource! {
     /// Joins a router to a subnet. Its ID is that of the router's port there.
-    pub struct RouterInterface {
+    pub(crate) struct RouterInterface {
         /// The router.
         #[tf(replace)]
         router_id: String,

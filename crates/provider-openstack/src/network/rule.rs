@@ -1,9 +1,10 @@
 use serde_json::{Value as Json, json};
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::entries::{without_empty};
 use slipway_plugin::{Context, Diagnostic, Intent, Model, Partial, async_trait};
 
-use crate::fields::{Mirror, Prefix, Wire, exclusive, mirror, text, without_empty};
+use crate::fields::{Mirror, Prefix, Wire, exclusive, mirror, text};
 use crate::managed::{Managed, Placed, resource};
 use crate::operation::Op;
 
@@ -14,7 +15,7 @@ const ETHERTYPES: &[&str] = &["IPv4", "IPv6"];
 resource! {
     /// One rule of a security group. A rule that equals one of a new group's two default rules
     /// takes that one over.
-    pub struct GroupRule {
+    pub(crate) struct GroupRule {
         /// The group.
         #[tf(replace)]
         security_group_id: String,
@@ -58,7 +59,7 @@ mirror! {
 
 /// A rule that its group holds itself.
 #[derive(Model, Clone, Default)]
-pub struct InlineRule {
+pub(crate) struct InlineRule {
     /// The direction of the traffic.
     #[tf(default = "ingress", one_of = DIRECTIONS)]
     pub direction: String,

@@ -1,9 +1,10 @@
 use serde_json::Value as Json;
-use slipway_api::Result;
+use slipway_api::{Result};
 use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Set, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
+use super::wanted::Wanted;
 use crate::fields::{Address, Mirror, NO_LIST, Prefix, exclusive, mirror};
 use crate::managed::{Managed, reopen};
 use crate::operation::Op;
@@ -12,7 +13,7 @@ const IPV6_MODES: &[&str] = &["", "slaac", "dhcpv6-stateful", "dhcpv6-stateless"
 
 neutron_resource! {
     /// A range of addresses on a network.
-    pub struct Subnet {
+    pub(crate) struct Subnet {
         /// The network.
         #[tf(replace)]
         network_id: String,
@@ -71,7 +72,7 @@ mirror! {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Pool {
+pub(crate) struct Pool {
     /// The first address.
     start: Address,
     /// The last address.
@@ -87,10 +88,10 @@ fn ip_version(version: u32) -> Result<(), String> {
 impl Neutron for Subnet {
     const OF: Collection = Collection::SUBNETS;
 
-    fn fields(&self) -> Json {
-        let mut fields = self.mirrored();
+    fn fields(&self) -> Wanted {
+        let mut fields = Wanted::from(self.mirrored());
         if self.no_gateway {
-            fields["gateway_ip"] = object::CLEARED.into();
+            fields.force("gateway_ip", Json::Null);
         }
         fields
     }

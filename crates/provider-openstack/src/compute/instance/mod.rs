@@ -1,31 +1,28 @@
-//! Servers.
+//! `openstack_compute_instance_v2`: the official provider's schema, in front of the server engine.
 
 mod change;
 mod create;
 mod disks;
+mod hints;
+mod lifecycle;
 mod networks;
 mod plan;
 mod read;
-mod remove;
-mod server;
 mod user_data;
 
-use slipway_api::Result;
-use slipway_openstack::Collection;
-use slipway_plugin::{Context, Intent, Model, Partial, Plan, Set, async_trait};
+use slipway_plugin::{Model, Set};
 
 use self::disks::BlockDevice;
+use self::hints::Hints;
 use self::networks::Interface;
-use crate::fields::{Map, NO_LIST, NO_MAP, NO_SET, mirror};
-use crate::managed::{Managed, resource};
-use crate::operation::Op;
+use crate::fields::{Map, NO_MAP, NO_SET};
+use crate::managed::resource;
 
-const OF: Collection = Collection::SERVERS;
 const POWER_STATES: &[&str] = &["active", "shutoff", "paused", "shelved_offloaded"];
 
 resource! {
     /// A server. Whatever would wipe its disk is planned as a replacement, never as an update.
-    pub struct Instance {
+    pub(crate) struct Instance {
         /// A name.
         name: String,
         /// The image to boot, unless a `block_device` is the boot volume. Or `OS_IMAGE_ID`.
@@ -122,37 +119,7 @@ resource! {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Hints {
-    /// A server group.
-    #[tf(default = "")]
-    group: String,
-    /// Servers whose hosts to avoid.
-    #[tf(default = NO_LIST)]
-    different_host: Vec<String>,
-    /// Servers whose host to share.
-    #[tf(default = NO_LIST)]
-    same_host: Vec<String>,
-    /// A condition for the JSON filter.
-    #[tf(default = NO_LIST)]
-    query: Vec<String>,
-    /// A cell.
-    #[tf(default = "")]
-    target_cell: String,
-    /// Cells to avoid.
-    #[tf(default = NO_LIST)]
-    different_cell: Vec<String>,
-    /// A range that the host's address lies in.
-    #[tf(default = "")]
-    build_near_host_ip: String,
-    /// More hints.
-    #[tf(default = NO_MAP)]
-    additional_properties: Map,
-}
-
-mirror!(Hints: group, different_host, same_host, target_cell, different_cell);
-
-#[derive(Model, Clone, Default)]
-pub struct File {
+pub(crate) struct File {
     /// Its path.
     file: String,
     /// What it holds.
@@ -160,54 +127,11 @@ pub struct File {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct VendorOptions {
+pub(crate) struct VendorOptions {
     /// The cloud confirms a resize by itself.
     #[tf(default = false)]
     ignore_resize_confirmation: bool,
     /// Detach the ports before a destroy.
     #[tf(default = false)]
     detach_ports_before_destroy: bool,
-}
-
-#[async_trait]
-impl Managed for Instance {
-    const KIND: &'static str = "server";
-    const MINUTES: u64 = 30;
-    const CHOSEN: &'static [&'static str] = &["network"];
-
-    fn check(config: &Partial<'_, Self>, cx: &Context) {
-        plan::check(config, cx);
-    }
-
-    async fn reinterpret(
-        intent: &mut Intent<Self>,
-        op: Option<&Op<'_>>,
-        cx: &Context,
-    ) -> Result<()> {
-        plan::reinterpret(intent, op, cx).await
-    }
-
-    fn refine(plan: &mut Plan<Self>, prior: &Self, cx: &Context) {
-        plan::refine(plan, prior, cx);
-    }
-
-    async fn make(&mut self, op: &Op<'_>) -> Result<()> {
-        self.boot(op).await
-    }
-
-    async fn refresh(&mut self, op: &Op<'_>) -> Result<bool> {
-        Ok(self.observe(op).await?.is_some())
-    }
-
-    async fn change(&mut self, prior: &Self, op: &Op<'_>) -> Result<()> {
-        self.converge(prior, op).await
-    }
-
-    async fn remove(&self, op: &Op<'_>) -> Result<()> {
-        self.destroy(op).await
-    }
-
-    async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
-        self.learn(op).await
-    }
 }

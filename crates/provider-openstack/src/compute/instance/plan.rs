@@ -1,13 +1,14 @@
 //! Which changes are none, which replace a server, and which can be known to fail.
 
 use slipway_api::{Kind, Result};
-use slipway_openstack::Collection;
+use slipway_openstack::{Collection};
+use slipway_openstack_server::lookup::{self, group_names};
+use slipway_openstack_server::server::ServerStatus;
 use slipway_plugin::{Context, Diagnostic, Intent, Key, Partial, Plan, Set};
 
-use super::create::{flavor_named, image_named};
 use super::disks::BlockDevice;
 use super::networks::Interface;
-use super::read::{NO_IMAGE, group_names, is_workable};
+use super::read::NO_IMAGE;
 use super::{Instance, user_data};
 use crate::fields::{Wire, exclusive, is_filled, text};
 use crate::managed::{edited, is_imported, reopen, was_imported};
@@ -78,9 +79,11 @@ pub async fn reinterpret(
     if lacks_key && was_imported(cx) {
         intent.keep(Instance::KEY_PAIR);
     }
+    let status = prior.status();
+    let power = intent.config().get(Instance::POWER_STATE);
     let wants_shelved =
-        intent.config().get(Instance::POWER_STATE).is_some_and(|it| it == "shelved_offloaded");
-    if !is_workable(&prior.power_state) || wants_shelved && prior.power_state == "shelved" {
+        power.is_some_and(|it| ServerStatus::named(&it) == ServerStatus::ShelvedOffloaded);
+    if !status.is_workable() || wants_shelved && status == ServerStatus::Shelved {
         intent.keep(Instance::POWER_STATE);
     }
     keep_same_interfaces(intent, &prior, cx);
@@ -145,7 +148,7 @@ async fn keep_same_image(
             successor = Some(id);
         }
     } else if let Some(name) = edited(intent, Instance::IMAGE_NAME, &prior.image_name) {
-        match image_named(&name, op).await {
+        match lookup::image_id(&name, op).await {
             Ok(id) if id == text(&prior.image_id) => intent.keep(Instance::IMAGE_NAME),
             // The same apply may be about to make it.
             Err(error) if error.kind != Kind::Missing => return Err(error),
@@ -178,7 +181,7 @@ async fn keep_same_flavor(
             refuse_half_edit(intent, Instance::FLAVOR_NAME, Instance::FLAVOR_ID, op.cx);
         }
     } else if let Some(name) = edited(intent, Instance::FLAVOR_NAME, &prior.flavor_name) {
-        if old_name.is_empty() || flavor_named(&name, op).await? == old {
+        if old_name.is_empty() || lookup::flavor_id(&name, op).await? == old {
             intent.keep(Instance::FLAVOR_NAME);
         } else {
             refuse_half_edit(intent, Instance::FLAVOR_ID, Instance::FLAVOR_NAME, op.cx);

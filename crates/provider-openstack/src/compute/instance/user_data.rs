@@ -1,17 +1,7 @@
+//! The `user_data` argument.
+
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
-use base64::prelude::{BASE64_STANDARD, Engine};
-
-const LONGEST_ENCODED: usize = 65_535;
-
-/// What Nova is sent. As in the official provider, text that is base64 already is not encoded again.
-pub fn encoded(text: &str) -> String {
-    let unwrapped = text.replace(['\r', '\n'], "");
-    if BASE64_STANDARD.decode(&unwrapped).is_ok() {
-        unwrapped
-    } else {
-        BASE64_STANDARD.encode(text)
-    }
-}
+use slipway_openstack_server::server::user_data;
 
 /// What the state holds, here as in the official provider.
 pub fn fingerprint(text: &str) -> String {
@@ -19,24 +9,5 @@ pub fn fingerprint(text: &str) -> String {
 }
 
 pub fn check(text: String) -> Result<(), String> {
-    match encoded(&text).len() {
-        ..=LONGEST_ENCODED => Ok(()),
-        length => Err(format!(
-            "It has {length} characters in base64, and Nova takes at most 65,535, which is 49,149 bytes. \
-             For cloud-init, `base64gzip(...)` makes it smaller."
-        )),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_limit_is_novas_whether_or_not_the_text_is_encoded() {
-        let (longest, too_long) = ("#".repeat(49_149), "#".repeat(49_150));
-        assert!(check(encoded(&longest)).is_ok() && check(longest).is_ok());
-        assert!(check(encoded(&too_long)).is_err() && check(too_long).is_err());
-        assert_eq!(encoded("I2Ns\r\nb3Vk\n"), encoded("#cloud"));
-    }
+    user_data::check(&text)
 }

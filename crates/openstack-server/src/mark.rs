@@ -3,15 +3,13 @@
 //! Creates have no idempotency key. After a lost reply the mark finds the object. After a killed
 //! run, a mark that is still there tells the next run that nothing holds the object in its state.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use serde_json::Value as Json;
 use slipway_api::{Error, Result};
 use slipway_openstack::{Collection, Object, Request};
 use uuid::Uuid;
 
-use super::operation::Op;
+use crate::operation::Operation;
 
 /// The metadata key, or image property, that holds a mark.
 pub const KEY: &str = "slipway_creating";
@@ -19,22 +17,41 @@ const PREFIX: &str = "slipway-creating:";
 /// Another run that is alive may be about to clear its mark.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// How the marks of this process start.
-static RUN: LazyLock<String> = LazyLock::new(|| format!("{PREFIX}{}:", Uuid::new_v4().simple()));
-
-pub fn is_mark(value: &Json) -> bool {
-    value.as_str().is_some_and(|text| text.starts_with(PREFIX))
+/// Where an object holds its mark.
+#[derive(Clone, Copy)]
+pub enum MarkPlace {
+    Description,
+    /// Under [`KEY`] in its metadata.
+    Metadata,
+    /// Under [`KEY`] beside its other fields, as Glance keeps a property.
+    Property,
 }
 
-pub struct Mark {
+impl MarkPlace {
+    /// The mark that the object holds here, whichever run wrote it.
+    pub fn read(self, object: &Object) -> Option<&str> {
+        let value = match self {
+            Self::Description => &object["description"],
+            Self::Metadata => &object["metadata"][KEY],
+            Self::Property => &object[KEY],
+        };
+        value.as_str().filter(|text| text.starts_with(PREFIX))
+    }
+}
+
+pub struct CreationMark {
     text: String,
-    /// Where an object holds it, as a JSON pointer.
-    place: String,
+    place: MarkPlace,
 }
 
-impl Mark {
-    pub fn new(place: &str) -> Self {
-        Self { text: format!("{}{}", *RUN, Uuid::new_v4().simple()), place: place.to_owned() }
+/// How all marks of this run start.
+fn run_prefix(op: &Operation<'_>) -> String {
+    format!("{PREFIX}{}:", op.run.simple())
+}
+
+impl CreationMark {
+    pub fn new(place: MarkPlace, op: &Operation<'_>) -> Self {
+        Self { text: format!("{}{}", run_prefix(op), Uuid::new_v4().simple()), place }
     }
 
     pub fn text(&self) -> &str {
@@ -49,14 +66,12 @@ impl Mark {
         request: Request,
         listing: Request,
         name: &str,
-        op: &Op<'_>,
+        op: &Operation<'_>,
     ) -> Result<Object> {
-        let held = |object: &Object| {
-            object.pointer(&self.place).and_then(Json::as_str).unwrap_or_default().to_owned()
-        };
+        let own = run_prefix(op);
         let is_left = |object: &&Object| {
-            let mark = held(object);
-            object.text("name") == name && mark.starts_with(PREFIX) && !mark.starts_with(&*RUN)
+            object.text("name") == name
+                && self.place.read(object).is_some_and(|mark| !mark.starts_with(&own))
         };
         let mut poll = op.poll("another run to finish");
         while let Some(left) = op.list(of, listing.clone()).await?.iter().find(is_left) {
@@ -70,6 +85,7 @@ impl Mark {
             }
             poll.pause(format!("{noun} {id} is unfinished")).await?;
         }
-        op.create_marked(of, request, listing, |object| held(object) == self.text).await
+        let is_ours = |object: &Object| self.place.read(object) == Some(&self.text);
+        op.create_marked(of, request, listing, is_ours).await
     }
 }
