@@ -28,14 +28,20 @@ fn on_your_own_cloud() {
 }
 
 #[test]
-fn it_needs_a_cloud_and_consent_and_touches_only_what_it_made() {
+fn it_needs_a_cloud_and_consent() {
     let Some(site) = Site::start() else { return };
-    let before = site.inventory();
     let login = site.openstack().tenant.env(&site.openstack().front);
     acceptance::run("acceptance::on_your_own_cloud", "", &login);
     acceptance::run("acceptance::on_your_own_cloud", "1", &login[1..]);
     assert!(site.requests().is_empty());
+}
 
+#[test]
+#[ignore = "long: run by make soak"]
+fn it_touches_only_what_it_made() {
+    let Some(site) = Site::start() else { return };
+    let before = site.inventory();
+    let login = site.openstack().tenant.env(&site.openstack().front);
     acceptance::run("acceptance::on_your_own_cloud", "1", &login);
     assert!(site.requests().iter().any(|request| request["method"] == "DELETE"));
     assert_eq!(site.inventory(), before);

@@ -19,7 +19,6 @@ fn configure(project: &Project, settings: &str) {
     project.put("provider.tf", &format!("provider \"openstack\" {{\n{settings}\n}}"));
 }
 
-/// Report 9.
 #[test]
 fn every_login_works_and_what_is_written_wins() {
     let Some(site) = Site::start() else { return };

@@ -12,6 +12,7 @@ use crate::support::hosts::Shell;
 
 /// Each server's user data is booted on a host that has the address of the server's port.
 #[test]
+#[ignore = "long: run by make soak"]
 fn k3s_installs_itself_from_the_user_data_that_nova_holds() {
     let Some(site) = Site::with_hosts() else { return };
     let project = site.k3s_example(Cli::Terraform, &site.lab().subnet().to_string());
@@ -53,6 +54,14 @@ fn k3s_installs_itself_from_the_user_data_that_nova_holds() {
     project.assert_settled();
     project.traced("destroy");
     assert_eq!(site.inventory(), before);
+}
+
+#[test]
+fn the_k3s_example_plans_its_servers() {
+    let Some(site) = Site::start() else { return };
+    let changes = site.k3s_example(Cli::Terraform, "10.6.0.0/24").plan().changes();
+    let servers = changes.iter().filter(|it| it.contains("openstack_compute_instance_v2."));
+    assert_eq!(servers.count(), 4, "{changes:?}");
 }
 
 #[test]

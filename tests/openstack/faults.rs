@@ -11,9 +11,8 @@ use crate::support::cloud::Site;
 use crate::support::sweep::{HOLD, Mishap, Step, Subject, sweep};
 use crate::support::{Cli, Project};
 
-/// Report 4.
 #[test]
-fn passing_faults_make_no_duplicate_and_leak_no_secret() {
+fn transient_faults_make_no_duplicate_and_leak_no_secret() {
     let Some(site) = Site::start() else { return };
     let (front, before) = (&site.openstack().front, site.inventory());
     let mut project = every_type(&site, Cli::Tofu, "t");

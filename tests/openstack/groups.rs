@@ -33,7 +33,6 @@ resource "openstack_networking_port_v2" "a" {
   tolerated_security_groups = ["lb-*"]
 }"#;
 
-/// Reports 7 and 8.
 #[test]
 fn groups_and_rules_that_were_changed_by_hand_are_drift() {
     let Some(site) = Site::start() else { return };

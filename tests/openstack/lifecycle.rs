@@ -46,7 +46,7 @@ pub fn import(project: &Project) {
 }
 
 #[test]
-fn every_type_is_made_changed_mended_imported_and_destroyed() {
+fn every_type_is_made_changed_repaired_imported_and_destroyed() {
     let Some(site) = Site::start() else { return };
     let (before, member) = (site.inventory(), site.member());
     let project = every_type(&site, Cli::Tofu, "t");

@@ -1,11 +1,11 @@
-//! The `openstack` provider, through the real CLIs, against a real control plane. "Report N" is a
-//! row of `reports/openstack.md` in the conformance folder.
+//! The `openstack` provider, through the real CLIs, against a real control plane.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod acceptance;
 mod access;
+mod engine;
 mod examples;
 mod faults;
 mod groups;

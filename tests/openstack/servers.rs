@@ -16,7 +16,6 @@ fn add_flavor(site: &Site, name: &str, disk: u32) -> String {
     site.admin().create(Nova, "flavors", "flavor", flavor)
 }
 
-/// Reports 1 and 2.
 #[test]
 fn another_image_replaces_a_server_and_a_retired_one_does_not() {
     let Some(site) = Site::start() else { return };
@@ -46,7 +45,6 @@ fn another_image_replaces_a_server_and_a_retired_one_does_not() {
     project.destroy();
 }
 
-/// Reports 3 and 6.
 #[test]
 fn user_data_can_be_for_the_first_boot_only_and_no_status_stops_a_plan() {
     let Some(site) = Site::start() else { return };
@@ -85,7 +83,6 @@ fn user_data_can_be_for_the_first_boot_only_and_no_status_stops_a_plan() {
     project.destroy();
 }
 
-/// Report 5.
 #[test]
 fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
     let Some(site) = Site::start() else { return };
@@ -134,7 +131,6 @@ fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
     project.destroy();
 }
 
-/// Report 10.
 #[test]
 fn a_replaced_server_gets_its_volumes_back() {
     let Some(site) = Site::start() else { return };

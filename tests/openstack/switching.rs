@@ -6,7 +6,7 @@ use crate::lifecycle::every_type;
 use crate::support::Cli;
 use crate::support::cloud::Site;
 
-const PEER: &str = "registry.terraform.io/hashicorp/openstack";
+const OFFICIAL: &str = "registry.terraform.io/hashicorp/openstack";
 const OURS: &str = "slipway/openstack";
 
 #[test]
@@ -15,7 +15,7 @@ fn the_official_providers_state_moves_here_and_back_with_no_change() {
     let before = site.inventory();
     let mut project = every_type(&site, Cli::Terraform, "t");
     project.add_mirror(&Options::default().tools.join("peers/plugins"));
-    // The peer would replace this rule at every apply, since Neutron reads its ports back as none.
+    // The official provider would replace this rule at every apply, since Neutron reads its ports back as none.
     project.edit("= 65535", "= 22");
     project.edit("\"6\"", "\"tcp\"");
     // And it would try to remove a property that Glance has added.
@@ -26,23 +26,23 @@ fn the_official_providers_state_moves_here_and_back_with_no_change() {
         project.run(&["state", "replace-provider", "-auto-approve", from, to]).ok();
         project.run(&["init", "-upgrade"]).ok();
     };
-    project.edit(OURS, PEER);
+    project.edit(OURS, OFFICIAL);
     project.init();
     project.apply();
 
-    switch(PEER, OURS);
+    switch(OFFICIAL, OURS);
     project.assert_settled().never_says("Warning");
     project.edit("name      = \"t-one\"", "name      = \"t-two\"");
     project.apply().says("0 added, 1 changed, 0 destroyed");
 
-    switch(OURS, PEER);
-    // This old peer does not mark a private key as sensitive, which the CLI shows as an update.
+    switch(OURS, OFFICIAL);
+    // This old release does not mark a private key as sensitive, which the CLI shows as an update.
     let back = project.plan();
     assert_eq!(back.changes(), ["openstack_compute_keypair_v2.a: update"]);
     for change in back.json["resource_changes"].as_array().unwrap() {
         assert_eq!(change["change"]["before"], change["change"]["after"]);
     }
-    switch(PEER, OURS);
+    switch(OFFICIAL, OURS);
     project.destroy();
     assert_eq!(site.inventory(), before);
 }
