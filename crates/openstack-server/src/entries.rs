@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use slipway_api::{Result};
-use slipway_openstack::{Request};
+use slipway_api::Result;
+use slipway_openstack::Request;
 
 use crate::operation::Operation;
 

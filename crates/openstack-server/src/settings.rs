@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use secrecy::{ExposeSecret, SecretString};
-use slipway_input::Environment;
 use slipway_api::{Error, Kind, Result};
-use slipway_openstack::{OpenStackClient, CloudConfig, Layer, Tuning};
+use slipway_input::Environment;
+use slipway_openstack::{CloudConfig, Layer, OpenStackClient, Tuning};
 
 use crate::connection::Connection;
 
@@ -69,7 +69,8 @@ impl OpenStackSettings {
             bypasses_caches: !self.disable_no_cache_header,
             is_verbose: self.enable_logging,
         };
-        OpenStackClient::new(CloudConfig::resolve(self.written(), environment)?, tuning).map(Connection::new)
+        OpenStackClient::new(CloudConfig::resolve(self.written(), environment)?, tuning)
+            .map(Connection::new)
     }
 
     fn written(&self) -> Layer {

@@ -1,7 +1,7 @@
 //! Waiting for Cinder's volumes.
 
 use slipway_api::{Error, Result};
-use slipway_openstack::{Collection};
+use slipway_openstack::Collection;
 
 use crate::operation::{Operation, RELEASE_LIMIT};
 

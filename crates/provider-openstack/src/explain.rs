@@ -1,6 +1,6 @@
 //! The one place where the client's errors become diagnostics.
 
-use slipway_api::{Error};
+use slipway_api::Error;
 use slipway_openstack_server::{advice, sentence};
 use slipway_plugin::Diagnostic;
 

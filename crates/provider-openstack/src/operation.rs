@@ -26,7 +26,12 @@ impl<'a> Deref for Op<'a> {
 }
 
 impl<'a> Op<'a> {
-    pub fn new(cloud: &'a OpenStack, region: Option<&str>, limit: Duration, cx: &'a Context) -> Self {
+    pub fn new(
+        cloud: &'a OpenStack,
+        region: Option<&str>,
+        limit: Duration,
+        cx: &'a Context,
+    ) -> Self {
         Self { operation: Operation::new(&cloud.connection, region, cx.deadline(limit)), cloud, cx }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use slipway_api::{Error};
+use slipway_api::Error;
 use slipway_openstack_server::Connection;
 use tokio::sync::Mutex;
 

@@ -1,7 +1,7 @@
 //! Clouds retire an image or a flavor and offer another under its name. A data source then gives a
 //! new ID to a configuration that nobody has touched.
 
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
 use slipway_openstack_server::lookup::offered;
 

@@ -3,14 +3,16 @@
 use serde_json::{Value as Json, json};
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::entries::{extended, without_empty};
+use slipway_openstack_server::lookup::is_uuid;
 use slipway_openstack_server::mark::{self, CreationMark, MarkPlace};
 use slipway_openstack_server::volume::{is_at_rest, until_free};
 use slipway_openstack_server::{Operation, entries};
-use slipway_openstack_server::entries::{extended, without_empty};
-use slipway_openstack_server::lookup::{is_uuid};
 use slipway_plugin::{Context, Diagnostic, Intent, Model, Partial, Plan, Set, async_trait};
 
-use super::fields::{Map, Mirror, NO_LIST, NO_MAP, Wire, changes, exclusive, is_filled, mirror, text};
+use super::fields::{
+    Map, Mirror, NO_LIST, NO_MAP, Wire, changes, exclusive, is_filled, mirror, text,
+};
 use super::managed::{Managed, Placed, edited, resource};
 use super::operation::Op;
 use super::{retired, shared_map};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use slipway_api::Error;
 use slipway_input::Environment;
-use slipway_api::{Error};
 use slipway_openstack::{Collection, Object};
 use slipway_openstack_server::{OpenStackSettings, Operation, advice, sentence};
 use slipway_wait::Deadline;

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 use slipway_api::{Error, Result};
-use slipway_openstack::{Request};
+use slipway_openstack::Request;
 
 use super::observed::Server;
 use super::read::{OF, at_rest, get};

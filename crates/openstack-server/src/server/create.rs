@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::ExposeSecret;
 use serde_json::{Value as Json, json};
-use slipway_api::{Result};
-use slipway_openstack::{Request};
+use slipway_api::Result;
+use slipway_openstack::Request;
 
 use super::change::set_tags;
 use super::observed::{MARK_PLACE, Server};
@@ -29,7 +29,8 @@ pub struct BootedServer {
 /// Makes exactly one server, whatever replies are lost, and returns its ID. It refuses if a killed
 /// run has left a marked server of that name.
 pub async fn create(spec: &ServerSpec, op: &Operation<'_>) -> Result<String> {
-    let borrowed = spec.disks.iter().filter(|it| it.source == DiskSource::Volume && !it.multiattach);
+    let borrowed =
+        spec.disks.iter().filter(|it| it.source == DiskSource::Volume && !it.multiattach);
     for id in borrowed.filter_map(|it| it.source_id.as_ref()).collect::<Vec<_>>() {
         volume::until_free(id, op).await?;
     }
@@ -84,8 +85,7 @@ fn body(spec: &ServerSpec, mark: &str) -> Json {
         ServerNetworks::None => json!("none"),
         ServerNetworks::Interfaces(all) => all.iter().map(interface).collect(),
     };
-    let file =
-        |it: &InjectedFile| json!({"path": it.path, "contents": BASE64_STANDARD.encode(&it.content)});
+    let file = |it: &InjectedFile| json!({"path": it.path, "contents": BASE64_STANDARD.encode(&it.content)});
     let groups = spec.security_groups.iter().flatten().map(|name| json!({"name": name}));
     let mut body = OF.wrap(without_empty(json!({
         "name": spec.name,

@@ -30,8 +30,12 @@ pub struct ServerDeletion {
 #[derive(Debug)]
 pub enum ServerWarning {
     /// One of `spared_volumes` would have been deleted.
-    VolumeSpared { id: String },
-    NotStopped { cause: Error },
+    VolumeSpared {
+        id: String,
+    },
+    NotStopped {
+        cause: Error,
+    },
 }
 
 /// Returns once the server is gone. `warnings` hold even if it fails.

@@ -1,7 +1,7 @@
 //! The security groups of a server's ports.
 
 use serde_json::json;
-use slipway_api::{Result};
+use slipway_api::Result;
 
 use super::action;
 use super::observed::Server;

@@ -1,7 +1,7 @@
 //! A server's ports in Neutron.
 
 use serde_json::json;
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
 
 use super::observed::Server;
@@ -56,7 +56,11 @@ pub fn match_ports(
             Some(id) => *id == port.id,
             None => {
                 interface.network_id.as_ref().is_none_or(|id| *id == port.network_id)
-                    && interface.ipv4.iter().chain(&interface.ipv6).all(|it| port.addresses.contains(it))
+                    && interface
+                        .ipv4
+                        .iter()
+                        .chain(&interface.ipv6)
+                        .all(|it| port.addresses.contains(it))
             }
         };
         matched[index] = ports.iter().position(fits).map(|at| ports.remove(at));

@@ -1,7 +1,7 @@
 //! Starting, stopping, pausing and shelving.
 
 use serde_json::json;
-use slipway_api::{Result};
+use slipway_api::Result;
 
 use super::action;
 use super::observed::Server;

@@ -1,7 +1,7 @@
 //! Looking at a server.
 
-use slipway_api::{Result};
-use slipway_openstack::{Collection};
+use slipway_api::Result;
+use slipway_openstack::Collection;
 
 use super::observed::Server;
 use super::status::ServerStatus;

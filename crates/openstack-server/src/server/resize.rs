@@ -1,7 +1,7 @@
 //! Giving a server another flavor.
 
 use serde_json::json;
-use slipway_api::{Result};
+use slipway_api::Result;
 
 use super::action;
 use super::observed::Server;

@@ -1,7 +1,7 @@
 use serde_json::json;
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
-use slipway_openstack_server::entries::{extended};
+use slipway_openstack_server::entries::extended;
 use slipway_plugin::{Context, Diagnostic, Model, Partial, async_trait};
 
 use crate::fields::{Map, NO_LIST, NO_MAP};

@@ -1,11 +1,11 @@
 use serde_json::json;
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object, Request};
+use slipway_openstack_server::entries::without_empty;
 use slipway_openstack_server::volume;
-use slipway_openstack_server::entries::{without_empty};
 use slipway_plugin::{Context, Intent, Model, async_trait};
 
-use crate::fields::{text};
+use crate::fields::text;
 use crate::managed::{Managed, Placed, resource};
 use crate::operation::Op;
 

@@ -1,7 +1,7 @@
 //! `image_source_checksum`, such as `sha256:HEX`.
 
-use slipway_images::Checksum;
 use slipway_api::{Error, Result};
+use slipway_images::Checksum;
 
 pub fn parse(text: &str) -> Result<Option<Checksum>> {
     let (algorithm, hex) = text.split_once(':').unwrap_or(("sha256", text));

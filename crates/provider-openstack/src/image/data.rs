@@ -51,7 +51,10 @@ impl Image {
     /// The file to upload. There is none if Glance is to download it.
     pub(super) async fn obtain(&mut self, op: &Op<'_>) -> Result<Option<Fetched>> {
         let usual = || {
-            format!("{}/.terraform/image_cache", op.cx.environment().home().unwrap_or_default().display())
+            format!(
+                "{}/.terraform/image_cache",
+                slipway_input::Environment::of_process().home().unwrap_or_default().display()
+            )
         };
         let folder = PathBuf::from(&*self.image_cache_path.get_or_insert_with(usual));
         let source = self.source()?;
@@ -60,7 +63,10 @@ impl Image {
         }
         if self.decompress || matches!(source, Source::Url(_)) {
             let unusable = |cause| {
-                Error::refused(format!("cannot make `image_cache_path`, {}: {cause}", folder.display()))
+                Error::refused(format!(
+                    "cannot make `image_cache_path`, {}: {cause}",
+                    folder.display()
+                ))
             };
             std::fs::create_dir_all(&folder).map_err(unusable)?;
         }
@@ -111,7 +117,9 @@ impl Image {
                 status @ ("killed" | "deleted") => {
                     return Err(Error::refused(format!("its status is {status}")));
                 }
-                "queued" if file.is_some() => return Err(Error::refused("Glance dropped the upload")),
+                "queued" if file.is_some() => {
+                    return Err(Error::refused("Glance dropped the upload"));
+                }
                 status => poll.pause(status).await?,
             }
         };
@@ -125,7 +133,9 @@ impl Image {
 async fn verify(file: &Fetched, image: &Object, op: &Op<'_>) -> Result<()> {
     let theirs = Checksum::new(image.text("os_hash_algo"), image.text("os_hash_value"))
         .or_else(|_| Checksum::new("md5", image.text("checksum")))
-        .map_err(|_| Error::refused("Glance shows no digest to verify. Set `verify_checksum = false`"))?;
+        .map_err(|_| {
+            Error::refused("Glance shows no digest to verify. Set `verify_checksum = false`")
+        })?;
     let request = Fetch { checksum: Some(theirs), ..Fetch::new(Source::Path(file.path().into())) };
     match fetch(request, &op.deadline).await {
         Err(error) => Err(match error.find_cause() {

@@ -1,11 +1,11 @@
 //! An image's record in Glance, from create to destroy.
 
 use serde_json::{Value as Json, json};
-use slipway_api::{Result};
-use slipway_openstack::{Object};
+use slipway_api::Result;
+use slipway_openstack::Object;
 use slipway_openstack_server::entries;
-use slipway_openstack_server::mark::{self, CreationMark, MarkPlace};
 use slipway_openstack_server::entries::{extended, without_empty};
+use slipway_openstack_server::mark::{self, CreationMark, MarkPlace};
 use slipway_plugin::{Context, Diagnostic, Intent, Partial, async_trait};
 
 use super::{Image, OF, properties};

@@ -124,4 +124,3 @@ pub fn properties(image: &Object) -> Map {
     let entries = image.as_object().into_iter().flatten().filter(|(key, _)| is_property(key));
     entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
 }
-

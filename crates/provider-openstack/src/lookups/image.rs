@@ -1,9 +1,9 @@
 use regex::Regex;
 use serde_json::json;
-use slipway_api::{Result};
-use slipway_openstack::{Collection};
+use slipway_api::Result;
+use slipway_openstack::Collection;
+use slipway_openstack_server::entries::extended;
 use slipway_openstack_server::lookup::the_one;
-use slipway_openstack_server::entries::{extended};
 use slipway_plugin::{Parsed, Set, async_trait};
 
 use super::{Lookup, described, has_tags, lookup, matching};

@@ -9,7 +9,7 @@ pub(crate) use flavor::Flavor;
 pub(crate) use image::Image;
 pub(crate) use network::Network;
 use serde_json::Value as Json;
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack::{Collection, Object, Request};
 use slipway_openstack_server::entries::without_empty;
 use slipway_plugin::{Set, async_trait};

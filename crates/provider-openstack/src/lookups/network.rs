@@ -1,6 +1,6 @@
 use serde_json::json;
-use slipway_api::{Result};
-use slipway_openstack::{Collection};
+use slipway_api::Result;
+use slipway_openstack::Collection;
 use slipway_openstack_server::lookup::the_one;
 use slipway_plugin::{Set, async_trait};
 

@@ -1,5 +1,5 @@
-use slipway_api::{Result};
-use slipway_openstack::{Collection};
+use slipway_api::Result;
+use slipway_openstack::Collection;
 use slipway_openstack_server::lookup::the_one;
 use slipway_plugin::{Model, Set, async_trait};
 

@@ -3,8 +3,8 @@
 use serde_json::json;
 use slipway_api::{Error, Result};
 use slipway_openstack::{Collection, Object};
-use slipway_openstack_server::entries::{without_empty};
-use slipway_openstack_server::lookup::{is_uuid};
+use slipway_openstack_server::entries::without_empty;
+use slipway_openstack_server::lookup::is_uuid;
 use slipway_plugin::{Context, Plan, async_trait};
 
 use crate::fields::{Address, Wire};

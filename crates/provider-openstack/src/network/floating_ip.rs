@@ -2,7 +2,7 @@ use serde_json::Value as Json;
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
 use slipway_openstack_server::lookup::id_of;
-use slipway_openstack_server::lookup::{is_uuid};
+use slipway_openstack_server::lookup::is_uuid;
 use slipway_plugin::{Context, Intent, Partial, Plan, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
@@ -93,7 +93,10 @@ impl Managed for FloatingIp {
     }
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
-        self.pool = self.pool.take().or_else(|| op.cx.environment().text(&["OS_POOL_NAME"]));
+        self.pool = self
+            .pool
+            .take()
+            .or_else(|| slipway_input::Environment::of_process().text(&["OS_POOL_NAME"]));
         if self.pool.is_none() {
             return Err(Error::refused("set `pool` to the name of an external network"));
         }

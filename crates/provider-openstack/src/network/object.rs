@@ -1,7 +1,7 @@
 //! The life of a Neutron object that has a description and tags.
 
 use serde_json::{Value as Json, json};
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
 use slipway_openstack_server::entries::{differ, retagged};
 use slipway_openstack_server::mark::{CreationMark, MarkPlace};

@@ -1,7 +1,7 @@
 use serde_json::{Value as Json, json};
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
-use slipway_openstack_server::entries::{without_empty};
+use slipway_openstack_server::entries::without_empty;
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};

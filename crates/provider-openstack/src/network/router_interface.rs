@@ -2,7 +2,7 @@ use ipnet::IpNet;
 use serde_json::json;
 use slipway_api::{Error, Result};
 use slipway_openstack::{Collection, Object};
-use slipway_openstack_server::entries::{without_empty};
+use slipway_openstack_server::entries::without_empty;
 use slipway_plugin::{Context, Diagnostic, Partial, async_trait};
 
 use crate::fields::{exclusive, text};

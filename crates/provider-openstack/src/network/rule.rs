@@ -1,7 +1,7 @@
 use serde_json::{Value as Json, json};
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
-use slipway_openstack_server::entries::{without_empty};
+use slipway_openstack_server::entries::without_empty;
 use slipway_plugin::{Context, Diagnostic, Intent, Model, Partial, async_trait};
 
 use crate::fields::{Mirror, Prefix, Wire, exclusive, mirror, text};

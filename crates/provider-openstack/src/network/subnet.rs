@@ -1,5 +1,5 @@
 use serde_json::Value as Json;
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Set, async_trait};
 

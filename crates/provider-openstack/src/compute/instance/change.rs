@@ -1,6 +1,6 @@
 //! From the arguments to a change or a deletion.
 
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack_server::lookup;
 use slipway_openstack_server::server::{
     self, ResizeConfirmation, ServerDeletion, ServerProperties, ServerWarning,

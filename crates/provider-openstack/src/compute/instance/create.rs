@@ -14,10 +14,17 @@ use crate::managed::Managed;
 use crate::operation::Op;
 
 /// What is written, or else what the environment has, as an ID or as a name.
-fn choice(id: &mut Option<String>, name: &mut Option<String>, what: &str, op: &Op<'_>) -> Result<()> {
+fn choice(
+    id: &mut Option<String>,
+    name: &mut Option<String>,
+    what: &str,
+    op: &Op<'_>,
+) -> Result<()> {
     if id.is_none() && name.is_none() {
-        let variable =
-            |part| op.cx.environment().text(&[format!("OS_{}_{part}", what.to_uppercase())]);
+        let variable = |part| {
+            slipway_input::Environment::of_process()
+                .text(&[format!("OS_{}_{part}", what.to_uppercase())])
+        };
         *id = variable("ID");
         *name = variable("NAME").filter(|_| id.is_none());
     }

@@ -104,7 +104,9 @@ impl BlockDevice {
     /// The block of an imported server. Nova does not say how the volume was asked for.
     pub fn guess(volume: BootVolume) -> Self {
         let (source, uuid, volume_size) = match volume.image_id {
-            Some(image) if volume.delete_on_termination => (DiskSource::Image, image, volume.size_gib),
+            Some(image) if volume.delete_on_termination => {
+                (DiskSource::Image, image, volume.size_gib)
+            }
             _ => (DiskSource::Volume, volume.id, 0),
         };
         Self {

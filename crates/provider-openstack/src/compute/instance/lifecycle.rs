@@ -1,6 +1,6 @@
 //! Which file does what in a server's life.
 
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_plugin::{Context, Intent, Partial, Plan, async_trait};
 
 use super::{Instance, plan};

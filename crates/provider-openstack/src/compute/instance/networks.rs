@@ -1,6 +1,6 @@
 //! The `network` block.
 
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack_server::lookup;
 use slipway_openstack_server::server::{Server, ServerInterface, ServerPort, match_ports};
 use slipway_plugin::Model;
@@ -116,5 +116,8 @@ pub fn access_addresses(interfaces: &[Interface], server: &Server) -> [Option<St
         let found = preferred().map(|it| text(field(it))).find(|it| !it.is_empty());
         Some(found.unwrap_or(text(fallback)).to_owned())
     };
-    [first(|it| &it.fixed_ip_v4, &server.access_ipv4), first(|it| &it.fixed_ip_v6, &server.access_ipv6)]
+    [
+        first(|it| &it.fixed_ip_v4, &server.access_ipv4),
+        first(|it| &it.fixed_ip_v6, &server.access_ipv6),
+    ]
 }

@@ -1,7 +1,7 @@
 //! Which changes are none, which replace a server, and which can be known to fail.
 
 use slipway_api::{Kind, Result};
-use slipway_openstack::{Collection};
+use slipway_openstack::Collection;
 use slipway_openstack_server::lookup::{self, group_names};
 use slipway_openstack_server::server::ServerStatus;
 use slipway_plugin::{Context, Diagnostic, Intent, Key, Partial, Plan, Set};

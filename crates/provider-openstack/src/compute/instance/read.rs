@@ -1,6 +1,6 @@
 //! From a server to the state.
 
-use slipway_api::{Result};
+use slipway_api::Result;
 use slipway_openstack_server::lookup;
 use slipway_openstack_server::server::{self, Server, ServerStatus};
 use slipway_plugin::Set;
