@@ -1,6 +1,7 @@
 //! From the arguments to a new server.
 
 use slipway_api::{Error, Result};
+use slipway_input::Environment;
 use slipway_openstack_server::lookup;
 use slipway_openstack_server::server::{self, InjectedFile, ServerNetworks, ServerSpec};
 
@@ -18,13 +19,10 @@ fn choice(
     id: &mut Option<String>,
     name: &mut Option<String>,
     what: &str,
-    op: &Op<'_>,
+    environment: &Environment,
 ) -> Result<()> {
     if id.is_none() && name.is_none() {
-        let variable = |part| {
-            slipway_input::Environment::of_process()
-                .text(&[format!("OS_{}_{part}", what.to_uppercase())])
-        };
+        let variable = |part| environment.text(&[format!("OS_{}_{part}", what.to_uppercase())]);
         *id = variable("ID");
         *name = variable("NAME").filter(|_| id.is_none());
     }
@@ -48,7 +46,7 @@ impl Instance {
             return Ok(None);
         }
         self.image_id = self.image_id.take().or(boot_image);
-        choice(&mut self.image_id, &mut self.image_name, "image", op)?;
+        choice(&mut self.image_id, &mut self.image_name, "image", &Environment::of_process())?;
         if self.image_id.is_none() {
             self.image_id = Some(lookup::image_id(text(&self.image_name), op).await?);
         }
@@ -58,7 +56,7 @@ impl Instance {
     /// Fills in the IDs of all that is written by its name.
     async fn spec(&mut self, op: &Op<'_>) -> Result<ServerSpec> {
         let image_id = self.choose_image(op).await?;
-        choice(&mut self.flavor_id, &mut self.flavor_name, "flavor", op)?;
+        choice(&mut self.flavor_id, &mut self.flavor_name, "flavor", &Environment::of_process())?;
         if self.flavor_id.is_none() {
             self.flavor_id = Some(lookup::flavor_id(text(&self.flavor_name), op).await?);
         }
