@@ -8,9 +8,8 @@ use std::fmt::Debug;
 use std::sync::LazyLock;
 
 use secrecy::ExposeSecret;
-use slipway_input::Environment;
-use slipway_k3s::{Bundle, Scope, Token};
-use slipway_openstack::CloudConfig;
+use slipway_k3s::{Bundle, ConfigScope, Token};
+use slipway_openstack::Layer;
 use slipway_plugin::{Type, json, msgpack};
 use slipway_proxmox::Properties;
 use slipway_talos_config::{Contract, Input, MachineConfig, MachineType, Patch, Secrets};
@@ -107,11 +106,11 @@ pub fn dsns(input: &[u8]) -> bool {
 
 pub fn k3s_config(input: &[u8]) -> bool {
     read_as_saved(input, |text| {
-        let config: slipway_k3s::Config = text.parse().ok()?;
-        let problems = config.problems(Scope::Server, &[]);
+        let config: slipway_k3s::K3sConfig = text.parse().ok()?;
+        let problems = config.problems(ConfigScope::Server, &[]);
         let written = config.to_string();
         if problems.is_empty() {
-            assert_eq!(written.parse::<slipway_k3s::Config>().unwrap().to_string(), written);
+            assert_eq!(written.parse::<slipway_k3s::K3sConfig>().unwrap().to_string(), written);
         }
         Some((written, problems))
     })

@@ -3,19 +3,17 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use slipway_api::{Error, Result};
 use url::Url;
-
-use crate::error::invalid;
-use crate::{Error, Result};
 
 /// A host's name, or its IP address without brackets.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Address(String);
+pub struct K3sAddress(String);
 
 /// The HTTPS URL of a cluster, without a path.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Endpoint {
-    pub host: Address,
+pub struct K3sEndpoint {
+    pub host: K3sAddress,
     pub port: u16,
 }
 
@@ -29,13 +27,13 @@ pub fn is_dns_name(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_label)
 }
 
-impl Address {
+impl K3sAddress {
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-impl FromStr for Address {
+impl FromStr for K3sAddress {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -44,21 +42,21 @@ impl FromStr for Address {
         match clean.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(ip) => Ok(Self(ip.to_string())),
             Err(_) if !is_numeric && is_dns_name(&clean.replace('_', "a")) => Ok(Self(clean)),
-            Err(_) => invalid(format!(
+            Err(_) => Err(Error::invalid(format!(
                 "{text:?} is not an IP address or a host name; leave out any scheme, port or \
                  prefix length"
-            )),
+            ))),
         }
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for K3sAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl FromStr for Endpoint {
+impl FromStr for K3sEndpoint {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -67,14 +65,16 @@ impl FromStr for Endpoint {
                 && (url.path(), url.query(), url.fragment()) == ("/", None, None)
         };
         let Some(url) = Url::parse(text).ok().filter(is_bare) else {
-            return invalid("expected a URL like \"https://192.0.2.10:6443\", without a path");
+            return Err(Error::invalid(
+                "expected a URL like \"https://192.0.2.10:6443\", without a path",
+            ));
         };
         let host = url.host_str().unwrap_or_default().parse()?;
         Ok(Self { host, port: url.port().unwrap_or(443) })
     }
 }
 
-impl fmt::Display for Endpoint {
+impl fmt::Display for K3sEndpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.host.0.contains(':') {
             true => write!(f, "https://[{}]:{}", self.host, self.port),

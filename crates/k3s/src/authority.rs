@@ -4,10 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use slipway_api::tls::ServerTrust;
+use slipway_api::{Error, Result};
 use slipway_pki::{certificate, encode};
-
-use crate::error::invalid;
-use crate::{Error, Result};
 
 const MOST_CERTIFICATES: usize = 256;
 
@@ -53,6 +52,10 @@ impl Bundle {
         self.0.iter().any(|own| other.0.contains(own))
     }
 
+    pub(crate) fn trust(&self) -> ServerTrust {
+        ServerTrust::Authorities(self.0.iter().cloned().map(Into::into).collect())
+    }
+
     pub(crate) fn first_authority(&self) -> Option<Self> {
         let is_ca = |der: &&Vec<u8>| certificate(der).is_ok_and(|it| it.is_ca());
         self.0.iter().find(is_ca).map(|der| Self(vec![der.clone()]))
@@ -91,10 +94,14 @@ impl FromStr for Bundle {
     fn from_str(text: &str) -> Result<Self> {
         let blocks = pem::parse_many(slipway_pki::tidy(text)).unwrap_or_default();
         if blocks.is_empty() || blocks.iter().any(|block| block.tag() != "CERTIFICATE") {
-            return invalid("expected only certificates, as PEM (-----BEGIN CERTIFICATE-----)");
+            return Err(Error::invalid(
+                "expected only certificates, as PEM (-----BEGIN CERTIFICATE-----)",
+            ));
         }
         if blocks.len() > MOST_CERTIFICATES {
-            return invalid(format!("expected at most {MOST_CERTIFICATES} certificates"));
+            return Err(Error::invalid(format!(
+                "expected at most {MOST_CERTIFICATES} certificates"
+            )));
         }
         let all: Vec<_> = blocks.into_iter().map(pem::Pem::into_contents).collect();
         all.iter().try_for_each(|der| certificate(der).map(drop))?;
@@ -117,7 +124,9 @@ impl FromStr for CaHash {
         match hex::decode_to_slice(kubeadm.unwrap_or(text), &mut hash) {
             Ok(()) if kubeadm.is_some() => Ok(Self::Kubeadm(hash)),
             Ok(()) => Ok(Self::K3s(hash)),
-            Err(_) => invalid("a CA's hash is 64 hex digits, after `sha256:` if it is kubeadm's"),
+            Err(_) => Err(Error::invalid(
+                "a CA's hash is 64 hex digits, after `sha256:` if it is kubeadm's",
+            )),
         }
     }
 }

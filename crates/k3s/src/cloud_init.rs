@@ -3,11 +3,11 @@
 use std::time::SystemTime;
 
 use serde_json::json;
+use slipway_api::{Error, Result};
 use slipway_ssh::quote;
 
-use crate::error::invalid;
 use crate::setup::{Entry, JOIN_FILE};
-use crate::{Datastore, Extras, Result, Role, Setup, Token, Version, yaml};
+use crate::{Extras, K3sDatastore, K3sRole, K3sVersion, Setup, Token, yaml};
 
 const SCRIPT_PATH: &str = "/var/lib/cloud/k3s-install.sh";
 
@@ -15,7 +15,7 @@ const SCRIPT_PATH: &str = "/var/lib/cloud/k3s-install.sh";
 /// cluster if no other serves it; any other node waits until one does.
 pub fn install_script(
     setup: &Setup,
-    version: Version,
+    version: K3sVersion,
     release: &str,
     may_bootstrap: bool,
 ) -> String {
@@ -30,7 +30,7 @@ pub fn install_script(
         .call("protect_data", &[]);
     script = setup.put_files(script, &Extras::default());
     script = setup.put_entry(script, &Entry::Usual);
-    if setup.role == Role::Server {
+    if setup.role == K3sRole::Server {
         script = script.line(&format!("look() {{ find_server {ca} {}; }}", urls.join(" ")));
         script = script.line("server=$(look)");
         script = match may_bootstrap {
@@ -39,7 +39,7 @@ pub fn install_script(
                 .line("fi"),
             false => script.line("until [ -n \"$server\" ]; do sleep 2; server=$(look); done"),
         };
-        if cluster.datastore == Datastore::Etcd {
+        if cluster.datastore == K3sDatastore::Etcd {
             let through = "s|^server: .*|server: \\\"$server\\\"|";
             script =
                 script.line(&format!("[ -z \"$server\" ] || sed -i \"{through}\" {JOIN_FILE}"));
@@ -70,7 +70,9 @@ pub fn bootstrap_token_manifest(
     expiry: Option<SystemTime>,
 ) -> Result<String> {
     let Some((id, secret)) = token.bootstrap_parts() else {
-        return invalid("a bootstrap token is 6 and 16 small letters or digits, joined by a dot");
+        return Err(Error::invalid(
+            "a bootstrap token is 6 and 16 small letters or digits, joined by a dot",
+        ));
     };
     let rbac = "rbac.authorization.k8s.io";
     // The binding comes first, so that the token has its rights as soon as it works.

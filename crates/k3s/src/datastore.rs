@@ -2,14 +2,12 @@
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+use slipway_api::{Error, Result};
 use url::Url;
-
-use crate::Result;
-use crate::error::invalid;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Datastore {
+pub enum K3sDatastore {
     Etcd,
     Sqlite,
     External(External),
@@ -23,7 +21,7 @@ pub struct External {
     pub client_key: Option<String>,
 }
 
-impl Datastore {
+impl K3sDatastore {
     pub fn describe(&self) -> &'static str {
         match self {
             Self::Etcd => "embedded etcd",
@@ -37,16 +35,18 @@ impl Datastore {
 /// password.
 pub fn check_endpoint(endpoint: &str) -> Result<Vec<String>> {
     if endpoint.contains(char::is_control) {
-        return invalid("the endpoint has a line break or another control character in it");
+        return Err(Error::invalid(
+            "the endpoint has a line break or another control character in it",
+        ));
     }
     match endpoint.split_once("://") {
         Some(("mysql", dsn)) => mysql(dsn),
         Some(("postgres" | "postgresql" | "nats", rest)) => url_password(rest),
         Some(("http" | "https", _)) => etcd(endpoint),
-        _ => invalid(
+        _ => Err(Error::invalid(
             "the endpoint must start with mysql://, postgres:// or nats://, or be the URLs of an \
              etcd cluster joined by commas",
-        ),
+        )),
     }
 }
 
@@ -62,7 +62,7 @@ fn mysql(dsn: &str) -> Result<Vec<String>> {
         Some(("tcp" | "tcp4" | "tcp6" | "unix", address)) if !address.is_empty() => {
             Ok(login.split_once(':').map(|(_, password)| password.into()).into_iter().collect())
         }
-        _ => invalid(format!("a MySQL endpoint is not a URL; {FORM}")),
+        _ => Err(Error::invalid(format!("a MySQL endpoint is not a URL; {FORM}"))),
     }
 }
 
@@ -81,10 +81,10 @@ fn url_password(rest: &str) -> Result<Vec<String>> {
         || !login.split('%').skip(1).all(is_escape)
         || !hosts.split(',').all(has_port)
     {
-        return invalid(format!(
+        return Err(Error::invalid(format!(
             "the endpoint is not a URL like postgres://user:password@host:5432/database. If its \
              password has a character such as / ? # % or a space, {ESCAPE}"
-        ));
+        )));
     }
     let (_, password) = login.split_once(':').unwrap_or_default();
     Ok(vec![password.into(), percent_decode_str(password).decode_utf8_lossy().into()])
@@ -96,6 +96,8 @@ fn etcd(urls: &str) -> Result<Vec<String>> {
     };
     match urls.split(',').all(is_member) {
         true => Ok(Vec::new()),
-        false => invalid("write etcd's members as https://host:2379, joined by commas alone"),
+        false => {
+            Err(Error::invalid("write etcd's members as https://host:2379, joined by commas alone"))
+        }
     }
 }

@@ -4,9 +4,11 @@ use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use reqwest::StatusCode;
 use serde_json::Value;
+use slipway_api::{Error, Kind, Result, Retry};
 use slipway_wait::Deadline;
+use tokio::sync::OnceCell;
 
-use crate::{Bundle, CaHash, Credential, Error, Https, Result, Token, yaml};
+use crate::{Bundle, CaHash, Credential, Https, Token, yaml};
 
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 
@@ -42,22 +44,13 @@ impl Discovery<'_> {
     /// Waits until the server is verified, takes the token and is ready. A server that fails a
     /// check ends the wait at once; nothing weaker is tried after it.
     pub async fn run(&self, deadline: &Deadline) -> Result<(Bundle, Basis)> {
-        let mut wait = deadline.waiting_for(format!("the Kubernetes API at {}", self.server));
-        let mut settled = None;
-        loop {
-            let attempt = async {
-                let (ca, basis) = match &settled {
-                    Some(trust) => trust,
-                    None => settled.insert(self.settle().await?),
-                };
-                self.with_token((*basis != Basis::SystemRoots).then_some(ca))?.confirm().await?;
-                Ok((ca.clone(), *basis))
-            };
-            match wait.race(attempt).await? {
-                Err(Error::Unavailable(why)) => wait.pause(why).await?,
-                outcome => return outcome,
-            }
-        }
+        let settled = OnceCell::new();
+        let attempt = || async {
+            let (ca, basis) = settled.get_or_try_init(|| self.settle()).await?;
+            self.with_token((*basis != Basis::SystemRoots).then_some(ca))?.confirm().await?;
+            Ok((ca.clone(), *basis))
+        };
+        Retry::new(deadline, format!("the Kubernetes API at {}", self.server)).race(attempt).await
     }
 
     fn with_token(&self, ca: Option<&Bundle>) -> Result<Https> {
@@ -72,7 +65,8 @@ impl Discovery<'_> {
     fn pinned(&self, text: &str, origin: &str) -> Result<Bundle> {
         let mut text = text.to_owned();
         for hash in self.hashes() {
-            let mismatch = || Error::Untrusted(format!("{origin} does not have the hash {hash}"));
+            let mismatch =
+                || Error::new(Kind::Untrusted, format!("{origin} does not have the hash {hash}"));
             text = hash.select(&text).ok_or_else(mismatch)?.to_string();
         }
         text.parse()
@@ -102,13 +96,14 @@ impl Discovery<'_> {
         }
         match served {
             Some(text) if self.trust_on_first_use => Ok((text.parse()?, Basis::FirstUse)),
-            Some(_) => Err(Error::Untrusted(format!(
-                "nothing vouches for {origin}, and trust on first use is off"
-            ))),
-            None => Err(Error::Unavailable(
+            Some(_) => Err(Error::new(
+                Kind::Untrusted,
+                format!("nothing vouches for {origin}, and trust on first use is off"),
+            )),
+            None => Err(Error::new(
+                Kind::Unavailable,
                 "the server shows no CA, at /cacerts or in a cluster-info that is signed with the \
-                 token, so the token is held back; give the CA's certificate"
-                    .into(),
+                 token, so the token is held back; give the CA's certificate",
             )),
         }
     }
@@ -122,7 +117,8 @@ impl Discovery<'_> {
         let what = format!("the Secret {namespace}/{name}");
         let secret = self.with_token(None)?.get(&path).await?.success(&what)?.json();
         let chain = decode(&secret["data"]["tls.crt"]).and_then(|it| it.parse::<Bundle>().ok());
-        let lacking = || Error::Failed(format!("{what} has no CA certificate in tls.crt"));
+        let lacking =
+            || Error::new(Kind::Failed, format!("{what} has no CA certificate in tls.crt"));
         chain.and_then(|it| it.first_authority()).ok_or_else(lacking)
     }
 }
@@ -155,7 +151,7 @@ impl ClusterInfo {
     fn ca(&self) -> Result<String> {
         let file: Value = yaml::read(&self.kubeconfig)?;
         decode(&file["clusters"][0]["cluster"]["certificate-authority-data"])
-            .ok_or_else(|| Error::Failed("the server's cluster-info holds no CA".into()))
+            .ok_or_else(|| Error::new(Kind::Failed, "the server's cluster-info holds no CA"))
     }
 
     /// False if there is no signature for this token, and an error if there is a wrong one.
@@ -170,7 +166,10 @@ impl ClusterInfo {
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
         let mac = BASE64_URL_SAFE_NO_PAD.decode(mac).unwrap_or_default();
         hmac::verify(&key, signed.as_bytes(), &mac).map(|()| true).map_err(|_| {
-            Error::Untrusted("the signature of the server's cluster-info is not the token's".into())
+            Error::new(
+                Kind::Untrusted,
+                "the signature of the server's cluster-info is not the token's",
+            )
         })
     }
 }

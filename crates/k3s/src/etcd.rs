@@ -7,16 +7,15 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use hyper_util::rt::TokioIo;
 use prost::Message;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use secrecy::ExposeSecret;
+use slipway_api::tls::{ClientIdentity, TlsSettings};
+use slipway_api::{Error, Kind, Result};
 use tokio_rustls::TlsConnector;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::https::deepest;
-use crate::{Bundle, Cluster, Error, Host, Result, route};
+use crate::{Bundle, Host, K3sCluster, route};
 
 const PORT: u16 = 2379;
 const CALL_LIMIT: Duration = Duration::from_secs(5);
@@ -91,27 +90,17 @@ impl Listed {
     }
 
     pub fn host(&self) -> Option<String> {
-        Some(self.peer_urls.first()?.parse::<crate::Endpoint>().ok()?.host.to_string())
+        Some(self.peer_urls.first()?.parse::<crate::K3sEndpoint>().ok()?.host.to_string())
     }
 }
 
 impl Etcd {
-    pub fn new(node: Arc<Host>, cluster: &Cluster) -> Result<Self> {
+    pub fn new(node: Arc<Host>, cluster: &K3sCluster) -> Result<Self> {
         let pair = cluster.issue_by("etcd_server", "slipway", "slipway", crate::api::LIFETIME)?;
-        let Bundle(authorities) = cluster.authorities.all()["etcd_server"].certificate.parse()?;
-        let build = || {
-            let mut roots = rustls::RootCertStore::empty();
-            roots.add_parsable_certificates(authorities.into_iter().map(CertificateDer::from));
-            let chain = CertificateDer::pem_slice_iter(pair.certificate.as_bytes());
-            let key = PrivateKeyDer::from_pem_slice(pair.key.expose_secret().as_bytes())?;
-            let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-            let config = rustls::ClientConfig::builder_with_provider(provider)
-                .with_safe_default_protocol_versions()?
-                .with_root_certificates(roots)
-                .with_client_auth_cert(chain.collect::<Result<_, _>>()?, key)?;
-            Ok::<_, Box<dyn std::error::Error>>(config)
-        };
-        let mut config = build().map_err(|cause| Error::Invalid(format!("etcd's CA: {cause}")))?;
+        let ca: Bundle = cluster.authorities.all()["etcd_server"].certificate.parse()?;
+        let identity = ClientIdentity::from_pem(&pair.certificate, pair.key.expose_secret())?;
+        let tls = TlsSettings { trust: ca.trust(), identity: Some(identity), ..Default::default() };
+        let mut config = tls.config().map_err(|error| error.context("etcd's CA"))?;
         config.alpn_protocols = vec![b"h2".into()];
         Ok(Self { node, tls: Arc::new(config).into() })
     }
@@ -128,7 +117,9 @@ impl Etcd {
         });
         let endpoint = Endpoint::from_static("http://etcd").connect_timeout(CALL_LIMIT);
         let channel = endpoint.timeout(CALL_LIMIT).connect_with_connector(connector).await;
-        channel.map_err(|cause| Error::Unavailable(format!("etcd on {host}: {}", deepest(&cause))))
+        channel.map_err(|it| {
+            Error::from_cause(Kind::Unreachable, it).context(format!("etcd on {host}"))
+        })
     }
 
     /// Asks the members on these hosts, and then any other that they list.
@@ -173,10 +164,12 @@ where
     Q: Message + 'static,
     A: Message + Default + 'static,
 {
-    let failed = |why: &str| Error::Unavailable(format!("etcd says: {why}"));
+    let failed = |why: &str| Error::new(Kind::Unavailable, format!("etcd says: {why}"));
     let mut grpc = Grpc::new(channel.clone());
-    grpc.ready().await.map_err(|cause| failed(&cause.to_string()))?;
+    grpc.ready().await.map_err(|cause| failed(&cause.to_string()).with_cause(cause))?;
     let (path, codec) = (PathAndQuery::from_static(path), tonic_prost::ProstCodec::default());
     let reply = grpc.unary(tonic::Request::new(request), path, codec).await;
-    reply.map(tonic::Response::into_inner).map_err(|status| failed(status.message()))
+    reply
+        .map(tonic::Response::into_inner)
+        .map_err(|status| failed(status.message()).with_cause(status))
 }

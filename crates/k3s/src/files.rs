@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use slipway_api::{Error, Result};
 
 use crate::address::is_dns_name;
-use crate::error::invalid;
-use crate::{Result, yaml};
+use crate::yaml;
 
 /// The files that k3s writes into the manifests folder at every start.
 const BUNDLED: [&str; 7] =
@@ -25,7 +25,7 @@ pub fn check_registries(text: &str) -> Result<()> {
         let is_list =
             mirror["endpoint"].as_array().is_some_and(|it| it.iter().all(Value::is_string));
         if !is_list && !mirror["endpoint"].is_null() {
-            return invalid(format!("mirrors.{host}.endpoint must be a list of URLs"));
+            return Err(Error::invalid(format!("mirrors.{host}.endpoint must be a list of URLs")));
         }
     }
     for (host, config) in entries(&file["configs"], "configs")? {
@@ -46,13 +46,15 @@ fn entries<'a>(map: &'a Value, path: &str) -> Result<Vec<(&'a String, &'a Value)
     match map {
         Value::Null => Ok(Vec::new()),
         Value::Object(map) => Ok(map.iter().collect()),
-        _ => invalid(format!("{path} must be a map")),
+        _ => Err(Error::invalid(format!("{path} must be a map"))),
     }
 }
 
 fn only_keys(map: &Value, path: &str, known: &[&str]) -> Result<()> {
     match entries(map, path)?.into_iter().find(|(key, _)| !known.contains(&key.as_str())) {
-        Some((key, _)) => invalid(format!("{path} takes {}, but not {key:?}", known.join(", "))),
+        Some((key, _)) => {
+            Err(Error::invalid(format!("{path} takes {}, but not {key:?}", known.join(", "))))
+        }
         None => Ok(()),
     }
 }
@@ -69,22 +71,28 @@ pub fn check_manifests(manifests: &BTreeMap<String, String>) -> Result<()> {
         // k3s names the Addon after what precedes the first dot.
         let addon = name.split('.').next().unwrap_or_default();
         if !is_dns_name(name) || name.len() > 200 {
-            return invalid(format!(
+            return Err(Error::invalid(format!(
                 "{name:?} cannot name a manifest: use small letters, digits and hyphens"
-            ));
+            )));
         }
         if BUNDLED.contains(&addon) {
-            return invalid(format!(
+            return Err(Error::invalid(format!(
                 "k3s has a manifest {addon:?} of its own; choose another name"
-            ));
+            )));
         }
         if let Some(other) = addons.insert(addon, name) {
-            return invalid(format!("k3s takes {other:?} and {name:?} for one manifest"));
+            return Err(Error::invalid(format!(
+                "k3s takes {other:?} and {name:?} for one manifest"
+            )));
         }
-        let objects = yaml::read_all(text).or_else(|cause| invalid(format!("{name}: {cause}")))?;
+        let objects =
+            yaml::read_all(text).map_err(|cause| Error::invalid(format!("{name}: {cause}")))?;
         let is_object = |it: &Value| it["apiVersion"].is_string() && it["kind"].is_string();
         if let Some(index) = objects.iter().position(|it| !it.is_null() && !is_object(it)) {
-            return invalid(format!("{name}: document {} lacks apiVersion or kind", index + 1));
+            return Err(Error::invalid(format!(
+                "{name}: document {} lacks apiVersion or kind",
+                index + 1
+            )));
         }
     }
     Ok(())
@@ -95,13 +103,19 @@ pub fn check_environment(variables: &BTreeMap<String, String>) -> Result<()> {
         let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if !is_name {
-            return invalid(format!("{name:?} is not the name of an environment variable"));
+            return Err(Error::invalid(format!(
+                "{name:?} is not the name of an environment variable"
+            )));
         }
         if name.starts_with("K3S_") {
-            return invalid(format!("{name} would bypass the checks; set its key in `config`"));
+            return Err(Error::invalid(format!(
+                "{name} would bypass the checks; set its key in `config`"
+            )));
         }
         if value.contains(char::is_control) {
-            return invalid(format!("{name} has a line break or another control character"));
+            return Err(Error::invalid(format!(
+                "{name} has a line break or another control character"
+            )));
         }
     }
     Ok(())
@@ -118,5 +132,5 @@ pub(crate) fn environment_file(variables: &BTreeMap<String, String>) -> String {
 
 /// Without a byte-order mark, which k3s would take for a part of the first key of a manifest.
 pub fn plain(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    slipway_input::text(text).replace("\r\n", "\n")
 }

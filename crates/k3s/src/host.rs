@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use slipway_api::Kind;
+use slipway_api::{Error, Kind, Result};
 use slipway_ssh::{HostKeyRefusal, Pin, Session, Target, Trust};
-use slipway_wait::{Deadline, GaveUp};
+use slipway_wait::Deadline;
 use tokio::io::AsyncRead;
 use tokio::time::Instant;
 
 use crate::script::Script;
-use crate::{DEFAULT_DATA_DIR, Error, Extras, HostKeys, Login, Probe, Result, Role, Setup};
+use crate::{DEFAULT_DATA_DIR, Extras, HostKeys, K3sRole, Login, Probe, Setup};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 /// sshd may answer before the account exists, or while logins are still barred. Servers ban a
@@ -116,7 +116,12 @@ impl Host {
         stdin: impl AsyncRead,
         deadline: &Deadline,
     ) -> Result<String> {
-        let output = self.session(deadline).await?.run_as_root(argv, stdin, deadline).await?;
+        let output = self.session(deadline).await?.run_as_root(argv, stdin, deadline).await;
+        // The command may have run or not, and the next look tells which.
+        let output = output.map_err(|error| match error.kind {
+            Kind::TimedOut => error.with_kind(Kind::Uncertain),
+            _ => error,
+        })?;
         if output.status == 0 {
             return Ok(output.stdout);
         }
@@ -125,15 +130,17 @@ impl Host {
         let target = self.login().target.to_string();
         if said.contains("sudo: a password is required") || said.contains("authentication is req") {
             let cause = "sudo wants a password; give it as `sudo_password`";
-            let message = format!("cannot become root on {target}: {cause}");
-            return Err(slipway_api::Error::new(Kind::Denied, message).into());
+            return Err(Error::new(
+                Kind::Denied,
+                format!("cannot become root on {target}: {cause}"),
+            ));
         }
         let said = if said.is_empty() { format!("exit status {}", output.status) } else { said };
-        Err(Error::Failed(format!("on {target}: {said}")))
+        Err(Error::new(Kind::Failed, format!("on {target}: {said}")))
     }
 
     /// Looks once at the service and its files.
-    pub async fn inspect(&self, role: Role, deadline: &Deadline) -> Result<Probe> {
+    pub async fn inspect(&self, role: K3sRole, deadline: &Deadline) -> Result<Probe> {
         self.ask(Script::new(role, DEFAULT_DATA_DIR).call("probe_all", &[]), deadline).await
     }
 
@@ -150,7 +157,7 @@ impl Host {
         deadline: &Deadline,
     ) -> Result<impl Fn(&str) -> Option<String> + use<>> {
         let show = |script: Script, path: &String| script.call("show", &[&hex::encode(path), path]);
-        let script = paths.iter().fold(Script::new(Role::Server, DEFAULT_DATA_DIR), show);
+        let script = paths.iter().fold(Script::new(K3sRole::Server, DEFAULT_DATA_DIR), show);
         let found = self.ask(script, deadline).await?;
         Ok(move |path: &str| found.file(&hex::encode(path)))
     }
@@ -163,7 +170,7 @@ impl Host {
             let seen = match wait.race(self.ask(probe.clone(), deadline)).await? {
                 Ok(found) if !found.has("booting") => return Ok(found),
                 Ok(_) => "cloud-init is still running".to_owned(),
-                Err(error @ Error::Ssh(slipway_api::Error { kind: Kind::Unauthenticated, .. })) => {
+                Err(error) if error.kind == Kind::Unauthenticated => {
                     let seen = error.to_string();
                     let until = Instant::now() + Duration::from_secs(pauses.next().ok_or(error)?);
                     while Instant::now() < until {
@@ -171,7 +178,7 @@ impl Host {
                     }
                     seen
                 }
-                Err(error) if error.is_outage() => error.to_string(),
+                Err(error) if error.is_transient() => error.to_string(),
                 Err(error) => return Err(error),
             };
             wait.pause(seen).await?;
@@ -182,21 +189,13 @@ impl Host {
 async fn connect(target: &Target, deadline: &Deadline) -> Result<Arc<Session>> {
     match Session::connect(target, &deadline.within(CONNECT_LIMIT)).await {
         Err(error) if error.kind == Kind::TimedOut => {
-            let message = format!("cannot reach {target} over SSH: no answer");
-            Err(slipway_api::Error::new(Kind::Unreachable, message).into())
+            Err(Error::new(Kind::Unreachable, format!("cannot reach {target} over SSH: no answer")))
         }
         session => Ok(Arc::new(session?)),
     }
 }
 
-impl Error {
-    /// Whether the host was out of reach, or went away in the middle.
-    pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::GaveUp(GaveUp::Expired { .. }))
-            || matches!(self, Self::Ssh(error) if error.is_outage())
-    }
-
-    pub fn is_unexpected_host_key(&self) -> bool {
-        matches!(self, Self::Ssh(error) if matches!(error.find_cause(), Some(HostKeyRefusal::Unexpected { .. })))
-    }
+/// Whether a host showed another key than the one that was given or recorded.
+pub fn is_unexpected_host_key(error: &Error) -> bool {
+    matches!(error.find_cause(), Some(HostKeyRefusal::Unexpected { .. }))
 }

@@ -1,27 +1,31 @@
-//! Requests to a server's port 6443. A client that verifies nothing cannot be given a credential.
+//! Requests to an API as a user's own client makes them: by the URL's name, through the system's
+//! proxy, and maybe before its CA is known. A client that verifies nothing cannot be given a
+//! credential.
 
 use std::time::Duration;
 
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{
-    Certificate, Client, ClientBuilder, Identity, Method, RequestBuilder, StatusCode, redirect,
-};
+use reqwest::{Client, RequestBuilder, StatusCode};
 use rustls::CertificateError;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
+use slipway_api::http::{HttpProxy, HttpSettings, read_body};
+use slipway_api::tls::{ClientIdentity, ServerTrust, TlsSettings, certificate_error};
+use slipway_api::{Error, Kind, Result, Retry};
+use slipway_pki::Pair;
+use slipway_wait::Deadline;
 
-use crate::{Bundle, Credential, Error, Result};
+use crate::{Bundle, Credential};
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const MOST_BYTES: usize = 1 << 20;
 
-pub struct Https {
+pub(crate) struct Https {
     client: Client,
     base: String,
     token: Option<SecretString>,
 }
 
-pub struct Reply {
+pub(crate) struct Reply {
     pub status: StatusCode,
     pub body: String,
 }
@@ -29,7 +33,7 @@ pub struct Reply {
 impl Https {
     /// Sends no credential, and takes any certificate.
     pub fn unverified(base: &str) -> Result<Self> {
-        Self::build(base, Client::builder().tls_danger_accept_invalid_certs(true), None)
+        Self::build(base, TlsSettings { trust: ServerTrust::Any, ..Default::default() }, None)
     }
 
     /// Checks the server's certificate and name against `ca`, or else against the system's roots.
@@ -38,53 +42,33 @@ impl Https {
         ca: Option<&Bundle>,
         credential: Option<Credential<'_>>,
     ) -> Result<Self> {
-        let unusable = |cause| Error::Invalid(format!("cannot use a certificate: {cause}"));
-        let mut builder = Client::builder();
-        if let Some(Bundle(roots)) = ca {
-            let roots: Result<Vec<_>, _> =
-                roots.iter().map(|it| Certificate::from_der(it)).collect();
-            builder = builder.tls_certs_only(roots.map_err(unusable)?);
-        }
+        let mut tls =
+            TlsSettings { trust: ca.map(Bundle::trust).unwrap_or_default(), ..Default::default() };
         match credential {
             Some(Credential::Certificate(pair)) => {
-                let both = format!("{}{}", pair.certificate, pair.key.expose_secret());
-                let identity = Identity::from_pem(both.as_bytes()).map_err(unusable)?;
-                Self::build(base, builder.identity(identity), None)
+                let identity =
+                    ClientIdentity::from_pem(&pair.certificate, pair.key.expose_secret());
+                tls.identity = Some(identity.map_err(|it| it.context("cannot use a certificate"))?);
+                Self::build(base, tls, None)
             }
-            Some(Credential::Token(token)) => Self::build(base, builder, Some(token.clone())),
-            None => Self::build(base, builder, None),
+            Some(Credential::Token(token)) => Self::build(base, tls, Some(token.clone())),
+            None => Self::build(base, tls, None),
         }
     }
 
-    fn build(base: &str, builder: ClientBuilder, token: Option<SecretString>) -> Result<Self> {
+    fn build(base: &str, tls: TlsSettings, token: Option<SecretString>) -> Result<Self> {
         let is_local = ["127.", "localhost:", "[::1]"]
             .iter()
             .any(|host| base.trim_start_matches("https://").starts_with(host));
         // Like Go's client, which never asks a proxy for this machine.
-        let builder = if is_local { builder.no_proxy() } else { builder };
-        let client = (builder.https_only(true).redirect(redirect::Policy::none()))
-            .timeout(REQUEST_LIMIT)
-            .build()
-            .map_err(|cause| Error::Invalid(format!("cannot set up TLS: {}", deepest(&cause))))?;
-        Ok(Self { client, base: base.trim_end_matches('/').into(), token })
+        let proxy = if is_local { HttpProxy::Direct } else { HttpProxy::System };
+        let timeout = Some(REQUEST_LIMIT);
+        let settings = HttpSettings { tls, proxy, https_only: true, timeout, ..Default::default() };
+        Ok(Self { client: settings.client()?, base: base.trim_end_matches('/').into(), token })
     }
 
     pub async fn get(&self, path: &str) -> Result<Reply> {
-        self.request(Method::GET, path, None).await
-    }
-
-    pub(crate) async fn request(
-        &self,
-        method: Method,
-        path: &str,
-        patch: Option<&Value>,
-    ) -> Result<Reply> {
-        let request = self.client.request(method, format!("{}{path}", self.base));
-        self.send(match patch {
-            Some(patch) => request.header(CONTENT_TYPE, "application/merge-patch+json").json(patch),
-            None => request,
-        })
-        .await
+        self.send(self.client.get(format!("{}{path}", self.base))).await
     }
 
     /// Succeeds once the server takes the credential and is ready.
@@ -105,15 +89,11 @@ impl Https {
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.expose_secret());
         }
-        let failed = |error| transport_error(&self.base, &error);
-        let mut response = request.send().await.map_err(failed)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            body.extend(chunk);
-            if body.len() > MOST_BYTES {
-                return Err(Error::Failed(format!("{} sent more than 1 MiB", self.base)));
-            }
-        }
+        let failed = |error| explain(&self.base, error);
+        let mut response = request.send().await.map_err(|cause| failed(cause.into()))?;
+        let Some(body) = read_body(&mut response, MOST_BYTES).await.map_err(failed)? else {
+            return Err(Error::new(Kind::Failed, format!("{} sent more than 1 MiB", self.base)));
+        };
         Ok(Reply { status: response.status(), body: String::from_utf8_lossy(&body).into() })
     }
 }
@@ -137,34 +117,31 @@ impl Reply {
             _ => &words,
         };
         let colon = if hint.is_empty() { "" } else { ": " };
-        Err(Error::Unavailable(format!("{what} gave {}{colon}{hint}", self.status)))
+        Err(Error::new(Kind::Unavailable, format!("{what} gave {}{colon}{hint}", self.status)))
     }
 }
 
-pub(crate) fn deepest<'a>(
-    mut cause: &'a (dyn std::error::Error + 'static),
-) -> &'a (dyn std::error::Error + 'static) {
-    // An `io::Error` hides what it wraps from `source`.
-    while let Some(deeper) = (cause.downcast_ref::<std::io::Error>())
-        .and_then(|io| io.get_ref().map(|inner| inner as _))
-        .or(cause.source())
-    {
-        cause = deeper;
-    }
-    cause
+/// Waits until the API at a URL takes a client certificate, and is ready.
+pub async fn await_api(url: &str, ca: &Bundle, pair: &Pair, deadline: &Deadline) -> Result<()> {
+    let https = Https::verified(url, Some(ca), Some(Credential::Certificate(pair)))?;
+    Retry::new(deadline, format!("the Kubernetes API at {url}")).race(|| https.confirm()).await
 }
 
-fn transport_error(base: &str, error: &reqwest::Error) -> Error {
+/// Only a certificate that we refuse is final. A server that is starting may refuse ours.
+fn explain(base: &str, error: Error) -> Error {
     use CertificateError::{NotValidForName, NotValidForNameContext, NotValidYetContext};
-    let cause = deepest(error);
-    let Some(rustls::Error::InvalidCertificate(why)) = cause.downcast_ref() else {
-        return Error::Unavailable(format!("no answer from {base}: {cause}"));
-    };
-    let advice = match why {
+    let (kind, message) = match certificate_error(&error) {
+        None => {
+            let kind = if error.is_transient() { error.kind } else { Kind::Unavailable };
+            (kind, format!("no answer from {base}: {error}"))
+        }
         // A new server's clock may be a moment ahead.
-        NotValidYetContext { .. } => return Error::Unavailable(format!("{base}: {why}")),
-        NotValidForName | NotValidForNameContext { .. } => "; add this address to `tls-san`",
-        _ => "",
+        Some(why @ NotValidYetContext { .. }) => (Kind::Unavailable, format!("{base}: {why}")),
+        Some(why) => {
+            let is_about_name = matches!(why, NotValidForName | NotValidForNameContext { .. });
+            let advice = if is_about_name { "; add this address to `tls-san`" } else { "" };
+            (Kind::Untrusted, format!("the certificate of {base} is not trusted: {why}{advice}"))
+        }
     };
-    Error::Untrusted(format!("the certificate of {base} is not trusted: {why}{advice}"))
+    error.with_kind(kind).with_message(message)
 }

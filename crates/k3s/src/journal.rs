@@ -55,14 +55,14 @@ const MOST_EXITS: usize = 3;
 const MOST_EXITS_WHILE_WAITING: usize = 48;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// With the last complaint, or else the last line.
     Starting(Option<String>),
     Failed(String),
 }
 
 /// Judges all that was logged since the service was started.
-pub fn judge(log: &str) -> Verdict {
+pub(crate) fn judge(log: &str) -> Verdict {
     let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     for (sign, advice) in PERMANENT {
         if let Some(line) = lines.iter().rfind(|line| line.contains(sign)) {

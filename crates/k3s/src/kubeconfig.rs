@@ -6,7 +6,7 @@ use slipway_pki::Pair;
 use crate::yaml;
 
 /// A kubeconfig with one context.
-pub struct Kubeconfig<'a> {
+pub struct KubeconfigFile<'a> {
     pub cluster: &'a str,
     pub context: &'a str,
     pub user: &'a str,
@@ -22,7 +22,7 @@ pub enum Credential<'a> {
     Certificate(&'a Pair),
 }
 
-impl Kubeconfig<'_> {
+impl KubeconfigFile<'_> {
     pub fn write(&self) -> SecretString {
         let data = |pem: &str| BASE64_STANDARD.encode(pem);
         let credential = match self.credential {

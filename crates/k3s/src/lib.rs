@@ -11,7 +11,6 @@ mod config;
 mod datastore;
 mod discovery;
 mod distribution;
-mod error;
 mod etcd;
 mod files;
 mod host;
@@ -21,6 +20,7 @@ mod kubeconfig;
 mod login;
 mod marks;
 mod node;
+mod node_object;
 mod probe;
 mod release;
 mod role;
@@ -35,21 +35,22 @@ mod yaml;
 #[cfg(test)]
 mod tests;
 
-pub use address::{Address, Endpoint, is_dns_name};
-pub(crate) use api::Registered;
+pub use address::{K3sAddress, K3sEndpoint, is_dns_name};
 pub use authority::{Bundle, CaHash};
 pub use cluster::{
-    Authorities, Authority, Cluster, ClusterHandle, ClusterSecret, ClusterSpec, InvalidSecret,
+    ClusterHandle, ClusterSecret, ClusterSpec, InvalidSecret, K3sAuthorities, K3sAuthority,
+    K3sCluster,
 };
 pub(crate) use config::DEFAULT_DATA_DIR;
-pub use config::{Config, Scope};
-pub use datastore::{Datastore, External, check_endpoint};
+pub use config::{ConfigScope, K3sConfig};
+pub use datastore::{External, K3sDatastore, check_endpoint};
 pub use discovery::{Basis, Discovery};
-pub use error::{Error, Result};
 pub use files::{check_environment, check_manifests, check_registries};
 pub(crate) use host::Host;
-pub use https::Https;
-pub use kubeconfig::{Credential, Kubeconfig};
+pub use host::is_unexpected_host_key;
+pub(crate) use https::Https;
+pub use https::await_api;
+pub use kubeconfig::{Credential, KubeconfigFile};
 pub(crate) use login::Login;
 pub use login::{HostKeys, SshCredentials, SshDefaults, SshEndpoint, SshSpec};
 pub use marks::{Taint, check_labels, kubelet_may_set};
@@ -57,9 +58,10 @@ pub use node::{
     AppliedNode, Disruption, ImportedNode, K3sEngine, K3sNodeSpec, NodeJobError, NodeMismatch,
     PriorNode, RefreshedNode, RoleSpec,
 };
+pub(crate) use node_object::NodeObject;
 pub(crate) use probe::Probe;
 pub use release::{CHANNEL_URL, RELEASE_URL, Releases, check_channel};
-pub use role::Role;
-pub use setup::{Extras, Proxy, Setup};
+pub use role::K3sRole;
+pub use setup::{Extras, K3sProxy, Setup};
 pub use token::Token;
-pub use version::Version;
+pub use version::K3sVersion;

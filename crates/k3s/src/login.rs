@@ -3,10 +3,11 @@
 use std::str::FromStr;
 
 use secrecy::{ExposeSecret, SecretString};
+use slipway_api::{Error, Result};
+use slipway_input::Environment;
 use slipway_ssh::{Pin, SshAgent, Target, Trust};
 
-use crate::error::invalid;
-use crate::{Address, Error, Result};
+use crate::K3sAddress;
 
 #[derive(Clone, Default)]
 pub struct SshCredentials {
@@ -23,7 +24,7 @@ pub struct SshCredentials {
 /// A host or a bastion.
 #[derive(Clone, PartialEq)]
 pub struct SshEndpoint {
-    pub address: Address,
+    pub address: K3sAddress,
     /// Without it, the first key seen is recorded and enforced.
     pub host_key: Option<Pin>,
     pub credentials: SshCredentials,
@@ -42,6 +43,8 @@ pub struct SshDefaults {
     pub credentials: SshCredentials,
     pub sudo_password: Option<SecretString>,
     pub bastion: Option<SshEndpoint>,
+    /// Says where the agent is.
+    pub environment: Environment,
 }
 
 /// The keys that were shown at a login.
@@ -97,7 +100,12 @@ impl SshCredentials {
 }
 
 impl SshEndpoint {
-    fn target(&self, fallback: SshCredentials, recorded_key: Option<&str>) -> Result<Target> {
+    fn target(
+        &self,
+        fallback: SshCredentials,
+        recorded_key: Option<&str>,
+        environment: &Environment,
+    ) -> Result<Target> {
         let pin = match &self.host_key {
             Some(pin) => Some(pin.clone()),
             None => recorded_key.map(str::parse).transpose()?,
@@ -108,10 +116,7 @@ impl SshEndpoint {
             host: self.address.to_string(),
             port: login.port.unwrap_or(22),
             user: login.user.unwrap_or("root".into()),
-            agent: login
-                .agent
-                .unwrap_or(!has_other_way)
-                .then(|| SshAgent::new(None, &slipway_input::Environment::of_process())),
+            agent: login.agent.unwrap_or(!has_other_way).then(|| SshAgent::new(None, environment)),
             password: login.password,
             private_key: login.private_key,
             passphrase: login.passphrase,
@@ -128,13 +133,21 @@ impl SshSpec {
             let of_host = self.host.credentials.clone().or(defaults.credentials.clone());
             let name = format!("{} ", bastion.address);
             let key = recorded.bastion.as_deref().and_then(|it| it.strip_prefix(&name));
-            bastion.target(SshCredentials { port: None, password: None, ..of_host }, key)
+            bastion.target(
+                SshCredentials { port: None, password: None, ..of_host },
+                key,
+                &defaults.environment,
+            )
         };
         let bastion = self.bastion.as_ref().or(defaults.bastion.as_ref());
         let bastion = bastion.map(through).transpose()?;
         let target = Target {
             sudo_password: self.sudo_password.clone().or(defaults.sudo_password.clone()),
-            ..self.host.target(defaults.credentials.clone(), recorded.host.as_deref())?
+            ..self.host.target(
+                defaults.credentials.clone(),
+                recorded.host.as_deref(),
+                &defaults.environment,
+            )?
         };
         Ok(Login { target, bastion })
     }
@@ -158,7 +171,9 @@ impl FromStr for SshSpec {
         };
         match parse() {
             Some(host) => Ok(Self { host, sudo_password: None, bastion: None }),
-            None => invalid("Expected a host to log in to: `192.0.2.11`, or `k3s@192.0.2.11:22`."),
+            None => Err(Error::invalid(
+                "Expected a host to log in to: `192.0.2.11`, or `k3s@192.0.2.11:22`.",
+            )),
         }
     }
 }

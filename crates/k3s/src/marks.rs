@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use slipway_api::{Error, Result};
+
 use crate::address::is_dns_name;
-use crate::error::invalid;
-use crate::{Error, Result};
 
 const RULE: &str = "at most 63 letters, digits and `-_.`, with a letter or a digit at each end";
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -28,15 +28,15 @@ fn is_word(text: &str) -> bool {
 fn check(key: &str, value: &str) -> Result<()> {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(a, b)| (Some(a), b));
     if name.is_empty() || !is_word(name) || !prefix.is_none_or(is_dns_name) {
-        return invalid(format!(
+        return Err(Error::invalid(format!(
             "Kubernetes does not take the key {key:?}: after an optional domain and slash, it \
              must have {RULE}"
-        ));
+        )));
     }
     if !is_word(value) {
-        return invalid(format!(
+        return Err(Error::invalid(format!(
             "Kubernetes does not take {value:?} as the value of {key:?}: it must have {RULE}"
-        ));
+        )));
     }
     Ok(())
 }
@@ -69,9 +69,9 @@ impl FromStr for Taint {
         let Some((pair, effect)) = text.rsplit_once(':').filter(|(_, it)| EFFECTS.contains(it))
         else {
             let effects = EFFECTS.join(", ");
-            return invalid(format!(
+            return Err(Error::invalid(format!(
                 "{text:?} is not a taint: write key=value: and one of {effects}"
-            ));
+            )));
         };
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         check(key, value)?;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use crate::{Bundle, Cluster, Config, Datastore, Role, Version};
+use crate::{Bundle, K3sCluster, K3sConfig, K3sDatastore, K3sRole, K3sVersion};
 
 /// Every k3s renews, as it starts, a certificate that has less than 90 days left.
 const RENEWAL_WINDOW: Duration = Duration::from_secs(89 * 24 * 3600);
@@ -46,7 +46,7 @@ impl Probe {
         self.has("unfinished")
     }
 
-    pub fn has_service(&self, role: Role) -> bool {
+    pub fn has_service(&self, role: K3sRole) -> bool {
         self.all("role").any(|own| own == role.to_string())
     }
 
@@ -64,7 +64,7 @@ impl Probe {
     }
 
     /// The version of the binary, which may not be the one that runs.
-    pub fn version(&self) -> Option<Version> {
+    pub fn version(&self) -> Option<K3sVersion> {
         self.text("version").parse().ok()
     }
 
@@ -73,27 +73,27 @@ impl Probe {
     }
 
     /// Whether a server has been part of a cluster with this kind of datastore.
-    pub(crate) fn holds_data(&self, datastore: &Datastore) -> bool {
+    pub(crate) fn holds_data(&self, datastore: &K3sDatastore) -> bool {
         match datastore {
-            Datastore::Etcd => self.has_data("etcd"),
-            Datastore::Sqlite => self.has_data("sqlite") || self.has_data("token"),
-            Datastore::External(_) => self.has_data("token"),
+            K3sDatastore::Etcd => self.has_data("etcd"),
+            K3sDatastore::Sqlite => self.has_data("sqlite") || self.has_data("token"),
+            K3sDatastore::External(_) => self.has_data("token"),
         }
     }
 
     /// Why this host must be left alone by a node of that role and cluster.
-    pub fn why_foreign(&self, role: Role, cluster: &Cluster) -> Option<String> {
-        let other = if role == Role::Server { Role::Agent } else { Role::Server };
+    pub fn why_foreign(&self, role: K3sRole, cluster: &K3sCluster) -> Option<String> {
+        let other = if role == K3sRole::Server { K3sRole::Agent } else { K3sRole::Server };
         let ca = self.file("ca").and_then(|pem| pem.parse::<Bundle>().ok());
-        let keeps = |kind| role == Role::Server && self.has_data(kind);
+        let keeps = |kind| role == K3sRole::Server && self.has_data(kind);
         let kept = match (keeps("etcd"), keeps("sqlite"), &cluster.datastore) {
-            (true, _, Datastore::Etcd) | (false, true, Datastore::Sqlite) | (false, false, _) => {
-                None
-            }
-            (true, ..) => Some(Datastore::Etcd),
-            (false, true, _) => Some(Datastore::Sqlite),
+            (true, _, K3sDatastore::Etcd)
+            | (false, true, K3sDatastore::Sqlite)
+            | (false, false, _) => None,
+            (true, ..) => Some(K3sDatastore::Etcd),
+            (false, true, _) => Some(K3sDatastore::Sqlite),
         };
-        if self.has_service(other) || (role == Role::Agent && self.has("data")) {
+        if self.has_service(other) || (role == K3sRole::Agent && self.has("data")) {
             Some(format!("it is a k3s {other}, and a host has one role; uninstall that first"))
         } else if ca.is_some_and(|ca| !ca.overlaps(&cluster.authorities.server())) {
             Some("it holds k3s with another cluster's CA; uninstall that, or import it".into())
@@ -137,8 +137,8 @@ impl Probe {
 
     /// config.yaml, with what the upstream installer put in the service's arguments and
     /// environment instead. `None` if it does not parse.
-    pub fn config(&self) -> Option<Config> {
-        let mut config: Config = self.file("config").unwrap_or_default().parse().ok()?;
+    pub fn config(&self) -> Option<K3sConfig> {
+        let mut config: K3sConfig = self.file("config").unwrap_or_default().parse().ok()?;
         for (name, value) in self.variables() {
             let key = match name.strip_prefix("K3S_") {
                 Some("URL") => "server".into(),
@@ -169,7 +169,7 @@ impl Probe {
     }
 
     /// As `config`, with the drop-in files.
-    pub fn whole_config(&self) -> Config {
+    pub fn whole_config(&self) -> K3sConfig {
         let mut config = self.config().unwrap_or_default();
         self.files("drop_in").filter_map(|it| it.parse().ok()).for_each(|it| config.extend(&it));
         config

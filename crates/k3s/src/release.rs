@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slipway_api::http::HttpSettings;
+use slipway_api::{Error, Kind, Result};
 use slipway_images::{Checksum, Fetch, Fetched, Source};
 use slipway_wait::Deadline;
 use tokio::sync::{Mutex, OnceCell};
 use url::Url;
 
-use crate::error::invalid;
-use crate::https::deepest;
-use crate::{Error, Result, Version};
+use crate::K3sVersion;
 
 pub const RELEASE_URL: &str = "https://github.com/k3s-io/k3s/releases/download";
 pub const CHANNEL_URL: &str = "https://update.k3s.io/v1-release/channels";
@@ -24,8 +24,8 @@ type Download = Arc<OnceCell<Arc<Fetched>>>;
 pub struct Releases {
     mirror: Source,
     channels: Url,
-    resolved: Mutex<BTreeMap<String, Version>>,
-    fetched: Mutex<BTreeMap<(Version, String), Download>>,
+    resolved: Mutex<BTreeMap<String, K3sVersion>>,
+    fetched: Mutex<BTreeMap<(K3sVersion, String), Download>>,
 }
 
 impl Releases {
@@ -33,52 +33,54 @@ impl Releases {
     pub fn new(mirror: &str, channels: &str) -> Result<Self> {
         let is_web = |url: &Url| matches!(url.scheme(), "http" | "https");
         let Some(channels) = Url::parse(channels.trim()).ok().filter(is_web) else {
-            return invalid("the channel server's URL must start with http:// or https://");
+            return Err(Error::invalid(
+                "the channel server's URL must start with http:// or https://",
+            ));
         };
         let mirror = mirror.trim().parse()?;
         Ok(Self { mirror, channels, resolved: Mutex::default(), fetched: Mutex::default() })
     }
 
     /// The URL of a version's folder, unless the mirror is local. It may hold a password.
-    pub fn url(&self, version: Version) -> Option<String> {
+    pub fn url(&self, version: K3sVersion) -> Option<String> {
         match &self.mirror {
             Source::Url(url) => Some(below(url, &[&version.to_string()]).into()),
             Source::Path(_) => None,
         }
     }
 
-    pub(crate) fn describe(&self, version: Version) -> String {
+    pub(crate) fn describe(&self, version: K3sVersion) -> String {
         format!("k3s {version} from {}", self.mirror)
     }
 
     /// Asks once for each channel, so that the nodes of one run agree.
-    pub async fn resolve(&self, channel: &str) -> Result<Version> {
+    pub async fn resolve(&self, channel: &str) -> Result<K3sVersion> {
         let mut resolved = self.resolved.lock().await;
         if let Some(version) = resolved.get(channel) {
             return Ok(*version);
         }
         let url = below(&self.channels, &[channel]);
-        let failed = |why: String| {
+        let failed = |error: Error| {
             let at = Source::Url(url.clone());
-            Error::Failed(format!("cannot learn the version of channel {channel} at {at}: {why}"))
+            let what = format!("cannot learn the version of channel {channel} at {at}");
+            error.with_kind(Kind::Failed).context(what)
         };
-        let ask = async {
-            let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-            builder.timeout(CHANNEL_LIMIT).build()?.get(url.clone()).send().await
-        };
-        let reply = ask.await.map_err(|cause| failed(deepest(&cause.without_url()).to_string()))?;
+        let client = HttpSettings { timeout: Some(CHANNEL_LIMIT), ..Default::default() }.client();
+        let reply = client.map_err(failed)?.get(url.clone()).send().await;
+        let reply = reply.map_err(|cause| failed(cause.into()))?;
         let location = reply.headers().get("location").and_then(|it| it.to_str().ok());
         let last = location.and_then(|it| it.rsplit('/').next()).unwrap_or_default();
         let version = percent_encoding::percent_decode_str(last).decode_utf8_lossy().parse();
-        let version = version
-            .map_err(|_| failed(format!("the answer, {}, names no release", reply.status())))?;
+        let version = version.map_err(|_| {
+            failed(Error::refused(format!("the answer, {}, names no release", reply.status())))
+        })?;
         Ok(*resolved.entry(channel.into()).or_insert(version))
     }
 
     /// Gets a file of a release to this machine, once, and checks it against the release's list.
     pub(crate) async fn fetch(
         &self,
-        version: Version,
+        version: K3sVersion,
         arch: &str,
         file: &str,
         deadline: &Deadline,
@@ -86,18 +88,19 @@ impl Releases {
         let list = format!("sha256sum-{arch}.txt");
         let sums = self.fetch_once(version, &list, None, deadline).await?;
         let sums = tokio::fs::read_to_string(sums.path()).await.unwrap_or_default();
-        let sum = sums.trim_start_matches('\u{feff}').lines().find_map(|line| {
+        let sum = slipway_input::text(&sums).lines().find_map(|line| {
             let (sum, name) = line.split_once(char::is_whitespace)?;
             (name.trim().trim_start_matches('*') == file).then_some(sum)
         });
         let unlisted = || format!("{list} of {} does not list {file}", self.describe(version));
-        let checksum = Checksum::new("sha256", sum.ok_or_else(|| Error::Failed(unlisted()))?)?;
+        let checksum =
+            Checksum::new("sha256", sum.ok_or_else(|| Error::new(Kind::Failed, unlisted()))?)?;
         self.fetch_once(version, file, Some(checksum), deadline).await
     }
 
     async fn fetch_once(
         &self,
-        version: Version,
+        version: K3sVersion,
         file: &str,
         checksum: Option<Checksum>,
         deadline: &Deadline,
@@ -108,9 +111,7 @@ impl Releases {
         };
         let cell = self.fetched.lock().await.entry((version, file.into())).or_default().clone();
         let request = Fetch { checksum, ..Fetch::new(source) };
-        let fetch = || async {
-            slipway_images::fetch(request, deadline).await.map(Arc::new).map_err(Error::Download)
-        };
+        let fetch = || async { slipway_images::fetch(request, deadline).await.map(Arc::new) };
         Ok(cell.get_or_try_init(fetch).await?.clone())
     }
 }
@@ -127,6 +128,8 @@ pub fn check_channel(name: &str) -> Result<()> {
     let is_minor = name.strip_prefix("v1.").is_some_and(|minor| minor.parse::<u32>().is_ok());
     match is_minor || ["stable", "latest", "testing"].contains(&name) {
         true => Ok(()),
-        false => invalid(format!("{name:?} is not stable, latest, testing or a minor like v1.34")),
+        false => Err(Error::invalid(format!(
+            "{name:?} is not stable, latest, testing or a minor like v1.34"
+        ))),
     }
 }

@@ -1,12 +1,12 @@
 use std::fmt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum K3sRole {
     Server,
     Agent,
 }
 
-impl fmt::Display for Role {
+impl fmt::Display for K3sRole {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Server => "server",
@@ -15,11 +15,11 @@ impl fmt::Display for Role {
     }
 }
 
-impl From<Role> for slipway_membership::NodeRole {
-    fn from(role: Role) -> Self {
+impl From<K3sRole> for slipway_membership::NodeRole {
+    fn from(role: K3sRole) -> Self {
         match role {
-            Role::Server => Self::ControlPlane,
-            Role::Agent => Self::Worker,
+            K3sRole::Server => Self::ControlPlane,
+            K3sRole::Agent => Self::Worker,
         }
     }
 }

@@ -5,12 +5,13 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use slipway_api::{Error, Kind, Result};
 use slipway_ssh::Stream;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Endpoint, Error, Host, Result};
+use crate::{Host, K3sEndpoint};
 
 const DIAL_LIMIT: Duration = Duration::from_secs(3);
 
@@ -40,8 +41,10 @@ pub(crate) struct Tunnel {
 }
 
 impl Tunnel {
-    pub async fn open(node: Arc<Host>, to: Endpoint) -> Result<Self> {
-        let unusable = |cause| Error::Failed(format!("cannot listen on 127.0.0.1: {cause}"));
+    pub async fn open(node: Arc<Host>, to: K3sEndpoint) -> Result<Self> {
+        let unusable = |cause: io::Error| {
+            Error::from_cause(Kind::Failed, cause).context("cannot listen on 127.0.0.1")
+        };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(unusable)?;
         let url = format!("https://{}", listener.local_addr().map_err(unusable)?);
         let failure = Arc::new(Mutex::new(None));

@@ -2,7 +2,7 @@
 
 use slipway_ssh::quote;
 
-use crate::{DEFAULT_DATA_DIR, Role};
+use crate::{DEFAULT_DATA_DIR, K3sRole};
 
 const LIBRARY: &str = include_str!("shell/host.sh");
 const KILLALL: &str = include_str!("shell/killall.sh");
@@ -16,7 +16,7 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    pub fn new(role: Role, data_dir: &str) -> Self {
+    pub fn new(role: K3sRole, data_dir: &str) -> Self {
         let text = format!("role={role} data_dir={}\n{LIBRARY}\n", quote(data_dir));
         Self { text, data_dir: data_dir.into() }
     }

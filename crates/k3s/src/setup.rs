@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use slipway_api::{Error, Result};
 use slipway_membership::NodeChange;
 use slipway_ssh::quote;
 
 use crate::cluster::AUTHORITIES;
-use crate::error::invalid;
 use crate::files::{environment_file, manifest_file, plain};
 use crate::script::Script;
-use crate::{Address, Cluster, Config, Datastore, Endpoint, Result, Role, Taint, datastore, marks};
+use crate::{
+    K3sAddress, K3sCluster, K3sConfig, K3sDatastore, K3sEndpoint, K3sRole, Taint, datastore, marks,
+};
 
 const ETC: &str = "/etc/rancher/k3s";
 /// k3s reads it only until the node has joined, so a change needs no restart.
@@ -18,16 +20,16 @@ pub(crate) const JOIN_FILE: &str = "/etc/rancher/k3s/config.yaml.d/51-slipway-jo
 
 #[derive(Clone)]
 pub struct Setup {
-    pub cluster: Cluster,
-    pub role: Role,
+    pub cluster: K3sCluster,
+    pub role: K3sRole,
     /// The host's name by default.
     pub name: Option<String>,
     /// Where others reach a server.
-    pub address: Option<Address>,
-    pub config: Config,
+    pub address: Option<K3sAddress>,
+    pub config: K3sConfig,
     pub registries: Option<String>,
     pub environment: BTreeMap<String, String>,
-    pub proxy: Option<Proxy>,
+    pub proxy: Option<K3sProxy>,
     pub extras: Extras,
 }
 
@@ -40,7 +42,7 @@ pub struct Extras {
 }
 
 #[derive(Clone)]
-pub struct Proxy {
+pub struct K3sProxy {
     pub url: String,
     pub exceptions: Vec<String>,
 }
@@ -48,14 +50,14 @@ pub struct Proxy {
 #[derive(Clone)]
 pub(crate) enum Entry {
     Bootstrap,
-    Through(Endpoint),
+    Through(K3sEndpoint),
     /// It has joined, or finds the cluster without being told of a server.
     Usual,
 }
 
 impl Setup {
     pub fn data_dir(&self) -> String {
-        let is_shared = self.role == Role::Server && self.config.text("data-dir").is_none();
+        let is_shared = self.role == K3sRole::Server && self.config.text("data-dir").is_none();
         if is_shared { self.cluster.config.data_dir() } else { self.config.data_dir() }
     }
 
@@ -77,12 +79,12 @@ impl Setup {
 
     fn variables(&self) -> BTreeMap<String, String> {
         let mut variables = BTreeMap::new();
-        if let Some(Proxy { url, exceptions }) = &self.proxy {
+        if let Some(K3sProxy { url, exceptions }) = &self.proxy {
             // k3s exempts pods and Services by itself, but not nodes.
             let cluster = &self.cluster;
             let nodes = cluster.servers.iter().chain([&cluster.endpoint.host]).chain(&self.address);
             let mut direct = vec!["127.0.0.1".to_owned(), "localhost".to_owned()];
-            direct.extend(nodes.map(Address::to_string).chain(exceptions.iter().cloned()));
+            direct.extend(nodes.map(K3sAddress::to_string).chain(exceptions.iter().cloned()));
             direct.sort();
             direct.dedup();
             variables.extend(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name.into(), url.clone())));
@@ -94,11 +96,14 @@ impl Setup {
 
     /// Refuses what each argument allows by itself, but not beside the cluster's.
     pub fn check(&self) -> Result<()> {
-        match self.config.conflict_with(&self.cluster.config).filter(|_| self.role == Role::Server)
+        match self
+            .config
+            .conflict_with(&self.cluster.config)
+            .filter(|_| self.role == K3sRole::Server)
         {
-            Some(key) => {
-                invalid(format!("`{key}` has another value in the `config` of k3s_cluster"))
-            }
+            Some(key) => Err(Error::invalid(format!(
+                "`{key}` has another value in the `config` of k3s_cluster"
+            ))),
             None => Ok(()),
         }
     }
@@ -154,11 +159,11 @@ impl Setup {
     }
 
     /// The settings that come from the cluster, and the files that they name.
-    fn managed_config(&self) -> (Config, Vec<(&'static str, Option<String>)>) {
+    fn managed_config(&self) -> (K3sConfig, Vec<(&'static str, Option<String>)>) {
         let (cluster, mut files) = (&self.cluster, Vec::new());
-        let mut config = Config::default();
+        let mut config = K3sConfig::default();
         config.put("node-name", json!(self.name));
-        if self.role == Role::Agent {
+        if self.role == K3sRole::Agent {
             config.put("server", json!(cluster.endpoint.to_string()));
             config.put("token", json!(cluster.agent_token()));
             return (config, files);
@@ -170,7 +175,7 @@ impl Setup {
         }
         let own = self.address.iter().filter(|own| **own != cluster.endpoint.host);
         config.put("tls-san", json!(own.chain([&cluster.endpoint.host]).collect::<Vec<_>>()));
-        if let Datastore::External(external) = &cluster.datastore {
+        if let K3sDatastore::External(external) = &cluster.datastore {
             config.put("datastore-endpoint", json!(external.endpoint));
             for (key, file, content) in [
                 ("datastore-cafile", "datastore/ca.crt", &external.ca_certificate),
@@ -184,12 +189,12 @@ impl Setup {
         (config.appending(), files)
     }
 
-    pub(crate) fn join_config(&self, entry: &Entry) -> Config {
-        let mut config = Config::default();
-        let has_etcd = self.role == Role::Server && self.cluster.datastore == Datastore::Etcd;
+    pub(crate) fn join_config(&self, entry: &Entry) -> K3sConfig {
+        let mut config = K3sConfig::default();
+        let has_etcd = self.role == K3sRole::Server && self.cluster.datastore == K3sDatastore::Etcd;
         match entry {
             Entry::Bootstrap if has_etcd => config.put("cluster-init", json!(true)),
-            Entry::Through(server) if has_etcd || self.role == Role::Agent => {
+            Entry::Through(server) if has_etcd || self.role == K3sRole::Agent => {
                 config.put("server", json!(server.to_string()));
             }
             // If it ever loses its data, it must look for the cluster and not bootstrap another.
@@ -221,7 +226,7 @@ impl Setup {
     pub(crate) fn redact(&self, text: &str) -> String {
         let cluster = &self.cluster;
         let mut secrets = vec![cluster.server_password.clone(), cluster.agent_password.clone()];
-        if let Datastore::External(external) = &cluster.datastore {
+        if let K3sDatastore::External(external) = &cluster.datastore {
             secrets.extend(datastore::check_endpoint(&external.endpoint).unwrap_or_default());
         }
         secrets.extend(self.config.secrets().chain(cluster.config.secrets()));

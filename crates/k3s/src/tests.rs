@@ -70,10 +70,10 @@ proptest! {
     #[test]
     fn no_text_makes_a_parser_panic(text in prop_oneof![fragments(), ".*"]) {
         let _ = text.parse::<Token>().map(|token| token.password().is_ok());
-        let _ = (text.parse::<Version>(), text.parse::<CaHash>(), text.parse::<Taint>());
-        let _ = (text.parse::<Endpoint>(), text.parse::<Bundle>(), check_endpoint(&text));
+        let _ = (text.parse::<K3sVersion>(), text.parse::<CaHash>(), text.parse::<Taint>());
+        let _ = (text.parse::<K3sEndpoint>(), text.parse::<Bundle>(), check_endpoint(&text));
         let _ = (check_registries(&text), judge(&text));
-        let _ = text.parse::<Config>().map(|config| config.problems(Scope::Server, &[]));
+        let _ = text.parse::<K3sConfig>().map(|config| config.problems(ConfigScope::Server, &[]));
     }
 
     #[test]
@@ -94,7 +94,7 @@ proptest! {
 
     #[test]
     fn any_text_reaches_a_shell_function_as_it_is(text in "[ -~\né]{0,30}") {
-        let script = Script::new(Role::Agent, DEFAULT_DATA_DIR).call("say", &["text", &text]);
+        let script = Script::new(K3sRole::Agent, DEFAULT_DATA_DIR).call("say", &["text", &text]);
         prop_assert_eq!(shell(&script.finish()), format!("text={text}\n"));
     }
 
@@ -113,21 +113,24 @@ fn a_config_means_the_same_however_it_was_saved() {
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
     for text in [typed, &windows] {
         assert_eq!(
-            text.parse::<Config>().unwrap().to_string(),
-            clean.parse::<Config>().unwrap().to_string()
+            text.parse::<K3sConfig>().unwrap().to_string(),
+            clean.parse::<K3sConfig>().unwrap().to_string()
         );
     }
     let nested = "[".repeat(100_000);
     let huge = "#".repeat(2 << 20);
     for (text, cause) in [
-        ("a\0:\0", "UTF-16"),
+        ("a\0:\0", "not UTF-8"),
+        ("a: 1\nb:\u{a0}2", "U+00A0"),
         ("a: 1\na: 2", "duplicate"),
         (&nested, "invalid YAML"),
         (&huge, "1 MiB"),
     ] {
-        let error = text.parse::<Config>().err().unwrap().to_string();
+        let error = text.parse::<K3sConfig>().err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
+    let pasted: K3sConfig = "\u{a0}selinux: true".parse().unwrap();
+    assert!(pasted.problems(ConfigScope::Server, &[])[0].contains("U+00A0"));
 }
 
 #[test]
@@ -214,27 +217,27 @@ fn a_server_lacks_each_component_that_is_switched_on_and_does_not_listen() {
 #[test]
 fn a_datastores_certificates_reach_the_host_as_go_reads_them() {
     let pasted = |name| Some(format!("\u{feff}  -----BEGIN {name}-----\r\n  AAAA\r\n"));
-    let cluster = Cluster {
+    let cluster = K3sCluster {
         name: "lab".into(),
         endpoint: "https://api.example:6443".parse().unwrap(),
         servers: vec![],
-        datastore: Datastore::External(External {
+        datastore: K3sDatastore::External(External {
             endpoint: "https://etcd.example:2379".into(),
             ca_certificate: pasted("CA"),
             client_certificate: pasted("CLIENT"),
             client_key: pasted("KEY"),
         }),
-        config: Config::default(),
+        config: K3sConfig::default(),
         server_password: "a".into(),
         agent_password: "b".into(),
-        authorities: Authorities::generate().unwrap(),
+        authorities: K3sAuthorities::generate().unwrap(),
     };
     let setup = Setup {
         cluster,
-        role: Role::Server,
+        role: K3sRole::Server,
         name: None,
         address: None,
-        config: Config::default(),
+        config: K3sConfig::default(),
         registries: None,
         environment: BTreeMap::new(),
         proxy: None,

@@ -4,9 +4,9 @@ use std::str::FromStr;
 
 use rand::distr::{Alphanumeric, SampleString};
 use secrecy::{ExposeSecret, SecretString};
+use slipway_api::{Error, Result};
 
-use crate::error::invalid;
-use crate::{CaHash, Error, Result};
+use crate::CaHash;
 
 const PREFIX: &str = "K10";
 
@@ -31,10 +31,14 @@ impl Token {
     pub fn password(&self) -> Result<&str> {
         let password = self.secret.expose_secret();
         if self.bootstrap_parts().is_some() {
-            return invalid("k3s would take this for a bootstrap token; choose another shape");
+            return Err(Error::invalid(
+                "k3s would take this for a bootstrap token; choose another shape",
+            ));
         }
         if password.starts_with(PREFIX) {
-            return invalid("k3s would take a password that starts with K10 for a full token");
+            return Err(Error::invalid(
+                "k3s would take a password that starts with K10 for a full token",
+            ));
         }
         Ok(password)
     }
@@ -44,9 +48,9 @@ impl FromStr for Token {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = slipway_input::text(text).trim();
         if text.is_empty() || !text.bytes().all(|b| b.is_ascii_graphic()) {
-            return invalid("a token must be visible ASCII characters, without spaces");
+            return Err(Error::invalid("a token must be visible ASCII characters, without spaces"));
         }
         let Some(rest) = text.strip_prefix(PREFIX) else {
             return Ok(Self { ca_hash: None, user: None, secret: text.into() });
@@ -61,7 +65,9 @@ impl FromStr for Token {
         });
         match full {
             Some(token) => Ok(token),
-            None => invalid("a token that starts with K10 must be K10<64 hex digits>::<secret>"),
+            None => Err(Error::invalid(
+                "a token that starts with K10 must be K10<64 hex digits>::<secret>",
+            )),
         }
     }
 }

@@ -5,6 +5,7 @@ mod error;
 mod manifests;
 mod nodes;
 mod readiness;
+mod server;
 #[cfg(test)]
 mod tests;
 
@@ -12,3 +13,4 @@ pub use client::{Kubernetes, KubernetesCredentials, get_text};
 pub use error::{is_missing, transient};
 pub use nodes::{CORDON_MARK, NodeSummary};
 pub use readiness::Readiness;
+pub use server::ApiServer;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use secrecy::{ExposeSecret, SecretString};
-use slipway_k3s::{Config, Scope, Taint};
+use slipway_k3s::{ConfigScope, K3sConfig, Taint};
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Path, Set};
 
 pub type Texts = BTreeMap<String, String>;
@@ -21,7 +21,7 @@ pub struct ProxyArgument {
     no_proxy: Option<Vec<String>>,
 }
 
-impl From<&ProxyArgument> for slipway_k3s::Proxy {
+impl From<&ProxyArgument> for slipway_k3s::K3sProxy {
     fn from(proxy: &ProxyArgument) -> Self {
         let exceptions = proxy.no_proxy.clone().unwrap_or_default();
         Self { url: proxy.url.expose_secret().trim().into(), exceptions }
@@ -44,7 +44,7 @@ fn exceptions(hosts: Vec<String>) -> Verdict {
     }
 }
 
-fn verdict<T>(outcome: slipway_k3s::Result<T>) -> Verdict {
+fn verdict<T>(outcome: slipway_api::Result<T>) -> Verdict {
     outcome.map(drop).map_err(|error| error.to_string())
 }
 
@@ -95,9 +95,9 @@ pub fn datastore_endpoint(endpoint: SecretString) -> Verdict {
 
 /// Reports each key of a `config` that is unknown, misplaced or ill-formed.
 pub fn config(
-    config: Option<Parsed<Config>>,
+    config: Option<Parsed<K3sConfig>>,
     extra_keys: Option<Option<Set<String>>>,
-    scope: Scope,
+    scope: ConfigScope,
     cx: &Context,
 ) {
     let Some((config, extra_keys)) = config.zip(extra_keys) else { return };

@@ -2,7 +2,9 @@
 
 use humantime::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
-use slipway_k3s::{Config, Extras, Role, Scope, Setup, Taint, Token, Version, cloud_init};
+use slipway_k3s::{
+    ConfigScope, Extras, K3sConfig, K3sRole, K3sVersion, Setup, Taint, Token, cloud_init,
+};
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Parsed, Partial, Path, Result, Set, async_trait,
 };
@@ -24,7 +26,7 @@ pub struct CloudInit {
     #[tf(one_of = &["server", "agent"])]
     role: String,
     /// Such as `v1.34.3+k3s1`.
-    version: Parsed<Version>,
+    version: Parsed<K3sVersion>,
     /// The Node's name. By default, the host's.
     #[tf(check = checks::node_name)]
     name: Option<String>,
@@ -34,7 +36,7 @@ pub struct CloudInit {
     #[tf(default = false)]
     initialize: bool,
     /// The node's settings, as the YAML of k3s's config.yaml.
-    config: Option<Parsed<Config>>,
+    config: Option<Parsed<K3sConfig>>,
     /// Keys of `config` that a newer k3s has and this provider does not know.
     extra_config_keys: Option<Set<String>>,
     /// The YAML of k3s's registries.yaml.
@@ -89,7 +91,7 @@ fn own_labels(labels: Texts) -> Result<(), String> {
 }
 
 impl BootstrapToken {
-    fn manifest(&self) -> slipway_k3s::Result<String> {
+    fn manifest(&self) -> slipway_api::Result<String> {
         let (token, expiry) = (self.token.expose_secret().parse()?, self.expires_at.as_ref());
         let role = self.cluster_role.as_deref();
         cloud_init::bootstrap_token_manifest(&token, role, expiry.map(|it| *it.0))
@@ -102,7 +104,7 @@ impl DataSource for CloudInit {
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         let is_agent = config.get(Self::ROLE).is_some_and(|role| role == "agent");
-        let scope = if is_agent { Scope::Agent } else { Scope::Server };
+        let scope = if is_agent { ConfigScope::Agent } else { ConfigScope::Server };
         checks::config(config.value(Self::CONFIG), config.get(Self::EXTRA_CONFIG_KEYS), scope, cx);
         let for_servers: [(Path, bool); 3] = [
             (Self::INITIALIZE.into(), config.get(Self::INITIALIZE) == Some(true)),
@@ -125,7 +127,7 @@ impl DataSource for CloudInit {
         }
         let setup = Setup {
             cluster: self.cluster.open()?.cluster,
-            role: if self.role == "agent" { Role::Agent } else { Role::Server },
+            role: if self.role == "agent" { K3sRole::Agent } else { K3sRole::Server },
             name: self.name.clone(),
             address: None,
             config: self.config.clone().map(|it| it.0).unwrap_or_default(),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_k3s::{
-    Address, Authority, Cluster, ClusterHandle, ClusterSecret, ClusterSpec, Config, Datastore,
-    Endpoint, External, InvalidSecret, Scope, SshSpec, Token,
+    ClusterHandle, ClusterSecret, ClusterSpec, ConfigScope, External, InvalidSecret, K3sAddress,
+    K3sAuthority, K3sCluster, K3sConfig, K3sDatastore, K3sEndpoint, SshSpec, Token,
 };
 use slipway_plugin::{
     Context, Diagnostic, Model, Parsed, Partial, Path, Plan, Resource, Result, Set, async_trait,
@@ -27,10 +27,10 @@ pub struct ClusterResource {
     name: String,
     /// Where agents and clients reach the API, such as `https://192.0.2.10:6443`: a load balancer,
     /// a virtual address, or one server. It is added to every server's `tls-san`.
-    endpoint: Parsed<Endpoint>,
+    endpoint: Parsed<K3sEndpoint>,
     /// The `address` of every `k3s_server`. None is the first. Leave it out if all servers come
     /// from `k3s_cloud_init`.
-    servers: Option<Set<Parsed<Address>>>,
+    servers: Option<Set<Parsed<K3sAddress>>>,
     /// Keeps the objects in SQLite instead of embedded etcd. Such a cluster has one server for ever.
     #[tf(default = false)]
     sqlite: bool,
@@ -46,7 +46,7 @@ pub struct ClusterResource {
     datastore_client_key: Option<SecretString>,
     /// Settings for every server, as the YAML of k3s's config.yaml. Those that must be equal on all
     /// servers can be set only here. A change restarts the servers, one at a time.
-    config: Option<Parsed<Config>>,
+    config: Option<Parsed<K3sConfig>>,
     /// Keys of `config` that a newer k3s has and this provider does not know.
     extra_config_keys: Option<Set<String>>,
     /// The servers' token, short or full. It is generated if unset. It also encrypts the CAs in the
@@ -87,15 +87,15 @@ fn password(token: SecretString) -> Result<(), String> {
     token.and_then(|token| token.password().map(drop)).map_err(|error| error.to_string())
 }
 
-fn declared(authorities: &BTreeMap<String, Authority>) -> BTreeMap<String, CaArgument> {
-    let entry = |(name, ca): (&String, &Authority)| {
-        let Authority { certificate, key } = ca.clone();
+fn declared(authorities: &BTreeMap<String, K3sAuthority>) -> BTreeMap<String, CaArgument> {
+    let entry = |(name, ca): (&String, &K3sAuthority)| {
+        let K3sAuthority { certificate, key } = ca.clone();
         (name.clone(), CaArgument { certificate, key: key.into() })
     };
     authorities.iter().map(entry).collect()
 }
 
-fn checked(spec: &ClusterSpec) -> Result<Cluster> {
+fn checked(spec: &ClusterSpec) -> Result<K3sCluster> {
     spec.to_cluster().map_err(|InvalidSecret { secret, why }| {
         Diagnostic::invalid(why).at(match secret {
             ClusterSecret::Token => Path::from(ClusterResource::TOKEN),
@@ -131,7 +131,7 @@ impl ClusterResource {
     fn spec(&self) -> ClusterSpec {
         let entry = |(name, ca): (&String, &CaArgument)| {
             let (certificate, key) = (ca.certificate.clone(), ca.key.expose_secret().into());
-            (name.clone(), Authority { certificate, key })
+            (name.clone(), K3sAuthority { certificate, key })
         };
         let authorities = self.certificate_authorities.as_ref();
         ClusterSpec {
@@ -146,16 +146,16 @@ impl ClusterResource {
         }
     }
 
-    fn datastore(&self) -> Datastore {
+    fn datastore(&self) -> K3sDatastore {
         match &self.datastore_endpoint {
-            Some(endpoint) => Datastore::External(External {
+            Some(endpoint) => K3sDatastore::External(External {
                 endpoint: endpoint.expose_secret().trim().into(),
                 ca_certificate: self.datastore_ca_certificate.clone(),
                 client_certificate: self.datastore_client_certificate.clone(),
                 client_key: self.datastore_client_key.as_ref().map(|it| it.expose_secret().into()),
             }),
-            None if self.sqlite => Datastore::Sqlite,
-            None => Datastore::Etcd,
+            None if self.sqlite => K3sDatastore::Sqlite,
+            None => K3sDatastore::Etcd,
         }
     }
 
@@ -182,7 +182,7 @@ impl Resource for ClusterResource {
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         let extra_keys = config.get(Self::EXTRA_CONFIG_KEYS);
-        checks::config(config.value(Self::CONFIG), extra_keys, Scope::Cluster, cx);
+        checks::config(config.value(Self::CONFIG), extra_keys, ConfigScope::Cluster, cx);
         let refuse = |path: Path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
         let is_external = config.is_set(Self::DATASTORE_ENDPOINT);
         let has_certificate = config.is_set(Self::DATASTORE_CLIENT_CERTIFICATE);
@@ -284,8 +284,8 @@ impl Resource for ClusterResource {
             Self::ENDPOINT.encode(&Parsed(found.endpoint)),
         ])?;
         cluster.servers = Some(Set(found.servers.into_iter().map(Parsed).collect()));
-        cluster.sqlite = found.datastore == Datastore::Sqlite;
-        if let Datastore::External(external) = found.datastore {
+        cluster.sqlite = found.datastore == K3sDatastore::Sqlite;
+        if let K3sDatastore::External(external) = found.datastore {
             cluster.datastore_endpoint = Some(external.endpoint.into());
             cluster.datastore_ca_certificate = external.ca_certificate;
             cluster.datastore_client_certificate = external.client_certificate;

@@ -1,5 +1,5 @@
 use secrecy::SecretString;
-use slipway_k3s::{Address, ClusterHandle};
+use slipway_k3s::{ClusterHandle, K3sAddress};
 use slipway_plugin::{Diagnostic, Field, Model, Parsed, Result, Shape, Value};
 
 /// What `k3s_cluster` hands to the other types. Its parts are apart so that a plan can know one
@@ -9,7 +9,7 @@ pub struct Handle {
     /// Stays the same for as long as the cluster does.
     pub id: ClusterId,
     /// The servers' addresses.
-    pub servers: Option<Vec<Parsed<Address>>>,
+    pub servers: Option<Vec<Parsed<K3sAddress>>>,
     /// The tokens, the CAs and the shared settings, in a form that only the provider reads.
     pub settings: SecretString,
 }

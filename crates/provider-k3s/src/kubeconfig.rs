@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
-use slipway_k3s::{Cluster, Credential, Endpoint, Error, Https, Kubeconfig};
-use slipway_pki::Pair;
-use slipway_pki::renewal;
+use slipway_k3s::{Credential, K3sCluster, K3sEndpoint, KubeconfigFile, await_api};
+use slipway_pki::{Pair, renewal};
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Parsed, Plan, Resource, Result, async_trait,
 };
@@ -23,7 +22,7 @@ macro_rules! kubeconfig {
             /// The `handle` of a `k3s_cluster`.
             cluster: Handle,
             /// The URL to put in the kubeconfig, if not the cluster's `endpoint`.
-            endpoint: Option<Parsed<Endpoint>>,
+            endpoint: Option<Parsed<K3sEndpoint>>,
             /// Who Kubernetes takes the holder for.
             #[tf(default = "admin")]
             user: String,
@@ -67,7 +66,7 @@ macro_rules! kubeconfig {
                 })
             }
 
-            fn url(&self, cluster: &Cluster) -> String {
+            fn url(&self, cluster: &K3sCluster) -> String {
                 self.endpoint.as_deref().unwrap_or(&cluster.endpoint).to_string()
             }
         }
@@ -116,18 +115,17 @@ struct Issued {
 }
 
 fn issue(
-    cluster: &Cluster,
+    cluster: &K3sCluster,
     url: String,
     user: &str,
     group: &str,
     lifetime: Duration,
-) -> slipway_k3s::Result<Issued> {
+) -> slipway_api::Result<Issued> {
     let pair = cluster.issue(user, group, lifetime)?;
-    let (_, end) =
-        slipway_pki::certificate_validity(&pair.certificate).map_err(slipway_k3s::Error::of_pki)?;
+    let (_, end) = slipway_pki::certificate_validity(&pair.certificate)?;
     // Names of their own let several such files be merged.
     let name = format!("{user}@{}", cluster.name);
-    let file = Kubeconfig {
+    let file = KubeconfigFile {
         cluster: &cluster.name,
         context: &name,
         user: &name,
@@ -148,20 +146,13 @@ impl StoredKubeconfig {
         Ok((names, cluster.authorities.server(), cluster.authorities.client(), self.lifetime))
     }
 
-    async fn try_out(&self, cluster: &Cluster, deadline: &Deadline) -> slipway_k3s::Result<()> {
+    async fn try_out(&self, cluster: &K3sCluster, deadline: &Deadline) -> slipway_api::Result<()> {
         let pair = Pair {
             certificate: self.client_certificate.clone().unwrap_or_default(),
             key: self.client_key.as_ref().map_or("", ExposeSecret::expose_secret).into(),
         };
         let (url, ca) = (self.url(cluster), cluster.authorities.server());
-        let https = Https::verified(&url, Some(&ca), Some(Credential::Certificate(&pair)))?;
-        let mut wait = deadline.waiting_for(format!("the Kubernetes API at {url}"));
-        loop {
-            match wait.race(https.confirm()).await? {
-                Err(Error::Unavailable(why)) => wait.pause(why).await?,
-                outcome => return outcome,
-            }
-        }
+        await_api(&url, &ca, &pair, deadline).await
     }
 }
 

@@ -20,7 +20,7 @@ impl Provider for K3s {
     type Config = K3sSettings;
 
     async fn configure(settings: K3sSettings, _: &Context) -> Result<Self> {
-        Self::new(settings)
+        Self::new(settings, &slipway_input::Environment::of_process())
     }
 
     fn register(registry: &mut Registry<Self>) {

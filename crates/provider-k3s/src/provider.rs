@@ -1,5 +1,6 @@
-use slipway_k3s::{CHANNEL_URL, K3sEngine, RELEASE_URL, Releases};
-use slipway_plugin::{Diagnostic, Model, Result, environment};
+use slipway_input::Environment;
+use slipway_k3s::{CHANNEL_URL, K3sEngine, RELEASE_URL, Releases, SshDefaults};
+use slipway_plugin::{Diagnostic, Model, Result};
 
 use crate::ssh::Defaults;
 
@@ -21,20 +22,21 @@ pub struct K3s {
 }
 
 impl K3s {
-    pub(crate) fn new(settings: K3sSettings) -> Result<Self> {
+    pub(crate) fn new(settings: K3sSettings, environment: &Environment) -> Result<Self> {
         let choose = |given: Option<String>, variable, usual: &str| {
-            given.or_else(|| environment::text(&[variable])).unwrap_or(usual.into())
+            given.or_else(|| environment.text(&[variable])).unwrap_or(usual.into())
         };
         let releases = Releases::new(
             &choose(settings.release_url, "K3S_RELEASE_URL", RELEASE_URL),
             &choose(settings.channel_url, "K3S_CHANNEL_URL", CHANNEL_URL),
         );
         let releases = releases.map_err(failed("Invalid `release_url` or `channel_url`"))?;
-        let ssh = settings.ssh.as_ref().map(Into::into).unwrap_or_default();
+        let ssh = settings.ssh.as_ref().map(SshDefaults::from).unwrap_or_default();
+        let ssh = SshDefaults { environment: environment.clone(), ..ssh };
         Ok(Self { engine: K3sEngine::new(releases, ssh) })
     }
 }
 
-pub fn failed(summary: impl Into<String>) -> impl FnOnce(slipway_k3s::Error) -> Diagnostic {
+pub fn failed(summary: impl Into<String>) -> impl FnOnce(slipway_api::Error) -> Diagnostic {
     |error| Diagnostic::error(summary, error)
 }

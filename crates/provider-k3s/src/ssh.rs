@@ -1,7 +1,7 @@
 //! The `ssh` arguments of a node and of the provider.
 
 use secrecy::SecretString;
-use slipway_k3s::{Address, SshCredentials, SshDefaults, SshEndpoint, SshSpec};
+use slipway_k3s::{K3sAddress, SshCredentials, SshDefaults, SshEndpoint, SshSpec};
 use slipway_plugin::{Diagnostic, Model, Parsed, Result};
 use slipway_ssh::Pin;
 
@@ -48,7 +48,7 @@ macro_rules! login {
 
 login!(Ssh {
     /// The host's address or name.
-    pub host: Parsed<Address>,
+    pub host: Parsed<K3sAddress>,
     /// The host's public key or its `SHA256:` fingerprint; several may have a line each. Without
     /// it, the first key seen is recorded and enforced.
     host_key: Option<Parsed<Pin>>,
@@ -68,7 +68,7 @@ login!(Defaults {
 login!(Bastion {
     /// Its address or name. It takes the node's user and keys unless it has its own, but never
     /// the node's password.
-    host: Parsed<Address>,
+    host: Parsed<K3sAddress>,
     /// As for a node.
     host_key: Option<Parsed<Pin>>,
 });
@@ -86,6 +86,7 @@ impl From<&Defaults> for SshDefaults {
             credentials: defaults.credentials(),
             sudo_password: defaults.sudo_password.clone(),
             bastion: defaults.bastion.as_ref().map(Into::into),
+            ..Self::default()
         }
     }
 }

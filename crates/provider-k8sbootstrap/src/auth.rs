@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use secrecy::SecretString;
-use slipway_k3s::{Basis, Bundle, CaHash, Discovery, Error, is_dns_name};
+use slipway_api::Kind;
+use slipway_k3s::{Basis, Bundle, CaHash, Discovery, is_dns_name};
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Parsed, Result, async_trait};
 use url::Url;
 
@@ -85,10 +86,10 @@ impl DataSource for Auth {
             secret: (&self.namespace, &self.secret_name),
         };
         let found = discovery.run(&cx.deadline(Duration::from_secs(self.timeout.into()))).await;
-        let (ca, basis) = found.map_err(|error| match error {
-            Error::Untrusted(why) => Diagnostic::error("The server is not trusted", why)
+        let (ca, basis) = found.map_err(|error| match error.kind {
+            Kind::Untrusted => Diagnostic::error("The server is not trusted", error)
                 .advise("The token was not sent to it."),
-            error => Diagnostic::error("Cannot log in to the cluster", error),
+            _ => Diagnostic::error("Cannot log in to the cluster", error),
         })?;
         let trusted_by = match basis {
             Basis::Given => "ca_certificate",

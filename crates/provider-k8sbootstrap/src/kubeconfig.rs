@@ -1,5 +1,5 @@
 use secrecy::{ExposeSecret, SecretString};
-use slipway_k3s::{Credential, Kubeconfig, Token};
+use slipway_k3s::{Credential, KubeconfigFile, Token};
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
 
 use crate::provider::K8sBootstrap;
@@ -40,7 +40,7 @@ pub fn is_bearer_token(text: SecretString) -> Result<(), String> {
 }
 
 pub fn write(server: &str, ca_certificate: &str, namespace: &str, token: &Token) -> SecretString {
-    let file = Kubeconfig {
+    let file = KubeconfigFile {
         cluster: "default-cluster",
         context: "default-context",
         user: namespace,

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
 
 use super::AUTHORITIES;
 use crate::{
-    Address, Authority, Cluster, Datastore, Endpoint, Error, External, Host, Result, Role, Scope,
-    Token,
+    ConfigScope, External, Host, K3sAddress, K3sAuthority, K3sCluster, K3sDatastore, K3sEndpoint,
+    K3sRole, Token,
 };
 
 /// The server cannot know the cluster's name, endpoint and other servers; it stands for all three.
 pub(crate) async fn read_from_server(
     host: &Host,
-    address: Address,
+    address: K3sAddress,
     deadline: &Deadline,
-) -> Result<Cluster> {
-    let probe = host.inspect(Role::Server, deadline).await?;
+) -> Result<K3sCluster> {
+    let probe = host.inspect(K3sRole::Server, deadline).await?;
     let config = probe.whole_config();
     let server = |file: &str| format!("{}/server/{file}", config.data_dir());
     let ca_files = |file: &str| ["crt", "key"].map(|end| server(&format!("tls/{file}.{end}")));
@@ -29,29 +30,30 @@ pub(crate) async fn read_from_server(
     let read = host.read_files(&paths, deadline).await?;
 
     let password = |text: String| Ok::<_, Error>(text.parse::<Token>()?.password()?.to_owned());
-    let not_a_server = || Error::Failed(format!("{address} has never run as a k3s server"));
+    let not_a_server =
+        || Error::new(Kind::Failed, format!("{address} has never run as a k3s server"));
     let server_password = password(read(&server("token")).ok_or_else(not_a_server)?)?;
     let authority = |(name, file): (&str, &str)| {
         let [certificate, key] = ca_files(file).map(|path| read(&path));
-        Some((name.to_owned(), Authority { certificate: certificate?, key: key? }))
+        Some((name.to_owned(), K3sAuthority { certificate: certificate?, key: key? }))
     };
     let authorities: BTreeMap<_, _> = AUTHORITIES.into_iter().filter_map(authority).collect();
     let [ca_certificate, client_certificate, client_key] = datastore_files.map(|it| read(&it?));
-    let mut cluster = Cluster {
+    let mut cluster = K3sCluster {
         name: address.to_string(),
-        endpoint: Endpoint { host: address.clone(), port: 0 },
+        endpoint: K3sEndpoint { host: address.clone(), port: 0 },
         servers: vec![address],
         datastore: match config.text("datastore-endpoint") {
-            _ if probe.has_data("etcd") => Datastore::Etcd,
-            Some(endpoint) => Datastore::External(External {
+            _ if probe.has_data("etcd") => K3sDatastore::Etcd,
+            Some(endpoint) => K3sDatastore::External(External {
                 endpoint,
                 ca_certificate,
                 client_certificate,
                 client_key,
             }),
-            None => Datastore::Sqlite,
+            None => K3sDatastore::Sqlite,
         },
-        config: config.part_for(Scope::Cluster),
+        config: config.part_for(ConfigScope::Cluster),
         agent_password: read(&server("agent-token"))
             .map_or(Ok(server_password.clone()), password)?,
         server_password,

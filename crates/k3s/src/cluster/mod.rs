@@ -8,5 +8,5 @@ mod spec;
 pub use handle::ClusterHandle;
 pub(crate) use import::read_from_server;
 pub(crate) use shared::AUTHORITIES;
-pub use shared::{Authorities, Authority, Cluster};
+pub use shared::{K3sAuthorities, K3sAuthority, K3sCluster};
 pub use spec::{ClusterSecret, ClusterSpec, InvalidSecret};

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
+use slipway_api::{Error, Result};
 use slipway_pki::{Algorithm, DnType, Pair};
 
-use crate::error::invalid;
-use crate::{Address, Bundle, Config, Datastore, Endpoint, Result, token};
+use crate::{Bundle, K3sAddress, K3sConfig, K3sDatastore, K3sEndpoint, token};
 
 const DEFAULT_PORT: u16 = 6443;
 /// Pods, Services and their DNS records keep what they were given.
@@ -30,42 +30,41 @@ pub const AUTHORITIES: [(&str, &str); 5] = [
 
 /// Its JSON is in users' state, so a new field needs a default.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Cluster {
+pub struct K3sCluster {
     pub name: String,
-    pub endpoint: Endpoint,
-    pub servers: Vec<Address>,
-    pub datastore: Datastore,
+    pub endpoint: K3sEndpoint,
+    pub servers: Vec<K3sAddress>,
+    pub datastore: K3sDatastore,
     /// For every server.
-    pub config: Config,
+    pub config: K3sConfig,
     pub server_password: String,
     pub agent_password: String,
-    pub authorities: Authorities,
+    pub authorities: K3sAuthorities,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Authority {
+pub struct K3sAuthority {
     pub certificate: String,
     pub key: String,
 }
 
 /// Holds at least `server` and `client`, and every key belongs to its certificate.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "BTreeMap<String, Authority>")]
-pub struct Authorities(BTreeMap<String, Authority>);
+#[serde(try_from = "BTreeMap<String, K3sAuthority>")]
+pub struct K3sAuthorities(BTreeMap<String, K3sAuthority>);
 
-impl Authorities {
+impl K3sAuthorities {
     pub fn generate() -> Result<Self> {
         let generate = |(name, file): (&str, &str)| {
             let subject = format!("k3s-{}", file.replace('/', "-"));
             let Pair { certificate, key } =
-                slipway_pki::new_authority(Algorithm::P256, &[(DnType::CommonName, &subject)])
-                    .map_err(crate::Error::of_pki)?;
-            Ok((name.to_owned(), Authority { certificate, key: key.expose_secret().into() }))
+                slipway_pki::new_authority(Algorithm::P256, &[(DnType::CommonName, &subject)])?;
+            Ok((name.to_owned(), K3sAuthority { certificate, key: key.expose_secret().into() }))
         };
         AUTHORITIES.into_iter().map(generate).collect::<Result<_>>().map(Self)
     }
 
-    pub fn all(&self) -> &BTreeMap<String, Authority> {
+    pub fn all(&self) -> &BTreeMap<String, K3sAuthority> {
         &self.0
     }
 
@@ -79,47 +78,48 @@ impl Authorities {
     }
 }
 
-impl TryFrom<BTreeMap<String, Authority>> for Authorities {
-    type Error = crate::Error;
+impl TryFrom<BTreeMap<String, K3sAuthority>> for K3sAuthorities {
+    type Error = Error;
 
-    fn try_from(mut given: BTreeMap<String, Authority>) -> Result<Self> {
+    fn try_from(mut given: BTreeMap<String, K3sAuthority>) -> Result<Self> {
         for (name, authority) in &mut given {
             if !AUTHORITIES.iter().any(|(known, _)| known == name) {
                 let names = AUTHORITIES.map(|(name, _)| name).join(", ");
-                return invalid(format!("{name:?} is not one of {names}"));
+                return Err(Error::invalid(format!("{name:?} is not one of {names}")));
             }
-            *authority = authority.clean().or_else(|why| invalid(format!("{name}: {why}")))?;
+            *authority =
+                authority.clean().map_err(|why| Error::invalid(format!("{name}: {why}")))?;
         }
         match ["server", "client"].into_iter().find(|name| !given.contains_key(*name)) {
-            Some(name) => invalid(format!("the {name} CA is missing")),
+            Some(name) => Err(Error::invalid(format!("the {name} CA is missing"))),
             None => Ok(Self(given)),
         }
     }
 }
 
-impl Authority {
+impl K3sAuthority {
     fn clean(&self) -> Result<Self> {
         let certificate = self.certificate.parse::<Bundle>()?.to_string();
         // OpenSSL may put the curve's parameters first.
         let mut blocks =
             pem::parse_many(slipway_pki::tidy(&self.key)).unwrap_or_default().into_iter();
         let Some(key) = blocks.find(|block| block.tag().ends_with("PRIVATE KEY")) else {
-            return invalid("expected a private key, as PEM");
+            return Err(Error::invalid("expected a private key, as PEM"));
         };
         let key = slipway_pki::encode(key.tag(), key.contents());
-        slipway_pki::check_authority(&certificate, Some(&key)).map_err(crate::Error::of_pki)?;
+        slipway_pki::check_authority(&certificate, Some(&key))?;
         Ok(Self { certificate, key })
     }
 }
 
-impl Cluster {
+impl K3sCluster {
     /// The port that each server listens on.
     pub fn port(&self) -> u16 {
         self.config.text("https-listen-port").and_then(|it| it.parse().ok()).unwrap_or(DEFAULT_PORT)
     }
 
-    pub fn url_of(&self, server: &Address) -> Endpoint {
-        Endpoint { host: server.clone(), port: self.port() }
+    pub fn url_of(&self, server: &K3sAddress) -> K3sEndpoint {
+        K3sEndpoint { host: server.clone(), port: self.port() }
     }
 
     pub fn server_token(&self) -> String {
@@ -142,17 +142,16 @@ impl Cluster {
         group: &str,
         lifetime: Duration,
     ) -> Result<Pair> {
-        let Some(Authority { certificate, key }) = self.authorities.0.get(authority).cloned()
+        let Some(K3sAuthority { certificate, key }) = self.authorities.0.get(authority).cloned()
         else {
-            return invalid(format!("the {authority} CA is missing"));
+            return Err(Error::invalid(format!("the {authority} CA is missing")));
         };
         let subject = [(DnType::OrganizationName, group), (DnType::CommonName, user)];
         // A server's clock may be behind, above all right after it boots.
-        let (start, end) = slipway_pki::from_now(lifetime).map_err(crate::Error::of_pki)?;
+        let (start, end) = slipway_pki::from_now(lifetime)?;
         let validity = (start - Duration::from_secs(300), end);
         let ca = Pair { certificate, key: key.into() };
-        let mut pair = slipway_pki::issue_client(&ca, Algorithm::P256, &subject, validity)
-            .map_err(crate::Error::of_pki)?;
+        let mut pair = slipway_pki::issue_client(&ca, Algorithm::P256, &subject, validity)?;
         if ca.certificate.parse::<Bundle>()?.0.len() > 1 {
             pair.certificate.push_str(&ca.certificate);
         }

@@ -1,23 +1,24 @@
 use std::collections::BTreeMap;
 
 use secrecy::{ExposeSecret, SecretString};
+use slipway_api::Result;
 
-use super::{Authorities, Authority, Cluster};
+use super::{K3sAuthorities, K3sAuthority, K3sCluster};
 use crate::token::new_password;
-use crate::{Address, Config, Datastore, Endpoint, Result, Token};
+use crate::{K3sAddress, K3sConfig, K3sDatastore, K3sEndpoint, Token};
 
 /// A cluster as it is declared. Its secrets are unchecked, and may still have to be generated.
 #[derive(Clone)]
 pub struct ClusterSpec {
     pub name: String,
-    pub endpoint: Endpoint,
-    pub servers: Vec<Address>,
-    pub datastore: Datastore,
-    pub config: Config,
+    pub endpoint: K3sEndpoint,
+    pub servers: Vec<K3sAddress>,
+    pub datastore: K3sDatastore,
+    pub config: K3sConfig,
     /// Short or full.
     pub token: Option<SecretString>,
     pub agent_token: Option<SecretString>,
-    pub authorities: Option<BTreeMap<String, Authority>>,
+    pub authorities: Option<BTreeMap<String, K3sAuthority>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,13 +39,13 @@ impl ClusterSpec {
         self.token.get_or_insert_with(new_password);
         self.agent_token.get_or_insert_with(new_password);
         if self.authorities.is_none() {
-            self.authorities = Some(Authorities::generate()?.all().clone());
+            self.authorities = Some(K3sAuthorities::generate()?.all().clone());
         }
         Ok(())
     }
 
     /// Checks the secrets, each by itself and against the others.
-    pub fn to_cluster(&self) -> Result<Cluster, InvalidSecret> {
+    pub fn to_cluster(&self) -> Result<K3sCluster, InvalidSecret> {
         let invalid = |secret| move |why| InvalidSecret { secret, why };
         let authorities =
             self.checked_authorities().map_err(invalid(ClusterSecret::Authorities))?;
@@ -52,7 +53,7 @@ impl ClusterSpec {
         let mut servers = self.servers.clone();
         servers.sort();
         servers.dedup();
-        Ok(Cluster {
+        Ok(K3sCluster {
             name: self.name.clone(),
             endpoint: self.endpoint.clone(),
             servers,
@@ -64,16 +65,16 @@ impl ClusterSpec {
         })
     }
 
-    fn checked_authorities(&self) -> Result<Authorities, String> {
+    fn checked_authorities(&self) -> Result<K3sAuthorities, String> {
         let given = self.authorities.clone().unwrap_or_default();
-        if self.datastore == Datastore::Etcd && !given.contains_key("etcd_server") {
+        if self.datastore == K3sDatastore::Etcd && !given.contains_key("etcd_server") {
             return Err("Embedded etcd needs the CA `etcd_server`.".into());
         }
-        Authorities::try_from(given).map_err(|error| error.to_string())
+        K3sAuthorities::try_from(given).map_err(|error| error.to_string())
     }
 }
 
-fn password(token: Option<&SecretString>, authorities: &Authorities) -> Result<String, String> {
+fn password(token: Option<&SecretString>, authorities: &K3sAuthorities) -> Result<String, String> {
     let text = token.ok_or("the token is missing")?.expose_secret();
     let token = text.parse::<Token>().map_err(|error| error.to_string())?;
     let ca = authorities.server().to_string();

@@ -60,7 +60,7 @@ pub const CHOICES: &[(&str, &[&str])] = &[
 pub const SECRETS: [&str; 3] = ["etcd-s3-secret-key", "etcd-s3-session-token", "vpn-auth"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ValueKind {
     Text,
     Switch,
     Number,
@@ -69,29 +69,32 @@ pub enum Kind {
 
 /// Where a key belongs. Each scope also takes the keys of those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
+pub enum ConfigScope {
     Agent,
     Server,
     Cluster,
 }
 
-fn all() -> impl Iterator<Item = (&'static str, Kind, Scope)> {
-    let tables =
-        [(ANY_NODE, Scope::Agent), (SERVER, Scope::Server), (EVERY_SERVER, Scope::Cluster)];
+fn all() -> impl Iterator<Item = (&'static str, ValueKind, ConfigScope)> {
+    let tables = [
+        (ANY_NODE, ConfigScope::Agent),
+        (SERVER, ConfigScope::Server),
+        (EVERY_SERVER, ConfigScope::Cluster),
+    ];
     tables.into_iter().flat_map(|(table, scope)| {
         table.split_whitespace().map(move |entry| {
             let kind = match entry.chars().last() {
-                Some('?') => Kind::Switch,
-                Some('#') => Kind::Number,
-                Some('*') => Kind::List,
-                _ => Kind::Text,
+                Some('?') => ValueKind::Switch,
+                Some('#') => ValueKind::Number,
+                Some('*') => ValueKind::List,
+                _ => ValueKind::Text,
             };
             (entry.trim_end_matches(['?', '#', '*']), kind, scope)
         })
     })
 }
 
-pub fn find(key: &str) -> Option<(Kind, Scope)> {
+pub fn find(key: &str) -> Option<(ValueKind, ConfigScope)> {
     all().find(|(name, ..)| *name == key).map(|(_, kind, scope)| (kind, scope))
 }
 
@@ -100,7 +103,7 @@ pub fn why_reserved(key: &str) -> Option<&'static str> {
 }
 
 pub fn nearest(key: &str) -> Option<&'static str> {
-    let key = key.trim_matches(['-', ' ', '\u{a0}']).to_lowercase().replace('_', "-");
+    let key = key.trim_matches(['-', ' ']).to_lowercase().replace('_', "-");
     let reserved = RESERVED.iter().flat_map(|(keys, _)| keys.split(' '));
     let names = all().map(|(name, ..)| name).chain(reserved);
     let (distance, name) = names.map(|it| (strsim::damerau_levenshtein(&key, it), it)).min()?;

@@ -10,39 +10,39 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use slipway_api::{Error, Result};
 
-use self::keys::Kind;
-pub use self::keys::Scope;
-use crate::error::invalid;
-use crate::{Error, Result, Role, yaml};
+pub use self::keys::ConfigScope;
+use self::keys::ValueKind;
+use crate::{K3sRole, yaml};
 
 pub(crate) const DEFAULT_DATA_DIR: &str = "/var/lib/rancher/k3s";
 const LONGEST_KEY: usize = 100;
 
 /// Keys and their values. Two that mean the same to k3s are equal, and print alike.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Config(BTreeMap<String, Value>);
+pub struct K3sConfig(BTreeMap<String, Value>);
 
 fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-impl Config {
+impl K3sConfig {
     /// Sets a key, or adds to it if it is a list.
     pub(crate) fn put(&mut self, key: &str, value: Value) {
         let kind = keys::find(key.trim_end_matches('+')).map(|(kind, _)| kind);
         let value = match (kind, value) {
             (_, Value::Null) => return,
             (_, Value::Array(items)) if items.is_empty() => return,
-            (Some(Kind::List), value) => {
+            (Some(ValueKind::List), value) => {
                 let more = if let Value::Array(items) = value { items } else { vec![value] };
                 let known = self.0.get(key).and_then(Value::as_array).into_iter().flatten();
                 known.cloned().chain(more).collect()
             }
-            (Some(Kind::Switch), Value::String(text)) => {
+            (Some(ValueKind::Switch), Value::String(text)) => {
                 text.parse().map_or(Value::String(text), Value::Bool)
             }
-            (Some(Kind::Number), Value::String(text)) => {
+            (Some(ValueKind::Number), Value::String(text)) => {
                 text.parse::<u32>().map_or(Value::String(text), Value::from)
             }
             (_, value) => value,
@@ -90,17 +90,17 @@ impl Config {
     }
 
     /// The keys that a user may write in a scope, or for `Cluster` those that only belong there.
-    pub fn part_for(&self, scope: Scope) -> Self {
+    pub fn part_for(&self, scope: ConfigScope) -> Self {
         let belongs = |key: &str| match keys::find(key) {
-            Some((_, own)) => (own == Scope::Cluster) == (scope == Scope::Cluster),
-            None => scope != Scope::Cluster && keys::why_reserved(key).is_none(),
+            Some((_, own)) => (own == ConfigScope::Cluster) == (scope == ConfigScope::Cluster),
+            None => scope != ConfigScope::Cluster && keys::why_reserved(key).is_none(),
         };
         let mut part = self.clone();
         part.0.retain(|key, _| belongs(key.trim_end_matches('+')));
         let is_shared = |item: &String| item == "servicelb";
         let mut disabled = self.items("disable");
         if disabled.iter().any(is_shared) {
-            disabled.retain(|item| is_shared(item) == (scope == Scope::Cluster));
+            disabled.retain(|item| is_shared(item) == (scope == ConfigScope::Cluster));
             part.0.retain(|key, _| key.trim_end_matches('+') != "disable");
             part.put("disable", json!(disabled));
         }
@@ -133,7 +133,7 @@ impl Config {
     }
 
     /// All that is wrong with the keys and values. `also_known` are keys of a newer k3s.
-    pub fn problems(&self, scope: Scope, also_known: &[String]) -> Vec<String> {
+    pub fn problems(&self, scope: ConfigScope, also_known: &[String]) -> Vec<String> {
         let problem = |(key, value): (&String, &Value)| {
             let key = key.trim_end_matches('+');
             let found = match (keys::why_reserved(key), keys::find(key)) {
@@ -141,23 +141,31 @@ impl Config {
                 (_, Some((_, own))) if own > scope => Some(misplaced(scope).into()),
                 (_, Some((kind, _))) => self.value_problem(key, kind, value, scope),
                 _ if also_known.iter().any(|known| known == key) => None,
-                _ => Some(unknown(key)),
+                _ => yaml::foreign_space(key).or_else(|| Some(unknown(key))),
             };
             found.map(|problem| format!("`{key}` {problem}"))
         };
         self.0.iter().filter_map(problem).collect()
     }
 
-    fn value_problem(&self, key: &str, kind: Kind, value: &Value, scope: Scope) -> Option<String> {
+    fn value_problem(
+        &self,
+        key: &str,
+        kind: ValueKind,
+        value: &Value,
+        scope: ConfigScope,
+    ) -> Option<String> {
         let is_scalar = |it: &Value| it.is_string() || it.is_number() || it.is_boolean();
         let choices = keys::CHOICES.iter().find(|(own, _)| *own == key).map(|(_, all)| *all);
         let all = |fits: fn(&str) -> bool| self.items(key).iter().all(|item| fits(item));
         let text = as_text(value);
         let wanted = match (kind, key) {
-            (Kind::Switch, _) if !value.is_boolean() => "true or false",
-            (Kind::Number, _) if !value.is_u64() => "a whole number",
-            (Kind::Text, _) if !is_scalar(value) => "one value, not a list or a map",
-            (Kind::List, _) if !value.as_array().is_some_and(|it| it.iter().all(is_scalar)) => {
+            (ValueKind::Switch, _) if !value.is_boolean() => "true or false",
+            (ValueKind::Number, _) if !value.is_u64() => "a whole number",
+            (ValueKind::Text, _) if !is_scalar(value) => "one value, not a list or a map",
+            (ValueKind::List, _)
+                if !value.as_array().is_some_and(|it| it.iter().all(is_scalar)) =>
+            {
                 "a list of texts, such as [\"name=value\"], not a map"
             }
             (_, "cluster-cidr" | "service-cidr") if !all(|it| it.parse::<IpNet>().is_ok()) => {
@@ -176,7 +184,7 @@ impl Config {
                 "a folder of its own, at an absolute path of letters, digits and `._-`; \
                  uninstalling empties it"
             }
-            (_, "disable") if scope != Scope::Cluster && !all(|it| it != "servicelb") => {
+            (_, "disable") if scope != ConfigScope::Cluster && !all(|it| it != "servicelb") => {
                 return Some(format!("with servicelb {}", misplaced(scope)));
             }
             _ => {
@@ -200,9 +208,9 @@ fn is_data_folder(path: &str) -> bool {
         && !SHARED.split(' ').any(|shared| shared == path)
 }
 
-fn misplaced(scope: Scope) -> &'static str {
+fn misplaced(scope: ConfigScope) -> &'static str {
     match scope {
-        Scope::Agent => "is a setting of servers, and an agent would ignore it",
+        ConfigScope::Agent => "is a setting of servers, and an agent would ignore it",
         _ => "must be equal on all servers; move it to the `config` of k3s_cluster",
     }
 }
@@ -216,16 +224,16 @@ fn unknown(key: &str) -> String {
     )
 }
 
-impl From<Role> for Scope {
-    fn from(role: Role) -> Self {
+impl From<K3sRole> for ConfigScope {
+    fn from(role: K3sRole) -> Self {
         match role {
-            Role::Server => Self::Server,
-            Role::Agent => Self::Agent,
+            K3sRole::Server => Self::Server,
+            K3sRole::Agent => Self::Agent,
         }
     }
 }
 
-impl FromStr for Config {
+impl FromStr for K3sConfig {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -233,12 +241,20 @@ impl FromStr for Config {
         let entries = match yaml::read(text)? {
             Value::Null => Default::default(),
             Value::Object(entries) => entries,
-            _ => return invalid("expected lines of `key: value`, or yamlencode({ key = value })"),
+            _ => {
+                let space = yaml::foreign_space(text).map(|why| format!("; the text {why}"));
+                return Err(Error::invalid(format!(
+                    "expected lines of `key: value`, or yamlencode({{ key = value }}){}",
+                    space.unwrap_or_default()
+                )));
+            }
         };
         let mut config = Self::default();
         for (key, value) in entries {
             if key.len() > LONGEST_KEY {
-                return invalid(format!("a key is longer than {LONGEST_KEY} characters"));
+                return Err(Error::invalid(format!(
+                    "a key is longer than {LONGEST_KEY} characters"
+                )));
             }
             config.put(&key, value);
         }
@@ -246,7 +262,7 @@ impl FromStr for Config {
     }
 }
 
-impl fmt::Display for Config {
+impl fmt::Display for K3sConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&yaml::write(&json!(self.0)))
     }

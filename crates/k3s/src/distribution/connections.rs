@@ -1,32 +1,32 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use crate::{Address, Host, Login};
+use crate::{Host, K3sAddress, Login};
 
 /// The servers of one cluster that this process is working on, and the first that failed.
 #[derive(Default)]
 pub(crate) struct ServerConnections {
-    hosts: Mutex<BTreeMap<Address, (Weak<Host>, Login)>>,
-    failed: Mutex<Option<Address>>,
+    hosts: Mutex<BTreeMap<K3sAddress, (Weak<Host>, Login)>>,
+    failed: Mutex<Option<K3sAddress>>,
 }
 
 impl ServerConnections {
-    pub(super) fn register(&self, address: &Address, host: &Arc<Host>) {
+    pub(super) fn register(&self, address: &K3sAddress, host: &Arc<Host>) {
         let mut hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
         hosts.insert(address.clone(), (Arc::downgrade(host), host.login()));
     }
 
     /// A server's own connection, or the means to make one.
-    pub(super) fn find(&self, address: &Address) -> Option<(Weak<Host>, Login)> {
+    pub(super) fn find(&self, address: &K3sAddress) -> Option<(Weak<Host>, Login)> {
         self.hosts.lock().unwrap_or_else(PoisonError::into_inner).get(address).cloned()
     }
 
-    pub(super) fn report_failure(&self, address: &Address) {
+    pub(super) fn report_failure(&self, address: &K3sAddress) {
         let mut failed = self.failed.lock().unwrap_or_else(PoisonError::into_inner);
         failed.get_or_insert_with(|| address.clone());
     }
 
-    pub(super) fn failure(&self) -> Option<Address> {
+    pub(super) fn failure(&self) -> Option<K3sAddress> {
         self.failed.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use slipway_api::{Error, Kind, Result};
 use slipway_membership::Goal;
 use slipway_wait::Deadline;
 
@@ -10,7 +11,7 @@ use super::silent_servers::SilentServers;
 use crate::api::Api;
 use crate::etcd::Etcd;
 use crate::startup::Heartbeats;
-use crate::{Datastore, Error, Probe, Releases, Result, Role, Version};
+use crate::{K3sDatastore, K3sRole, K3sVersion, Probe, Releases};
 
 pub(crate) struct Driver {
     pub(super) task: Task,
@@ -25,7 +26,7 @@ pub(crate) struct Driver {
 /// What this operation knows and the host cannot tell.
 #[derive(Default)]
 pub(super) struct Memory {
-    pub version: Option<Version>,
+    pub version: Option<K3sVersion>,
     /// Whether this operation has started the service, so that it is now waited for.
     pub started: bool,
     /// Whether the last look found k3s started by an earlier run, which never saw it healthy.
@@ -40,9 +41,10 @@ pub(super) struct Memory {
 impl Driver {
     pub async fn new(task: Task, deadline: &Deadline) -> Result<Self> {
         let cluster = &task.setup.cluster;
-        let has_etcd = task.setup.role == Role::Server && cluster.datastore == Datastore::Etcd;
+        let has_etcd =
+            task.setup.role == K3sRole::Server && cluster.datastore == K3sDatastore::Etcd;
         // The login of a server that goes has the key of a machine that may be replaced.
-        if task.setup.role == Role::Server && task.goal == Goal::Present {
+        if task.setup.role == K3sRole::Server && task.goal == Goal::Present {
             task.connections.register(&task.address, &task.host);
         }
         Ok(Self {
@@ -76,13 +78,13 @@ impl Driver {
             }
         });
         match obstacle {
-            Some(why) => Err(Error::Failed(format!("{address} was left as it is, because {why}"))),
+            Some(why) => Err(Error::refused(format!("{address} was left as it is, because {why}"))),
             None => Ok(probe),
         }
     }
 
     /// The oldest version among the servers, if the cluster runs.
-    pub async fn cluster_version(&self) -> Option<Version> {
+    pub async fn cluster_version(&self) -> Option<K3sVersion> {
         let servers = self.api.nodes_with_role("control-plane").await.ok()?;
         servers.iter().filter_map(|server| server.version()).min()
     }
@@ -92,7 +94,7 @@ impl Driver {
     pub async fn stage(
         &self,
         probe: &Probe,
-        version: Version,
+        version: K3sVersion,
         airgap: bool,
         releases: &Releases,
         deadline: &Deadline,
@@ -103,7 +105,8 @@ impl Driver {
         let send = async |file: &str, script: crate::script::Script| {
             let fetched = releases.fetch(version, arch, file, deadline).await?;
             let path = host.ask(script, deadline).await?.text("path").to_owned();
-            let unreadable = |cause| Error::Failed(format!("cannot read {file}: {cause}"));
+            let unreadable =
+                |cause| Error::new(Kind::Failed, format!("cannot read {file}: {cause}"));
             let content = tokio::fs::File::open(fetched.path()).await.map_err(unreadable)?;
             host.upload(&path, content, deadline).await?;
             Ok::<_, Error>((path, fetched.sha256().to_owned()))
@@ -138,7 +141,7 @@ impl Driver {
         };
         work.await.map_err(|error: Error| {
             let why = setup.redact(&error.to_string());
-            Error::Failed(format!("cannot get {}: {why}", releases.describe(version)))
+            Error::new(Kind::Failed, format!("cannot get {}: {why}", releases.describe(version)))
         })
     }
 
@@ -146,7 +149,7 @@ impl Driver {
     /// moment, and the others would wait for it until then.
     pub async fn give_up(&self) {
         let Task { setup, host, connections, address, .. } = &self.task;
-        if setup.role == Role::Agent || !self.memory().started {
+        if setup.role == K3sRole::Agent || !self.memory().started {
             return;
         }
         connections.report_failure(address);

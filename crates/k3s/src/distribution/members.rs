@@ -1,17 +1,18 @@
 //! etcd's members, matched with the declared servers.
 
+use slipway_api::{Error, Kind, Result};
 use slipway_membership::{DatastoreStatus, EtcdMember};
 
 use super::Driver;
+use crate::K3sAddress;
 use crate::etcd::{Listed, View};
-use crate::{Address, Error, Result};
 
 /// Stands for a member that is known only through its Node.
 const UNKNOWN_ID: u64 = 0;
 
 impl Driver {
     async fn view(&self) -> Option<View> {
-        let hosts: Vec<_> = self.task.known_servers().map(Address::to_string).collect();
+        let hosts: Vec<_> = self.task.known_servers().map(K3sAddress::to_string).collect();
         self.etcd.as_ref()?.view(&hosts).await
     }
 
@@ -24,7 +25,7 @@ impl Driver {
             _ => None,
         };
         move |own_addresses: &[&str]| match (view, from_nodes) {
-            _ if self.task.setup.cluster.datastore != crate::Datastore::Etcd => {
+            _ if self.task.setup.cluster.datastore != crate::K3sDatastore::Etcd => {
                 DatastoreStatus::External
             }
             (Some(view), _) => DatastoreStatus::Etcd(
@@ -48,7 +49,7 @@ impl Driver {
         EtcdMember {
             id: listed.id,
             name: listed.node_name().into(),
-            address: declared.or(is_own.then_some(&self.task.address)).map(Address::to_string),
+            address: declared.or(is_own.then_some(&self.task.address)).map(K3sAddress::to_string),
             is_learner: listed.is_learner,
             is_healthy: answer.is_some_and(|answer| answer.reaches_quorum),
             is_leader: answer.is_some_and(|answer| answer.is_leader),
@@ -57,7 +58,7 @@ impl Driver {
 
     /// Only servers need reach etcd's port, so without this node's host it may be out of reach.
     async fn members_from_nodes(&self) -> Result<Vec<EtcdMember>> {
-        let member = |node: &crate::Registered| {
+        let member = |node: &crate::NodeObject| {
             let host = node.annotation("etcd.k3s.cattle.io/node-address")?;
             let servers = &self.task.setup.cluster.servers;
             let own = (node.name() == self.task.name).then_some(&self.task.address);
@@ -65,8 +66,8 @@ impl Driver {
             Some(EtcdMember {
                 id: UNKNOWN_ID,
                 name: node.name().into(),
-                address: address.map(Address::to_string),
-                is_learner: node.condition("EtcdIsVoter")["reason"] == "MemberIsLearner",
+                address: address.map(K3sAddress::to_string),
+                is_learner: node.is_etcd_learner(),
                 is_healthy: node.problem().is_none(),
                 is_leader: false,
             })
@@ -74,14 +75,14 @@ impl Driver {
         Ok(self.api.nodes_with_role("etcd").await?.iter().filter_map(member).collect())
     }
 
-    pub(super) async fn remove(&self, member: &EtcdMember) -> Result<(), slipway_api::Error> {
+    pub(super) async fn remove(&self, member: &EtcdMember) -> Result<()> {
         if member.id == UNKNOWN_ID {
             // k3s then removes the member.
             return self.api.kubernetes.delete_node(&member.name).await;
         }
         let (etcd, view) = self.etcd_and_view().await?;
         let (through, _) = other_voter(&view, member.id)?;
-        Ok(etcd.remove(through, member.id).await?)
+        etcd.remove(through, member.id).await
     }
 
     /// etcd takes one learner at a time, and k3s waits five minutes before it drops one.
@@ -104,13 +105,13 @@ impl Driver {
     }
 
     async fn etcd_and_view(&self) -> Result<(&crate::etcd::Etcd, View)> {
-        let silent = || Error::Unavailable("no member of etcd answers".into());
+        let silent = || Error::new(Kind::Unavailable, "no member of etcd answers");
         self.etcd.as_ref().zip(self.view().await).ok_or_else(silent)
     }
 }
 
 fn other_voter(view: &View, except: u64) -> Result<(&str, u64)> {
     let found = view.answers.iter().find(|(_, it)| it.id != except && it.reaches_quorum);
-    let none = || Error::Unavailable("no other member of etcd reaches a quorum".into());
+    let none = || Error::new(Kind::Unavailable, "no other member of etcd reaches a quorum");
     found.map(|(host, answer)| (host.as_str(), answer.id)).ok_or_else(none)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use slipway_api::Kind;
 use slipway_membership::Presence;
 use slipway_ssh::{Target, Trust};
 use slipway_wait::Deadline;
@@ -11,7 +12,7 @@ use tokio::time::Instant;
 
 use super::Task;
 use crate::script::Script;
-use crate::{Address, Error, Host, Login, Role};
+use crate::{Host, K3sAddress, K3sRole, Login};
 
 /// Servers ban a client that fails often.
 const PAUSE_AFTER_DENIAL: Duration = Duration::from_secs(10);
@@ -19,8 +20,8 @@ const PAUSE_AFTER_DENIAL: Duration = Duration::from_secs(10);
 pub(super) struct SilentServers {
     /// Whether this node itself trusts a host on first use.
     trusts_on_first_use: bool,
-    borrowed: Mutex<BTreeMap<Address, Arc<Host>>>,
-    denials: Mutex<BTreeMap<Address, (Instant, String)>>,
+    borrowed: Mutex<BTreeMap<K3sAddress, Arc<Host>>>,
+    denials: Mutex<BTreeMap<K3sAddress, (Instant, String)>>,
 }
 
 impl SilentServers {
@@ -33,7 +34,7 @@ impl SilentServers {
     pub async fn presence(
         &self,
         task: &Task,
-        address: &Address,
+        address: &K3sAddress,
         silence: &str,
         is_new_cluster: bool,
         deadline: &Deadline,
@@ -47,19 +48,19 @@ impl SilentServers {
         }
         let host = own_connection.unwrap_or_else(|| self.borrow(task, address, is_new_cluster));
         let (cluster, script) =
-            (&task.setup.cluster, Script::new(Role::Server, &task.setup.data_dir()));
+            (&task.setup.cluster, Script::new(K3sRole::Server, &task.setup.data_dir()));
         let probe = match host.ask(script.call("probe", &[]), deadline).await {
             Ok(probe) => probe,
             Err(error) => {
                 // It may be rebuilt, and have another key, by the next look.
                 self.borrowed.lock().unwrap_or_else(PoisonError::into_inner).remove(address);
-                if matches!(error, Error::Ssh(_)) && !error.is_outage() {
+                if !error.is_transient() && error.kind != Kind::Failed {
                     denials().insert(address.clone(), (Instant::now(), error.to_string()));
                 }
                 return Presence::Silent(error.to_string());
             }
         };
-        match (probe.why_foreign(Role::Server, cluster), probe.text("state")) {
+        match (probe.why_foreign(K3sRole::Server, cluster), probe.text("state")) {
             (Some(why), _) => Presence::Foreign(why),
             _ if probe.holds_data(&cluster.datastore) => {
                 Presence::Installed { problem: Some(format!("it holds data, but {silence}")) }
@@ -71,7 +72,7 @@ impl SilentServers {
     }
 
     /// A server whose own resource is not at work is tried with this node's login.
-    fn borrow(&self, task: &Task, address: &Address, is_new_cluster: bool) -> Arc<Host> {
+    fn borrow(&self, task: &Task, address: &K3sAddress, is_new_cluster: bool) -> Arc<Host> {
         let Login { target, .. } = task.host.login();
         let guess = || {
             // Its key may be on record in its own resource. A signature tells an impostor

@@ -1,6 +1,7 @@
 //! The steps that the membership engine asks for.
 
 use async_trait::async_trait;
+use slipway_api::{Error, Kind, Result};
 use slipway_membership::{
     Distribution, EtcdMember, Goal, NodeApi, NodeChange, Presence, Survey, Work,
 };
@@ -9,26 +10,15 @@ use super::{Driver, Task};
 use crate::api::Health;
 use crate::script::Script;
 use crate::setup::Entry;
-use crate::{Datastore, Error, Role};
-
-impl From<Error> for slipway_api::Error {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::GaveUp(why) => why.into(),
-            Error::Ssh(error) if error.kind == slipway_api::Kind::Cancelled => error,
-            error if error.is_outage() => Self::new(slipway_api::Kind::Unavailable, error),
-            error => Self::refused(error),
-        }
-    }
-}
+use crate::{K3sDatastore, K3sRole};
 
 impl Driver {
-    async fn run(&self, script: Script, work: &Work) -> Result<(), slipway_api::Error> {
+    async fn run(&self, script: Script, work: &Work) -> Result<()> {
         match self.task.host.run(script, &work.deadline).await {
-            Err(Error::Failed(why)) => {
-                Err(slipway_api::Error::refused(self.task.setup.redact(&why)))
+            Err(error) if error.kind == Kind::Failed => {
+                Err(Error::new(Kind::Failed, self.task.setup.redact(&error.message)))
             }
-            outcome => Ok(outcome.map(drop)?),
+            outcome => outcome.map(drop),
         }
     }
 
@@ -37,7 +27,7 @@ impl Driver {
         setup.put_entry(setup.put_files(setup.script().call("protect_data", &[]), before), entry)
     }
 
-    async fn start(&self, entry: &Entry, work: &Work) -> Result<(), slipway_api::Error> {
+    async fn start(&self, entry: &Entry, work: &Work) -> Result<()> {
         let script = self.files(entry).call("install_binary", &[]).call("record", &[]);
         self.run(script.call("restart_service", &[]), work).await?;
         self.memory().started = true;
@@ -48,10 +38,11 @@ impl Driver {
     /// load balancer could send it to itself.
     async fn entry(&self, survey: &Survey) -> Entry {
         let Task { setup, .. } = &self.task;
-        if setup.role == Role::Agent && matches!(self.api.endpoint.health().await, Health::Ready) {
+        if setup.role == K3sRole::Agent && matches!(self.api.endpoint.health().await, Health::Ready)
+        {
             return Entry::Usual;
         }
-        let is_healthy = |server: &&crate::Address| {
+        let is_healthy = |server: &&crate::K3sAddress| {
             survey.control_planes.iter().any(|it| it.address == server.as_str() && it.is_healthy())
         };
         let other = self.task.known_servers().find(is_healthy);
@@ -61,16 +52,12 @@ impl Driver {
 
 #[async_trait]
 impl Distribution for Driver {
-    async fn observe(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
+    async fn observe(&self, outgoing: &[String]) -> Result<Survey> {
         self.survey(outgoing).await
     }
 
     /// For a node that was ailing already. The survey explains one that this operation started.
-    async fn diagnose(
-        &self,
-        survey: &Survey,
-        work: &Work,
-    ) -> Result<Option<String>, slipway_api::Error> {
+    async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>> {
         let is_ailing = survey.target.is_installed() && !survey.target.is_healthy();
         if !is_ailing || self.task.goal == Goal::Absent || self.memory().started {
             return Ok(None);
@@ -86,18 +73,18 @@ impl Distribution for Driver {
         &self.api.kubernetes
     }
 
-    async fn install(&self, survey: &Survey, work: &Work) -> Result<(), slipway_api::Error> {
+    async fn install(&self, survey: &Survey, work: &Work) -> Result<()> {
         if survey.control_planes.iter().any(|server| server.is_healthy()) {
             self.api.forget_password(&self.task.name).await?;
         }
         self.start(&self.entry(survey).await, work).await
     }
 
-    async fn bootstrap(&self, _on: &str, work: &Work) -> Result<(), slipway_api::Error> {
+    async fn bootstrap(&self, _on: &str, work: &Work) -> Result<()> {
         if self.task.had_data
-            && !matches!(self.task.setup.cluster.datastore, Datastore::External(_))
+            && !matches!(self.task.setup.cluster.datastore, K3sDatastore::External(_))
         {
-            return Err(slipway_api::Error::refused(
+            return Err(Error::refused(
                 "No server holds the cluster's data any more. Restore a snapshot on one of them, or \
                  set `allow_cluster_rebuild = true` to start with an empty cluster.",
             ));
@@ -105,7 +92,7 @@ impl Distribution for Driver {
         self.start(&Entry::Bootstrap, work).await
     }
 
-    async fn apply(&self, survey: &Survey, work: &Work) -> Result<(), slipway_api::Error> {
+    async fn apply(&self, survey: &Survey, work: &Work) -> Result<()> {
         let Task { setup, before, name, .. } = &self.task;
         if self.memory().may_resume {
             self.run(setup.script().call("mark_log", &[]), work).await?;
@@ -113,8 +100,8 @@ impl Distribution for Driver {
             return Ok(());
         }
         let entry = match setup.role {
-            Role::Server => Entry::Usual,
-            Role::Agent => self.entry(survey).await,
+            K3sRole::Server => Entry::Usual,
+            K3sRole::Agent => self.entry(survey).await,
         };
         if survey.change != NodeChange::Live {
             return self.start(&entry, work).await;
@@ -127,7 +114,7 @@ impl Distribution for Driver {
     }
 
     /// The binary stays: a newer k3s may already have changed the data.
-    async fn roll_back(&self, work: &Work) -> Result<(), slipway_api::Error> {
+    async fn roll_back(&self, work: &Work) -> Result<()> {
         let Task { setup, host, .. } = &self.task;
         let probe = host.ask(setup.script().call("probe", &[]), &work.deadline).await?;
         if probe.is_unfinished() && !probe.has("first_install") {
@@ -137,20 +124,15 @@ impl Distribution for Driver {
         Ok(())
     }
 
-    async fn snapshot(&self, work: &Work) -> Result<(), slipway_api::Error> {
+    async fn snapshot(&self, work: &Work) -> Result<()> {
         self.run(self.task.setup.script().call("save_snapshot", &[]), work).await
     }
 
-    async fn hand_over(&self, _: &Work) -> Result<(), slipway_api::Error> {
-        Ok(self.move_leader().await?)
+    async fn hand_over(&self, _: &Work) -> Result<()> {
+        self.move_leader().await
     }
 
-    async fn remove_member(
-        &self,
-        member: &EtcdMember,
-        survey: &Survey,
-        work: &Work,
-    ) -> Result<(), slipway_api::Error> {
+    async fn remove_member(&self, member: &EtcdMember, survey: &Survey, work: &Work) -> Result<()> {
         let is_own = member.address.as_ref() == Some(&survey.target.address);
         if !is_own || !matches!(survey.target.presence, Presence::Installed { .. }) {
             return self.remove(member).await;
@@ -162,7 +144,7 @@ impl Distribution for Driver {
         self.run(script.call("retire_service", &[]), work).await
     }
 
-    async fn wipe(&self, work: &Work) -> Result<(), slipway_api::Error> {
+    async fn wipe(&self, work: &Work) -> Result<()> {
         self.run(self.task.setup.script().with_tools().call("uninstall", &[]), work).await
     }
 }

@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use slipway_api::{Error, Kind, Result};
 use slipway_membership::{Goal, MachineStatus, NodeChange, Presence, Survey};
+use slipway_wait::GaveUp;
 
 use super::{Driver, Task};
 use crate::api::{Health, Server};
 use crate::journal::{self, Verdict};
 use crate::setup::Entry;
-use crate::{Probe, Registered, Role, Version, startup};
+use crate::{K3sRole, K3sVersion, NodeObject, Probe, is_unexpected_host_key, startup};
 
 const LOOK_LIMIT: Duration = Duration::from_secs(30);
 
 impl Driver {
-    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
+    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey> {
         let Task { setup, address, .. } = &self.task;
         // Connects first, so that the other looks can go through the host.
         if self.task.host.open_session().is_none() {
@@ -29,7 +31,7 @@ impl Driver {
         let (members, healths) = tokio::join!(self.members(), healths);
         let is_served = healths.iter().any(|health| !matches!(health, Health::Absent(_)));
 
-        let is_own = |server: &Server| setup.role == Role::Server && server.address == *address;
+        let is_own = |server: &Server| setup.role == K3sRole::Server && server.address == *address;
         let (own, others): (Vec<_>, Vec<_>) =
             servers.into_iter().zip(&healths).partition(|(server, _)| is_own(server));
         let others =
@@ -43,16 +45,14 @@ impl Driver {
         if !is_served {
             control_planes.extend(self.behind_endpoint().await);
         }
-        let is_joining_server = setup.role == Role::Server && self.task.goal == Goal::Present;
+        let is_joining_server = setup.role == K3sRole::Server && self.task.goal == Goal::Present;
         if let Some(failed) = self.task.connections.failure()
             && target.presence == Presence::Blank
             && (is_joining_server || !control_planes.iter().any(MachineStatus::is_healthy))
         {
-            return Err(slipway_api::Error::refused(format!(
-                "It was not installed, because {failed} failed."
-            )));
+            return Err(Error::refused(format!("It was not installed, because {failed} failed.")));
         }
-        if setup.role == Role::Server {
+        if setup.role == K3sRole::Server {
             control_planes.push(target.clone());
         }
         let own_addresses: Vec<_> = probe.iter().flat_map(|probe| probe.all("address")).collect();
@@ -66,9 +66,9 @@ impl Driver {
         is_served: bool,
     ) -> MachineStatus {
         let (presence, kubernetes) = match health {
-            Health::Ready => (Presence::Installed { problem: None }, server.version().await),
+            Health::Ready => (Presence::Installed { problem: None }, server.api.version().await),
             Health::NotReady(why) => (Presence::Installed { problem: Some(why.clone()) }, None),
-            Health::Absent(why) if self.task.setup.role == Role::Agent => {
+            Health::Absent(why) if self.task.setup.role == K3sRole::Agent => {
                 (Presence::Silent(why.clone()), None)
             }
             Health::Absent(why) => {
@@ -89,7 +89,7 @@ impl Driver {
     /// The cluster may run on servers that are out of reach from here, or no longer declared.
     async fn behind_endpoint(&self) -> Option<MachineStatus> {
         let (endpoint, cluster) = (&self.api.endpoint, &self.task.setup.cluster);
-        let may_be_own = self.task.setup.role == Role::Server && self.memory().started;
+        let may_be_own = self.task.setup.role == K3sRole::Server && self.memory().started;
         if may_be_own || cluster.servers.contains(&endpoint.address) {
             return None;
         }
@@ -100,7 +100,7 @@ impl Driver {
     }
 
     /// What the host says, or what it means that it says nothing.
-    async fn probe(&self) -> Result<Result<Probe, Presence>, slipway_api::Error> {
+    async fn probe(&self) -> Result<Result<Probe, Presence>> {
         let Task { setup, host, goal, before, .. } = &self.task;
         if let Some(presence) = self.memory().lost.clone() {
             return Ok(Err(presence));
@@ -117,33 +117,29 @@ impl Driver {
             Ok(probe) => return Ok(Ok(probe)),
             Err(error) => error,
         };
-        let is_denied = matches!(
-            error,
-            crate::Error::Ssh(slipway_api::Error { kind: slipway_api::Kind::Unauthenticated, .. })
-        );
+        let is_denied = error.kind == Kind::Unauthenticated;
         // The next look connects again.
-        let was_cut_off = matches!(
-            error,
-            crate::Error::Ssh(slipway_api::Error { kind: slipway_api::Kind::Uncertain, .. })
-        );
+        let was_cut_off = error.kind == Kind::Uncertain && error.find_cause::<GaveUp>().is_none();
         let presence = match goal {
-            _ if was_cut_off || (*goal == Goal::Present && error.is_outage()) => {
+            _ if was_cut_off || (*goal == Goal::Present && error.is_transient()) => {
                 return Ok(Err(Presence::Silent(error.to_string())));
             }
-            Goal::Absent if error.is_unexpected_host_key() => Presence::Foreign(error.to_string()),
-            Goal::Absent if error.is_outage() || is_denied => Presence::Silent(error.to_string()),
-            _ => return Err(error.into()),
+            Goal::Absent if is_unexpected_host_key(&error) => Presence::Foreign(error.to_string()),
+            Goal::Absent if error.is_transient() || is_denied => {
+                Presence::Silent(error.to_string())
+            }
+            _ => return Err(error),
         };
         self.memory().lost = Some(presence.clone());
         Ok(Err(presence))
     }
 
-    fn machine(&self, presence: Presence, version: Option<Version>) -> MachineStatus {
+    fn machine(&self, presence: Presence, version: Option<K3sVersion>) -> MachineStatus {
         MachineStatus {
             address: self.task.address.to_string(),
             name: Some(self.task.name.clone()),
             presence,
-            kubernetes: version.map(Into::into),
+            kubernetes: version.map(K3sVersion::kubernetes),
         }
     }
 
@@ -151,7 +147,7 @@ impl Driver {
         &self,
         probe: &Probe,
         api: Option<&Health>,
-    ) -> Result<(MachineStatus, NodeChange), slipway_api::Error> {
+    ) -> Result<(MachineStatus, NodeChange)> {
         let Task { setup, goal, name, .. } = &self.task;
         let unchanged = |presence| Ok((self.machine(presence, None), NodeChange::None));
         if let Some(why) = probe.why_foreign(setup.role, &setup.cluster) {
@@ -160,8 +156,8 @@ impl Driver {
         let started = self.memory().started;
         let has_service = probe.has_service(setup.role);
         let has_joined = match setup.role {
-            Role::Server => probe.holds_data(&setup.cluster.datastore),
-            Role::Agent => has_service && (started || probe.has("certificate")),
+            K3sRole::Server => probe.holds_data(&setup.cluster.datastore),
+            K3sRole::Agent => has_service && (started || probe.has("certificate")),
         };
         if !has_joined {
             return unchanged(match goal {
@@ -213,15 +209,15 @@ impl Driver {
         if !self.memory().heartbeats.note(probe.text("process"), renewed_at) {
             return Some("its kubelet has not kept its Lease renewed since k3s started".into());
         }
-        startup::missing_component(probe).filter(|_| self.task.setup.role == Role::Server)
+        startup::missing_component(probe).filter(|_| self.task.setup.role == K3sRole::Server)
     }
 
     async fn change(
         &self,
         probe: &Probe,
-        node: &crate::Result<Option<Registered>>,
+        node: &Result<Option<NodeObject>>,
         is_healthy: bool,
-    ) -> Result<NodeChange, slipway_api::Error> {
+    ) -> Result<NodeChange> {
         let Task { setup, host, before, drain_on_upgrade, .. } = &self.task;
         let (started, wanted) = {
             let memory = self.memory();
@@ -229,12 +225,12 @@ impl Driver {
         };
         let is_unregistered = matches!(node, Ok(None));
         let node = node.as_ref().ok().and_then(Option::as_ref);
-        let running = node.and_then(Registered::version).or(probe.version());
+        let running = node.and_then(NodeObject::version).or(probe.version());
         if started && probe.is_unfinished() {
             // It is healthy with its new files, so the old ones can go.
             let script = match setup.role {
-                Role::Server => setup.put_entry(setup.script(), &Entry::Usual),
-                Role::Agent => setup.script(),
+                K3sRole::Server => setup.put_entry(setup.script(), &Entry::Usual),
+                K3sRole::Agent => setup.script(),
             };
             host.run(script.call("finish_change", &[]), &self.looks.renewed()).await?;
         }
@@ -262,19 +258,17 @@ impl Driver {
         })
     }
 
-    async fn explain(&self, problem: &str) -> Result<String, slipway_api::Error> {
+    async fn explain(&self, problem: &str) -> Result<String> {
         Ok(self.complaint().await?.map_or(problem.into(), |it| format!("{problem}; {it}")))
     }
 
     /// What k3s has logged of its trouble. Fails if waiting will not help.
-    pub(super) async fn complaint(&self) -> Result<Option<String>, slipway_api::Error> {
+    pub(super) async fn complaint(&self) -> Result<Option<String>> {
         let Task { setup, host, .. } = &self.task;
         let script = setup.script().call("log_since_start", &[]);
         let log = host.run(script, &self.looks.renewed().within(LOOK_LIMIT)).await?;
         match journal::judge(&setup.redact(&log)) {
-            Verdict::Failed(why) => {
-                Err(slipway_api::Error::refused(format!("k3s does not start: {why}")))
-            }
+            Verdict::Failed(why) => Err(Error::refused(format!("k3s does not start: {why}"))),
             Verdict::Starting(complaint) => Ok(complaint),
         }
     }

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use slipway_api::Error;
 use slipway_membership::{Goal, Job, JobOutcome, NodeChange, Wanted, run_job};
 use slipway_wait::{Deadline, GaveUp};
 
 use super::{K3sEngine, K3sNodeSpec, PriorNode};
 use crate::distribution::{Driver, Task};
-use crate::{Error, Extras, Host, HostKeys, Probe, Role, Version};
+use crate::{Extras, Host, HostKeys, K3sRole, K3sVersion, Probe};
 
 const LAST_PROBE_LIMIT: Duration = Duration::from_secs(30);
 
 /// A node whose job has run, well or not.
 pub struct AppliedNode {
     pub outcome: JobOutcome,
-    pub version: Version,
+    pub version: K3sVersion,
     pub host_keys: HostKeys,
     /// `None` if it was not read.
     pub certificates_expire_at: Option<SystemTime>,
@@ -153,7 +154,7 @@ impl K3sEngine {
     }
 }
 
-fn check_upgrade(running: Option<Version>, wanted: Version) -> Result<()> {
+fn check_upgrade(running: Option<K3sVersion>, wanted: K3sVersion) -> Result<()> {
     let verdict = running.map_or(Ok(()), |running| running.check_upgrade_to(wanted));
     verdict.map_err(NodeJobError::UnsupportedUpgrade)
 }
@@ -163,17 +164,17 @@ impl Operation<'_> {
         self.driver.await_host(self.deadline).await.map_err(NodeJobError::Host)
     }
 
-    async fn channel_version(&self) -> Result<Version> {
+    async fn channel_version(&self) -> Result<K3sVersion> {
         let lookup = self.engine.releases.resolve(self.spec.channel());
         let version = self.deadline.race("the channel", lookup).await;
         version.map_err(NodeJobError::GaveUp)?.map_err(NodeJobError::Channel)
     }
 
     /// A channel has moved on since the cluster was made, and a new node must not be ahead of it.
-    async fn first_version(&self) -> Result<Version> {
+    async fn first_version(&self) -> Result<K3sVersion> {
         let channel = self.spec.channel();
-        let is_in_channel = |version: &Version| {
-            !channel.starts_with('v') || channel == format!("v1.{}", version.minor)
+        let is_in_channel = |version: &K3sVersion| {
+            !channel.starts_with('v') || channel == format!("v1.{}", version.kubernetes().minor)
         };
         match self.driver.cluster_version().await.filter(is_in_channel) {
             Some(version) => Ok(version),
@@ -181,12 +182,12 @@ impl Operation<'_> {
         }
     }
 
-    async fn converge(&self, probe: &Probe, version: Version) -> Result<AppliedNode> {
+    async fn converge(&self, probe: &Probe, version: K3sVersion) -> Result<AppliedNode> {
         let Self { engine, spec, deadline, .. } = self;
         let (cluster, host_keys) = (engine.clusters.get(&spec.handle.id), self.host.keys());
         let staged = self.driver.stage(probe, version, spec.airgap, &engine.releases, deadline);
         if let Err(error) = staged.await {
-            if spec.role.kind() == Role::Server {
+            if spec.role.kind() == K3sRole::Server {
                 cluster.halt(spec.address().as_str());
             }
             return Err(NodeJobError::Host(error));
@@ -196,7 +197,7 @@ impl Operation<'_> {
         Ok(AppliedNode { outcome, version, host_keys, certificates_expire_at: None })
     }
 
-    fn job(&self, version: Option<Version>) -> Job {
+    fn job(&self, version: Option<K3sVersion>) -> Job {
         let spec = self.spec;
         Job {
             distribution: self.driver.clone(),
@@ -204,7 +205,7 @@ impl Operation<'_> {
                 goal: self.goal,
                 role: spec.role.kind().into(),
                 name: Some(spec.name.clone()),
-                kubernetes: version.map(Into::into),
+                kubernetes: version.map(K3sVersion::kubernetes),
                 installs_before_bootstrap: false,
             },
             address: spec.address().to_string(),

@@ -1,10 +1,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use slipway_api::Result;
 use slipway_membership::Coordinators;
 
 use crate::distribution::ServerConnections;
-use crate::{Host, HostKeys, Releases, Result, SshDefaults, SshSpec};
+use crate::{Host, HostKeys, Releases, SshDefaults, SshSpec};
 
 /// What the nodes of one plan or apply share. Its methods create, update, remove, refresh and
 /// import them.

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use secrecy::SecretString;
+use slipway_api::Result;
 use slipway_wait::Deadline;
 
 use super::K3sEngine;
-use crate::{Cluster, Config, HostKeys, Result, Role, SshSpec, Version};
+use crate::{HostKeys, K3sCluster, K3sConfig, K3sRole, K3sVersion, SshSpec};
 
 pub struct ImportedNode {
     pub name: String,
     /// That of the binary.
-    pub version: Option<Version>,
+    pub version: Option<K3sVersion>,
     /// Without what belongs to the cluster, and with its secrets masked.
-    pub config: Config,
+    pub config: K3sConfig,
     pub registries: Option<SecretString>,
     pub environment: BTreeMap<String, String>,
     pub host_keys: HostKeys,
@@ -27,7 +28,7 @@ impl K3sEngine {
     pub async fn import_node(
         &self,
         ssh: &SshSpec,
-        role: Role,
+        role: K3sRole,
         deadline: &Deadline,
     ) -> Result<Option<ImportedNode>> {
         let host = self.host(ssh, &HostKeys::default())?;
@@ -36,7 +37,7 @@ impl K3sEngine {
         Ok(probe.has_service(role).then(|| ImportedNode {
             name: probe.node_name(),
             version: probe.version(),
-            config: config.masked(&Config::default()),
+            config: config.masked(&K3sConfig::default()),
             registries: probe.registries().map(Into::into),
             environment: probe.environment(),
             host_keys: host.keys(),
@@ -46,7 +47,7 @@ impl K3sEngine {
     }
 
     /// Reads a cluster's secrets and shared settings from one of its servers.
-    pub async fn import_cluster(&self, ssh: &SshSpec, deadline: &Deadline) -> Result<Cluster> {
+    pub async fn import_cluster(&self, ssh: &SshSpec, deadline: &Deadline) -> Result<K3sCluster> {
         let host = self.host(ssh, &HostKeys::default())?;
         crate::cluster::read_from_server(&host, ssh.host.address.clone(), deadline).await
     }

@@ -6,6 +6,8 @@ mod import;
 mod plan;
 mod refresh;
 mod spec;
+#[cfg(test)]
+mod tests;
 
 pub use apply::{AppliedNode, NodeJobError};
 pub use engine::K3sEngine;

@@ -3,7 +3,7 @@
 use slipway_membership::NodeChange;
 
 use super::{K3sNodeSpec, PriorNode};
-use crate::{Datastore, Role, Version};
+use crate::{K3sDatastore, K3sRole, K3sVersion};
 
 /// k3s 1.34 brings etcd 3.6, which needs the etcd of this release or a later one before it.
 const READY_FOR_ETCD_3_6: &str = "v1.33.7+k3s3";
@@ -18,7 +18,7 @@ pub enum NodeMismatch {
 /// What an update does to k3s.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Disruption {
-    Upgrade(Version),
+    Upgrade(K3sVersion),
     Restart,
     /// Drift is repaired, which may take a restart.
     Repair,
@@ -29,17 +29,17 @@ impl K3sNodeSpec {
         self.setup().check().map_err(|error| NodeMismatch::Config(error.to_string()))?;
         let is_listed = self.handle.cluster.servers.contains(self.address());
         match self.role.kind() {
-            Role::Server if !is_listed => Err(NodeMismatch::Unlisted),
+            K3sRole::Server if !is_listed => Err(NodeMismatch::Unlisted),
             _ => Ok(()),
         }
     }
 
     /// A warning, if k3s advises another release between the two.
-    pub fn upgrade_advice(&self, from: Version, to: Version) -> Option<String> {
-        let has_etcd =
-            self.role.kind() == Role::Server && self.handle.cluster.datastore == Datastore::Etcd;
-        let ready: Version = READY_FOR_ETCD_3_6.parse().expect("it is a version");
-        (has_etcd && from < ready && to.minor > ready.minor).then(|| {
+    pub fn upgrade_advice(&self, from: K3sVersion, to: K3sVersion) -> Option<String> {
+        let has_etcd = self.role.kind() == K3sRole::Server
+            && self.handle.cluster.datastore == K3sDatastore::Etcd;
+        let ready: K3sVersion = READY_FOR_ETCD_3_6.parse().expect("it is a version");
+        (has_etcd && from < ready && to.kubernetes().minor > ready.kubernetes().minor).then(|| {
             format!("{to} has etcd 3.6. k3s advises running {ready} or a later 1.33 first.")
         })
     }
@@ -50,7 +50,7 @@ impl PriorNode {
     pub fn disruption(
         &self,
         next: Option<&K3sNodeSpec>,
-        version: Option<Version>,
+        version: Option<K3sVersion>,
     ) -> Option<Disruption> {
         let keeps_running = (self.spec.as_ref().zip(next))
             .is_some_and(|(old, new)| old.setup().change_to(&new.setup()) <= NodeChange::Live);

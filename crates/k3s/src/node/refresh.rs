@@ -2,11 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
+use slipway_api::Result;
 use slipway_wait::Deadline;
 
 use super::{K3sEngine, K3sNodeSpec};
-use crate::api::{Api, Registered};
-use crate::{HostKeys, Result};
+use crate::api::Api;
+use crate::{HostKeys, NodeObject};
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(7);
 
@@ -65,7 +66,7 @@ impl K3sEngine {
 }
 
 /// Only the labels and taints that were applied are ours.
-fn read_object(spec: &mut K3sNodeSpec, object: &Registered) {
+fn read_object(spec: &mut K3sNodeSpec, object: &NodeObject) {
     spec.version = object.version().or(spec.version);
     let labels = object.labels().into_iter();
     spec.labels = labels.filter(|(key, _)| spec.labels.contains_key(key)).collect();

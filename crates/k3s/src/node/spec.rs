@@ -4,7 +4,8 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    Address, ClusterHandle, Config, Extras, HostKeys, Proxy, Role, Setup, SshSpec, Taint, Version,
+    ClusterHandle, Extras, HostKeys, K3sAddress, K3sConfig, K3sProxy, K3sRole, K3sVersion, Setup,
+    SshSpec, Taint,
 };
 
 /// What a node should be.
@@ -15,15 +16,15 @@ pub struct K3sNodeSpec {
     pub role: RoleSpec,
     pub ssh: SshSpec,
     /// If unset, `channel` decides.
-    pub version: Option<Version>,
+    pub version: Option<K3sVersion>,
     /// `stable` by default.
     pub channel: Option<String>,
     /// Whether the binary and the images are sent from this machine.
     pub airgap: bool,
-    pub config: Config,
+    pub config: K3sConfig,
     pub registries: Option<SecretString>,
     pub environment: BTreeMap<String, String>,
-    pub proxy: Option<Proxy>,
+    pub proxy: Option<K3sProxy>,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub drain_on_upgrade: bool,
@@ -34,7 +35,7 @@ pub struct K3sNodeSpec {
 pub enum RoleSpec {
     Server {
         /// Its entry in the cluster's servers, if that is not the SSH host.
-        address: Option<Address>,
+        address: Option<K3sAddress>,
         manifests: BTreeMap<String, String>,
         allow_cluster_rebuild: bool,
     },
@@ -49,7 +50,7 @@ pub struct PriorNode {
     /// `None` from an import until its first apply, since a host cannot tell its cluster's handle.
     pub spec: Option<K3sNodeSpec>,
     /// The one that runs.
-    pub version: Option<Version>,
+    pub version: Option<K3sVersion>,
     pub host_keys: HostKeys,
     /// What the last refresh found amiss.
     pub drift: Vec<String>,
@@ -58,10 +59,10 @@ pub struct PriorNode {
 }
 
 impl RoleSpec {
-    pub fn kind(&self) -> Role {
+    pub fn kind(&self) -> K3sRole {
         match self {
-            Self::Server { .. } => Role::Server,
-            Self::Agent { .. } => Role::Agent,
+            Self::Server { .. } => K3sRole::Server,
+            Self::Agent { .. } => K3sRole::Agent,
         }
     }
 
@@ -79,7 +80,7 @@ impl RoleSpec {
 
 impl K3sNodeSpec {
     /// By which the cluster knows the node.
-    pub fn address(&self) -> &Address {
+    pub fn address(&self) -> &K3sAddress {
         match &self.role {
             RoleSpec::Server { address: Some(address), .. } => address,
             _ => &self.ssh.host.address,
@@ -104,7 +105,7 @@ impl K3sNodeSpec {
             cluster: self.handle.cluster.clone(),
             role,
             name: Some(self.name.clone()),
-            address: (role == Role::Server).then(|| self.address().clone()),
+            address: (role == K3sRole::Server).then(|| self.address().clone()),
             config: self.config.clone(),
             registries: self.registries.as_ref().map(|it| it.expose_secret().into()),
             environment: self.environment.clone(),

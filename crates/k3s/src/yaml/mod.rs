@@ -3,5 +3,5 @@ mod read;
 mod tests;
 mod write;
 
-pub use read::{check_size, read, read_all};
+pub use read::{check_size, foreign_space, read, read_all};
 pub use write::write;

@@ -2,9 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-
-use crate::Result;
-use crate::error::invalid;
+use slipway_api::{Error, Kind, Result};
 
 const MOST_BYTES: usize = 1 << 20;
 
@@ -21,24 +19,26 @@ fn parse<'a, T>(
     text: &'a str,
     parser: fn(&'a str, serde_saphyr::Options) -> Result<T, serde_saphyr::Error>,
 ) -> Result<T> {
-    if text.contains('\0') {
-        return invalid("the YAML has a NUL character; is the file saved as UTF-16?");
-    }
+    let text = slipway_input::decode(text.as_bytes())
+        .map_err(|cause| Error::from_cause(Kind::Invalid, cause).context("invalid YAML"))?;
     // A snippet could show a secret. `0644` means a file mode, not 420.
     let options =
         serde_saphyr::options! { with_snippet: false, leading_zero_numbers_as_strings: true };
-    parser(text.trim_start_matches('\u{feff}'), options).or_else(|cause| {
-        let hint = match text.contains('\u{a0}') {
-            true => "; the text has a no-break space, which is not a space in YAML",
-            false => "",
-        };
-        invalid(format!("invalid YAML: {cause}{hint}"))
+    parser(text, options).map_err(|cause| {
+        let space = foreign_space(text).map(|why| format!("; the text {why}"));
+        Error::invalid(format!("invalid YAML: {cause}{}", space.unwrap_or_default()))
     })
+}
+
+/// Names a character that looks like a space, and that YAML takes for part of a word.
+pub fn foreign_space(text: &str) -> Option<String> {
+    let space = text.chars().find(|c| c.is_whitespace() && !c.is_ascii())?;
+    Some(format!("has the character U+{:04X}, which is not a space in YAML", u32::from(space)))
 }
 
 pub fn check_size(text: &str) -> Result<()> {
     match text.len() {
         ..=MOST_BYTES => Ok(()),
-        _ => invalid(format!("the text exceeds the limit of {} MiB", MOST_BYTES >> 20)),
+        _ => Err(Error::invalid(format!("the text exceeds the limit of {} MiB", MOST_BYTES >> 20))),
     }
 }

@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::write;
-use crate::{Config, Credential, Kubeconfig, cloud_init};
+use crate::{Credential, K3sConfig, KubeconfigFile, cloud_init};
 
 #[test]
 fn each_kind_of_text_keeps_its_spelling() {
@@ -61,11 +61,11 @@ fn each_kind_of_text_keeps_its_spelling() {
 
 #[test]
 fn a_config_keeps_its_bytes() {
-    assert_eq!(Config::default().to_string(), "{}\n");
+    assert_eq!(K3sConfig::default().to_string(), "{}\n");
     let config = "v: 2\ntls-san+: [192.0.2.1, api]\nselinux: true\nnew: {z: [[1.5, ~], {}], k: []}";
     let written = "new:\n  k: []\n  z:\n  - - 1.5\n    - null\n  - {}\nselinux: true\ntls-san+:\n\
                    - \"192.0.2.1\"\n- api\nv: 2\n";
-    assert_eq!(config.parse::<Config>().unwrap().to_string(), written);
+    assert_eq!(config.parse::<K3sConfig>().unwrap().to_string(), written);
 }
 
 #[test]
@@ -139,7 +139,7 @@ users:
   user:
     token: abcdef.0123456789abcdef
 ";
-    let file = Kubeconfig {
+    let file = KubeconfigFile {
         cluster: "lab",
         context: "admin@lab",
         user: "admin",

@@ -1,8 +1,9 @@
 //! What the user is told when the engine fails.
 
-use slipway_k3s::{Error, NodeJobError};
+use slipway_api::Error;
+use slipway_k3s::{NodeJobError, is_unexpected_host_key};
 use slipway_node_resource::Verb;
-use slipway_plugin::Diagnostic;
+use slipway_plugin::{Context, Diagnostic};
 
 const AFTER_NEW_KEY: &str = "If the machine was made anew, give the node a new `machine_id`, or \
     plan with -replace. If only its key changed, set `host_key`. Otherwise someone may be \
@@ -11,7 +12,7 @@ const AFTER_NEW_KEY: &str = "If the machine was made anew, give the node a new `
 pub fn job_not_started(verb: Verb, name: &str, error: NodeJobError) -> Diagnostic {
     match error {
         NodeJobError::Host(error) => {
-            let is_new_key = error.is_unexpected_host_key();
+            let is_new_key = is_unexpected_host_key(&error);
             let found = Diagnostic::error(format!("Cannot {verb} node {name}"), error);
             if is_new_key { found.advise(AFTER_NEW_KEY) } else { found }
         }
@@ -36,10 +37,11 @@ pub fn never_applied(name: &str) -> Diagnostic {
 }
 
 /// Even a refused login only warns: the plan may be the one that repairs or replaces the node.
-pub fn refresh_failed(name: &str, error: &Error) -> Diagnostic {
-    let detail = format!("{error}.\n\nThe plan uses the last known state of {name}.");
-    match error.is_unexpected_host_key() {
-        true => Diagnostic::warning("A node has another SSH key", detail).advise(AFTER_NEW_KEY),
-        false => Diagnostic::warning("A node did not answer a refresh", detail),
+pub fn warn_of_failed_refresh(name: &str, error: &Error, cx: &Context) {
+    if !is_unexpected_host_key(error) {
+        let detail = format!("{error}.\n\nThe plan uses the last known state of {name}.");
+        return cx.report(Diagnostic::warning("A node did not answer a refresh", detail));
     }
+    let detail = format!("{error}.\n\nThe plan uses the last known state of {name}.");
+    cx.report(Diagnostic::warning("A node has another SSH key", detail).advise(AFTER_NEW_KEY));
 }

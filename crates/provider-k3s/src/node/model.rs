@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use secrecy::SecretString;
 use slipway_k3s::{
-    Address, AppliedNode, Config, HostKeys, ImportedNode, K3sNodeSpec, PriorNode, RefreshedNode,
-    Role, RoleSpec, Taint, Version,
+    AppliedNode, HostKeys, ImportedNode, K3sAddress, K3sConfig, K3sNodeSpec, K3sRole, K3sVersion,
+    PriorNode, RefreshedNode, RoleSpec, Taint,
 };
 use slipway_node_resource::{Timeouts, has_joined};
 use slipway_plugin::{Context, Model, Parsed, Partial, Result, Set};
@@ -34,7 +34,7 @@ macro_rules! node {
             /// Such as `v1.34.3+k3s1`. A change upgrades in place. The state has the version that
             /// really runs.
             #[tf(optional, computed)]
-            pub version: Option<Parsed<Version>>,
+            pub version: Option<Parsed<K3sVersion>>,
             /// Instead of `version`: `stable`, `latest`, `testing`, or a minor such as `v1.34`. It is
             /// looked up once, and again when it changes. A new node of a running cluster takes the
             /// servers' version. With neither argument, it is `stable`.
@@ -44,7 +44,7 @@ macro_rules! node {
             #[tf(default = false)]
             pub airgap: bool,
             /// The node's settings, as the YAML of k3s's config.yaml. A change restarts k3s.
-            pub config: Option<Parsed<Config>>,
+            pub config: Option<Parsed<K3sConfig>>,
             /// Keys of `config` that a newer k3s has and this provider does not know.
             pub extra_config_keys: Option<Set<String>>,
             /// The YAML of k3s's registries.yaml. A change restarts k3s.
@@ -173,11 +173,11 @@ macro_rules! node {
 }
 
 node!(
-    /// A k3s server. It bootstraps the cluster only if every declared server says that there is none;
-    /// otherwise it joins. Import it by `[user@]host[:port]`.
+    /// A k3s server. It bootstraps the cluster only if every declared server says that there is
+    /// none; otherwise it joins. Import it by `[user@]host[:port]`.
     Server {
         /// Its entry in the cluster's `servers`, where other nodes reach it. By default, `ssh.host`.
-        pub address: Option<Parsed<Address>>,
+        pub address: Option<Parsed<K3sAddress>>,
         /// YAML that k3s applies, by file name. Removing one leaves its objects in the cluster.
         #[tf(check = checks::manifests)]
         pub manifests: Option<Texts>,
@@ -197,7 +197,7 @@ node!(
 );
 
 impl Server {
-    pub(super) const ROLE: Role = Role::Server;
+    pub(super) const ROLE: K3sRole = K3sRole::Server;
 
     fn role(&self) -> RoleSpec {
         RoleSpec::Server {
@@ -213,7 +213,7 @@ impl Server {
 }
 
 impl Agent {
-    pub(super) const ROLE: Role = Role::Agent;
+    pub(super) const ROLE: K3sRole = K3sRole::Agent;
 
     fn role(&self) -> RoleSpec {
         RoleSpec::Agent { max_unavailable: self.max_unavailable }

@@ -1,7 +1,8 @@
 //! What a plan says of a node, and what it refuses.
 
 use slipway_k3s::{
-    Address, Datastore, Disruption, K3sNodeSpec, NodeMismatch, PriorNode, Role, RoleSpec, Version,
+    Disruption, K3sAddress, K3sDatastore, K3sNodeSpec, K3sRole, K3sVersion, NodeMismatch,
+    PriorNode, RoleSpec,
 };
 use slipway_membership::NodeIntent;
 use slipway_node_resource::Planned;
@@ -12,7 +13,7 @@ use crate::provider::K3s;
 
 /// A planned node of either role. The outer `Option` of a planned value is `None` if it is unknown.
 pub struct Proposal {
-    pub role: Role,
+    pub role: K3sRole,
     /// With each unknown argument unset, unless a required one is unknown.
     pub spec: Option<K3sNodeSpec>,
     pub prior: Option<PriorNode>,
@@ -20,8 +21,8 @@ pub struct Proposal {
     pub machine_id: Option<Option<String>>,
     pub cluster_id: Option<String>,
     pub name: Option<String>,
-    pub host: Option<Address>,
-    pub version: Option<Version>,
+    pub host: Option<K3sAddress>,
+    pub version: Option<K3sVersion>,
     pub channel: Option<Option<String>>,
     pub is_wholly_known: bool,
     /// Whether it is unknown as a whole.
@@ -37,7 +38,7 @@ pub struct Proposal {
     pub settings_may_change: bool,
 }
 
-pub enum Verdict {
+pub enum PlanAction {
     Create,
     Replace { is_other_machine: bool, is_other_cluster: bool },
     Update { is_version_open: bool, may_restart: bool },
@@ -48,12 +49,12 @@ fn argument(name: &str) -> Path {
 }
 
 impl Proposal {
-    pub async fn judge(&self, k3s: Option<&K3s>, cx: &Context) -> Result<Verdict> {
+    pub async fn judge(&self, k3s: Option<&K3s>, cx: &Context) -> Result<PlanAction> {
         self.check()?;
         let Some(prior) = &self.prior else {
             k3s.map(|k3s| self.record_create(k3s, cx)).transpose()?;
             self.check_skew(self.version, k3s)?;
-            return Ok(Verdict::Create);
+            return Ok(PlanAction::Create);
         };
         let record_prior = |intent| match prior.spec.as_ref().zip(k3s) {
             Some((spec, k3s)) => record_intent(spec, intent, self.may_rebuild, k3s, cx),
@@ -63,7 +64,7 @@ impl Proposal {
             (self.is_other_machine(), self.is_other_cluster(prior));
         if self.is_replacement || is_other_machine || is_other_cluster {
             record_prior(NodeIntent::Replace)?;
-            return Ok(Verdict::Replace { is_other_machine, is_other_cluster });
+            return Ok(PlanAction::Replace { is_other_machine, is_other_cluster });
         }
 
         // An import says nothing of the channel, and is no reason to upgrade.
@@ -80,7 +81,7 @@ impl Proposal {
         let may_restart = self.warn_of_disruption(prior, version, cx);
         record_prior(if may_restart { NodeIntent::Change } else { NodeIntent::Keep })?;
         self.check_skew(version, k3s)?;
-        Ok(Verdict::Update { is_version_open, may_restart })
+        Ok(PlanAction::Update { is_version_open, may_restart })
     }
 
     fn check(&self) -> Result<()> {
@@ -112,8 +113,8 @@ impl Proposal {
                 cx,
             );
         }
-        if let (Some(id), Role::Server) = (&self.cluster_id, self.role) {
-            let host = self.host.as_ref().map(Address::to_string);
+        if let (Some(id), K3sRole::Server) = (&self.cluster_id, self.role) {
+            let host = self.host.as_ref().map(K3sAddress::to_string);
             let address = host.or(self.name.clone()).unwrap_or_default();
             // It cannot be judged yet, but the servers that go are judged with it in mind.
             k3s.engine.clusters.get(id).forecast.record(
@@ -142,13 +143,13 @@ impl Proposal {
     }
 
     /// The apply looks again, since the channel may move in between.
-    async fn look_up_channel(&self, k3s: Option<&K3s>) -> Result<Option<Version>> {
+    async fn look_up_channel(&self, k3s: Option<&K3s>) -> Result<Option<K3sVersion>> {
         let (Some(k3s), Some(Some(channel))) = (k3s, &self.channel) else { return Ok(None) };
         let version = k3s.engine.releases.resolve(channel).await;
         version.map(Some).map_err(|error| unknown_channel(error).at(argument("channel")))
     }
 
-    fn check_upgrade(&self, from: Version, to: Version, cx: &Context) -> Result<()> {
+    fn check_upgrade(&self, from: K3sVersion, to: K3sVersion, cx: &Context) -> Result<()> {
         from.check_upgrade_to(to)
             .map_err(|why| unsupported_upgrade(why).at(argument("version")))?;
         if let Some(advice) = self.spec.as_ref().and_then(|spec| spec.upgrade_advice(from, to)) {
@@ -164,7 +165,7 @@ impl Proposal {
     fn warn_of_disruption(
         &self,
         prior: &PriorNode,
-        version: Option<Version>,
+        version: Option<K3sVersion>,
         cx: &Context,
     ) -> bool {
         let mut next = self.spec.clone().filter(|_| !self.settings_may_change);
@@ -184,13 +185,14 @@ impl Proposal {
         true
     }
 
-    fn check_skew(&self, version: Option<Version>, k3s: Option<&K3s>) -> Result<()> {
+    fn check_skew(&self, version: Option<K3sVersion>, k3s: Option<&K3s>) -> Result<()> {
         let (Some(k3s), Some(id), Some(name), Some(version)) =
             (k3s, &self.cluster_id, &self.name, version)
         else {
             return Ok(());
         };
-        let added = k3s.engine.clusters.get(id).skew.check(name, self.role.into(), version.into());
+        let added =
+            k3s.engine.clusters.get(id).skew.check(name, self.role.into(), version.kubernetes());
         added.map_err(|why| {
             Diagnostic::error("Unsupported version skew", why).at(argument("version"))
         })
@@ -212,7 +214,7 @@ pub fn record_intent(
         control_planes: &spec.handle.server_addresses(),
         may_rebuild,
     };
-    if !matches!(spec.handle.cluster.datastore, Datastore::External(_)) {
+    if !matches!(spec.handle.cluster.datastore, K3sDatastore::External(_)) {
         return planned.record_intent(intent, cx);
     }
     // The data outlives every server, so a server is counted but, like a worker, never refused.

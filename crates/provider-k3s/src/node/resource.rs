@@ -8,9 +8,9 @@ use slipway_plugin::{
     Context, Diagnostic, Partial, Path, Plan, Resource, Result, Stored, async_trait,
 };
 
-use super::diagnostics::{job_not_started, never_applied, refresh_failed};
+use super::diagnostics::{job_not_started, never_applied, warn_of_failed_refresh};
 use super::model::{Agent, Server};
-use super::plan::{Proposal, Verdict, record_intent};
+use super::plan::{PlanAction, Proposal, record_intent};
 use crate::checks;
 use crate::handle::Handle;
 use crate::provider::{K3s, failed};
@@ -67,8 +67,8 @@ macro_rules! resource {
 
             async fn plan(plan: &mut Plan<Self>, k3s: Option<&K3s>, cx: &Context) -> Result<()> {
                 match Self::proposal(plan, cx)?.judge(k3s, cx).await? {
-                    Verdict::Create => {}
-                    Verdict::Replace { is_other_machine, is_other_cluster } => {
+                    PlanAction::Create => {}
+                    PlanAction::Replace { is_other_machine, is_other_cluster } => {
                         if is_other_machine {
                             plan.replace(Self::MACHINE_ID);
                         }
@@ -76,7 +76,7 @@ macro_rules! resource {
                             plan.replace(Path::from(Self::CLUSTER).attribute("id"));
                         }
                     }
-                    Verdict::Update { is_version_open, may_restart } => {
+                    PlanAction::Update { is_version_open, may_restart } => {
                         if is_version_open {
                             plan.set_unknown(Self::VERSION);
                         }
@@ -122,7 +122,7 @@ macro_rules! resource {
                 }
                 match k3s.engine.refresh(spec, &prior.host_keys, &cx.deadline(PROBE_LIMIT)).await {
                     Ok(found) => self.record_refreshed(found),
-                    Err(error) => cx.report(refresh_failed(&self.name, &error)),
+                    Err(error) => warn_of_failed_refresh(&self.name, &error, cx),
                 }
                 Ok(Some(self))
             }
