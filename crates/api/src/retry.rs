@@ -168,12 +168,13 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn backing_off_ends_with_the_servers_error_at_whichever_limit_comes_first() {
         let limit = |kind| Duration::from_secs(if kind == Kind::Unreachable { 1 } else { 120 });
-        for (retry, kind, expected) in [
-            (retry(600), Kind::Unreachable, vec![0, 100, 300, 700]),
-            (retry(2), Kind::Unavailable, vec![0, 100, 300, 700, 1500]),
-            (retry(600).max_retries(Some(2)), Kind::Unavailable, vec![0, 100, 300]),
+        for (seconds, most, kind, expected) in [
+            (600, None, Kind::Unreachable, vec![0, 100, 300, 700]),
+            (2, None, Kind::Unavailable, vec![0, 100, 300, 700, 1500]),
+            (600, Some(2), Kind::Unavailable, vec![0, 100, 300]),
         ] {
-            assert_eq!(tries(retry.backoff(limit), always(kind)).await, (kind, expected));
+            let retry = retry(seconds).backoff(limit).max_retries(most);
+            assert_eq!(tries(retry, always(kind)).await, (kind, expected));
         }
     }
 

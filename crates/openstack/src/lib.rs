@@ -20,4 +20,4 @@ pub use config::{CloudConfig, Layer};
 pub use object::Object;
 pub use request::Request;
 pub use scope::{Poll, Scope};
-pub use service::Service;
+pub(crate) use service::Service;

@@ -2,7 +2,7 @@ use slipway_api::{Error, Result};
 use url::Url;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Service {
+pub(crate) enum Service {
     Keystone,
     Nova,
     Neutron,
