@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use crate::{
     Authority, Contract, Error, Result,
     document::{Document, Id},
+    network::node_addresses,
     schema::Decoder,
     value::Value,
     yaml,
@@ -117,7 +118,7 @@ impl MachineConfig {
 
     /// The addresses that the config gives the machine's links.
     pub fn static_addresses(&self) -> Vec<std::net::IpAddr> {
-        crate::validate::node_addresses(self).into_iter().map(|(_, address)| address).collect()
+        node_addresses(&self.documents).into_iter().map(|(_, address)| address).collect()
     }
 
     pub fn machine_type(&self) -> Option<MachineType> {

@@ -10,7 +10,7 @@ use crate::{
     yaml::{Node, Shape},
 };
 
-pub const API_VERSION: &str = "v1alpha1";
+pub(crate) const API_VERSION: &str = "v1alpha1";
 
 /// Kinds whose documents draw their names from one pool.
 const RIVALS: [&[&str]; 3] = [
@@ -30,14 +30,14 @@ const RIVALS: [&[&str]; 3] = [
 
 /// What pairs a patch's document with a config's. All parts are empty for the main document.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Id {
+pub(crate) struct Id {
     pub kind: String,
     pub name: String,
     api_version: String,
 }
 
 #[derive(Clone)]
-pub struct Document {
+pub(crate) struct Document {
     pub id: Id,
     pub body: Value,
 }
@@ -137,7 +137,7 @@ impl Document {
 }
 
 /// The first document whose name an earlier one of a rival kind has taken.
-pub fn name_clash(documents: &[Document]) -> Option<(&Id, Error)> {
+pub(crate) fn name_clash(documents: &[Document]) -> Option<(&Id, Error)> {
     let mut taken = HashMap::new();
     documents.iter().find_map(|Document { id, .. }| {
         let pool = RIVALS.iter().position(|kinds| kinds.contains(&id.kind.as_str()))?;

@@ -2,23 +2,23 @@
 
 use crate::{MachineConfig, config::Setting, pki::decode_pem, value::Value};
 
-pub const TALOS_CA: Setting = Setting("machine.ca", "", "");
-pub const KUBERNETES_CA: Setting = Setting("cluster.ca", "KubeAPIServerCAConfig", "issuingCA");
-pub const AGGREGATOR_CA: Setting =
+pub(crate) const TALOS_CA: Setting = Setting("machine.ca", "", "");
+pub(crate) const KUBERNETES_CA: Setting = Setting("cluster.ca", "KubeAPIServerCAConfig", "issuingCA");
+pub(crate) const AGGREGATOR_CA: Setting =
     Setting("cluster.aggregatorCA", "KubeAggregatorCAConfig", "issuingCA");
-pub const ETCD_CA: Setting = Setting("cluster.etcd.ca", "", "");
+pub(crate) const ETCD_CA: Setting = Setting("cluster.etcd.ca", "", "");
 const ACCOUNT_KEY: Setting =
     Setting("cluster.serviceAccount.key", "KubeServiceAccountConfig", "issuer.privateKey");
 
 /// A certificate and a key as PEM texts, and where they are or would be.
-pub struct Material {
+pub(crate) struct Material {
     pub path: String,
     pub certificate: Option<String>,
     pub key: Option<String>,
 }
 
 /// A key that encrypts Secrets in etcd.
-pub struct EncryptionKey<'a> {
+pub(crate) struct EncryptionKey<'a> {
     pub path: String,
     pub provider: &'a str,
     pub name: Option<&'a str>,

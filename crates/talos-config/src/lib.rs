@@ -11,6 +11,7 @@ mod error;
 mod generate;
 mod identity;
 mod limits;
+mod network;
 mod patch;
 mod pki;
 mod schema;
@@ -30,7 +31,7 @@ pub use generate::{Input, generate};
 pub use patch::Patch;
 pub use pki::{
     Authority, Certs, ClientCredentials, ClusterIdentity, ClusterSecrets, Kubeconfig, Secrets,
-    ServiceAccount, TrustdInfo, certificate_validity, talosconfig,
+    ServiceAccount, TrustdInfo, certificate_validity, talosconfig, validity_from,
 };
 pub use schematic::Schematic;
 pub use validate::{Finding, Severity};

@@ -8,10 +8,10 @@ use crate::{
 };
 
 /// Equality ignores the order of keys; the order is only for writing.
-pub type Map = IndexMap<String, Value>;
+pub(crate) type Map = IndexMap<String, Value>;
 
 #[derive(Clone, Default, PartialEq, Eq)]
-pub enum Value {
+pub(crate) enum Value {
     #[default]
     Null,
     Bool(bool),

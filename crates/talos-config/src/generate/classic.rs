@@ -3,13 +3,13 @@
 use secrecy::ExposeSecret;
 use serde_json::{Value as Json, json};
 
-use super::{
+use super::recipe::{
     EXCLUDE_FROM_LOAD_BALANCERS, KUBEPRISM_PORT, Recipe, audit_policy, cluster_network,
     pod_security,
 };
 use crate::Contract;
 
-pub fn documents(recipe: &Recipe<'_>) -> Vec<Json> {
+pub(super) fn documents(recipe: &Recipe<'_>) -> Vec<Json> {
     let mut main = recipe.main();
     machine(&mut main["machine"], recipe);
     cluster(&mut main["cluster"], recipe);

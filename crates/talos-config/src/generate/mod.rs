@@ -3,41 +3,19 @@
 //! The output for a contract is frozen: nodes run it, and a change would reach them unasked.
 
 mod classic;
+mod recipe;
 mod split;
 
-use secrecy::ExposeSecret;
-use serde_json::{Value as Json, json};
-
+pub use self::recipe::Input;
+use self::recipe::Recipe;
 use crate::{
-    Contract, Error, KubernetesVersion, MachineConfig, MachineType, Result, Secrets,
-    document::{API_VERSION, Document, Id},
+    Contract, Error, MachineConfig, Result,
+    document::{Document, Id},
+    network::check_endpoint,
     schema::Decoder,
-    validate::check_endpoint,
     value::Value,
     yaml::Node,
 };
-
-const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-const KUBEPRISM_PORT: u16 = 7445;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Input<'a> {
-    pub contract: Contract,
-    pub machine_type: MachineType,
-    pub cluster_name: &'a str,
-    /// The URL of the Kubernetes API.
-    pub cluster_endpoint: &'a str,
-    pub secrets: &'a Secrets,
-    /// With or without its `v`.
-    pub kubernetes_version: &'a str,
-    /// Left out of the config when `None`; talosctl's default of `/dev/sda` is not applied.
-    pub install_disk: Option<&'a str>,
-    /// Left out of the config when `None`.
-    pub install_image: Option<&'a str>,
-    pub hostname: Option<&'a str>,
-    /// Further names and addresses for the certificates of both the Talos and the Kubernetes API.
-    pub extra_sans: &'a [String],
-}
 
 pub fn generate(input: &Input<'_>) -> Result<MachineConfig> {
     if input.cluster_name.is_empty() {
@@ -61,82 +39,3 @@ pub fn generate(input: &Input<'_>) -> Result<MachineConfig> {
     Ok(MachineConfig { documents, contract: Some(input.contract), unsettled_main: None })
 }
 
-/// The checked input, and the pieces that every contract shares. In what it builds, null means absent.
-struct Recipe<'a> {
-    input: &'a Input<'a>,
-    kubernetes: KubernetesVersion,
-}
-
-impl Recipe<'_> {
-    fn is_control_plane(&self) -> bool {
-        self.input.machine_type == MachineType::ControlPlane
-    }
-
-    fn main(&self) -> Json {
-        let secrets = self.input.secrets;
-        json!({
-            "version": API_VERSION,
-            "debug": false,
-            "persist": true,
-            "machine": {
-                "type": self.input.machine_type.to_string(),
-                "token": secrets.trustdinfo.token.expose_secret(),
-                "ca": self.authority(&secrets.certs.os),
-                "certSANs": self.input.extra_sans,
-                "features": { "diskQuotaSupport": true },
-            },
-            "cluster": {
-                "token": secrets.secrets.bootstrap_token.expose_secret(),
-                "etcd": self.is_control_plane().then(|| json!({ "ca": secrets.certs.etcd.to_json() })),
-            },
-        })
-    }
-
-    /// A worker gets the certificate and never the key.
-    fn authority(&self, authority: &crate::Authority) -> Json {
-        if self.is_control_plane() { authority.to_json() } else { json!({ "crt": authority.cert }) }
-    }
-
-    fn kubelet_image(&self) -> String {
-        format!("ghcr.io/siderolabs/kubelet:{}", self.kubernetes)
-    }
-
-    fn image(&self, component: &str) -> String {
-        format!("registry.k8s.io/kube-{component}:{}", self.kubernetes)
-    }
-
-    fn hostname_document(&self) -> Json {
-        let auto = if self.input.hostname.is_some() { "off" } else { "stable" };
-        document("HostnameConfig", json!({ "auto": auto, "hostname": self.input.hostname }))
-    }
-}
-
-fn document(kind: &str, mut fields: Json) -> Json {
-    fields["apiVersion"] = API_VERSION.into();
-    fields["kind"] = kind.into();
-    fields
-}
-
-fn cluster_network() -> Json {
-    json!({ "dnsDomain": "cluster.local", "podSubnets": ["10.244.0.0/16"], "serviceSubnets": ["10.96.0.0/12"] })
-}
-
-fn pod_security() -> Json {
-    json!({
-        "name": "PodSecurity",
-        "configuration": {
-            "apiVersion": "pod-security.admission.config.k8s.io/v1alpha1",
-            "kind": "PodSecurityConfiguration",
-            "defaults": {
-                "audit": "restricted", "audit-version": "latest",
-                "enforce": "baseline", "enforce-version": "latest",
-                "warn": "restricted", "warn-version": "latest",
-            },
-            "exemptions": { "namespaces": ["kube-system"], "runtimeClasses": [], "usernames": [] },
-        },
-    })
-}
-
-fn audit_policy() -> Json {
-    json!({ "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{ "level": "Metadata" }] })
-}

@@ -3,7 +3,7 @@
 use secrecy::ExposeSecret;
 use serde_json::{Value as Json, json};
 
-use super::{
+use super::recipe::{
     EXCLUDE_FROM_LOAD_BALANCERS, KUBEPRISM_PORT, Recipe, audit_policy, cluster_network, document,
     pod_security,
 };
@@ -11,7 +11,7 @@ use crate::{Authority, Error, Result, pki::decode_pem};
 
 const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
-pub fn documents(recipe: &Recipe<'_>) -> Result<Vec<Json>> {
+pub(super) fn documents(recipe: &Recipe<'_>) -> Result<Vec<Json>> {
     let identity = &recipe.input.secrets.cluster;
     let mut documents = vec![
         recipe.main(),

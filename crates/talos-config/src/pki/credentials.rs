@@ -1,12 +1,13 @@
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rcgen::DnType::OrganizationName;
+use rcgen::DnType::{self, OrganizationName};
 use secrecy::{ExposeSecret, SecretString};
+use slipway_pki::Pair;
 
 use super::{
     Authority, Secrets,
-    x509::{self, Algorithm},
+    x509::{self, Algorithm, Validity},
 };
 use crate::{Result, value::Value, yaml};
 
@@ -68,13 +69,26 @@ impl Authority {
         not_before: SystemTime,
         not_after: SystemTime,
     ) -> Result<ClientCredentials> {
-        x509::issue_client(
-            self,
+        self.issue_client(
             Algorithm::Ed25519,
             &[(OrganizationName, "os:admin")],
             (not_before, not_after),
         )
         .map_err(|error| error.at("certs.os"))
+    }
+
+    pub(super) fn issue_client(
+        &self,
+        algorithm: Algorithm,
+        subject: &[(DnType, &str)],
+        validity: Validity,
+    ) -> Result<ClientCredentials> {
+        let ca = Pair {
+            certificate: x509::decode_pem(&self.cert)?,
+            key: x509::decode_pem(self.key.expose_secret())?.into(),
+        };
+        let Pair { certificate, key } = slipway_pki::issue_client(&ca, algorithm, subject, validity)?;
+        Ok(ClientCredentials { ca_pem: ca.certificate, certificate_pem: certificate, key_pem: key })
     }
 }
 

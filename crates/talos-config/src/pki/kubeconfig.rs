@@ -9,7 +9,7 @@ use super::{
     x509::{self, Algorithm},
 };
 use crate::{
-    Error, Result, error::Path, schema::Decoder, validate::check_endpoint, value::Value, yaml,
+    Error, Result, error::Path, network::check_endpoint, schema::Decoder, value::Value, yaml,
 };
 
 /// A kubeconfig, and what its current context holds.
@@ -77,7 +77,7 @@ impl Secrets {
         check_endpoint(endpoint).map_err(|error| error.at("endpoint"))?;
         let subject = [(OrganizationName, "system:masters"), (CommonName, "admin")];
         let credentials =
-            x509::issue_client(&self.certs.k8s, Algorithm::P256, &subject, (not_before, not_after))
+            self.certs.k8s.issue_client(Algorithm::P256, &subject, (not_before, not_after))
                 .map_err(|error| error.at("certs.k8s"))?;
         let (ca, certificate, key) = credentials.to_base64();
         let admin = format!("admin@{cluster_name}");

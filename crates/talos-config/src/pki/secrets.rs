@@ -1,8 +1,9 @@
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use rand::{Rng, seq::IndexedRandom};
-use rcgen::DnType::OrganizationName;
+use rcgen::DnType::{self, OrganizationName};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
+use slipway_pki::Pair;
 
 use super::x509::{self, Algorithm};
 use crate::{Contract, Error, Result, schema, value::Value, yaml};
@@ -82,13 +83,13 @@ impl Secrets {
             },
             trustdinfo: TrustdInfo { token: new_token() },
             certs: Certs {
-                etcd: x509::new_authority(Algorithm::P256, &[(OrganizationName, "etcd")])?,
-                k8s: x509::new_authority(Algorithm::P256, &[(OrganizationName, "kubernetes")])?,
-                k8s_aggregator: x509::new_authority(Algorithm::P256, &[])?,
+                etcd: new_authority(Algorithm::P256, &[(OrganizationName, "etcd")])?,
+                k8s: new_authority(Algorithm::P256, &[(OrganizationName, "kubernetes")])?,
+                k8s_aggregator: new_authority(Algorithm::P256, &[])?,
                 k8s_serviceaccount: ServiceAccount {
                     key: BASE64_STANDARD.encode(account_key.expose_secret()).into(),
                 },
-                os: x509::new_authority(Algorithm::Ed25519, &[(OrganizationName, "talos")])?,
+                os: new_authority(Algorithm::Ed25519, &[(OrganizationName, "talos")])?,
             },
         })
     }
@@ -172,6 +173,14 @@ impl Authority {
     pub(crate) fn to_json(&self) -> serde_json::Value {
         json!({ "crt": self.cert, "key": self.key.expose_secret() })
     }
+}
+
+fn new_authority(algorithm: Algorithm, subject: &[(DnType, &str)]) -> Result<Authority> {
+    let Pair { certificate, key } = slipway_pki::new_authority(algorithm, subject)?;
+    Ok(Authority {
+        cert: BASE64_STANDARD.encode(certificate),
+        key: BASE64_STANDARD.encode(key.expose_secret()).into(),
+    })
 }
 
 fn new_token() -> SecretString {

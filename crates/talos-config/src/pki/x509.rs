@@ -3,11 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 pub use slipway_pki::{Algorithm, Validity};
-use slipway_pki::{DnType, Pair};
 
-use super::{Authority, ClientCredentials};
 use crate::{Error, Result};
 
 impl From<slipway_api::Error> for Error {
@@ -27,28 +25,6 @@ pub fn certificate_validity(pem: &str) -> Result<(SystemTime, SystemTime)> {
 
 pub fn new_key(algorithm: Algorithm) -> Result<SecretString> {
     Ok(slipway_pki::new_key(algorithm)?)
-}
-
-pub fn new_authority(algorithm: Algorithm, subject: &[(DnType, &str)]) -> Result<Authority> {
-    let Pair { certificate, key } = slipway_pki::new_authority(algorithm, subject)?;
-    Ok(Authority {
-        cert: BASE64_STANDARD.encode(certificate),
-        key: BASE64_STANDARD.encode(key.expose_secret()).into(),
-    })
-}
-
-pub fn issue_client(
-    ca: &Authority,
-    algorithm: Algorithm,
-    subject: &[(DnType, &str)],
-    validity: Validity,
-) -> Result<ClientCredentials> {
-    let ca = Pair {
-        certificate: decode_pem(&ca.cert)?,
-        key: decode_pem(ca.key.expose_secret())?.into(),
-    };
-    let Pair { certificate, key } = slipway_pki::issue_client(&ca, algorithm, subject, validity)?;
-    Ok(ClientCredentials { ca_pem: ca.certificate, certificate_pem: certificate, key_pem: key })
 }
 
 pub fn check_authority(certificate_pem: &str, key_pem: Option<&str>) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Decodes a whole text's tree, and fails on its first problem.
-pub fn decode(node: &Node, ty: &Type) -> Result<Value> {
+pub(crate) fn decode(node: &Node, ty: &Type) -> Result<Value> {
     let mut decoder = Decoder::default();
     let value = decoder.typed(node, ty, &Path::Root(""));
     decoder.finish().map(|()| value)
@@ -18,7 +18,7 @@ pub fn decode(node: &Node, ty: &Type) -> Result<Value> {
 /// What does not fit its type is kept as it was written and noted in `problems`. A patch is refused
 /// for any of them; a config from a newer node is not.
 #[derive(Default)]
-pub struct Decoder {
+pub(crate) struct Decoder {
     pub problems: Vec<Error>,
     /// When set, what this release of Talos lacks is a problem too.
     pub release: Option<Contract>,

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use super::{Field, Kind, Pairing, Scalar, Schema, Type};
 use crate::Contract;
 
-pub fn parse(files: &[&'static str]) -> Schema {
+pub(crate) fn parse(files: &[&'static str]) -> Schema {
     let mut reader = Reader { rest: "", schema: Schema::default() };
     for file in files {
         reader.rest = file;

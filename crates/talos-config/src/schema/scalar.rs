@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Clone, PartialEq)]
-pub enum Scalar {
+pub(crate) enum Scalar {
     Text,
     Bool,
     Int {

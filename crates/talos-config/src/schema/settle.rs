@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// Orders the fields, drops the empty ones, and fills in those that are always written.
-pub fn settle(value: Value, ty: &Type) -> Value {
+pub(crate) fn settle(value: Value, ty: &Type) -> Value {
     match (value, ty) {
         (Value::Null, Type::Optional(_)) => Value::Null,
         (value, Type::Optional(inner)) => settle(value, inner),

@@ -5,7 +5,7 @@ use crate::value::Value;
 const SECOND: u128 = 1_000_000_000;
 
 /// Respells a duration: `90s` becomes `1m30s`.
-pub fn duration(text: &str) -> Option<String> {
+pub(crate) fn duration(text: &str) -> Option<String> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let nanos = if unsigned == "0" { 0 } else { nanoseconds(unsigned)? };
     let decimal = |amount: u128, unit: u128| {
@@ -52,7 +52,7 @@ fn nanoseconds(mut text: &str) -> Option<u128> {
 }
 
 /// Reads a size such as `1.5 GB`, `20GiB` or `512`.
-pub fn bytes(text: &str) -> Option<u64> {
+pub(crate) fn bytes(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(
         text.find(|c: char| !c.is_ascii_digit() && !".,".contains(c)).unwrap_or(text.len()),
     );
@@ -68,7 +68,7 @@ pub fn bytes(text: &str) -> Option<u64> {
 }
 
 /// A size in decimal units where their short form is exact, and otherwise in bytes.
-pub fn disk_size(size: u64) -> Value {
+pub(crate) fn disk_size(size: u64) -> Value {
     let power = size.max(1).ilog(1000);
     let amount = (size as f64 / 1000f64.powi(power as i32) * 10.0).round() / 10.0;
     let decimals = usize::from(amount < 10.0 && size != 0);

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use ipnet::IpNet;
 
-use super::{Review, check_endpoint, is_dns_name};
+use super::review::Review;
 use crate::{
     KubernetesVersion,
     config::{ENDPOINT, KUBELET_IMAGE, Setting, image_tag},
+    network::{check_endpoint, is_dns_name, node_addresses},
     value::Value,
     yaml,
 };
@@ -18,7 +19,7 @@ const CONTROL_PLANE_IMAGES: [Setting; 3] = [
     Setting("cluster.scheduler.image", "KubeSchedulerConfig", "image"),
 ];
 
-pub fn check(review: &mut Review<'_>) {
+pub(super) fn check(review: &mut Review<'_>) {
     let (path, endpoint) = review.config.setting(ENDPOINT);
     if let Err(error) = check_endpoint(endpoint.text().unwrap_or_default()) {
         review.error(path, error.message);
@@ -82,7 +83,7 @@ fn subnets(review: &mut Review<'_>) {
     {
         review.error(path, "pods and services have no IP family in common");
     }
-    for (path, address) in super::network::node_addresses(review.config) {
+    for (path, address) in node_addresses(&review.config.documents) {
         for (subnet_path, subnet) in
             pods.iter().chain(&services).filter(|(_, subnet)| subnet.contains(&address))
         {

@@ -1,6 +1,6 @@
 //! Settings that a config may make in only one of two places.
 
-use super::Review;
+use super::review::Review;
 use crate::{document::name_clash, value::Value};
 
 /// Each kind, and the parts of the main document that cannot be set beside it.
@@ -55,7 +55,7 @@ const RESOLVER: [&str; 3] = [
 const TIME: [&str; 3] =
     ["machine.time.disabled", "machine.time.servers", "machine.time.bootTimeout"];
 
-pub fn check(review: &mut Review<'_>) {
+pub(super) fn check(review: &mut Review<'_>) {
     let config = review.config;
     for document in &config.documents {
         let (kind, name) = (document.id.kind.as_str(), document.id.name.as_str());

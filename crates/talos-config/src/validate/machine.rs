@@ -1,9 +1,10 @@
 //! The machine's role, installation, name, files and labels.
 
-use super::{Review, is_dns_name};
+use super::review::Review;
 use crate::{
     config::{HOSTNAME, Setting},
     error::Path,
+    network::is_dns_name,
     value::Value,
 };
 
@@ -24,7 +25,7 @@ const PROTECTED: [&str; 13] = [
     "systemCgroups",
 ];
 
-pub fn check(review: &mut Review<'_>) {
+pub(super) fn check(review: &mut Review<'_>) {
     let config = review.config;
     if config.machine_type().is_none() {
         review.error("machine.type", "expected controlplane or worker");

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::Review;
-use crate::{MachineConfig, config::Setting, value::Value};
+use super::review::Review;
+use crate::{config::Setting, network::{address, legacy_links}, value::Value};
 
 const IP: &str = "an IP address";
 const SUBNET_FILTERS: [Setting; 3] = [
@@ -14,7 +14,7 @@ const SUBNET_FILTERS: [Setting; 3] = [
     Setting("cluster.etcd.listenSubnets", "", ""),
 ];
 
-pub fn check(review: &mut Review<'_>) {
+pub(super) fn check(review: &mut Review<'_>) {
     let (config, main) = (review.config, review.config.main());
     for path in ["machine.network.nameservers", "machine.kubelet.clusterDNS"] {
         review.expect(path, main.at(path), IP, is_ip);
@@ -43,36 +43,9 @@ pub fn check(review: &mut Review<'_>) {
             );
         }
     }
-    for (path, link) in legacy_links(config) {
+    for (path, link) in legacy_links(main) {
         legacy_link(review, &path, link);
     }
-}
-
-/// The static addresses of the machine's links.
-pub fn node_addresses(config: &MachineConfig) -> Vec<(String, IpAddr)> {
-    let mut found = Vec::new();
-    let documents = config.documents.iter().map(|document| (document.id.label(), &document.body));
-    for (path, link) in legacy_links(config).into_iter().chain(documents) {
-        for (index, item) in link.key("addresses").items().iter().enumerate() {
-            let ip = item.text().or(item.key("address").text()).and_then(address);
-            found.extend(ip.map(|ip| (format!("{path}.addresses[{index}]"), ip)));
-        }
-    }
-    found
-}
-
-/// The interfaces of the main document that Talos does not ignore, and their VLANs.
-fn legacy_links(config: &MachineConfig) -> Vec<(String, &Value)> {
-    let mut links = Vec::new();
-    let interfaces = config.main().at("machine.network.interfaces").items().iter().enumerate();
-    for (index, interface) in interfaces.filter(|(_, interface)| !interface.key("ignore").is_true())
-    {
-        let path = format!("machine.network.interfaces[{index}]");
-        links.push((path.clone(), interface));
-        let vlans = interface.key("vlans").items().iter().enumerate();
-        links.extend(vlans.map(|(index, vlan)| (format!("{path}.vlans[{index}]"), vlan)));
-    }
-    links
 }
 
 fn legacy_link(review: &mut Review<'_>, path: &str, link: &Value) {
@@ -107,7 +80,3 @@ fn is_ip(text: &str) -> bool {
     text.split('%').next().is_some_and(|address| address.parse::<IpAddr>().is_ok())
 }
 
-/// An address with or without a prefix length.
-fn address(text: &str) -> Option<IpAddr> {
-    text.parse::<IpNet>().map(|net| net.addr()).ok().or_else(|| text.parse().ok())
-}

@@ -2,14 +2,14 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::Review;
+use super::review::Review;
 use crate::{
     MachineType,
     identity::{AGGREGATOR_CA, ETCD_CA, KUBERNETES_CA, Material, TALOS_CA},
     pki::{check_authority, read_key},
 };
 
-pub fn check(review: &mut Review<'_>) {
+pub(super) fn check(review: &mut Review<'_>) {
     let (config, main) = (review.config, review.config.main());
     for (setting, accepted) in
         [(TALOS_CA, "machine.acceptedCAs"), (KUBERNETES_CA, "cluster.acceptedCAs")]

@@ -4,6 +4,6 @@ mod plain;
 mod read;
 mod write;
 
-pub use plain::{Plain, resolve, switch};
-pub use read::{Entry, Node, Shape, read, read_one};
-pub use write::{sort_keys, write};
+pub(crate) use plain::{Plain, resolve, switch};
+pub(crate) use read::{Entry, Node, Shape, read, read_one};
+pub(crate) use write::{sort_keys, write};

@@ -1,6 +1,6 @@
 //! What an unquoted scalar means when no field type says otherwise.
 
-pub enum Plain {
+pub(crate) enum Plain {
     Null,
     Bool(bool),
     Int(i128),
@@ -9,7 +9,7 @@ pub enum Plain {
     Text,
 }
 
-pub fn resolve(text: &str) -> Plain {
+pub(crate) fn resolve(text: &str) -> Plain {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Plain::Null,
         "true" | "True" | "TRUE" => Plain::Bool(true),
@@ -31,7 +31,7 @@ pub fn resolve(text: &str) -> Plain {
 }
 
 /// The YAML 1.1 words that count as booleans, quoted or not, where a field is a boolean.
-pub fn switch(text: &str) -> Option<bool> {
+pub(crate) fn switch(text: &str) -> Option<bool> {
     match text {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false),

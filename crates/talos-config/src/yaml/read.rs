@@ -18,20 +18,20 @@ use crate::{
 
 /// Cloning is cheap, so an alias costs nothing until the limits have been checked.
 #[derive(Clone)]
-pub struct Node {
+pub(crate) struct Node {
     pub line: Option<usize>,
     pub shape: Shape,
 }
 
 #[derive(Clone)]
-pub enum Shape {
+pub(crate) enum Shape {
     Scalar { text: Arc<str>, quoted: bool },
     List(Arc<[Node]>),
     Map(Arc<[Entry]>),
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub(crate) struct Entry {
     pub key: Arc<str>,
     pub line: Option<usize>,
     /// Whether this is the merge key, a bare `<<`.
@@ -98,7 +98,7 @@ impl From<&Value> for Node {
 }
 
 /// The documents of a text, without the empty ones.
-pub fn read(text: &str) -> Result<Vec<Node>> {
+pub(crate) fn read(text: &str) -> Result<Vec<Node>> {
     if text.len() > MAX_BYTES {
         return Err(Error::new(format!("exceeds the limit of {} MiB", MAX_BYTES >> 20)));
     }
@@ -119,7 +119,7 @@ pub fn read(text: &str) -> Result<Vec<Node>> {
 }
 
 /// The only document of a text; null if there is none.
-pub fn read_one(text: &str) -> Result<Node> {
+pub(crate) fn read_one(text: &str) -> Result<Node> {
     let mut documents = read(text)?.into_iter();
     let first = documents.next().unwrap_or_else(|| Node::from(&Value::Null));
     match documents.next() {

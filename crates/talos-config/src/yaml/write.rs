@@ -9,14 +9,14 @@ use crate::value::{Map, Value};
 const STEP: usize = 4;
 const LONGEST_SIMPLE_KEY: usize = 128;
 
-pub fn write(value: &Value) -> String {
+pub(crate) fn write(value: &Value) -> String {
     let mut out = String::new();
     node(&mut out, value, 0, 0);
     out
 }
 
 /// Sorts the keys of a free map: `eth2` before `eth10`, and punctuation before digits and letters.
-pub fn sort_keys(map: &mut Map) {
+pub(crate) fn sort_keys(map: &mut Map) {
     map.sort_by_cached_key(|key, _| {
         let mut parts: Vec<(u8, u64, usize)> = Vec::with_capacity(key.len());
         for c in key.chars() {
