@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use slipway_plugin::{Context, Model, Partial, Plan, Resource, Result, async_trait};
 
-use super::Talos;
-use super::access::{
-    ClientConfiguration, address, are_addresses, explain, is_address, plan_endpoint, require_one,
+use crate::arguments::{
+    ClientConfiguration, USUAL_TIMEOUT, address, are_addresses, is_address, plan_endpoint,
+    require_one,
 };
-use super::apply::no_credentials;
+use crate::notices::{cannot, no_credentials};
+use crate::provider::Talos;
 
 const ID: &str = "machine_bootstrap";
 
 /// Starts etcd on a control plane, unless the cluster has it already. It is safe to repeat.
 #[derive(Model)]
-pub struct Bootstrap {
+pub(crate) struct Bootstrap {
     /// Always `machine_bootstrap`.
     #[tf(computed)]
     id: Option<String>,
@@ -62,11 +63,11 @@ impl Resource for Bootstrap {
         let access = talos.access_or_own(client, &self.node, self.endpoint.as_deref());
         let access = access.ok_or_else(no_credentials)??;
         let known = access.cluster.forecast.known_control_planes();
-        let peers = self.control_plane_nodes.iter().flatten().chain(&known);
-        let peers = peers.map(|peer| address(peer)).collect::<Result<Vec<_>>>()?;
+        let declared = self.control_plane_nodes.iter().flatten().chain(&known);
+        let declared = declared.map(|it| address(it)).collect::<Result<Vec<_>>>()?;
         let limit = self.timeouts.as_ref().and_then(|it| it.create);
-        let founded = access.solo(limit, cx).bootstrap(&peers).await;
-        founded.map_err(|error| explain("bootstrap", &self.node, &error))?;
+        let node = access.standalone(cx.deadline(limit.unwrap_or(USUAL_TIMEOUT)));
+        node.bootstrap(&declared).await.map_err(|error| cannot("bootstrap", &self.node, error))?;
         Ok(Self { id: Some(ID.into()), ..self })
     }
 

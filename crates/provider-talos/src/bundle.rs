@@ -6,7 +6,7 @@ use slipway_talos_config as config;
 
 /// Everything that makes a cluster itself.
 #[derive(Model, Clone)]
-pub struct MachineSecrets {
+pub(crate) struct MachineSecrets {
     /// Its identity in the discovery service.
     cluster: ClusterIdentity,
     /// Kubernetes's secrets.

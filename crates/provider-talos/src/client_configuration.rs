@@ -4,12 +4,12 @@ use secrecy::SecretString;
 use slipway_plugin::{Context, DataSource, Model, Result, async_trait};
 use slipway_talos_config::{ClientCredentials, talosconfig};
 
-use super::Talos;
-use super::access::ClientConfiguration;
+use crate::arguments::ClientConfiguration;
+use crate::provider::Talos;
 
 /// A talosconfig, for talosctl.
 #[derive(Model)]
-pub struct Talosconfig {
+pub(crate) struct Talosconfig {
     /// The cluster's name.
     #[tf(computed)]
     id: Option<String>,

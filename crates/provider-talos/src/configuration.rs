@@ -2,16 +2,18 @@
 
 use secrecy::SecretString;
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Parsed, Result, async_trait};
+use slipway_talos::{apply_patches, config_warning};
 use slipway_talos_config::{Input, KubernetesVersion, MachineType, Secrets, generate};
 
-use super::Talos;
-use super::bundle::MachineSecrets;
-use super::patches::{self, Patches};
-use super::secrets::is_contract;
+use crate::arguments::Patches;
+use crate::bundle::MachineSecrets;
+use crate::notices::{diagnostic, report};
+use crate::provider::Talos;
+use crate::secrets::is_contract;
 
 /// A machine config, as `talosctl gen config` makes it.
 #[derive(Model)]
-pub struct Configuration {
+pub(crate) struct Configuration {
     /// The cluster's name.
     #[tf(computed)]
     id: Option<String>,
@@ -58,23 +60,27 @@ impl DataSource for Configuration {
 
     async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Self> {
         let secrets = Secrets::from(&self.machine_secrets);
-        talos.authorities.learn(&secrets.certs.os);
-        let contract = self.talos_version.get_or_insert(talos.peer.contract.to_string());
+        talos.session.learn(&secrets.certs.os);
+        let contract = self.talos_version.get_or_insert(talos.upstream.contract.to_string());
         let input = Input {
             contract: contract.parse().map_err(Diagnostic::invalid)?,
             machine_type: *self.machine_type,
             cluster_name: &self.cluster_name,
             cluster_endpoint: &self.cluster_endpoint,
             secrets: &secrets,
-            kubernetes_version: self.kubernetes_version.get_or_insert(talos.peer.kubernetes.into()),
+            kubernetes_version: self
+                .kubernetes_version
+                .get_or_insert(talos.upstream.kubernetes.into()),
             install_disk: Some("/dev/sda"),
-            install_image: Some(&format!("ghcr.io/siderolabs/installer:{}", talos.peer.talos)),
+            install_image: Some(&format!("ghcr.io/siderolabs/installer:{}", talos.upstream.talos)),
             hostname: None,
             extra_sans: &[],
         };
         let mut config = generate(&input).map_err(Diagnostic::invalid)?;
-        patches::apply(&mut config, &self.config_patches)?.into_iter().for_each(|it| cx.report(it));
-        patches::review(&config, cx);
+        let patches = self.config_patches.as_deref().unwrap_or_default();
+        report(apply_patches(&mut config, patches).map_err(diagnostic)?, cx);
+        // Only a warning, since the upstream provider accepts these configs.
+        report(config_warning(&config), cx);
         let (id, machine_configuration) = (Some(self.cluster_name.clone()), Some(config.to_yaml()));
         Ok(Self { id, machine_configuration, ..self })
     }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use slipway_api::{Error, Kind, Retry};
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
-use slipway_talos::{Error, Kind, Reached};
+use slipway_talos::Reached;
 
-use super::Talos;
-use super::access::{ClientConfiguration, ReadTimeout, explain, is_address};
+use crate::arguments::{ClientConfiguration, ReadTimeout, is_address};
+use crate::notices::cannot;
+use crate::provider::Talos;
 
 const LONGEST_SELECTOR: usize = 4096;
 const UNITS: [(&str, &str); 6] =
@@ -14,7 +16,7 @@ const UNITS: [(&str, &str); 6] =
 
 /// The disks of a node, which may be in maintenance mode.
 #[derive(Model)]
-pub struct Disks {
+pub(crate) struct Disks {
     /// Always `machine_disks`.
     #[tf(computed)]
     id: Option<String>,
@@ -133,11 +135,11 @@ impl DataSource for Disks {
         let list = || async {
             let (Reached::Configured(node) | Reached::Maintenance(node)) = route.reach().await?;
             let disks = Some(node.disks().await?).filter(|disks| !disks.is_empty());
-            disks.ok_or_else(|| Error::new(Kind::NotNow, "it has found no disk yet"))
+            disks.ok_or_else(|| Error::new(Kind::Unavailable, "it has found no disk yet"))
         };
         let found =
-            Error::retry("its disks", &cx.deadline(ReadTimeout::of(&self.timeouts)), list).await;
-        let found = found.map_err(|error| explain("list the disks of", &self.node, &error))?;
+            Retry::new(&cx.deadline(ReadTimeout::of(&self.timeouts)), "its disks").race(list).await;
+        let found = found.map_err(|error| cannot("list the disks of", &self.node, error))?;
 
         let invalid = |cause| Diagnostic::invalid(cause).at(Self::SELECTOR);
         let selector = compile(self.selector.as_deref().unwrap_or("true")).map_err(invalid)?;

@@ -4,16 +4,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
+use slipway_api::Error;
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
-use slipway_talos::{Error, Expected, Route, check_health};
+use slipway_talos::{ExpectedNodes, Route, check_health};
 
-use super::Talos;
-use super::access::{ClientConfiguration, ReadTimeout, address, are_addresses};
+use crate::arguments::{ClientConfiguration, ReadTimeout, address, are_addresses};
+use crate::provider::Talos;
 
 /// Waits until a cluster is healthy. During a plan that refreshes the cluster's own resources it
 /// looks once and only warns, so that a sick cluster can still be mended or destroyed.
 #[derive(Model)]
-pub struct Health {
+pub(crate) struct Health {
     /// Always `cluster_health`.
     #[tf(computed)]
     id: Option<String>,
@@ -49,11 +50,11 @@ impl Health {
             true => None,
             false => select_ok(answers).await.ok().map(|(endpoint, _)| endpoint),
         };
-        let through = Route { endpoint, ..first.clone() };
+        let through = first.via(endpoint);
         let routes = |nodes: &[String]| -> Result<Vec<Route>> {
             nodes.iter().map(|node| Ok(through.to(&address(node)?))).collect()
         };
-        let expected = Expected {
+        let expected = ExpectedNodes {
             control_planes: routes(&self.control_plane_nodes)?,
             workers: routes(self.worker_nodes.as_deref().unwrap_or_default())?,
             kubernetes: self.skip_kubernetes_checks != Some(true),

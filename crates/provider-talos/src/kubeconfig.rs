@@ -3,21 +3,23 @@
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
+use slipway_api::Retry;
+use slipway_pki::renewal::is_due;
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Path, Plan, Resource, Result, async_trait,
 };
-use slipway_talos::{Error, Route};
+use slipway_talos::Route;
 use slipway_talos_config::Kubeconfig;
 
-use super::Talos;
-use super::access::{
-    ClientConfiguration, ReadTimeout, USUAL_TIMEOUT, explain, is_address, plan_endpoint,
+use crate::arguments::{
+    ClientConfiguration, ReadTimeout, USUAL_TIMEOUT, is_address, plan_endpoint,
 };
-use slipway_pki::renewal::is_due;
+use crate::notices::cannot;
+use crate::provider::Talos;
 
 /// Credentials for the Kubernetes API.
 #[derive(Model, Clone)]
-pub struct KubernetesClient {
+pub(crate) struct KubernetesClient {
     /// The API's URL.
     host: String,
     /// Base64 of the CA's PEM certificate.
@@ -39,7 +41,7 @@ impl KubernetesClient {
 /// An administrator's kubeconfig from a control plane. It is fetched again when its certificate
 /// is near its end, or the cluster is another.
 #[derive(Model)]
-pub struct KubeconfigResource {
+pub(crate) struct KubeconfigResource {
     /// The cluster's name.
     #[tf(computed)]
     id: Option<String>,
@@ -74,7 +76,7 @@ struct Timeouts {
 
 /// An administrator's kubeconfig, fetched from a control plane at every plan.
 #[derive(Model)]
-pub struct KubeconfigLookup {
+pub(crate) struct KubeconfigLookup {
     /// The cluster's name.
     #[tf(computed)]
     id: Option<String>,
@@ -110,10 +112,10 @@ async fn fetch(
         Ok((connection.config(false).await?.cluster_name().map(String::from), kubeconfig))
     };
     let fetched = match limit {
-        Some(limit) => Error::retry("a kubeconfig", &cx.deadline(limit), ask).await,
+        Some(limit) => Retry::new(&cx.deadline(limit), "a kubeconfig").race(ask).await,
         None => ask().await,
     };
-    fetched.map_err(|error| explain("get a kubeconfig from", &route.node.to_string(), &error))
+    fetched.map_err(|error| cannot("get a kubeconfig from", &route.node.to_string(), error))
 }
 
 impl KubeconfigResource {

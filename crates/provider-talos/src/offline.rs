@@ -2,23 +2,22 @@
 
 use std::time::{Duration, SystemTime};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::SecretString;
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
-use slipway_talos_config::{Authority, Secrets, certificate_validity};
+use slipway_talos_config::{Authority, Secrets, validity_from};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
-use super::access::{ClientConfiguration, unusable_secrets};
-use super::bundle::MachineSecrets;
-use super::kubeconfig::KubernetesClient;
-use super::{Talos, client_configuration};
-
-const USUAL_LIFETIME: Duration = Duration::from_secs(87_600 * 3600);
-/// For an API server whose clock is behind.
-const BACKDATE: Duration = Duration::from_secs(60);
+use crate::arguments::ClientConfiguration;
+use crate::bundle::MachineSecrets;
+use crate::client_configuration;
+use crate::kubeconfig::KubernetesClient;
+use crate::notices::unusable_secrets;
+use crate::provider::Talos;
 
 /// An administrator's credentials for the Talos API, issued anew at every plan and apply.
 #[derive(Model)]
-pub struct OfflineTalosconfig {
+pub(crate) struct OfflineTalosconfig {
     /// Names the context.
     cluster_name: String,
     /// From `talos_machine_secrets`.
@@ -41,7 +40,7 @@ pub struct OfflineTalosconfig {
 
 /// An administrator's kubeconfig, issued anew at every plan and apply.
 #[derive(Model)]
-pub struct OfflineKubeconfig {
+pub(crate) struct OfflineKubeconfig {
     /// Names the cluster and its context.
     cluster_name: String,
     /// The URL of the Kubernetes API.
@@ -65,26 +64,17 @@ fn validity(
     not_before: Option<&str>,
     lifetime: Option<Duration>,
 ) -> Result<(SystemTime, SystemTime)> {
-    let (start, lifetime) = match (not_before, lifetime) {
-        (None, None) => {
-            let pem = BASE64_STANDARD.decode(&authority.cert).map_err(unusable_secrets)?;
-            return certificate_validity(&String::from_utf8_lossy(&pem)).map_err(unusable_secrets);
-        }
-        (None, Some(lifetime)) => (SystemTime::now() - BACKDATE, lifetime.saturating_add(BACKDATE)),
-        (Some(text), lifetime) => {
-            let start =
-                time::OffsetDateTime::parse(text, &time::format_description::well_known::Rfc3339);
-            let start = start.map_err(|cause| {
-                Diagnostic::invalid(format!(
-                    "{text:?} is not a time like \"2030-01-31T12:00:00Z\": {cause}."
-                ))
-                .at(OfflineKubeconfig::NOT_BEFORE)
-            })?;
-            (start.into(), lifetime.unwrap_or(USUAL_LIFETIME))
-        }
+    if not_before.is_none() && lifetime.is_none() {
+        return authority.validity().map_err(unusable_secrets);
+    }
+    let parse = |text: &str| {
+        OffsetDateTime::parse(text, &Rfc3339).map(SystemTime::from).map_err(|cause| {
+            let detail = format!("{text:?} is not a time like \"2030-01-31T12:00:00Z\": {cause}.");
+            Diagnostic::invalid(detail).at(OfflineKubeconfig::NOT_BEFORE)
+        })
     };
     let too_long = || Diagnostic::invalid("It is too long.").at(OfflineKubeconfig::CRT_TTL);
-    Ok((start, start.checked_add(lifetime).ok_or_else(too_long)?))
+    validity_from(not_before.map(parse).transpose()?, lifetime).ok_or_else(too_long)
 }
 
 #[async_trait]

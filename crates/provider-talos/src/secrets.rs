@@ -4,22 +4,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use secrecy::SecretString;
+use slipway_pki::renewal::{USUAL_WINDOW, is_due};
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Path, Plan, Resource, Result, async_trait,
 };
 use slipway_talos_config::{Contract, Secrets, certificate_validity};
 
-use super::Talos;
-use super::access::{ClientConfiguration, unusable_secrets};
-use super::bundle::MachineSecrets;
-use slipway_pki::renewal::{USUAL_WINDOW, is_due};
+use crate::arguments::ClientConfiguration;
+use crate::bundle::MachineSecrets;
+use crate::notices::unusable_secrets;
+use crate::provider::Talos;
 
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const ID: &str = "machine_secrets";
 
 /// The keys of a cluster, made offline. No change to this resource ever makes new ones.
 #[derive(Model)]
-pub struct SecretsResource {
+pub(crate) struct SecretsResource {
     /// Always `machine_secrets`.
     #[tf(computed)]
     id: Option<String>,
@@ -39,7 +40,7 @@ pub struct SecretsResource {
 
 /// New keys at every plan and apply, to be handed to a secret store's write-only argument.
 #[derive(Model)]
-pub struct EphemeralSecrets {
+pub(crate) struct EphemeralSecrets {
     /// The Talos release whose kinds of key are made, such as `v1.12`.
     #[tf(optional, computed, check = is_contract)]
     talos_version: Option<String>,
@@ -91,7 +92,7 @@ pub fn is_contract(text: String) -> Result<(), String> {
 
 impl SecretsResource {
     async fn generate(talos_version: Option<String>, talos: &Talos) -> Result<Self> {
-        let talos_version = talos_version.unwrap_or(talos.peer.contract.to_string());
+        let talos_version = talos_version.unwrap_or(talos.upstream.contract.to_string());
         let contract = talos_version.parse().map_err(Diagnostic::invalid)?;
         let secrets = tokio::task::spawn_blocking(move || Secrets::generate(contract)).await;
         let secrets = secrets.map_err(unusable_secrets)?.map_err(unusable_secrets)?;
@@ -148,14 +149,14 @@ impl Resource for SecretsResource {
 
     async fn create(self, talos: &Talos, _: &Context) -> Result<Self> {
         let made = Self::generate(self.talos_version, talos).await?;
-        talos.authorities.learn(&made.secrets()?.certs.os);
+        talos.session.learn(&made.secrets()?.certs.os);
         Ok(made)
     }
 
     async fn read(self, talos: &Talos, _: &Context) -> Result<Option<Self>> {
         let secrets = self.secrets()?;
-        talos.authorities.learn(&secrets.certs.os);
-        talos.refreshes(&talos.clusters.get(&secrets.certs.os.cert));
+        talos.session.learn(&secrets.certs.os);
+        talos.refreshes(&talos.session.cluster(&secrets.certs.os.cert));
         Ok(Some(Self { secrets_yaml: Some(secrets.to_yaml()), ..self }))
     }
 
@@ -175,7 +176,7 @@ impl Resource for SecretsResource {
             Diagnostic::error(format!("Cannot import {path}"), cause)
                 .advise("The ID is the path of a file from `talosctl gen secrets`.")
         };
-        let text = std::fs::read_to_string(path).map_err(|cause| unreadable(&cause))?;
+        let text = slipway_input::read(path).map_err(|cause| unreadable(&cause))?;
         let secrets = Secrets::from_yaml(&text).map_err(|cause| unreadable(&cause))?;
         Ok(Self { talos_version: None, ..Self::of(secrets, String::new())? })
     }

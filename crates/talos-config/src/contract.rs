@@ -1,5 +1,7 @@
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
+use slipway_version::{Version, parse_minor};
+
 use crate::{Error, Result};
 
 /// A Talos minor release. As a contract it picks the shape of a generated config, not the OS.
@@ -33,10 +35,7 @@ impl FromStr for Contract {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let minor = match release_numbers(text).as_deref() {
-            Some([1, minor] | [1, minor, _]) => Some(*minor),
-            _ => None,
-        };
+        let minor = parse_minor(text);
         Self::all().find(|contract| Some(u32::from(contract.0)) == minor).ok_or_else(|| {
             let known: Vec<_> = Self::all().map(|contract| contract.to_string()).collect();
             Error::new(format!(
@@ -65,11 +64,11 @@ impl FromStr for KubernetesVersion {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match release_numbers(text).as_deref() {
-            Some(&[1, minor, patch]) => {
+        match Version::parse_image_tag(text) {
+            Some(Version { minor, patch, .. }) => {
                 Ok(Self { minor, patch, tag: format!("v{}", text.trim_start_matches('v')) })
             }
-            _ => Err(Error::new(format!(
+            None => Err(Error::new(format!(
                 "{text:?} is not a full Kubernetes version, such as v1.34.3"
             ))),
         }
@@ -80,13 +79,4 @@ impl fmt::Display for KubernetesVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.tag)
     }
-}
-
-/// The numbers of a tag such as `v1.14.0-rc.1`.
-fn release_numbers(tag: &str) -> Option<Vec<u32>> {
-    if !tag.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) {
-        return None;
-    }
-    let release = tag.strip_prefix('v').unwrap_or(tag).split('-').next()?;
-    release.split('.').map(|number| number.parse().ok()).collect()
 }

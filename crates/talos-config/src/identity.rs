@@ -3,7 +3,8 @@
 use crate::{MachineConfig, config::Setting, pki::decode_pem, value::Value};
 
 pub(crate) const TALOS_CA: Setting = Setting("machine.ca", "", "");
-pub(crate) const KUBERNETES_CA: Setting = Setting("cluster.ca", "KubeAPIServerCAConfig", "issuingCA");
+pub(crate) const KUBERNETES_CA: Setting =
+    Setting("cluster.ca", "KubeAPIServerCAConfig", "issuingCA");
 pub(crate) const AGGREGATOR_CA: Setting =
     Setting("cluster.aggregatorCA", "KubeAggregatorCAConfig", "issuingCA");
 pub(crate) const ETCD_CA: Setting = Setting("cluster.etcd.ca", "", "");

@@ -1,12 +1,12 @@
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
+use std::time::Duration;
 
 use url::{Host, Url};
 
-use crate::route::CONNECT_LIMIT;
-
 const API_PORT: u16 = 50000;
+const LOOKUP_LIMIT: Duration = Duration::from_secs(3);
 
 /// A host name or an IP address, with the API's port if that is not the usual one.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ impl Address {
     /// The IP addresses that it stands for. There are none for a name that only the cluster knows.
     pub(crate) async fn resolve(&self) -> Vec<IpAddr> {
         let lookup = tokio::net::lookup_host((self.host.as_str(), self.port));
-        let found = tokio::time::timeout(CONNECT_LIMIT, lookup).await;
+        let found = tokio::time::timeout(LOOKUP_LIMIT, lookup).await;
         found.into_iter().flatten().flatten().map(|socket| socket.ip()).collect()
     }
 
@@ -48,7 +48,7 @@ impl Address {
 }
 
 /// A host name as a Node bears it by default.
-pub fn short_name(hostname: &str) -> String {
+pub(crate) fn short_name(hostname: &str) -> String {
     hostname.split('.').next().unwrap_or_default().to_lowercase()
 }
 

@@ -7,14 +7,17 @@
 use std::path::Path;
 use std::time::Duration;
 
+use slipway_api::{Error, Kind, Result, Retry};
 use slipway_wait::Deadline;
+use tonic::Code;
 
 use crate::connection::{READ_LIMIT, WRITE_LIMIT, decode, machine_service, within};
 use crate::diagnosis::Diagnosis;
 use crate::proto::diagnostics::ServiceStateEvent;
 use crate::proto::diagnostics::service_state_event::Action;
 use crate::proto::machine::{BootstrapRequest, Event, EventsRequest};
-use crate::{Connection, Error, Kind, Result, Route};
+use crate::status::{from_status, has_code};
+use crate::{Connection, Route};
 
 const UPLOADED_SNAPSHOT: &str = "/var/lib/etcd.snapshot";
 /// The stream of events has no end. Its past comes at once, and then it goes quiet.
@@ -41,7 +44,7 @@ impl Route {
                     .await??;
             }
             match connection.request_bootstrap(snapshot.is_some()).await {
-                Err(lost) if lost.kind == Kind::Unreachable && snapshot.is_some() => {
+                Err(lost) if lost.kind == Kind::Uncertain && snapshot.is_some() => {
                     self.await_acceptance(&deadline.within(LOST_REPLY_LIMIT))
                         .await
                         .or(Err(lost))?;
@@ -53,17 +56,18 @@ impl Route {
     }
 
     async fn await_acceptance(&self, deadline: &Deadline) -> Result<()> {
-        Error::retry("the Bootstrap to show", deadline, || async {
-            let is_accepted = self.configured().await?.is_bootstrapping().await?;
-            is_accepted.then_some(()).ok_or(Error::new(Kind::NotNow, "it has not"))
-        })
-        .await
+        Retry::new(deadline, "the Bootstrap to show")
+            .race(|| async {
+                let is_accepted = self.configured().await?.is_bootstrapping().await?;
+                is_accepted.then_some(()).ok_or(Error::new(Kind::Unavailable, "it has not"))
+            })
+            .await
     }
 
     async fn await_etcd_data(&self, boot: &[u8], deadline: &Deadline) -> Result<()> {
         let diagnosis = Diagnosis::default();
         let what = format!("etcd to start on {}", self.node);
-        let has_data = Error::retry(&what, deadline, || async {
+        let has_data = Retry::new(deadline, &what).race(|| async {
             let connection = self.configured().await?;
             if connection.boot_id().await? != boot {
                 return Ok(false);
@@ -76,9 +80,9 @@ impl Route {
                 Some(etcd) => diagnosis.of_service(etcd, &connection).await?,
                 None => "etcd has not started".into(),
             };
-            Err(Error::new(Kind::NotNow, cause))
+            Err(Error::new(Kind::Unavailable, cause))
         });
-        let forgotten = Error::new(Kind::NotNow, "it rebooted, and so forgot the Bootstrap");
+        let forgotten = Error::new(Kind::Unavailable, "it rebooted, and so forgot the Bootstrap");
         has_data.await?.then_some(()).ok_or(forgotten)
     }
 }
@@ -88,7 +92,7 @@ impl Connection {
     async fn request_bootstrap(&self, recover_etcd: bool) -> Result<()> {
         let request = BootstrapRequest { recover_etcd, recover_skip_hash_check: false };
         match self.call::<_, ()>("Bootstrap", request, WRITE_LIMIT).await {
-            Err(error) if error.kind == Kind::Exists => Ok(()),
+            Err(error) if has_code(&error, Code::AlreadyExists) => Ok(()),
             outcome => outcome,
         }
     }
@@ -98,7 +102,7 @@ impl Connection {
         let (mut events, mut next) = within(READ_LIMIT, async {
             let history = EventsRequest { tail_events: -1 };
             let mut events = self.stream::<_, Event>(&machine_service("Events"), history).await?;
-            let first = events.message().await?;
+            let first = events.message().await.map_err(from_status)?;
             Ok((events, first))
         })
         .await?;
@@ -111,8 +115,8 @@ impl Connection {
             {
                 is_bootstrapping = change.message == "Bootstrap requested";
             }
-            next =
-                tokio::time::timeout(END_OF_HISTORY, events.message()).await.unwrap_or(Ok(None))?;
+            let later = tokio::time::timeout(END_OF_HISTORY, events.message()).await;
+            next = later.unwrap_or(Ok(None)).map_err(from_status)?;
         }
         Ok(is_bootstrapping)
     }

@@ -1,5 +1,6 @@
 //! gRPC calls over one TLS connection.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use futures_util::{FutureExt, Stream};
@@ -7,6 +8,7 @@ use hyper::client::conn::http2::{self, SendRequest};
 use hyper::http::uri::PathAndQuery;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use prost::Message;
+use slipway_api::{Error, Kind, Result};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 use tonic::Streaming;
@@ -14,7 +16,8 @@ use tonic::body::Body;
 use tonic::client::Grpc;
 use tonic_prost::ProstCodec;
 
-use crate::{Address, Error, Kind, Result};
+use crate::Address;
+use crate::status::from_status;
 
 const MAX_MESSAGE: usize = 32 << 20;
 /// Calls that reach etcd hang for as long as it has no leader.
@@ -41,13 +44,13 @@ pub struct Connection {
 
 impl Connection {
     pub(crate) async fn over(stream: TlsStream<TcpStream>, address: &Address) -> Result<Self> {
-        let unreachable = |cause: &dyn ToString| Error::new(Kind::Unreachable, cause.to_string());
+        let unreachable = |cause: &dyn Display| Error::new(Kind::Unreachable, cause);
         let (sender, driver) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(KEEP_ALIVE)
             .handshake(TokioIo::new(stream))
             .await
-            .map_err(|cause| unreachable(&cause))?;
+            .map_err(|cause| unreachable(&cause).with_cause(cause))?;
         tokio::spawn(driver);
         let origin = address.https_url(address.port);
         let origin = origin.parse().map_err(|cause| unreachable(&cause))?;
@@ -80,17 +83,17 @@ impl Connection {
         Q: Message + 'static,
         A: Message + Default + 'static,
     {
-        let refused = |cause: &dyn ToString| Error::new(Kind::Refused, cause.to_string());
         let mut request = tonic::Request::new(requests);
         if let Some(node) = &self.forward_to {
-            request.metadata_mut().insert("node", node.parse().map_err(|cause| refused(&cause))?);
+            request.metadata_mut().insert("node", node.parse().map_err(Error::refused)?);
         }
         let mut sender = self.sender.clone();
         let transport = tower::service_fn(move |request| sender.send_request(request));
         let mut grpc = Grpc::with_origin(transport, self.origin.clone())
             .max_decoding_message_size(MAX_MESSAGE);
-        let path = PathAndQuery::try_from(path).map_err(|cause| refused(&cause))?;
-        Ok(grpc.streaming(request, path, ProstCodec::default()).await?.into_inner())
+        let path = PathAndQuery::try_from(path).map_err(Error::refused)?;
+        let reply = grpc.streaming(request, path, ProstCodec::default()).await;
+        Ok(reply.map_err(from_status)?.into_inner())
     }
 
     /// Every message of a reply. On the wire, a unary reply is a stream of one.
@@ -107,7 +110,7 @@ impl Connection {
         within(limit, async {
             let (mut stream, mut messages) =
                 (self.stream(path, request).boxed().await?, Vec::new());
-            while let Some(message) = stream.message().await? {
+            while let Some(message) = stream.message().await.map_err(from_status)? {
                 messages.push(message);
             }
             Ok(messages)
@@ -132,12 +135,11 @@ pub(crate) fn machine_service(method: &str) -> String {
 }
 
 pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
-    M::decode(bytes)
-        .map_err(|cause| Error::new(Kind::Refused, format!("a malformed reply: {cause}")))
+    M::decode(bytes).map_err(|cause| Error::refused(format!("a malformed reply: {cause}")))
 }
 
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
-        Err(Error::new(Kind::Unreachable, format!("no answer in {} s", limit.as_secs())))
+        Err(Error::new(Kind::Uncertain, format!("no answer in {} s", limit.as_secs())))
     })
 }

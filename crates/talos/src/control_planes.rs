@@ -1,17 +1,19 @@
 //! One look at the control planes, and at which member of etcd each of them is.
 
 use futures_util::future::join_all;
+use slipway_api::Result;
 use slipway_membership::{
     DatastoreStatus, EtcdMember, MachineStatus, NodeChange, NodeRole, Survey,
 };
 use slipway_version::Version;
 
+use crate::probe::Probe;
 use crate::proto;
-use crate::{Address, Connection, Reached, Result, Route, Sighting};
+use crate::{Address, Connection, Reached, Route};
 
 /// The control planes as they are now, and etcd's members as they were just before.
 pub(crate) struct ControlPlanes {
-    pub sightings: Vec<Sighting>,
+    pub probes: Vec<Probe>,
     pub datastore: DatastoreStatus,
 }
 
@@ -22,21 +24,21 @@ impl ControlPlanes {
         let listed = lists.into_iter().flatten().max_by_key(|(is_current, _)| *is_current);
         let looks = routes.iter().zip(&reached);
         let looks =
-            looks.map(|(route, reached)| Sighting::through(route, reached, NodeRole::ControlPlane));
-        let sightings = join_all(looks).await;
-        let identify = |listed| identify(listed, &sightings);
+            looks.map(|(route, reached)| Probe::through(route, reached, NodeRole::ControlPlane));
+        let probes = join_all(looks).await;
+        let identify = |listed| identify(listed, &probes);
         let datastore = match listed {
             Some((_, members)) => {
                 DatastoreStatus::Etcd(members.into_iter().map(identify).collect())
             }
             None => DatastoreStatus::Unknown,
         };
-        Self { sightings, datastore }
+        Self { probes, datastore }
     }
 
-    /// A control plane whose peers are not declared, followed by those that it lists.
+    /// A control plane whose cluster is not declared, followed by those that it lists.
     pub async fn around(route: &Route) -> Result<Self> {
-        let own = Sighting::of(route, NodeRole::ControlPlane).await;
+        let own = Probe::of(route, NodeRole::ControlPlane).await;
         let mut routes = vec![route.clone()];
         if let (Some(connection), Some(own_id)) = (&own.connection, own.etcd_member_id()) {
             let members = member_addresses(connection).await?.into_iter();
@@ -58,14 +60,14 @@ impl ControlPlanes {
     }
 
     pub fn machines(&self) -> Vec<MachineStatus> {
-        self.sightings.iter().map(|sighting| sighting.machine.clone()).collect()
+        self.probes.iter().map(|probe| probe.machine.clone()).collect()
     }
 
     /// Adds each running API server's version, as its node's config has it.
     pub async fn learn_versions(&mut self) {
-        join_all(self.sightings.iter_mut().map(async |sighting| {
-            let config = sighting.connection.as_ref()?.config(false).await.ok()?;
-            sighting.machine.kubernetes = config.kubernetes_version().and_then(Version::of);
+        join_all(self.probes.iter_mut().map(async |probe| {
+            let config = probe.connection.as_ref()?.config(false).await.ok()?;
+            probe.machine.kubernetes = config.kubernetes_version().and_then(Version::of);
             Some(())
         }))
         .await;
@@ -81,12 +83,11 @@ async fn member_list(reached: &Result<Reached>) -> Option<(bool, Vec<proto::mach
     Some((etcd.is_up(), connection.etcd_members().await.ok()?))
 }
 
-fn identify(listed: proto::machine::EtcdMember, sightings: &[Sighting]) -> EtcdMember {
-    let running = sightings
-        .iter()
-        .find(|it| it.etcd.as_ref().is_some_and(|etcd| etcd.member_id == listed.id));
+fn identify(listed: proto::machine::EtcdMember, probes: &[Probe]) -> EtcdMember {
+    let running =
+        probes.iter().find(|it| it.etcd.as_ref().is_some_and(|etcd| etcd.member_id == listed.id));
     let hosts: Vec<_> = listed.peer_urls.iter().filter_map(|url| Address::of_url(url)).collect();
-    let mut silent = sightings.iter().filter(|it| it.etcd.is_none());
+    let mut silent = probes.iter().filter(|it| it.etcd.is_none());
     let by_address =
         silent.clone().find(|it| hosts.iter().any(|host| host.to_string() == it.machine.address));
     let by_name = || {

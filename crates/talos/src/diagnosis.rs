@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::core::v1::ContainerStateTerminated;
+use slipway_api::{Error, Result};
 use slipway_membership::NodeRole;
 
+use crate::Connection;
 use crate::logs::is_transient;
+use crate::probe::Probe;
 use crate::proto::machine::ServiceInfo;
 use crate::static_pods::{API_SERVER, NAMESPACE, StaticPod};
-use crate::{Connection, Error, Kind, Result, Sighting};
 
 /// The kubelet asks Talos for the pods every 20 s, and restarts an old one until then.
 const KUBELET_DELAY_SECONDS: i64 = 25;
@@ -34,23 +36,18 @@ struct Seen {
 impl Diagnosis {
     /// The node's last events and log lines, but for those that `said` has. A permanent error means
     /// that waiting is in vain. `role` is the part that it is expected to play by now.
-    pub async fn of(
-        &self,
-        sighting: &Sighting,
-        role: NodeRole,
-        said: &str,
-    ) -> Result<Option<String>> {
-        let Some(connection) = &sighting.connection else { return Ok(None) };
+    pub async fn of(&self, probe: &Probe, role: NodeRole, said: &str) -> Result<Option<String>> {
+        let Some(connection) = &probe.connection else { return Ok(None) };
         let is_control_plane = role == NodeRole::ControlPlane;
-        let mut causes = match connection.check_not_rejected().await {
-            Err(cause) if cause.is_lasting() => return Err(cause),
+        let mut causes = match probe.check_not_rejected().await {
+            Err(cause) if !cause.is_transient() => return Err(cause),
             checked => Vec::from_iter(checked.err().map(|cause| cause.to_string())),
         };
         let services = is_control_plane.then_some("etcd").into_iter().chain(["kubelet"]);
-        for service in services.filter_map(|id| sighting.service(id)).filter(|it| !it.is_up()) {
+        for service in services.filter_map(|id| probe.service(id)).filter(|it| !it.is_up()) {
             causes.push(self.of_service(service, connection).await?);
         }
-        if let Some(name) = sighting.machine.name.as_ref().filter(|_| is_control_plane) {
+        if let Some(name) = probe.machine.name.as_ref().filter(|_| is_control_plane) {
             for pod in connection.static_pods(name).await? {
                 causes.extend(self.of_pod(&pod, connection).await?);
             }
@@ -61,21 +58,21 @@ impl Diagnosis {
 
     pub async fn of_service(&self, service: &ServiceInfo, node: &Connection) -> Result<String> {
         if service.has_failed() {
-            return Err(permanent(service.ailment()));
+            return Err(Error::refused(service.summary()));
         }
         if service.keeps_exiting()
             && let Some(error) = node.service_error(&service.id).await
         {
             let cause = format!("{} exits at every start: {error}", service.id);
-            return if is_transient(&error) { Ok(cause) } else { Err(permanent(cause)) };
+            return if is_transient(&error) { Ok(cause) } else { Err(Error::refused(cause)) };
         }
         if service.state != "Preparing" {
-            return Ok(service.ailment());
+            return Ok(service.summary());
         }
         let retry = node.last_retry().await.or_else(|| self.seen().retry.clone());
         self.seen().retry.clone_from(&retry);
         let retry = retry.map(|it| format!(" (Talos last retried after: {it})"));
-        Ok(service.ailment() + &retry.unwrap_or_default())
+        Ok(service.summary() + &retry.unwrap_or_default())
     }
 
     async fn of_pod(&self, pod: &StaticPod, node: &Connection) -> Result<Option<String>> {
@@ -85,7 +82,7 @@ impl Diagnosis {
         }
         let problem = pod.problem().filter(|_| pod.status.is_some());
         if pod.lacks_image() {
-            return Err(permanent(problem.unwrap_or_default()));
+            return Err(Error::refused(problem.unwrap_or_default()));
         }
         // Only the API server has no probe, and so is ready between two exits.
         if problem.is_none() && component != API_SERVER {
@@ -106,7 +103,7 @@ impl Diagnosis {
             && crashes.len() >= CRASH_LOOP
             && pod.is_after_change(exit.started_at.as_ref(), KUBELET_DELAY_SECONDS)
         {
-            return Err(permanent(format!("{component} exits at every start: {error}")));
+            return Err(Error::refused(format!("{component} exits at every start: {error}")));
         }
         Ok(Some(format!("{component} last exited with: {error}")))
     }
@@ -121,8 +118,4 @@ fn is_failed_start(exit: &ContainerStateTerminated) -> bool {
     (1..SIGNALLED).contains(&exit.exit_code)
         && times
             .is_some_and(|(start, end)| end.0.as_second() - start.0.as_second() <= START_SECONDS)
-}
-
-fn permanent(cause: String) -> Error {
-    Error::new(Kind::Refused, cause)
 }

@@ -1,12 +1,15 @@
 //! Whether a whole cluster is well, asked through the Talos API alone.
 
 use futures_util::future::join_all;
+use slipway_api::{Error, Kind, Result};
 use slipway_membership::{NodeRole, Presence};
 
 use crate::control_planes::member_addresses;
-use crate::{Address, Error, Kind, Result, Route, Serving, Sighting};
+use crate::probe::Probe;
+use crate::serving::Serving;
+use crate::{Address, Route};
 
-pub struct Expected {
+pub struct ExpectedNodes {
     pub control_planes: Vec<Route>,
     pub workers: Vec<Route>,
     /// Otherwise only etcd and the nodes' own services count.
@@ -15,12 +18,12 @@ pub struct Expected {
 
 /// Looks once. An error names each node and the check that it fails. Members of etcd that are
 /// not expected are checked too. What is odd but no fault comes back as warnings.
-pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
+pub async fn check_health(expected: &ExpectedNodes) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     let mut control_planes = expected.control_planes.clone();
     let mut needs_ready = expected.kubernetes;
-    let mut sightings = look(&control_planes, NodeRole::ControlPlane).await;
-    let lister = sightings.iter().find(|it| it.service_problem("etcd").is_none());
+    let mut probes = look(&control_planes, NodeRole::ControlPlane).await;
+    let lister = probes.iter().find(|it| it.service_problem("etcd").is_none());
     if let Some(connection) = lister.and_then(|it| it.connection.clone()) {
         needs_ready &= connection.config(false).await?.installs_cni();
         let members = member_addresses(&connection).await?;
@@ -32,21 +35,21 @@ pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
                 others.iter().map(|it| format!("{it} is a member of etcd, and not in the list.")),
             );
             control_planes = others.iter().map(|address| control_planes[0].to(address)).collect();
-            sightings.extend(look(&control_planes, NodeRole::ControlPlane).await);
+            probes.extend(look(&control_planes, NodeRole::ControlPlane).await);
         }
     }
 
     let mut faults = Vec::new();
     let workers = look(&expected.workers, NodeRole::Worker).await;
-    let all = sightings.iter().map(|it| (it, true)).chain(workers.iter().map(|it| (it, false)));
-    for (sighting, has_etcd) in all {
-        let address = &sighting.machine.address;
+    let all = probes.iter().map(|it| (it, true)).chain(workers.iter().map(|it| (it, false)));
+    for (probe, has_etcd) in all {
+        let address = &probe.machine.address;
         let mut services = ["apid", "kubelet"].into_iter().chain(has_etcd.then_some("etcd"));
-        let mut down = services.find_map(|id| sighting.service_problem(id));
-        if has_etcd && expected.kubernetes && down.is_none() && sighting.machine.is_healthy() {
-            down = Serving::problem_of(sighting).await;
+        let mut down = services.find_map(|id| probe.service_problem(id));
+        if has_etcd && expected.kubernetes && down.is_none() && probe.machine.is_healthy() {
+            down = Serving::problem_of(probe).await;
         }
-        match (&sighting.machine.presence, down, &sighting.node) {
+        match (&probe.machine.presence, down, &probe.node) {
             (Presence::Installed { .. } | Presence::Waiting, Some(down), _) => {
                 faults.push(format!("{address}: {down}"))
             }
@@ -63,12 +66,16 @@ pub async fn check_health(expected: &Expected) -> Result<Vec<String>> {
                 let is_cordoned = node.as_ref().is_some_and(|node| node.unschedulable);
                 warnings.extend(is_cordoned.then(|| format!("{address} is cordoned.")));
             }
-            _ => faults.push(sighting.machine.describe()),
+            _ => faults.push(probe.machine.describe()),
         }
     }
-    if faults.is_empty() { Ok(warnings) } else { Err(Error::new(Kind::NotNow, faults.join("; "))) }
+    if faults.is_empty() {
+        Ok(warnings)
+    } else {
+        Err(Error::new(Kind::Unavailable, faults.join("; ")))
+    }
 }
 
-async fn look(routes: &[Route], role: NodeRole) -> Vec<Sighting> {
-    join_all(routes.iter().map(|route| Sighting::of(route, role))).await
+async fn look(routes: &[Route], role: NodeRole) -> Vec<Probe> {
+    join_all(routes.iter().map(|route| Probe::of(route, role))).await
 }

@@ -1,17 +1,23 @@
-//! A client for the Talos API, and Talos as a distribution of the membership engine.
+//! A client for the Talos API, and the life of a Talos node. It knows nothing of Terraform.
+//!
+//! A [`TalosNode`] plans, applies, refreshes and removes a node of a declared cluster, through the
+//! membership engine. A [`StandaloneNode`] takes single steps on a node whose cluster is not declared.
 
 mod address;
 mod bootstrap;
 mod connection;
 mod control_planes;
 mod diagnosis;
-mod error;
+mod distribution;
+mod expected_machine;
 pub mod factory;
 mod health;
 mod logs;
 mod machine;
-mod newcomer;
 mod node;
+mod notice;
+mod patches;
+mod preview;
 mod probe;
 mod reconfigure;
 mod rejection;
@@ -19,10 +25,12 @@ mod resources;
 mod route;
 mod services;
 mod serving;
+mod session;
 mod skew;
 mod snapshot;
-mod solo;
+mod standalone;
 mod static_pods;
+mod status;
 mod tls;
 mod upgrade;
 
@@ -31,18 +39,18 @@ mod proto {
     include!(concat!(env!("OUT_DIR"), "/talos.rs"));
 }
 
-pub use address::{Address, short_name};
+pub use address::Address;
 pub use connection::Connection;
-pub use error::{Error, Kind, Result};
-pub use health::{Expected, check_health};
+pub use health::{ExpectedNodes, check_health};
 pub use machine::{ApplyMode, role_of};
-pub use newcomer::{KnownNodes, Newcomer};
-pub use node::{FormerMember, Founding, Node, Spec};
-pub use probe::Sighting;
+pub use node::{
+    PriorTalosNode, TalosApplied, TalosNode, TalosNodeOrigin, TalosNodePlan, TalosNodeSpec,
+    TalosNodeState, TalosNodeStatus, TalosRemoval, USUAL_CONTRACT, USUAL_KUBERNETES,
+};
+pub use notice::{SpecField, TalosNotice};
+pub use patches::{apply_patches, config_warning};
+pub use preview::{ConfigPreview, check_identity};
 pub use proto::resources::DiskSpec as Disk;
 pub use route::{Reached, Route};
-pub use serving::Serving;
-pub use snapshot::check_snapshot;
-pub use solo::Solo;
-pub use tls::Identity;
-pub use upgrade::{check_upgrade, needs_upgrade};
+pub use session::{TalosAccess, TalosSession};
+pub use standalone::StandaloneNode;

@@ -1,8 +1,10 @@
 //! Finding the line of a log that says what went wrong.
 
+use slipway_api::Result;
+
+use crate::Connection;
 use crate::proto::diagnostics::LogsRequest;
 use crate::proto::diagnostics::logs_request::Driver;
-use crate::{Connection, Result};
 
 const PROCESS_TAIL: i32 = 40;
 /// Talos's own logs have a line for each call of its API.

@@ -3,16 +3,19 @@
 use std::io::Read;
 
 use secrecy::ExposeSecret;
+use slipway_api::{Error, Kind, Result, Retry};
 use slipway_membership::NodeRole;
 use slipway_talos_config::{Kubeconfig, MachineConfig, MachineType};
 use slipway_wait::Deadline;
+use tonic::Code;
 
 use crate::connection::{READ_LIMIT, WRITE_LIMIT, machine_service};
 use crate::proto::common::Data;
 use crate::proto::machine::apply_configuration_request::Mode;
 use crate::proto::machine::*;
 use crate::proto::storage::DisksResponse;
-use crate::{Connection, Error, Kind, Reached, Result, Route};
+use crate::status::has_code;
+use crate::{Connection, Reached, Route};
 
 const ETCD_DIRECTORY: &str = "/var/lib/etcd";
 pub(crate) const NOT_WIPED: &str = "It runs in a container, so it was stopped and not wiped. Remove the container and its volumes.";
@@ -93,7 +96,7 @@ impl Connection {
         let request =
             ApplyConfigurationRequest { data, mode: mode.into(), dry_run, try_mode_timeout: None };
         self.call("ApplyConfiguration", request, WRITE_LIMIT).await.map_err(|error| {
-            // A refusal goes on with a diff of the config, secrets and all.
+            // A refusal goes on with a diff of the config, secrets and all, so its cause is dropped too.
             let text = error.to_string();
             let reason = text.split("diff:").next().unwrap_or_default().trim_end();
             let is_unparsable = reason.starts_with("failed to parse config");
@@ -129,7 +132,7 @@ impl Connection {
         let usable = disks.iter().filter(|disk| !disk.readonly && !disk.cdrom);
         let paths: Vec<_> = usable.map(|disk| disk.dev_path.as_str()).collect();
         // Its disks show a moment after its API.
-        let kind = if paths.is_empty() { Kind::NotNow } else { Kind::Refused };
+        let kind = if paths.is_empty() { Kind::Unavailable } else { Kind::Refused };
         Err(Error::new(
             kind,
             format!("it has no disk {wanted} to install on, only [{}]", paths.join(", ")),
@@ -184,8 +187,7 @@ impl Connection {
             let file = archive.entries()?.next().ok_or("the archive is empty")??;
             Ok(Kubeconfig::parse(&std::io::read_to_string(file.take(LARGEST_KUBECONFIG))?)?)
         };
-        unpack()
-            .map_err(|cause| Error::new(Kind::Refused, format!("an unusable kubeconfig: {cause}")))
+        unpack().map_err(|cause| Error::refused(format!("an unusable kubeconfig: {cause}")))
     }
 
     pub(crate) async fn read_bytes(
@@ -242,7 +244,7 @@ impl Connection {
     pub(crate) async fn remove_member(&self, member_id: u64) -> Result<()> {
         let request = EtcdRemoveMemberByIdRequest { member_id };
         match self.call::<_, ()>("EtcdRemoveMemberByID", request, WRITE_LIMIT).await {
-            Err(error) if error.kind == Kind::Missing => Ok(()),
+            Err(error) if has_code(&error, Code::NotFound) => Ok(()),
             outcome => outcome,
         }
     }
@@ -263,7 +265,7 @@ impl Connection {
         let request = ResetRequest { system_partitions_to_wipe, ..plain.clone() };
         match self.call::<_, ()>("Reset", request, WRITE_LIMIT).await {
             // On any other platform, a reset that names no volume would wipe every disk.
-            Err(error) if error.kind != Kind::Unreachable && self.is_container().await? => {
+            Err(error) if error.kind != Kind::Uncertain && self.is_container().await? => {
                 self.call("Reset", plain, WRITE_LIMIT).await.map(|()| Ending::Stopped)
             }
             sent => sent.map(|()| Ending::Wiped),
@@ -274,11 +276,16 @@ impl Connection {
 impl Route {
     /// Waits until the node answers from another boot than `old`.
     pub async fn await_reboot(&self, old: &[u8], deadline: &Deadline) -> Result<()> {
-        Error::retry(&format!("{} to reboot", self.node), deadline, || async {
-            let is_new = self.configured().await?.boot_id().await? != old;
-            if is_new { Ok(()) } else { Err(Error::new(Kind::NotNow, "it has not gone down yet")) }
-        })
-        .await
+        Retry::new(deadline, format!("{} to reboot", self.node))
+            .race(|| async {
+                let is_new = self.configured().await?.boot_id().await? != old;
+                if is_new {
+                    Ok(())
+                } else {
+                    Err(Error::new(Kind::Unavailable, "it has not gone down yet"))
+                }
+            })
+            .await
     }
 
     /// Resets the node, and waits until it is down. Unless it is to reboot, it stays so.
@@ -291,17 +298,17 @@ impl Route {
         let connection = self.configured().await?;
         let boot = connection.boot_id().await?;
         let ending = connection.reset(graceful, reboot).await?;
-        Error::retry(&format!("{} to reset", self.node), deadline, || async {
-            let Ok(Reached::Configured(connection)) = self.reach().await else { return Ok(()) };
-            Err(match connection.boot_id().await? == boot {
-                true => Error::new(Kind::NotNow, "it has not gone down yet"),
-                false => Error::new(
-                    Kind::Refused,
-                    "its reset failed, and it came back unwiped; see `talosctl dmesg`",
-                ),
+        Retry::new(deadline, format!("{} to reset", self.node))
+            .race(|| async {
+                let Ok(Reached::Configured(connection)) = self.reach().await else { return Ok(()) };
+                Err(match connection.boot_id().await? == boot {
+                    true => Error::new(Kind::Unavailable, "it has not gone down yet"),
+                    false => Error::refused(
+                        "its reset failed, and it came back unwiped; see `talosctl dmesg`",
+                    ),
+                })
             })
-        })
-        .await?;
+            .await?;
         Ok(ending)
     }
 }

@@ -1,15 +1,22 @@
 //! One look at a node.
 
+use std::sync::Arc;
+
 use futures_util::FutureExt;
+use slipway_api::{Error, Kind, Result};
 use slipway_kubernetes::CORDON_MARK;
 use slipway_membership::{MachineStatus, NodeRole, Presence};
+use tokio::sync::OnceCell;
 
 use crate::proto::machine::{EtcdMemberStatus, ServiceInfo};
 use crate::proto::resources::{MachineStage, MachineStatusSpec, NodeStatusSpec};
 use crate::static_pods::NAMESPACE;
-use crate::{Connection, Error, Kind, Reached, Result, Route};
+use crate::{Connection, Reached, Route};
 
-pub struct Sighting {
+/// What the controller log says of a node's config, once it has been read.
+pub(crate) type LogVerdict = Arc<OnceCell<Result<()>>>;
+
+pub(crate) struct Probe {
     pub machine: MachineStatus,
     pub(crate) route: Route,
     /// To a node that has proved itself.
@@ -18,9 +25,10 @@ pub struct Sighting {
     pub(crate) services: Vec<ServiceInfo>,
     /// Of an etcd that passes its health check, which needs a quorum.
     pub(crate) etcd: Option<EtcdMemberStatus>,
+    pub(crate) log_verdict: LogVerdict,
 }
 
-impl Sighting {
+impl Probe {
     pub async fn of(route: &Route, role: NodeRole) -> Self {
         Self::through(route, &route.reach().await, role).await
     }
@@ -38,17 +46,18 @@ impl Sighting {
             node: None,
             services: Vec::new(),
             etcd: None,
+            log_verdict: LogVerdict::default(),
         };
         match reached {
             Ok(Reached::Maintenance(_)) => unseen(Presence::Blank),
             Ok(Reached::Configured(connection)) => {
-                let mut sighting = unseen(Presence::Blank);
-                match sighting.examine(connection, role).boxed().await {
-                    Ok(()) => Self { connection: Some(connection.clone()), ..sighting },
+                let mut probe = unseen(Presence::Blank);
+                match probe.examine(connection, role).boxed().await {
+                    Ok(()) => Self { connection: Some(connection.clone()), ..probe },
                     Err(error) => unseen(Presence::Silent(error.to_string())),
                 }
             }
-            Err(error) if error.kind == Kind::Foreign => {
+            Err(error) if error.kind == Kind::Untrusted => {
                 unseen(Presence::Foreign(error.to_string()))
             }
             Err(error) => unseen(Presence::Silent(error.to_string())),
@@ -84,7 +93,7 @@ impl Sighting {
             Presence::Waiting
         } else {
             let causes = [stage(&status)].into_iter().chain(unmet_conditions(&status));
-            Presence::Starting(Vec::from_iter(causes.chain(etcd.map(|it| it.ailment()))).join("; "))
+            Presence::Starting(Vec::from_iter(causes.chain(etcd.map(|it| it.summary()))).join("; "))
         };
         Ok(())
     }
@@ -121,7 +130,7 @@ impl Sighting {
         let kubelet = self.service_problem("kubelet");
         if unmet.is_some() || kubelet.is_some() {
             let others = self.services.iter().filter(|it| it.id != "kubelet");
-            let failed = others.filter(|it| it.has_failed()).map(ServiceInfo::ailment);
+            let failed = others.filter(|it| it.has_failed()).map(ServiceInfo::summary);
             Some(Vec::from_iter(unmet.into_iter().chain(kubelet).chain(failed)).join("; "))
         } else if role == NodeRole::ControlPlane && self.etcd.is_none() {
             Some("etcd does not answer".into())
@@ -139,7 +148,7 @@ impl Sighting {
     /// Why a service has not passed a health check since it started, if it has not.
     pub(crate) fn service_problem(&self, id: &str) -> Option<String> {
         match self.service(id) {
-            Some(service) => (!service.is_up()).then(|| service.ailment()),
+            Some(service) => (!service.is_up()).then(|| service.summary()),
             None => Some(format!("{id} has not started")),
         }
     }
@@ -147,7 +156,7 @@ impl Sighting {
     /// The connection, and the name of the node's Node.
     pub(crate) fn named_connection(&self) -> Result<(&Connection, &str)> {
         let known = self.connection.as_ref().zip(self.machine.name.as_deref());
-        known.ok_or_else(|| Error::new(Kind::NotNow, self.machine.describe()))
+        known.ok_or_else(|| Error::new(Kind::Unavailable, self.machine.describe()))
     }
 
     pub fn etcd_member_id(&self) -> Option<u64> {

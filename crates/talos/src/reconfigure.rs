@@ -5,13 +5,14 @@
 
 use std::time::Duration;
 
+use slipway_api::{Error, Kind, Result, Retry};
 use slipway_talos_config::{MachineConfig, changed_paths};
 use slipway_wait::Deadline;
 use tokio::time::Instant;
 
 use crate::connection::READ_LIMIT;
 use crate::machine::Effect;
-use crate::{ApplyMode, Connection, Error, Kind, Result, Route};
+use crate::{ApplyMode, Connection, Route};
 
 /// The controllers are done once nothing has changed for this long. They take milliseconds.
 const QUIET: Duration = Duration::from_secs(2);
@@ -61,9 +62,9 @@ impl Route {
             connection.rendered()
         )?;
         let (warnings, effect) = match connection.send_new_config(new, mode).await {
-            Err(lost) if lost.kind == Kind::Unreachable => {
+            Err(lost) if lost.kind == Kind::Uncertain => {
                 let read = || async { self.configured().await?.config(false).await };
-                match Error::retry("its config", &deadline.within(READ_LIMIT), read).await {
+                match Retry::new(&deadline.within(READ_LIMIT), "its config").race(read).await {
                     Ok(live) if live.digest() == new.digest() => (Vec::new(), Effect::Live),
                     _ => return Err(lost),
                 }
@@ -99,7 +100,7 @@ impl Route {
                     match wait.race(connection.check_not_rejected()).await? {
                         Ok(()) if change.has_shown_in(&last) => break,
                         Ok(()) => {}
-                        Err(cause) if cause.is_lasting() => return Err(cause),
+                        Err(cause) if !cause.is_transient() => return Err(cause),
                         Err(cause) => {
                             doing = cause.to_string();
                             (quiet_since, working_since) = (Instant::now(), Instant::now());

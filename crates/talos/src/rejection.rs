@@ -10,9 +10,11 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
+use slipway_api::{Error, Kind, Result};
 
+use crate::Connection;
 use crate::logs::{is_transient, shorten};
-use crate::{Connection, Error, Kind, Result, Sighting};
+use crate::probe::Probe;
 
 /// The controllers that turn a config into static pods and a kubelet.
 const RENDERERS: [&str; 5] = [
@@ -46,16 +48,22 @@ impl Connection {
         }
         let Some(failing) = failures.iter().find(|it| it.is_asleep) else { return Ok(()) };
         Err(match failing.has_persisted_since(self.config_changed_at().await?) {
-            true => Error::new(Kind::Refused, failing),
-            false => Error::new(Kind::NotNow, failing),
+            true => Error::refused(failing),
+            false => Error::new(Kind::Unavailable, failing),
         })
     }
 }
 
-impl Sighting {
+impl Probe {
+    /// The log is long, so a probe reads it once however many ask.
+    pub async fn check_not_rejected(&self) -> Result<()> {
+        let Some(connection) = &self.connection else { return Ok(()) };
+        self.log_verdict.get_or_init(|| connection.check_not_rejected()).await.clone()
+    }
+
     /// Why the node runs other settings than its config has, if it does.
     pub async fn rejection(&self) -> Option<String> {
-        self.connection.as_ref()?.check_not_rejected().await.err().map(|it| it.to_string())
+        self.check_not_rejected().await.err().map(|it| it.to_string())
     }
 }
 

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use prost::Message;
 use prost_types::value::Kind as Json;
+use slipway_api::{Error, Kind, Result};
 use slipway_talos_config::MachineConfig;
 
 use crate::connection::{READ_LIMIT, decode};
@@ -14,7 +15,7 @@ use crate::proto::resources::{
     SystemInformationSpec,
 };
 use crate::proto::static_pods::PlatformMetadataSpec;
-use crate::{Address, Connection, Disk, Error, Kind, Result};
+use crate::{Address, Connection, Disk};
 
 impl Connection {
     pub(crate) async fn list<M: Message + Default>(
@@ -48,14 +49,13 @@ impl Connection {
         // There is no saved one from a boot until the next change.
         let found = find("persistent").filter(|_| staged).or_else(|| find("v1alpha1"));
         let (_, spec) =
-            found.ok_or_else(|| Error::new(Kind::NotNow, "it has not loaded its config"))?;
+            found.ok_or_else(|| Error::new(Kind::Unavailable, "it has not loaded its config"))?;
         Ok(String::from_utf8_lossy(&spec.yaml_marshalled).into_owned())
     }
 
     pub async fn config(&self, staged: bool) -> Result<MachineConfig> {
-        MachineConfig::parse(&self.config_text(staged).await?).map_err(|cause| {
-            Error::new(Kind::Refused, format!("its config cannot be read: {cause}"))
-        })
+        MachineConfig::parse(&self.config_text(staged).await?)
+            .map_err(|cause| Error::refused(format!("its config cannot be read: {cause}")))
     }
 
     /// When the config in force was set, in seconds on the node's clock.

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::connection::within;
-use crate::tls::{self, Trust};
-use crate::{Address, Connection, Error, Identity, Kind, Newcomer, Result};
 use futures_util::FutureExt;
+use slipway_api::{Error, Kind, Result};
+use slipway_talos_config::MachineConfig;
 
-pub(crate) const CONNECT_LIMIT: Duration = Duration::from_secs(3);
+use crate::connection::within;
+use crate::expected_machine::ExpectedMachine;
+use crate::tls::{self, TlsIdentity, Trust};
+use crate::{Address, Connection};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
 /// A node, and where to dial for it.
 #[derive(Clone)]
@@ -16,9 +20,9 @@ pub struct Route {
     pub node: Address,
     /// Another address of the node, or a control plane that forwards to it.
     pub endpoint: Option<Address>,
-    pub identity: Identity,
+    pub(crate) identity: TlsIdentity,
     /// For a node that may be installed at its endpoint.
-    pub newcomer: Option<Arc<Newcomer>>,
+    pub(crate) expected: Option<Arc<ExpectedMachine>>,
 }
 
 pub enum Reached {
@@ -37,7 +41,12 @@ enum Through {
 
 impl Route {
     pub fn to(&self, node: &Address) -> Self {
-        Self { node: node.clone(), newcomer: None, ..self.clone() }
+        Self { node: node.clone(), expected: None, ..self.clone() }
+    }
+
+    /// The same node, dialled at another endpoint.
+    pub fn via(&self, endpoint: Option<Address>) -> Self {
+        Self { endpoint, ..self.clone() }
     }
 
     /// To another node, through this control plane or through what leads to it.
@@ -67,22 +76,41 @@ impl Route {
             Ok(reached) => return Ok(reached),
             Err(direct) => direct,
         };
-        if let (Some(machine), Some(newcomer), Kind::Unreachable) =
-            (blank, &self.newcomer, direct.kind)
-            && newcomer.is(&machine, endpoint, &self.node).boxed().await?
+        if let (Some(machine), Some(expected)) = (blank, &self.expected)
+            && direct.is_outage()
+            && expected.is(&machine, endpoint, &self.node).boxed().await?
         {
             return Ok(Reached::Maintenance(machine));
         }
-        let kind = if indirect.kind == Kind::Foreign { Kind::Foreign } else { direct.kind };
-        Err(Error::new(kind, format!("through {endpoint}: {indirect}; directly: {direct}")))
+        let kind = if indirect.kind == Kind::Untrusted { Kind::Untrusted } else { direct.kind };
+        Err(direct.with_kind(kind).context(format!("through {endpoint}: {indirect}; directly")))
     }
 
     /// A connection to a node that must have a config.
     pub async fn configured(&self) -> Result<Connection> {
         match self.reach().await? {
             Reached::Configured(connection) => Ok(connection),
-            Reached::Maintenance(_) => Err(Error::new(Kind::NotNow, "it is in maintenance mode")),
+            Reached::Maintenance(_) => {
+                Err(Error::new(Kind::Unavailable, "it is in maintenance mode"))
+            }
         }
+    }
+
+    /// The way to a node that `config` has moved away from its declared address.
+    pub(crate) async fn after_move(&self, config: &MachineConfig) -> Option<Self> {
+        let addresses = config.static_addresses();
+        if self.node.ip().is_some_and(|ip| addresses.contains(&ip)) {
+            return None;
+        }
+        for ip in addresses {
+            let moved = self.to(&ip.into());
+            if let Ok(Reached::Configured(connection)) = moved.reach().await
+                && connection.config(false).await.is_ok_and(|it| it.digest() == config.digest())
+            {
+                return Some(moved);
+            }
+        }
+        None
     }
 
     async fn through(&self, endpoint: &Address) -> Result<Through> {

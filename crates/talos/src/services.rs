@@ -40,7 +40,7 @@ impl ServiceInfo {
     }
 
     /// Its state and its last event.
-    pub(crate) fn ailment(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let event: Vec<_> = self.last_event().split_whitespace().collect();
         format!("{} is {}: {}", self.id, self.state, event.join(" "))
     }

@@ -7,13 +7,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::{join_all, select_ok};
+use slipway_api::{Error, Kind, Result};
 use slipway_kubernetes::{Kubernetes, KubernetesCredentials, Readiness};
 use slipway_membership::Presence;
 use slipway_talos_config::MachineConfig;
 use tokio::time::Instant;
 
+use crate::probe::Probe;
 use crate::static_pods::{API_SERVER, NAMESPACE, StaticPod};
-use crate::{Address, Connection, Error, Kind, Reached, Result, Route, Sighting};
+use crate::{Address, Connection, Reached, Route};
 
 /// How long an API server that cannot be asked must have run, to count as ready.
 const UNSEEN_START: Duration = Duration::from_secs(30);
@@ -27,7 +29,7 @@ pub(crate) enum Subject {
 
 /// What one job has learnt of the API servers.
 #[derive(Default)]
-pub struct Serving(Mutex<Learnt>);
+pub(crate) struct Serving(Mutex<Learnt>);
 
 #[derive(Default)]
 struct Learnt {
@@ -38,26 +40,26 @@ struct Learnt {
 }
 
 impl Serving {
-    /// Marks each control plane that Talos calls healthy, and that does not serve, as ailing.
+    /// Marks each control plane that Talos calls healthy, and that does not serve, as unhealthy.
     pub(crate) async fn examine(
         &self,
-        sightings: Vec<(&mut Sighting, Subject)>,
+        probes: Vec<(&mut Probe, Subject)>,
         kubernetes: &Kubernetes,
     ) {
-        let healthy = sightings.into_iter().filter(|(sighting, _)| sighting.machine.is_healthy());
-        join_all(healthy.map(async |(sighting, subject)| {
-            let problem = self.check(sighting, subject, kubernetes).await.err();
-            sighting.machine.presence =
+        let healthy = probes.into_iter().filter(|(probe, _)| probe.machine.is_healthy());
+        join_all(healthy.map(async |(probe, subject)| {
+            let problem = self.check(probe, subject, kubernetes).await.err();
+            probe.machine.presence =
                 Presence::Installed { problem: problem.map(|it| it.to_string()) };
         }))
         .await;
     }
 
     /// One look at a control plane, for a caller that has no client of Kubernetes.
-    pub async fn problem_of(sighting: &Sighting) -> Option<String> {
+    pub async fn problem_of(probe: &Probe) -> Option<String> {
         let check = async {
-            let kubernetes = sighting.kubernetes().await?;
-            Self::default().check(sighting, Subject::Untouched, &kubernetes).await
+            let kubernetes = probe.kubernetes().await?;
+            Self::default().check(probe, Subject::Untouched, &kubernetes).await
         };
         check.await.err().map(|it| it.to_string())
     }
@@ -76,12 +78,12 @@ impl Serving {
 
     pub(crate) async fn check(
         &self,
-        sighting: &Sighting,
+        probe: &Probe,
         subject: Subject,
         kubernetes: &Kubernetes,
     ) -> Result<()> {
-        let (connection, node_name) = sighting.named_connection()?;
-        sighting.rejection().await.map_or(Ok(()), not_yet)?;
+        let (connection, node_name) = probe.named_connection()?;
+        probe.rejection().await.map_or(Ok(()), not_yet)?;
         let mut pods = connection.static_pods(node_name).await?;
         for pod in &mut pods {
             if !connection.has_rendered(pod).await? {
@@ -103,7 +105,7 @@ impl Serving {
             return not_yet(format!("Talos has not rendered {API_SERVER} yet"));
         };
         let config = connection.config(false).await?;
-        let server = ApiServer { route: &sighting.route, connection, pod, config: &config };
+        let server = ApiServer { route: &probe.route, connection, pod, config: &config };
         self.check_api_server(&server, subject, kubernetes).await
     }
 
@@ -199,7 +201,7 @@ impl ApiServer<'_> {
         {
             return Ok(address);
         }
-        Err(Error::new(Kind::Foreign, "it leads to another machine"))
+        Err(Error::new(Kind::Untrusted, "it leads to another machine"))
     }
 
     /// Whether it is among the cluster's ready API servers, if the cluster keeps that list.
@@ -211,7 +213,7 @@ impl ApiServer<'_> {
     }
 }
 
-impl Sighting {
+impl Probe {
     /// A client of Kubernetes, with credentials that this control plane issues.
     pub(crate) async fn kubernetes(&self) -> Result<Kubernetes> {
         let (connection, _) = self.named_connection()?;
@@ -224,10 +226,10 @@ impl Sighting {
         let hosts = [&self.route.node].into_iter().chain(&self.route.endpoint);
         let urls = hosts.map(|it| it.https_url(config.api_server_port())).chain([issued.host]);
         Kubernetes::new(urls.map(|url| (String::new(), url)), &credentials)
-            .map_err(|cause| Error::new(Kind::Refused, cause))
+            .map_err(|cause| Error::refused(cause))
     }
 }
 
 fn not_yet(problem: String) -> Result<()> {
-    Err(Error::new(Kind::NotNow, problem))
+    Err(Error::new(Kind::Unavailable, problem))
 }

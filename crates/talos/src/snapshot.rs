@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
+use slipway_api::{Error, Kind, Result};
+use tokio::process::Command;
 
+use crate::Connection;
 use crate::connection::machine_service;
 use crate::proto::common::Data;
-use crate::{Connection, Error, Kind, Result};
+use crate::status::from_status;
 
 const CHUNK: u64 = 256 << 10;
 
@@ -17,10 +20,7 @@ impl Connection {
     /// Writes a file that only its owner can read, and that has its name only once it is whole.
     pub(crate) async fn save_snapshot(&self, folder: &Path, cluster: &str) -> Result<PathBuf> {
         let unwritable = |cause: io::Error| {
-            Error::new(
-                Kind::Refused,
-                format!("cannot save an etcd snapshot in {}: {cause}", folder.display()),
-            )
+            Error::refused(format!("cannot save an etcd snapshot in {}: {cause}", folder.display()))
         };
         if !folder.exists() {
             let made = std::fs::create_dir_all(folder);
@@ -28,13 +28,17 @@ impl Connection {
                 .map_err(unwritable)?;
         }
         let mut file = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
+        // On Unix it is private as it is made.
+        if cfg!(windows) {
+            restrict_to_owner(file.path()).await.map_err(unwritable)?;
+        }
         let mut stream = self.stream::<_, Data>(&machine_service("EtcdSnapshot"), ()).await?;
         let mut hash = TrailingHash::new();
-        while let Some(chunk) = stream.message().await? {
+        while let Some(chunk) = stream.message().await.map_err(from_status)? {
             file.write_all(&chunk.bytes).and(hash.write_all(&chunk.bytes)).map_err(unwritable)?;
         }
         if !hash.holds() {
-            return Err(Error::new(Kind::NotNow, "the etcd snapshot arrived damaged"));
+            return Err(Error::new(Kind::Unavailable, "the etcd snapshot arrived damaged"));
         }
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let name =
@@ -50,7 +54,7 @@ impl Connection {
         // A node finds the damage only after its Bootstrap has succeeded.
         let file =
             check_snapshot(snapshot).and_then(|()| File::open(snapshot)).map_err(|cause| {
-                Error::new(Kind::Refused, format!("cannot restore {}: {cause}", snapshot.display()))
+                Error::refused(format!("cannot restore {}: {cause}", snapshot.display()))
             })?;
         let chunks = std::iter::from_fn(move || {
             let mut bytes = Vec::new();
@@ -58,13 +62,26 @@ impl Connection {
             Some(Data { metadata: None, bytes })
         });
         let upload = futures_util::stream::iter(chunks);
-        self.exchange::<_, ()>(&machine_service("EtcdRecover"), upload).await?.message().await?;
+        let mut reply = self.exchange::<_, ()>(&machine_service("EtcdRecover"), upload).await?;
+        reply.message().await.map_err(from_status)?;
         Ok(())
     }
 }
 
+/// On Windows: replaces the rights that a file has inherited from its folder. A rename keeps the new ones.
+async fn restrict_to_owner(path: &Path) -> io::Result<()> {
+    // The SID of "Owner Rights", whose name depends on the system's language.
+    let arguments = ["/inheritance:r", "/grant:r", "*S-1-3-4:F"];
+    let output = Command::new("icacls").arg(path).args(arguments).output().await?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    Err(io::Error::other(format!("icacls cannot make it private: {}", said.trim())))
+}
+
 /// Checks a file against the hash at its end.
-pub fn check_snapshot(path: &Path) -> io::Result<()> {
+pub(crate) fn check_snapshot(path: &Path) -> io::Result<()> {
     let mut hash = TrailingHash::new();
     io::copy(&mut File::open(path)?, &mut hash)?;
     hash.holds().then_some(()).ok_or(io::Error::other("it is not a whole etcd snapshot"))

@@ -5,11 +5,12 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::DeserializeOwned;
+use slipway_api::{Error, Result};
 use slipway_version::Version;
 
+use crate::Connection;
 use crate::proto::static_pods::{StaticPodSpec, StaticPodStatusSpec};
 use crate::resources::json_object;
-use crate::{Connection, Error, Kind, Result};
 
 pub(crate) const API_SERVER: &str = "kube-apiserver";
 pub(crate) const NAMESPACE: &str = "kube-system";
@@ -181,5 +182,5 @@ impl StaticPod {
 
 fn parse<T: DeserializeOwned>(object: Option<prost_types::Struct>) -> Result<T> {
     serde_json::from_value(json_object(object.unwrap_or_default()))
-        .map_err(|cause| Error::new(Kind::Refused, format!("a malformed static pod: {cause}")))
+        .map_err(|cause| Error::refused(format!("a malformed static pod: {cause}")))
 }

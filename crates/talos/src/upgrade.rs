@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use slipway_api::{Error, Kind, Result};
 use slipway_version::Version;
 
+use crate::Connection;
 use crate::proto::machine::containerd_instance::Namespace;
 use crate::proto::machine::lifecycle_service_install_progress::Response;
 use crate::proto::machine::*;
-use crate::{Connection, Error, Kind, Result};
 
 /// Both APIs download the installer during the call.
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -29,7 +30,7 @@ fn image_version(image: &str) -> Option<Version> {
 ///
 /// `talosctl upgrade` leaves the config's image as it was, so the tag there proves nothing. The
 /// repository is the only record of the schematic.
-pub fn needs_upgrade(running: &str, configured: Option<&str>, wanted: &str) -> bool {
+pub(crate) fn needs_upgrade(running: &str, configured: Option<&str>, wanted: &str) -> bool {
     let (repository, tag) = split(wanted);
     match image_version(wanted) {
         Some(_) if tag != running && image_version(wanted) != Version::of(running) => true,
@@ -42,7 +43,7 @@ pub fn needs_upgrade(running: &str, configured: Option<&str>, wanted: &str) -> b
 }
 
 /// Refuses a downgrade and a skipped minor release, as far as the image's tag tells.
-pub fn check_upgrade(running: &str, image: &str) -> Result<(), String> {
+pub(crate) fn check_upgrade(running: &str, image: &str) -> Result<(), String> {
     let versions = Version::of(running).zip(image_version(image));
     versions.map_or(Ok(()), |(old, new)| old.check_upgrade_to(new))
 }
@@ -56,19 +57,19 @@ impl Connection {
     pub(crate) async fn upgrade(&self, image: &str) -> Result<()> {
         let running = Version::of(&self.version().await?);
         // Trying again would only download the same image again.
-        let lasting = |error: Error| match error.kind {
-            Kind::Unreachable => error,
+        let permanent = |error: Error| match error.kind {
+            Kind::Uncertain => error,
             _ if error.to_string().contains("etcd") => error,
-            _ => Error::new(Kind::Refused, format!("the upgrade to {image} failed: {error}")),
+            _ => Error::refused(format!("the upgrade to {image} failed: {error}")),
         };
         if running.is_some_and(|running| running.minor >= FIRST_WITH_LIFECYCLE_API) {
-            self.run_installer(image).await.map_err(lasting)?;
+            self.run_installer(image).await.map_err(permanent)?;
             return self.reboot().await;
         }
         // Up to Talos 1.7, /var is wiped unless it is to be preserved.
         let request =
             UpgradeRequest { image: image.into(), preserve: true, ..UpgradeRequest::default() };
-        self.call("Upgrade", request, DOWNLOAD_LIMIT).await.map_err(lasting)
+        self.call("Upgrade", request, DOWNLOAD_LIMIT).await.map_err(permanent)
     }
 
     async fn run_installer(&self, image: &str) -> Result<()> {
@@ -84,14 +85,14 @@ impl Connection {
         let reports: Vec<LifecycleServiceUpgradeResponse> =
             self.collect("/machine.LifecycleService/Upgrade", request, DOWNLOAD_LIMIT).await?;
 
-        let mut last_words = String::new();
+        let mut last_message = String::new();
         for report in reports.into_iter().filter_map(|it| it.progress?.response) {
             match report {
                 Response::ExitCode(0) => return Ok(()),
                 Response::ExitCode(_) => break,
-                Response::Message(message) => last_words = message,
+                Response::Message(message) => last_message = message,
             }
         }
-        Err(Error::new(Kind::Refused, format!("the installer said: {}", last_words.trim())))
+        Err(Error::refused(format!("the installer said: {}", last_message.trim())))
     }
 }

@@ -1,14 +1,16 @@
 //! The plan of a `talos_machine_configuration_apply`.
 
 use slipway_plugin::{Context, Plan, Result};
-use slipway_talos::{ApplyMode, Connection, Reached};
+use slipway_talos::{
+    ApplyMode, ConfigPreview, Connection, Reached, TalosNotice, check_identity, config_warning,
+};
 use slipway_talos_config::MachineConfig;
 
+use super::model::{Apply, NO_CONFIG};
 use super::text::{self, ConfigText};
-use super::{Apply, NO_CONFIG};
-use crate::access::plan_endpoint;
-use crate::preview::{Preview, check_identity, in_maintenance};
-use crate::{Talos, patches};
+use crate::arguments::plan_endpoint;
+use crate::notices::{diagnostic, report, report_check};
+use crate::provider::Talos;
 
 enum Live {
     Unseen,
@@ -39,9 +41,10 @@ pub async fn refine(plan: &mut Plan<Apply>, talos: Option<&Talos>, cx: &Context)
         return Ok(());
     };
     let (wanted, warnings) = Apply::wanted(&input, &patches)?;
-    warnings.into_iter().for_each(|warning| cx.report(warning));
+    report(warnings, cx);
     if patches.is_some() {
-        patches::review(&wanted, cx);
+        // Only a warning, since the upstream provider accepts these configs.
+        report(config_warning(&wanted), cx);
     }
 
     // The state's own text stays while it holds the same data, whoever laid it out.
@@ -87,15 +90,18 @@ pub async fn refine(plan: &mut Plan<Apply>, talos: Option<&Talos>, cx: &Context)
 
         let mut needs_reboot = false;
         if is_blank {
-            cx.report(in_maintenance(&prior.node));
+            cx.report(diagnostic(TalosNotice::in_maintenance(&prior.node)));
         } else if let Some(old) = old {
             if plan.planned().get(Apply::ALLOW_IDENTITY_CHANGE).is_some_and(|it| it != Some(true)) {
                 check_identity(&prior.node, old, &wanted).map_err(|error| {
-                    error.advise("If this is a rotation, set `allow_identity_change = true`.")
+                    diagnostic(error)
+                        .advise("If this is a rotation, set `allow_identity_change = true`.")
                 })?;
             }
-            let preview = Preview { node: &prior.node, old, new: &wanted, mode, connection };
-            needs_reboot = preview.report(cx).await?;
+            let preview = ConfigPreview { node: &prior.node, old, new: &wanted, mode, connection };
+            let mut notices = Vec::new();
+            let previewed = preview.report(&mut notices).await;
+            needs_reboot = report_check(previewed, notices, cx)?;
         }
         resolved_mode = match hash == *recorded && mode == prior.mode() {
             true => prior.resolved_apply_mode.clone(),

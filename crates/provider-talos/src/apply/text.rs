@@ -6,7 +6,7 @@ use slipway_plugin::{Diagnostic, Field, Result, Shape, Value};
 use slipway_talos_config::MachineConfig;
 
 #[derive(Clone)]
-pub struct ConfigText {
+pub(crate) struct ConfigText {
     text: SecretString,
     /// State must open whatever it holds.
     parsed: slipway_talos_config::Result<MachineConfig>,

@@ -3,11 +3,12 @@
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
 use slipway_talos::factory;
 
-use super::{LIMIT, Talos, release};
+use super::requests::{LIMIT, release};
+use crate::provider::Talos;
 
 /// The releases of Talos that the Image Factory can build.
 #[derive(Model)]
-pub struct Versions {
+pub(crate) struct Versions {
     /// Narrows the list.
     filters: Option<VersionFilters>,
     /// Oldest first, such as `v1.12.6`.
@@ -29,7 +30,7 @@ impl DataSource for Versions {
     type Provider = Talos;
 
     async fn read(self, talos: &Talos, cx: &Context) -> Result<Self> {
-        let listed = talos.factory().versions(&cx.deadline(LIMIT)).await;
+        let listed = talos.factory.versions(&cx.deadline(LIMIT)).await;
         let mut versions = listed.map_err(cannot_list("releases"))?;
         if self.filters.as_ref().is_some_and(|it| it.stable_versions_only == Some(true)) {
             versions.retain(|version| !version.contains('-'));
@@ -41,7 +42,7 @@ impl DataSource for Versions {
 /// The official extensions for a release of Talos. With both filters, an extension must pass
 /// either. A name that matches nothing is a warning.
 #[derive(Model)]
-pub struct Extensions {
+pub(crate) struct Extensions {
     /// The release of Talos, such as `v1.12.6`.
     #[tf(check = release)]
     talos_version: String,
@@ -82,7 +83,7 @@ impl DataSource for Extensions {
     type Provider = Talos;
 
     async fn read(self, talos: &Talos, cx: &Context) -> Result<Self> {
-        let listed = talos.factory().extensions(&self.talos_version, &cx.deadline(LIMIT)).await;
+        let listed = talos.factory.extensions(&self.talos_version, &cx.deadline(LIMIT)).await;
         let offered = listed.map_err(cannot_list("extensions"))?;
         let mut wanted = Vec::new();
         for (filter, is_exact) in [(&self.filters, false), (&self.exact_filters, true)] {
@@ -113,7 +114,7 @@ impl DataSource for Extensions {
 
 /// The official overlays, for single-board computers, of a release of Talos.
 #[derive(Model)]
-pub struct Overlays {
+pub(crate) struct Overlays {
     /// The release of Talos, such as `v1.12.6`.
     #[tf(check = release)]
     talos_version: String,
@@ -150,7 +151,7 @@ impl DataSource for Overlays {
     type Provider = Talos;
 
     async fn read(self, talos: &Talos, cx: &Context) -> Result<Self> {
-        let listed = talos.factory().overlays(&self.talos_version, &cx.deadline(LIMIT)).await;
+        let listed = talos.factory.overlays(&self.talos_version, &cx.deadline(LIMIT)).await;
         let part = self.filters.as_ref().and_then(|it| it.name.as_deref()).unwrap_or_default();
         let found = (listed.map_err(cannot_list("overlays"))?.into_iter())
             .filter(|overlay| overlay.name.contains(part))
@@ -165,6 +166,6 @@ impl DataSource for Overlays {
     }
 }
 
-fn cannot_list(what: &str) -> impl FnOnce(slipway_talos::Error) -> Diagnostic {
+fn cannot_list(what: &str) -> impl FnOnce(slipway_api::Error) -> Diagnostic {
     move |cause| Diagnostic::error(format!("Cannot list the Image Factory's {what}"), cause)
 }

@@ -1,7 +1,7 @@
 //! What the factory offers for each platform, as of Talos 1.13.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Offer {
+pub(crate) enum Offer {
     Iso,
     Pxe,
     SecureBoot,

@@ -1,7 +1,8 @@
 use slipway_plugin::{Context, Diagnostic, Model, Plan, Resource, Result, async_trait};
 use slipway_talos_config::Schematic;
 
-use super::{LIMIT, Talos};
+use super::requests::LIMIT;
+use crate::provider::Talos;
 
 /// In private state: the factory that was sent the schematic.
 const STORED_AT: &str = "factory";
@@ -11,7 +12,7 @@ const STORED_AT: &str = "factory";
 /// A factory never forgets one, so a destroy only drops it from the state. It is sent again when
 /// the provider is pointed at another factory.
 #[derive(Model)]
-pub struct FactorySchematic {
+pub(crate) struct FactorySchematic {
     /// The schematic as YAML or JSON. Without it, the image is plain Talos.
     schematic: Option<String>,
     /// The schematic's ID. It is known at plan time, unless the factory's URL holds a login.
@@ -42,14 +43,14 @@ impl Resource for FactorySchematic {
             return Ok(());
         }
         let id = parsed?.id();
-        if talos.is_some_and(|talos| !talos.factory().has_login()) {
+        if talos.is_some_and(|talos| !talos.factory.has_login()) {
             plan.set(Self::ID, &Some(id));
         }
         Ok(())
     }
 
     async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
-        let (factory, summary) = (talos.factory(), "Cannot store the schematic");
+        let (factory, summary) = (&talos.factory, "Cannot store the schematic");
         let stored = factory.store(&parse(self.schematic.as_deref())?, &cx.deadline(LIMIT)).await;
         let id = stored.map_err(|cause| Diagnostic::error(summary, cause))?;
         if let Some(planned) = self.id.as_ref().filter(|planned| **planned != id) {
@@ -64,7 +65,7 @@ impl Resource for FactorySchematic {
 
     async fn read(self, talos: &Talos, cx: &Context) -> Result<Option<Self>> {
         let stored_at = cx.recall::<String>(STORED_AT);
-        Ok(stored_at.is_none_or(|name| name == talos.factory().name()).then_some(self))
+        Ok(stored_at.is_none_or(|name| name == talos.factory.name()).then_some(self))
     }
 
     async fn update(self, _: Self, talos: &Talos, cx: &Context) -> Result<Self> {
@@ -76,7 +77,7 @@ impl Resource for FactorySchematic {
     }
 
     async fn import(id: &str, talos: &Talos, cx: &Context) -> Result<Self> {
-        let found = talos.factory().schematic(id, &cx.deadline(LIMIT)).await;
+        let found = talos.factory.schematic(id, &cx.deadline(LIMIT)).await;
         let text =
             found.map_err(|cause| Diagnostic::error("Cannot import the schematic", cause))?;
         Ok(Self { schematic: Some(text), id: Some(id.into()) })

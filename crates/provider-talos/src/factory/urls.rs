@@ -2,13 +2,14 @@ use slipway_plugin::{Context, DataSource, Diagnostic, Model, Partial, Result, as
 use url::Position;
 
 use super::platforms::{BOARDS, NAMES, Offer, PLATFORMS};
-use super::{Talos, release};
+use super::requests::release;
+use crate::provider::Talos;
 
 /// Where the Image Factory has the images of a schematic. It sends no request.
 ///
 /// A login in the factory's URL is part of the download URLs, which are not marked as sensitive.
 #[derive(Model)]
-pub struct FactoryUrls {
+pub(crate) struct FactoryUrls {
     /// The release of Talos, such as `v1.12.6`.
     #[tf(check = release)]
     talos_version: String,
@@ -81,10 +82,10 @@ impl DataSource for FactoryUrls {
     async fn read(self, talos: &Talos, _: &Context) -> Result<Self> {
         let (id, arch) = (self.schematic_id.as_str(), &self.architecture);
         let tag = format!("v{}", self.talos_version.trim_start_matches('v'));
-        let scheme = talos.image_factory_url.scheme();
-        let host = &talos.image_factory_url[Position::BeforeHost..Position::AfterPort];
+        let scheme = talos.factory.base.scheme();
+        let host = &talos.factory.base[Position::BeforeHost..Position::AfterPort];
         let installer = |kind: String| Some(format!("{host}/{kind}/{id}:{tag}"));
-        let image = |file: String| Some(talos.factory().url(&["image", id, &tag, &file]).into());
+        let image = |file: String| Some(talos.factory.url(&["image", id, &tag, &file]).into());
 
         let platform = PLATFORMS.iter().find(|(name, ..)| self.platform.as_deref() == Some(name));
         let urls = match platform {

@@ -1,133 +1,40 @@
-//! `talos_machine_config`.
+//! `talos_machine_config`, a front for [`TalosNode`].
 
-mod change;
-mod job;
+mod convert;
 mod model;
 mod plan;
-mod refresh;
-mod render;
 
-use slipway_membership::{NodeIntent, NodeRole};
+use std::time::Duration;
+
+use slipway_membership::NodeIntent;
+use slipway_node_resource::{NEVER_JOINED, conclude, plan_token, record_joined};
 use slipway_plugin::{
-    Context, Diagnostic, Model, Parsed, Partial, Plan, Resource, Result, Stored, async_trait,
+    Context, Diagnostic, Parsed, Partial, Plan, Resource, Result, Stored, async_trait,
 };
-use slipway_talos::{Address, Kind, Reached, Route};
+use slipway_talos::TalosNodeStatus::{Joined, Maintenance, NotJoined, Unfinished};
+use slipway_talos::{TalosApplied, TalosNode, TalosNotice, TalosRemoval};
 
-use self::job::Task;
-pub use self::model::NodeConfig;
-use self::model::{JOINED, MAINTENANCE, NOT_JOINED, UNFINISHED};
-use super::access::{Access, address, explain, not_refreshed};
-use super::apply::Apply;
-use super::{Talos, preview};
-use slipway_node_resource::{NEVER_JOINED, Planned, Verb, conclude, record_joined};
+pub(crate) use self::model::NodeConfig;
+use self::model::NodeType;
+use crate::apply::Apply;
+use crate::arguments::address;
+use crate::notices::{diagnostic, not_refreshed};
+use crate::provider::Talos;
+
+const USUAL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
 impl NodeConfig {
-    /// The state of a node that another tool made. The first apply records the rest.
-    fn stranger(node: &str) -> Result<Self> {
-        address(node)?;
-        let blank = String::new();
-        Self::from_fields([
-            Self::NODE.encode(&node.into()),
-            Self::MACHINE_TYPE.encode(&blank),
-            Self::CLUSTER_NAME.encode(&blank),
-            Self::CLUSTER_ENDPOINT.encode(&blank),
-            Self::CONTROL_PLANE_NODES.encode(&Vec::new()),
-        ])
-    }
-
-    fn is_ours(&self) -> bool {
-        !self.machine_type.is_empty()
-    }
-
-    fn record_intent(
-        &self,
-        intent: NodeIntent,
-        may_rebuild: bool,
-        talos: &Talos,
-        cx: &Context,
-    ) -> Result<()> {
-        let Ok(secrets) = self.secrets(talos) else { return Ok(()) };
-        let (own, control_planes) = self.addresses()?;
-        let control_planes: Vec<_> = control_planes.iter().map(Address::to_string).collect();
-        let cluster = &talos.clusters.get(&secrets.certs.os.cert);
-        let (address, role) = (&own.to_string(), self.role());
-        Planned { cluster, address, role, control_planes: &control_planes, may_rebuild }
-            .record_intent(intent, cx)
-    }
-
-    /// Fails if a node of the cluster answers at this address, and is another machine.
-    async fn check_address(&self, route: &Route) -> slipway_talos::Result<()> {
-        let Ok(Reached::Configured(connection)) = route.reach().await else { return Ok(()) };
-        match self.check_machine(&connection).await {
-            Err(error) if error.kind == Kind::Foreign => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    async fn converge(mut self, task: Task<'_>, talos: &Talos, cx: &Context) -> Result<Self> {
-        let (verb, machine_uuid) = match task {
-            Task::Update { prior } => (Verb::Update, prior.machine_uuid.clone()),
-            _ => (Verb::Create, None),
-        };
-        let (secrets, Access { route, cluster }) =
-            (self.secrets(talos)?, self.access(talos, machine_uuid)?);
-        if let Task::Update { prior } = task {
-            prior
-                .check_address(&route)
-                .await
-                .map_err(|error| explain("update", &self.node, &error))?;
-        }
-        let job = self.job(&task, &route, &secrets, cx)?;
-        let deadline = job.deadline.clone();
-        let mut outcome = slipway_membership::run_job(&cluster, job).await;
-        // The node goes on after Ctrl-C. An error would taint it, and the next apply would wipe it.
-        if matches!(task, Task::Create)
-            && outcome.installed
-            && deadline.is_cancelled()
-            && let Err(failure) = std::mem::replace(&mut outcome.result, Ok(()))
-        {
-            outcome.warnings.push(format!("It is not done yet: {failure}. Apply again."));
-            outcome.deferred = true;
+    /// Reports how a create or an update ended.
+    fn conclude(&self, applied: &TalosApplied, verb: &str, cx: &Context) -> Result<()> {
+        if applied.was_interrupted {
             cx.remember(NEVER_JOINED, &true);
         }
-        self.config_digest = Some(self.render(&secrets)?.0.digest());
-        self.node_name = self.node_name.or(outcome.name.clone());
-        self.status = Some(if outcome.deferred { UNFINISHED } else { JOINED }.into());
-
-        let mut result = conclude(&outcome, verb, &self.node, cx);
-        if let (Task::Update { prior }, Ok(()), false) = (&task, &result, outcome.deferred) {
-            result = self.follow_rename(prior, &route, &secrets, cx).await;
-        }
-        if let Err(error) = result {
-            let status = Some(UNFINISHED.into());
-            match task {
-                Task::Update { prior } if prior.is(JOINED) => {
-                    cx.checkpoint(&Self { status, ..prior.clone() })
-                }
-                // A node that we did not install must not be tainted: the next apply would wipe it.
-                Task::Create if outcome.installed => cx.checkpoint(&Self { status, ..self }),
-                _ => {}
-            }
-            return Err(error);
-        }
-
-        let mut seen = self.clone();
-        if let Err(error) = seen.refresh(&route, cx).await {
-            tracing::debug!("{}: {error}", self.node);
-        }
-        if !outcome.deferred {
+        conclude(&applied.outcome, verb, &self.node, cx)?;
+        applied.rename.clone().map_err(diagnostic)?;
+        if !applied.outcome.deferred {
             record_joined(cx);
         }
-        let Self {
-            node_name, machine_uuid, running_talos_version, running_kubernetes_version, ..
-        } = seen;
-        Ok(Self {
-            node_name,
-            machine_uuid,
-            running_talos_version,
-            running_kubernetes_version,
-            ..self
-        })
+        Ok(())
     }
 }
 
@@ -147,13 +54,15 @@ impl Resource for NodeConfig {
         let own = config.get(Self::NODE).and_then(|node| address(&node).ok());
         let is_listed = own.map(|own| listed.contains(&own));
         let repeated = listed.iter().enumerate().find(|(at, it)| listed[..*at].contains(it));
-        let fault = match (config.get(Self::MACHINE_TYPE).as_deref(), is_listed, repeated) {
+        let fault = match (config.get(Self::MACHINE_TYPE), is_listed, repeated) {
             _ if listed.is_empty() => "A cluster needs a control plane.".into(),
             (.., Some((_, repeated))) => format!("{repeated} is listed twice."),
-            (Some("controlplane"), Some(false), _) => {
+            (Some(NodeType::ControlPlane), Some(false), _) => {
                 "A control plane's own `node` must be listed.".into()
             }
-            (Some("worker"), Some(true), _) => "A worker's `node` must not be listed.".into(),
+            (Some(NodeType::Worker), Some(true), _) => {
+                "A worker's `node` must not be listed.".into()
+            }
             _ => return,
         };
         cx.report(Diagnostic::invalid(fault).at(Self::CONTROL_PLANE_NODES));
@@ -164,39 +73,50 @@ impl Resource for NodeConfig {
     }
 
     fn plan_destroy(&self, talos: &Talos, cx: &Context) -> Result<()> {
-        if self.is_ours() {
-            cx.report(preview::will_be_wiped(&self.node));
+        if !self.is_imported() {
+            cx.report(diagnostic(TalosNotice::will_be_wiped(&self.node)));
         }
         self.record_intent(NodeIntent::Destroy, self.allow_cluster_rebuild, talos, cx)
     }
 
     async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
-        self.converge(Task::Create, talos, cx).await
+        let (secrets, spec) = (&self.secrets(talos)?, &self.spec()?);
+        let node = TalosNode { session: &talos.session, spec, secrets };
+        let limit = self.timeouts.as_ref().and_then(|it| it.create).unwrap_or(USUAL_TIMEOUT);
+        let applied = node.create(&cx.deadline(limit)).await.map_err(diagnostic)?;
+        let result = self.conclude(&applied, "create", cx);
+        let created = self.with_state(applied.state, cx);
+        // A node that we did not install must not be tainted: the next apply would wipe it.
+        if result.is_err() && applied.outcome.installed {
+            cx.checkpoint(&created);
+        }
+        result.map(|()| created)
     }
 
-    async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Option<Self>> {
-        if !self.is_ours() {
+    async fn read(self, talos: &Talos, cx: &Context) -> Result<Option<Self>> {
+        if self.is_imported() {
             return Ok(Some(self));
         }
-        let access = self.access(talos, self.machine_uuid.clone())?;
+        let (secrets, spec, mut state) = (&self.secrets(talos)?, &self.spec()?, self.state(cx));
+        let node = TalosNode { session: &talos.session, spec, secrets };
+        let access = node.access(&state).map_err(diagnostic)?;
         talos.refreshes(&access.cluster);
-        match self.refresh(&access.route, cx).await {
-            Ok(sighting) => {
-                if let Some(problem) = self.problem(&sighting, talos, cx).await {
-                    let summary = format!("Node {} is not healthy", self.node);
-                    cx.report(Diagnostic::warning(summary, problem));
-                }
+        match node.refresh(&access.route, &mut state).await {
+            Ok(None) => {}
+            Ok(Some(problem)) => {
+                let summary = format!("Node {} is not healthy", self.node);
+                cx.report(Diagnostic::warning(summary, problem));
             }
             Err(error) => cx.report(not_refreshed(&self.node, error)),
         }
-        let has_run = self.running_kubernetes_version.is_some();
+        let has_run = state.kubernetes_version.is_some();
         if has_run {
             record_joined(cx);
         }
-        if has_run && !self.is(MAINTENANCE) && !self.is(NOT_JOINED) {
+        if has_run && !state.is(Maintenance) && !state.is(NotJoined) {
             self.record_intent(NodeIntent::Exists, false, talos, cx)?;
         }
-        Ok(Some(self))
+        Ok(Some(self.with_state(state, cx)))
     }
 
     async fn update(self, prior: Self, talos: &Talos, cx: &Context) -> Result<Self> {
@@ -204,39 +124,45 @@ impl Resource for NodeConfig {
         if self.status.is_some() {
             return Ok(self);
         }
-        self.converge(Task::Update { prior: &prior }, talos, cx).await
+        let (secrets, spec) = (&self.secrets(talos)?, &self.spec()?);
+        let node = TalosNode { session: &talos.session, spec, secrets };
+        let before = prior.as_prior(talos, cx)?;
+        let limit = self.timeouts.as_ref().and_then(|it| it.update).unwrap_or(USUAL_TIMEOUT);
+        let applied = node.update(&before, &cx.deadline(limit)).await.map_err(diagnostic)?;
+        let result = self.conclude(&applied, "update", cx);
+        if result.is_err() && before.state.is(Joined) {
+            cx.checkpoint(&Self { status: Some(Parsed(Unfinished)), ..prior });
+        }
+        result.map(|()| self.with_state(applied.state, cx))
     }
 
     async fn delete(self, talos: &Talos, cx: &Context) -> Result<()> {
-        if !self.is_ours() {
+        let not_reset = format!("Node {} was not reset", self.node);
+        if self.is_imported() {
             let detail = "It was imported and never applied, so it was only forgotten.";
-            cx.report(Diagnostic::warning(format!("Node {} was not reset", self.node), detail));
+            cx.report(Diagnostic::warning(not_reset, detail));
             return Ok(());
         }
-        let (secrets, Access { route, cluster }) =
-            (self.secrets(talos)?, self.access(talos, self.machine_uuid.clone())?);
-        if let Err(error) = self.check_address(&route).await {
-            cx.report(Diagnostic::warning(format!("Node {} was not reset", self.node), error));
-            return Ok(());
-        }
-        let job = self.job(&Task::Delete, &route, &secrets, cx)?;
-        let address = job.address.clone();
-        conclude(&slipway_membership::run_job(&cluster, job).await, Verb::Remove, &self.node, cx)?;
-        if self.role() == NodeRole::ControlPlane {
-            cluster.forecast.no_longer_exists(&address);
+        let (secrets, spec) = (&self.secrets(talos)?, &self.spec()?);
+        let node = TalosNode { session: &talos.session, spec, secrets };
+        let limit = self.timeouts.as_ref().and_then(|it| it.delete).unwrap_or(USUAL_TIMEOUT);
+        let removal = node.remove(&self.state(cx), plan_token(cx), &cx.deadline(limit)).await;
+        match removal.map_err(diagnostic)? {
+            TalosRemoval::Ran(outcome) => conclude(&outcome, "remove", &self.node, cx)?,
+            TalosRemoval::OtherMachine(why) => cx.report(Diagnostic::warning(not_reset, why)),
         }
         Ok(())
     }
 
     async fn import(node: &str, _: &Talos, _: &Context) -> Result<Self> {
-        Self::stranger(node).map_err(|error| error.advise("The ID is the node's address."))
+        Self::imported(node).map_err(|error| error.advise("The ID is the node's address."))
     }
 
     fn move_from(stored: &Stored<'_>) -> Option<Result<Self>> {
         let moved = |from: Apply| {
             let version =
                 from.applied().and_then(|config| config.kubernetes_version()?.parse().ok());
-            Ok(Self { kubernetes_version: version.map(Parsed), ..Self::stranger(&from.node)? })
+            Ok(Self { kubernetes_version: version.map(Parsed), ..Self::imported(&from.node)? })
         };
         (stored.type_name == "talos_machine_configuration_apply")
             .then(|| stored.decode().and_then(moved))

@@ -3,24 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slipway_plugin::{Model, Parsed};
-use slipway_talos::ApplyMode;
+use slipway_node_resource::Timeouts;
+use slipway_plugin::{Diagnostic, Field, Model, Parsed, Result, Shape, Value};
+use slipway_talos::{ApplyMode, TalosNodeStatus};
 use slipway_talos_config::{Contract, KubernetesVersion};
 
-use crate::access::{are_address_pairs, are_addresses, is_address};
+use crate::arguments::{Patches, are_address_pairs, are_addresses, is_address};
 use crate::bundle::MachineSecrets;
-use crate::patches::Patches;
-use slipway_node_resource::Timeouts;
-
-pub const JOINED: &str = "joined";
-pub const MAINTENANCE: &str = "maintenance";
-pub const NOT_JOINED: &str = "not_joined";
-pub const UNFINISHED: &str = "unfinished";
 
 /// One Talos node, whole. It renders the config, installs the machine, founds or joins the
 /// cluster, upgrades in turn with the other nodes, sees drift, and leaves cleanly.
 #[derive(Model, Clone)]
-pub struct NodeConfig {
+pub(crate) struct NodeConfig {
     /// The node's address.
     #[tf(check = is_address)]
     pub node: String,
@@ -31,7 +25,7 @@ pub struct NodeConfig {
     pub endpoint: Option<String>,
     /// A change replaces the node.
     #[tf(one_of = &["controlplane", "worker"])]
-    pub machine_type: String,
+    pub machine_type: NodeType,
     /// The `node` of every control plane. A cluster is founded only when all of them say that they
     /// hold no data.
     #[tf(check = are_addresses)]
@@ -99,7 +93,7 @@ pub struct NodeConfig {
     /// `joined`; `maintenance`; `not_joined`, for a control plane that is not in etcd; or
     /// `unfinished`, after a step that was cut short. An apply mends the last three.
     #[tf(computed)]
-    pub status: Option<String>,
+    pub status: Option<Parsed<TalosNodeStatus>>,
     /// The name of its Node.
     #[tf(computed)]
     pub node_name: Option<String>,
@@ -112,4 +106,39 @@ pub struct NodeConfig {
     /// The release of Kubernetes with which it was last seen healthy.
     #[tf(computed)]
     pub running_kubernetes_version: Option<String>,
+}
+
+/// `machine_type`, as the state holds it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NodeType {
+    ControlPlane,
+    Worker,
+    /// Not known until the first apply.
+    Imported,
+}
+
+impl Field for NodeType {
+    fn shape() -> Shape {
+        String::shape()
+    }
+
+    fn decode(value: &Value) -> Result<Self> {
+        let mut all = [Self::ControlPlane, Self::Worker, Self::Imported].into_iter();
+        let found = all.find(|it| it.encode() == *value);
+        found.ok_or_else(|| Diagnostic::invalid("It is not a machine type."))
+    }
+
+    fn encode(&self) -> Value {
+        let stored = match self {
+            Self::ControlPlane => "controlplane",
+            Self::Worker => "worker",
+            Self::Imported => "",
+        };
+        Value::String(stored.into())
+    }
+
+    /// `one_of` says what a user may set.
+    fn check(value: &Value) -> Result<()> {
+        String::check(value)
+    }
 }

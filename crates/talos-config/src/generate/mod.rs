@@ -38,4 +38,3 @@ pub fn generate(input: &Input<'_>) -> Result<MachineConfig> {
     decoder.finish()?;
     Ok(MachineConfig { documents, contract: Some(input.contract), unsettled_main: None })
 }
-

@@ -87,7 +87,8 @@ impl Authority {
             certificate: x509::decode_pem(&self.cert)?,
             key: x509::decode_pem(self.key.expose_secret())?.into(),
         };
-        let Pair { certificate, key } = slipway_pki::issue_client(&ca, algorithm, subject, validity)?;
+        let Pair { certificate, key } =
+            slipway_pki::issue_client(&ca, algorithm, subject, validity)?;
         Ok(ClientCredentials { ca_pem: ca.certificate, certificate_pem: certificate, key_pem: key })
     }
 }

@@ -76,9 +76,11 @@ impl Secrets {
     ) -> Result<Kubeconfig> {
         check_endpoint(endpoint).map_err(|error| error.at("endpoint"))?;
         let subject = [(OrganizationName, "system:masters"), (CommonName, "admin")];
-        let credentials =
-            self.certs.k8s.issue_client(Algorithm::P256, &subject, (not_before, not_after))
-                .map_err(|error| error.at("certs.k8s"))?;
+        let credentials = self
+            .certs
+            .k8s
+            .issue_client(Algorithm::P256, &subject, (not_before, not_after))
+            .map_err(|error| error.at("certs.k8s"))?;
         let (ca, certificate, key) = credentials.to_base64();
         let admin = format!("admin@{cluster_name}");
         let file = json!({

@@ -29,4 +29,3 @@ pub(crate) static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 pub(crate) fn named(name: &str) -> &'static Type {
     &SCHEMA.types[name]
 }
-

@@ -35,4 +35,3 @@ impl MachineConfig {
         review.findings
     }
 }
-

@@ -5,7 +5,11 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::review::Review;
-use crate::{config::Setting, network::{address, legacy_links}, value::Value};
+use crate::{
+    config::Setting,
+    network::{address, legacy_links},
+    value::Value,
+};
 
 const IP: &str = "an IP address";
 const SUBNET_FILTERS: [Setting; 3] = [
@@ -79,4 +83,3 @@ fn legacy_link(review: &mut Review<'_>, path: &str, link: &Value) {
 fn is_ip(text: &str) -> bool {
     text.split('%').next().is_some_and(|address| address.parse::<IpAddr>().is_ok())
 }
-

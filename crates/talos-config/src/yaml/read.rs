@@ -108,7 +108,7 @@ pub(crate) fn read(text: &str) -> Result<Vec<Node>> {
             .on_line(text[..at].matches('\n').count() + 1));
     }
     let mut tree = Tree::default();
-    for event in Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text)) {
+    for event in Parser::new_from_str(slipway_input::text(text)) {
         let (event, span) = event.map_err(|error| syntax_error(&error, text))?;
         let line = span.start.line();
         tree.take(event, line)

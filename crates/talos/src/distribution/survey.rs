@@ -2,38 +2,39 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use slipway_api::{Error, Result};
 use slipway_kubernetes::NodeSummary;
 use slipway_membership::{DatastoreStatus, EtcdMember, NodeChange, NodeRole, Presence, Survey};
 use slipway_version::Version;
 
-use super::{FormerMember, Next, Node, Spec};
+use super::{FormerMember, Next, TalosDistribution, Target};
+use crate::address::short_name;
 use crate::control_planes::{ControlPlanes, member_addresses};
+use crate::probe::Probe;
 use crate::serving::Subject;
-use crate::{Address, Route, Sighting, short_name};
+use crate::{Address, Route};
 
-impl Node {
-    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey, slipway_api::Error> {
-        let Spec { route, role, address, control_planes, .. } = &self.spec;
+impl TalosDistribution {
+    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey> {
+        let Target { route, role, address, control_planes, .. } = &self.target;
         let outgoing = outgoing.iter().filter_map(|it| it.parse().ok());
         let addresses: Vec<_> = control_planes.iter().cloned().chain(outgoing).collect();
         let worker = async {
-            if *role == NodeRole::Worker { Some(Sighting::of(route, *role).await) } else { None }
+            if *role == NodeRole::Worker { Some(Probe::of(route, *role).await) } else { None }
         };
         let (mut seen, worker) = tokio::join!(self.control_planes(&addresses), worker);
-        let own = || seen.sightings.iter().find(|it| it.machine.address == address.to_string());
-        let Some(sighting @ Sighting { machine, connection, .. }) = worker.as_ref().or_else(own)
-        else {
-            return Err(slipway_api::Error::refused(format!(
-                "{address} is not among the control planes."
-            )));
+        let own = || seen.probes.iter().find(|it| it.machine.address == address.to_string());
+        let Some(probe @ Probe { machine, connection, .. }) = worker.as_ref().or_else(own) else {
+            return Err(Error::refused(format!("{address} is not among the control planes.")));
         };
+        *self.log_verdict() = probe.log_verdict.clone();
         let mut survey = Survey {
             target: machine.clone(),
             change: NodeChange::None,
             control_planes: seen.machines(),
             datastore: seen.datastore.clone(),
         };
-        let (Some(connection), Some(wanted)) = (connection, &self.spec.config) else {
+        let (Some(connection), Some(wanted)) = (connection, &self.target.config) else {
             return Ok(survey);
         };
         let live = connection.config(false).await?;
@@ -49,7 +50,7 @@ impl Node {
             };
         }
         let is_settled = survey.change == NodeChange::None && survey.target.is_healthy();
-        if is_settled && self.is_cordon_stale(sighting).await == Some(true) {
+        if is_settled && self.is_cordon_stale(probe).await == Some(true) {
             let problem = Some("it has yet to see that its Node is uncordoned".into());
             survey.target.presence = Presence::Installed { problem };
         }
@@ -67,15 +68,13 @@ impl Node {
     async fn examine_serving(&self, seen: &mut ControlPlanes, survey: &mut Survey) {
         let own =
             if self.was_changed.load(Relaxed) { Subject::Changed } else { Subject::Untouched };
-        let subjects = seen.sightings.iter_mut().filter_map(|sighting| {
-            match sighting.machine.address == survey.target.address {
-                true => Some((sighting, own)),
-                false => {
-                    (survey.change != NodeChange::None).then_some((sighting, Subject::Untouched))
-                }
+        let subjects = seen.probes.iter_mut().filter_map(|probe| {
+            match probe.machine.address == survey.target.address {
+                true => Some((probe, own)),
+                false => (survey.change != NodeChange::None).then_some((probe, Subject::Untouched)),
             }
         });
-        self.serving.examine(subjects.collect(), &self.spec.kubernetes).await;
+        self.serving.examine(subjects.collect(), &self.target.kubernetes).await;
         survey.control_planes = seen.machines();
         let own = survey.control_planes.iter().find(|it| it.address == survey.target.address);
         if let Some(own) = own {
@@ -84,10 +83,10 @@ impl Node {
     }
 
     pub(super) fn route_to(&self, address: &Address) -> Route {
-        let route = &self.spec.route;
-        match self.spec.endpoints.get(address) {
-            _ if *address == self.spec.address => route.clone(),
-            Some(endpoint) => Route { endpoint: Some(endpoint.clone()), ..route.to(address) },
+        let route = &self.target.route;
+        match self.target.endpoints.get(address) {
+            _ if *address == self.target.address => route.clone(),
+            Some(endpoint) => route.to(address).via(Some(endpoint.clone())),
             None => route.to(address),
         }
     }
@@ -99,14 +98,14 @@ impl Node {
         let declared = routes.len();
         if let DatastoreStatus::Etcd(members) = &seen.datastore
             && members.iter().any(|member| member.address.is_none())
-            && let Some(healthy) = seen.sightings.iter().find(|it| it.etcd_member_id().is_some())
+            && let Some(healthy) = seen.probes.iter().find(|it| it.etcd_member_id().is_some())
             && let Some(connection) = &healthy.connection
             && let Ok(listed) = member_addresses(connection).await
         {
-            let is_stray = |id| members.iter().any(|it| it.id == id && it.address.is_none());
-            let strays = listed.iter().filter(|(id, _)| is_stray(*id));
+            let is_undeclared = |id| members.iter().any(|it| it.id == id && it.address.is_none());
+            let undeclared = listed.iter().filter(|(id, _)| is_undeclared(*id));
             // etcd may be on a network that only the nodes reach.
-            routes.extend(strays.map(|(_, address)| healthy.route.onward_to(address)));
+            routes.extend(undeclared.map(|(_, address)| healthy.route.onward_to(address)));
             seen = ControlPlanes::look(&routes).await;
         }
         // The engine knows each by the address that the user gave, and the others by none.
@@ -118,9 +117,9 @@ impl Node {
             members.iter_mut().for_each(|it| it.address = it.address.as_deref().and_then(rename));
             self.claim_former_member(members);
         }
-        seen.sightings.truncate(declared);
-        for (sighting, address) in seen.sightings.iter_mut().zip(addresses) {
-            sighting.machine.address = address.to_string();
+        seen.probes.truncate(declared);
+        for (probe, address) in seen.probes.iter_mut().zip(addresses) {
+            probe.machine.address = address.to_string();
         }
         seen.learn_versions().await;
         seen
@@ -129,12 +128,12 @@ impl Node {
     /// etcd knows a member by an IP address, which `node` need not be, and a dead machine cannot
     /// say which member it was.
     fn claim_former_member(&self, members: &mut [EtcdMember]) {
-        let own = Some(self.spec.address.to_string());
+        let own = Some(self.target.address.to_string());
         if members.iter().any(|member| member.address == own) {
             return;
         }
         let mut unclaimed = members.iter_mut().filter(|it| it.address.is_none() && !it.is_healthy);
-        let former = unclaimed.find(|member| match &self.spec.former_member {
+        let former = unclaimed.find(|member| match &self.target.former_member {
             Some(FormerMember::Id(id)) => member.id == *id,
             Some(FormerMember::Named(name)) => short_name(&member.name) == short_name(name),
             None => false,
@@ -145,9 +144,9 @@ impl Node {
     }
 
     /// A refresh takes the node's own word, and would call a finished change unfinished.
-    async fn is_cordon_stale(&self, sighting: &Sighting) -> Option<bool> {
-        let name = sighting.machine.name.as_ref().filter(|_| sighting.is_cordoned_by_us())?;
-        let node = self.spec.kubernetes.find_node(name).await.ok()?.0?;
+    async fn is_cordon_stale(&self, probe: &Probe) -> Option<bool> {
+        let name = probe.machine.name.as_ref().filter(|_| probe.is_cordoned_by_us())?;
+        let node = self.target.kubernetes.find_node(name).await.ok()?.0?;
         Some(!NodeSummary::of(&node).is_cordoned_by_us)
     }
 }

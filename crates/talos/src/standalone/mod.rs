@@ -1,57 +1,56 @@
-//! Steps on one node whose cluster is not declared: its peers are found by asking it.
+//! Steps on one node whose cluster is not declared: the other control planes are found by asking it.
 
 mod apply;
 
 use futures_util::future::join_all;
+use slipway_api::{Error, Kind, Result, Retry};
 use slipway_membership::{Coordinator, DatastoreStatus, MachineStatus, NodeRole, Presence};
 use slipway_wait::Deadline;
 
 use crate::control_planes::ControlPlanes;
 use crate::machine::{Ending, NOT_WIPED};
-use crate::{Address, Connection, Error, Kind, Reached, Result, Route, Sighting};
+use crate::probe::Probe;
+use crate::{Address, Connection, Reached, Route};
 
-pub struct Solo<'a> {
+pub struct StandaloneNode<'a> {
     pub route: &'a Route,
     pub cluster: &'a Coordinator,
     pub deadline: Deadline,
 }
 
-impl Solo<'_> {
-    /// Founds the cluster, unless this node or another holds its data. `peers` are control planes
+impl StandaloneNode<'_> {
+    /// Bootstraps the cluster, unless this node or another holds its data. `declared` are control planes
     /// that must say so first, as must those that the node has discovered.
-    pub async fn bootstrap(&self, peers: &[Address]) -> Result<()> {
+    pub async fn bootstrap(&self, declared: &[Address]) -> Result<()> {
         let what = format!("{} to start etcd", self.route.node);
         let mut wait = self.deadline.waiting_for(&what);
         // Without the lock, which the resource that configures the node may need.
-        while Error::retry(&what, &self.deadline, || self.needs_bootstrap(peers)).await? {
+        while Retry::new(&self.deadline, &what).race(|| self.needs_bootstrap(declared)).await? {
             // It must last until the data shows, or another resource would start a second cluster.
-            let turn = self.cluster.lock(NodeRole::ControlPlane, &self.deadline).await?;
-            let outcome = match wait.race(self.needs_bootstrap(peers)).await? {
+            let lock = self.cluster.lock(NodeRole::ControlPlane, &self.deadline).await?;
+            let outcome = match wait.race(self.needs_bootstrap(declared)).await? {
                 Ok(true) => {
                     self.cluster.bootstrap.record(&self.route.node.to_string())?;
                     self.route.bootstrap(None, &self.deadline).await
                 }
                 other => other.map(drop),
             };
-            drop(turn);
+            drop(lock);
             match outcome {
-                Err(error) if !error.is_lasting() => wait.pause(error).await?,
+                Err(error) if error.is_transient() => wait.pause(error).await?,
                 outcome => return outcome,
             }
         }
         Ok(())
     }
 
-    async fn needs_bootstrap(&self, peers: &[Address]) -> Result<bool> {
+    async fn needs_bootstrap(&self, declared: &[Address]) -> Result<bool> {
         let connection = self.route.configured().await?;
         if connection.role().await? == NodeRole::Worker {
-            return Err(Error::new(
-                Kind::Refused,
-                "it is a worker, and only a control plane runs etcd",
-            ));
+            return Err(Error::refused("it is a worker, and only a control plane runs etcd"));
         }
-        let own = Sighting::of(self.route, NodeRole::ControlPlane).await.machine;
-        let others = self.other_control_planes(&connection, peers).await?;
+        let own = Probe::of(self.route, NodeRole::ControlPlane).await.machine;
+        let others = self.other_control_planes(&connection, declared).await?;
         if own.is_installed() || others.iter().any(MachineStatus::is_installed) {
             return Ok(false);
         }
@@ -59,7 +58,7 @@ impl Solo<'_> {
             |it: &&MachineStatus| matches!(it.presence, Presence::Blank | Presence::Waiting);
         if let Some(unsure) = others.iter().chain([&own]).find(|it| !has_no_data(it)) {
             let reason = format!("{}, so it may hold the cluster's data", unsure.describe());
-            return Err(Error::new(Kind::NotNow, reason));
+            return Err(Error::new(Kind::Unavailable, reason));
         }
         Ok(true)
     }
@@ -67,19 +66,19 @@ impl Solo<'_> {
     async fn other_control_planes(
         &self,
         node: &Connection,
-        peers: &[Address],
+        declared: &[Address],
     ) -> Result<Vec<MachineStatus>> {
         let own_addresses = node.addresses().await?;
         let is_own = |it: &Address| {
             *it == self.route.node || it.ip().is_some_and(|ip| own_addresses.contains(&ip))
         };
         let mut machines = node.discovered_control_planes().await?;
-        machines.extend(peers.iter().map(|peer| vec![peer.clone()]));
+        machines.extend(declared.iter().map(|it| vec![it.clone()]));
         machines.retain(|addresses| !addresses.iter().any(is_own));
 
         let look = |address: &Address| {
             let route = self.route.onward_to(address);
-            async move { Sighting::of(&route, NodeRole::ControlPlane).await.machine }
+            async move { Probe::of(&route, NodeRole::ControlPlane).await.machine }
         };
         let best_answer = async |addresses: &Vec<Address>| {
             let answers = join_all(addresses.iter().map(&look)).await.into_iter();
@@ -87,9 +86,9 @@ impl Solo<'_> {
                 .min_by_key(|it| matches!(it.presence, Presence::Silent(_) | Presence::Foreign(_)))
         };
         let mut seen: Vec<_> = join_all(machines.iter().map(best_answer)).await;
-        // An earlier founder may be long gone, so only its data counts.
-        if let Some(founder) = self.cluster.bootstrap.node().and_then(|it| it.parse().ok()) {
-            seen.push(Some(look(&founder).await).filter(MachineStatus::is_installed));
+        // A node that was bootstrapped earlier may be long gone, so only its data counts.
+        if let Some(earlier) = self.cluster.bootstrap.node().and_then(|it| it.parse().ok()) {
+            seen.push(Some(look(&earlier).await).filter(MachineStatus::is_installed));
         }
         Ok(seen.into_iter().flatten().collect())
     }
@@ -99,7 +98,7 @@ impl Solo<'_> {
     pub async fn reset(&self, graceful: bool, reboot: bool) -> Result<Option<&'static str>> {
         let route = self.route;
         let what = format!("{} to answer", route.node);
-        let role = Error::retry(&what, &self.deadline, || async {
+        let role = Retry::new(&self.deadline, &what).race(|| async {
             match route.reach().await? {
                 Reached::Maintenance(_) => Ok(None),
                 Reached::Configured(connection) => connection.role().await.map(Some),
@@ -108,10 +107,11 @@ impl Solo<'_> {
         let ending = match role.await? {
             None => return Ok(None),
             Some(NodeRole::ControlPlane) if graceful => {
-                let _turn = self.cluster.lock(NodeRole::ControlPlane, &self.deadline).await?;
+                let _lock = self.cluster.lock(NodeRole::ControlPlane, &self.deadline).await?;
                 let deadline = self.deadline.renewed();
                 let what = format!("a safe moment to reset {}", route.node);
-                let leaves = Error::retry(&what, &deadline, || self.has_others_to_leave()).await?;
+                let leaves =
+                    Retry::new(&deadline, &what).race(|| self.has_others_to_leave()).await?;
                 route.reset(leaves, reboot, &deadline).await?
             }
             Some(_) => route.reset(graceful, reboot, &self.deadline).await?,
@@ -127,13 +127,13 @@ impl Solo<'_> {
             DatastoreStatus::Etcd(members) if members.len() == 1 => Ok(false),
             DatastoreStatus::Etcd(members) if members.iter().all(|it| it.is_healthy) => Ok(true),
             _ => {
-                let ailing = survey.control_planes.iter().find(|it| !it.is_healthy());
-                Err(not_yet(ailing.unwrap_or(&survey.target)))
+                let unhealthy = survey.control_planes.iter().find(|it| !it.is_healthy());
+                Err(not_yet(unhealthy.unwrap_or(&survey.target)))
             }
         }
     }
 }
 
 fn not_yet(machine: &MachineStatus) -> Error {
-    Error::new(Kind::NotNow, machine.describe())
+    Error::new(Kind::Unavailable, machine.describe())
 }

@@ -1,12 +1,13 @@
 //! What a plan says about a change to a node's config. Values are never shown.
 
-use slipway_plugin::{Context, Diagnostic, Result};
-use slipway_talos::{ApplyMode, Connection, Kind};
+use slipway_api::Kind;
 use slipway_talos_config::{MachineConfig, changed_identity, changed_paths, needs_reboot};
+
+use crate::{ApplyMode, Connection, TalosNotice};
 
 const MOST_PATHS: usize = 20;
 
-pub struct Preview<'a> {
+pub struct ConfigPreview<'a> {
     pub node: &'a str,
     pub old: &'a MachineConfig,
     pub new: &'a MachineConfig,
@@ -15,9 +16,9 @@ pub struct Preview<'a> {
     pub connection: Option<&'a Connection>,
 }
 
-impl Preview<'_> {
+impl ConfigPreview<'_> {
     /// Warns of the changed paths and of a reboot. Returns whether the change needs one.
-    pub async fn report(&self, cx: &Context) -> Result<bool> {
+    pub async fn report(&self, notices: &mut Vec<TalosNotice>) -> Result<bool, TalosNotice> {
         let Self { node, old, new, mode, connection } = *self;
         let mut paths = changed_paths(old, new);
         if paths.is_empty() {
@@ -32,10 +33,8 @@ impl Preview<'_> {
                     if error.kind == Kind::Refused
                         && old.install_image() == new.install_image() =>
                 {
-                    return Err(Diagnostic::error(
-                        format!("Node {node} refuses its new config"),
-                        error,
-                    ));
+                    let summary = format!("Node {node} refuses its new config");
+                    return Err(TalosNotice::error(summary, error));
                 }
                 Err(_) => {}
             }
@@ -47,8 +46,8 @@ impl Preview<'_> {
         let paths = format!("These settings change: {}.", paths.join(", "));
         let summary = match (mode, needs_one) {
             (ApplyMode::NoReboot, true) => {
-                let error =
-                    Diagnostic::error(format!("Node {node} needs a reboot for this change"), paths);
+                let summary = format!("Node {node} needs a reboot for this change");
+                let error = TalosNotice::error(summary, paths);
                 return Err(error.advise("`apply_mode` is `no_reboot`."));
             }
             (ApplyMode::Reboot, _) | (ApplyMode::Auto, true) => "will reboot",
@@ -57,40 +56,19 @@ impl Preview<'_> {
             }
             _ => "will get a new config, without a reboot",
         };
-        cx.report(Diagnostic::warning(format!("Node {node} {summary}"), paths));
+        notices.push(TalosNotice::warning(format!("Node {node} {summary}"), paths));
         Ok(needs_one)
     }
 }
 
 /// Refuses a config that drops a key on which the cluster's data or trust depends.
-pub fn check_identity(node: &str, old: &MachineConfig, new: &MachineConfig) -> Result<()> {
+pub fn check_identity(
+    node: &str,
+    old: &MachineConfig,
+    new: &MachineConfig,
+) -> Result<(), TalosNotice> {
     match changed_identity(old, new).as_slice() {
         [] => Ok(()),
-        lost => Err(new_identity(node, &lost.join(", "))),
+        lost => Err(TalosNotice::new_identity(node, &lost.join(", "))),
     }
-}
-
-pub fn new_identity(node: &str, lost: &str) -> Diagnostic {
-    Diagnostic::error(
-        format!("This plan would change the keys of node {node}"),
-        format!(
-            "It replaces {lost}. The node would leave its cluster, or could not read its Secrets."
-        ),
-    )
-}
-
-pub fn in_maintenance(node: &str) -> Diagnostic {
-    Diagnostic::warning(
-        format!("Node {node} is in maintenance mode"),
-        "It was reset or rebuilt, so it cannot prove who it is. This apply sends it its config, \
-         with the cluster's secrets.",
-    )
-}
-
-pub fn will_be_wiped(node: &str) -> Diagnostic {
-    Diagnostic::warning(
-        format!("Node {node} will be reset"),
-        "That wipes its config and /var, with etcd and any local volumes there. Talos itself and \
-         its other disks stay.",
-    )
 }

@@ -4,13 +4,15 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use slipway_api::Result;
 use slipway_talos_config::MachineConfig;
 
-use crate::{Address, Connection, Reached, Result, Route, short_name};
+use crate::address::short_name;
+use crate::{Address, Connection};
 
 /// The `node` of every machine that this process has heard of.
 #[derive(Clone, Default)]
-pub struct KnownNodes(Arc<Mutex<HashSet<Address>>>);
+pub(crate) struct KnownNodes(Arc<Mutex<HashSet<Address>>>);
 
 impl KnownNodes {
     pub fn add(&self, node: &Address) {
@@ -23,7 +25,7 @@ impl KnownNodes {
 }
 
 /// What lets a blank machine at a node's endpoint, such as a DHCP lease, pass for the node.
-pub struct Newcomer {
+pub(crate) struct ExpectedMachine {
     addresses: Vec<IpAddr>,
     hostname: Option<String>,
     /// Of a node that has been installed before. Its old lease may be another machine's by now.
@@ -31,7 +33,7 @@ pub struct Newcomer {
     known: KnownNodes,
 }
 
-impl Newcomer {
+impl ExpectedMachine {
     pub fn new(config: &MachineConfig, machine_uuid: Option<String>, known: &KnownNodes) -> Self {
         let (addresses, hostname) = (config.static_addresses(), config.hostname().map(short_name));
         Self { addresses, hostname, machine_uuid, known: known.clone() }
@@ -54,24 +56,5 @@ impl Newcomer {
         let is_same =
             self.machine_uuid.is_none() || machine.machine_uuid().await? == self.machine_uuid;
         Ok(is_made_so && !is_another && is_same)
-    }
-}
-
-impl Route {
-    /// The way to a node that `config` has moved away from its declared address.
-    pub(crate) async fn after_move(&self, config: &MachineConfig) -> Option<Self> {
-        let addresses = config.static_addresses();
-        if self.node.ip().is_some_and(|ip| addresses.contains(&ip)) {
-            return None;
-        }
-        for ip in addresses {
-            let moved = self.to(&ip.into());
-            if let Ok(Reached::Configured(connection)) = moved.reach().await
-                && connection.config(false).await.is_ok_and(|it| it.digest() == config.digest())
-            {
-                return Some(moved);
-            }
-        }
-        None
     }
 }

@@ -1,0 +1,144 @@
+//! Between `talos_machine_config` and the engine's plain values.
+
+use std::path::PathBuf;
+
+use slipway_membership::{NodeIntent, NodeRole};
+use slipway_node_resource::{Planned, has_joined};
+use slipway_plugin::{Context, Model, Parsed, Result};
+use slipway_talos::{
+    Address, ApplyMode, PriorTalosNode, TalosNodeOrigin, TalosNodeSpec, TalosNodeState,
+};
+use slipway_talos_config::Secrets;
+
+use super::model::{NodeConfig, NodeType};
+use crate::arguments::address;
+use crate::provider::Talos;
+
+/// In the private state.
+const ETCD_MEMBER: &str = "etcd_member";
+const WAS_READY: &str = "was_ready";
+
+impl NodeConfig {
+    /// The state of a node that another tool made. The first apply records the rest.
+    pub(super) fn imported(node: &str) -> Result<Self> {
+        address(node)?;
+        Self::from_fields([
+            Self::NODE.encode(&node.into()),
+            Self::MACHINE_TYPE.encode(&NodeType::Imported),
+            Self::CLUSTER_NAME.encode(&String::new()),
+            Self::CLUSTER_ENDPOINT.encode(&String::new()),
+            Self::CONTROL_PLANE_NODES.encode(&Vec::new()),
+        ])
+    }
+
+    pub(super) fn is_imported(&self) -> bool {
+        self.machine_type == NodeType::Imported
+    }
+
+    /// An imported node is not counted among the control planes.
+    fn role(&self) -> NodeRole {
+        match self.machine_type {
+            NodeType::ControlPlane => NodeRole::ControlPlane,
+            NodeType::Worker | NodeType::Imported => NodeRole::Worker,
+        }
+    }
+
+    fn control_planes(&self) -> Result<Vec<Address>> {
+        self.control_plane_nodes.iter().map(|it| address(it)).collect()
+    }
+
+    pub(super) fn secrets(&self, talos: &Talos) -> Result<Secrets> {
+        talos.secrets(self.machine_secrets.as_ref())
+    }
+
+    pub(super) fn spec(&self) -> Result<TalosNodeSpec> {
+        let endpoints = self.control_plane_endpoints.iter().flatten();
+        let endpoints = endpoints.map(|(node, endpoint)| Ok((address(node)?, address(endpoint)?)));
+        Ok(TalosNodeSpec {
+            label: self.node.clone(),
+            address: address(&self.node)?,
+            endpoint: self.endpoint.as_deref().map(address).transpose()?,
+            role: self.role(),
+            control_planes: self.control_planes()?,
+            control_plane_endpoints: endpoints.collect::<Result<_>>()?,
+            cluster_name: self.cluster_name.clone(),
+            cluster_endpoint: self.cluster_endpoint.clone(),
+            hostname: self.hostname.clone(),
+            additional_sans: self.additional_sans.clone().unwrap_or_default(),
+            install_disk: self.install_disk.clone(),
+            install_image: self.install_image.clone(),
+            contract: self.talos_version.map(|Parsed(contract)| contract),
+            kubernetes_version: self.kubernetes_version.as_deref().cloned(),
+            patches: self.config_patches.clone().unwrap_or_default(),
+            apply_mode: ApplyMode::named(&self.apply_mode),
+            max_unavailable: self.max_unavailable,
+            drain_timeout: self.drain_timeout,
+            snapshot_folder: (!self.snapshot_directory.is_empty())
+                .then(|| PathBuf::from(&self.snapshot_directory)),
+            restore_snapshot: self.restore_snapshot.as_ref().map(PathBuf::from),
+            updates_manifests: self.update_manifests,
+            may_rebuild: self.allow_cluster_rebuild,
+            reboots_after_reset: self.reboot_after_reset,
+        })
+    }
+
+    pub(super) fn state(&self, cx: &Context) -> TalosNodeState {
+        TalosNodeState {
+            status: self.status.map(|Parsed(status)| status),
+            config_digest: self.config_digest.clone(),
+            node_name: self.node_name.clone(),
+            machine_uuid: self.machine_uuid.clone(),
+            talos_version: self.running_talos_version.clone(),
+            kubernetes_version: self.running_kubernetes_version.clone(),
+            etcd_member: cx.recall(ETCD_MEMBER),
+            was_ready: cx.recall(WAS_READY) == Some(true),
+        }
+    }
+
+    /// Takes the outputs, and writes the rest to the private state.
+    pub(super) fn with_state(self, state: TalosNodeState, cx: &Context) -> Self {
+        if let Some(id) = state.etcd_member {
+            cx.remember(ETCD_MEMBER, &id);
+        }
+        if state.was_ready {
+            cx.remember(WAS_READY, &true);
+        }
+        Self {
+            status: state.status.map(Parsed),
+            config_digest: state.config_digest,
+            node_name: state.node_name,
+            machine_uuid: state.machine_uuid,
+            running_talos_version: state.talos_version,
+            running_kubernetes_version: state.kubernetes_version,
+            ..self
+        }
+    }
+
+    pub(super) fn as_prior(&self, talos: &Talos, cx: &Context) -> Result<PriorTalosNode> {
+        let origin = match self.machine_type {
+            NodeType::Imported => TalosNodeOrigin::Imported,
+            NodeType::ControlPlane | NodeType::Worker => TalosNodeOrigin::Applied {
+                spec: self.spec()?.into(),
+                secrets: self.secrets(talos).ok().map(Box::new),
+            },
+        };
+        Ok(PriorTalosNode { origin, state: self.state(cx), has_joined: has_joined(cx) })
+    }
+
+    /// Tells the cluster what a refresh or a plan has in store for this node.
+    pub(super) fn record_intent(
+        &self,
+        intent: NodeIntent,
+        may_rebuild: bool,
+        talos: &Talos,
+        cx: &Context,
+    ) -> Result<()> {
+        let Ok(secrets) = self.secrets(talos) else { return Ok(()) };
+        let control_planes: Vec<_> =
+            self.control_planes()?.iter().map(Address::to_string).collect();
+        let cluster = &talos.session.cluster(&secrets.certs.os.cert);
+        let (address, role) = (&address(&self.node)?.to_string(), self.role());
+        Planned { cluster, address, role, control_planes: &control_planes, may_rebuild }
+            .record_intent(intent, cx)
+    }
+}

@@ -1,0 +1,132 @@
+//! The provider's settings, and what its types share.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use slipway_membership::{Coordinator, NodeIntent, NodeRole};
+use slipway_plugin::{Context, Diagnostic, Model, Parsed, Result};
+use slipway_talos::factory::ImageFactory;
+use slipway_talos::{TalosAccess, TalosSession};
+use slipway_talos_config::{Authority, Contract, Secrets};
+use url::Url;
+
+use crate::arguments::{ClientConfiguration, address};
+use crate::bundle::MachineSecrets;
+use crate::notices::diagnostic;
+
+const PUBLIC_FACTORY: &str = "https://factory.talos.dev";
+
+/// Builds Talos clusters and keeps them alive. It also has every type of `siderolabs/talos` 0.9
+/// to 0.11.
+#[derive(Model)]
+pub struct TalosSettings {
+    /// The Image Factory. Defaults to `TALOS_IMAGE_FACTORY_URL`, or `https://factory.talos.dev`.
+    image_factory_url: Option<Parsed<Url>>,
+    /// The secrets of each `talos_machine_config` that names none. Given here, they may be
+    /// ephemeral, and reach neither plan nor state.
+    machine_secrets: Option<MachineSecrets>,
+    /// Lets a resource that was given `client_configuration_wo` be refreshed and reset.
+    client_configuration: Option<ClientConfiguration>,
+    /// The release of `siderolabs/talos` whose default Talos, Kubernetes and installer versions
+    /// its types take. Set it to the release that you come from.
+    #[tf(default = "0.11", one_of = &["0.9", "0.10", "0.11"])]
+    siderolabs_defaults: String,
+}
+
+/// What a release of `siderolabs/talos` assumes where its user names no version.
+pub(crate) struct UpstreamDefaults {
+    pub contract: Contract,
+    pub talos: &'static str,
+    pub kubernetes: &'static str,
+}
+
+pub struct Talos {
+    pub(crate) factory: ImageFactory,
+    pub(crate) upstream: UpstreamDefaults,
+    pub(crate) session: TalosSession,
+    secrets: Option<Secrets>,
+    client: Option<ClientConfiguration>,
+    /// Only a plan refreshes, so this tells it from an apply.
+    pub(crate) has_refreshed: AtomicBool,
+    /// A `talos_machine_secrets` is planned anew, so secrets that are unknown are likely new.
+    pub(crate) makes_new_secrets: AtomicBool,
+}
+
+impl Talos {
+    pub(crate) fn new(settings: TalosSettings, _cx: &Context) -> Result<Self> {
+        let factory_url = match settings.image_factory_url {
+            Some(Parsed(url)) => url,
+            None => {
+                let url = slipway_plugin::environment::text(&["TALOS_IMAGE_FACTORY_URL"]);
+                url.as_deref().unwrap_or(PUBLIC_FACTORY).parse().map_err(|cause| {
+                    Diagnostic::invalid(format!("TALOS_IMAGE_FACTORY_URL is not a URL: {cause}."))
+                })?
+            }
+        };
+        let (contract, talos, kubernetes) = match settings.siderolabs_defaults.as_str() {
+            "0.9" => (Contract::V1_11, "v1.11.0", "1.34.0"),
+            "0.10" => (Contract::V1_12, "v1.12.0", "1.35.0"),
+            _ => (Contract::V1_13, "v1.13.0", "1.36.0"),
+        };
+        Ok(Self {
+            factory: ImageFactory::new(factory_url).map_err(Diagnostic::invalid)?,
+            upstream: UpstreamDefaults { contract, talos, kubernetes },
+            session: TalosSession::default(),
+            secrets: settings.machine_secrets.as_ref().map(Secrets::from),
+            client: settings.client_configuration,
+            has_refreshed: false.into(),
+            makes_new_secrets: false.into(),
+        })
+    }
+
+    /// A resource's own secrets, or else the provider's.
+    pub(crate) fn secrets(&self, own: Option<&MachineSecrets>) -> Result<Secrets> {
+        let detail = "Give `machine_secrets` to this resource, or to the provider.";
+        let secrets = own.map(Secrets::from).or_else(|| self.secrets.clone());
+        secrets.ok_or_else(|| Diagnostic::error("No machine secrets", detail))
+    }
+
+    /// Prefers a certificate of our own, which cannot have expired, if we hold the client's CA.
+    pub(crate) fn access(
+        &self,
+        client: &ClientConfiguration,
+        node: &str,
+        endpoint: Option<&str>,
+    ) -> Result<TalosAccess> {
+        let ca = &client.ca_certificate;
+        if let Some(authority) = self.session.authority(ca) {
+            return self.access_with_authority(&authority, node, endpoint);
+        }
+        let credentials = client.credentials()?;
+        let (node, endpoint) = (address(node)?, endpoint.map(address).transpose()?);
+        self.session.access_as(&credentials, ca, node, endpoint).map_err(diagnostic)
+    }
+
+    /// For a resource whose own credentials may be write-only, and so absent.
+    pub(crate) fn access_or_own(
+        &self,
+        client: Option<&ClientConfiguration>,
+        node: &str,
+        endpoint: Option<&str>,
+    ) -> Option<Result<TalosAccess>> {
+        Some(match client.or(self.client.as_ref()) {
+            Some(client) => self.access(client, node, endpoint),
+            None => self.access_with_authority(&self.secrets.as_ref()?.certs.os, node, endpoint),
+        })
+    }
+
+    fn access_with_authority(
+        &self,
+        authority: &Authority,
+        node: &str,
+        endpoint: Option<&str>,
+    ) -> Result<TalosAccess> {
+        let (node, endpoint) = (address(node)?, endpoint.map(address).transpose()?);
+        self.session.access(authority, node, endpoint).map_err(diagnostic)
+    }
+
+    /// Records that this process is a plan, so that the cluster's records from an earlier one go.
+    pub(crate) fn refreshes(&self, cluster: &Coordinator) {
+        self.has_refreshed.store(true, Relaxed);
+        cluster.forecast.record("", NodeRole::Worker, NodeIntent::Exists, &[]);
+    }
+}

@@ -1,0 +1,320 @@
+//! One Talos node, as the membership engine sees and drives it.
+
+mod survey;
+mod target;
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use slipway_api::{Error, Kind, Result, Retry};
+use slipway_membership::{
+    DatastoreStatus, Distribution, EtcdMember, MachineStatus, NodeApi, NodeChange, Presence,
+    Survey, Work,
+};
+use slipway_talos_config::{MachineConfig, changed_identity};
+use tokio::time::Instant;
+
+pub(crate) use self::target::{FormerMember, InitialData, Target};
+use crate::diagnosis::Diagnosis;
+use crate::machine::{Ending, NOT_WIPED};
+use crate::probe::{LogVerdict, Probe};
+use crate::serving::Serving;
+use crate::upgrade::{check_upgrade, needs_upgrade};
+use crate::{ApplyMode, Connection, Reached, Route};
+
+/// Talos creates its manifests under this name, and so does `talosctl upgrade-k8s`.
+const FIELD_MANAGER: &str = "talos";
+/// One of a machine's links may come up some seconds before another.
+const MOVE_PATIENCE: Duration = Duration::from_secs(20);
+
+pub(crate) struct TalosDistribution {
+    target: Target,
+    /// It has been installed or upgraded with the wanted image, whatever its config says yet.
+    has_image: AtomicBool,
+    was_changed: AtomicBool,
+    /// This job has installed or rebooted it, so another boot would cure nothing.
+    has_booted: AtomicBool,
+    serving: Serving,
+    diagnosis: Diagnosis,
+    moved_since: Mutex<Option<Instant>>,
+    /// That of the last survey's target, for the diagnosis that follows it.
+    log_verdict: Mutex<LogVerdict>,
+}
+
+/// What to do next to a configured node.
+enum Next<'a> {
+    Nothing,
+    /// First, because the new config may need the new release.
+    Upgrade(&'a str),
+    Reconfigure(&'a MachineConfig, NodeChange),
+    Reboot,
+}
+
+impl TalosDistribution {
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            has_image: false.into(),
+            was_changed: false.into(),
+            has_booted: false.into(),
+            serving: Serving::default(),
+            diagnosis: Diagnosis::default(),
+            moved_since: Mutex::default(),
+            log_verdict: Mutex::default(),
+        }
+    }
+
+    fn log_verdict(&self) -> MutexGuard<'_, LogVerdict> {
+        self.log_verdict.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn next(
+        &self,
+        connection: &Connection,
+        live: &MachineConfig,
+        survey: &Survey,
+    ) -> Result<Next<'_>> {
+        let Some(wanted) = &self.target.config else { return Ok(Next::Nothing) };
+        if let Some(image) = wanted.install_image().filter(|_| !self.has_image.load(Relaxed))
+            && survey.target.is_installed()
+            && let running = connection.version().await?
+            && needs_upgrade(&running, live.install_image(), image)
+        {
+            check_upgrade(&running, image).map_err(|why| Error::refused(why))?;
+            if connection.is_container().await? {
+                let why = format!("it runs {running} in a container, which cannot install {image}");
+                return Err(Error::refused(why));
+            }
+            return Ok(Next::Upgrade(image));
+        }
+        let mode = self.target.apply_mode;
+        let current = if mode.may_stage() { &connection.config(true).await? } else { live };
+        if current.digest() == wanted.digest() {
+            return Ok(if self.has_given_up(connection, survey).await? {
+                Next::Reboot
+            } else {
+                Next::Nothing
+            });
+        }
+        let lost = changed_identity(live, wanted);
+        if !lost.is_empty() {
+            let message = format!("the new config would replace its {}", lost.join(", "));
+            return Err(Error::refused(message));
+        }
+        // The node knows best: which settings need a reboot differs from release to release.
+        let drain = connection.would_reboot(wanted, mode).await?;
+        let is_upgrade =
+            mode != ApplyMode::Staged && live.kubernetes_version() != wanted.kubernetes_version();
+        Ok(Next::Reconfigure(
+            wanted,
+            match (is_upgrade, drain) {
+                (true, _) => NodeChange::Upgrade { drain },
+                (_, true) => NodeChange::Restart { drain },
+                _ => NodeChange::Live,
+            },
+        ))
+    }
+
+    /// An etcd that has left, or has stopped trying to join, tries again only after a reboot.
+    async fn has_given_up(&self, connection: &Connection, survey: &Survey) -> Result<bool> {
+        let may_pull_again = !self.has_booted.load(Relaxed);
+        let has_cluster = survey.control_planes.iter().any(MachineStatus::is_healthy);
+        let is_left_out = survey.target.presence == Presence::Waiting && has_cluster;
+        if !is_left_out {
+            return Ok(false);
+        }
+        let services = connection.services().await?;
+        let etcd = services.iter().find(|it| it.id == "etcd");
+        Ok(etcd.is_some_and(|it| it.has_ended() && (may_pull_again || !it.has_failed_to_pull())))
+    }
+
+    /// Fails once a silent node has, for a while, answered at another address of its config.
+    async fn check_not_moved(&self, config: &MachineConfig) -> Result<()> {
+        let moved = self.target.route.after_move(config).await;
+        let mut since = self.moved_since.lock().unwrap_or_else(PoisonError::into_inner);
+        *since = moved.as_ref().map(|_| since.unwrap_or_else(Instant::now));
+        match moved.zip(*since) {
+            Some((Route { node, .. }, since)) if since.elapsed() >= MOVE_PATIENCE => {
+                Err(Error::refused(format!(
+                    "Its config has moved it to {node}. Give that as `node`, and the address that \
+                     it has in maintenance mode as `endpoint`."
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn other_control_plane(
+        &self,
+        survey: &Survey,
+        except: &EtcdMember,
+    ) -> Result<Connection> {
+        let DatastoreStatus::Etcd(members) = &survey.datastore else {
+            return Err(Error::new(Kind::Unavailable, "etcd's members are not known"));
+        };
+        let voters = members.iter().filter(|it| it.is_healthy && it.id != except.id);
+        match voters.filter_map(|it| it.address.as_ref()?.parse().ok()).next() {
+            Some(address) => self.route_to(&address).configured().await,
+            None => {
+                Err(Error::new(Kind::Unavailable, "no other declared control plane is healthy"))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Distribution for TalosDistribution {
+    async fn observe(&self, outgoing: &[String]) -> Result<Survey> {
+        self.survey(outgoing).await
+    }
+
+    async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>> {
+        let Some(config) = &self.target.config else { return Ok(None) };
+        self.serving.warning().into_iter().for_each(|warning| work.warn(warning));
+        match &survey.target.presence {
+            Presence::Silent(_) if self.was_changed.load(Relaxed) => {
+                return self.check_not_moved(config).await.map(|()| None);
+            }
+            Presence::Installed { problem: Some(_) } => {}
+            // Until there is a cluster, a Bootstrap may yet start an etcd that has failed.
+            Presence::Waiting if survey.control_planes.iter().any(MachineStatus::is_healthy) => {}
+            _ => return Ok(None),
+        }
+        let mut probe = Probe::of(&self.target.route, self.target.role).await;
+        probe.log_verdict = std::mem::take(&mut self.log_verdict());
+        match self.diagnosis.of(&probe, self.target.role, &survey.target.describe()).await {
+            // What is still to be applied may be the cure.
+            Err(cause) if survey.change != NodeChange::None && !self.was_changed.load(Relaxed) => {
+                Ok(Some(cause.to_string()))
+            }
+            found => found,
+        }
+    }
+
+    async fn addresses(&self) -> Vec<IpAddr> {
+        let mut addresses = self.target.address.resolve().await;
+        if let Ok(Reached::Maintenance(node) | Reached::Configured(node)) =
+            self.target.route.reach().await
+        {
+            addresses.extend(node.addresses().await.unwrap_or_default());
+        }
+        addresses
+    }
+
+    fn kubernetes(&self) -> &dyn NodeApi {
+        &self.target.kubernetes
+    }
+
+    async fn install(&self, _: &Survey, work: &Work) -> Result<()> {
+        let (Some(config), true) = (&self.target.config, self.target.may_install) else {
+            return Err(Error::refused(
+                "It is in maintenance mode, which the plan did not show. Plan again.",
+            ));
+        };
+        let Reached::Maintenance(connection) = self.target.route.reach().await? else {
+            return Err(Error::new(Kind::Unavailable, "it has left maintenance mode"));
+        };
+        self.was_changed.store(true, Relaxed);
+        self.has_booted.store(true, Relaxed);
+        connection.install(config).await?.into_iter().for_each(|warning| work.warn(warning));
+        Ok(())
+    }
+
+    async fn bootstrap(&self, on: &str, work: &Work) -> Result<()> {
+        let address = on.parse().map_err(Error::refused)?;
+        let snapshot = match &self.target.initial_data {
+            InitialData::Empty => None,
+            InitialData::Snapshot(path) => Some(path.as_path()),
+            InitialData::Refused(reason) => return Err(Error::refused(reason)),
+        };
+        let result = self.route_to(&address).bootstrap(snapshot, &work.deadline).await;
+        // The node goes on with a Bootstrap that we gave up on, so the rollout must halt.
+        result.map_err(|error| match error.kind {
+            Kind::TimedOut | Kind::Cancelled => error.with_kind(Kind::Refused),
+            _ => error,
+        })
+    }
+
+    async fn apply(&self, survey: &Survey, work: &Work) -> Result<()> {
+        let route = &self.target.route;
+        let connection = route.configured().await?;
+        let (boot, live) = tokio::try_join!(connection.boot_id(), connection.config(false))?;
+        self.was_changed.store(true, Relaxed);
+        match self.next(&connection, &live, survey).await? {
+            Next::Nothing => {}
+            Next::Reboot => {
+                connection.reboot().await?;
+                self.has_booted.store(true, Relaxed);
+                route.await_reboot(&boot, &work.deadline).await?;
+            }
+            Next::Upgrade(image) => {
+                work.deadline.race("the installer", connection.upgrade(image)).await??;
+                route.await_reboot(&boot, &work.deadline).await?;
+                let running = Retry::new(&work.deadline, "its version")
+                    .race(|| async { route.configured().await?.version().await });
+                let running = running.await?;
+                if needs_upgrade(&running, None, image) {
+                    return Err(Error::refused(format!(
+                        "After the upgrade to {image} it came back with {running}. See `talosctl dmesg`."
+                    )));
+                }
+                self.has_image.store(true, Relaxed);
+            }
+            Next::Reconfigure(_, change) if change > survey.change => {
+                return Err(Error::new(Kind::Unavailable, "it needs more than was planned for"));
+            }
+            Next::Reconfigure(config, _) => {
+                let warnings =
+                    route.reconfigure(config, self.target.apply_mode, &work.deadline).await?;
+                warnings.into_iter().for_each(|warning| work.warn(warning));
+            }
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&self, work: &Work) -> Result<()> {
+        let (Some(folder), Some(config)) = (&self.target.snapshot_folder, &self.target.config)
+        else {
+            return Ok(());
+        };
+        let connection = self.target.route.configured().await?;
+        let saving = connection.save_snapshot(folder, config.cluster_name().unwrap_or("etcd"));
+        let path = work.deadline.race("an etcd snapshot", saving).await??;
+        tracing::info!("saved an etcd snapshot as {}", path.display());
+        Ok(())
+    }
+
+    async fn hand_over(&self, _: &Work) -> Result<()> {
+        self.target.route.configured().await?.forfeit_leadership().await
+    }
+
+    async fn remove_member(&self, member: &EtcdMember, survey: &Survey, _: &Work) -> Result<()> {
+        // Leaving also stops its etcd and clears its data, which removal from outside does not.
+        if member.is_healthy && member.address.as_ref() == Some(&survey.target.address) {
+            return self.target.route.configured().await?.leave_etcd().await;
+        }
+        self.other_control_plane(survey, member).await?.remove_member(member.id).await
+    }
+
+    async fn finish(&self, work: &Work) -> Result<()> {
+        if !self.target.updates_manifests {
+            return Ok(());
+        }
+        let manifests = self.target.route.configured().await?.manifests().await?;
+        work.deadline
+            .race("the manifests", self.target.kubernetes.apply(&manifests, FIELD_MANAGER))
+            .await?
+    }
+
+    async fn wipe(&self, work: &Work) -> Result<()> {
+        // The engine has done what a graceful reset would, and that one fails on the last member.
+        let reset = self.target.route.reset(false, self.target.reboots_after_reset, &work.deadline);
+        if reset.await? == Ending::Stopped {
+            work.warn(NOT_WIPED);
+        }
+        Ok(())
+    }
+}

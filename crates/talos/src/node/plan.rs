@@ -1,0 +1,196 @@
+//! What an apply would have to do to a node, what it warns of, and what it refuses.
+//!
+//! Each check adds to `notices`. An error among those fails the plan as an `Err` does, but lets the
+//! other checks run.
+
+use std::sync::LazyLock;
+
+use slipway_api::{Error, Kind};
+use slipway_talos_config::{Contract, KubernetesVersion, MachineConfig, Secrets};
+use slipway_version::Version;
+
+use super::TalosNodeStatus::{Joined, Maintenance};
+use super::transition::Transition;
+use super::{PriorTalosNode, TalosNode, TalosNodeOrigin, TalosNodeSpec, TalosNodeState};
+use crate::upgrade::{check_upgrade, needs_upgrade};
+use crate::{ConfigPreview, Connection, SpecField, TalosNotice, TalosSession, role_of};
+
+/// Lets the first plan check a config whose secrets do not exist yet. This contract's keys are quick to make.
+static THROWAWAY: LazyLock<Option<Secrets>> =
+    LazyLock::new(|| Secrets::generate(Contract::V1_6).ok());
+
+/// The plan of a node that exists.
+pub struct TalosNodePlan {
+    /// The spec's own, or those of an imported node where the spec leaves them open.
+    pub contract: Option<Contract>,
+    pub kubernetes_version: Option<KubernetesVersion>,
+    pub config_digest: String,
+    /// Whether [`TalosNode::update`] has anything to do.
+    pub has_work: bool,
+}
+
+/// What a node that answers says of itself.
+struct Live {
+    connection: Connection,
+    config: MachineConfig,
+    release: String,
+}
+
+impl TalosNodeSpec {
+    /// Checks a node that is yet to be made, asking no machine. Returns the digest of its config, if
+    /// the secrets are known. With a `session`, its version must suit the other planned nodes.
+    pub fn plan_create(
+        &self,
+        secrets: Option<&Secrets>,
+        session: Option<&TalosSession>,
+        notices: &mut Vec<TalosNotice>,
+    ) -> Result<Option<String>, TalosNotice> {
+        let Some(any_secrets) = secrets.or_else(|| THROWAWAY.as_ref()) else { return Ok(None) };
+        let (config, warnings) = self.render(any_secrets)?;
+        notices.extend(warnings);
+        self.review(&config, true, notices)?;
+        if let Some(session) = session {
+            TalosNode { session, spec: self, secrets: any_secrets }.check_skew(&config)?;
+        }
+        Ok(secrets.map(|_| config.digest()))
+    }
+}
+
+impl TalosNode<'_> {
+    /// Asks the node, with one short try, only if it is imported or has to change.
+    pub async fn plan_update(
+        &self,
+        prior: &PriorTalosNode,
+        notices: &mut Vec<TalosNotice>,
+    ) -> Result<TalosNodePlan, TalosNotice> {
+        let mut spec = self.spec.clone();
+        let mut live = None;
+        if prior.spec().is_none() {
+            let imported = live.insert(self.look_at_imported(&prior.state).await?);
+            spec.adopt_versions(&imported.config, self.secrets);
+        }
+        let node = TalosNode { spec: &spec, ..*self };
+        let (config, warnings) = spec.render(self.secrets)?;
+        node.check_skew(&config)?;
+        let config_digest = config.digest();
+        let has_work = prior.state.config_digest.as_ref() != Some(&config_digest)
+            || !prior.state.is(Joined)
+            || prior.spec().is_none_or(|before| {
+                spec.label != before.label
+                    || spec.address != before.address
+                    || spec.upgrades(before)
+                    || spec.apply_mode.unstages(before.apply_mode)
+            })
+            || node.lags_behind(&prior.state, &config, notices);
+        if has_work {
+            let is_blank = prior.state.is(Maintenance);
+            notices.extend(warnings);
+            spec.review(&config, is_blank, notices)?;
+            if is_blank {
+                notices.push(TalosNotice::in_maintenance(&prior.spec().unwrap_or(&spec).label));
+            } else {
+                node.check_change(prior, live, &config, notices).await?;
+            }
+        }
+        let TalosNodeSpec { contract, kubernetes_version, .. } = spec;
+        Ok(TalosNodePlan { contract, kubernetes_version, config_digest, has_work })
+    }
+
+    async fn look(&self, state: &TalosNodeState) -> Result<Result<Live, Error>, TalosNotice> {
+        let route = self.access(state)?.route;
+        Ok(async {
+            let connection = route.configured().await?;
+            state.check_machine(&connection).await?;
+            let config = connection.config(self.spec.apply_mode.may_stage()).await?;
+            Ok(Live { release: connection.version().await?, connection, config })
+        }
+        .await)
+    }
+
+    async fn look_at_imported(&self, state: &TalosNodeState) -> Result<Live, TalosNotice> {
+        let node = &self.spec.label;
+        let live =
+            self.look(state).await?.map_err(|error| TalosNotice::cannot("import", node, error))?;
+        if role_of(&live.config) != self.spec.role {
+            let detail = format!("{node} is not a {}.", self.spec.machine_type());
+            return Err(TalosNotice::invalid(detail).at(SpecField::Role));
+        }
+        Ok(live)
+    }
+
+    fn check_skew(&self, config: &MachineConfig) -> Result<(), TalosNotice> {
+        let Self { session, spec, secrets } = self;
+        let Some(version) = config.kubernetes_version().and_then(Version::of) else {
+            return Ok(());
+        };
+        // New clusters share the throwaway secrets, so the endpoint tells them apart.
+        let identity = [secrets.cluster.id.as_str(), &spec.cluster_endpoint].concat();
+        session.clusters.get(&identity).skew.check(&spec.label, spec.role, version).map_err(|why| {
+            TalosNotice::error("Unsupported version skew", why).at(SpecField::KubernetesVersion)
+        })
+    }
+
+    /// Whether the node runs an older Talos than its config names, as after a rollback. A newer
+    /// one only gets a warning, so that an upgrade by hand blocks no plan.
+    fn lags_behind(
+        &self,
+        state: &TalosNodeState,
+        config: &MachineConfig,
+        notices: &mut Vec<TalosNotice>,
+    ) -> bool {
+        let versions = state.talos_version.as_deref().zip(config.install_image());
+        let Some((running, image)) =
+            versions.filter(|(running, image)| needs_upgrade(running, None, image))
+        else {
+            return false;
+        };
+        let Err(why) = check_upgrade(running, image) else { return true };
+        let summary = format!("Node {} runs Talos {running}", self.spec.label);
+        let advice = "Name that release in `install_image`.";
+        notices.push(TalosNotice::warning(summary, why).advise(advice));
+        false
+    }
+
+    /// A node that does not answer is taken to have the config of its last spec.
+    async fn check_change(
+        &self,
+        prior: &PriorTalosNode,
+        live: Option<Live>,
+        new: &MachineConfig,
+        notices: &mut Vec<TalosNotice>,
+    ) -> Result<(), TalosNotice> {
+        let node = self.spec.label.as_str();
+        let live = match live {
+            Some(live) => Some(live),
+            None => match self.look(&prior.state).await? {
+                Err(error) if error.kind == Kind::Untrusted => {
+                    return Err(TalosNotice::cannot("change", node, error));
+                }
+                live => live.ok(),
+            },
+        };
+        let remembered = || match &prior.origin {
+            TalosNodeOrigin::Applied { spec, secrets } => {
+                Some(spec.render(secrets.as_ref()?).ok()?.0)
+            }
+            TalosNodeOrigin::Imported => None,
+        };
+        let Some(old) = live.as_ref().map(|live| live.config.clone()).or_else(remembered) else {
+            return Ok(());
+        };
+        let release =
+            live.as_ref().map(|live| &live.release).or(prior.state.talos_version.as_ref());
+        let transition = Transition {
+            node,
+            state: &prior.state,
+            release: release.map(String::as_str),
+            old: &old,
+            new,
+        };
+        transition.check(notices)?;
+        let connection = live.as_ref().map(|live| &live.connection);
+        let preview =
+            ConfigPreview { node, old: &old, new, mode: self.spec.apply_mode, connection };
+        preview.report(notices).await.map(drop)
+    }
+}

@@ -1,0 +1,90 @@
+//! Reading a node into its state, which is how a drift shows.
+
+use slipway_api::{Error, Kind, Result};
+use slipway_membership::{NodeRole, Presence};
+
+use super::TalosNodeStatus::{Joined, Maintenance, NotJoined, Unfinished};
+use super::{TalosNode, TalosNodeState};
+use crate::Route;
+use crate::probe::Probe;
+use crate::serving::Serving;
+
+impl TalosNode<'_> {
+    /// Makes one short try, and changes nothing unless it succeeds. Returns why the node is not
+    /// healthy, if it is not. `route` is from [`access`](Self::access).
+    pub async fn refresh(
+        &self,
+        route: &Route,
+        state: &mut TalosNodeState,
+    ) -> Result<Option<String>> {
+        let probe = self.observe(route, state).await?;
+        Ok(self.problem(&probe, state).await)
+    }
+
+    pub(super) async fn observe(&self, route: &Route, state: &mut TalosNodeState) -> Result<Probe> {
+        let (role, may_stage) = (self.spec.role, self.spec.apply_mode.may_stage());
+        let mut probe = Probe::of(route, role).await;
+        // Talos is `ready` with settings that it rejects, and between two exits of an API server.
+        if !state.is(Joined) && probe.machine.is_healthy() {
+            let problem = match role {
+                NodeRole::ControlPlane => Serving::problem_of(&probe).await,
+                NodeRole::Worker => probe.rejection().await,
+            };
+            probe.machine.presence = Presence::Installed { problem };
+        }
+        let machine = &probe.machine;
+        let status = match &machine.presence {
+            Presence::Blank => {
+                (state.status, state.config_digest) = (Some(Maintenance), None);
+                return Ok(probe);
+            }
+            Presence::Waiting => NotJoined,
+            Presence::Installed { .. } if probe.is_cordoned_by_us() => Unfinished,
+            // It may be the join or change that was cut short that keeps it from being healthy.
+            Presence::Installed { problem: Some(_) } if !state.is(Joined) => Unfinished,
+            Presence::Installed { .. } => Joined,
+            _ => return Err(Error::new(Kind::Unavailable, machine.describe())),
+        };
+        let connection = probe.connection.as_ref();
+        let connection =
+            connection.ok_or_else(|| Error::new(Kind::Unavailable, machine.describe()))?;
+        let (uuid, release, config) = tokio::try_join!(
+            state.check_machine(connection),
+            connection.version(),
+            connection.config(may_stage),
+        )?;
+        if machine.is_healthy() {
+            let live = if may_stage { &connection.config(false).await? } else { &config };
+            state.kubernetes_version = live.kubernetes_version().map(String::from);
+        }
+        state.status = Some(status);
+        state.config_digest = Some(config.digest());
+        state.node_name = machine.name.clone().or(state.node_name.take());
+        state.machine_uuid = uuid;
+        state.talos_version = Some(release);
+        state.etcd_member = probe.etcd_member_id().or(state.etcd_member);
+        state.was_ready |= probe.is_node_ready() == Some(true);
+        Ok(probe)
+    }
+
+    /// A Node that has only ever lacked a CNI has no problem.
+    async fn problem(&self, probe: &Probe, state: &TalosNodeState) -> Option<String> {
+        let Presence::Installed { problem } = &probe.machine.presence else { return None };
+        if problem.is_some() || probe.is_node_ready() != Some(false) {
+            return problem.clone();
+        }
+        let reason = self.why_not_ready(state).await;
+        let lacks_only_cni = reason.as_ref().is_none_or(|it| it.to_lowercase().contains("cni"));
+        (state.was_ready || !lacks_only_cni).then(|| match reason {
+            Some(reason) => format!("its Node is not Ready: {reason}"),
+            None => "its Node is not Ready".into(),
+        })
+    }
+
+    async fn why_not_ready(&self, state: &TalosNodeState) -> Option<String> {
+        let kubernetes = self.kubernetes(None).ok()?;
+        let node = kubernetes.find_node(state.node_name.as_ref()?).await.ok()?.0?;
+        let mut conditions = node.status?.conditions?.into_iter();
+        conditions.find(|it| it.type_ == "Ready" && it.status != "True")?.message
+    }
+}

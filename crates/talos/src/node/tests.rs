@@ -1,0 +1,245 @@
+//! None of these asks a node.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use slipway_membership::NodeRole;
+use slipway_talos_config::{Contract, MachineConfig, Secrets, Severity};
+
+use super::job::Operation;
+use super::transition::Transition;
+use super::*;
+use crate::distribution::{FormerMember, InitialData};
+use crate::{ApplyMode, ConfigPreview, SpecField, TalosNotice, TalosSession};
+
+static SECRETS: LazyLock<Secrets> = LazyLock::new(|| Secrets::generate(Contract::V1_6).unwrap());
+
+fn installer(tag: &str) -> Option<String> {
+    Some(format!("ghcr.io/siderolabs/installer:{tag}"))
+}
+
+fn spec() -> TalosNodeSpec {
+    TalosNodeSpec {
+        label: "cp1".into(),
+        address: "127.0.0.1".parse().unwrap(),
+        endpoint: None,
+        role: NodeRole::ControlPlane,
+        control_planes: vec!["127.0.0.1".parse().unwrap()],
+        control_plane_endpoints: Default::default(),
+        cluster_name: "lab".into(),
+        cluster_endpoint: "https://127.0.0.1:6443".into(),
+        hostname: Some("cp1".into()),
+        additional_sans: Vec::new(),
+        install_disk: Some("/dev/vda".into()),
+        install_image: installer("v1.12.6"),
+        contract: None,
+        kubernetes_version: "v1.33.4".parse().ok(),
+        patches: Vec::new(),
+        apply_mode: ApplyMode::Auto,
+        max_unavailable: 1,
+        drain_timeout: Duration::from_secs(300),
+        snapshot_folder: None,
+        restore_snapshot: None,
+        updates_manifests: true,
+        may_rebuild: false,
+        reboots_after_reset: true,
+    }
+}
+
+fn with_kubernetes(version: &str) -> TalosNodeSpec {
+    TalosNodeSpec { kubernetes_version: version.parse().ok(), ..spec() }
+}
+
+fn config_of(spec: &TalosNodeSpec) -> MachineConfig {
+    spec.render(&SECRETS).unwrap().0
+}
+
+fn joined() -> PriorTalosNode {
+    let state = TalosNodeState {
+        status: Some(TalosNodeStatus::Joined),
+        config_digest: Some(config_of(&spec()).digest()),
+        node_name: Some("cp1".into()),
+        machine_uuid: Some("uuid".into()),
+        talos_version: Some("v1.12.6".into()),
+        kubernetes_version: Some("v1.33.4".into()),
+        etcd_member: Some(7),
+        was_ready: true,
+    };
+    let origin = TalosNodeOrigin::Applied { spec: spec().into(), secrets: None };
+    PriorTalosNode { origin, state, has_joined: true }
+}
+
+fn summaries(notices: &[TalosNotice]) -> Vec<&str> {
+    notices.iter().map(|notice| notice.summary.as_str()).collect()
+}
+
+fn transition(state: &TalosNodeState, to: &TalosNodeSpec) -> Result<Vec<TalosNotice>, TalosNotice> {
+    let (old, new, mut notices) = (&config_of(&spec()), &config_of(to), Vec::new());
+    let release = state.talos_version.as_deref();
+    Transition { node: "cp1", state, release, old, new }.check(&mut notices).map(|()| notices)
+}
+
+#[test]
+fn a_bad_patch_keeps_its_number_after_a_skipped_one() {
+    let patches = vec![None, Some("machine: {instal: {}}".into())];
+    let error = TalosNodeSpec { patches, ..spec() }.render(&SECRETS).unwrap_err();
+    assert_eq!(error.summary, "Invalid patch config_patches[1]");
+    assert_eq!(error.field, Some(SpecField::Patch(1)));
+}
+
+#[test]
+fn a_new_node_is_checked_before_its_secrets_exist() {
+    let mut notices = Vec::new();
+    let digest = spec().plan_create(Some(&SECRETS), None, &mut notices);
+    assert_eq!((digest, &notices[..]), (Ok(joined().state.config_digest), &[][..]));
+
+    let diskless = TalosNodeSpec { install_disk: None, ..spec() };
+    assert_eq!(diskless.plan_create(None, None, &mut notices), Ok(None));
+    assert_eq!(summaries(&notices), ["Invalid machine config"]);
+    assert_eq!(notices[0].severity, Severity::Error);
+}
+
+#[test]
+fn a_patch_may_not_change_the_role() {
+    let spec = TalosNodeSpec { patches: vec![Some("machine: {type: worker}".into())], ..spec() };
+    let error = spec.plan_create(None, None, &mut Vec::new()).unwrap_err();
+    assert_eq!(error.field, Some(SpecField::Patches));
+}
+
+#[test]
+fn a_worker_may_not_be_planned_ahead_of_a_control_plane() {
+    let session = TalosSession::default();
+    let plan = |spec: TalosNodeSpec| spec.plan_create(None, Some(&session), &mut Vec::new());
+    plan(spec()).unwrap();
+    let worker =
+        TalosNodeSpec { label: "w1".into(), role: NodeRole::Worker, ..with_kubernetes("v1.34.3") };
+    assert_eq!(plan(worker).unwrap_err().summary, "Unsupported version skew");
+}
+
+#[test]
+fn other_secrets_are_refused() {
+    assert_eq!(spec().check_secrets(&SECRETS, &SECRETS), Ok(()));
+    let other = Secrets::generate(Contract::V1_6).unwrap();
+    let error = spec().check_secrets(&SECRETS, &other).unwrap_err();
+    assert_eq!(error.summary, "This plan would change the keys of node cp1");
+}
+
+#[test]
+fn an_imported_node_keeps_the_versions_that_are_left_open() {
+    let live = config_of(&TalosNodeSpec { contract: Some(Contract::V1_14), ..spec() });
+    let mut open = TalosNodeSpec { kubernetes_version: None, ..spec() };
+    open.adopt_versions(&live, &SECRETS);
+    assert_eq!(config_of(&open).digest(), live.digest());
+
+    let mut pinned =
+        TalosNodeSpec { contract: Some(Contract::V1_12), ..with_kubernetes("v1.34.3") };
+    pinned.adopt_versions(&live, &SECRETS);
+    assert_eq!(config_of(&pinned).digest(), config_of(&with_kubernetes("v1.34.3")).digest());
+}
+
+#[tokio::test]
+async fn an_upgrade_by_hand_is_no_work_and_a_reset_is() {
+    let node = TalosNode { session: &TalosSession::default(), spec: &spec(), secrets: &SECRETS };
+    let (mut prior, mut notices) = (joined(), Vec::new());
+    assert!(!node.plan_update(&prior, &mut notices).await.unwrap().has_work);
+    assert_eq!(notices, []);
+
+    prior.state.talos_version = Some("v1.13.0".into());
+    assert!(!node.plan_update(&prior, &mut notices).await.unwrap().has_work);
+    prior.state.status = Some(TalosNodeStatus::Maintenance);
+    assert!(node.plan_update(&prior, &mut notices).await.unwrap().has_work);
+    let expected = ["Node cp1 runs Talos v1.13.0", "Node cp1 is in maintenance mode"];
+    assert_eq!(summaries(&notices), expected);
+}
+
+#[test]
+fn kubernetes_moves_one_minor_release_on_from_the_last_healthy_one() {
+    let mut state = joined().state;
+    assert_eq!(transition(&state, &with_kubernetes("v1.34.3")), Ok(Vec::new()));
+    for version in ["v1.32.9", "v1.35.0"] {
+        let error = transition(&state, &with_kubernetes(version)).unwrap_err();
+        assert_eq!(error.field, Some(SpecField::KubernetesVersion), "{version}");
+    }
+    state.kubernetes_version = Some("v1.32.9".into());
+    assert_eq!(transition(&state, &with_kubernetes("v1.32.9")), Ok(Vec::new()));
+}
+
+#[test]
+fn a_new_installer_and_a_new_name_are_warned_of() {
+    let state = joined().state;
+    let to = |tag| TalosNodeSpec {
+        install_image: installer(tag),
+        hostname: Some("CP2.lab".into()),
+        ..spec()
+    };
+    let notices = transition(&state, &to("v1.13.0")).unwrap();
+    assert_eq!(summaries(&notices), ["Node cp1 will reboot", "Node cp1 will be renamed cp2"]);
+    let error = transition(&state, &to("v1.14.0")).unwrap_err();
+    assert_eq!(error.field, Some(SpecField::InstallImage));
+}
+
+#[tokio::test]
+async fn a_preview_names_paths_and_never_values() {
+    let patches = vec![Some("machine: {env: {TOKEN: hunter2}}".into())];
+    let (old, new) = (&config_of(&spec()), &config_of(&TalosNodeSpec { patches, ..spec() }));
+    let preview = |mode| ConfigPreview { node: "cp1", old, new, mode, connection: None };
+    let mut notices = Vec::new();
+    assert_eq!(preview(ApplyMode::Staged).report(&mut notices).await, Ok(true));
+    assert_eq!(summaries(&notices), ["Node cp1 will get a config for its next boot"]);
+    assert!(notices[0].detail.contains("machine.env") && !notices[0].detail.contains("hunter2"));
+    let error = preview(ApplyMode::NoReboot).report(&mut notices).await.unwrap_err();
+    assert_eq!(error.summary, "Node cp1 needs a reboot for this change");
+}
+
+#[test]
+fn a_cluster_that_has_existed_is_bootstrapped_empty_only_by_consent() {
+    let (prior, unjoined) = (joined(), PriorTalosNode { has_joined: false, ..joined() });
+    let update = Operation::Update(&prior);
+    assert!(matches!(Operation::Create.initial_data(&spec()), InitialData::Empty));
+    assert!(matches!(Operation::Update(&unjoined).initial_data(&spec()), InitialData::Empty));
+    assert!(matches!(update.initial_data(&spec()), InitialData::Refused(_)));
+    let rebuild = TalosNodeSpec { may_rebuild: true, ..spec() };
+    assert!(matches!(update.initial_data(&rebuild), InitialData::Empty));
+    let restore = TalosNodeSpec { restore_snapshot: Some("etcd.snapshot".into()), ..rebuild };
+    assert!(matches!(update.initial_data(&restore), InitialData::Snapshot(_)));
+}
+
+#[test]
+fn a_known_machine_is_installed_again_only_if_a_refresh_saw_it_blank() {
+    let mut prior = joined();
+    assert!(Operation::Create.may_install());
+    assert!(!Operation::Update(&prior).may_install());
+    prior.state.status = Some(TalosNodeStatus::Maintenance);
+    assert!(Operation::Update(&prior).may_install());
+}
+
+#[test]
+fn manifests_follow_an_upgrade_and_not_an_import() {
+    let (prior, newer) = (joined(), with_kubernetes("v1.34.3"));
+    assert!(Operation::Update(&prior).updates_manifests(&newer));
+    assert!(!Operation::Update(&prior).updates_manifests(&spec()));
+    let imported = PriorTalosNode { origin: TalosNodeOrigin::Imported, ..prior };
+    assert!(!Operation::Update(&imported).updates_manifests(&newer));
+}
+
+#[test]
+fn a_former_member_is_known_by_its_id_or_else_by_its_name() {
+    let of = |operation: Operation, role| operation.former_member(role, Some("cp1"));
+    let state = joined().state;
+    let without_id = TalosNodeState { etcd_member: None, ..state.clone() };
+    assert!(matches!(
+        of(Operation::Remove(&state), NodeRole::ControlPlane),
+        Some(FormerMember::Id(7))
+    ));
+    let named = of(Operation::Remove(&without_id), NodeRole::ControlPlane);
+    assert!(matches!(named, Some(FormerMember::Named(name)) if name == "cp1"));
+    assert!(of(Operation::Remove(&state), NodeRole::Worker).is_none());
+    assert!(of(Operation::Create, NodeRole::ControlPlane).is_none());
+}
+
+#[test]
+fn statuses_keep_their_stored_names() {
+    for name in ["joined", "maintenance", "not_joined", "unfinished"] {
+        assert_eq!(name.parse::<TalosNodeStatus>().unwrap().to_string(), name);
+    }
+}
