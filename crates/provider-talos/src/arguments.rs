@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_plugin::{Context, Diagnostic, Field, Key, Model, Partial, Plan, Result};
-use slipway_talos::{Address, TalosNotice};
+use slipway_talos::{TalosAddress, TalosNotice};
 use slipway_talos_config::ClientCredentials;
 
 use crate::notices::diagnostic;
@@ -55,12 +55,12 @@ impl ReadTimeout {
     }
 }
 
-pub fn address(text: &str) -> Result<Address> {
+pub fn address(text: &str) -> Result<TalosAddress> {
     text.parse().map_err(Diagnostic::invalid)
 }
 
 pub fn is_address(text: String) -> Result<(), String> {
-    text.parse::<Address>().map(drop)
+    text.parse::<TalosAddress>().map(drop)
 }
 
 pub fn are_address_pairs(pairs: BTreeMap<String, String>) -> Result<(), String> {

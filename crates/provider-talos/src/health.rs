@@ -6,13 +6,13 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 use slipway_api::Error;
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
-use slipway_talos::{ExpectedNodes, Route, check_health};
+use slipway_talos::{ExpectedNodes, TalosRoute, check_health};
 
 use crate::arguments::{ClientConfiguration, ReadTimeout, address, are_addresses};
 use crate::provider::Talos;
 
 /// Waits until a cluster is healthy. During a plan that refreshes the cluster's own resources it
-/// looks once and only warns, so that a sick cluster can still be mended or destroyed.
+/// looks once and only warns, so that a sick cluster can still be repaired or destroyed.
 #[derive(Model)]
 pub(crate) struct Health {
     /// Always `cluster_health`.
@@ -41,7 +41,7 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    async fn look(&self, first: &Route) -> Result<Result<Vec<String>, Error>> {
+    async fn look(&self, first: &TalosRoute) -> Result<Result<Vec<String>, Error>> {
         let endpoints = self.endpoints.iter().map(|it| address(it)).collect::<Result<Vec<_>>>()?;
         let answers = endpoints.iter().map(|endpoint| {
             Box::pin(async move { first.to(endpoint).configured().await.map(|_| endpoint.clone()) })
@@ -51,7 +51,7 @@ impl Health {
             false => select_ok(answers).await.ok().map(|(endpoint, _)| endpoint),
         };
         let through = first.via(endpoint);
-        let routes = |nodes: &[String]| -> Result<Vec<Route>> {
+        let routes = |nodes: &[String]| -> Result<Vec<TalosRoute>> {
             nodes.iter().map(|node| Ok(through.to(&address(node)?))).collect()
         };
         let expected = ExpectedNodes {

@@ -8,7 +8,7 @@ use slipway_pki::renewal::is_due;
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Path, Plan, Resource, Result, async_trait,
 };
-use slipway_talos::Route;
+use slipway_talos::TalosRoute;
 use slipway_talos_config::Kubeconfig;
 
 use crate::arguments::{
@@ -102,7 +102,7 @@ pub(crate) struct KubeconfigLookup {
 
 /// The cluster's name, and a kubeconfig. Without a limit, the node gets one try.
 async fn fetch(
-    route: &Route,
+    route: &TalosRoute,
     limit: Option<Duration>,
     cx: &Context,
 ) -> Result<(Option<String>, Kubeconfig)> {

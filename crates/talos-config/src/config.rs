@@ -4,7 +4,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use secrecy::SecretString;
 
 use crate::{
-    Authority, Contract, Error, Result,
+    Authority, ConfigError, Contract, Result,
     document::{Document, Id},
     network::node_addresses,
     schema::Decoder,
@@ -19,13 +19,13 @@ pub enum MachineType {
 }
 
 impl FromStr for MachineType {
-    type Err = Error;
+    type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self> {
         match text {
             "controlplane" => Ok(Self::ControlPlane),
             "worker" => Ok(Self::Worker),
-            _ => Err(Error::new(format!(
+            _ => Err(ConfigError::new(format!(
                 "unknown machine type {text:?}; use \"controlplane\" or \"worker\""
             ))),
         }
@@ -84,7 +84,7 @@ impl MachineConfig {
             config.documents.push(document.settled());
         }
         if config.documents.is_empty() {
-            return Err(Error::new("the machine config is empty"));
+            return Err(ConfigError::new("the machine config is empty"));
         }
         config.documents.sort_by_key(|document| !document.id.is_main());
         Ok(config)

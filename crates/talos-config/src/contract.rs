@@ -2,7 +2,7 @@ use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use slipway_version::{Version, parse_minor};
 
-use crate::{Error, Result};
+use crate::{ConfigError, Result};
 
 /// A Talos minor release. As a contract it picks the shape of a generated config, not the OS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,13 +32,13 @@ impl Contract {
 }
 
 impl FromStr for Contract {
-    type Err = Error;
+    type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self> {
         let minor = parse_minor(text);
         Self::all().find(|contract| Some(u32::from(contract.0)) == minor).ok_or_else(|| {
             let known: Vec<_> = Self::all().map(|contract| contract.to_string()).collect();
-            Error::new(format!(
+            ConfigError::new(format!(
                 "unknown Talos version contract {text:?}; the known ones are {}",
                 known.join(", ")
             ))
@@ -61,14 +61,14 @@ pub struct KubernetesVersion {
 }
 
 impl FromStr for KubernetesVersion {
-    type Err = Error;
+    type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self> {
         match Version::parse_image_tag(text) {
             Some(Version { minor, patch, .. }) => {
                 Ok(Self { minor, patch, tag: format!("v{}", text.trim_start_matches('v')) })
             }
-            None => Err(Error::new(format!(
+            None => Err(ConfigError::new(format!(
                 "{text:?} is not a full Kubernetes version, such as v1.34.3"
             ))),
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    Error, Result,
+    ConfigError, Result,
     error::{Path, suggestion},
     schema::{self, Decoder, Kind, SCHEMA, Type},
     value::Value,
@@ -44,7 +44,7 @@ pub(crate) struct Document {
 
 impl Id {
     pub fn of(node: &Node) -> Result<Self> {
-        let refuse = |message: &str| Err(Error::new(message).on_line(node.line));
+        let refuse = |message: &str| Err(ConfigError::new(message).on_line(node.line));
         if !matches!(node.shape, Shape::Map(_)) {
             return refuse("expected a mapping, such as `machine:` and its settings");
         }
@@ -91,24 +91,26 @@ impl Id {
     }
 
     /// The notice for a kind that this release does not know.
-    pub fn unknown(&self) -> Option<Error> {
+    pub fn unknown(&self) -> Option<ConfigError> {
         self.ty().is_none().then(|| {
             let hint = match SCHEMA.kinds.contains_key(self.kind.as_str()) {
                 true => format!("; did you mean `apiVersion: {API_VERSION}`?"),
                 false => suggestion(&self.kind, SCHEMA.kinds.keys().copied()),
             };
-            Error::new(format!("unknown document kind, passed on for the node to judge{hint}"))
-                .at(self.label())
+            ConfigError::new(format!(
+                "unknown document kind, passed on for the node to judge{hint}"
+            ))
+            .at(self.label())
         })
     }
 
-    pub fn repeated(&self) -> Error {
+    pub fn repeated(&self) -> ConfigError {
         let what = if self.is_main() {
             "the main document (`machine`, `cluster`)"
         } else {
             "this document"
         };
-        Error::new(format!("{what} appears a second time; join the two")).at(self.label())
+        ConfigError::new(format!("{what} appears a second time; join the two")).at(self.label())
     }
 }
 
@@ -137,11 +139,14 @@ impl Document {
 }
 
 /// The first document whose name an earlier one of a rival kind has taken.
-pub(crate) fn name_clash(documents: &[Document]) -> Option<(&Id, Error)> {
+pub(crate) fn name_clash(documents: &[Document]) -> Option<(&Id, ConfigError)> {
     let mut taken = HashMap::new();
     documents.iter().find_map(|Document { id, .. }| {
         let pool = RIVALS.iter().position(|kinds| kinds.contains(&id.kind.as_str()))?;
         let rival = taken.insert((pool, &id.name), &id.kind)?;
-        Some((id, Error::new(format!("has the same name as a {rival} document")).at(id.label())))
+        Some((
+            id,
+            ConfigError::new(format!("has the same name as a {rival} document")).at(id.label()),
+        ))
     })
 }

@@ -3,11 +3,11 @@ use std::fmt;
 /// Messages cut longer keys short.
 const LONGEST_KEY: usize = 120;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, ConfigError>;
 
 /// What is wrong with an input, and where. It never holds a value that may be secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct Error {
+pub struct ConfigError {
     /// Counted from 1 in the text that was parsed.
     pub line: Option<usize>,
     /// Such as `machine.files[0].op` or `LinkConfig/eth0.mtu`; empty for the input as a whole.
@@ -15,7 +15,7 @@ pub struct Error {
     pub message: String,
 }
 
-impl Error {
+impl ConfigError {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { line: None, path: String::new(), message: message.into() }
     }
@@ -29,7 +29,7 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
+impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(line) = self.line {
             write!(f, "line {line}: ")?;
@@ -43,7 +43,7 @@ impl fmt::Display for Error {
 
 /// Something that a patch did, or left undone, which its author may not expect.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Warning(pub(crate) Error);
+pub struct Warning(pub(crate) ConfigError);
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -26,7 +26,7 @@ mod tests;
 pub use compare::{changed_identity, changed_paths, needs_reboot};
 pub use config::{MachineConfig, MachineType};
 pub use contract::{Contract, KubernetesVersion};
-pub use error::{Error, Result, Warning};
+pub use error::{ConfigError, Result, Warning};
 pub use generate::{Input, generate};
 pub use patch::Patch;
 pub use pki::{

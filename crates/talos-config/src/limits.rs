@@ -1,6 +1,6 @@
 //! Bounds on input, far above real configs, so that a mistake fails quickly.
 
-use crate::{Error, Result};
+use crate::{ConfigError, Result};
 
 /// The largest message that the Talos API takes.
 pub const MAX_BYTES: usize = 32 << 20;
@@ -39,6 +39,6 @@ impl Weight {
         } else {
             return Ok(());
         };
-        Err(Error::new(format!("exceeds the limit of {limit}")))
+        Err(ConfigError::new(format!("exceeds the limit of {limit}")))
     }
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::{Error, Result, document::Document, value::Value};
+use crate::{ConfigError, Result, document::Document, value::Value};
 
 /// The static addresses of the machine's links.
 pub(crate) fn node_addresses(documents: &[Document]) -> Vec<(String, IpAddr)> {
@@ -43,7 +43,7 @@ pub(crate) fn check_endpoint(text: &str) -> Result<()> {
     let is_whole = text.contains("://") && !text.contains(char::is_whitespace);
     match url::Url::parse(text) {
         Ok(url) if is_whole && url.scheme() == "https" && url.port() != Some(0) => Ok(()),
-        _ => Err(Error::new("expected an https URL, such as https://192.0.2.10:6443")),
+        _ => Err(ConfigError::new("expected an https URL, such as https://192.0.2.10:6443")),
     }
 }
 

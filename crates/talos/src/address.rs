@@ -10,12 +10,12 @@ const LOOKUP_LIMIT: Duration = Duration::from_secs(3);
 
 /// A host name or an IP address, with the API's port if that is not the usual one.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Address {
+pub struct TalosAddress {
     pub host: String,
     pub port: u16,
 }
 
-impl Address {
+impl TalosAddress {
     /// The host as it is written in a URL.
     fn url_host(&self) -> String {
         if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() }
@@ -52,13 +52,13 @@ pub(crate) fn short_name(hostname: &str) -> String {
     hostname.split('.').next().unwrap_or_default().to_lowercase()
 }
 
-impl From<IpAddr> for Address {
+impl From<IpAddr> for TalosAddress {
     fn from(ip: IpAddr) -> Self {
         Self { host: ip.to_string(), port: API_PORT }
     }
 }
 
-impl FromStr for Address {
+impl FromStr for TalosAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -84,7 +84,7 @@ impl FromStr for Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for TalosAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.port {
             API_PORT => f.write_str(&self.host),

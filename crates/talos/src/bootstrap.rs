@@ -17,7 +17,7 @@ use crate::proto::diagnostics::ServiceStateEvent;
 use crate::proto::diagnostics::service_state_event::Action;
 use crate::proto::machine::{BootstrapRequest, Event, EventsRequest};
 use crate::status::{from_status, has_code};
-use crate::{Connection, Route};
+use crate::{Connection, TalosRoute};
 
 const UPLOADED_SNAPSHOT: &str = "/var/lib/etcd.snapshot";
 /// The stream of events has no end. Its past comes at once, and then it goes quiet.
@@ -25,7 +25,7 @@ const END_OF_HISTORY: Duration = Duration::from_millis(400);
 /// How long a request whose reply was lost may take to show among the events.
 const LOST_REPLY_LIMIT: Duration = Duration::from_secs(10);
 
-impl Route {
+impl TalosRoute {
     /// Starts a cluster, empty or from a snapshot, and returns once the node holds its data. The
     /// caller has asked every other control plane, and must ask again after a transient error.
     pub(crate) async fn bootstrap(

@@ -16,7 +16,7 @@ use tonic::body::Body;
 use tonic::client::Grpc;
 use tonic_prost::ProstCodec;
 
-use crate::Address;
+use crate::TalosAddress;
 use crate::status::from_status;
 
 const MAX_MESSAGE: usize = 32 << 20;
@@ -43,7 +43,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(crate) async fn over(stream: TlsStream<TcpStream>, address: &Address) -> Result<Self> {
+    pub(crate) async fn over(stream: TlsStream<TcpStream>, address: &TalosAddress) -> Result<Self> {
         let unreachable = |cause: &dyn Display| Error::new(Kind::Unreachable, cause);
         let (sender, driver) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -58,7 +58,7 @@ impl Connection {
     }
 
     /// The same connection, with each call forwarded. Only a control plane forwards.
-    pub(crate) fn forwarding_to(&self, node: &Address) -> Self {
+    pub(crate) fn forwarding_to(&self, node: &TalosAddress) -> Self {
         Self { forward_to: Some(node.host.clone()), ..self.clone() }
     }
 

@@ -9,7 +9,7 @@ use slipway_version::Version;
 
 use crate::probe::Probe;
 use crate::proto;
-use crate::{Address, Connection, Reached, Route};
+use crate::{Connection, Reached, TalosAddress, TalosRoute};
 
 /// The control planes as they are now, and etcd's members as they were just before.
 pub(crate) struct ControlPlanes {
@@ -18,8 +18,8 @@ pub(crate) struct ControlPlanes {
 }
 
 impl ControlPlanes {
-    pub async fn look(routes: &[Route]) -> Self {
-        let reached = join_all(routes.iter().map(Route::reach)).await;
+    pub async fn look(routes: &[TalosRoute]) -> Self {
+        let reached = join_all(routes.iter().map(TalosRoute::reach)).await;
         let lists = join_all(reached.iter().map(member_list)).await;
         let listed = lists.into_iter().flatten().max_by_key(|(is_current, _)| *is_current);
         let looks = routes.iter().zip(&reached);
@@ -37,7 +37,7 @@ impl ControlPlanes {
     }
 
     /// A control plane whose cluster is not declared, followed by those that it lists.
-    pub async fn around(route: &Route) -> Result<Self> {
+    pub async fn around(route: &TalosRoute) -> Result<Self> {
         let own = Probe::of(route, NodeRole::ControlPlane).await;
         let mut routes = vec![route.clone()];
         if let (Some(connection), Some(own_id)) = (&own.connection, own.etcd_member_id()) {
@@ -86,7 +86,8 @@ async fn member_list(reached: &Result<Reached>) -> Option<(bool, Vec<proto::mach
 fn identify(listed: proto::machine::EtcdMember, probes: &[Probe]) -> EtcdMember {
     let running =
         probes.iter().find(|it| it.etcd.as_ref().is_some_and(|etcd| etcd.member_id == listed.id));
-    let hosts: Vec<_> = listed.peer_urls.iter().filter_map(|url| Address::of_url(url)).collect();
+    let hosts: Vec<_> =
+        listed.peer_urls.iter().filter_map(|url| TalosAddress::of_url(url)).collect();
     let mut silent = probes.iter().filter(|it| it.etcd.is_none());
     let by_address =
         silent.clone().find(|it| hosts.iter().any(|host| host.to_string() == it.machine.address));
@@ -107,9 +108,9 @@ fn identify(listed: proto::machine::EtcdMember, probes: &[Probe]) -> EtcdMember 
 }
 
 /// The addresses of etcd's members as one control plane lists them, each with its ID.
-pub(crate) async fn member_addresses(connection: &Connection) -> Result<Vec<(u64, Address)>> {
+pub(crate) async fn member_addresses(connection: &Connection) -> Result<Vec<(u64, TalosAddress)>> {
     let address = |member: proto::machine::EtcdMember| {
-        Some((member.id, Address::of_url(member.peer_urls.first()?)?))
+        Some((member.id, TalosAddress::of_url(member.peer_urls.first()?)?))
     };
     Ok(connection.etcd_members().await?.into_iter().filter_map(address).collect())
 }

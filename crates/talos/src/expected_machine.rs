@@ -8,18 +8,18 @@ use slipway_api::Result;
 use slipway_talos_config::MachineConfig;
 
 use crate::address::short_name;
-use crate::{Address, Connection};
+use crate::{Connection, TalosAddress};
 
 /// The `node` of every machine that this process has heard of.
 #[derive(Clone, Default)]
-pub(crate) struct KnownNodes(Arc<Mutex<HashSet<Address>>>);
+pub(crate) struct KnownNodes(Arc<Mutex<HashSet<TalosAddress>>>);
 
 impl KnownNodes {
-    pub fn add(&self, node: &Address) {
+    pub fn add(&self, node: &TalosAddress) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(node.clone());
     }
 
-    fn contains(&self, address: &Address) -> bool {
+    fn contains(&self, address: &TalosAddress) -> bool {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(address)
     }
 }
@@ -44,13 +44,13 @@ impl ExpectedMachine {
     pub(crate) async fn is(
         &self,
         machine: &Connection,
-        endpoint: &Address,
-        node: &Address,
+        endpoint: &TalosAddress,
+        node: &TalosAddress,
     ) -> Result<bool> {
         let has_name = node.ip().is_none() && self.hostname == Some(short_name(&node.host));
         let is_made_so =
             has_name || node.resolve().await.iter().any(|ip| self.addresses.contains(ip));
-        let mut addresses = machine.addresses().await?.into_iter().map(Address::from);
+        let mut addresses = machine.addresses().await?.into_iter().map(TalosAddress::from);
         let is_another =
             self.known.contains(endpoint) || addresses.any(|it| self.known.contains(&it));
         let is_same =

@@ -7,11 +7,11 @@ use slipway_membership::{NodeRole, Presence};
 use crate::control_planes::member_addresses;
 use crate::probe::Probe;
 use crate::serving::Serving;
-use crate::{Address, Route};
+use crate::{TalosAddress, TalosRoute};
 
 pub struct ExpectedNodes {
-    pub control_planes: Vec<Route>,
-    pub workers: Vec<Route>,
+    pub control_planes: Vec<TalosRoute>,
+    pub workers: Vec<TalosRoute>,
     /// Otherwise only etcd and the nodes' own services count.
     pub kubernetes: bool,
 }
@@ -28,7 +28,8 @@ pub async fn check_health(expected: &ExpectedNodes) -> Result<Vec<String>> {
         needs_ready &= connection.config(false).await?.installs_cni();
         let members = member_addresses(&connection).await?;
         if members.len() > control_planes.len() {
-            let is_listed = |address: &Address| control_planes.iter().any(|it| it.node == *address);
+            let is_listed =
+                |address: &TalosAddress| control_planes.iter().any(|it| it.node == *address);
             let others: Vec<_> =
                 members.into_iter().map(|(_, it)| it).filter(|it| !is_listed(it)).collect();
             warnings.extend(
@@ -76,6 +77,6 @@ pub async fn check_health(expected: &ExpectedNodes) -> Result<Vec<String>> {
     }
 }
 
-async fn look(routes: &[Route], role: NodeRole) -> Vec<Probe> {
+async fn look(routes: &[TalosRoute], role: NodeRole) -> Vec<Probe> {
     join_all(routes.iter().map(|route| Probe::of(route, role))).await
 }

@@ -39,7 +39,7 @@ mod proto {
     include!(concat!(env!("OUT_DIR"), "/talos.rs"));
 }
 
-pub use address::Address;
+pub use address::TalosAddress;
 pub use connection::Connection;
 pub use health::{ExpectedNodes, check_health};
 pub use machine::{ApplyMode, role_of};
@@ -51,6 +51,6 @@ pub use notice::{SpecField, TalosNotice};
 pub use patches::{apply_patches, config_warning};
 pub use preview::{ConfigPreview, check_identity};
 pub use proto::resources::DiskSpec as Disk;
-pub use route::{Reached, Route};
+pub use route::{Reached, TalosRoute};
 pub use session::{TalosAccess, TalosSession};
 pub use standalone::StandaloneNode;

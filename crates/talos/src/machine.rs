@@ -15,7 +15,7 @@ use crate::proto::machine::apply_configuration_request::Mode;
 use crate::proto::machine::*;
 use crate::proto::storage::DisksResponse;
 use crate::status::has_code;
-use crate::{Connection, Reached, Route};
+use crate::{Connection, Reached, TalosRoute};
 
 const ETCD_DIRECTORY: &str = "/var/lib/etcd";
 pub(crate) const NOT_WIPED: &str = "It runs in a container, so it was stopped and not wiped. Remove the container and its volumes.";
@@ -273,7 +273,7 @@ impl Connection {
     }
 }
 
-impl Route {
+impl TalosRoute {
     /// Waits until the node answers from another boot than `old`.
     pub async fn await_reboot(&self, old: &[u8], deadline: &Deadline) -> Result<()> {
         Retry::new(deadline, format!("{} to reboot", self.node))

@@ -11,14 +11,14 @@ use tokio::sync::OnceCell;
 use crate::proto::machine::{EtcdMemberStatus, ServiceInfo};
 use crate::proto::resources::{MachineStage, MachineStatusSpec, NodeStatusSpec};
 use crate::static_pods::NAMESPACE;
-use crate::{Connection, Reached, Route};
+use crate::{Connection, Reached, TalosRoute};
 
 /// What the controller log says of a node's config, once it has been read.
 pub(crate) type LogVerdict = Arc<OnceCell<Result<()>>>;
 
 pub(crate) struct Probe {
     pub machine: MachineStatus,
-    pub(crate) route: Route,
+    pub(crate) route: TalosRoute,
     /// To a node that has proved itself.
     pub connection: Option<Connection>,
     pub(crate) node: Option<NodeStatusSpec>,
@@ -29,11 +29,15 @@ pub(crate) struct Probe {
 }
 
 impl Probe {
-    pub async fn of(route: &Route, role: NodeRole) -> Self {
+    pub async fn of(route: &TalosRoute, role: NodeRole) -> Self {
         Self::through(route, &route.reach().await, role).await
     }
 
-    pub(crate) async fn through(route: &Route, reached: &Result<Reached>, role: NodeRole) -> Self {
+    pub(crate) async fn through(
+        route: &TalosRoute,
+        reached: &Result<Reached>,
+        role: NodeRole,
+    ) -> Self {
         let unseen = |presence| Self {
             machine: MachineStatus {
                 address: route.node.to_string(),

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::connection::READ_LIMIT;
 use crate::machine::Effect;
-use crate::{ApplyMode, Connection, Route};
+use crate::{ApplyMode, Connection, TalosRoute};
 
 /// The controllers are done once nothing has changed for this long. They take milliseconds.
 const QUIET: Duration = Duration::from_secs(2);
@@ -47,7 +47,7 @@ impl Connection {
     }
 }
 
-impl Route {
+impl TalosRoute {
     /// Sends the config, and returns the node's warnings once it has rebooted or acted on it.
     pub(crate) async fn reconfigure(
         &self,

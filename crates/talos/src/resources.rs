@@ -15,7 +15,7 @@ use crate::proto::resources::{
     SystemInformationSpec,
 };
 use crate::proto::static_pods::PlatformMetadataSpec;
-use crate::{Address, Connection, Disk};
+use crate::{Connection, Disk, TalosAddress};
 
 impl Connection {
     pub(crate) async fn list<M: Message + Default>(
@@ -101,10 +101,12 @@ impl Connection {
     }
 
     /// The addresses of each control plane that the node has found through discovery.
-    pub async fn discovered_control_planes(&self) -> Result<Vec<Vec<Address>>> {
+    pub async fn discovered_control_planes(&self) -> Result<Vec<Vec<TalosAddress>>> {
         let address = |bytes: &[u8]| {
             let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-            v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok().map(Address::from)
+            v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+                .ok()
+                .map(TalosAddress::from)
         };
         let members = self.list::<MemberSpec>("cluster", "Members.cluster").await?.into_iter();
         Ok(members

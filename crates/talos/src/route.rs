@@ -10,16 +10,16 @@ use slipway_talos_config::MachineConfig;
 use crate::connection::within;
 use crate::expected_machine::ExpectedMachine;
 use crate::tls::{self, TlsIdentity, Trust};
-use crate::{Address, Connection};
+use crate::{Connection, TalosAddress};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
 /// A node, and where to dial for it.
 #[derive(Clone)]
-pub struct Route {
-    pub node: Address,
+pub struct TalosRoute {
+    pub node: TalosAddress,
     /// Another address of the node, or a control plane that forwards to it.
-    pub endpoint: Option<Address>,
+    pub endpoint: Option<TalosAddress>,
     pub(crate) identity: TlsIdentity,
     /// For a node that may be installed at its endpoint.
     pub(crate) expected: Option<Arc<ExpectedMachine>>,
@@ -39,18 +39,18 @@ enum Through {
     OtherBlank(Connection),
 }
 
-impl Route {
-    pub fn to(&self, node: &Address) -> Self {
+impl TalosRoute {
+    pub fn to(&self, node: &TalosAddress) -> Self {
         Self { node: node.clone(), expected: None, ..self.clone() }
     }
 
     /// The same node, dialled at another endpoint.
-    pub fn via(&self, endpoint: Option<Address>) -> Self {
+    pub fn via(&self, endpoint: Option<TalosAddress>) -> Self {
         Self { endpoint, ..self.clone() }
     }
 
     /// To another node, through this control plane or through what leads to it.
-    pub(crate) fn onward_to(&self, node: &Address) -> Self {
+    pub(crate) fn onward_to(&self, node: &TalosAddress) -> Self {
         let endpoint = self.endpoint.clone().unwrap_or(self.node.clone());
         Self { endpoint: Some(endpoint), ..self.to(node) }
     }
@@ -113,7 +113,7 @@ impl Route {
         None
     }
 
-    async fn through(&self, endpoint: &Address) -> Result<Through> {
+    async fn through(&self, endpoint: &TalosAddress) -> Result<Through> {
         match self.dial(endpoint).await? {
             Reached::Configured(connection) => {
                 let forwarded = connection.forwarding_to(&self.node);
@@ -130,7 +130,7 @@ impl Route {
         }
     }
 
-    pub(crate) async fn dial(&self, address: &Address) -> Result<Reached> {
+    pub(crate) async fn dial(&self, address: &TalosAddress) -> Result<Reached> {
         within(CONNECT_LIMIT, async {
             let (stream, trust) = tls::connect(address, &self.identity).await?;
             let connection = Connection::over(stream, address).await?;

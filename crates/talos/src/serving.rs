@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::probe::Probe;
 use crate::static_pods::{API_SERVER, NAMESPACE, StaticPod};
-use crate::{Address, Connection, Reached, Route};
+use crate::{Connection, Reached, TalosAddress, TalosRoute};
 
 /// How long an API server that cannot be asked must have run, to count as ready.
 const UNSEEN_START: Duration = Duration::from_secs(30);
@@ -160,7 +160,7 @@ impl Serving {
 }
 
 struct ApiServer<'a> {
-    route: &'a Route,
+    route: &'a TalosRoute,
     connection: &'a Connection,
     pod: &'a StaticPod,
     config: &'a MachineConfig,
@@ -179,7 +179,7 @@ impl ApiServer<'_> {
 
     /// At an address that leads to this machine, and to no other.
     async fn own_url(&self) -> Option<String> {
-        let Route { node, endpoint, .. } = self.route;
+        let TalosRoute { node, endpoint, .. } = self.route;
         let own = if self.connection.is_forwarded() {
             let candidates = [node].into_iter().chain(endpoint);
             select_ok(candidates.map(|it| Box::pin(self.if_own(it)))).await.ok()?.0
@@ -189,8 +189,8 @@ impl ApiServer<'_> {
         own.has_usual_port().then(|| own.https_url(self.config.api_server_port()))
     }
 
-    async fn if_own<'a>(&self, address: &'a Address) -> Result<&'a Address> {
-        let cluster_endpoint = self.config.cluster_endpoint().and_then(Address::of_url);
+    async fn if_own<'a>(&self, address: &'a TalosAddress) -> Result<&'a TalosAddress> {
+        let cluster_endpoint = self.config.cluster_endpoint().and_then(TalosAddress::of_url);
         // A load balancer may lead to this machine on one port, and to another on the next.
         let may_balance = cluster_endpoint.is_some_and(|it| it.host == address.host)
             && *address != self.route.node
@@ -225,8 +225,7 @@ impl Probe {
         };
         let hosts = [&self.route.node].into_iter().chain(&self.route.endpoint);
         let urls = hosts.map(|it| it.https_url(config.api_server_port())).chain([issued.host]);
-        Kubernetes::new(urls.map(|url| (String::new(), url)), &credentials)
-            .map_err(|cause| Error::refused(cause))
+        Kubernetes::new(urls.map(|url| (String::new(), url)), &credentials).map_err(Error::refused)
     }
 }
 

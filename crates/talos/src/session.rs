@@ -9,7 +9,7 @@ use slipway_wait::Deadline;
 
 use crate::expected_machine::{ExpectedMachine, KnownNodes};
 use crate::tls::TlsIdentity;
-use crate::{Address, Route, StandaloneNode, TalosNotice};
+use crate::{StandaloneNode, TalosAddress, TalosNotice, TalosRoute};
 
 /// For a node whose clock is behind.
 const BACKDATE: Duration = Duration::from_secs(600);
@@ -26,7 +26,7 @@ pub struct TalosSession {
 
 /// One node of one cluster.
 pub struct TalosAccess {
-    pub route: Route,
+    pub route: TalosRoute,
     pub cluster: Arc<Coordinator>,
 }
 
@@ -58,8 +58,8 @@ impl TalosSession {
     pub fn access(
         &self,
         authority: &Authority,
-        node: Address,
-        endpoint: Option<Address>,
+        node: TalosAddress,
+        endpoint: Option<TalosAddress>,
     ) -> Result<TalosAccess, TalosNotice> {
         let (start, end) = own_validity();
         let credentials =
@@ -72,12 +72,12 @@ impl TalosSession {
         &self,
         credentials: &ClientCredentials,
         ca: &str,
-        node: Address,
-        endpoint: Option<Address>,
+        node: TalosAddress,
+        endpoint: Option<TalosAddress>,
     ) -> Result<TalosAccess, TalosNotice> {
         let identity = TlsIdentity::new(credentials).map_err(TalosNotice::unusable_client)?;
         self.nodes.add(&node);
-        let route = Route { node, endpoint, identity, expected: None };
+        let route = TalosRoute { node, endpoint, identity, expected: None };
         Ok(TalosAccess { route, cluster: self.cluster(ca) })
     }
 

@@ -8,7 +8,7 @@ use slipway_version::Version;
 
 use crate::control_planes::member_addresses;
 use crate::static_pods::{API_SERVER, StaticPod};
-use crate::{Address, Connection};
+use crate::{Connection, TalosAddress};
 
 impl Connection {
     /// Whether the pod runs, is only not ready, and is of a newer release than some API server.
@@ -19,7 +19,7 @@ impl Connection {
         versions.into_iter().flatten().any(|other| other.minor < own.minor)
     }
 
-    async fn api_server_version_at(&self, control_plane: &Address) -> Option<Version> {
+    async fn api_server_version_at(&self, control_plane: &TalosAddress) -> Option<Version> {
         let pods = self.forwarding_to(control_plane).static_pods("").await.ok()?;
         pods.iter().find(|pod| pod.component == API_SERVER)?.version()
     }

@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::Address;
+use crate::TalosAddress;
 
 /// The CA that a cluster's nodes must prove themselves under, and our certificate for them.
 #[derive(Clone)]
@@ -58,7 +58,7 @@ pub(crate) enum Trust {
 }
 
 pub(crate) async fn connect(
-    address: &Address,
+    address: &TalosAddress,
     identity: &TlsIdentity,
 ) -> Result<(TlsStream<TcpStream>, Trust)> {
     let refusal = match handshake(address, identity.config.clone()).await {
@@ -99,7 +99,7 @@ pub(crate) async fn connect(
 }
 
 async fn handshake(
-    address: &Address,
+    address: &TalosAddress,
     config: Arc<ClientConfig>,
 ) -> io::Result<TlsStream<TcpStream>> {
     let name = ServerName::try_from(address.host.clone()).map_err(io::Error::other)?;

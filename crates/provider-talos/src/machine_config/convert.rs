@@ -6,7 +6,7 @@ use slipway_membership::{NodeIntent, NodeRole};
 use slipway_node_resource::{Planned, has_joined};
 use slipway_plugin::{Context, Model, Parsed, Result};
 use slipway_talos::{
-    Address, ApplyMode, PriorTalosNode, TalosNodeOrigin, TalosNodeSpec, TalosNodeState,
+    ApplyMode, PriorTalosNode, TalosAddress, TalosNodeOrigin, TalosNodeSpec, TalosNodeState,
 };
 use slipway_talos_config::Secrets;
 
@@ -43,7 +43,7 @@ impl NodeConfig {
         }
     }
 
-    fn control_planes(&self) -> Result<Vec<Address>> {
+    fn control_planes(&self) -> Result<Vec<TalosAddress>> {
         self.control_plane_nodes.iter().map(|it| address(it)).collect()
     }
 
@@ -135,7 +135,7 @@ impl NodeConfig {
     ) -> Result<()> {
         let Ok(secrets) = self.secrets(talos) else { return Ok(()) };
         let control_planes: Vec<_> =
-            self.control_planes()?.iter().map(Address::to_string).collect();
+            self.control_planes()?.iter().map(TalosAddress::to_string).collect();
         let cluster = &talos.session.cluster(&secrets.certs.os.cert);
         let (address, role) = (&address(&self.node)?.to_string(), self.role());
         Planned { cluster, address, role, control_planes: &control_planes, may_rebuild }

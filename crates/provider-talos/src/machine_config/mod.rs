@@ -7,7 +7,7 @@ mod plan;
 use std::time::Duration;
 
 use slipway_membership::NodeIntent;
-use slipway_node_resource::{NEVER_JOINED, conclude, plan_token, record_joined};
+use slipway_node_resource::{NEVER_JOINED, Verb, conclude, plan_token, record_joined};
 use slipway_plugin::{
     Context, Diagnostic, Parsed, Partial, Plan, Resource, Result, Stored, async_trait,
 };
@@ -25,7 +25,7 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
 impl NodeConfig {
     /// Reports how a create or an update ended.
-    fn conclude(&self, applied: &TalosApplied, verb: &str, cx: &Context) -> Result<()> {
+    fn conclude(&self, applied: &TalosApplied, verb: Verb, cx: &Context) -> Result<()> {
         if applied.was_interrupted {
             cx.remember(NEVER_JOINED, &true);
         }
@@ -84,7 +84,7 @@ impl Resource for NodeConfig {
         let node = TalosNode { session: &talos.session, spec, secrets };
         let limit = self.timeouts.as_ref().and_then(|it| it.create).unwrap_or(USUAL_TIMEOUT);
         let applied = node.create(&cx.deadline(limit)).await.map_err(diagnostic)?;
-        let result = self.conclude(&applied, "create", cx);
+        let result = self.conclude(&applied, Verb::Create, cx);
         let created = self.with_state(applied.state, cx);
         // A node that we did not install must not be tainted: the next apply would wipe it.
         if result.is_err() && applied.outcome.installed {
@@ -129,7 +129,7 @@ impl Resource for NodeConfig {
         let before = prior.as_prior(talos, cx)?;
         let limit = self.timeouts.as_ref().and_then(|it| it.update).unwrap_or(USUAL_TIMEOUT);
         let applied = node.update(&before, &cx.deadline(limit)).await.map_err(diagnostic)?;
-        let result = self.conclude(&applied, "update", cx);
+        let result = self.conclude(&applied, Verb::Update, cx);
         if result.is_err() && before.state.is(Joined) {
             cx.checkpoint(&Self { status: Some(Parsed(Unfinished)), ..prior });
         }
@@ -148,7 +148,7 @@ impl Resource for NodeConfig {
         let limit = self.timeouts.as_ref().and_then(|it| it.delete).unwrap_or(USUAL_TIMEOUT);
         let removal = node.remove(&self.state(cx), plan_token(cx), &cx.deadline(limit)).await;
         match removal.map_err(diagnostic)? {
-            TalosRemoval::Ran(outcome) => conclude(&outcome, "remove", &self.node, cx)?,
+            TalosRemoval::Ran(outcome) => conclude(&outcome, Verb::Remove, &self.node, cx)?,
             TalosRemoval::OtherMachine(why) => cx.report(Diagnostic::warning(not_reset, why)),
         }
         Ok(())

@@ -11,8 +11,8 @@ use slipway_talos_config::{Contract, KubernetesVersion};
 use crate::arguments::{Patches, are_address_pairs, are_addresses, is_address};
 use crate::bundle::MachineSecrets;
 
-/// One Talos node, whole. It renders the config, installs the machine, founds or joins the
-/// cluster, upgrades in turn with the other nodes, sees drift, and leaves cleanly.
+/// One Talos node, whole. It renders the config, installs the machine, bootstraps or joins the
+/// cluster, upgrades one node at a time, sees drift, and leaves cleanly.
 #[derive(Model, Clone)]
 pub(crate) struct NodeConfig {
     /// The node's address.
@@ -26,7 +26,7 @@ pub(crate) struct NodeConfig {
     /// A change replaces the node.
     #[tf(one_of = &["controlplane", "worker"])]
     pub machine_type: NodeType,
-    /// The `node` of every control plane. A cluster is founded only when all of them say that they
+    /// The `node` of every control plane. A cluster is bootstrapped only when all of them say that they
     /// hold no data.
     #[tf(check = are_addresses)]
     pub control_plane_nodes: Vec<String>,
@@ -73,7 +73,7 @@ pub(crate) struct NodeConfig {
     /// holds the cluster's Secrets. `""` saves none.
     #[tf(default = "etcd-snapshots")]
     pub snapshot_directory: String,
-    /// A snapshot file to found the cluster from. It is read only when no control plane holds data.
+    /// A snapshot file to bootstrap the cluster from. It is read only when no control plane holds data.
     pub restore_snapshot: Option<String>,
     /// Whether an upgrade brings Talos's bootstrap manifests, inline ones included, up to date.
     #[tf(default = true)]
@@ -91,7 +91,7 @@ pub(crate) struct NodeConfig {
     #[tf(computed)]
     pub config_digest: Option<String>,
     /// `joined`; `maintenance`; `not_joined`, for a control plane that is not in etcd; or
-    /// `unfinished`, after a step that was cut short. An apply mends the last three.
+    /// `unfinished`, after a step that was cut short. An apply repairs the last three.
     #[tf(computed)]
     pub status: Option<Parsed<TalosNodeStatus>>,
     /// The name of its Node.

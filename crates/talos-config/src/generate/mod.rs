@@ -9,7 +9,7 @@ mod split;
 pub use self::recipe::Input;
 use self::recipe::Recipe;
 use crate::{
-    Contract, Error, MachineConfig, Result,
+    ConfigError, Contract, MachineConfig, Result,
     document::{Document, Id},
     network::check_endpoint,
     schema::Decoder,
@@ -19,7 +19,7 @@ use crate::{
 
 pub fn generate(input: &Input<'_>) -> Result<MachineConfig> {
     if input.cluster_name.is_empty() {
-        return Err(Error::new("the cluster name is empty"));
+        return Err(ConfigError::new("the cluster name is empty"));
     }
     check_endpoint(input.cluster_endpoint).map_err(|error| error.at("cluster endpoint"))?;
     let recipe = Recipe { input, kubernetes: input.kubernetes_version.parse()? };

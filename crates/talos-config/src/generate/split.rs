@@ -7,7 +7,7 @@ use super::recipe::{
     EXCLUDE_FROM_LOAD_BALANCERS, KUBEPRISM_PORT, Recipe, audit_policy, cluster_network, document,
     pod_security,
 };
-use crate::{Authority, Error, Result, pki::decode_pem};
+use crate::{Authority, ConfigError, Result, pki::decode_pem};
 
 const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
@@ -47,7 +47,7 @@ pub(super) fn documents(recipe: &Recipe<'_>) -> Result<Vec<Json>> {
 fn install(recipe: &Recipe<'_>) -> Result<Option<Json>> {
     let (disk, image) = (recipe.input.install_disk, recipe.input.install_image);
     if disk.is_some_and(|disk| disk.contains(|c: char| c.is_control() || c == '"' || c == '\\')) {
-        return Err(Error::new("the install disk must be a device path, such as /dev/sda"));
+        return Err(ConfigError::new("the install disk must be a device path, such as /dev/sda"));
     }
     let selector = disk.map(|disk| format!("disk.dev_path == \"{disk}\""));
     let fields = json!({

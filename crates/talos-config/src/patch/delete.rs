@@ -1,7 +1,7 @@
 //! `$patch: delete`: of a field, a map key, a list item or a whole document.
 
 use crate::{
-    Error, Result,
+    ConfigError, Result,
     document::{Document, Id},
     error::{Path, suggestion},
     schema::Type,
@@ -101,8 +101,8 @@ impl Delete {
         }
     }
 
-    fn error(&self, message: &str) -> Error {
-        Error::new(message).on_line(self.line).at(&self.path)
+    fn error(&self, message: &str) -> ConfigError {
+        ConfigError::new(message).on_line(self.line).at(&self.path)
     }
 }
 

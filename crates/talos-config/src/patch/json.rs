@@ -4,7 +4,7 @@ use json_patch::{AddOperation, PatchErrorKind, PatchOperation, jsonptr::PointerB
 use serde_json::{Value as Json, json};
 
 use crate::{
-    Error, MachineConfig, Result,
+    ConfigError, MachineConfig, Result,
     document::{Document, Id},
     error::{Path, suggestion},
     limits::Weight,
@@ -35,7 +35,7 @@ impl Operations {
         }
         let main = config.documents.first_mut().filter(|document| document.id.is_main());
         let main = main.ok_or_else(|| {
-            Error::new("a JSON6902 patch needs a main document, and the config has none")
+            ConfigError::new("a JSON6902 patch needs a main document, and the config has none")
         })?;
         let before = config.unsettled_main.as_ref().unwrap_or(&main.body);
         let mut json = before.to_json();
@@ -81,7 +81,7 @@ impl Operations {
 
 impl Operation {
     fn read(node: &Node) -> Result<Self> {
-        let refuse = |message: String| Error::new(message).on_line(node.line);
+        let refuse = |message: String| ConfigError::new(message).on_line(node.line);
         let text = |key| node.get(key).and_then(Node::text);
         let verb = text("op").filter(|verb| VERBS.contains(verb)).ok_or_else(|| {
             refuse(format!(
@@ -188,8 +188,8 @@ impl Operation {
         "this operation does not suit what the config has here".into()
     }
 
-    fn error(&self, message: String) -> Error {
-        Error::new(message).on_line(self.line).at(self.operation.path())
+    fn error(&self, message: String) -> ConfigError {
+        ConfigError::new(message).on_line(self.line).at(self.operation.path())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    Contract, Error, Result,
+    ConfigError, Contract, Result,
     error::Path,
     schema::{Pairing, Scalar, Type, settle},
     value::{Map, Value},
@@ -12,7 +12,7 @@ use crate::{
 
 pub struct Merger<'a> {
     pub rules: Contract,
-    pub notes: &'a mut Vec<Error>,
+    pub notes: &'a mut Vec<ConfigError>,
 }
 
 impl Merger<'_> {
@@ -49,15 +49,17 @@ impl Merger<'_> {
                 if new.ends_with('%') && !old.ends_with('%') =>
             {
                 self.notes.push(
-                    Error::new("Talos keeps a size over a later percentage; delete the size first")
-                        .at(path),
+                    ConfigError::new(
+                        "Talos keeps a size over a later percentage; delete the size first",
+                    )
+                    .at(path),
                 );
             }
             (Value::Text(old), Value::Text(new), Type::Scalar(Scalar::Url)) if !new.is_empty() => {
                 *old = merge_url(old, new);
                 if old != new {
                     let message = "keeps the path or query of the earlier URL, as in Talos; delete that URL first to drop them";
-                    self.notes.push(Error::new(message).at(path));
+                    self.notes.push(ConfigError::new(message).at(path));
                 }
             }
             (_, _, Type::Scalar(scalar))
@@ -97,7 +99,7 @@ impl Merger<'_> {
             (Type::Scalar(Scalar::Bytes | Scalar::Cel), Some(_)) => {
                 record.swap_remove(name);
                 let message = "cleared, as in Talos, because the patch changes this document and does not repeat it";
-                self.notes.push(Error::new(message).at(path));
+                self.notes.push(ConfigError::new(message).at(path));
             }
             (Type::Record(fields), Some(Value::Map(inner))) => {
                 fields.iter().for_each(|field| {
@@ -186,7 +188,7 @@ fn merge_free(old: &mut Value, new: &Value, path: &Path<'_>) -> Result<()> {
         (Value::List(old), Value::List(new)) => old.extend_from_slice(new),
         (old, new) if sort_of(old) != sort_of(new) => {
             let (old, new) = (sort_of(old), sort_of(new));
-            return Err(Error::new(format!(
+            return Err(ConfigError::new(format!(
                 "cannot merge {new} into {old}; remove that first with `$patch: delete`"
             ))
             .at(path));

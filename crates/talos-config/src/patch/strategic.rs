@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{delete::Delete, merge::Merger};
 use crate::{
-    Contract, Error, MachineConfig, Result, Warning,
+    ConfigError, Contract, MachineConfig, Result, Warning,
     document::{Document, Id, name_clash},
     error::Path,
     schema::{Decoder, Type},
@@ -52,10 +52,10 @@ impl Strategic {
             });
         }
         match nodes.first() {
-            Some(first) if parts.is_empty() => {
-                Err(Error::new("the patch sets nothing; leave it out, or make it an empty string")
-                    .on_line(first.line))
-            }
+            Some(first) if parts.is_empty() => Err(ConfigError::new(
+                "the patch sets nothing; leave it out, or make it an empty string",
+            )
+            .on_line(first.line)),
             _ => Ok(Self { parts }),
         }
     }
@@ -103,9 +103,9 @@ impl Strategic {
 }
 
 impl Part {
-    fn apply(&self, slot: &mut Option<Document>, rules: Contract) -> Result<Vec<Error>> {
+    fn apply(&self, slot: &mut Option<Document>, rules: Contract) -> Result<Vec<ConfigError>> {
         let label = self.id.label();
-        let locate = |error: Error| {
+        let locate = |error: ConfigError| {
             let line = line_of(&self.source, &Path::Root(&label), &error.path).or(self.line);
             error.on_line(line)
         };
@@ -113,7 +113,8 @@ impl Part {
         for delete in &self.deletes {
             match slot {
                 None => notes.push(
-                    Error::new("the config has no such document, so nothing is deleted").at(&label),
+                    ConfigError::new("the config has no such document, so nothing is deleted")
+                        .at(&label),
                 ),
                 Some(_) if delete.is_whole_document() => *slot = None,
                 Some(document) => delete.apply(document)?,

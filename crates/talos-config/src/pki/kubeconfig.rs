@@ -9,7 +9,7 @@ use super::{
     x509::{self, Algorithm},
 };
 use crate::{
-    Error, Result, error::Path, network::check_endpoint, schema::Decoder, value::Value, yaml,
+    ConfigError, Result, error::Path, network::check_endpoint, schema::Decoder, value::Value, yaml,
 };
 
 /// A kubeconfig, and what its current context holds.
@@ -33,14 +33,15 @@ impl Kubeconfig {
                 .iter()
                 .find(|entry| entry.key("name") == name);
             let entry = entry.filter(|_| !name.is_null()).map(|entry| entry.key(list));
-            entry.ok_or_else(|| Error::new(format!("the kubeconfig lacks its current {list}")))
+            entry
+                .ok_or_else(|| ConfigError::new(format!("the kubeconfig lacks its current {list}")))
         };
         let context = find("context", file.key("current-context"))?;
         let (cluster, user) =
             (find("cluster", context.key("cluster"))?, find("user", context.key("user"))?);
         fn required<'a>(entry: &'a Value, key: &str) -> Result<&'a str> {
             entry.key(key).text().ok_or_else(|| {
-                Error::new("is missing from the kubeconfig's current context").at(key)
+                ConfigError::new("is missing from the kubeconfig's current context").at(key)
             })
         }
         Ok(Self {

@@ -6,7 +6,7 @@ use serde_json::json;
 use slipway_pki::Pair;
 
 use super::x509::{self, Algorithm};
-use crate::{Contract, Error, Result, schema, value::Value, yaml};
+use crate::{ConfigError, Contract, Result, schema, value::Value, yaml};
 
 /// Everything that makes a cluster itself. The fields and their values are those of the
 /// `machine_secrets` object in the siderolabs provider's state.
@@ -98,17 +98,18 @@ impl Secrets {
     pub fn from_yaml(text: &str) -> Result<Self> {
         let node = yaml::read_one(text)?;
         if node.get("sops").is_some() {
-            return Err(Error::new("the file is encrypted with SOPS; decrypt it first"));
+            return Err(ConfigError::new("the file is encrypted with SOPS; decrypt it first"));
         }
         let file = schema::decode(&node, schema::named("SecretsFile"))?;
-        let refuse = |path: &str, error: Error| {
+        let refuse = |path: &str, error: ConfigError| {
             let found = path
                 .split('.')
                 .scan(&node, |node, key| node.get(key).inspect(|child| *node = child));
             error.at(path).on_line(found.last().and_then(|node| node.line))
         };
-        let required =
-            |path: &str| file.at(path).text().ok_or_else(|| refuse(path, Error::new("is missing")));
+        let required = |path: &str| {
+            file.at(path).text().ok_or_else(|| refuse(path, ConfigError::new("is missing")))
+        };
         let pem =
             |path: &str| x509::decode_pem(required(path)?).map_err(|error| refuse(path, error));
         let authority = |path: &str| -> Result<_> {

@@ -8,7 +8,7 @@ use super::{
     Authority,
     x509::{Validity, certificate_validity},
 };
-use crate::{Error, Result};
+use crate::{ConfigError, Result};
 
 const USUAL_LIFETIME: Duration = Duration::from_secs(87_600 * 3600);
 /// For an API server whose clock is behind.
@@ -18,7 +18,7 @@ impl Authority {
     /// The start and the end of the CA's own certificate.
     pub fn validity(&self) -> Result<Validity> {
         let pem = BASE64_STANDARD.decode(&self.cert);
-        let pem = pem.map_err(|cause| Error::new(cause.to_string()))?;
+        let pem = pem.map_err(|cause| ConfigError::new(cause.to_string()))?;
         certificate_validity(&String::from_utf8_lossy(&pem))
     }
 }

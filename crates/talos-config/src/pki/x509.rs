@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::SecretString;
 pub use slipway_pki::{Algorithm, Validity};
 
-use crate::{Error, Result};
+use crate::{ConfigError, Result};
 
-impl From<slipway_api::Error> for Error {
+impl From<slipway_api::Error> for ConfigError {
     fn from(error: slipway_api::Error) -> Self {
         Self::new(error.to_string())
     }
@@ -36,7 +36,7 @@ pub fn decode_pem(base64: &str) -> Result<String> {
     let bytes = BASE64_STANDARD.decode(base64.replace(['\r', '\n'], "")).ok();
     bytes
         .and_then(|bytes| String::from_utf8(bytes).ok())
-        .ok_or_else(|| Error::new("expected base64 of a PEM text"))
+        .ok_or_else(|| ConfigError::new("expected base64 of a PEM text"))
 }
 
 pub fn der(pem: &str) -> Result<Vec<u8>> {

@@ -2,7 +2,7 @@
 
 use super::{Field, Scalar, Type};
 use crate::{
-    Contract, Error, Result,
+    ConfigError, Contract, Result,
     error::{Path, suggestion},
     value::{Map, Value},
     yaml::{Entry, Node, Plain, Shape},
@@ -19,7 +19,7 @@ pub(crate) fn decode(node: &Node, ty: &Type) -> Result<Value> {
 /// for any of them; a config from a newer node is not.
 #[derive(Default)]
 pub(crate) struct Decoder {
-    pub problems: Vec<Error>,
+    pub problems: Vec<ConfigError>,
     /// When set, what this release of Talos lacks is a problem too.
     pub release: Option<Contract>,
 }
@@ -184,7 +184,7 @@ impl Decoder {
     fn note(&mut self, message: String, line: Option<usize>, path: &Path<'_>) {
         const MOST: usize = 100;
         if self.problems.len() < MOST {
-            self.problems.push(Error::new(message).on_line(line).at(path));
+            self.problems.push(ConfigError::new(message).on_line(line).at(path));
         }
     }
 }

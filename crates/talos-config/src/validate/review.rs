@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Contract, Error, MachineConfig, document::Document, schema::Decoder, value::Value};
+use crate::{
+    ConfigError, Contract, MachineConfig, document::Document, schema::Decoder, value::Value,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -21,7 +23,7 @@ pub struct Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Error::new(&self.message).at(&self.path).fmt(f)
+        ConfigError::new(&self.message).at(&self.path).fmt(f)
     }
 }
 

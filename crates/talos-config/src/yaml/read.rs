@@ -10,7 +10,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
 
 use super::{Plain, resolve};
 use crate::{
-    Error, Result,
+    ConfigError, Result,
     error::Path,
     limits::{MAX_BYTES, Weight},
     value::Value,
@@ -100,11 +100,11 @@ impl From<&Value> for Node {
 /// The documents of a text, without the empty ones.
 pub(crate) fn read(text: &str) -> Result<Vec<Node>> {
     if text.len() > MAX_BYTES {
-        return Err(Error::new(format!("exceeds the limit of {} MiB", MAX_BYTES >> 20)));
+        return Err(ConfigError::new(format!("exceeds the limit of {} MiB", MAX_BYTES >> 20)));
     }
     // The parser takes a NUL for the end of the text, and would drop what follows.
     if let Some(at) = text.find('\0') {
-        return Err(Error::new("invalid YAML: a NUL character")
+        return Err(ConfigError::new("invalid YAML: a NUL character")
             .on_line(text[..at].matches('\n').count() + 1));
     }
     let mut tree = Tree::default();
@@ -112,7 +112,7 @@ pub(crate) fn read(text: &str) -> Result<Vec<Node>> {
         let (event, span) = event.map_err(|error| syntax_error(&error, text))?;
         let line = span.start.line();
         tree.take(event, line)
-            .map_err(|error| Error { line: error.line.or(Some(line)), ..error })?;
+            .map_err(|error| ConfigError { line: error.line.or(Some(line)), ..error })?;
     }
     tree.documents.retain(|document| !document.is_null());
     Ok(tree.documents)
@@ -124,14 +124,14 @@ pub(crate) fn read_one(text: &str) -> Result<Node> {
     let first = documents.next().unwrap_or_else(|| Node::from(&Value::Null));
     match documents.next() {
         Some(second) => {
-            Err(Error::new("expected one YAML document, but a second starts here")
+            Err(ConfigError::new("expected one YAML document, but a second starts here")
                 .on_line(second.line))
         }
         None => Ok(first),
     }
 }
 
-fn syntax_error(error: &ScanError, text: &str) -> Error {
+fn syntax_error(error: &ScanError, text: &str) -> ConfigError {
     let line = error.marker().line();
     // The parser often notices a line after the cause.
     let mut near = text.lines().skip(line.saturating_sub(2)).take(2);
@@ -142,7 +142,7 @@ fn syntax_error(error: &ScanError, text: &str) -> Error {
     } else {
         ""
     };
-    Error::new(format!("invalid YAML: {}{hint}", error.info())).on_line(line)
+    ConfigError::new(format!("invalid YAML: {}{hint}", error.info())).on_line(line)
 }
 
 #[derive(Default)]
@@ -171,8 +171,9 @@ impl Tree {
             }
             Event::Alias(anchor) => {
                 let known = self.anchors.get(&anchor).cloned();
-                let (node, weight) = known
-                    .ok_or_else(|| Error::new("an alias lies inside the value that it names"))?;
+                let (node, weight) = known.ok_or_else(|| {
+                    ConfigError::new("an alias lies inside the value that it names")
+                })?;
                 self.count(weight)?;
                 self.attach(node, weight, 0);
             }
@@ -225,12 +226,12 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Shape> {
         Some((true, "binary")) => {
             let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok();
             let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
-            let text =
-                text.ok_or_else(|| Error::new("a !!binary value must be base64 of UTF-8 text"))?;
+            let text = text
+                .ok_or_else(|| ConfigError::new("a !!binary value must be base64 of UTF-8 text"))?;
             return Ok(Shape::Scalar { text: text.into(), quoted: true });
         }
         Some(_) => {
-            return Err(Error::new(
+            return Err(ConfigError::new(
                 "unknown YAML tag; put quotes around a value that starts with `!`",
             ));
         }
@@ -243,11 +244,13 @@ fn pair_up(children: &[Node]) -> Result<Arc<[Entry]>> {
     let entry = |pair: &[Node]| {
         let line = pair[0].line;
         let Shape::Scalar { text, quoted } = &pair[0].shape else {
-            return Err(Error::new("a key must be text; is a `{{ template }}` left unfilled?")
-                .on_line(line));
+            return Err(ConfigError::new(
+                "a key must be text; is a `{{ template }}` left unfilled?",
+            )
+            .on_line(line));
         };
         if !seen.insert(text.clone()) {
-            return Err(Error::new("this key is repeated")
+            return Err(ConfigError::new("this key is repeated")
                 .on_line(line)
                 .at(Path::Key(&Path::Root(""), text)));
         }

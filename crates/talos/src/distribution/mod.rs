@@ -23,7 +23,7 @@ use crate::machine::{Ending, NOT_WIPED};
 use crate::probe::{LogVerdict, Probe};
 use crate::serving::Serving;
 use crate::upgrade::{check_upgrade, needs_upgrade};
-use crate::{ApplyMode, Connection, Reached, Route};
+use crate::{ApplyMode, Connection, Reached, TalosRoute};
 
 /// Talos creates its manifests under this name, and so does `talosctl upgrade-k8s`.
 const FIELD_MANAGER: &str = "talos";
@@ -83,7 +83,7 @@ impl TalosDistribution {
             && let running = connection.version().await?
             && needs_upgrade(&running, live.install_image(), image)
         {
-            check_upgrade(&running, image).map_err(|why| Error::refused(why))?;
+            check_upgrade(&running, image).map_err(Error::refused)?;
             if connection.is_container().await? {
                 let why = format!("it runs {running} in a container, which cannot install {image}");
                 return Err(Error::refused(why));
@@ -137,7 +137,7 @@ impl TalosDistribution {
         let mut since = self.moved_since.lock().unwrap_or_else(PoisonError::into_inner);
         *since = moved.as_ref().map(|_| since.unwrap_or_else(Instant::now));
         match moved.zip(*since) {
-            Some((Route { node, .. }, since)) if since.elapsed() >= MOVE_PATIENCE => {
+            Some((TalosRoute { node, .. }, since)) if since.elapsed() >= MOVE_PATIENCE => {
                 Err(Error::refused(format!(
                     "Its config has moved it to {node}. Give that as `node`, and the address that \
                      it has in maintenance mode as `endpoint`."

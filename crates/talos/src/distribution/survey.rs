@@ -12,7 +12,7 @@ use crate::address::short_name;
 use crate::control_planes::{ControlPlanes, member_addresses};
 use crate::probe::Probe;
 use crate::serving::Subject;
-use crate::{Address, Route};
+use crate::{TalosAddress, TalosRoute};
 
 impl TalosDistribution {
     pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey> {
@@ -82,7 +82,7 @@ impl TalosDistribution {
         }
     }
 
-    pub(super) fn route_to(&self, address: &Address) -> Route {
+    pub(super) fn route_to(&self, address: &TalosAddress) -> TalosRoute {
         let route = &self.target.route;
         match self.target.endpoints.get(address) {
             _ if *address == self.target.address => route.clone(),
@@ -92,7 +92,7 @@ impl TalosDistribution {
     }
 
     /// These control planes, and any member of etcd that runs without being among them.
-    async fn control_planes(&self, addresses: &[Address]) -> ControlPlanes {
+    async fn control_planes(&self, addresses: &[TalosAddress]) -> ControlPlanes {
         let mut routes: Vec<_> = addresses.iter().map(|it| self.route_to(it)).collect();
         let mut seen = ControlPlanes::look(&routes).await;
         let declared = routes.len();
@@ -111,7 +111,7 @@ impl TalosDistribution {
         // The engine knows each by the address that the user gave, and the others by none.
         let rename = |address: &str| {
             let at = routes.iter().position(|route| route.node.to_string() == address)?;
-            addresses.get(at).map(Address::to_string)
+            addresses.get(at).map(TalosAddress::to_string)
         };
         if let DatastoreStatus::Etcd(members) = &mut seen.datastore {
             members.iter_mut().for_each(|it| it.address = it.address.as_deref().and_then(rename));

@@ -7,16 +7,16 @@ use slipway_kubernetes::Kubernetes;
 use slipway_membership::NodeRole;
 use slipway_talos_config::MachineConfig;
 
-use crate::{Address, ApplyMode, Route};
+use crate::{ApplyMode, TalosAddress, TalosRoute};
 
 pub(crate) struct Target {
-    pub route: Route,
+    pub route: TalosRoute,
     pub role: NodeRole,
     /// The node's own entry in `control_planes`, or for a worker its address.
-    pub address: Address,
-    pub control_planes: Vec<Address>,
+    pub address: TalosAddress,
+    pub control_planes: Vec<TalosAddress>,
     /// Where to dial for those of them that are not reached through this node's endpoint.
-    pub endpoints: HashMap<Address, Address>,
+    pub endpoints: HashMap<TalosAddress, TalosAddress>,
     pub former_member: Option<FormerMember>,
     pub kubernetes: Kubernetes,
     /// `None` for a node that is to go.

@@ -10,7 +10,7 @@ use super::job::Operation;
 use super::{PriorTalosNode, TalosNode, TalosNodeState};
 use crate::address::short_name;
 use crate::probe::Probe;
-use crate::{Reached, Route, TalosAccess, TalosNotice};
+use crate::{Reached, TalosAccess, TalosNotice, TalosRoute};
 
 /// How a create or an update ended, once its job had started.
 pub struct TalosApplied {
@@ -121,7 +121,7 @@ impl TalosNode<'_> {
         &self,
         old: &str,
         config: &MachineConfig,
-        route: &Route,
+        route: &TalosRoute,
         deadline: &Deadline,
     ) -> Result<(), TalosNotice> {
         let Some(new) = config.hostname().map(short_name) else { return Ok(()) };
@@ -144,7 +144,7 @@ impl TalosNode<'_> {
 }
 
 /// Fails if a node of the cluster answers at this address, and is another machine.
-async fn check_address(state: &TalosNodeState, route: &Route) -> Result<()> {
+async fn check_address(state: &TalosNodeState, route: &TalosRoute) -> Result<()> {
     let Ok(Reached::Configured(connection)) = route.reach().await else { return Ok(()) };
     match state.check_machine(&connection).await {
         Err(error) if error.kind == Kind::Untrusted => Err(error),

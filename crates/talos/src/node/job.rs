@@ -11,7 +11,7 @@ use super::TalosNodeStatus::{Maintenance, Unfinished};
 use super::{PriorTalosNode, TalosNode, TalosNodeSpec, TalosNodeState};
 use crate::address::short_name;
 use crate::distribution::{FormerMember, InitialData, TalosDistribution, Target};
-use crate::{Address, Route, TalosNotice};
+use crate::{TalosAddress, TalosNotice, TalosRoute};
 
 #[derive(Clone, Copy)]
 pub(super) enum Operation<'a> {
@@ -26,7 +26,7 @@ impl TalosNode<'_> {
         &self,
         operation: Operation,
         config: Option<&MachineConfig>,
-        route: &Route,
+        route: &TalosRoute,
         deadline: Deadline,
     ) -> Result<Job, TalosNotice> {
         let spec = self.spec;
@@ -63,7 +63,7 @@ impl TalosNode<'_> {
             distribution: Arc::new(TalosDistribution::new(target)),
             wanted,
             address: spec.address.to_string(),
-            control_planes: spec.control_planes.iter().map(Address::to_string).collect(),
+            control_planes: spec.control_planes.iter().map(TalosAddress::to_string).collect(),
             max_unavailable: spec.max_unavailable,
             is_resumed: operation.updated().is_some_and(|prior| prior.state.is(Unfinished)),
             drain_limit: spec.drain_timeout,

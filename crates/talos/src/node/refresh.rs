@@ -5,7 +5,7 @@ use slipway_membership::{NodeRole, Presence};
 
 use super::TalosNodeStatus::{Joined, Maintenance, NotJoined, Unfinished};
 use super::{TalosNode, TalosNodeState};
-use crate::Route;
+use crate::TalosRoute;
 use crate::probe::Probe;
 use crate::serving::Serving;
 
@@ -14,14 +14,18 @@ impl TalosNode<'_> {
     /// healthy, if it is not. `route` is from [`access`](Self::access).
     pub async fn refresh(
         &self,
-        route: &Route,
+        route: &TalosRoute,
         state: &mut TalosNodeState,
     ) -> Result<Option<String>> {
         let probe = self.observe(route, state).await?;
         Ok(self.problem(&probe, state).await)
     }
 
-    pub(super) async fn observe(&self, route: &Route, state: &mut TalosNodeState) -> Result<Probe> {
+    pub(super) async fn observe(
+        &self,
+        route: &TalosRoute,
+        state: &mut TalosNodeState,
+    ) -> Result<Probe> {
         let (role, may_stage) = (self.spec.role, self.spec.apply_mode.may_stage());
         let mut probe = Probe::of(route, role).await;
         // Talos is `ready` with settings that it rejects, and between two exits of an API server.

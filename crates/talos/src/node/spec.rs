@@ -7,21 +7,21 @@ use std::time::Duration;
 use slipway_membership::NodeRole;
 use slipway_talos_config::{Contract, KubernetesVersion};
 
-use crate::{Address, ApplyMode};
+use crate::{ApplyMode, TalosAddress};
 
 /// It holds no secrets, because a first plan must check a node before they exist.
 #[derive(Clone)]
 pub struct TalosNodeSpec {
     /// What messages call the node, such as its address as the user spelt it.
     pub label: String,
-    pub address: Address,
+    pub address: TalosAddress,
     /// Where to dial for it first.
-    pub endpoint: Option<Address>,
+    pub endpoint: Option<TalosAddress>,
     pub role: NodeRole,
     /// The `address` of every control plane.
-    pub control_planes: Vec<Address>,
+    pub control_planes: Vec<TalosAddress>,
     /// Where to dial for those of them that are out of reach.
-    pub control_plane_endpoints: HashMap<Address, Address>,
+    pub control_plane_endpoints: HashMap<TalosAddress, TalosAddress>,
 
     pub cluster_name: String,
     /// The URL of the Kubernetes API.

@@ -93,9 +93,9 @@ fn a_new_node_is_checked_before_its_secrets_exist() {
     let digest = spec().plan_create(Some(&SECRETS), None, &mut notices);
     assert_eq!((digest, &notices[..]), (Ok(joined().state.config_digest), &[][..]));
 
-    let diskless = TalosNodeSpec { install_disk: None, ..spec() };
-    assert_eq!(diskless.plan_create(None, None, &mut notices), Ok(None));
-    assert_eq!(summaries(&notices), ["Invalid machine config"]);
+    let faulty = TalosNodeSpec { install_disk: None, hostname: Some("c p".into()), ..spec() };
+    assert_eq!(faulty.plan_create(None, None, &mut notices), Ok(None));
+    assert_eq!(summaries(&notices), ["Invalid machine config", "Check the machine config"]);
     assert_eq!(notices[0].severity, Severity::Error);
 }
 

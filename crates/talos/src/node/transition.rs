@@ -36,8 +36,9 @@ impl Transition<'_> {
         {
             check_upgrade(release, image)
                 .map_err(|why| unsupported("Talos", why).at(SpecField::InstallImage))?;
-            let detail =
-                format!("In its turn it is drained, and upgraded from {release} to {image}.");
+            let detail = format!(
+                "Once it has the lock it is drained, and upgraded from {release} to {image}."
+            );
             notices.push(TalosNotice::warning(format!("Node {node} will reboot"), detail));
         }
         if let Some((old, new)) = state.node_name.as_ref().zip(new.hostname().map(short_name))

@@ -72,7 +72,7 @@ impl StandaloneNode<'_> {
 impl Rollout<'_> {
     async fn run(&self) -> Result<Vec<String>> {
         let StandaloneNode { route, cluster, deadline } = self.node;
-        let need = Retry::new(deadline, &self.what()).race(|| self.need()).await?;
+        let need = Retry::new(deadline, self.what()).race(|| self.need()).await?;
         let is_alone = match need {
             Need::Nothing => self.mode.may_stage(),
             Need::Staging => true,

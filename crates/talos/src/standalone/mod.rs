@@ -10,10 +10,10 @@ use slipway_wait::Deadline;
 use crate::control_planes::ControlPlanes;
 use crate::machine::{Ending, NOT_WIPED};
 use crate::probe::Probe;
-use crate::{Address, Connection, Reached, Route};
+use crate::{Connection, Reached, TalosAddress, TalosRoute};
 
 pub struct StandaloneNode<'a> {
-    pub route: &'a Route,
+    pub route: &'a TalosRoute,
     pub cluster: &'a Coordinator,
     pub deadline: Deadline,
 }
@@ -21,7 +21,7 @@ pub struct StandaloneNode<'a> {
 impl StandaloneNode<'_> {
     /// Bootstraps the cluster, unless this node or another holds its data. `declared` are control planes
     /// that must say so first, as must those that the node has discovered.
-    pub async fn bootstrap(&self, declared: &[Address]) -> Result<()> {
+    pub async fn bootstrap(&self, declared: &[TalosAddress]) -> Result<()> {
         let what = format!("{} to start etcd", self.route.node);
         let mut wait = self.deadline.waiting_for(&what);
         // Without the lock, which the resource that configures the node may need.
@@ -44,7 +44,7 @@ impl StandaloneNode<'_> {
         Ok(())
     }
 
-    async fn needs_bootstrap(&self, declared: &[Address]) -> Result<bool> {
+    async fn needs_bootstrap(&self, declared: &[TalosAddress]) -> Result<bool> {
         let connection = self.route.configured().await?;
         if connection.role().await? == NodeRole::Worker {
             return Err(Error::refused("it is a worker, and only a control plane runs etcd"));
@@ -66,21 +66,21 @@ impl StandaloneNode<'_> {
     async fn other_control_planes(
         &self,
         node: &Connection,
-        declared: &[Address],
+        declared: &[TalosAddress],
     ) -> Result<Vec<MachineStatus>> {
         let own_addresses = node.addresses().await?;
-        let is_own = |it: &Address| {
+        let is_own = |it: &TalosAddress| {
             *it == self.route.node || it.ip().is_some_and(|ip| own_addresses.contains(&ip))
         };
         let mut machines = node.discovered_control_planes().await?;
         machines.extend(declared.iter().map(|it| vec![it.clone()]));
         machines.retain(|addresses| !addresses.iter().any(is_own));
 
-        let look = |address: &Address| {
+        let look = |address: &TalosAddress| {
             let route = self.route.onward_to(address);
             async move { Probe::of(&route, NodeRole::ControlPlane).await.machine }
         };
-        let best_answer = async |addresses: &Vec<Address>| {
+        let best_answer = async |addresses: &Vec<TalosAddress>| {
             let answers = join_all(addresses.iter().map(&look)).await.into_iter();
             answers
                 .min_by_key(|it| matches!(it.presence, Presence::Silent(_) | Presence::Foreign(_)))
