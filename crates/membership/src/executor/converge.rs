@@ -91,7 +91,8 @@ impl Run<'_> {
                     reason
                 }
                 Decision::Wait(reason) => {
-                    wait.race(self.with_cause(reason, &observed.survey)).await??
+                    let cause = wait.race(self.diagnose(&observed.survey)).await??;
+                    reason.with_cause(&self.job.address, cause)
                 }
                 Decision::TakeLocked(_) if self.lock.is_none() => {
                     self.await_lock().await?;
@@ -114,16 +115,11 @@ impl Run<'_> {
         }
     }
 
-    /// Adds the machine's own account to the reason for a wait, or fails if the wait is in vain.
-    async fn with_cause(&self, reason: String, survey: &Survey) -> Result<String> {
+    /// The machine's own account of why it is waited for. It fails if the wait is in vain.
+    async fn diagnose(&self, survey: &Survey) -> Result<Option<String>> {
         match self.job.distribution.diagnose(survey, &self.work).await {
-            // After a list of the control planes, it would read as part of the last one's line.
-            Ok(Some(cause)) if reason.contains('\n') => {
-                Ok(format!("{reason}\nOn {}: {cause}", self.job.address))
-            }
-            Ok(Some(cause)) => Ok(format!("{reason}; {cause}")),
-            Ok(None) => Ok(reason),
-            Err(failure) if failure.is_transient() => Ok(reason),
+            Ok(cause) => Ok(cause),
+            Err(failure) if failure.is_transient() => Ok(None),
             Err(failure) => {
                 // An earlier apply may have broken it with the change that the others are to get.
                 if !self.progress.installed {

@@ -116,7 +116,7 @@ fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision
     }
     if let Some(node) = &observed.node {
         if let Some((old, _)) = node.kubelet.zip(wanted.kubernetes).filter(|(a, b)| a != b) {
-            return Wait(format!("its Node still reports {old}"));
+            return Wait(format!("its Node still reports {old}").into());
         }
         if progress.was_ready && !node.is_ready {
             return Wait("its Node is not Ready".into());

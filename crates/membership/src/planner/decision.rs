@@ -28,10 +28,35 @@ pub enum Decision {
     Take(Step),
     /// A step that must be decided and taken under the lock, which the node keeps until it is done.
     TakeLocked(Step),
-    Wait(String),
+    Wait(WaitReason),
     /// A worker cannot go on before the control planes do.
     AfterControlPlanes(String),
     /// Going on would do harm, unless the cluster changes first.
     Refuse(String),
     Done,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum WaitReason {
+    Clause(String),
+    /// It ends in a list of the control planes.
+    Listing(String),
+}
+
+impl WaitReason {
+    /// Adds the account of the machine at `address`, if it gave one.
+    pub fn with_cause(self, address: &str, cause: Option<String>) -> String {
+        match (self, cause) {
+            (Self::Clause(reason) | Self::Listing(reason), None) => reason,
+            (Self::Clause(reason), Some(cause)) => format!("{reason}; {cause}"),
+            // On the same line, it would read as part of the last control plane's.
+            (Self::Listing(reason), Some(cause)) => format!("{reason}\nOn {address}: {cause}"),
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for WaitReason {
+    fn from(clause: T) -> Self {
+        Self::Clause(clause.into())
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::Decision::{self, AfterControlPlanes, Refuse, Take, TakeLocked, Wait};
 use super::Step;
+use super::decision::WaitReason::Listing;
 use crate::{
     DatastoreStatus, EtcdMember, MachineStatus, NodeChange, NodeRole, Observed, Presence, Progress,
     Survey, Wanted,
@@ -11,7 +12,7 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
     let survey = &observed.survey;
     let is_blank = survey.target.presence == Presence::Blank;
     if is_blank && progress.installed {
-        return Wait(survey.target.describe());
+        return Wait(survey.target.describe().into());
     }
     if !is_blank && survey.change != NodeChange::None {
         return Take(Step::Apply);
@@ -28,7 +29,7 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
         _ => {}
     }
     match (&observed.node, wanted.role) {
-        _ if !is_blank => Wait(survey.target.describe()),
+        _ if !is_blank => Wait(survey.target.describe().into()),
         (Some(node), _) if node.is_ready && !node.is_at_target => Refuse(name_taken(wanted)),
         (Some(_), _) => Take(Step::DeleteNode),
         (None, NodeRole::ControlPlane) => TakeLocked(Step::Install),
@@ -42,7 +43,7 @@ pub fn await_cluster(observed: &Observed, wanted: &Wanted) -> Decision {
     if wanted.role == NodeRole::Worker && !has_cluster {
         return AfterControlPlanes("no control plane runs the cluster yet".into());
     }
-    Wait(observed.survey.target.describe())
+    Wait(observed.survey.target.describe().into())
 }
 
 fn bootstrap(observed: &Observed, wanted: &Wanted) -> Decision {
@@ -61,7 +62,7 @@ fn bootstrap(observed: &Observed, wanted: &Wanted) -> Decision {
     }
     // The one that cannot be asked may be the one that has the data.
     if let Some(unasked) = machines.find(|machine| !machine.holds_no_data()) {
-        return Wait(unsure(unasked));
+        return Wait(unsure(unasked).into());
     }
     let chosen = survey.control_planes.iter().find(|machine| {
         machine.presence == Presence::Waiting
@@ -77,7 +78,7 @@ fn make_room(survey: &Survey, wanted: &Wanted) -> Option<Decision> {
         DatastoreStatus::External if survey.others().any(|other| other.is_healthy()) => {
             return None;
         }
-        _ => return Some(Wait(survey.explain("the cluster has no quorum:"))),
+        _ => return Some(Wait(Listing(survey.explain("the cluster has no quorum:")))),
     }
     if let Some(stale) = survey.members().iter().find(|member| is_stale(member, survey)) {
         return Some(TakeLocked(Step::RemoveMember(stale.clone())));
@@ -89,7 +90,7 @@ fn make_room(survey: &Survey, wanted: &Wanted) -> Option<Decision> {
     }
     let blocker = others.find(|member| member.is_learner || !member.is_healthy)?;
     Some(match blocker.is_learner {
-        true => Wait(survey.explain("another control plane is joining:")),
+        true => Wait(Listing(survey.explain("another control plane is joining:"))),
         false => Refuse(survey.explain(
             "etcd takes no new member while one is down. Bring it back, or take it out of the configuration.",
         )),

@@ -25,6 +25,8 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
         {
             join::await_cluster(observed, wanted)
         }
-        (_, Presence::Silent(_) | Presence::Starting(_)) => Decision::Wait(target.describe()),
+        (_, Presence::Silent(_) | Presence::Starting(_)) => {
+            Decision::Wait(target.describe().into())
+        }
     }
 }
