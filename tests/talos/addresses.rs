@@ -65,7 +65,7 @@ fn a_machine_is_installed_at_its_lease_and_found_at_its_static_address() {
     cluster.power_off(11);
     let next_tenant = cluster.add_machine(cluster.hardware(111));
     cluster.world.wait(next_tenant.wait_for(Mode::Maintenance));
-    cluster.assert_settled().says("was not refreshed");
+    cluster.assert_settled().says("did not answer a refresh");
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn any_argument_may_be_unknown_in_the_plan(cluster: &Cluster) {
 fn a_cluster_that_is_down_can_be_planned_and_destroyed(cluster: &Cluster) {
     let state = cluster.state(&resource(11));
     cluster.power_off(11);
-    cluster.assert_settled().says("was not refreshed");
+    cluster.assert_settled().says("did not answer a refresh");
     cluster.run(&["apply", "-refresh-only", "-auto-approve"]).ok();
     assert_eq!(cluster.state(&resource(11)), state);
     cluster.destroy().says("It was not wiped");

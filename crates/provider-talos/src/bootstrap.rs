@@ -35,11 +35,11 @@ pub(crate) struct Bootstrap {
     #[tf(check = are_addresses)]
     control_plane_nodes: Option<Vec<String>>,
     /// How long to wait for them.
-    timeouts: Option<Timeouts>,
+    timeouts: Option<CreateTimeout>,
 }
 
 #[derive(Model)]
-struct Timeouts {
+struct CreateTimeout {
     /// Defaults to `10m`.
     create: Option<Duration>,
 }

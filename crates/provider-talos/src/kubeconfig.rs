@@ -57,7 +57,7 @@ pub(crate) struct KubeconfigResource {
     #[tf(default = "720h")]
     certificate_renewal_duration: Duration,
     /// How long to wait for the node.
-    timeouts: Option<Timeouts>,
+    timeouts: Option<FetchTimeouts>,
     /// The file.
     #[tf(computed)]
     kubeconfig_raw: Option<SecretString>,
@@ -67,7 +67,7 @@ pub(crate) struct KubeconfigResource {
 }
 
 #[derive(Model, Clone)]
-struct Timeouts {
+struct FetchTimeouts {
     /// Defaults to `10m`.
     create: Option<Duration>,
     /// Defaults to `10m`.

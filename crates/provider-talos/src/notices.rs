@@ -49,11 +49,6 @@ pub(crate) fn unusable_secrets(cause: impl Display) -> Diagnostic {
     diagnostic(TalosNotice::unusable_secrets(cause))
 }
 
-pub(crate) fn not_refreshed(node: &str, why: impl Display) -> Diagnostic {
-    Diagnostic::warning(format!("Node {node} was not refreshed"), why)
-        .advise("Its state is kept as it was.")
-}
-
 pub(crate) fn no_credentials() -> Diagnostic {
     Diagnostic::error("No credentials", "Write-only credentials are not at hand for this step.")
         .advise("Give `client_configuration` or `machine_secrets` to the provider too.")

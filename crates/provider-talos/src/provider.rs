@@ -52,11 +52,11 @@ pub struct Talos {
 }
 
 impl Talos {
-    pub(crate) fn new(settings: TalosSettings, _cx: &Context) -> Result<Self> {
+    pub(crate) fn new(settings: TalosSettings, cx: &Context) -> Result<Self> {
         let factory_url = match settings.image_factory_url {
             Some(Parsed(url)) => url,
             None => {
-                let url = slipway_plugin::environment::text(&["TALOS_IMAGE_FACTORY_URL"]);
+                let url = cx.environment().text(&["TALOS_IMAGE_FACTORY_URL"]);
                 url.as_deref().unwrap_or(PUBLIC_FACTORY).parse().map_err(|cause| {
                     Diagnostic::invalid(format!("TALOS_IMAGE_FACTORY_URL is not a URL: {cause}."))
                 })?

@@ -42,7 +42,11 @@ pub fn certificates_renew_without_touching_a_node_even_after_expiry(cluster: &Cl
             client["client_key"] = json!(key.expose_secret());
         }
     });
-    cluster.apply().says("This apply renews it").never_says("was not refreshed").says("0 added");
+    cluster
+        .apply()
+        .says("This apply renews it")
+        .never_says("did not answer a refresh")
+        .says("0 added");
     assert_eq!(cluster.state(SECRETS)["machine_secrets"], keys);
     assert_eq!((cluster.boots(), cluster.calls("ApplyConfiguration")), (boots, sent));
     cluster.log_in();

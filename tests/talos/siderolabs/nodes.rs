@@ -66,7 +66,7 @@ fn settings_that_talos_rejects_fail_each_apply(cluster: &Cluster) {
 
 fn a_cluster_that_is_down_blocks_no_plan_and_a_destroy_resets_nothing(cluster: &Cluster) {
     [11, 21].into_iter().for_each(|host| cluster.power_off(host));
-    cluster.assert_settled().says("was not refreshed").says("The cluster is not healthy");
+    cluster.assert_settled().says("did not answer a refresh").says("The cluster is not healthy");
     cluster.destroy();
     assert_eq!(cluster.machine(22).mode(), Mode::Configured);
 }

@@ -15,7 +15,7 @@ pub(crate) use self::model::Apply;
 use self::model::{NO_CONFIG, OnDestroy};
 use self::text::ConfigText;
 use crate::arguments::{USUAL_TIMEOUT, is_address, require_one};
-use crate::notices::{cannot, diagnostic, no_credentials, not_refreshed};
+use crate::notices::{cannot, diagnostic, no_credentials};
 use crate::provider::Talos;
 
 const ID: &str = "machine_configuration_apply";
@@ -99,7 +99,7 @@ impl Resource for Apply {
         talos.refreshes(&access.cluster);
         match self.live_hash(&access).await {
             Ok(hash) => self.machine_configuration_hash = Some(hash),
-            Err(error) => cx.report(not_refreshed(&self.node, error)),
+            Err(error) => cx.keep_state(format!("Node {}", self.node), "the node", error),
         }
         if self.applied().map(role_of) == Some(NodeRole::ControlPlane) {
             access.cluster.forecast.record(

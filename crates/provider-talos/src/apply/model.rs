@@ -1,7 +1,6 @@
 //! The declaration of `talos_machine_configuration_apply`.
 
-use slipway_node_resource::Timeouts;
-use slipway_plugin::{Model, Result};
+use slipway_plugin::{Model, Result, Timeouts};
 use slipway_talos::{ApplyMode, TalosNotice, apply_patches};
 use slipway_talos_config::MachineConfig;
 

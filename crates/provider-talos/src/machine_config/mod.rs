@@ -18,7 +18,7 @@ pub(crate) use self::model::NodeConfig;
 use self::model::NodeType;
 use crate::apply::Apply;
 use crate::arguments::address;
-use crate::notices::{diagnostic, not_refreshed};
+use crate::notices::diagnostic;
 use crate::provider::Talos;
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
@@ -107,7 +107,7 @@ impl Resource for NodeConfig {
                 let summary = format!("Node {} is not healthy", self.node);
                 cx.report(Diagnostic::warning(summary, problem));
             }
-            Err(error) => cx.report(not_refreshed(&self.node, error)),
+            Err(error) => cx.keep_state(format!("Node {}", self.node), "the node", error),
         }
         let has_run = state.kubernetes_version.is_some();
         if has_run {

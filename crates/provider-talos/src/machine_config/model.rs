@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slipway_node_resource::Timeouts;
-use slipway_plugin::{Diagnostic, Field, Model, Parsed, Result, Shape, Value};
+use slipway_plugin::{Diagnostic, Field, Model, Parsed, Result, Shape, Timeouts, Value};
 use slipway_talos::{ApplyMode, TalosNodeStatus};
 use slipway_talos_config::{Contract, KubernetesVersion};
 
