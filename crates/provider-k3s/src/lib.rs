@@ -19,8 +19,8 @@ impl Provider for K3s {
     const EXAMPLES: &'static str = include_str!("../examples.tf");
     type Config = K3sSettings;
 
-    async fn configure(settings: K3sSettings, _: &Context) -> Result<Self> {
-        Self::new(settings, &slipway_input::Environment::of_process())
+    async fn configure(settings: K3sSettings, cx: &Context) -> Result<Self> {
+        Self::new(settings, cx.environment())
     }
 
     fn register(registry: &mut Registry<Self>) {

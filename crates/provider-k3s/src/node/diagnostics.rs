@@ -39,8 +39,7 @@ pub fn never_applied(name: &str) -> Diagnostic {
 /// Even a refused login only warns: the plan may be the one that repairs or replaces the node.
 pub fn warn_of_failed_refresh(name: &str, error: &Error, cx: &Context) {
     if !is_unexpected_host_key(error) {
-        let detail = format!("{error}.\n\nThe plan uses the last known state of {name}.");
-        return cx.report(Diagnostic::warning("A node did not answer a refresh", detail));
+        return cx.keep_state("A node", name, error);
     }
     let detail = format!("{error}.\n\nThe plan uses the last known state of {name}.");
     cx.report(Diagnostic::warning("A node has another SSH key", detail).advise(AFTER_NEW_KEY));

@@ -7,8 +7,8 @@ use slipway_k3s::{
     AppliedNode, HostKeys, ImportedNode, K3sAddress, K3sConfig, K3sNodeSpec, K3sRole, K3sVersion,
     PriorNode, RefreshedNode, RoleSpec, Taint,
 };
-use slipway_node_resource::{Timeouts, has_joined};
-use slipway_plugin::{Context, Model, Parsed, Partial, Result, Set};
+use slipway_node_resource::has_joined;
+use slipway_plugin::{Context, Model, Parsed, Partial, Result, Set, Timeouts};
 
 use crate::checks::{self, ProxyArgument, Texts};
 use crate::handle::{ClusterId, Handle};
