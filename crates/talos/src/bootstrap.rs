@@ -17,7 +17,7 @@ use crate::proto::diagnostics::ServiceStateEvent;
 use crate::proto::diagnostics::service_state_event::Action;
 use crate::proto::machine::{BootstrapRequest, Event, EventsRequest};
 use crate::status::{from_status, has_code};
-use crate::{Connection, TalosRoute};
+use crate::{TalosConnection, TalosRoute};
 
 const UPLOADED_SNAPSHOT: &str = "/var/lib/etcd.snapshot";
 /// The stream of events has no end. Its past comes at once, and then it goes quiet.
@@ -87,7 +87,7 @@ impl TalosRoute {
     }
 }
 
-impl Connection {
+impl TalosConnection {
     /// The node checks only that it holds no data itself.
     async fn request_bootstrap(&self, recover_etcd: bool) -> Result<()> {
         let request = BootstrapRequest { recover_etcd, recover_skip_hash_check: false };

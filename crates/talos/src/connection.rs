@@ -35,14 +35,14 @@ struct Entries {
 
 /// A connection to one node. It is not made again when it breaks.
 #[derive(Clone)]
-pub struct Connection {
+pub struct TalosConnection {
     sender: SendRequest<Body>,
     origin: hyper::Uri,
     /// The node that the other end forwards to.
     forward_to: Option<String>,
 }
 
-impl Connection {
+impl TalosConnection {
     pub(crate) async fn over(stream: TlsStream<TcpStream>, address: &TalosAddress) -> Result<Self> {
         let unreachable = |cause: &dyn Display| Error::new(Kind::Unreachable, cause);
         let (sender, driver) = http2::Builder::new(TokioExecutor::new())

@@ -9,7 +9,7 @@ use slipway_version::Version;
 
 use crate::probe::Probe;
 use crate::proto;
-use crate::{Connection, Reached, TalosAddress, TalosRoute};
+use crate::{Reached, TalosAddress, TalosConnection, TalosRoute};
 
 /// The control planes as they are now, and etcd's members as they were just before.
 pub(crate) struct ControlPlanes {
@@ -108,7 +108,9 @@ fn identify(listed: proto::machine::EtcdMember, probes: &[Probe]) -> EtcdMember 
 }
 
 /// The addresses of etcd's members as one control plane lists them, each with its ID.
-pub(crate) async fn member_addresses(connection: &Connection) -> Result<Vec<(u64, TalosAddress)>> {
+pub(crate) async fn member_addresses(
+    connection: &TalosConnection,
+) -> Result<Vec<(u64, TalosAddress)>> {
     let address = |member: proto::machine::EtcdMember| {
         Some((member.id, TalosAddress::of_url(member.peer_urls.first()?)?))
     };

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ContainerStateTerminated;
 use slipway_api::{Error, Result};
 use slipway_membership::NodeRole;
 
-use crate::Connection;
+use crate::TalosConnection;
 use crate::logs::is_transient;
 use crate::probe::Probe;
 use crate::proto::machine::ServiceInfo;
@@ -56,7 +56,11 @@ impl Diagnosis {
         Ok((!causes.is_empty()).then(|| causes.join("; ")))
     }
 
-    pub async fn of_service(&self, service: &ServiceInfo, node: &Connection) -> Result<String> {
+    pub async fn of_service(
+        &self,
+        service: &ServiceInfo,
+        node: &TalosConnection,
+    ) -> Result<String> {
         if service.has_failed() {
             return Err(Error::refused(service.summary()));
         }
@@ -75,7 +79,7 @@ impl Diagnosis {
         Ok(service.summary() + &retry.unwrap_or_default())
     }
 
-    async fn of_pod(&self, pod: &StaticPod, node: &Connection) -> Result<Option<String>> {
+    async fn of_pod(&self, pod: &StaticPod, node: &TalosConnection) -> Result<Option<String>> {
         let component = pod.component;
         if !node.has_rendered(pod).await? {
             return Ok(None);

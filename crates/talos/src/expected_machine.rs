@@ -8,7 +8,7 @@ use slipway_api::Result;
 use slipway_talos_config::MachineConfig;
 
 use crate::address::short_name;
-use crate::{Connection, TalosAddress};
+use crate::{TalosAddress, TalosConnection};
 
 /// The `node` of every machine that this process has heard of.
 #[derive(Clone, Default)]
@@ -43,7 +43,7 @@ impl ExpectedMachine {
     /// pass, since a control plane that is to forward is blank at first too.
     pub(crate) async fn is(
         &self,
-        machine: &Connection,
+        machine: &TalosConnection,
         endpoint: &TalosAddress,
         node: &TalosAddress,
     ) -> Result<bool> {

@@ -40,7 +40,7 @@ mod proto {
 }
 
 pub use address::TalosAddress;
-pub use connection::Connection;
+pub use connection::TalosConnection;
 pub use health::{ExpectedNodes, check_health};
 pub use machine::{ApplyMode, role_of};
 pub use node::{

@@ -2,7 +2,7 @@
 
 use slipway_api::Result;
 
-use crate::Connection;
+use crate::TalosConnection;
 use crate::proto::diagnostics::LogsRequest;
 use crate::proto::diagnostics::logs_request::Driver;
 
@@ -38,7 +38,7 @@ pub(crate) fn is_transient(last_error: &str) -> bool {
     TRANSIENT.iter().any(|words| last_error.contains(words))
 }
 
-impl Connection {
+impl TalosConnection {
     /// The last error that a service logged.
     pub(crate) async fn service_error(&self, service: &str) -> Option<String> {
         last_error(self.service_log(service, PROCESS_TAIL).await.ok()?.lines())

@@ -15,7 +15,7 @@ use crate::proto::machine::apply_configuration_request::Mode;
 use crate::proto::machine::*;
 use crate::proto::storage::DisksResponse;
 use crate::status::has_code;
-use crate::{Connection, Reached, TalosRoute};
+use crate::{Reached, TalosConnection, TalosRoute};
 
 const ETCD_DIRECTORY: &str = "/var/lib/etcd";
 pub(crate) const NOT_WIPED: &str = "It runs in a container, so it was stopped and not wiped. Remove the container and its volumes.";
@@ -79,7 +79,7 @@ pub fn role_of(config: &MachineConfig) -> NodeRole {
     }
 }
 
-impl Connection {
+impl TalosConnection {
     /// The release of Talos, such as `v1.12.6`.
     pub async fn version(&self) -> Result<String> {
         let reply: Version = self.call("Version", (), READ_LIMIT).await?;

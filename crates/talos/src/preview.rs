@@ -3,7 +3,7 @@
 use slipway_api::Kind;
 use slipway_talos_config::{MachineConfig, changed_identity, changed_paths, needs_reboot};
 
-use crate::{ApplyMode, Connection, TalosNotice};
+use crate::{ApplyMode, TalosConnection, TalosNotice};
 
 const MOST_PATHS: usize = 20;
 
@@ -13,7 +13,7 @@ pub struct ConfigPreview<'a> {
     pub new: &'a MachineConfig,
     pub mode: ApplyMode,
     /// The node, if it answers. It knows best what it reboots for.
-    pub connection: Option<&'a Connection>,
+    pub connection: Option<&'a TalosConnection>,
 }
 
 impl ConfigPreview<'_> {

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use crate::proto::machine::{EtcdMemberStatus, ServiceInfo};
 use crate::proto::resources::{MachineStage, MachineStatusSpec, NodeStatusSpec};
 use crate::static_pods::NAMESPACE;
-use crate::{Connection, Reached, TalosRoute};
+use crate::{Reached, TalosConnection, TalosRoute};
 
 /// What the controller log says of a node's config, once it has been read.
 pub(crate) type LogVerdict = Arc<OnceCell<Result<()>>>;
@@ -20,7 +20,7 @@ pub(crate) struct Probe {
     pub machine: MachineStatus,
     pub(crate) route: TalosRoute,
     /// To a node that has proved itself.
-    pub connection: Option<Connection>,
+    pub connection: Option<TalosConnection>,
     pub(crate) node: Option<NodeStatusSpec>,
     pub(crate) services: Vec<ServiceInfo>,
     /// Of an etcd that passes its health check, which needs a quorum.
@@ -68,7 +68,7 @@ impl Probe {
         }
     }
 
-    async fn examine(&mut self, connection: &Connection, role: NodeRole) -> Result<()> {
+    async fn examine(&mut self, connection: &TalosConnection, role: NodeRole) -> Result<()> {
         let (mut status, name);
         (status, name, self.node, self.services) = tokio::try_join!(
             connection.status(),
@@ -105,7 +105,7 @@ impl Probe {
     async fn excuse_held_back_pods(
         &self,
         status: &mut MachineStatusSpec,
-        connection: &Connection,
+        connection: &TalosConnection,
     ) -> Result<()> {
         let mut unmet = status.status.iter_mut().flat_map(|it| &mut it.unmet_conditions);
         let (Some(condition), Some(name)) =
@@ -158,7 +158,7 @@ impl Probe {
     }
 
     /// The connection, and the name of the node's Node.
-    pub(crate) fn named_connection(&self) -> Result<(&Connection, &str)> {
+    pub(crate) fn named_connection(&self) -> Result<(&TalosConnection, &str)> {
         let known = self.connection.as_ref().zip(self.machine.name.as_deref());
         known.ok_or_else(|| Error::new(Kind::Unavailable, self.machine.describe()))
     }

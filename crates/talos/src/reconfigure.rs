@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::connection::READ_LIMIT;
 use crate::machine::Effect;
-use crate::{ApplyMode, Connection, TalosRoute};
+use crate::{ApplyMode, TalosConnection, TalosRoute};
 
 /// The controllers are done once nothing has changed for this long. They take milliseconds.
 const QUIET: Duration = Duration::from_secs(2);
@@ -39,7 +39,7 @@ struct Rendered {
     kubelet: Option<prost_types::Timestamp>,
 }
 
-impl Connection {
+impl TalosConnection {
     async fn rendered(&self) -> Result<Rendered> {
         let (pods, services) = tokio::try_join!(self.static_pod_versions(), self.services())?;
         let kubelet = services.iter().find(|service| service.id == "kubelet");

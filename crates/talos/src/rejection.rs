@@ -12,7 +12,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use slipway_api::{Error, Kind, Result};
 
-use crate::Connection;
+use crate::TalosConnection;
 use crate::logs::{is_transient, shorten};
 use crate::probe::Probe;
 
@@ -38,7 +38,7 @@ struct Failing {
     is_asleep: bool,
 }
 
-impl Connection {
+impl TalosConnection {
     /// Fails while a controller is down: for good, if it keeps rejecting the config in force.
     pub(crate) async fn check_not_rejected(&self) -> Result<()> {
         let mut failures = renderer_failures(&self.controller_log().await?);

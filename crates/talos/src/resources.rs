@@ -15,9 +15,9 @@ use crate::proto::resources::{
     SystemInformationSpec,
 };
 use crate::proto::static_pods::PlatformMetadataSpec;
-use crate::{Connection, Disk, TalosAddress};
+use crate::{Disk, TalosAddress, TalosConnection};
 
-impl Connection {
+impl TalosConnection {
     pub(crate) async fn list<M: Message + Default>(
         &self,
         namespace: &str,

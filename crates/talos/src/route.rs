@@ -10,7 +10,7 @@ use slipway_talos_config::MachineConfig;
 use crate::connection::within;
 use crate::expected_machine::ExpectedMachine;
 use crate::tls::{self, TlsIdentity, Trust};
-use crate::{Connection, TalosAddress};
+use crate::{TalosAddress, TalosConnection};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
@@ -27,16 +27,16 @@ pub struct TalosRoute {
 
 pub enum Reached {
     /// It has proved that it belongs to the cluster.
-    Configured(Connection),
+    Configured(TalosConnection),
     /// It has no config, and so can prove nothing.
-    Maintenance(Connection),
+    Maintenance(TalosConnection),
 }
 
 /// What an endpoint leads to.
 enum Through {
     Node(Reached),
     /// It would ignore `node`, and take another machine's config for its own.
-    OtherBlank(Connection),
+    OtherBlank(TalosConnection),
 }
 
 impl TalosRoute {
@@ -87,7 +87,7 @@ impl TalosRoute {
     }
 
     /// A connection to a node that must have a config.
-    pub async fn configured(&self) -> Result<Connection> {
+    pub async fn configured(&self) -> Result<TalosConnection> {
         match self.reach().await? {
             Reached::Configured(connection) => Ok(connection),
             Reached::Maintenance(_) => {
@@ -133,7 +133,7 @@ impl TalosRoute {
     pub(crate) async fn dial(&self, address: &TalosAddress) -> Result<Reached> {
         within(CONNECT_LIMIT, async {
             let (stream, trust) = tls::connect(address, &self.identity).await?;
-            let connection = Connection::over(stream, address).await?;
+            let connection = TalosConnection::over(stream, address).await?;
             Ok(match trust {
                 Trust::Verified => {
                     self.identity.check_expiry().map(|()| Reached::Configured(connection))?

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::probe::Probe;
 use crate::static_pods::{API_SERVER, NAMESPACE, StaticPod};
-use crate::{Connection, Reached, TalosAddress, TalosRoute};
+use crate::{Reached, TalosAddress, TalosConnection, TalosRoute};
 
 /// How long an API server that cannot be asked must have run, to count as ready.
 const UNSEEN_START: Duration = Duration::from_secs(30);
@@ -161,7 +161,7 @@ impl Serving {
 
 struct ApiServer<'a> {
     route: &'a TalosRoute,
-    connection: &'a Connection,
+    connection: &'a TalosConnection,
     pod: &'a StaticPod,
     config: &'a MachineConfig,
 }

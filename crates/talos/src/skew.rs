@@ -8,9 +8,9 @@ use slipway_version::Version;
 
 use crate::control_planes::member_addresses;
 use crate::static_pods::{API_SERVER, StaticPod};
-use crate::{Connection, TalosAddress};
+use crate::{TalosAddress, TalosConnection};
 
-impl Connection {
+impl TalosConnection {
     /// Whether the pod runs, is only not ready, and is of a newer release than some API server.
     pub(crate) async fn is_held_back(&self, pod: &StaticPod) -> bool {
         let Some(own) = pod.version().filter(|_| pod.has_started_unready()) else { return false };

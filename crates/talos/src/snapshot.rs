@@ -9,14 +9,14 @@ use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 use slipway_api::{Error, Kind, Result};
 use tokio::process::Command;
 
-use crate::Connection;
+use crate::TalosConnection;
 use crate::connection::machine_service;
 use crate::proto::common::Data;
 use crate::status::from_status;
 
 const CHUNK: u64 = 256 << 10;
 
-impl Connection {
+impl TalosConnection {
     /// Writes a file that only its owner can read, and that has its name only once it is whole.
     pub(crate) async fn save_snapshot(&self, folder: &Path, cluster: &str) -> Result<PathBuf> {
         let unwritable = |cause: io::Error| {

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use slipway_api::{Error, Result};
 use slipway_version::Version;
 
-use crate::Connection;
+use crate::TalosConnection;
 use crate::proto::static_pods::{StaticPodSpec, StaticPodStatusSpec};
 use crate::resources::json_object;
 
@@ -36,7 +36,7 @@ pub(crate) struct StaticPod {
     pub status: Option<PodStatus>,
 }
 
-impl Connection {
+impl TalosConnection {
     /// The enabled ones of the three. There are none until etcd is healthy.
     pub(crate) async fn static_pods(&self, node_name: &str) -> Result<Vec<StaticPod>> {
         let (wanted, statuses) = tokio::try_join!(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use slipway_api::{Error, Kind, Result};
 use slipway_version::Version;
 
-use crate::Connection;
+use crate::TalosConnection;
 use crate::proto::machine::containerd_instance::Namespace;
 use crate::proto::machine::lifecycle_service_install_progress::Response;
 use crate::proto::machine::*;
@@ -52,7 +52,7 @@ fn is_other_prerelease(tag: &str, running: &str) -> bool {
     tag != running && running.contains('-')
 }
 
-impl Connection {
+impl TalosConnection {
     /// Installs `image` and starts the reboot. The caller has checked etcd and drained the node.
     pub(crate) async fn upgrade(&self, image: &str) -> Result<()> {
         let running = Version::of(&self.version().await?);

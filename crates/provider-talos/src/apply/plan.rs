@@ -2,7 +2,7 @@
 
 use slipway_plugin::{Context, Plan, Result};
 use slipway_talos::{
-    ApplyMode, ConfigPreview, Connection, Reached, TalosNotice, check_identity, config_warning,
+    ApplyMode, ConfigPreview, Reached, TalosConnection, TalosNotice, check_identity, config_warning,
 };
 use slipway_talos_config::MachineConfig;
 
@@ -15,7 +15,7 @@ use crate::provider::Talos;
 enum Live {
     Unseen,
     Maintenance,
-    Configured { connection: Connection, hash: String, config: Box<MachineConfig> },
+    Configured { connection: TalosConnection, hash: String, config: Box<MachineConfig> },
 }
 
 pub fn resolved(mode: ApplyMode, needs_reboot: bool) -> &'static str {

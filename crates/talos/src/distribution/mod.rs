@@ -23,7 +23,7 @@ use crate::machine::{Ending, NOT_WIPED};
 use crate::probe::{LogVerdict, Probe};
 use crate::serving::Serving;
 use crate::upgrade::{check_upgrade, needs_upgrade};
-use crate::{ApplyMode, Connection, Reached, TalosRoute};
+use crate::{ApplyMode, Reached, TalosConnection, TalosRoute};
 
 /// Talos creates its manifests under this name, and so does `talosctl upgrade-k8s`.
 const FIELD_MANAGER: &str = "talos";
@@ -73,7 +73,7 @@ impl TalosDistribution {
 
     async fn next(
         &self,
-        connection: &Connection,
+        connection: &TalosConnection,
         live: &MachineConfig,
         survey: &Survey,
     ) -> Result<Next<'_>> {
@@ -119,7 +119,7 @@ impl TalosDistribution {
     }
 
     /// An etcd that has left, or has stopped trying to join, tries again only after a reboot.
-    async fn has_given_up(&self, connection: &Connection, survey: &Survey) -> Result<bool> {
+    async fn has_given_up(&self, connection: &TalosConnection, survey: &Survey) -> Result<bool> {
         let may_pull_again = !self.has_booted.load(Relaxed);
         let has_cluster = survey.control_planes.iter().any(MachineStatus::is_healthy);
         let is_left_out = survey.target.presence == Presence::Waiting && has_cluster;
@@ -151,7 +151,7 @@ impl TalosDistribution {
         &self,
         survey: &Survey,
         except: &EtcdMember,
-    ) -> Result<Connection> {
+    ) -> Result<TalosConnection> {
         let DatastoreStatus::Etcd(members) = &survey.datastore else {
             return Err(Error::new(Kind::Unavailable, "etcd's members are not known"));
         };

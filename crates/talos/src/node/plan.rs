@@ -13,7 +13,7 @@ use super::TalosNodeStatus::{Joined, Maintenance};
 use super::transition::Transition;
 use super::{PriorTalosNode, TalosNode, TalosNodeOrigin, TalosNodeSpec, TalosNodeState};
 use crate::upgrade::{check_upgrade, needs_upgrade};
-use crate::{ConfigPreview, Connection, SpecField, TalosNotice, TalosSession, role_of};
+use crate::{ConfigPreview, SpecField, TalosConnection, TalosNotice, TalosSession, role_of};
 
 /// Lets the first plan check a config whose secrets do not exist yet. This contract's keys are quick to make.
 static THROWAWAY: LazyLock<Option<Secrets>> =
@@ -31,7 +31,7 @@ pub struct TalosNodePlan {
 
 /// What a node that answers says of itself.
 struct Live {
-    connection: Connection,
+    connection: TalosConnection,
     config: MachineConfig,
     release: String,
 }

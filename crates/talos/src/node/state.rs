@@ -7,7 +7,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_talos_config::Secrets;
 
 use super::TalosNodeSpec;
-use crate::Connection;
+use crate::TalosConnection;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TalosNodeStatus {
@@ -68,7 +68,10 @@ impl TalosNodeState {
     }
 
     /// The machine's UUID, unless it is another machine than this one.
-    pub(super) async fn check_machine(&self, connection: &Connection) -> Result<Option<String>> {
+    pub(super) async fn check_machine(
+        &self,
+        connection: &TalosConnection,
+    ) -> Result<Option<String>> {
         match (connection.machine_uuid().await?, &self.machine_uuid) {
             (Some(found), Some(known))
                 if found != *known && !self.is(TalosNodeStatus::Maintenance) =>

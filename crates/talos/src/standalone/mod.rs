@@ -10,7 +10,7 @@ use slipway_wait::Deadline;
 use crate::control_planes::ControlPlanes;
 use crate::machine::{Ending, NOT_WIPED};
 use crate::probe::Probe;
-use crate::{Connection, Reached, TalosAddress, TalosRoute};
+use crate::{Reached, TalosAddress, TalosConnection, TalosRoute};
 
 pub struct StandaloneNode<'a> {
     pub route: &'a TalosRoute,
@@ -65,7 +65,7 @@ impl StandaloneNode<'_> {
 
     async fn other_control_planes(
         &self,
-        node: &Connection,
+        node: &TalosConnection,
         declared: &[TalosAddress],
     ) -> Result<Vec<MachineStatus>> {
         let own_addresses = node.addresses().await?;
