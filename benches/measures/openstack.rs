@@ -137,10 +137,7 @@ pub fn example(subject: &Subject) {
         let before = site.requests().len();
         (seconds(work), site.requests().len() - before)
     };
-    let login = || {
-        site.wait(CloudApi::through(&site.openstack().front, &site.openstack().tenant.name))
-            .unwrap()
-    };
+    let login = || site.wait(site.openstack().front.login(&site.openstack().tenant.name)).unwrap();
     let rounds = [(); ROUNDS].map(|()| {
         let mut made = None;
         let direct = [

@@ -1,9 +1,10 @@
 //! The releases, extensions and overlays on offer.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::{Refusal, sha256};
+use crate::refusal::Refusal;
 
 /// Each minor release with its last patch.
 const RELEASED: [(u32, u32); 8] =
@@ -92,4 +93,8 @@ impl Release {
         let digest = format!("sha256:{}", sha256(&reference));
         (reference, digest)
     }
+}
+
+pub(crate) fn sha256(text: &str) -> String {
+    hex::encode(digest(&SHA256, text.as_bytes()))
 }

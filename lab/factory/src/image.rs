@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use axum::http::StatusCode;
 
-use crate::Refusal;
+use crate::refusal::Refusal;
 
 const SIZE: usize = 1 << 20;
 const LABEL_AT: usize = 512;

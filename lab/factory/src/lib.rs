@@ -4,39 +4,28 @@
 mod catalog;
 mod go_yaml;
 mod image;
+mod refusal;
 mod routes;
 mod schematic;
+mod store;
 
-use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use axum::http::StatusCode;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use catalog::Release;
+use routes::OnRequest;
 use schematic::Schematic;
-
-/// Is told the method, path and status of each request.
-type OnRequest = Arc<dyn Fn(&str, &str, u16) + Send + Sync>;
-
-/// A status and the text that goes with it.
-type Refusal = (StatusCode, String);
+use store::{Store, lock};
 
 /// A running factory. It stops when it is dropped.
 pub struct Factory {
     address: SocketAddr,
     store: Arc<Store>,
     _server: JoinSet<io::Result<()>>,
-}
-
-#[derive(Default)]
-struct Store {
-    schematics: Mutex<HashMap<String, Schematic>>,
-    failures: Mutex<VecDeque<StatusCode>>,
 }
 
 impl Factory {
@@ -82,33 +71,4 @@ impl Factory {
         }
         self.store.buildable(id, tag).map(drop).map_err(|(_, why)| why)
     }
-}
-
-impl Store {
-    fn put(&self, schematic: Schematic) -> String {
-        let id = sha256(&schematic.marshal());
-        lock(&self.schematics).insert(id.clone(), schematic);
-        id
-    }
-
-    fn get(&self, id: &str) -> Result<Schematic, Refusal> {
-        let found = lock(&self.schematics).get(id).cloned();
-        found.ok_or_else(|| (StatusCode::NOT_FOUND, format!("schematic ID {id:?} not found")))
-    }
-
-    /// A schematic is stored whatever it names. Only a build looks for those things.
-    fn buildable(&self, id: &str, version: &str) -> Result<Release, Refusal> {
-        let schematic = self.get(id)?;
-        let release = Release::find(version)?;
-        schematic.check_against(&release).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-        Ok(release)
-    }
-}
-
-fn sha256(text: &str) -> String {
-    hex::encode(digest(&SHA256, text.as_bytes()))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -12,7 +12,12 @@ use serde_json::{Value, json};
 
 use crate::catalog::Release;
 use crate::image::Image;
-use crate::{OnRequest, Refusal, Schematic, Store, lock};
+use crate::refusal::Refusal;
+use crate::schematic::Schematic;
+use crate::store::{Store, lock};
+
+/// Is told the method, path and status of each request.
+pub(crate) type OnRequest = Arc<dyn Fn(&str, &str, u16) + Send + Sync>;
 
 type Reply = Result<Response, Refusal>;
 

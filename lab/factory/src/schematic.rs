@@ -171,7 +171,7 @@ mod tests {
             ("ee21ef4a5ef808a9", "overlay: {name: rpi_generic, image: siderolabs/sbc-raspberrypi}"),
         ] {
             let stored = Schematic::unmarshal(text).unwrap().marshal();
-            assert!(crate::sha256(&stored).starts_with(start), "{stored}");
+            assert!(crate::catalog::sha256(&stored).starts_with(start), "{stored}");
         }
     }
 

@@ -1,4 +1,4 @@
-"""The embedded etcd: how it is founded, joined, restarted and reset."""
+"""The embedded etcd: how it is bootstrapped, joined, restarted and reset."""
 
 import base64
 import secrets
@@ -94,7 +94,7 @@ def issue_certificates(config: Config) -> None:
 
 
 def start(config: Config, initial: dict[str, str] | None = None) -> Child:
-    """With no `initial` flags and no data, this founds a cluster."""
+    """With no `initial` flags and no data, this bootstraps a cluster."""
     tls, name = config.tls / "etcd", member_name(config)
     folder(config).chmod(0o700)
     own = f"https://{config.node_ip}:2379"

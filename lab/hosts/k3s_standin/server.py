@@ -103,17 +103,17 @@ class Server:
 
     def open_etcd(self) -> tuple[Supervisor, dict[str, object]]:
         """Data on disk wins over `server`, and `server` over `cluster-init`."""
-        config, peer = self.config, None
+        config, remote = self.config, None
         if etcd.is_initialized(config):
             log("info", "Managed etcd cluster bootstrap already complete and initialized")
         elif url := config.text("server"):
             with _during(BOOTSTRAPPING):
-                peer = self.fetch_bootstrap(url)
+                remote = self.fetch_bootstrap(url)
         else:
             log("info", "Managed etcd cluster initializing")
         supervisor = self.listen(has_etcd=True)
-        if peer:
-            etcd.join(config, peer)
+        if remote:
+            etcd.join(config, remote)
         else:
             etcd.start(config)
         local = etcd.connect(config)
@@ -121,7 +121,7 @@ class Server:
         log("info", "ETCD server is now running")
         repeat(members.Members(config).promote_learners, 1, "Failed to manage etcd learners")
         with _during(BOOTSTRAPPING):
-            if not peer:
+            if not remote:
                 datastore.migrate_from_sqlite(config, local)
             bootstrap.reconcile(config, local, self.token.password)
         tls = config.tls / "etcd"
@@ -139,11 +139,11 @@ class Server:
         ):
             tls = web.context(tokens.trust(url, self.token))
         log("info", "Managed etcd cluster not yet initialized")
-        peer = web.Client(url, tls, self.token.header("server"))
-        files = peer.get("/v1-k3s/server-bootstrap")
-        bootstrap.compare(self.config, peer.get("/v1-k3s/config"))
+        remote = web.Client(url, tls, self.token.header("server"))
+        files = remote.get("/v1-k3s/server-bootstrap")
+        bootstrap.compare(self.config, remote.get("/v1-k3s/config"))
         bootstrap.adopt(self.config, files)
-        return peer
+        return remote
 
     def reset(self) -> None:
         """Leaves this server as the only member, with its own data or a snapshot's, and exits."""

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, ensure};
 use tokio::process::{Child, Command};
 
+use crate::host::Site;
 use crate::mirror::Mirror;
 use crate::{Host, Machine, Seed, layer, network};
 
@@ -32,12 +33,6 @@ pub struct HostFleet {
     hosts: Mutex<Vec<Host>>,
     serial: AtomicU32,
     janitor: tokio::sync::Mutex<Child>,
-}
-
-/// What the hosts share.
-pub(crate) struct Site {
-    pub tools: PathBuf,
-    pub dir: PathBuf,
 }
 
 impl HostFleet {

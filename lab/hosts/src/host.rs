@@ -10,12 +10,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tokio::process::{Child, Command};
 
-use crate::fleet::Site;
 use crate::{GATEWAY, SUBNET, Seed, network};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const POLL: Duration = Duration::from_millis(20);
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// What the hosts share.
+pub(crate) struct Site {
+    pub tools: PathBuf,
+    pub dir: PathBuf,
+}
 
 #[derive(Clone)]
 pub struct Machine {

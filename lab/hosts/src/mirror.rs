@@ -96,7 +96,7 @@ fn images(tag: &str, arch: &str) -> Result<Vec<u8>> {
 
 async fn serve(listener: TcpListener, folder: PathBuf, log: File) {
     let shared = Arc::new((folder, log));
-    while let Ok((socket, peer)) = listener.accept().await {
+    while let Ok((socket, client)) = listener.accept().await {
         let shared = shared.clone();
         let service = hyper::service::service_fn(move |request: Request<Incoming>| {
             let (folder, log) = &*shared;
@@ -106,7 +106,7 @@ async fn serve(listener: TcpListener, folder: PathBuf, log: File) {
                 "method": request.method().as_str(),
                 "path": request.uri().path(),
                 "status": response.status().as_u16(),
-                "client": peer.ip(),
+                "client": client.ip(),
             });
             if let Err(error) = (&*log).write_all(format!("{line}\n").as_bytes()) {
                 tracing::warn!("cannot write the request log: {error}");

@@ -9,9 +9,8 @@ use anyhow::Result;
 use slipway_lab_openstack::{Cloud, Front, FrontOptions, Tenant};
 
 use crate::Options;
+use crate::options::CLOUD_VARIABLE;
 
-/// Where a cloud runs. A lab that finds it set adds a project to that cloud, and starts none.
-pub(crate) const CLOUD_VARIABLE: &str = "LAB_OPENSTACK_DIR";
 const NETWORK: &str = "10.77.0.0/24";
 
 pub struct OpenStack {

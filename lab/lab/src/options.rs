@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use crate::proxmox;
 
+/// Where a cloud runs. A lab that finds it set adds a project to that cloud, and starts none.
+pub(crate) const CLOUD_VARIABLE: &str = "LAB_OPENSTACK_DIR";
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// The binary whose providers the mirror offers. By default, the one beside this program.
@@ -39,7 +42,7 @@ impl Default for Options {
             latency: Duration::ZERO,
             hosts: false,
             openstack: false,
-            running_cloud: folder(crate::openstack::CLOUD_VARIABLE),
+            running_cloud: folder(CLOUD_VARIABLE),
             proxmox_version: proxmox::Version::default(),
             proxmox_layout: proxmox::Layout::default(),
         }

@@ -1,10 +1,12 @@
+//! A bare client for the cloud.
+
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::{Front, Service};
+use crate::Service;
 
 /// Long enough for tests to look for it in logs.
 pub(crate) const PASSWORD: &str = "password-of-the-lab";
@@ -24,14 +26,7 @@ impl CloudApi {
         Self::over(Service::ALL.into_iter().map(route).collect::<Result<_>>()?, user).await
     }
 
-    /// Logs in through a proxy, so that the calls are logged and meet its faults.
-    pub async fn through(front: &Front, user: &str) -> Result<Self> {
-        let client = Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Self::over(Service::ALL.map(|it| (client.clone(), front.origin(it).into())).into(), user)
-            .await
-    }
-
-    async fn over(routes: Vec<(Client, String)>, name: &str) -> Result<Self> {
+    pub(crate) async fn over(routes: Vec<(Client, String)>, name: &str) -> Result<Self> {
         let api = Self { routes, token: String::new() };
         let user = json!({"name": name, "domain": {"id": "default"}, "password": PASSWORD});
         let body = json!({"auth": {

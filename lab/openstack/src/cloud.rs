@@ -1,10 +1,12 @@
+//! Starts a control plane, or attaches to one.
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::supervisor::Supervisor;
-use crate::{CloudApi, Service, Tenant, seed};
+use crate::{CloudApi, Service, seed};
 
 /// The first start migrates the databases, maybe on a busy machine.
 const START_LIMIT: Duration = Duration::from_secs(900);
@@ -44,11 +46,6 @@ impl Cloud {
 
     pub fn admin(&self) -> &CloudApi {
         &self.admin
-    }
-
-    /// A new, empty project, with a user who is a plain member of it.
-    pub async fn add_tenant(&self) -> Result<Tenant> {
-        Tenant::add(self).await
     }
 
     pub async fn stop(self) {

@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
 use crate::faults::Faults;
-use crate::{Cloud, CloudEffect, CloudFault, Service};
+use crate::{Cloud, CloudApi, CloudEffect, CloudFault, Service};
 
 pub struct FrontOptions {
     pub address: Ipv4Addr,
@@ -68,6 +68,13 @@ impl Front {
     /// Such as `http://127.77.0.1:40123`.
     pub fn origin(&self, service: Service) -> &str {
         &self.proxy.routes[service as usize].1
+    }
+
+    /// Logs in through the proxy, so that the calls are logged and meet its faults.
+    pub async fn login(&self, user: &str) -> Result<CloudApi> {
+        let client = Client::builder().no_proxy().tls_certs_only([]).build()?;
+        let routes = Service::ALL.map(|it| (client.clone(), self.origin(it).into()));
+        CloudApi::over(routes.into(), user).await
     }
 
     pub fn inject(&self, fault: CloudFault) {

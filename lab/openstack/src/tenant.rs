@@ -1,3 +1,5 @@
+//! A project for one test or one command.
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -19,19 +21,22 @@ pub struct Network {
     pub subnet_id: String,
 }
 
-impl Tenant {
-    pub(crate) async fn add(cloud: &Cloud) -> Result<Self> {
+impl Cloud {
+    /// A new, empty project, with a user who is a plain member of it.
+    pub async fn add_tenant(&self) -> Result<Tenant> {
         let name = format!("lab-{:.8}", uuid::Uuid::new_v4().to_string());
-        let admin = cloud.admin();
+        let admin = self.admin();
         let project_id =
             admin.create(Keystone, "projects", "project", json!({"name": name})).await?;
         let user = json!({"name": name, "password": PASSWORD});
         let user_id = admin.create(Keystone, "users", "user", user).await?;
         seed::grant(admin, &project_id, &user_id, "member").await?;
-        let api = CloudApi::login(cloud.dir(), &name).await?;
-        Ok(Self { name, project_id, user_id, api })
+        let api = CloudApi::login(self.dir(), &name).await?;
+        Ok(Tenant { name, project_id, user_id, api })
     }
+}
 
+impl Tenant {
     pub async fn add_network(&self, cidr: &str) -> Result<Network> {
         let api = &self.api;
         let id = api.create(Neutron, "networks", "network", json!({"name": "lab"})).await?;

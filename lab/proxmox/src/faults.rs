@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::schema::API_ROOT;
+
 /// What goes wrong.
 #[derive(Clone, Debug)]
 pub enum Effect {
@@ -84,26 +86,26 @@ pub struct Fault {
 impl Fault {
     /// `method` may be `*`. `pattern` is a path below `/api2/json`, where `*` is one segment and a final `**` is the rest.
     pub fn on(method: &str, pattern: &str, effect: Effect) -> Self {
-        let pattern = pattern.trim_start_matches(crate::http::API_ROOT).into();
+        let pattern = pattern.trim_start_matches(API_ROOT).into();
         Self { method: method.into(), pattern, effect, first: 1, step: 1, times: 1 }
     }
 
-    /// Strikes this many times.
+    /// Hits this many times.
     pub fn times(self, times: usize) -> Self {
         Self { times, ..self }
     }
 
-    /// Strikes until it is removed.
+    /// Hits until it is removed.
     pub fn always(self) -> Self {
         self.times(usize::MAX)
     }
 
-    /// Strikes first at the `first`th match from now, counted from 1.
+    /// Hits first at the `first`th match from now, counted from 1.
     pub fn nth(self, first: usize) -> Self {
         Self { first, ..self }
     }
 
-    /// Strikes every `step`th match until it is removed.
+    /// Hits every `step`th match until it is removed.
     pub fn every(self, step: usize) -> Self {
         Self { step, ..self.nth(step).always() }
     }
@@ -142,7 +144,7 @@ impl Injected {
         Self(Arc::new(Counters { fault, seen: 0.into(), hits: 0.into(), removed: false.into() }))
     }
 
-    /// How many requests it has struck.
+    /// How many requests it has hit.
     pub fn hits(&self) -> usize {
         self.0.hits.load(SeqCst)
     }
@@ -151,7 +153,7 @@ impl Injected {
         self.0.removed.store(true, SeqCst);
     }
 
-    pub(crate) fn strike(&self, method: &str, path: &str) -> Option<Effect> {
+    pub(crate) fn hit(&self, method: &str, path: &str) -> Option<Effect> {
         let Counters { fault, seen, hits, removed } = &*self.0;
         if removed.load(SeqCst) || !fault.matches(method, path) {
             return None;

@@ -14,9 +14,11 @@ mod inspect;
 mod locks;
 mod model;
 mod options;
+mod request_log;
 mod schema;
 mod server;
 mod simulator;
+mod spool;
 mod tasks;
 
 pub use access::Grant;
@@ -26,9 +28,10 @@ pub use guests::{
     BootSource, Cdrom, CloudInit, GuestDisk, GuestOs, GuestSpec, Guests, IdleGuests, Interface,
     Nic, NoGuests,
 };
-pub use inspect::{Request, VmInfo, VolumeInfo};
+pub use inspect::{VmInfo, VolumeInfo};
 pub use locks::HeldLock;
 pub use options::{
     Layout, OnRequest, SimulatorOptions, Storage, StorageKind, TALOS_ISO, TEMPLATE_ID, Version,
 };
+pub use request_log::Request;
 pub use simulator::Simulator;

@@ -7,13 +7,15 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use crate::access::{Accounts, ROOT};
-use crate::api::{self, qemu::power};
+use crate::api::{self, qemu::process};
 use crate::call::Call;
 use crate::error::fail;
 use crate::locks::{storage_lock_file, vm_lock_file};
 use crate::model::{GIB, MIB, Vm, Volume, random_mac};
+use crate::schema::API_ROOT;
 use crate::server::Server;
-use crate::tasks::outcome;
+use crate::spool::Spool;
+use crate::tasks::Outcome;
 use crate::{
     ApiError, BootSource, Fault, Grant, HeldLock, Injected, SimulatorOptions, TALOS_ISO,
     TEMPLATE_ID, http,
@@ -139,12 +141,14 @@ impl Simulator {
         params: &[(&str, &str)],
     ) -> Result<Value, ApiError> {
         let params = params.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let path = path.trim_start_matches(http::API_ROOT);
+        let path = path.trim_start_matches(API_ROOT);
         let data = api::dispatch(Call::as_root(&self.server), method, path, params).await?;
         let task = self.server.tasks.lock().unwrap().iter().find(|task| data == task.upid).cloned();
         if let Some(task) = task {
             task.finished().await;
-            if let Some((_, status)) = task.end().filter(|(_, status)| outcome(status) == "error") {
+            if let Some((_, status)) =
+                task.end().filter(|(_, status)| Outcome::of(status) == Outcome::Error)
+            {
                 fail!("{status}");
             }
         }
@@ -154,7 +158,7 @@ impl Simulator {
     /// Puts a file such as `local:snippets/user.yaml` on a storage, as one would over SSH.
     pub fn add_file(&self, node: &str, volid: &str, bytes: &[u8]) -> Result<(), ApiError> {
         self.server.check_node(node)?;
-        let mut spool = http::Spool::new()?;
+        let mut spool = Spool::new()?;
         spool.write_all(bytes)?;
         Call::as_root(&self.server).about(node, 0).store_file(volid, spool.finish()?)
     }
@@ -218,10 +222,10 @@ impl Simulator {
         let Some(vm) = self.vm(vmid) else { fail!("VM {vmid} does not exist") };
         let call = Call::as_root(&self.server).about(&vm.node, vmid);
         if vm.running {
-            power::power_off(&call).await?;
+            process::power_off(&call).await?;
         }
-        api::qemu::migrate::relocate(&call, node)?;
-        power::start_vm(call.about(node, vmid)).await
+        api::qemu::migration::relocate(&call, node)?;
+        process::start_vm(call.about(node, vmid)).await
     }
 
     /// Brings names, states and template flags in `/cluster/resources` up to date at once.
@@ -247,7 +251,7 @@ async fn gather_statistics(server: Arc<Server>) {
         let vms: Vec<_> =
             server.cluster().vms.iter().map(|(&id, vm)| (vm.node.clone(), id)).collect();
         for (node, vmid) in vms {
-            power::notice_power_off(&Call::as_root(&server).about(&node, vmid)).await;
+            process::notice_power_off(&Call::as_root(&server).about(&node, vmid)).await;
         }
         let mut cluster = server.cluster();
         if !cluster.statistics_frozen {

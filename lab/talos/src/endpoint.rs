@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::Node;
-use crate::fleet::Site;
+use crate::node::Site;
 use crate::state::State;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -58,6 +58,6 @@ pub(crate) async fn forward(mut client: TcpStream, backend: SocketAddrV4) -> std
     tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
-fn live_api_servers(site: &Site) -> Vec<Node> {
-    site.nodes().into_iter().filter(|node| node.read(State::serves_kubernetes)).collect()
+fn live_api_servers(site: &Arc<Site>) -> Vec<Node> {
+    Node::all(site).into_iter().filter(|node| node.read(State::serves_kubernetes)).collect()
 }

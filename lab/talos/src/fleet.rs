@@ -1,10 +1,9 @@
 //! All the machines of one subnet.
 
-use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +13,7 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::images::Catalog;
+use crate::node::Site;
 use crate::tools::Tools;
 use crate::{Hardware, Node, endpoint};
 
@@ -39,37 +38,6 @@ impl FleetOptions {
 /// Owns the machines. Dropping it cuts their power; [`Fleet::stop`] also waits until they are gone.
 pub struct Fleet {
     site: Arc<Site>,
-}
-
-/// What the machines share.
-pub(crate) struct Site {
-    pub tools: Tools,
-    pub subnet: Ipv4Net,
-    pub latency: Duration,
-    pub request_log: Option<File>,
-    pub dir: TempDir,
-    pub tasks: TaskTracker,
-    pub stopping: CancellationToken,
-    pub registry: OnceLock<Box<Registry>>,
-    inventory: Mutex<Inventory>,
-}
-
-/// Says why an image cannot be pulled.
-pub(crate) type Registry = dyn Fn(&str) -> Result<(), String> + Send + Sync;
-
-#[derive(Default)]
-pub(crate) struct Inventory {
-    nodes: Vec<Node>,
-    /// Every address that a machine has had, so that a destroyed one is not taken for a VIP.
-    pub machine_addresses: HashSet<Ipv4Addr>,
-    pub boot_times: HashMap<Ipv4Addr, Duration>,
-    pub without_time_server: HashSet<Ipv4Addr>,
-    pub catalog: Catalog,
-    pub slowness: Option<u32>,
-    pub countdown: Option<Countdown>,
-    pub intercepts_kubernetes: bool,
-    /// What `talosctl validate` has said, by mode and config, so that it runs once for each.
-    pub verdicts: HashMap<(&'static str, String), (bool, String)>,
 }
 
 impl Fleet {
@@ -112,14 +80,14 @@ impl Fleet {
     pub async fn add(&self, hardware: Hardware) -> Result<Node> {
         self.site.admit(&hardware)?;
         let node = Node::new(self.site.clone(), hardware);
-        self.site.inventory().nodes.push(node.clone());
+        self.site.inventory().machines.push(node.machine.clone());
         node.power_on().await;
         Ok(node)
     }
 
     /// Cuts a machine's power and discards its disks.
     pub async fn remove(&self, node: &Node) -> Result<()> {
-        self.site.inventory().nodes.retain(|other| other != node);
+        self.site.inventory().machines.retain(|other| !Arc::ptr_eq(other, &node.machine));
         node.power_off().await;
         node.erase("")
     }
@@ -131,7 +99,7 @@ impl Fleet {
     }
 
     pub fn nodes(&self) -> Vec<Node> {
-        self.site.nodes()
+        Node::all(&self.site)
     }
 
     /// Sets how long each later boot takes at an address, whether or not a machine is there yet.
@@ -197,35 +165,6 @@ impl Fleet {
 impl Drop for Fleet {
     fn drop(&mut self) {
         self.site.shut_down();
-    }
-}
-
-impl Site {
-    pub fn inventory(&self) -> MutexGuard<'_, Inventory> {
-        self.inventory.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn nodes(&self) -> Vec<Node> {
-        self.inventory().nodes.clone()
-    }
-
-    pub fn admit(&self, hardware: &Hardware) -> Result<()> {
-        for address in [hardware.address].into_iter().chain(hardware.floating) {
-            ensure!(
-                self.subnet.contains(&address),
-                "{address} is not in the subnet {}",
-                self.subnet
-            );
-            self.inventory().machine_addresses.insert(address);
-        }
-        Ok(())
-    }
-
-    fn shut_down(&self) {
-        self.stopping.cancel();
-        self.tasks.close();
-        // Each node holds the site, so this breaks a cycle.
-        self.inventory().nodes.clear();
     }
 }
 

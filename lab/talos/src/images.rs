@@ -1,24 +1,10 @@
 //! Pulling the images of etcd and Kubernetes. Nothing is downloaded, but it takes time and can fail.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow};
 
+use crate::node::Catalog;
+use crate::state::Store;
 use crate::{Node, times};
-
-/// containerd keeps Talos's own images apart from those of pods.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Store {
-    System,
-    Pods,
-}
-
-/// What a test has said of the images whose references contain some text.
-#[derive(Default)]
-pub(crate) struct Catalog {
-    pub pull_times: Vec<(String, Duration)>,
-    pub removed: Vec<String>,
-}
 
 /// A pull that is dropped leaves nothing for the next one to resume.
 pub(crate) async fn pull(node: &Node, store: Store, image: &str) -> Result<()> {

@@ -4,10 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use serde_json::Value;
-
-use crate::Node;
-
 /// Those of Talos's own logs in which the lab writes. Each boot starts them afresh.
 pub(crate) const SERVICES: [&str; 4] = ["controller-runtime", "etcd", "kubelet", "machined"];
 
@@ -19,8 +15,8 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub fn of_service(node: &Node, id: &str) -> Self {
-        Self { path: node.path(&format!("/var/log/{id}.log")), is_cri: false }
+    pub fn of_service(path: PathBuf) -> Self {
+        Self { path, is_cri: false }
     }
 
     pub fn of_container(path: PathBuf) -> Self {
@@ -49,26 +45,5 @@ impl Log {
         if let Err(error) = self.open().and_then(|mut file| file.write_all(entries.as_bytes())) {
             tracing::debug!("cannot write {}: {error}", self.path.display());
         }
-    }
-}
-
-impl Node {
-    pub(crate) fn log_controller_failure(&self, controller: &str, error: &str) {
-        let error = format!(r#", "error": {}"#, Value::from(error));
-        self.log_controller(controller, "\x1b[31mERROR\x1b[0m controller failed", &error);
-    }
-
-    pub(crate) fn log_controller_debug(&self, controller: &str, message: &str) {
-        self.log_controller(controller, &format!("\x1b[35mDEBUG\x1b[0m {message}"), "");
-    }
-
-    fn log_controller(&self, controller: &str, message: &str, more_fields: &str) {
-        let now = humantime::format_rfc3339_millis(slipway_lab_clock::now());
-        let fields = format!(r#""component": "controller-runtime", "controller": "{controller}""#);
-        self.log("controller-runtime", &format!("{now} {message} {{{fields}{more_fields}}}"));
-    }
-
-    pub(crate) fn log(&self, service: &str, text: &str) {
-        Log::of_service(self, service).append(text);
     }
 }

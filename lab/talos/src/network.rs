@@ -5,9 +5,8 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde_json::Value;
 
+use crate::Hardware;
 use crate::config::Config;
-use crate::state::State;
-use crate::{Hardware, Platform};
 
 /// The name by which the lab's nodes resolve an address when they forward a call: `n12.lab.test`.
 pub fn host_name(address: Ipv4Addr) -> String {
@@ -43,38 +42,4 @@ pub(crate) fn configured(hardware: &Hardware, config: &Config, lab: Ipv4Net) -> 
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
-}
-
-impl State {
-    /// Where etcd and the API server listen.
-    pub fn address(&self) -> Ipv4Addr {
-        self.addresses.first().copied().unwrap_or(self.hardware.address)
-    }
-
-    /// Where a client outside the cluster reaches the machine.
-    pub fn public_addresses(&self) -> Vec<Ipv4Addr> {
-        self.hardware.floating.map_or_else(|| self.addresses.clone(), |floating| vec![floating])
-    }
-
-    /// Whether another node reaches this one there.
-    pub fn is_at(&self, address: Ipv4Addr) -> bool {
-        self.addresses.contains(&address) || self.hardware.floating == Some(address)
-    }
-
-    /// Only a cloud's metadata tells a machine of its floating address.
-    pub fn external_address(&self) -> Option<Ipv4Addr> {
-        self.hardware.floating.filter(|_| self.hardware.platform == Platform::OpenStack)
-    }
-
-    pub fn known_addresses(&self) -> Vec<Ipv4Addr> {
-        self.addresses.iter().copied().chain(self.external_address()).collect()
-    }
-
-    /// The names that every server certificate of this machine carries.
-    pub fn own_names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.known_addresses().iter().map(Ipv4Addr::to_string).collect();
-        names.extend([self.hostname(), self.fqdn()]);
-        names.dedup();
-        names
-    }
 }

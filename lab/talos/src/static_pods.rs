@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use aws_lc_rs::digest::SHA256;
 use serde_json::{Map, Value, json};
 
 use crate::config::Config;
-use crate::kubelet::NAMESPACE;
-use crate::services::extra_args;
-use crate::services::render::Rendered;
+
+pub(crate) const NAMESPACE: &str = "kube-system";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum StaticPod {
@@ -92,7 +90,7 @@ impl StaticPod {
     }
 }
 
-/// A pod that Talos wants, as `pkg/controllers/k8s/control_plane_static_pod.go` makes it.
+/// A pod that Talos wants.
 pub(crate) struct Manifest {
     pub kind: StaticPod,
     pub object: Value,
@@ -110,40 +108,6 @@ impl PartialEq for Manifest {
 }
 
 impl Manifest {
-    pub fn render(kind: StaticPod, rendered: &Rendered) -> Result<Option<Self>> {
-        let (config, name) = (rendered.config.clone(), kind.name());
-        let component = rendered.components.get(&kind).filter(|_| kind.is_enabled(&config));
-        let (Some(component), Some((files, files_version))) = (component, &rendered.files) else {
-            return Ok(None);
-        };
-        let extra_args =
-            extra_args::given(&component.spec["extraArgs"], extra_args::denied_to(kind))?;
-        let mut annotations = json!({
-            "talos.dev/config-version": component.version.to_string(),
-            "talos.dev/secrets-version": rendered.secrets.version.to_string(),
-        });
-        if kind == StaticPod::ApiServer {
-            annotations["talos.dev/config-file-version"] = json!(files_version);
-        }
-        let command = [&[format!("/usr/local/bin/{name}")], &extra_args[..]].concat();
-        let object = json!({
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {
-                "name": name,
-                "namespace": NAMESPACE,
-                "labels": {"tier": "control-plane", "k8s-app": name, "component": name},
-                "annotations": annotations,
-            },
-            "spec": {
-                "hostNetwork": true,
-                "containers": [{"name": name, "image": kind.image(&config), "command": command}],
-            },
-        });
-        let digest = digest(&json!([object, component.spec]));
-        Ok(Some(Self { kind, object, digest, extra_args, config, config_files: files.clone() }))
-    }
-
     pub fn image(&self) -> String {
         self.kind.image(&self.config)
     }

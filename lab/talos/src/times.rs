@@ -8,6 +8,9 @@ const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
+/// How often the lab looks at what cannot notify it. Slowing the lab down leaves it as it is.
+pub const POLL: Duration = ms(100);
+
 /// Milliseconds: a controller reacts, or a service passes through a state.
 pub const MOMENT: Duration = ms(150);
 /// 0.5 s at first, and up to 90 s: a controller that has failed sleeps, whatever its inputs do.

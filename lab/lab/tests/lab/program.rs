@@ -139,15 +139,16 @@ async fn etcd_and_the_command_die_with_a_killed_lab() {
     eventually("both to end", || !etcd_is_up() && !command_is_up()).await;
 }
 
-#[tokio::test]
-async fn hosts_leave_nothing_behind_even_when_the_lab_is_killed() {
-    if let Err(cause) = slipway_lab::Namespace::enter() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{cause:#}");
-        return println!("skipped: {cause:#}");
-    }
-    let setup = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/setup-hosts");
-    assert!(Command::new(setup).status().await.unwrap().success());
-    let script = r#"host=${LAB_SUBNET%0/24}11
+mod as_root {
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs root"]
+    async fn hosts_leave_nothing_behind_even_when_the_lab_is_killed() {
+        slipway_lab::Namespace::enter().expect("this test needs root");
+        let setup = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/setup-hosts");
+        assert!(Command::new(setup).status().await.unwrap().success());
+        let script = r#"host=${LAB_SUBNET%0/24}11
         retry() { for _ in $(seq 1200); do "$@" >/dev/null 2>&1 && return; sleep 0.1; done; false; }
         retry curl -f "$K3S_RELEASE_URL/channels/stable"
         retry pve nodes/pve01/qemu/9000/clone -d newid=100
@@ -155,21 +156,22 @@ async fn hosts_leave_nothing_behind_even_when_the_lab_is_killed() {
         retry pve nodes/pve01/qemu/100/status/start -X POST
         retry bash -c "echo >/dev/tcp/$host/22"
         readlink "$TMPDIR"/slipway-lab-hosts-*/host0/cgroup; exec sleep 600"#;
-    for signal in [Signal::TERM, Signal::KILL] {
-        let installed = Installed::new();
-        let (mut lab, cgroup) = installed.start_with(&["--hosts"], script).await;
-        // The kernel removes no group that still has a process, and mounts end with the processes.
-        let has_host = || std::path::Path::new(&cgroup).exists();
-        let has_disks = || {
-            let mut entries = installed.0.path().join("tmp").read_dir().unwrap().flatten();
-            entries.any(|it| it.file_name().to_string_lossy().starts_with("slipway-lab-hosts-"))
-        };
-        assert!(has_host() && has_disks());
-        kill_process(pid(&lab), signal).unwrap();
-        lab.wait().await.unwrap();
-        if signal == Signal::KILL {
-            eventually("the clean-up", || !has_disks()).await;
+        for signal in [Signal::TERM, Signal::KILL] {
+            let installed = Installed::new();
+            let (mut lab, cgroup) = installed.start_with(&["--hosts"], script).await;
+            // The kernel removes no group that still has a process, and mounts end with the processes.
+            let has_host = || std::path::Path::new(&cgroup).exists();
+            let has_disks = || {
+                let mut entries = installed.0.path().join("tmp").read_dir().unwrap().flatten();
+                entries.any(|it| it.file_name().to_string_lossy().starts_with("slipway-lab-hosts-"))
+            };
+            assert!(has_host() && has_disks());
+            kill_process(pid(&lab), signal).unwrap();
+            lab.wait().await.unwrap();
+            if signal == Signal::KILL {
+                eventually("the clean-up", || !has_disks()).await;
+            }
+            assert!(!has_host() && !has_disks());
         }
-        assert!(!has_host() && !has_disks());
     }
 }

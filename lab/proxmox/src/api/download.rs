@@ -9,8 +9,8 @@ use url::{Host, Url};
 use super::files::{target_volume, verify_checksum};
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
-use crate::http::Spool;
 use crate::model::File;
+use crate::spool::Spool;
 
 const MAX_REDIRECTS: usize = 20;
 

@@ -16,7 +16,9 @@ use serde_json::Value;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::schema::RawParams;
-use qemu::{agent, clone, cloudinit, create, destroy, migrate, power, read, resize, update};
+use qemu::{
+    agent, clone, cloudinit, create, destroy, migrate, power, process, read, resize, update,
+};
 
 pub(crate) async fn dispatch(
     mut call: Call,
@@ -36,7 +38,7 @@ pub(crate) async fn dispatch(
         call.node = node.into();
         check_reachable(&call)?;
     }
-    power::notice_power_off(&call).await;
+    process::notice_power_off(&call).await;
     route(checked.route, call).await
 }
 
@@ -114,15 +116,5 @@ async fn route(name: &str, call: Call) -> Result<Value> {
         "PUT /pools" | "PUT /pools/{poolid}" => pools::update(call),
         "DELETE /pools" | "DELETE /pools/{poolid}" => pools::delete(call),
         _ => Err(ApiError::not_simulated(name)),
-    }
-}
-
-impl Call {
-    /// Refuses parameters that the schema allows and the simulator would otherwise ignore.
-    fn refuse_unsimulated(&self, names: &[&str]) -> Result<()> {
-        match names.iter().find(|name| self.get(name).is_some_and(|value| value != "0")) {
-            Some(name) => Err(ApiError::not_simulated(format_args!("parameter '{name}'"))),
-            None => Ok(()),
-        }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::call::Call;
 use crate::error::{ApiError, Result};
 use crate::schema::{regex, split_list};
-use crate::tasks::{Task, outcome};
+use crate::tasks::{Outcome, Task};
 
 /// A user owns the tasks of their tokens, but not the other way round.
 fn check_access(call: &Call, task: &Task, privilege: &str) -> Result<()> {
@@ -78,16 +78,16 @@ pub(super) fn stop(call: &Call) -> Result<Value> {
 /// Running tasks are left out unless `source` asks for them.
 pub(super) fn list(call: &Call) -> Value {
     let wanted = |task: &Task| {
-        let status = task.end().map(|(_, status)| outcome(&status));
+        let status = task.end().map(|(_, status)| Outcome::of(&status));
         let by_source = match call.get("source").unwrap_or("archive") {
             "archive" => status.is_some(),
             "active" => status.is_none(),
             _ => true,
         };
-        let status = status.unwrap_or("unknown");
+        let name = status.map_or("unknown", Outcome::name);
         let by_status = match call.get("statusfilter") {
-            _ if call.flag("errors") => status != "ok",
-            Some(list) => split_list(list).any(|wanted| wanted.eq_ignore_ascii_case(status)),
+            _ if call.flag("errors") => status != Some(Outcome::Ok),
+            Some(list) => split_list(list).any(|wanted| wanted.eq_ignore_ascii_case(name)),
             None => true,
         };
         by_source

@@ -10,7 +10,7 @@ use hyper::StatusCode;
 use hyper::body::Frame;
 use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION};
 
-use super::{Response, plain};
+use super::reply::{Response, plain};
 use crate::error::ApiError;
 
 const TICK: Duration = Duration::from_millis(1);

@@ -1,6 +1,7 @@
-//! The HTTPS front: connections, authentication, injected faults and the shape of replies.
+//! The HTTPS front: connections, authentication and injected faults.
 
 mod mangled;
+mod reply;
 mod request;
 pub(crate) mod tls;
 
@@ -9,34 +10,28 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
+use hyper::Method;
 use hyper::body::Incoming;
-use hyper::ext::ReasonPhrase;
-use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Method, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 use crate::call::Call;
 use crate::error::ApiError;
+use crate::schema::API_ROOT;
 use crate::server::Server;
 use crate::{Effect, Request, api};
 use mangled::{cut_off, endless, html, redirect};
+use reply::{Response, failure, injected, json_response, plain};
 use request::Input;
-pub(crate) use request::Spool;
-
-pub(crate) const API_ROOT: &str = "/api2/json";
 
 /// Not scaled: it races with the client's clock, not with the server's.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUESTS_PER_CONNECTION: usize = 100;
-
-type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 pub(crate) async fn listen(server: Arc<Server>, listener: TcpListener, tls: TlsAcceptor) {
     loop {
@@ -90,13 +85,8 @@ async fn exchange(server: Arc<Server>, request: hyper::Request<Incoming>) -> Opt
         requests.push(Request { method: method.into(), path: path.into(), params, status: 0 });
         requests.len() - 1
     };
-    let effects: Vec<_> = server
-        .faults
-        .lock()
-        .unwrap()
-        .iter()
-        .filter_map(|fault| fault.strike(method, path))
-        .collect();
+    let effects: Vec<_> =
+        server.faults.lock().unwrap().iter().filter_map(|fault| fault.hit(method, path)).collect();
 
     let response = match input {
         Ok(input) => with_faults(&server, &head, input, effects).await,
@@ -173,44 +163,4 @@ async fn answer(
         },
         Err(error) => failure(&error),
     }
-}
-
-fn whole(body: String) -> Response {
-    Response::new(Full::from(body).map_err(|never| match never {}).boxed_unsync())
-}
-
-fn json_response(body: Value) -> Response {
-    let mut response = whole(body.to_string());
-    let json = HeaderValue::from_static("application/json;charset=UTF-8");
-    response.headers_mut().insert(CONTENT_TYPE, json);
-    response
-}
-
-fn with_status(mut response: Response, error: &ApiError) -> Response {
-    *response.status_mut() =
-        StatusCode::from_u16(error.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    if let Ok(reason) = ReasonPhrase::try_from(error.reason().as_bytes()) {
-        response.extensions_mut().insert(reason);
-    }
-    response
-}
-
-/// An error of the front end, which never reached a handler.
-fn plain(error: &ApiError, body: String) -> Response {
-    with_status(whole(body), error)
-}
-
-fn failure(error: &ApiError) -> Response {
-    if error.status >= 595 {
-        return plain(error, String::new());
-    }
-    let mut body = json!({ "data": null, "message": error.message });
-    if !error.errors.is_empty() {
-        body["errors"] = json!(error.errors);
-    }
-    with_status(json_response(body), error)
-}
-
-fn injected(status: u16, reason: &str) -> Response {
-    failure(&ApiError::new(status, format!("{reason}\n")))
 }

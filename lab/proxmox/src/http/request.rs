@@ -1,7 +1,6 @@
 //! Reads a request's credentials, parameters and uploaded file.
 
-use std::io::{self, Seek, Write};
-use std::sync::Arc;
+use std::io::{self, Write};
 
 use http_body_util::BodyExt;
 use hyper::Method;
@@ -9,12 +8,12 @@ use hyper::body::Incoming;
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
-use tempfile::NamedTempFile;
 
 use crate::access::Credentials;
 use crate::error::{ApiError, Result};
 use crate::model::File;
 use crate::schema::RawParams;
+use crate::spool::Spool;
 
 const MAX_BODY: usize = 512 * 1024;
 
@@ -123,35 +122,4 @@ async fn upload(mut params: RawParams, body: &mut Incoming, boundary: String) ->
         return Ok(Input { params, upload: Some(spool.finish()?) });
     }
     Ok(Input { params, upload: None })
-}
-
-/// A temporary file that takes no room for zeros, which disk images mostly are.
-pub(crate) struct Spool(NamedTempFile);
-
-impl Spool {
-    pub fn new() -> io::Result<Self> {
-        NamedTempFile::with_prefix("slipway-lab-proxmox-").map(Self)
-    }
-
-    pub fn finish(mut self) -> io::Result<File> {
-        let length = self.0.stream_position()?;
-        self.0.as_file().set_len(length)?;
-        Ok(Arc::new(self.0.into_temp_path()))
-    }
-}
-
-impl Write for Spool {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
-        let block = &bytes[..bytes.len().min(ZEROS.len())];
-        if *block != ZEROS[..block.len()] {
-            return self.0.write(block);
-        }
-        self.0.seek_relative(block.len() as i64)?;
-        Ok(block.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
 }

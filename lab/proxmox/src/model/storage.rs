@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tempfile::TempPath;
 
-use super::{Cluster, MIB, now};
+use super::{MIB, now};
 use crate::error::{Result, fail};
 use crate::schema::regex;
 use crate::{BootSource, Storage, StorageKind};
@@ -152,56 +152,5 @@ impl Storage {
             ("vztmpl", _) => format!("{root}/template/cache/{file_name}"),
             _ => format!("{root}/{content}/{file_name}"),
         }
-    }
-}
-
-impl Cluster {
-    /// pve-storage's `activate_storage`, which comes before any look at a volume.
-    pub fn activate(&self, storage: &Storage, node: &str) -> Result<()> {
-        storage.check_node(node)?;
-        let id = &storage.id;
-        match storage.kind {
-            _ if !self.offline_storages.contains(id) => Ok(()),
-            StorageKind::Nfs => fail!("storage '{id}' is not online"),
-            StorageKind::LvmThin => fail!("no such logical volume pve/data"),
-            StorageKind::Directory => fail!(
-                "unable to activate storage '{id}' - directory is expected to be a mount point but is not mounted: '/mnt/pve/{id}'"
-            ),
-        }
-    }
-
-    /// The volumes that `node` sees on the storage.
-    pub fn volumes_on(&self, storage: &Storage, node: &str) -> Vec<(String, VolumeName, Volume)> {
-        let prefix = format!("{}:", storage.id);
-        self.volumes
-            .iter()
-            .filter(|((place, volid), _)| {
-                place == storage.place(node) && volid.starts_with(&prefix)
-            })
-            .filter_map(|((_, volid), volume)| {
-                Some((volid.clone(), storage.parse(volid).ok()?, volume.clone()))
-            })
-            .collect()
-    }
-
-    /// `vm-ID-disk-N` with the lowest N that is free, whatever the format.
-    pub fn free_disk_name(&self, storage: &Storage, node: &str, vmid: u32) -> String {
-        let infix = format!("-{vmid}-disk-");
-        let here = self.volumes.keys().filter(|(place, volid)| {
-            place == storage.place(node) && volid.split(':').next() == Some(&storage.id)
-        });
-        let taken: Vec<u32> = here
-            .filter_map(|(_, volid)| {
-                volid.rsplit('/').next()?.split_once(&infix)?.1.split('.').next()?.parse().ok()
-            })
-            .collect();
-        format!("vm{infix}{}", (0..).find(|n| !taken.contains(n)).unwrap_or_default())
-    }
-
-    pub fn has_linked_clones(&self, storage: &Storage, node: &str, volid: &str) -> bool {
-        let prefix = format!("{volid}/");
-        self.volumes
-            .keys()
-            .any(|(place, id)| place == storage.place(node) && id.starts_with(&prefix))
     }
 }

@@ -4,17 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
-use super::{Schema, family, parse_size};
-
-/// A pattern that is compiled once.
-macro_rules! regex {
-    ($pattern:literal) => {{
-        static COMPILED: std::sync::LazyLock<::regex::Regex> =
-            std::sync::LazyLock::new(|| ::regex::Regex::new($pattern).expect("a valid pattern"));
-        &*COMPILED
-    }};
-}
-pub(crate) use regex;
+use super::{Schema, family, parse_size, regex};
 
 /// The server separates list items by commas, semicolons or white space.
 pub(crate) fn split_list(text: &str) -> impl Iterator<Item = &str> {

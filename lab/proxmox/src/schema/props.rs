@@ -1,9 +1,7 @@
-//! Property strings, such as `virtio=BC:24:11:00:00:01,bridge=vmbr0`.
+//! Checks values, and reads and writes property strings such as `virtio=BC:24:11:00:00:01,bridge=vmbr0`.
 
-use super::tables::Type;
-use super::{Map, Schema, family, regex};
-
-const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
+use super::tables::{Field, Table, Type};
+use super::{Map, Schema, family, formats};
 
 impl Schema {
     /// The parts of a config value that has already passed the schema.
@@ -61,6 +59,65 @@ impl Schema {
         Err(format!("format error{lines}"))
     }
 
+    pub(super) fn check_all(&self, table: &Table, prefix: &str, values: &Map) -> Map {
+        let mut errors = Map::new();
+        for (name, field) in &table.fields {
+            if field.required && !values.contains_key(name) {
+                let problem = "property is missing and it is not optional";
+                errors.insert(format!("{prefix}{name}"), problem.into());
+            }
+        }
+        for (name, value) in values {
+            let path = format!("{prefix}{name}");
+            let Some(field) = table.fields.get(name) else {
+                let problem = "property is not defined in schema and the schema does not allow additional properties";
+                errors.insert(path, problem.into());
+                continue;
+            };
+            if let Some(needed) = field.needs.filter(|needed| !values.contains_key(*needed)) {
+                let problem = format!("missing property required by '{path}'");
+                errors.insert(format!("{prefix}{needed}"), problem);
+            }
+            if let Err(problem) = self.check_value(field, &path, value) {
+                errors.insert(path, problem);
+            }
+        }
+        errors
+    }
+
+    fn check_value(&self, field: &Field, path: &str, value: &str) -> Result<(), String> {
+        if !field.kind.admits(value) {
+            return Err(format!("type check ('{}') failed - got '{value}'", field.kind.name()));
+        }
+        match (field.props, field.format) {
+            (Some(table), _) => self.parse_with(table, path, value).map(drop),
+            (_, Some(format)) => formats::check(self, format, value),
+            _ => Ok(()),
+        }
+        .map_err(|problem| format!("invalid format - {problem}\n"))?;
+        if !field.matches_pattern(value) {
+            return Err("value does not match the regex pattern".into());
+        }
+        if let Some(max) = field.max_length.filter(|&max| value.chars().count() > max) {
+            return Err(format!("value may only be {max} characters long"));
+        }
+        if let Ok(number) = value.parse::<f64>() {
+            if let Some(max) = field.maximum.filter(|&max| number > max) {
+                return Err(format!("value must have a maximum value of {max}"));
+            }
+            if let Some(min) = field.minimum.filter(|&min| number < min) {
+                return Err(format!("value must have a minimum value of {min}"));
+            }
+        }
+        if !field.choices.is_empty() && !field.choices.iter().any(|choice| choice == value) {
+            let choices = field.choices.join(", ");
+            return Err(format!(
+                "value '{value}' does not have a value in the enumeration '{choices}'"
+            ));
+        }
+        Ok(())
+    }
+
     /// The server's own spelling: the main value, then the rest in order of name.
     pub fn print(&self, key: &str, props: &Map) -> String {
         let mut rest = props.clone();
@@ -72,18 +129,4 @@ impl Schema {
         let rest = rest.iter().map(|(name, value)| format!("{name}={value}"));
         first.into_iter().chain(rest).collect::<Vec<_>>().join(",")
     }
-}
-
-/// Bytes, from text such as `2.5G`.
-pub(crate) fn parse_size(text: &str) -> Option<u64> {
-    let parts = regex!(r"^([0-9]+(?:\.[0-9]+)?)(?:([KMGT])(?:iB)?)?$").captures(text)?;
-    let unit = parts.get(2).map_or("", |unit| unit.as_str());
-    let power = UNITS.iter().position(|&known| known == unit)?;
-    Some((parts[1].parse::<f64>().ok()? * (1u64 << (10 * power)) as f64) as u64)
-}
-
-/// In the largest unit that is exact.
-pub(crate) fn format_size(bytes: u64) -> String {
-    let power = (bytes.trailing_zeros() as usize / 10).min(UNITS.len() - 1);
-    format!("{}{}", bytes >> (10 * power), UNITS[power])
 }

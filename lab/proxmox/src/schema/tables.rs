@@ -135,3 +135,23 @@ pub(super) fn read(version: Version) -> BTreeMap<&'static str, Table> {
     }
     tables
 }
+
+impl Type {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Bool => "boolean",
+            Self::Int => "integer",
+            Self::Num => "number",
+            Self::Text => "string",
+        }
+    }
+
+    pub(super) fn admits(self, value: &str) -> bool {
+        match self {
+            Self::Bool => matches!(value, "0" | "1"),
+            Self::Int => value.parse::<i128>().is_ok(),
+            Self::Num => value.parse().is_ok_and(f64::is_finite),
+            Self::Text => true,
+        }
+    }
+}

@@ -48,7 +48,7 @@ async fn the_ha_manager_follows_its_resource() {
 
 #[tokio::test]
 async fn many_clones_of_one_template_run_side_by_side() {
-    let lab = Lab::with(|options| options.time_scale = 0.5).await;
+    let lab = Lab::paused(|options| options.time_scale = 0.5).await;
     let mut tasks = Vec::new();
     for vmid in 100..110 {
         tasks.push(lab.ask("POST", CLONE, &[("newid", &vmid.to_string())]).await.data());

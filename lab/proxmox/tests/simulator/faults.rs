@@ -77,7 +77,7 @@ async fn a_task_can_be_slow_or_fail() {
 
 #[tokio::test]
 async fn held_locks_time_out_in_requests_and_in_tasks() {
-    let lab = Lab::start().await;
+    let lab = Lab::paused(|_| {}).await;
     lab.create(&[]).await;
     let held = lab.sim.hold_vm_lock(100).await;
     let timeout = "can't lock file '/var/lock/qemu-server/lock-100.conf' - got timeout";

@@ -70,6 +70,18 @@ impl Lab {
         Self::with(|_| {}).await
     }
 
+    /// For a test that waits: its clock jumps ahead whenever nothing else is left to do.
+    pub async fn paused(adjust: impl FnOnce(&mut SimulatorOptions)) -> Self {
+        tokio::time::pause();
+        // It also jumps while bytes cross a socket, so a timer that is always near keeps that short.
+        tokio::spawn(async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        });
+        Self::with(adjust).await
+    }
+
     pub async fn with(adjust: impl FnOnce(&mut SimulatorOptions)) -> Self {
         let mut options = SimulatorOptions::new(TcpListener::bind("127.0.0.1:0").unwrap());
         options.time_scale = 0.005;

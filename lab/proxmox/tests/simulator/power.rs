@@ -84,7 +84,7 @@ async fn a_start_can_end_with_warnings_or_miss_its_iso() {
 
 #[tokio::test]
 async fn a_vm_without_an_os_ignores_shutdown() {
-    let lab = Lab::start().await;
+    let lab = Lab::paused(|_| {}).await;
     lab.create(&[("start", "1")]).await;
     assert_eq!(
         lab.power("shutdown", &[("timeout", "5")]).await,
@@ -96,8 +96,17 @@ async fn a_vm_without_an_os_ignores_shutdown() {
 }
 
 #[tokio::test]
+async fn uptime_advances_with_a_paused_clock() {
+    let lab = Lab::paused(|options| options.time_scale = 0.05).await;
+    lab.create(&[("start", "1")]).await;
+    tokio::time::advance(std::time::Duration::from_secs(3600)).await;
+    let status = lab.sim.call("GET", &format!("{VM}/status/current"), &[]).await.unwrap();
+    assert!(matches!(status["uptime"].as_u64(), Some(3600..=3601)), "{status}");
+}
+
+#[tokio::test]
 async fn a_stop_must_overrule_a_waiting_shutdown() {
-    let lab = Lab::with(|options| options.time_scale = 0.05).await;
+    let lab = Lab::paused(|options| options.time_scale = 0.05).await;
     lab.create(&[("start", "1")]).await;
     let gate = Gate::new();
     lab.sim.inject(Fault::on(

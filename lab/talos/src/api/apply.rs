@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tonic::Status;
 
-use super::Caller;
+use super::call::{Caller, not_authorized};
 use crate::Node;
-use crate::config::{self, Config, Refusal};
+use crate::config::Config;
 use crate::proto::machine::apply_configuration_request::Mode;
 use crate::proto::machine::{ApplyConfiguration, ApplyConfigurationRequest};
-use crate::sequence::Sequence;
-use crate::state::State;
+use crate::state::{Sequence, State};
+use crate::validation::{self, Refusal};
 
 const TRY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -42,7 +42,7 @@ pub(super) async fn apply(
         node.update(|state| state.boot.rollback = None);
     }
     let (config, warnings) =
-        config::accept(node, &request.data).await.map_err(|refusal| match refusal {
+        validation::accept(node, &request.data).await.map_err(|refusal| match refusal {
             Refusal::Unparsable(why) | Refusal::Invalid(why) | Refusal::Unfit(why) => {
                 Status::invalid_argument(why)
             }
@@ -65,7 +65,7 @@ fn decide(
 ) -> Result<ApplyConfiguration, Status> {
     let current = state.boot.config.clone();
     if caller.in_maintenance && current.is_complete() {
-        return Err(super::dispatch::not_authorized());
+        return Err(not_authorized());
     }
     if !caller.in_maintenance && !config.is_complete() {
         return Err(Status::invalid_argument(
@@ -127,7 +127,7 @@ async fn apply_in_old_maintenance(
         )));
     }
     let (config, warnings) =
-        config::accept(node, &request.data).await.map_err(|refusal| match refusal {
+        validation::accept(node, &request.data).await.map_err(|refusal| match refusal {
             Refusal::Unparsable(why) => Status::unknown(format!("failed to parse config: {why}")),
             Refusal::Invalid(why) => {
                 Status::invalid_argument(format!("configuration validation failed: {why}"))

@@ -4,10 +4,7 @@ use std::fs;
 
 use tonic::Status;
 
-use super::{not_simulated, unknown};
-use crate::Node;
-use crate::images::{self, Store};
-use crate::kubelet::{self, Container, Sandbox};
+use super::call::{not_simulated, unknown};
 use crate::logs::{self, Log};
 use crate::proto::common::{Data, Empty};
 use crate::proto::diagnostics::LogsRequest;
@@ -17,6 +14,8 @@ use crate::proto::node::{
     ContainerInfo, Containers, ContainersRequest, Follow, ImagePullRequest, ServiceRestart,
     ServiceRestartRequest,
 };
+use crate::state::{Container, KUBELET, Sandbox, Store};
+use crate::{Node, images};
 
 const SYSTEM: &str = "system";
 const PODS: &str = "k8s.io";
@@ -95,8 +94,8 @@ pub(super) fn logs(
         return Err(not_simulated("following a log"));
     }
     let id = request.id.as_str();
-    let text = if request.namespace == SYSTEM || id == kubelet::ID {
-        let text = logs::SERVICES.contains(&id).then(|| fs::read(Log::of_service(node, id).path));
+    let text = if request.namespace == SYSTEM || id == KUBELET {
+        let text = logs::SERVICES.contains(&id).then(|| fs::read(node.service_log(id).path));
         match text {
             Some(Ok(text)) => text,
             _ if id == "controller-runtime" || node.read(|it| it.boot.is_running(id)) => Vec::new(),
@@ -127,7 +126,7 @@ fn container_log(node: &Node, id: &str) -> Result<Log, Status> {
         let is_named =
             |it: &&Container| name == sandbox.pod.manifest.kind.name() && it.id.contains(part);
         let container = sandbox.containers.iter().find(is_named).ok_or_else(not_found)?;
-        Ok(sandbox.pod.log(node, container.attempt))
+        Ok(node.container_log(&sandbox.pod, container.attempt))
     })
 }
 
@@ -149,7 +148,7 @@ pub(super) async fn restart_service(
     ServiceRestartRequest { id }: ServiceRestartRequest,
 ) -> Result<ServiceRestart, Status> {
     match id.as_str() {
-        kubelet::ID => node.update(|state| state.boot.kubelet.restarts_requested += 1),
+        KUBELET => node.update(|state| state.boot.kubelet.restarts_requested += 1),
         "etcd" => {
             let message = format!("service {id:?} doesn't support restart operation via API");
             return Err(Status::unknown(message));
@@ -157,6 +156,6 @@ pub(super) async fn restart_service(
         _ => return Err(not_simulated(&format!("a restart of {id:?}"))),
     }
     // The call returns once the old task has stopped.
-    node.until(|state| !state.boot.is_running(kubelet::ID)).await;
+    node.until(|state| !state.boot.is_running(KUBELET)).await;
     Ok(ServiceRestart { metadata: None, resp: format!("Service {id:?} restarted") })
 }

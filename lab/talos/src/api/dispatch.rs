@@ -3,16 +3,11 @@
 use prost::Message;
 use tonic::Status;
 
-use super::{
-    Call, Reply, apply, containers, etcd, files, kubeconfig, machine, not_simulated, resources,
-    upgrade,
+use super::call::{
+    ADMIN, Call, ETCD_BACKUP, OPERATOR, READER, Reply, not_authorized, not_simulated,
 };
+use super::{apply, containers, etcd, files, kubeconfig, machine, resources, upgrade};
 use crate::Node;
-
-pub(super) const ADMIN: &str = "os:admin";
-const OPERATOR: &str = "os:operator";
-pub(super) const READER: &str = "os:reader";
-const ETCD_BACKUP: &str = "os:etcd:backup";
 
 /// The shape of every unary reply outside COSI.
 #[derive(Message)]
@@ -88,19 +83,6 @@ pub(super) fn is_streamed(path: &str) -> bool {
         short_name(path),
         "Kubeconfig" | "List" | "Read" | "EtcdSnapshot" | "Events" | "Logs" | "Dmesg"
     )
-}
-
-pub(super) fn not_authorized() -> Status {
-    Status::permission_denied("not authorized")
-}
-
-pub(super) fn require_control_plane(node: &Node, what: &str) -> Result<(), Status> {
-    match node.config().is_control_plane() {
-        true => Ok(()),
-        false => {
-            Err(Status::unimplemented(format!("{what} is only available on control plane nodes")))
-        }
-    }
 }
 
 fn short_name(path: &str) -> &str {

@@ -8,15 +8,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tonic::Status;
 
-use super::dispatch::require_control_plane;
-use super::unknown;
+use super::call::{require_control_plane, unknown};
 use crate::clients::etcd::{Etcd, Target, is_member_not_found};
 use crate::proto::common::Data;
 use crate::proto::machine::{
     Bootstrap, BootstrapRequest, EtcdForfeitLeadership, EtcdLeaveCluster, EtcdMemberListRequest,
     EtcdMembers, EtcdRecover, EtcdRemoveMemberById, EtcdRemoveMemberByIdRequest, EtcdStatus,
 };
-use crate::services::etcd::{self, Plan};
+use crate::services::etcd;
+use crate::state::Plan;
 use crate::{Node, times};
 
 const RUNTIME_WAIT: Duration = Duration::from_secs(1);
@@ -46,7 +46,7 @@ pub(super) async fn bootstrap(
     }
     let plan = match request.recover_etcd {
         true => Plan::Recover { skip_hash_check: request.recover_skip_hash_check },
-        false => Plan::Found,
+        false => Plan::Bootstrap,
     };
     etcd::bootstrap(node, plan).await.map_err(unknown)?;
     Ok(Bootstrap::default())

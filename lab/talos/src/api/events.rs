@@ -4,13 +4,12 @@ use futures_util::{Stream, StreamExt, stream};
 use prost::Message;
 use tonic::Status;
 
-use super::resources::machine_status_spec;
 use crate::Node;
 use crate::proto::machine::sequence_event::Failure;
 use crate::proto::machine::{Event, EventsRequest, SequenceEvent, TaskEvent, event::Payload};
 use crate::proto::node::ActorFilter;
-use crate::sequence::Sequence;
-use crate::state::State;
+use crate::resources::machine_status_spec;
+use crate::state::{Sequence, State};
 
 pub(super) const PATH: &str = "/machine.MachineService/Events";
 

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use tonic::Status;
 use walkdir::{DirEntry, WalkDir};
 
-use super::unknown;
+use super::call::unknown;
 use crate::Node;
 use crate::proto::common::Data;
 use crate::proto::machine::{FileInfo, ListRequest, ReadRequest, list_request};

@@ -9,8 +9,7 @@ use flate2::write::GzEncoder;
 use serde_json::json;
 use tonic::Status;
 
-use super::dispatch::require_control_plane;
-use super::unknown;
+use super::call::{require_control_plane, unknown};
 use crate::Node;
 use crate::config::Config;
 use crate::pki::{self, Authority, Subject};

@@ -9,8 +9,7 @@ use crate::proto::machine::{
     FeaturesInfo, PlatformInfo, Reboot, Reset, ResetRequest, ServiceList, Version, VersionInfo,
 };
 use crate::proto::storage::{self, disk::DiskType};
-use crate::sequence::{Sequence, Wipe};
-use crate::state::State;
+use crate::state::{Sequence, State, Wipe};
 
 pub(super) fn version(node: &Node) -> Version {
     node.read(|state| {
@@ -135,5 +134,5 @@ fn is_system_disk(state: &State, path: &str) -> bool {
         .disk
         .installation
         .as_ref()
-        .is_some_and(|installed| Some(&installed.device) == device.as_ref())
+        .is_some_and(|installed| device.is_some() && installed.device == device)
 }

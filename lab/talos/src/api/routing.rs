@@ -8,8 +8,8 @@ use prost::Message;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
+use super::call::{Call, Reply, not_simulated};
 use super::dispatch::{Entries, dispatch, is_streamed};
-use super::{Call, Reply, not_simulated};
 use crate::proto::common;
 use crate::state::State;
 use crate::tls::ApiTls;
@@ -64,7 +64,7 @@ pub(super) fn sole_target(
 }
 
 fn listening_as(endpoint: &Node, target: &str) -> Option<(Node, Arc<ApiTls>)> {
-    endpoint.site.nodes().into_iter().find_map(|node| {
+    Node::all(&endpoint.site).into_iter().find_map(|node| {
         let is_target = node.read(|state| {
             let addresses = state.addresses.iter().copied().chain(state.hardware.floating);
             let names = addresses.flat_map(|address| [address.to_string(), host_name(address)]);

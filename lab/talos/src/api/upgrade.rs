@@ -1,6 +1,5 @@
 //! Upgrading Talos. An installer image is known by its tag alone; nothing is downloaded.
 
-use std::collections::HashMap;
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
@@ -8,9 +7,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
 use tonic::Status;
 
-use super::{machine, unknown};
+use super::call::unknown;
+use super::machine;
 use crate::clients::etcd::{Etcd, Target};
-use crate::images::{self, Store};
+use crate::installer::{pull_installer, run_installer};
 use crate::proto::machine::containerd_instance::{Driver, Namespace};
 use crate::proto::machine::lifecycle_service_install_progress::Response as Progress;
 use crate::proto::machine::{
@@ -18,14 +18,11 @@ use crate::proto::machine::{
     LifecycleServiceInstallProgress, LifecycleServiceUpgradeRequest,
     LifecycleServiceUpgradeResponse, Upgrade, UpgradeRequest,
 };
-use crate::sequence::{Sequence, pull_installer, run_installer};
-use crate::{Node, Release};
+use crate::state::{Sequence, Store};
+use crate::{Node, Release, images};
 
 /// Talos gives each member 15 s.
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// The installers that were pulled in this boot.
-pub(crate) type ImageStore = HashMap<(ContainerdInstance, String), Release>;
 
 pub(super) async fn upgrade(node: &Node, request: &UpgradeRequest) -> Result<Upgrade, Status> {
     machine::require_machine(node)?;

@@ -27,7 +27,7 @@ pub(crate) enum Target {
     /// The node's own, at whichever address it has.
     Local,
     Member(Ipv4Addr),
-    /// Any control plane that the node knows of, even one that founded a cluster of its own.
+    /// Any control plane that the node knows of, even one that bootstrapped a cluster of its own.
     AnyKnown,
 }
 

@@ -1,37 +1,12 @@
 //! The fields of a machine config that the lab acts on. None is `Debug`, as many are secret.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
+use super::Text;
 use super::selector::DiskSelector;
-
-/// A string for which, as in Talos, absent, null and empty are the same.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(from = "Option<String>")]
-pub(crate) struct Text(String);
-
-impl Text {
-    pub fn given(&self) -> Option<&str> {
-        Some(self.0.as_str()).filter(|text| !text.is_empty())
-    }
-}
-
-impl From<Option<String>> for Text {
-    fn from(text: Option<String>) -> Self {
-        Self(text.unwrap_or_default())
-    }
-}
-
-impl Deref for Text {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
 
 fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     input: D,

@@ -3,7 +3,7 @@
 mod change;
 mod fields;
 mod selector;
-mod validate;
+mod text;
 
 use std::net::SocketAddrV4;
 
@@ -13,8 +13,8 @@ use serde_json::Value;
 use url::Url;
 
 use crate::pki;
-pub(crate) use fields::{Cluster, KeyMaterial, Machine, Text};
-pub(crate) use validate::{Refusal, accept};
+pub(crate) use fields::{Cluster, KeyMaterial, Machine};
+pub(crate) use text::Text;
 
 /// What Talos 1.12.6 runs when the config names no image.
 const DEFAULT_KUBERNETES: &str = "v1.35.2";
@@ -34,7 +34,7 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let (text, documents) = (text.to_owned(), untyped_documents(text)?);
         let typed = typed_documents(&text)?;
         let mut config = Self { text, documents, serial: rand::random(), ..Self::default() };

@@ -4,10 +4,11 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{NAMESPACE, Pod, text};
 use crate::Node;
 use crate::clients::kubernetes::Kubernetes;
-use crate::static_pods::StaticPod;
+use crate::node_object::text;
+use crate::state::Pod;
+use crate::static_pods::{NAMESPACE, StaticPod};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 

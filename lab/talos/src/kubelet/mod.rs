@@ -1,67 +1,26 @@
 //! A simulated kubelet, and the container runtime under it.
 
-mod mirrors;
-mod node_object;
-mod node_sync;
-mod pod;
-mod runtime;
-
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 
+use crate::node_object::text;
 use crate::process::{self, Exit};
-use crate::services::{Phase, service};
-use crate::state::State;
-use crate::static_pods::StaticPod;
+use crate::services::service;
+use crate::state::{KUBELET, Live, Phase, Pod, State};
 use crate::{Node, times};
-pub(crate) use node_object::{ready_condition, ready_status};
-pub(crate) use pod::{Container, NAMESPACE, Pod, Sandbox};
 
-pub(crate) const ID: &str = "kubelet";
+mod mirrors;
+mod node_sync;
+mod runtime;
+
 const CONDITIONS: &str = "volumes /var/lib, /var/lib/kubelet, /var/log, /var/log/audit, \
     /var/log/containers, /var/log/pods, /var/lib/kubelet/seccomp, \
     /var/lib/kubelet/seccomp/profiles, /var/log/audit/kube, /var/mnt to be mounted, \
     service \"cri\" to be \"up\", time sync, network";
 
-#[derive(Default)]
-pub(crate) struct Status {
-    /// `None` until the process has got as far as serving.
-    pub live: Option<Live>,
-    has_started: bool,
-    pub restarts_requested: u32,
-    /// The machine is on its way down.
-    pub is_dismissed: bool,
-    /// The static pods that the kubelet last read from Talos.
-    admitted: BTreeMap<StaticPod, Arc<Pod>>,
-    /// What the container runtime has. These outlive the kubelet.
-    pub sandboxes: BTreeMap<StaticPod, Sandbox>,
-    /// Rises with every change of the two.
-    pod_changes: u64,
-    /// What Talos last heard of the static pods, by namespace and name.
-    pub reported: BTreeMap<String, Value>,
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) struct Live {
-    pid: u32,
-    image: String,
-    nodename: String,
-    /// It has asked the cluster for a serving certificate, and nothing in the lab approves one.
-    awaits_certificate: bool,
-}
-
 impl Node {
-    fn update_pods<T>(&self, change: impl FnOnce(&mut Status) -> T) -> T {
-        self.update(|state| {
-            state.boot.kubelet.pod_changes += 1;
-            change(&mut state.boot.kubelet)
-        })
-    }
-
     /// Stops the kubelet and the pods, for the rest of this boot.
     pub(crate) fn dismiss_kubelet(&self) {
         self.update_pods(|kubelet| {
@@ -94,7 +53,7 @@ async fn follow_spec(node: &Node) -> Infallible {
             node.update(|state| state.boot.kubelet.live = None);
         };
         if current.is_some() {
-            service::run(node, ID, serve(node), changed()).await;
+            service::run(node, KUBELET, serve(node), changed()).await;
         }
         changed().await;
     }
@@ -106,10 +65,11 @@ async fn serve(node: &Node) -> Result<Infallible> {
         (rendered.kubelet.spec.clone(), rendered.kubelet_extra_args.clone())
     });
     let [image, nodename] = ["image", "expectedNodename"].map(|key| text(&spec[key]));
-    service::prepare(node, ID, CONDITIONS, image).await?;
-    let refusal = process::judge(&node.site.tools.kubernetes(image)?.join(ID), &extra_args).await?;
+    service::prepare(node, KUBELET, CONDITIONS, image).await?;
+    let refusal =
+        process::judge(&node.site.tools.kubernetes(image)?.join(KUBELET), &extra_args).await?;
     if let Some(output) = &refusal {
-        node.warn(format!("{ID}: {}", Exit::refused(output).last_line));
+        node.warn(format!("{KUBELET}: {}", Exit::refused(output).last_line));
     }
     let awaits_certificate = spec["config"]["serverTLSBootstrap"] == true
         || extra_args.iter().any(|flag| flag == "--rotate-server-certificates=true");
@@ -117,7 +77,7 @@ async fn serve(node: &Node) -> Result<Infallible> {
     let task = |pid| async move {
         if let Some(output) = refusal {
             node.pause(times::REFUSAL).await;
-            node.log(ID, output);
+            node.log(KUBELET, output);
             return Ok(Exit::refused(output));
         }
         let live = Live { pid, image: image.into(), nodename: nodename.into(), awaits_certificate };
@@ -132,13 +92,13 @@ async fn serve(node: &Node) -> Result<Infallible> {
         Ok(())
     };
     let checks = [times::KUBELET_FIRST_CHECK, times::KUBELET_CHECK_PERIOD];
-    service::supervise(node, ID, task, checks, check).await
+    service::supervise(node, KUBELET, task, checks, check).await
 }
 
 async fn work(node: &Node, live: Live) -> Infallible {
     let has_started = node.read(|state| state.boot.kubelet.has_started);
     node.pause(if has_started { times::KUBELET_RESTART } else { times::KUBELET_FIRST_START }).await;
-    node.log(ID, &format!("Started kubelet {} as {}", live.image, live.nodename));
+    node.log(KUBELET, &format!("Started kubelet {} as {}", live.image, live.nodename));
     node.update(|state| {
         (state.boot.kubelet.live, state.boot.kubelet.has_started) = (Some(live.clone()), true);
     });
@@ -157,8 +117,9 @@ async fn work(node: &Node, live: Live) -> Infallible {
 
 /// Talos's own view of the pods: asked for now and then, and dropped while the service is down.
 async fn report_pods(node: &Node) -> Infallible {
-    let is_running =
-        |state: &State| state.boot.services.get(ID).is_some_and(|it| it.phase == Phase::Running);
+    let is_running = |state: &State| {
+        state.boot.services.get(KUBELET).is_some_and(|it| it.phase == Phase::Running)
+    };
     let forget = |_| async { node.update_resources(|state| state.boot.kubelet.reported.clear()) };
     let ask = async {
         loop {
@@ -185,8 +146,4 @@ async fn report_pods(node: &Node) -> Infallible {
         never = node.follow(is_running, forget) => never,
         never = ask => never,
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

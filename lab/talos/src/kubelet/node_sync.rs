@@ -9,12 +9,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{ID, mirrors, node_object};
+use super::mirrors;
 use crate::clients::kubernetes::{Kubernetes, Login};
 use crate::manifests::KUBE_PROXY;
 use crate::pki::{self, Authority, Identity, Subject};
-use crate::state::State;
-use crate::{Node, times};
+use crate::state::{KUBELET, State};
+use crate::{Node, node_object, times};
 
 const RETRY: Duration = Duration::from_millis(250);
 const SYNC_PERIOD: Duration = Duration::from_secs(1);
@@ -52,7 +52,10 @@ async fn keep_node(node: &Node, name: &str) {
             match register(node, name).await {
                 Ok(registered) => (client, registered_by) = (Some(registered), pid),
                 Err(error) => {
-                    node.log(ID, &format!("Unable to register node with API server: {error:#}"));
+                    node.log(
+                        KUBELET,
+                        &format!("Unable to register node with API server: {error:#}"),
+                    );
                     node.note(error.context("kubelet cannot register"));
                     sleep(RETRY).await;
                     continue;
@@ -115,7 +118,7 @@ async fn request_certificate(node: &Node, name: &str) -> Result<Identity> {
 /// A live control plane of the cluster whose CA this node trusts.
 fn control_plane(node: &Node) -> Option<Node> {
     let trusted = node.config().trusted_kubernetes_cas().ok()?;
-    node.site.nodes().into_iter().find(|other| {
+    Node::all(&node.site).into_iter().find(|other| {
         other.read(State::serves_kubernetes)
             && pki::certificate(&other.config().cluster.ca.crt)
                 .is_ok_and(|ca| trusted.contains(&ca))

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Container, ID, Pod, Sandbox};
-use crate::images::{self, Store};
+use crate::control_plane::api_server;
 use crate::logs::Log;
 use crate::process::{self, Exit};
 use crate::release::image_minor;
-use crate::services::{api_server, extra_args};
-use crate::state::State;
-use crate::static_pods::StaticPod;
-use crate::{Node, times};
+use crate::services::extra_args;
+use crate::state::{Container, KUBELET, Pod, Sandbox, State, Store};
+use crate::static_pods::{NAMESPACE, StaticPod};
+use crate::{Node, images, times};
 
 pub(super) async fn run(node: &Node) -> Infallible {
     tokio::select! {
@@ -53,7 +52,7 @@ async fn keep_running(node: &Node, pod: &Arc<Pod>) -> Infallible {
     };
     node.update_pods(|kubelet| kubelet.sandboxes.insert(kind, sandbox));
     let hold_back = |reason, message: String| {
-        node.log(ID, &format!("Error syncing pod {}: {reason}: {message}", pod.id()));
+        node.log(KUBELET, &format!("Error syncing pod {}: {reason}: {message}", pod.id()));
         update(node, pod, |sandbox| sandbox.waiting = Some((reason, message)));
     };
     let (mut back_off, mut has_exited) = (times::FIRST_BACK_OFF, false);
@@ -74,7 +73,7 @@ async fn keep_running(node: &Node, pod: &Arc<Pod>) -> Infallible {
                     humantime::format_duration(back_off),
                     kind.name(),
                     pod.name,
-                    super::NAMESPACE,
+                    NAMESPACE,
                     pod.uid
                 );
                 hold_back("CrashLoopBackOff", message);
@@ -87,10 +86,10 @@ async fn keep_running(node: &Node, pod: &Arc<Pod>) -> Infallible {
 
 async fn run_container(node: &Node, pod: &Pod) -> Exit {
     let attempt = next_attempt(node, pod);
-    let log = pod.log(node, attempt);
+    let log = node.container_log(pod, attempt);
     log.append("");
     if let Some(old) = attempt.checked_sub(2) {
-        std::fs::remove_file(pod.log(node, old).path).ok();
+        std::fs::remove_file(node.container_log(pod, old).path).ok();
     }
     let started = slipway_lab_clock::now();
     let has_no_probe = pod.manifest.kind == StaticPod::ApiServer;

@@ -61,7 +61,7 @@ pub(super) fn check(files: &Value) -> Result<()> {
 
 /// Writes the files, and returns the flags that name them. With no log to write to, the audit
 /// policy costs nothing.
-pub(super) fn flags(node: &Node, files: &Value) -> Result<Vec<(&'static str, String)>> {
+pub(crate) fn flags(node: &Node, files: &Value) -> Result<Vec<(&'static str, String)>> {
     // Such an entry would make the server read a file of the host, and dial what that names.
     let local = |key: &str| -> Vec<&Value> {
         let entries = files[key].as_array().into_iter().flatten();

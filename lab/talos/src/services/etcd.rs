@@ -1,4 +1,4 @@
-//! A control plane's real etcd: founding a cluster, joining one, and leaving it.
+//! A control plane's real etcd: bootstrapping a cluster, joining one, and leaving it.
 
 use std::convert::Infallible;
 use std::fs;
@@ -7,12 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Phase, service};
+use super::service;
 use crate::clients::etcd::{CLIENT_PORT, Etcd, Target, is_member_not_found};
-use crate::logs::Log;
 use crate::pki::{self, Authority, Subject};
 use crate::process::{self, Exit, Process};
-use crate::state::{Boot, State};
+use crate::state::{Phase, Plan, State};
 use crate::{Node, times};
 
 const ID: &str = "etcd";
@@ -26,43 +25,11 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(300);
 
 type Flags = Vec<(&'static str, String)>;
 
-/// What the service does when it has no data. With data, it is a member already.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Plan {
-    #[default]
-    Join,
-    Found,
-    Recover {
-        skip_hash_check: bool,
-    },
-    Stop,
-}
-
-#[derive(Default)]
-pub(crate) struct Status {
-    wanted: Plan,
-    /// Counts the orders. One that repeats the last is carried out all the same.
-    ordered: u32,
-    followed: u32,
-    /// The last order found data, and so left the service stopped.
-    was_refused: bool,
-    /// machined has the snapshot mapped into its memory, and cannot be interrupted.
-    pub is_restoring: bool,
-    member_id: Option<u64>,
-}
-
-impl Boot {
-    /// Talos knows it only while the service is healthy.
-    pub(crate) fn etcd_member_id(&self) -> Option<u64> {
-        self.etcd.member_id.filter(|_| self.is_up(ID))
-    }
-}
-
 /// Follows `BootstrapEtcd` in Talos's `pkg/system/services/etcd.go`.
-pub(super) async fn run(node: &Node) -> Infallible {
+pub(crate) async fn run(node: &Node) -> Infallible {
     loop {
         let (order, plan) = node.read(|state| (state.boot.etcd.ordered, state.boot.etcd.wanted));
-        let is_bootstrap = matches!(plan, Plan::Found | Plan::Recover { .. });
+        let is_bootstrap = matches!(plan, Plan::Bootstrap | Plan::Recover { .. });
         let is_refused = is_bootstrap && has_data(node);
         if is_bootstrap {
             node.set_phase(ID, Phase::Finished, "Bootstrap requested");
@@ -109,8 +76,8 @@ pub(crate) async fn leave(node: &Node) -> Result<()> {
             if is_member_not_found(&error) {
                 break;
             }
-            let passing = ["etcdserver: unhealthy cluster", "etcdserver: server stopped"];
-            if !passing.contains(&error.to_string().as_str()) || Instant::now() > deadline {
+            let transient = ["etcdserver: unhealthy cluster", "etcdserver: server stopped"];
+            if !transient.contains(&error.to_string().as_str()) || Instant::now() > deadline {
                 return Err(error.context(format!("failed to remove member {id}")));
             }
             sleep(times::ETCD_JOIN_RETRY).await;
@@ -157,7 +124,7 @@ async fn serve(node: &Node, plan: Plan) -> Result<Infallible> {
     let (mut learner, mut initial) = (None, vec![("initial-cluster-state", "existing".to_owned())]);
     if has_data(node) {
         // It is a member already.
-    } else if plan == Plan::Found || &*node.config().machine.r#type == "init" {
+    } else if plan == Plan::Bootstrap || &*node.config().machine.r#type == "init" {
         initial = vec![("initial-cluster", format!("{name}={}", url(node, PEER_PORT)))];
     } else {
         let (id, members) = loop {
@@ -177,17 +144,19 @@ async fn serve(node: &Node, plan: Plan) -> Result<Infallible> {
     let local = Etcd::local(node)?;
     let task = |_| run_process(node, &name, &initial);
     let checks = [times::ETCD_FIRST_CHECK, times::ETCD_CHECK_PERIOD];
-    let founding = async {
+    let bootstrapping = async {
         // Until it has written a file, the next call undoes this one.
-        while plan == Plan::Found && !has_data(node) {
-            sleep(super::POLL / 10).await;
+        while plan == Plan::Bootstrap && !has_data(node) {
+            sleep(times::POLL / 10).await;
         }
-        node.update(|state| state.counts.clusters_bootstrapped += u32::from(plan == Plan::Found));
+        node.update(|state| {
+            state.counts.clusters_bootstrapped += u32::from(plan == Plan::Bootstrap)
+        });
         promote(node, &cluster, learner).await
     };
     tokio::select! {
         result = service::supervise(node, ID, task, checks, || check_health(node, &local)) => result,
-        never = founding => Ok(never),
+        never = bootstrapping => Ok(never),
         never = advertise(node, &local) => Ok(never),
     }
 }
@@ -269,8 +238,7 @@ async fn run_process(node: &Node, name: &str, initial: &Flags) -> Result<Exit> {
     loop {
         let address = node.address();
         let flags = [flags(node, name)?, initial.clone()].concat();
-        let mut process =
-            Process::start(&node.site.tools.etcd, &flags, &Log::of_service(node, ID))?;
+        let mut process = Process::start(&node.site.tools.etcd, &flags, &node.service_log(ID))?;
         tokio::select! {
             exit = process.exit() => return exit,
             () = node.until(|state| state.address() != address) => {}
@@ -288,7 +256,7 @@ async fn check_health(node: &Node, local: &Etcd<'_>) -> Result<()> {
     timeout(HEALTH_TIMEOUT, check).await.ok().context("context deadline exceeded")?
 }
 
-pub(super) fn url(node: &Node, port: u16) -> String {
+pub(crate) fn url(node: &Node, port: u16) -> String {
     format!("https://{}:{port}", node.address())
 }
 

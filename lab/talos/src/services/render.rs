@@ -1,17 +1,16 @@
 //! Talos's controllers that turn the config into the kubelet's spec and the static pods. They run
 //! after ApplyConfiguration has returned, and one after another.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Phase, config_files, extra_args};
+use super::{config_files, extra_args};
 use crate::config::Config;
-use crate::state::State;
-use crate::static_pods::{Manifest, StaticPod};
+use crate::state::{Phase, Rendered, State};
+use crate::static_pods::{Manifest, NAMESPACE, StaticPod, digest};
 use crate::{Node, network, times};
 
 const KUBELET_SPEC: &str = "k8s.KubeletSpecController";
@@ -34,40 +33,7 @@ const SECRETS: [&str; 12] = [
     "token",
 ];
 
-/// A resource's version counts its changes in this boot. At 0 it does not exist.
-#[derive(Default)]
-pub(crate) struct Versioned {
-    pub version: u64,
-    pub spec: Value,
-}
-
-impl Versioned {
-    fn set(&mut self, spec: Value) {
-        if self.version == 0 || self.spec != spec {
-            *self = Self { version: self.version + 1, spec };
-        }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Rendered {
-    pub config: Arc<Config>,
-    pub kubelet: Versioned,
-    pub kubelet_extra_args: Vec<String>,
-    pub kubelet_secrets: Versioned,
-    pub components: BTreeMap<StaticPod, Versioned>,
-    pub secrets: Versioned,
-    admission: Versioned,
-    audit: Versioned,
-    authorization: Versioned,
-    /// The API server's config files as they were last written, and the version that says so.
-    pub files: Option<(Value, String)>,
-    pub static_pods: BTreeMap<StaticPod, Arc<Manifest>>,
-    /// The controllers that have failed, and have yet to start again.
-    asleep: BTreeSet<&'static str>,
-}
-
-pub(super) async fn run(node: &Node) -> Infallible {
+pub(crate) async fn run(node: &Node) -> Infallible {
     let from_config = |_| async {
         node.pause(times::MOMENT).await;
         render(node);
@@ -209,7 +175,7 @@ fn render_files(rendered: &mut Rendered, config: &Config) -> Result<()> {
 fn render_pods(rendered: &mut Rendered) -> Result<()> {
     for pod in StaticPod::ALL {
         let failed = || format!("error updating static pod for {:?}", pod.resource_type());
-        let Some(manifest) = Manifest::render(pod, rendered).with_context(failed)? else {
+        let Some(manifest) = manifest(pod, rendered).with_context(failed)? else {
             rendered.static_pods.remove(&pod);
             continue;
         };
@@ -218,4 +184,38 @@ fn render_pods(rendered: &mut Rendered) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// As Talos's `pkg/controllers/k8s/control_plane_static_pod.go` makes it.
+fn manifest(kind: StaticPod, rendered: &Rendered) -> Result<Option<Manifest>> {
+    let (config, name) = (rendered.config.clone(), kind.name());
+    let component = rendered.components.get(&kind).filter(|_| kind.is_enabled(&config));
+    let (Some(component), Some((files, files_version))) = (component, &rendered.files) else {
+        return Ok(None);
+    };
+    let extra_args = extra_args::given(&component.spec["extraArgs"], extra_args::denied_to(kind))?;
+    let mut annotations = json!({
+        "talos.dev/config-version": component.version.to_string(),
+        "talos.dev/secrets-version": rendered.secrets.version.to_string(),
+    });
+    if kind == StaticPod::ApiServer {
+        annotations["talos.dev/config-file-version"] = json!(files_version);
+    }
+    let command = [&[format!("/usr/local/bin/{name}")], &extra_args[..]].concat();
+    let object = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "namespace": NAMESPACE,
+            "labels": {"tier": "control-plane", "k8s-app": name, "component": name},
+            "annotations": annotations,
+        },
+        "spec": {
+            "hostNetwork": true,
+            "containers": [{"name": name, "image": kind.image(&config), "command": command}],
+        },
+    });
+    let digest = digest(&json!([object, component.spec]));
+    Ok(Some(Manifest { kind, object, digest, extra_args, config, config_files: files.clone() }))
 }

@@ -2,92 +2,18 @@
 
 use std::convert::Infallible;
 use std::fmt::Display;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use prost_types::Timestamp;
 
-use crate::images::{self, Store};
 use crate::process::Exit;
 use crate::proto::diagnostics::ServiceStateEvent;
-use crate::proto::machine::{ServiceEvent, ServiceEvents, ServiceHealth, ServiceInfo};
-use crate::{Node, api, times};
+use crate::proto::machine::{ServiceEvent, ServiceHealth};
+use crate::state::{NEVER, Phase, Service, Store};
+use crate::{Node, images, resources, times};
 
 const EVENTS_KEPT: usize = 64;
 const PULL_ATTEMPTS: u32 = 6;
-const NOT_RUNNING: &str = "service not running";
-/// Go's zero time.
-const NEVER: Timestamp = Timestamp { seconds: -62_135_596_800, nanos: 0 };
-
-/// With the numbers that an event gives them.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Phase {
-    #[default]
-    Starting = 8,
-    Waiting = 2,
-    Preparing = 1,
-    Running = 3,
-    Stopping = 4,
-    Finished = 5,
-    Failed = 6,
-}
-
-#[derive(Default)]
-pub(crate) struct Service {
-    pub phase: Phase,
-    /// The health in the latest event, which is all that Talos's controllers know. Only a change of
-    /// health sends one, so a task that keeps restarting is of unknown health each time it runs.
-    pub announced: Option<bool>,
-    health: Option<bool>,
-    health_message: String,
-    health_changed: Option<SystemTime>,
-    /// Of its latest task, once it is past preparing.
-    pid: Option<u32>,
-    pull_error: Option<String>,
-    events: Vec<ServiceEvent>,
-}
-
-impl Service {
-    pub fn is_up(&self) -> bool {
-        self.phase == Phase::Running && self.health == Some(true)
-    }
-
-    pub fn describe(&self, id: &str) -> ServiceInfo {
-        ServiceInfo {
-            id: id.to_owned(),
-            state: format!("{:?}", self.phase),
-            events: Some(ServiceEvents { events: self.events.clone() }),
-            health: Some(self.health()),
-        }
-    }
-
-    fn health(&self) -> ServiceHealth {
-        ServiceHealth {
-            unknown: self.health.is_none(),
-            healthy: self.health == Some(true),
-            last_message: self.health_message.clone(),
-            last_change: Some(self.health_changed.map_or(NEVER, Timestamp::from)),
-        }
-    }
-
-    /// Returns whether that is a change.
-    fn set_health(&mut self, health: Option<bool>, message: &str) -> bool {
-        self.health_message = message.to_owned();
-        let is_change = std::mem::replace(&mut self.health, health) != health;
-        if is_change || health.is_none() {
-            self.health_changed = Some(slipway_lab_clock::now());
-        }
-        is_change
-    }
-
-    fn enter(&mut self, phase: Phase, message: impl Display) -> Option<String> {
-        (self.phase, self.announced) = (phase, None);
-        if phase != Phase::Running && self.pid.is_some() {
-            self.set_health(Some(false), NOT_RUNNING);
-        }
-        Some(format!("{message:#}"))
-    }
-}
 
 impl Node {
     /// `change` returns the message of the event that it causes, if any.
@@ -120,7 +46,7 @@ impl Node {
                 state: phase,
                 ts: Some(slipway_lab_clock::now().into()),
             });
-            api::record_versions(state);
+            resources::record_versions(state);
             Some(line)
         });
         if let Some(line) = line {
@@ -128,7 +54,7 @@ impl Node {
         }
     }
 
-    pub(super) fn set_phase(&self, id: &'static str, phase: Phase, message: impl Display) {
+    pub(crate) fn set_phase(&self, id: &'static str, phase: Phase, message: impl Display) {
         self.change_service(id, |service| service.enter(phase, message));
     }
 
@@ -159,7 +85,7 @@ impl Node {
     }
 
     /// For a service whose start no client waits on.
-    pub(super) fn set_up(&self, id: &'static str) {
+    pub(crate) fn set_up(&self, id: &'static str) {
         self.change_service(id, |service| service.health.take().and(None));
         self.set_running(id);
         self.set_health(id, Ok(()));
@@ -232,7 +158,7 @@ pub(crate) async fn prepare(
     Ok(())
 }
 
-pub(super) async fn wait_for_time(node: &Node, id: &'static str) {
+pub(crate) async fn wait_for_time(node: &Node, id: &'static str) {
     if !node.read(|state| state.boot.is_time_synced) {
         node.set_phase(id, Phase::Waiting, "Waiting for time sync");
         node.until(|state| state.boot.is_time_synced).await;

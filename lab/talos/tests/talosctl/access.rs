@@ -31,8 +31,8 @@ fn client(bench: &Bench, role: &str, usages: &[ExtendedKeyUsagePurpose]) -> Stri
     "--talosconfig client".into()
 }
 
-#[tokio::test]
-async fn a_configured_node_wants_a_client_certificate_with_the_right_role() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_configured_node_wants_a_client_certificate_with_the_right_role() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node = bench.node(2, "controlplane.yaml").await;
     let run =
@@ -44,10 +44,10 @@ async fn a_configured_node_wants_a_client_certificate_with_the_right_role() {
     fails_with(run("version", "--talosconfig other/talosconfig").await, "unknown authority");
     let ca =
         |file| bench.read(file).lines().find(|line| line.contains(" ca: ")).unwrap().to_owned();
-    let stranger =
+    let untrusted =
         bench.read("other/talosconfig").replace(&ca("other/talosconfig"), &ca("talosconfig"));
-    bench.write("stranger", &stranger);
-    fails_with(run("version", "--talosconfig stranger").await, "remote error: tls");
+    bench.write("untrusted", &untrusted);
+    fails_with(run("version", "--talosconfig untrusted").await, "remote error: tls");
 
     for usages in [&[ClientAuth, ServerAuth][..], &[]] {
         fails_with(run("version", &client(&bench, "os:admin", usages)).await, "bad certificate");
@@ -59,8 +59,8 @@ async fn a_configured_node_wants_a_client_certificate_with_the_right_role() {
     }
 }
 
-#[tokio::test]
-async fn a_worker_answers_only_once_a_control_plane_vouches_for_it() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_worker_answers_only_once_a_control_plane_vouches_for_it() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let (worker, impostor) = tokio::join!(bench.machine(3), bench.machine(4));
     let wrong_token = bench.patch("worker.yaml", "machine: {token: abcdef.0123456789abcdef}").await;

@@ -5,8 +5,8 @@ use crate::bench::*;
 const LIVE: &str = "machine: {nodeLabels: {zone: a}}";
 const NEEDS_REBOOT: &str = "machine: {env: {ZONE: a}}";
 
-#[tokio::test]
-async fn reboots_only_for_what_is_read_at_boot() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn reboots_only_for_what_is_read_at_boot() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node = bench.node(2, "controlplane.yaml").await;
     let apply = async |file: &str, flags: &str| {
@@ -39,8 +39,8 @@ async fn reboots_only_for_what_is_read_at_boot() {
     assert_eq!((node.applied_config().unwrap(), node.boots()), (bench.read(&rebooting), 3));
 }
 
-#[tokio::test]
-async fn a_config_that_is_tried_rolls_back() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_config_that_is_tried_rolls_back() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node = bench.node(2, "controlplane.yaml").await;
     let (original, live) = (node.applied_config(), bench.patch("controlplane.yaml", LIVE).await);
@@ -56,8 +56,8 @@ async fn a_config_that_is_tried_rolls_back() {
     eventually(&node, async || expect(node.applied_config() == original, |same| *same)).await;
 }
 
-#[tokio::test]
-async fn a_reset_wipes_what_it_is_told_to() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_reset_wipes_what_it_is_told_to() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node = bench.node(2, "controlplane.yaml").await;
     let reset =

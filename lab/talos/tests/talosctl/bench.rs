@@ -22,6 +22,9 @@ pub const NO_KUBERNETES: &str = "1.35.2";
 /// The last byte of the cluster endpoint's address. No machine has it.
 pub const VIP: u8 = 100;
 
+/// The JSONPath of a Node's or a pod's readiness.
+pub const READY: &str = r#"{.status.conditions[?(@.type=="Ready")].status}"#;
+
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Output on success, and the error text on failure.
@@ -48,7 +51,7 @@ impl Bench {
         let subnet = Ipv4Net::new(gateway, 24).unwrap().trunc();
         let fleet = Fleet::start(FleetOptions::new(&tools, subnet)).expect("run `make test`");
         let bench = Self { fleet, dir: TempDir::new().unwrap(), gateway, _claim: claim, tools };
-        // Making the RSA key takes seconds, so all tests share one bundle.
+        // Making the RSA key takes seconds, so all scenarios share one bundle.
         static SECRETS: OnceCell<String> = OnceCell::const_new();
         let secrets = SECRETS.get_or_init(async || {
             bench.run("talosctl", "gen secrets").await.unwrap();
@@ -103,6 +106,8 @@ impl Bench {
         let mut command = Command::new(self.tools.join("main/bin").join(program));
         command.args(arguments.split(' ')).current_dir(&self.dir).kill_on_drop(true);
         command.env_clear().env("HOME", self.dir.path());
+        // Most of what a short command of Go costs is its runtime's.
+        command.env("GOGC", "off").env("GOMAXPROCS", "1");
         command.env("TALOSCONFIG", "talosconfig").env("KUBECONFIG", "kubeconfig");
         command
     }
@@ -157,7 +162,7 @@ impl Bench {
         Ok(resource["spec"].take())
     }
 
-    /// A control plane that has founded a cluster, which `kubectl` then talks to.
+    /// A control plane that has bootstrapped a cluster, which `kubectl` then talks to.
     pub async fn cluster(&self, host: u8, config: &str) -> Node {
         let node = self.node(host, config).await;
         self.talosctl(&node, "bootstrap").await.unwrap();
@@ -232,7 +237,7 @@ pub async fn eventually<T>(node: &Node, check: impl AsyncFn() -> Result<T, Strin
             Ok(value) => return value,
             Err(seen) => assert!(Instant::now() < deadline, "{seen}\n{:#?}", node.console()),
         }
-        sleep(Duration::from_millis(200)).await;
+        sleep(Duration::from_millis(400)).await;
     }
 }
 

@@ -6,8 +6,8 @@ use crate::bench::*;
 
 const FOR_EVER: Duration = Duration::from_secs(3600);
 
-#[tokio::test]
-async fn each_bootstrap_cancels_the_pull_and_starts_etcd_again() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn each_bootstrap_cancels_the_pull_and_starts_etcd_again() {
     let bench = Bench::new(NO_KUBERNETES).await;
     bench.fleet.set_pull_time("etcd", FOR_EVER);
     let node = bench.node(2, "controlplane.yaml").await;
@@ -30,8 +30,8 @@ async fn each_bootstrap_cancels_the_pull_and_starts_etcd_again() {
     says(bench.talosctl(&node, "logs etcd").await, "etcd Version");
 }
 
-#[tokio::test]
-async fn a_missing_image_fails_etcd_until_the_next_bootstrap() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_missing_image_fails_etcd_until_the_next_bootstrap() {
     let bench = Bench::new(NO_KUBERNETES).await;
     bench.fleet.remove_image("etcd");
     let node = bench.node(2, "controlplane.yaml").await;
@@ -52,8 +52,8 @@ async fn a_missing_image_fails_etcd_until_the_next_bootstrap() {
     bench.members_become(&node, &["node2"]).await;
 }
 
-#[tokio::test]
-async fn nothing_starts_until_the_time_is_in_sync() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn nothing_starts_until_the_time_is_in_sync() {
     let bench = Bench::new(NO_KUBERNETES).await;
     bench.fleet.set_time_server_reachable(bench.address(2), false);
     let node = bench.node(2, "controlplane.yaml").await;
@@ -67,8 +67,8 @@ async fn nothing_starts_until_the_time_is_in_sync() {
     bench.service_is(&node, "etcd", "Preparing ?").await;
 }
 
-#[tokio::test]
-async fn an_upload_during_a_restore_crashes_the_machine() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn an_upload_during_a_restore_crashes_the_machine() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let config = bench.patch("controlplane.yaml", "cluster: {discovery: {enabled: false}}").await;
     let (source, node) = tokio::join!(bench.cluster(2, &config), bench.node(3, &config));
@@ -92,8 +92,8 @@ async fn an_upload_during_a_restore_crashes_the_machine() {
     bench.members_become(&node, &["node3"]).await;
 }
 
-#[tokio::test]
-async fn a_power_cut_as_the_port_closes_undoes_a_reset() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_power_cut_as_the_port_closes_undoes_a_reset() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node = bench.node(2, "controlplane.yaml").await;
     let cut = async {

@@ -4,8 +4,8 @@ use slipway_lab_talos::{Disk, Hardware, Mode, Platform, Release};
 
 use crate::bench::*;
 
-#[tokio::test]
-async fn serves_only_what_talos_1_12_serves_there() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn serves_only_what_talos_1_12_serves_there() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node = bench.machine(2).await;
 
@@ -19,8 +19,8 @@ async fn serves_only_what_talos_1_12_serves_there() {
     fails_with(bench.talosctl(&node, "version").await, "certificate signed by unknown authority");
 }
 
-#[tokio::test]
-async fn refuses_bad_configs_and_stays_as_it_is() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn refuses_bad_configs_and_stays_as_it_is() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node = bench.machine(2).await;
     let apply =
@@ -39,8 +39,8 @@ async fn refuses_bad_configs_and_stays_as_it_is() {
     assert_eq!((node.mode(), node.applied_config(), node.boots()), (Mode::Maintenance, None, 1));
 }
 
-#[tokio::test]
-async fn a_missing_install_disk_is_accepted_and_then_loses_the_config() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_missing_install_disk_is_accepted_and_then_loses_the_config() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let disks = vec![Disk::new("vda", 40 << 30)];
     let node = bench.add(Hardware { disks, ..Hardware::new(bench.address(2)) }).await;
@@ -55,8 +55,8 @@ async fn a_missing_install_disk_is_accepted_and_then_loses_the_config() {
     assert_eq!(node.installed_release(), Some(Release::default()));
 }
 
-#[tokio::test]
-async fn on_metal_a_selector_is_checked_when_it_is_applied() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn on_metal_a_selector_is_checked_when_it_is_applied() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node =
         bench.add(Hardware { platform: Platform::Metal, ..Hardware::new(bench.address(2)) }).await;
@@ -66,8 +66,8 @@ async fn on_metal_a_selector_is_checked_when_it_is_applied() {
     fails_with(applied, "no disks matched");
 }
 
-#[tokio::test]
-async fn a_disk_image_takes_a_config_without_a_reboot() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_disk_image_takes_a_config_without_a_reboot() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let disk_image = Some(Release::default());
     let node =
@@ -80,8 +80,8 @@ async fn a_disk_image_takes_a_config_without_a_reboot() {
     console_shows(&node, "no bootable device").await;
 }
 
-#[tokio::test]
-async fn a_config_from_the_platform_needs_no_apply() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_config_from_the_platform_needs_no_apply() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let config = Some(bench.read("controlplane.yaml"));
     let node =
@@ -89,8 +89,8 @@ async fn a_config_from_the_platform_needs_no_apply() {
     bench.service_is(&node, "etcd", "Preparing ?").await;
 }
 
-#[tokio::test]
-async fn a_slow_machine_keeps_its_port_closed() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_slow_machine_keeps_its_port_closed() {
     let bench = Bench::new(NO_KUBERNETES).await;
     tokio::time::pause();
     bench.fleet.set_boot_time(bench.address(2), Duration::from_secs(60));
@@ -102,8 +102,8 @@ async fn a_slow_machine_keeps_its_port_closed() {
     assert!(is_open(node.address(), 50000));
 }
 
-#[tokio::test]
-async fn a_lab_that_is_slowed_down_takes_longer_to_boot() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_lab_that_is_slowed_down_takes_longer_to_boot() {
     let bench = Bench::new(NO_KUBERNETES).await;
     tokio::time::pause();
     bench.fleet.slow_down(100);
@@ -113,8 +113,8 @@ async fn a_lab_that_is_slowed_down_takes_longer_to_boot() {
     reaches(&node, Mode::Maintenance).await;
 }
 
-#[tokio::test]
-async fn a_machine_outside_the_subnet_is_refused() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn a_machine_outside_the_subnet_is_refused() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let other = Bench::new(NO_KUBERNETES).await;
     let added = bench.fleet.add(Hardware::new(other.address(2))).await;

@@ -10,8 +10,8 @@ async fn list(bench: &Bench, node: &Node, what: &str, field: &str) -> Vec<String
     resources.map(|resource| field(resource.unwrap())).collect()
 }
 
-#[tokio::test]
-async fn addresses_and_disks_are_listed_in_maintenance_mode() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn addresses_and_disks_are_listed_in_maintenance_mode() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node = bench.machine(2).await;
     let own = format!("eth0/{}/24", node.address());
@@ -25,8 +25,8 @@ async fn addresses_and_disks_are_listed_in_maintenance_mode() {
     bench.install(&node, &bench.patch("controlplane.yaml", &by_link.to_string()).await).await;
 }
 
-#[tokio::test]
-async fn members_manifests_and_versions_follow_the_config() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn members_manifests_and_versions_follow_the_config() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let (node, worker) =
         tokio::join!(bench.node(2, "controlplane.yaml"), bench.node(3, "worker.yaml"));

@@ -6,8 +6,8 @@ fn release(tag: &str) -> Option<Release> {
     Some(tag.parse().unwrap())
 }
 
-#[tokio::test]
-async fn an_upgrade_reboots_into_the_installers_release() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn an_upgrade_reboots_into_the_installers_release() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let (_control_plane, node) =
         tokio::join!(bench.node(2, "controlplane.yaml"), bench.node(3, "worker.yaml"));
@@ -24,8 +24,8 @@ async fn an_upgrade_reboots_into_the_installers_release() {
     fails_with(bench.talosctl(&node, "bootstrap").await, "Unimplemented");
 }
 
-#[tokio::test]
-async fn from_1_13_the_usual_server_answers_in_maintenance_mode() {
+#[tokio::main(flavor = "current_thread")]
+pub async fn from_1_13_the_usual_server_answers_in_maintenance_mode() {
     let bench = Bench::new(NO_KUBERNETES).await;
     let node =
         bench.add(Hardware { iso: release("v1.13.2"), ..Hardware::new(bench.address(2)) }).await;

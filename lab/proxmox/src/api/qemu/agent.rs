@@ -26,16 +26,16 @@ async fn ask(call: &Call) -> Result<(GuestSpec, Vec<Interface>)> {
     fail!("QEMU guest agent is not running")
 }
 
-pub(in crate::api) async fn ping(call: &Call) -> Result<Value> {
+pub(crate) async fn ping(call: &Call) -> Result<Value> {
     ask(call).await?;
     Ok(json!({ "result": {} }))
 }
 
-pub(in crate::api) async fn host_name(call: &Call) -> Result<Value> {
+pub(crate) async fn host_name(call: &Call) -> Result<Value> {
     Ok(json!({ "result": { "host-name": ask(call).await?.0.name } }))
 }
 
-pub(in crate::api) async fn interfaces(call: &Call) -> Result<Value> {
+pub(crate) async fn interfaces(call: &Call) -> Result<Value> {
     let describe = |interface: Interface| {
         let mut entry = json!({ "name": interface.name, "hardware-address": interface.mac });
         let addresses = interface.addresses.iter().map(|net| {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{create, disks, permissions, power};
+use super::{create, disks, permissions, process};
 use crate::BootSource;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
@@ -20,11 +20,11 @@ struct Plan {
     drives: Vec<(Drive, bool)>,
 }
 
-pub(in crate::api) fn clone(call: &Call) -> Result<Value> {
+pub(crate) fn clone(call: &Call) -> Result<Value> {
     call.require(&format!("/vms/{}", call.vmid), &["VM.Clone"])?;
     let of_clone = Call { vmid: call.number("newid").unwrap_or_default(), ..call.clone() };
     of_clone.require_on_vm(&["VM.Allocate"]).map_err(|_| ApiError::denied_without_detail())?;
-    let running = power::is_running(call)?;
+    let running = process::is_running(call)?;
     plan(call)?;
     call.vm_task("qmclone", |call| async move {
         let _source = if running {
@@ -205,7 +205,7 @@ async fn link(call: &Call, drive: &mut Drive, owner: u32) -> Result<()> {
     Ok(())
 }
 
-pub(in crate::api) fn template(call: &Call) -> Result<Value> {
+pub(crate) fn template(call: &Call) -> Result<Value> {
     check_template(call)?;
     call.vm_task("qmtemplate", |call| async move {
         let _lock = call.lock().await?;

@@ -156,7 +156,7 @@ fn network_config(call: &Call, vm: &Vm) -> String {
 }
 
 /// The generated files, whatever `cicustom` says.
-pub(in crate::api) fn dump(call: &Call) -> Result<Value> {
+pub(crate) fn dump(call: &Call) -> Result<Value> {
     let mut vm = call.vm()?;
     if call.require_on_vm(&["VM.Config.Cloudinit"]).is_err() {
         vm.config.entry("cipassword".into()).and_modify(|password| *password = HIDDEN.into());
@@ -169,14 +169,14 @@ pub(in crate::api) fn dump(call: &Call) -> Result<Value> {
     })
 }
 
-pub(in crate::api) async fn regenerate(call: &Call) -> Result<Value> {
+pub(crate) async fn regenerate(call: &Call) -> Result<Value> {
     let _lock = call.lock().await?;
     call.unlocked_vm()?;
     rebuild(call)?;
     Ok(Value::Null)
 }
 
-pub(in crate::api) fn changes(call: &Call) -> Result<Value> {
+pub(crate) fn changes(call: &Call) -> Result<Value> {
     let vm = call.vm()?;
     let shown =
         |key: &str, value: &str| if key == "cipassword" { HIDDEN.to_owned() } else { value.into() };

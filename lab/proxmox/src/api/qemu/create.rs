@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::{disks, permissions, power, values};
-use crate::api::ha;
+use super::{disks, ha_manager, permissions, power, values};
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::model::{Vm, now};
@@ -24,7 +23,7 @@ pub(super) fn check_pool(call: &Call) -> Result<()> {
     }
 }
 
-pub(in crate::api) async fn create(call: &Call) -> Result<Value> {
+pub(crate) async fn create(call: &Call) -> Result<Value> {
     call.refuse_unsimulated(&["archive", "live-restore"])?;
     call.server.check_quorum()?;
     check_pool(call)?;
@@ -79,7 +78,7 @@ async fn run(call: Call, config: Map) -> Result<()> {
     call.cluster().set_pool(call.vmid, call.get("pool"));
     if call.flag("ha-managed") {
         let state = if call.flag("start") { "started" } else { "stopped" };
-        ha::manage(&call, call.vmid, [("state".into(), state.into())].into());
+        ha_manager::manage(&call, call.vmid, [("state".into(), state.into())].into());
     }
     if call.flag("start") {
         // The start is a task of its own. This one neither waits for it nor hears of its failure.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::call::Call;
 use crate::error::{Result, fail};
 
-pub(in crate::api) fn destroy(call: &Call) -> Result<Value> {
+pub(crate) fn destroy(call: &Call) -> Result<Value> {
     call.only_root_may_use(&["skiplock"])?;
     check(call)?;
     call.vm_task("qmdestroy", run)

@@ -16,7 +16,7 @@ fn shown(call: &Call, key: &str, value: &str) -> Value {
 }
 
 /// Pending values show as if they were in force, unless `current` is set.
-pub(in crate::api) fn config(call: &Call) -> Result<Value> {
+pub(crate) fn config(call: &Call) -> Result<Value> {
     let vm = call.vm()?;
     if let Some(snapshot) = call.get("snapshot") {
         fail!("snapshot '{snapshot}' does not exist");
@@ -30,7 +30,7 @@ pub(in crate::api) fn config(call: &Call) -> Result<Value> {
     Ok(config.iter().map(|(key, value)| (key, shown(call, key, value))).collect())
 }
 
-pub(in crate::api) fn pending(call: &Call) -> Result<Value> {
+pub(crate) fn pending(call: &Call) -> Result<Value> {
     let vm = call.vm()?;
     let keys: BTreeSet<_> = vm.config.keys().chain(vm.pending.keys()).collect();
     let rows = keys.into_iter().map(|key| {
@@ -72,7 +72,7 @@ fn summary(call: &Call, vmid: u32, vm: &Vm, full: bool) -> Value {
     status
 }
 
-pub(in crate::api) fn status(call: &Call) -> Result<Value> {
+pub(crate) fn status(call: &Call) -> Result<Value> {
     let vm = call.vm()?;
     let mut status = summary(call, call.vmid, &vm, true);
     status["ha"] = match call.cluster().ha_state(call.vmid) {
@@ -100,7 +100,7 @@ pub(in crate::api) fn status(call: &Call) -> Result<Value> {
     Ok(status)
 }
 
-pub(in crate::api) fn list(call: &Call) -> Value {
+pub(crate) fn list(call: &Call) -> Value {
     let vms = call.cluster().vms.clone();
     vms.iter()
         .filter(|(vmid, vm)| vm.node == call.node && call.has(&format!("/vms/{vmid}"), "VM.Audit"))

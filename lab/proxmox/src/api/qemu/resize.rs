@@ -22,7 +22,7 @@ fn store(call: &Call, drive: &Drive) -> Result<()> {
 }
 
 /// Every check happens in the task.
-pub(in crate::api) fn resize(call: &Call) -> Result<Value> {
+pub(crate) fn resize(call: &Call) -> Result<Value> {
     call.only_root_may_use(&["skiplock"])?;
     call.vm_task("resize", |call| async move {
         let _lock = call.lock().await?;
@@ -51,7 +51,7 @@ pub(in crate::api) fn resize(call: &Call) -> Result<Value> {
     })
 }
 
-pub(in crate::api) fn move_disk(call: &Call) -> Result<Value> {
+pub(crate) fn move_disk(call: &Call) -> Result<Value> {
     call.refuse_unsimulated(&["target-vmid", "target-disk", "target-digest"])?;
     let Some(storage) = call.get("storage") else {
         let problem = "either set 'storage' or 'target-vmid'";

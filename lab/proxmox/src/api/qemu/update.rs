@@ -14,12 +14,12 @@ struct Change {
     revert: Vec<String>,
 }
 
-pub(in crate::api) async fn now(call: &Call) -> Result<Value> {
+pub(crate) async fn now(call: &Call) -> Result<Value> {
     run(call.clone(), Change::checked(call)?).await?;
     Ok(Value::Null)
 }
 
-pub(in crate::api) async fn as_task(call: &Call) -> Result<Value> {
+pub(crate) async fn as_task(call: &Call) -> Result<Value> {
     let change = Change::checked(call)?;
     let task = call.spawn("qmconfig", &call.vmid.to_string(), |call| run(call, change));
     let outcome = call.await_briefly(&task, call.number("background_delay")).await;

@@ -1,12 +1,10 @@
 //! The resources that describe a node's place in its cluster.
 
-use prost_types::value::Kind;
-use prost_types::{ListValue, Struct};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::kinds::{Item, item};
 use crate::proto::resources::member_spec::MachineType;
 use crate::proto::resources::{ManifestSpec, MemberSpec, NetIp, SingleManifest};
+use crate::resources::{Item, item, to_struct};
 use crate::state::State;
 use crate::{Node, manifests};
 
@@ -45,22 +43,4 @@ pub(super) fn rendered_manifests(node: &Node) -> Vec<Item> {
         item(&manifest.id, &spec, manifest.objects.into())
     };
     rendered.into_iter().map(describe).collect()
-}
-
-pub(super) fn to_struct(object: &Map<String, Value>) -> Struct {
-    Struct { fields: object.iter().map(|(key, value)| (key.clone(), to_proto(value))).collect() }
-}
-
-fn to_proto(value: &Value) -> prost_types::Value {
-    let kind = match value {
-        Value::Null => Kind::NullValue(0),
-        Value::Bool(flag) => Kind::BoolValue(*flag),
-        Value::Number(number) => Kind::NumberValue(number.as_f64().unwrap_or_default()),
-        Value::String(text) => Kind::StringValue(text.clone()),
-        Value::Array(items) => {
-            Kind::ListValue(ListValue { values: items.iter().map(to_proto).collect() })
-        }
-        Value::Object(object) => Kind::StructValue(to_struct(object)),
-    };
-    prost_types::Value { kind: Some(kind) }
 }

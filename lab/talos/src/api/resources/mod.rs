@@ -1,37 +1,17 @@
 //! COSI Get and List.
 
 mod cluster;
-mod control_plane;
-mod kinds;
 mod network;
-mod status;
 
-use std::collections::HashMap;
-use std::time::SystemTime;
-
-use serde_json::Value;
 use tonic::Status;
 
-use super::dispatch::{ADMIN, not_authorized};
-use super::{Caller, not_simulated, unknown};
-
+use super::call::{ADMIN, Caller, not_authorized, not_simulated, unknown};
 use crate::Node;
 use crate::proto::cosi::resource::{
     GetRequest, GetResponse, ListRequest, ListResponse, Metadata, Resource, Spec,
 };
-use crate::state::State;
-use kinds::{Item, KINDS, Kind, Source};
-pub(super) use status::machine_status_spec;
-
-/// What each resource said when it was last looked at, by type and ID.
-pub(crate) type Versions = HashMap<(&'static str, String), Version>;
-
-pub(crate) struct Version {
-    number: u64,
-    spec: Value,
-    created: SystemTime,
-    updated: SystemTime,
-}
+use crate::resources::{Item, KINDS, Kind, OnDemand, Source, definitions, record};
+use crate::state::{State, Versions};
 
 pub(super) fn get(
     node: &Node,
@@ -83,36 +63,15 @@ fn read(
     }
     match kind.source {
         Source::Own(items) => node.update(|state| publish_all(items(state), state, kind)),
-        Source::OnDemand(items) => {
-            let items = items(node);
-            node.update(|state| publish_all(items, state, kind))
-        }
-    }
-}
-
-/// Looks at the resources now, so that their versions and times do not depend on when a client does.
-pub(crate) fn record_versions(state: &mut State) {
-    for kind in &KINDS {
-        if let Source::Own(items) = kind.source {
-            record(&items(state), &mut state.boot.resource_versions, kind);
-        }
-    }
-}
-
-/// A resource that goes and comes back starts again at 1.
-fn record(items: &[Item], versions: &mut Versions, kind: &Kind) {
-    versions.retain(|(name, id), _| *name != kind.name || items.iter().any(|item| item.id == *id));
-    let now = slipway_lab_clock::now();
-    for Item { id, yaml, .. } in items {
-        let unseen = Version { number: 0, spec: Value::Null, created: now, updated: now };
-        let version = versions.entry((kind.name, id.clone())).or_insert(unseen);
-        if version.spec != *yaml {
-            *version = Version {
-                number: version.number + 1,
-                spec: yaml.clone(),
-                updated: now,
-                ..*version
+        Source::OnDemand(which) => {
+            let items = match which {
+                OnDemand::Definitions => definitions(),
+                OnDemand::AddressStatuses => network::address_statuses(node),
+                OnDemand::NodeAddresses => network::node_addresses(node),
+                OnDemand::Members => cluster::members(node),
+                OnDemand::Manifests => cluster::rendered_manifests(node),
             };
+            node.update(|state| publish_all(items, state, kind))
         }
     }
 }

@@ -5,10 +5,10 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::kinds::{Item, item};
 use crate::Node;
 use crate::proto::node::NodeAddressSpec;
 use crate::proto::resources::{AddressStatusSpec, NetIpPrefix};
+use crate::resources::{Item, item};
 use crate::state::State;
 
 const PERMANENT: u32 = 0x80;

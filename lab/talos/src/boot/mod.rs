@@ -1,0 +1,6 @@
+//! A machine's life from power on to power off, which runs its services and its API.
+
+mod apid;
+mod power;
+mod sequence;
+mod startup;

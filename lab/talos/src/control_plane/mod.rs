@@ -1,0 +1,6 @@
+//! The real kube-apiserver, and what the lab runs beside it.
+
+pub(crate) mod api_server;
+mod controllers;
+mod interceptor;
+mod manifest_apply;

@@ -1,0 +1,73 @@
+//! The static pods and the kubelet, and what Talos makes them from.
+
+use serde_json::json;
+
+use super::{Item, item, to_struct};
+use crate::proto::node::{EtcdMemberSpec, KubeletSpec, RenderStatusSpec};
+use crate::proto::resources::{ApiServerConfigSpec, ComponentConfigSpec};
+use crate::proto::static_pods::{StaticPodSpec, StaticPodStatusSpec};
+use crate::state::State;
+use crate::static_pods::StaticPod;
+
+pub(super) fn component(state: &State, pod: StaticPod) -> Vec<Item> {
+    let rendered = &state.boot.rendered;
+    Vec::from_iter(rendered.components.get(&pod).map(|component| {
+        let (id, image, yaml) = (pod.name(), pod.image(&rendered.config), component.spec.clone());
+        let enabled = pod.is_enabled(&rendered.config);
+        match pod {
+            StaticPod::ApiServer => item(id, &ApiServerConfigSpec { image }, yaml),
+            _ => item(id, &ComponentConfigSpec { enabled, image }, yaml),
+        }
+    }))
+}
+
+pub(super) fn config_status(state: &State) -> Vec<Item> {
+    Vec::from_iter(state.boot.rendered.files.as_ref().map(|(_, version)| rendered(version.clone())))
+}
+
+pub(super) fn secret_status(state: &State) -> Vec<Item> {
+    let version = state.boot.rendered.secrets.version;
+    Vec::from_iter((version > 0).then(|| rendered(version.to_string())))
+}
+
+fn rendered(version: String) -> Item {
+    let yaml = json!({"ready": true, "version": version});
+    item("static-pods", &RenderStatusSpec { ready: true, version }, yaml)
+}
+
+pub(super) fn static_pods(state: &State) -> Vec<Item> {
+    let pods = state.boot.rendered.static_pods.iter();
+    let items = pods.map(|(pod, manifest)| {
+        let spec = StaticPodSpec { pod: manifest.object.as_object().map(to_struct) };
+        item(pod.name(), &spec, manifest.object.clone())
+    });
+    items.collect()
+}
+
+pub(super) fn static_pod_statuses(state: &State) -> Vec<Item> {
+    let items = state.boot.kubelet.reported.iter().map(|(id, status)| {
+        let spec = StaticPodStatusSpec { pod_status: status.as_object().map(to_struct) };
+        item(id, &spec, status.clone())
+    });
+    items.collect()
+}
+
+pub(super) fn kubelet_spec(state: &State) -> Vec<Item> {
+    let (version, yaml) = (state.boot.rendered.kubelet.version, &state.boot.rendered.kubelet.spec);
+    let text = |key: &str| yaml[key].as_str().unwrap_or_default().to_owned();
+    let spec = KubeletSpec {
+        image: text("image"),
+        args: serde_json::from_value(yaml["args"].clone()).unwrap_or_default(),
+        expected_nodename: text("expectedNodename"),
+        config: yaml["config"].as_object().map(to_struct),
+    };
+    Vec::from_iter((version > 0).then(|| item("kubelet", &spec, yaml.clone())))
+}
+
+pub(super) fn etcd_member(state: &State) -> Vec<Item> {
+    Vec::from_iter(state.boot.etcd_member_id().map(|id| {
+        let member_id = format!("{id:016x}");
+        let yaml = json!({"memberID": member_id});
+        item("local", &EtcdMemberSpec { member_id }, yaml)
+    }))
+}

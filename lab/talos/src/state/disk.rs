@@ -1,0 +1,45 @@
+//! What the system disk keeps.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::config::Config;
+use crate::pki::Identity;
+use crate::{Disk, Hardware, Release};
+
+/// Survives a power cut, as does etcd's data, which is in real files.
+#[derive(Default)]
+pub(crate) struct SystemDisk {
+    pub installation: Option<Installation>,
+    /// On the STATE partition.
+    pub config: Arc<Config>,
+    /// On the STATE partition: the name that `auto: stable` gives.
+    pub stable_hostname: Option<String>,
+    /// On the EPHEMERAL partition: the kubelet's certificates, by node name and CA.
+    pub kubelet_identities: HashMap<(String, String), Identity>,
+    /// On the EPHEMERAL partition.
+    pub images: HashSet<(Store, String)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Installation {
+    /// A container has none.
+    pub device: Option<String>,
+    pub release: Release,
+}
+
+/// containerd keeps Talos's own images apart from those of pods.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Store {
+    System,
+    Pods,
+}
+
+impl SystemDisk {
+    pub fn as_delivered(hardware: &Hardware) -> Self {
+        let device = hardware.disks.first().map(Disk::path);
+        let image = hardware.disk_image.filter(|_| device.is_some() || hardware.is_container());
+        let installation = image.map(|release| Installation { device, release });
+        Self { installation, ..Self::default() }
+    }
+}
