@@ -3,7 +3,7 @@
 use slipway_api::{Error, Kind};
 use slipway_plugin::Diagnostic;
 
-pub trait Explain<T> {
+pub(crate) trait Explain<T> {
     fn explain(self, summary: impl Into<String>) -> Result<T, Diagnostic>;
 }
 

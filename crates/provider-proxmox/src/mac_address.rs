@@ -1,14 +1,14 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use slipway_plugin::{Function, Model, Parsed, Result};
 
-use super::vm::text::Mac;
+use crate::vm::values::Mac;
 
 /// Returns a stable MAC address for a name.
 ///
 /// It is the first six bytes of the name's SHA-256, marked as unicast and locally administered, so
 /// it is no vendor's address. A rebuilt VM then keeps its DHCP lease.
 #[derive(Model)]
-pub struct MacAddress {
+pub(crate) struct MacAddress {
     /// Any text that is unique on the network, such as the VM's name.
     name: String,
 }

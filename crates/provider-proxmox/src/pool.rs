@@ -3,8 +3,8 @@ use std::time::Duration;
 use slipway_api::{Kind, Retry};
 use slipway_plugin::{Context, Diagnostic, Model, Plan, Resource, Result, async_trait};
 
-use super::Proxmox;
-use super::explain::Explain;
+use crate::explain::Explain;
+use crate::provider::Proxmox;
 
 const LIMIT: Duration = Duration::from_secs(120);
 
@@ -12,7 +12,7 @@ const LIMIT: Duration = Duration::from_secs(120);
 ///
 /// Import it by its name.
 #[derive(Model, Clone)]
-pub struct Pool {
+pub(crate) struct Pool {
     /// The name, with `/` between the levels of a nested pool.
     #[tf(replace, check = pool_name)]
     pool_id: String,
@@ -62,7 +62,7 @@ impl Pool {
             datastore_id: member.storage,
             vm_id: member.vmid,
         };
-        Ok(proxmox.client.pool(name).await?.map(|pool| Self {
+        Ok(proxmox.cluster.client.pool(name).await?.map(|pool| Self {
             pool_id: name.to_owned(),
             comment: pool.comment,
             id: Some(name.to_owned()),
@@ -91,7 +91,8 @@ impl Resource for Pool {
         let summary = format!("Cannot create pool {}", self.pool_id);
         let created = Self { id: Some(self.pool_id.clone()), members: Some(Vec::new()), ..self };
         let (mut retry, mut in_doubt) = (created.retry(cx), false);
-        while let Err(error) = proxmox.client.create_pool(&created.pool_id, &created.comment).await
+        while let Err(error) =
+            proxmox.cluster.client.create_pool(&created.pool_id, &created.comment).await
         {
             match error.kind {
                 Kind::Exists if in_doubt => break,
@@ -118,7 +119,7 @@ impl Resource for Pool {
 
     async fn update(self, _: Self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
         let update = || async {
-            proxmox.client.set_pool_comment(&self.pool_id, &self.comment).await?;
+            proxmox.cluster.client.set_pool_comment(&self.pool_id, &self.comment).await?;
             Self::fetch(&self.pool_id, proxmox).await
         };
         let updated = self
@@ -130,7 +131,7 @@ impl Resource for Pool {
     }
 
     async fn delete(self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
-        match self.retry(cx).run(|| proxmox.client.delete_pool(&self.pool_id)).await {
+        match self.retry(cx).run(|| proxmox.cluster.client.delete_pool(&self.pool_id)).await {
             Err(error) if error.kind == Kind::Missing => Ok(()),
             deleted => deleted.explain(format!("Cannot destroy pool {}", self.pool_id)),
         }

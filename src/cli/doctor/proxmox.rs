@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use slipway_api::{Error, Kind};
+use slipway_input::Environment;
 use slipway_proxmox::{ProxmoxClient, Storage};
+use slipway_proxmox_vm::ProxmoxSettings;
 
 use super::Report;
-use slipway_provider_proxmox::Proxmox;
 
 const OLDEST: (u32, u32) = (8, 4);
 const TRUST: &str = "Copy /etc/pve/pve-root-ca.pem from a node, use an endpoint that the node's certificate names, and:
@@ -46,13 +47,14 @@ fn needs(major: u32) -> [Need; 8] {
 }
 
 pub async fn examine(report: &mut Report) {
-    let Some(client) = Proxmox::client_from_environment() else {
+    let (settings, environment) = (ProxmoxSettings::default(), Environment::of_process());
+    if settings.endpoint(&environment).is_none() {
         return report.skipped("Proxmox", "PROXMOX_VE_ENDPOINT");
-    };
+    }
     report.heading("Proxmox");
-    let client = match client {
-        Ok(client) => client,
-        Err(error) => return report.fault("settings", error.summary, &error.detail),
+    let client = match settings.connect(&environment) {
+        Ok(cluster) => cluster.client,
+        Err(error) => return report.fault("settings", error.summary(), &error.to_string()),
     };
     let Some(major) = get_in(&client, report).await else { return };
     match client.privileges().await {

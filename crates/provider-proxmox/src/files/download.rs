@@ -6,9 +6,11 @@ use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result
 use slipway_proxmox::{Params, VolumeId};
 use slipway_wait::Deadline;
 
-use super::{PROBE_LIMIT, compression_of, file_id, from_source};
-use crate::Proxmox;
+use super::naming::{compression_of, file_id};
+use super::source::{PROBE_LIMIT, from_source};
+use super::stored;
 use crate::explain::Explain;
+use crate::provider::Proxmox;
 
 /// In private state: the sizes at the download, on the storage and at the URL.
 const SIZES: &str = "sizes";
@@ -19,7 +21,7 @@ const SIZES: &str = "sizes";
 ///
 /// Import it as `pve01/local:iso/name.iso`.
 #[derive(Model, Clone)]
-pub struct DownloadFile {
+pub(crate) struct DownloadFile {
     /// The node.
     #[tf(replace)]
     node_name: String,
@@ -122,17 +124,17 @@ impl DownloadFile {
         {
             let checksum = self.checksum_algorithm.as_ref().zip(self.checksum.as_ref());
             let request = Fetch {
-                source: self.source().map_err(|why| Error::new(Kind::Refused, why))?,
+                source: self.source().map_err(Error::refused)?,
                 compression: Some(algorithm.parse::<Compression>().map_err(from_source)?),
                 checksum: checksum
                     .map(|(kind, sum)| Checksum::new(kind, sum))
                     .transpose()
                     .map_err(from_source)?,
                 transport: self.transport(),
-                temp_dir: proxmox.temp_dir.clone(),
+                temp_dir: proxmox.cluster.temp_dir.clone(),
             };
             let image = slipway_images::fetch(request, deadline).await.map_err(from_source)?;
-            return proxmox.upload_file(node, file, &image, deadline).await;
+            return proxmox.cluster.upload_file(node, file, &image, deadline).await;
         }
 
         let params = Params::new()
@@ -145,12 +147,18 @@ impl DownloadFile {
             (slipway_proxmox::retry(deadline, format!("the download of {file}")), false);
         loop {
             let download = async {
-                proxmox.client.download(node, file, params.clone()).await?.finish(deadline).await
+                proxmox
+                    .cluster
+                    .client
+                    .download(node, file, params.clone())
+                    .await?
+                    .finish(deadline)
+                    .await
             };
             let Err(error) = download.await else { return Ok(()) };
             in_doubt |= error.kind == Kind::Uncertain;
             // The node never overwrites, and shows the file only once it is whole.
-            if in_doubt && proxmox.find_file(node, file, deadline).await?.is_some() {
+            if in_doubt && proxmox.cluster.find_file(node, file, deadline).await?.is_some() {
                 return Ok(());
             }
             retry.after(error).await?;
@@ -238,14 +246,14 @@ impl Resource for DownloadFile {
         let (file, compression) = self.target().map_err(Diagnostic::invalid)?;
         let (summary, node) = (format!("Cannot download {file}"), self.node_name.clone());
         let deadline = cx.deadline(Duration::from_secs(self.upload_timeout));
-        if proxmox.find_file(&node, &file, &deadline).await.explain(&summary)?.is_some() {
+        if proxmox.cluster.find_file(&node, &file, &deadline).await.explain(&summary)?.is_some() {
             if !self.overwrite_unmanaged {
                 let advice = format!("Import it as `{node}/{file}`, or set `overwrite_unmanaged`.");
                 return Err(
                     Diagnostic::error(summary, "A file of that name exists.").advise(advice)
                 );
             }
-            proxmox.delete_file(&node, &file, &deadline).await.explain(&summary)?;
+            proxmox.cluster.delete_file(&node, &file, &deadline).await.explain(&summary)?;
         }
         self.id = Some(file.to_string());
         self.file_name.get_or_insert_with(|| file.parts().1.into());
@@ -260,6 +268,7 @@ impl Resource for DownloadFile {
         transferred.explain(&summary)?;
 
         self.size = proxmox
+            .cluster
             .find_file(&node, &file, &deadline)
             .await
             .explain(&summary)?
@@ -274,7 +283,7 @@ impl Resource for DownloadFile {
         let label = self.id.clone().unwrap_or_default();
         let file: VolumeId = label.parse().map_err(Diagnostic::invalid)?;
         let read = async {
-            let found = proxmox.client.find_file(&self.node_name, &file).await?;
+            let found = proxmox.cluster.client.find_file(&self.node_name, &file).await?;
             Ok(found.map(|found| Self { size: Some(found.size), ..self.clone() }))
         };
         proxmox.refresh(self.clone(), &label, cx, read).await
@@ -286,11 +295,11 @@ impl Resource for DownloadFile {
     }
 
     async fn delete(self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
-        super::destroy(&self.node_name, self.id.as_deref(), proxmox, cx).await
+        stored::destroy(&self.node_name, self.id.as_deref(), proxmox, cx).await
     }
 
     async fn import(id: &str, proxmox: &Proxmox, _: &Context) -> Result<Self> {
-        let (node, file, found) = super::find_for_import(id, proxmox).await?;
+        let (node, file, found) = stored::find_for_import(id, proxmox).await?;
         Self::from_fields([
             Self::NODE_NAME.encode(&node),
             Self::DATASTORE_ID.encode(&file.storage),

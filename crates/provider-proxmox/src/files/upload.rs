@@ -8,9 +8,11 @@ use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result
 use slipway_proxmox::VolumeId;
 use slipway_wait::Deadline;
 
-use super::{ENDINGS, PROBE_LIMIT, compression_of, file_id, from_source};
-use crate::Proxmox;
+use super::naming::{ENDINGS, compression_of, file_id};
+use super::source::{PROBE_LIMIT, from_source};
+use super::stored;
 use crate::explain::Explain;
+use crate::provider::Proxmox;
 
 /// A file that the provider uploads: from this machine, from a URL, or from text. An image that
 /// ends in `.xz`, `.zst`, `.gz` or `.bz2` is decompressed on the way. Snippets and backups need the
@@ -18,7 +20,7 @@ use crate::explain::Explain;
 ///
 /// Import it as `pve01/local:snippets/name.yaml`.
 #[derive(Model, Clone)]
-pub struct File {
+pub(crate) struct File {
     /// The node.
     #[tf(replace)]
     node_name: String,
@@ -194,44 +196,44 @@ impl File {
         proxmox: &Proxmox,
         deadline: &Deadline,
     ) -> slipway_api::Result<()> {
-        let refuse = |why: String| Error::new(Kind::Refused, why);
+        let local = |cause: std::io::Error| Error::refused(&cause).with_cause(cause);
         let content = file.parts().0;
-        let mut text = tempfile::NamedTempFile::new().map_err(|cause| refuse(cause.to_string()))?;
+        let mut text = tempfile::NamedTempFile::new().map_err(local)?;
         let mut request = Fetch::new(Source::Path(text.path().into()));
         if let Some(raw) = &self.source_raw {
             let data = raw.data.expose_secret();
             let padding =
                 (raw.resize as usize).checked_sub(data.len()).or((raw.resize == 0).then_some(0));
             let padding = padding.ok_or_else(|| {
-                refuse(format!("its {} bytes do not fit in `resize`", data.len()))
+                Error::refused(format!("its {} bytes do not fit in `resize`", data.len()))
             })?;
-            write!(text, "{data}{}", " ".repeat(padding))
-                .map_err(|cause| refuse(cause.to_string()))?;
+            write!(text, "{data}{}", " ".repeat(padding)).map_err(local)?;
         }
         if let Some(from) = &self.source_file {
-            let source = from.source().map_err(refuse)?;
+            let source = from.source().map_err(Error::refused)?;
             request = Fetch {
                 compression: compression_of(&source.file_name().unwrap_or_default(), content).0,
                 source,
                 checksum: Checksum::new("sha256", &from.checksum).ok(),
                 transport: from.transport(),
-                temp_dir: proxmox.temp_dir.clone(),
+                temp_dir: proxmox.cluster.temp_dir.clone(),
             };
         }
         let image = slipway_images::fetch(request, deadline).await.map_err(from_source)?;
         if !needs_ssh(content) {
-            return proxmox.upload_file(&self.node_name, file, &image, deadline).await;
+            return proxmox.cluster.upload_file(&self.node_name, file, &image, deadline).await;
         }
 
-        let storages = proxmox.client.storages(&self.node_name, None).await?;
+        let storages = proxmox.cluster.client.storages(&self.node_name, None).await?;
         if !storages.iter().any(|s| s.storage == file.storage && s.allows(content)) {
-            return Err(refuse(format!(
+            return Err(Error::refused(format!(
                 "{} has no storage {} that allows `{content}`",
                 self.node_name, file.storage
             )));
         }
-        let mode = parse_mode(self.file_mode.as_deref().unwrap_or("600")).map_err(refuse)?;
-        let mut host = proxmox.host(&self.node_name, deadline).await?;
+        let mode =
+            parse_mode(self.file_mode.as_deref().unwrap_or("600")).map_err(Error::refused)?;
+        let mut host = proxmox.cluster.shell_on(&self.node_name, deadline).await?;
         host.write(file, image.path(), mode, self.upload_mode == "sftp", deadline).await
     }
 }
@@ -277,7 +279,7 @@ impl Resource for File {
             .at(Self::FILE_MODE));
         }
         let Some(proxmox) = proxmox else { return Ok(()) };
-        if needs_ssh(content) && proxmox.ssh.is_none() {
+        if needs_ssh(content) && !proxmox.cluster.has_ssh() {
             let detail = format!("The Proxmox API takes no uploads of type `{content}`.");
             return Err(Diagnostic::error(format!("{file} needs SSH"), detail).advise(
                 "With a token alone, give cloud-init data inline, as a VM's `initialization.user_data`, \
@@ -293,8 +295,12 @@ impl Resource for File {
             self.id.as_deref().unwrap_or_default().parse().map_err(Diagnostic::invalid)?;
         let summary = format!("Cannot upload {file}");
         let deadline = cx.deadline(Duration::from_secs(self.timeout_upload));
-        let exists =
-            proxmox.find_file(&self.node_name, &file, &deadline).await.explain(&summary)?.is_some();
+        let exists = proxmox
+            .cluster
+            .find_file(&self.node_name, &file, &deadline)
+            .await
+            .explain(&summary)?
+            .is_some();
         if exists && !self.overwrite {
             let advice = format!("Import it as `{}/{file}`, or set `overwrite`.", self.node_name);
             return Err(Diagnostic::error(summary, "A file of that name exists.").advise(advice));
@@ -319,7 +325,12 @@ impl Resource for File {
         let label = self.id.clone().unwrap_or_default();
         let file: VolumeId = label.parse().map_err(Diagnostic::invalid)?;
         let read = async {
-            Ok(proxmox.client.find_file(&self.node_name, &file).await?.map(|_| self.clone()))
+            Ok(proxmox
+                .cluster
+                .client
+                .find_file(&self.node_name, &file)
+                .await?
+                .map(|_| self.clone()))
         };
         proxmox.refresh(self.clone(), &label, cx, read).await
     }
@@ -330,11 +341,11 @@ impl Resource for File {
     }
 
     async fn delete(self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
-        super::destroy(&self.node_name, self.id.as_deref(), proxmox, cx).await
+        stored::destroy(&self.node_name, self.id.as_deref(), proxmox, cx).await
     }
 
     async fn import(id: &str, proxmox: &Proxmox, _: &Context) -> Result<Self> {
-        let (node, file, found) = super::find_for_import(id, proxmox).await?;
+        let (node, file, found) = stored::find_for_import(id, proxmox).await?;
         Self::from_fields([
             Self::NODE_NAME.encode(&node),
             Self::DATASTORE_ID.encode(&file.storage),

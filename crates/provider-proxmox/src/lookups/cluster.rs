@@ -1,11 +1,11 @@
 use slipway_plugin::{Context, DataSource, Model, Result, async_trait};
 
-use super::look_up;
-use crate::Proxmox;
+use super::look_up::look_up;
+use crate::provider::Proxmox;
 
 /// The version of the node behind the endpoint.
 #[derive(Model)]
-pub struct Version {
+pub(crate) struct Version {
     /// Always `version`.
     #[tf(computed)]
     id: Option<String>,
@@ -25,7 +25,7 @@ impl DataSource for Version {
     type Provider = Proxmox;
 
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
-        let found = look_up("the version", cx, || proxmox.client.version()).await?;
+        let found = look_up("the version", cx, || proxmox.cluster.client.version()).await?;
         Ok(Self {
             id: Some("version".into()),
             release: Some(found.release),
@@ -37,7 +37,7 @@ impl DataSource for Version {
 
 /// The cluster's nodes, as parallel lists in the order of their names.
 #[derive(Model)]
-pub struct Nodes {
+pub(crate) struct Nodes {
     /// Always `nodes`.
     #[tf(computed)]
     id: Option<String>,
@@ -75,7 +75,7 @@ impl DataSource for Nodes {
     type Provider = Proxmox;
 
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
-        let mut nodes = look_up("the nodes", cx, || proxmox.client.nodes()).await?;
+        let mut nodes = look_up("the nodes", cx, || proxmox.cluster.client.nodes()).await?;
         nodes.sort_by(|a, b| a.node.cmp(&b.node));
         let each = || nodes.iter();
         Ok(Self {
@@ -95,7 +95,7 @@ impl DataSource for Nodes {
 
 /// One node's hardware and load.
 #[derive(Model)]
-pub struct Node {
+pub(crate) struct Node {
     /// The node.
     node_name: String,
     /// The same as `node_name`.
@@ -137,7 +137,8 @@ impl DataSource for Node {
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
         let name = &self.node_name;
         let status =
-            look_up(&format!("node {name}"), cx, || proxmox.client.node_status(name)).await?;
+            look_up(&format!("node {name}"), cx, || proxmox.cluster.client.node_status(name))
+                .await?;
         Ok(Self {
             id: Some(name.clone()),
             cpu_model: Some(status.cpuinfo.model),

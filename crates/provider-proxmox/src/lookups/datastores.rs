@@ -1,11 +1,11 @@
 use slipway_plugin::{Context, DataSource, Model, Result, Set, async_trait};
 
-use super::look_up;
-use crate::Proxmox;
+use super::look_up::look_up;
+use crate::provider::Proxmox;
 
 /// The storages of a node, in the order of their names.
 #[derive(Model)]
-pub struct Datastores {
+pub(crate) struct Datastores {
     /// The node.
     node_name: String,
     /// Narrows the list.
@@ -58,7 +58,7 @@ impl DataSource for Datastores {
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
         let (node, Filters { id, content_types, target }) =
             (&self.node_name, self.filters.clone().unwrap_or_default());
-        let list = || proxmox.client.storages(node, target.as_deref());
+        let list = || proxmox.cluster.client.storages(node, target.as_deref());
         let mut storages = look_up(&format!("the storages of {node}"), cx, list).await?;
         storages.sort_by(|a, b| a.storage.cmp(&b.storage));
 

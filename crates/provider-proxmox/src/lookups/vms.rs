@@ -1,13 +1,13 @@
 use regex::Regex;
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
 
-use super::look_up;
-use crate::Proxmox;
-use crate::vm::text::{Setting, Tags};
+use super::look_up::look_up;
+use crate::provider::Proxmox;
+use crate::vm::values::{Setting, Tags};
 
 /// The VMs and templates that match, in the order of their IDs.
 #[derive(Model)]
-pub struct Vms {
+pub(crate) struct Vms {
     /// Only those on this node.
     node_name: Option<String>,
     /// Only those with all of these tags.
@@ -37,7 +37,7 @@ struct Filter {
 
 /// One VM or template.
 #[derive(Model)]
-pub struct OneVm {
+pub(crate) struct OneVm {
     /// Its node.
     node_name: String,
     /// Its ID.
@@ -75,7 +75,8 @@ impl From<(String, slipway_proxmox::Guest)> for OneVm {
 
 /// Asks the node itself: the cluster's listing does not know a new VM's name and tags yet.
 async fn vms_on(node: &str, proxmox: &Proxmox, cx: &Context) -> Result<Vec<OneVm>> {
-    let guests = look_up(&format!("the VMs on {node}"), cx, || proxmox.client.vms_on(node)).await?;
+    let guests =
+        look_up(&format!("the VMs on {node}"), cx, || proxmox.cluster.client.vms_on(node)).await?;
     Ok(guests.into_iter().map(|guest| (node.to_owned(), guest).into()).collect())
 }
 
@@ -110,7 +111,7 @@ impl DataSource for Vms {
         if let Some(node) = &self.node_name {
             vms = vms_on(node, proxmox, cx).await?;
         } else {
-            for node in look_up("the nodes", cx, || proxmox.client.nodes()).await? {
+            for node in look_up("the nodes", cx, || proxmox.cluster.client.nodes()).await? {
                 if node.status == "online" {
                     vms.extend(vms_on(&node.node, proxmox, cx).await?);
                 } else {

@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 
 use slipway_plugin::Model;
 use slipway_proxmox::{Config, Properties};
+use slipway_proxmox_vm::config::slots;
+use slipway_proxmox_vm::edit::ConfigDraft;
 
-use super::text::{Setting, Word};
+use super::values::{Setting, Word};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
+pub(crate) enum Direction {
     /// Fills in the blocks that the model has.
     Read,
     /// Also adds a block for everything else that the VM has.
@@ -21,58 +23,17 @@ pub enum Direction {
 }
 
 /// A key, or one property of it.
-pub type Claim = (String, Option<&'static str>);
+pub(crate) type Claim = (String, Option<&'static str>);
 
-pub struct Link {
-    pub config: Config,
+pub(crate) struct Link {
+    pub draft: ConfigDraft,
     direction: Direction,
-    pub id: u32,
     /// What the model manages. What an earlier model claimed and this one does not was removed.
     pub claims: BTreeSet<Claim>,
-    pub steps: Steps,
-    /// Why the model cannot be written.
-    pub refusal: Option<String>,
-}
-
-/// What a write needs beyond setting keys.
-#[derive(Default)]
-pub struct Steps {
-    /// Devices to take out before anything is put in.
-    pub unplug: BTreeSet<String>,
-    pub moves: Vec<Move>,
-    pub sizes: Vec<Size>,
-    pub ssh_imports: Vec<SshImport>,
-    /// The slot for the ISO of inline cloud-init data.
-    pub seed: Option<String>,
-    /// The change that only a stopped VM takes.
-    pub offline: Option<String>,
-}
-
-pub struct Move {
-    pub slot: String,
-    pub storage: String,
-    pub format: Option<String>,
-}
-
-/// A disk that a command on the host must add, because the API will not import its image.
-pub struct SshImport {
-    pub slot: String,
-    pub image: String,
-    /// The drive's property string, without the image.
-    pub drive: String,
-}
-
-pub struct Size {
-    pub slot: String,
-    pub gibibytes: f64,
-    /// The user wrote it, so a disk that is already larger is an error.
-    pub exact: bool,
-    /// The size in bytes, if it is known without reading the config again.
-    pub now: Option<u64>,
 }
 
 /// A block that stands for one key of the config.
-pub trait Device: Model + Default {
+pub(crate) trait Device: Model + Default {
     fn link(&mut self, link: &mut Link, key: &str);
 
     /// A block can say that its device is switched off, and then it stands for no key.
@@ -88,14 +49,7 @@ pub trait Device: Model + Default {
 
 impl Link {
     pub fn new(config: Config, direction: Direction, id: u32) -> Self {
-        Self {
-            config,
-            direction,
-            id,
-            claims: BTreeSet::new(),
-            steps: Steps::default(),
-            refusal: None,
-        }
+        Self { draft: ConfigDraft::new(id, config), direction, claims: BTreeSet::new() }
     }
 
     pub fn reads(&self) -> bool {
@@ -108,10 +62,6 @@ impl Link {
 
     pub fn claim(&mut self, key: &str) {
         self.claims.insert((key.to_owned(), None));
-    }
-
-    pub fn refuse(&mut self, why: String) {
-        self.refusal.get_or_insert(why);
     }
 
     /// Reads `current` into the field, or calls `write` if the field wants something else.
@@ -137,19 +87,21 @@ impl Link {
     ) {
         self.claim(key);
         let absent = absent.into();
-        let current = self.config.get(key).and_then(T::parse).unwrap_or(absent.clone());
+        let current = self.draft.config.get(key).and_then(T::parse).unwrap_or(absent.clone());
         self.sync(field, current, |link, wanted| {
-            link.config.set(key, if *wanted == absent { String::new() } else { wanted.print() });
+            link.draft
+                .config
+                .set(key, if *wanted == absent { String::new() } else { wanted.print() });
         });
     }
 
     /// A key that a new VM always states, and that stays even with the value `absent`.
     pub fn stated_key(&mut self, field: &mut Option<u32>, key: &str, absent: u32) {
-        let current = self.config.get(key).and_then(u32::parse).unwrap_or(absent);
+        let current = self.draft.config.get(key).and_then(u32::parse).unwrap_or(absent);
         if let (Direction::Create, Some(wanted)) = (self.direction, &field) {
-            self.config.set(key, wanted.print());
+            self.draft.config.set(key, wanted.print());
         }
-        self.sync(field, current, |link, wanted| link.config.set(key, wanted.print()));
+        self.sync(field, current, |link, wanted| link.draft.config.set(key, wanted.print()));
     }
 
     /// The properties of a key.
@@ -164,7 +116,7 @@ impl Link {
         keys: &[&str],
         link: impl FnOnce(&mut M, &mut Self),
     ) {
-        if self.imports() && keys.iter().any(|key| self.config.has(key)) {
+        if self.imports() && keys.iter().any(|key| self.draft.config.has(key)) {
             block.get_or_insert_default();
         }
         if let Some(block) = block {
@@ -181,7 +133,7 @@ impl Link {
 
     /// Blocks whose position is their key's number.
     pub fn numbered<D: Device>(&mut self, blocks: &mut Vec<D>, prefix: &str) {
-        while self.imports() && self.config.has(&format!("{prefix}{}", blocks.len())) {
+        while self.imports() && self.draft.config.has(&format!("{prefix}{}", blocks.len())) {
             blocks.push(D::default());
         }
         // A list has no holes. Past a device that is gone, the plan adds the blocks again, and
@@ -199,11 +151,12 @@ impl Link {
         key_of: fn(&mut D) -> &mut String,
     ) {
         if self.imports() {
-            *blocks = Vec::from_iter(slots(buses).filter(|key| self.config.has(key)).map(|key| {
-                let mut device = D::default();
-                *key_of(&mut device) = key;
-                device
-            }));
+            *blocks =
+                Vec::from_iter(slots(buses).filter(|key| self.draft.config.has(key)).map(|key| {
+                    let mut device = D::default();
+                    *key_of(&mut device) = key;
+                    device
+                }));
         }
         blocks.retain_mut(|device| {
             let key = key_of(device).clone();
@@ -213,7 +166,7 @@ impl Link {
 
     /// Returns whether the block stays in the model.
     pub fn one_device<D: Device>(&mut self, device: &mut D, key: &str) -> bool {
-        let is_there = D::is_at(&self.config, key);
+        let is_there = D::is_at(&self.draft.config, key);
         if self.reads() {
             if is_there {
                 device.link(self, key);
@@ -221,7 +174,7 @@ impl Link {
             return is_there || !device.is_enabled();
         }
         if !device.is_enabled() {
-            self.steps.unplug.extend(is_there.then(|| key.to_owned()));
+            self.draft.steps.unplug.extend(is_there.then(|| key.to_owned()));
             return true;
         }
         self.claim(key);
@@ -235,12 +188,8 @@ impl Link {
     }
 }
 
-pub fn slots(buses: &[(&str, u32)]) -> impl Iterator<Item = String> {
-    buses.iter().flat_map(|&(bus, count)| (0..count).map(move |number| format!("{bus}{number}")))
-}
-
 /// A value that cannot break out of its property. Free text must be a [`Word`] to qualify.
-pub trait Property: Setting + Clone {}
+pub(crate) trait Property: Setting + Clone {}
 
 impl Property for bool {}
 impl Property for u32 {}
@@ -249,7 +198,7 @@ impl Property for f64 {}
 impl Property for Word {}
 impl Property for Vec<Word> {}
 
-pub struct PropertyLink<'a> {
+pub(crate) struct PropertyLink<'a> {
     link: &'a mut Link,
     key: &'a str,
 }
@@ -282,9 +231,9 @@ impl PropertyLink<'_> {
     ) -> Self {
         let key = self.key;
         self.link.claims.insert((key.to_owned(), Some(name)));
-        let current = read(self.link.config.properties(key).get(name));
+        let current = read(self.link.draft.config.properties(key).get(name));
         self.link.sync(field, current, |link, wanted| {
-            link.config.edit(key, |properties: &mut Properties| match write(wanted) {
+            link.draft.config.edit(key, |properties: &mut Properties| match write(wanted) {
                 Some(text) => properties.set(name, text),
                 None => properties.remove(name),
             });

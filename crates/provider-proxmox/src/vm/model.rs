@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 
 use slipway_plugin::{Model, Parsed};
+use slipway_proxmox_vm::config::Hotplug;
+use slipway_proxmox_vm::vm_label;
 use uuid::Uuid;
 
 use super::devices::agent::Agent;
@@ -13,8 +15,8 @@ use super::devices::network::NetworkDevice;
 use super::devices::passthrough::{PciDevice, UsbDevice, Virtiofs};
 use super::devices::peripherals::{AudioDevice, Rng, SerialDevice, Vga, Watchdog};
 use super::devices::system::{OperatingSystem, Smbios, Startup};
-use super::text::{
-    EMPTY, Hotplug, Note, Tags, Word, dns_name, known_features, single_items, valid_tags,
+use super::values::{
+    EMPTY, Note, Tags, Word, dns_name, given, known_features, single_items, valid_tags,
 };
 
 pub const SCSI_CONTROLLERS: &[&str] =
@@ -28,7 +30,7 @@ pub const SCSI_CONTROLLERS: &[&str] =
 ///
 /// Import it by its ID, as `100` or `pve01/100`.
 #[derive(Model, Clone, Default)]
-pub struct Vm {
+pub(crate) struct Vm {
     /// The node to create the VM on. A VM that HA or an administrator moves is left where it is.
     /// A change replaces the VM, unless `migrate` is set or the VM is already there.
     #[tf(check = dns_name)]
@@ -259,7 +261,7 @@ pub struct Vm {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct CloneSource {
+pub(crate) struct CloneSource {
     /// The source's ID.
     #[tf(range = 100..=999_999_999)]
     pub vm_id: Option<u32>,
@@ -280,14 +282,15 @@ pub struct CloneSource {
 }
 
 impl Vm {
-    /// How messages name the VM.
+    /// A VM with every argument at its default.
+    pub fn unconfigured(node_name: String) -> Self {
+        Self::from_fields([Self::NODE_NAME.encode(&node_name)])
+            .expect("only the node is required")
+            .or_defaults()
+    }
+
     pub fn label(&self) -> String {
-        match (super::text::given(&self.name), self.vm_id) {
-            (Some(name), Some(id)) => format!("VM {id} ({name})"),
-            (Some(name), None) => format!("VM {name}"),
-            (None, Some(id)) => format!("VM {id}"),
-            (None, None) => "the VM".into(),
-        }
+        vm_label(self.vm_id, given(&self.name))
     }
 
     pub fn is_template(&self) -> bool {

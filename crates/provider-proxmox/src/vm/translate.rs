@@ -4,28 +4,22 @@ use std::collections::BTreeSet;
 
 use slipway_plugin::{Model, Parsed};
 use slipway_proxmox::Config;
+use slipway_proxmox_vm::config::{
+    DISK_SLOTS, Drive, Hotplug, bears_id, is_device, is_template, system_uuid,
+};
+use slipway_proxmox_vm::edit::ConfigEdit;
 
-use super::Vm;
 use super::devices::agent::Agent;
 use super::devices::cdrom::Cdrom;
-use super::devices::cloud_init::{Initialization, MASK, is_cloud_init_key};
+use super::devices::cloud_init::{Initialization, MASK};
 use super::devices::compute::{Cpu, Memory, NUMA_SLOTS};
 use super::devices::network::NetworkDevice;
 use super::devices::passthrough::PCI_SLOTS;
 use super::devices::peripherals::Vga;
-use super::devices::system::{OperatingSystem, Smbios, Startup, system_uuid};
-use super::devices::volume::{DISK_SLOTS, Drive, bears_id};
-use super::effects::unplugged_boot_disk;
-use super::link::{Direction, Link, Steps};
-use super::text::{Hotplug, Note, Tags, Word, given, split_slot};
-
-/// Whether a key is a piece of hardware, as opposed to a setting.
-pub fn is_device(key: &str) -> bool {
-    let (kind, number) = split_slot(key);
-    (number.is_some() && !matches!(kind, "ipconfig" | "smbios"))
-        || key == "watchdog"
-        || key == "amd-sev"
-}
+use super::devices::system::{OperatingSystem, Smbios, Startup};
+use super::link::{Direction, Link};
+use super::model::Vm;
+use super::values::{Note, Tags, Word, given};
 
 impl Vm {
     fn link(&mut self, link: &mut Link) {
@@ -44,11 +38,12 @@ impl Vm {
         link.key(&mut self.kvm_arguments, "args", "");
         link.key(&mut self.hook_script_file_id, "hookscript", "");
         link.properties("boot").with(&mut self.boot_order, "order", []);
-        if link.config.property("boot", "order").is_some() {
+        if link.draft.config.property("boot", "order").is_some() {
             // The server refuses the old form beside the new one.
-            link.config.edit("boot", |boot| boot.remove("legacy"));
+            link.draft.config.edit("boot", |boot| boot.remove("legacy"));
         }
-        if !self.machine.as_ref().is_some_and(|machine| is_pinned_form(&link.config, machine)) {
+        if !self.machine.as_ref().is_some_and(|machine| is_pinned_form(&link.draft.config, machine))
+        {
             link.key(&mut self.machine, "machine", "");
         }
         link.claim("machine");
@@ -64,10 +59,11 @@ impl Vm {
         link.named(&mut self.disk, DISK_SLOTS, |disk| &mut disk.interface);
         link.named(&mut self.numa, NUMA_SLOTS, |node| &mut node.device);
         link.named(&mut self.hostpci, PCI_SLOTS, |card| &mut card.device);
-        let wanted_slot = self.cdrom.as_ref().map(|cdrom| Cdrom::slot(Some(cdrom), &link.config));
+        let wanted_slot =
+            self.cdrom.as_ref().map(|cdrom| Cdrom::slot(Some(cdrom), &link.draft.config));
         Initialization::link(&mut self.initialization, wanted_slot.as_deref(), link);
         // Not looked for again: the empty drive that awaits inline data would pass for a CD-ROM.
-        let cdrom = wanted_slot.unwrap_or_else(|| Cdrom::slot(None, &link.config));
+        let cdrom = wanted_slot.unwrap_or_else(|| Cdrom::slot(None, &link.draft.config));
         link.device(&mut self.cdrom, &cdrom);
         link.device(&mut self.efi_disk, "efidisk0");
         link.device(&mut self.tpm_state, "tpmstate0");
@@ -84,19 +80,21 @@ impl Vm {
     /// Takes over what the config says.
     pub fn absorb(&mut self, config: &Config, direction: Direction) {
         self.link(&mut Link::new(config.clone(), direction, self.vm_id.unwrap_or_default()));
-        self.template = Some(config.get("template") == Some("1"));
+        self.template = Some(is_template(config));
         self.uuid = system_uuid(config).map(Parsed);
     }
 
     fn written(&self, config: Config, direction: Direction) -> Link {
         let mut link = Link::new(config, direction, self.vm_id.unwrap_or_default());
         self.clone().link(&mut link);
+        let order = self.boot_order.as_ref();
+        link.draft.boot_order = order.map(|order| order.iter().map(Word::to_string).collect());
         link
     }
 
     /// The config that this state describes, for judging a plan without asking the server.
     pub fn as_config(&self) -> Config {
-        self.written(Config::default(), Direction::Create).config
+        self.written(Config::default(), Direction::Create).draft.config
     }
 
     pub fn default_boot_order(&self) -> Vec<Word> {
@@ -125,36 +123,23 @@ fn is_pinned_form(config: &Config, machine: &str) -> bool {
         && config.get("machine").is_some_and(|pinned| pinned.starts_with(family))
 }
 
-/// What it takes to make a VM as it is wanted.
-pub struct Edit {
-    /// The config once `steps.unplug` is done.
-    pub before: Config,
-    pub after: Config,
-    pub steps: Steps,
-    /// The password is written only because the one on the server cannot be read.
-    pub restates_password: bool,
-}
-
-impl Edit {
+impl Vm {
     /// The first config of a blank VM.
-    pub fn blank(wanted: &Vm) -> Result<Self, String> {
-        let mut wanted = wanted.clone();
+    pub fn blank_edit(&self) -> Result<ConfigEdit, String> {
+        let mut wanted = self.clone();
         wanted.cpu.get_or_insert_with(|| Cpu::default().or_defaults());
         wanted.memory.get_or_insert_with(|| Memory::default().or_defaults());
         let boot_order = wanted.default_boot_order();
         wanted.boot_order.get_or_insert(boot_order);
-        Self::finish(Config::default(), wanted.written(Config::default(), Direction::Create))
+        wanted.edit(None, &Config::default())
     }
 
     /// Without `prior`, the VM was just made and nothing in it was removed.
-    pub fn new(wanted: &Vm, prior: Option<&Vm>, current: &Config) -> Result<Self, String> {
-        let mut wanted = wanted.clone();
+    pub fn edit(&self, prior: Option<&Vm>, current: &Config) -> Result<ConfigEdit, String> {
         let Some(prior) = prior else {
-            return Self::finish(
-                current.clone(),
-                wanted.written(current.clone(), Direction::Create),
-            );
+            return self.written(current.clone(), Direction::Create).draft.finish(current);
         };
+        let mut wanted = self.clone();
         refuse_foreign_disks(&wanted, prior, current)?;
         let prior = &without_idle_foreign_disks(&mut wanted, prior);
         // A path that merely came along from the state must not displace a volume that has been
@@ -197,63 +182,18 @@ impl Edit {
         }
 
         let mut link = wanted.written(config, Direction::Write);
-        link.steps.unplug.extend(unplug);
+        link.draft.steps.unplug.extend(unplug);
         let password = |vm: &Vm| {
             vm.initialization.as_ref().and_then(Initialization::password).map(str::to_owned)
         };
         if password(&wanted) == password(prior)
             && current.has("cipassword")
-            && link.config.has("cipassword")
+            && link.draft.config.has("cipassword")
         {
-            link.config.set("cipassword", current.get("cipassword").unwrap_or(MASK));
+            link.draft.config.set("cipassword", current.get("cipassword").unwrap_or(MASK));
         }
         let restates_password = password(prior).as_deref() == Some(MASK);
-        let mut edit = Self { restates_password, ..Self::finish(current.clone(), link)? };
-        if let Some(slot) = unplugged_boot_disk(current, &edit) {
-            edit.steps.offline = Some(format!("taking out the boot disk {slot}"));
-        }
-        Ok(edit)
-    }
-
-    fn finish(mut before: Config, link: Link) -> Result<Self, String> {
-        let Link { config: mut after, mut steps, refusal, .. } = link;
-        for import in &mut steps.ssh_imports {
-            import.drive = after.properties(&import.slot).to_string();
-            after.remove(&import.slot);
-        }
-        for key in &steps.unplug {
-            if after.get(key) == before.get(key) {
-                after.remove(key);
-            }
-            before.remove(key);
-            if key == "tpmstate0" {
-                steps.offline = Some("removing the TPM".into());
-            }
-        }
-        // The server takes an unplugged device out of the boot order, and refuses an absent one.
-        let is_away = |slot: &str| {
-            steps.unplug.contains(slot)
-                || steps.ssh_imports.iter().any(|import| import.slot == slot)
-        };
-        for config in [&mut before, &mut after] {
-            let Some(order) = config.property("boot", "order") else { continue };
-            let kept: Vec<_> =
-                order.split(';').filter(|slot| config.has(slot) || !is_away(slot)).collect();
-            config.edit("boot", |boot| match given(&Some(kept.join(";"))) {
-                Some(order) => boot.set("order", order),
-                None => boot.remove("order"),
-            });
-        }
-        refusal.map_or(Ok(Self { before, after, steps, restates_password: false }), Err)
-    }
-
-    /// Whether a changed key is one that the guest must boot to learn of.
-    pub fn is_news_for_cloud_init(&self, key: &str) -> bool {
-        is_cloud_init_key(key) && !(key == "cipassword" && self.restates_password)
-    }
-
-    pub fn changed_keys(&self) -> BTreeSet<String> {
-        &self.before.differences(&self.after) | &self.steps.unplug
+        Ok(ConfigEdit { restates_password, ..link.draft.finish(current)? })
     }
 }
 

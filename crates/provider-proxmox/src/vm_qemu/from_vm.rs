@@ -1,16 +1,16 @@
-//! Says what the engine found in Telmate's words.
+//! Says a `proxmox_vm` in Telmate's words.
 
 use secrecy::ExposeSecret;
 use slipway_plugin::{Parsed, Set};
 use slipway_proxmox::{Properties, VolumeId};
+use slipway_proxmox_vm::config::{GIBIBYTE, split_slot};
 
 use super::model::{DiskSize, Display, Network, Pairs, QemuDisk, Serial, UnusedDisk, VmQemu};
 use crate::vm::Vm;
 use crate::vm::devices::cloud_init::Initialization;
 use crate::vm::devices::disk::Disk;
 use crate::vm::devices::network::NetworkDevice;
-use crate::vm::devices::volume::GIBIBYTE;
-use crate::vm::text::{KeyLines, Setting, Tags, Word, given, split_slot};
+use crate::vm::values::{KeyLines, Setting, Tags, Word, given};
 
 /// Sets a field to what was found, if anything was.
 fn take<T>(field: &mut T, found: Option<T>) {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use secrecy::SecretString;
 use slipway_plugin::{Model, Parsed, Set};
 use slipway_proxmox::Properties;
+use slipway_proxmox_vm::config::{FORMATS, GIBIBYTE, Hotplug, parse_size};
 use uuid::Uuid;
 
 use crate::vm::SCSI_CONTROLLERS;
@@ -14,10 +15,8 @@ use crate::vm::devices::disk::file_id;
 use crate::vm::devices::network::MODELS;
 use crate::vm::devices::peripherals::DISPLAYS;
 use crate::vm::devices::system::SYSTEMS;
-use crate::vm::devices::volume::{FORMATS, GIBIBYTE, parse_size};
-use crate::vm::text::{
-    Hotplug, KeyLines, Mac, Note, Setting, Tags, Word, dns_name, known_features, public_keys,
-    valid_tags,
+use crate::vm::values::{
+    KeyLines, Mac, Note, Setting, Tags, Word, dns_name, known_features, public_keys, valid_tags,
 };
 
 const NO_SLEEP: &str = "the provider waits for the server's tasks, never for a fixed time.";
@@ -30,7 +29,7 @@ const NO_SLEEP: &str = "the provider waits for the server's tasks, never for a f
 ///
 /// Import it as `pve01/qemu/100`.
 #[derive(Model, Clone)]
-pub struct VmQemu {
+pub(crate) struct VmQemu {
     /// The node. A change migrates the VM; one that HA has moved is left where it is.
     #[tf(check = dns_name)]
     pub target_node: String,
@@ -265,7 +264,7 @@ pub struct VmQemu {
 }
 
 #[derive(Model, Clone)]
-pub struct Display {
+pub(crate) struct Display {
     /// The emulated card.
     #[tf(default = "std", one_of = DISPLAYS)]
     pub r#type: Word,
@@ -275,7 +274,7 @@ pub struct Display {
 }
 
 #[derive(Model, Clone)]
-pub struct Network {
+pub(crate) struct Network {
     /// The emulated card.
     #[tf(one_of = MODELS)]
     pub model: Word,
@@ -303,7 +302,7 @@ pub struct Network {
 }
 
 #[derive(Model, Clone)]
-pub struct QemuDisk {
+pub(crate) struct QemuDisk {
     /// The bus.
     #[tf(one_of = &["ide", "sata", "scsi", "virtio"])]
     pub r#type: String,
@@ -365,7 +364,7 @@ pub struct QemuDisk {
 }
 
 #[derive(Model, Clone)]
-pub struct Serial {
+pub(crate) struct Serial {
     /// The port's number. The numbers must run from 0 without a gap.
     #[tf(range = 0..=3)]
     pub id: u32,
@@ -374,7 +373,7 @@ pub struct Serial {
 }
 
 #[derive(Model, Clone)]
-pub struct UnusedDisk {
+pub(crate) struct UnusedDisk {
     /// The storage.
     pub storage: String,
     /// The `N` of `unusedN`.
@@ -385,7 +384,7 @@ pub struct UnusedDisk {
 
 /// A size in bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct DiskSize(pub u64);
+pub(crate) struct DiskSize(pub u64);
 
 impl FromStr for DiskSize {
     type Err = String;
@@ -412,7 +411,7 @@ impl fmt::Display for DiskSize {
 
 /// `name=value` pairs, in any order.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Pairs(pub Properties);
+pub(crate) struct Pairs(pub Properties);
 
 impl FromStr for Pairs {
     type Err = &'static str;

@@ -1,9 +1,10 @@
-//! Says a `proxmox_vm_qemu` in the engine's words.
+//! Says a `proxmox_vm_qemu` in the words of `proxmox_vm`.
 
 use std::time::Duration;
 
 use slipway_plugin::Parsed;
 use slipway_proxmox::Properties;
+use slipway_proxmox_vm::config::GIBIBYTE;
 
 use super::model::{Network, Pairs, QemuDisk, VmQemu};
 use crate::vm::devices::agent::{Agent, WaitForIp};
@@ -14,8 +15,7 @@ use crate::vm::devices::disk::{Disk, Speed};
 use crate::vm::devices::network::NetworkDevice;
 use crate::vm::devices::peripherals::{SerialDevice, Vga};
 use crate::vm::devices::system::OperatingSystem;
-use crate::vm::devices::volume::GIBIBYTE;
-use crate::vm::text::{Setting, SshKeys, Tags, Word, given};
+use crate::vm::values::{Setting, SshKeys, Tags, Word, given};
 use crate::vm::{CloneSource, Vm};
 
 /// An optional argument that was set before and no longer is must be cleared, not left alone.

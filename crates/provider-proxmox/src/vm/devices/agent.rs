@@ -3,10 +3,10 @@ use std::time::Duration;
 use slipway_plugin::Model;
 
 use crate::vm::link::Link;
-use crate::vm::text::Word;
+use crate::vm::values::Word;
 
 #[derive(Model, Clone, Default)]
-pub struct Agent {
+pub(crate) struct Agent {
     /// Whether the guest runs the agent.
     #[tf(default = false)]
     pub enabled: Option<bool>,
@@ -26,7 +26,7 @@ pub struct Agent {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct WaitForIp {
+pub(crate) struct WaitForIp {
     /// Never asks the agent for addresses.
     #[tf(default = false)]
     pub disabled: bool,
@@ -45,8 +45,10 @@ impl Agent {
             .with(&mut self.trim, "fstrim_cloned_disks", false)
             .with(&mut self.r#type, "type", "virtio");
         // The server refuses the other properties without this one.
-        if link.config.has("agent") && link.config.property("agent", "enabled").is_none() {
-            link.config.edit("agent", |agent| agent.set("enabled", "0"));
+        if link.draft.config.has("agent")
+            && link.draft.config.property("agent", "enabled").is_none()
+        {
+            link.draft.config.edit("agent", |agent| agent.set("enabled", "0"));
         }
     }
 }

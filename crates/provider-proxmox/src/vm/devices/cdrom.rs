@@ -1,13 +1,12 @@
 use slipway_plugin::Model;
 use slipway_proxmox::Config;
+use slipway_proxmox_vm::config::{CDROM_SLOTS, Drive, slots};
 
-use super::volume::{CDROM_SLOTS, Drive};
-use crate::vm::link::{Device, Link, slots};
-use crate::vm::seed;
-use crate::vm::text::{Word, given, slot_on};
+use crate::vm::link::{Device, Link};
+use crate::vm::values::{Word, given, slot_on};
 
 #[derive(Model, Clone, Default)]
-pub struct Cdrom {
+pub(crate) struct Cdrom {
     /// The ISO, such as `local:iso/talos.iso`; `none` for an empty drive; `cdrom` or nothing for
     /// the host's own drive.
     #[tf(default = "", check = medium)]
@@ -49,32 +48,29 @@ impl Cdrom {
 
 impl Device for Cdrom {
     fn is_at(config: &Config, key: &str) -> bool {
-        Drive::at(config, key).is_some_and(|drive| {
-            drive.is_cdrom && !drive.is_cloud_init() && !seed::is_seed(&drive.volume)
-        })
+        Drive::at(config, key)
+            .is_some_and(|drive| drive.is_cdrom && !drive.is_cloud_init() && !drive.is_seed())
     }
 
     fn link(&mut self, link: &mut Link, slot: &str) {
         if link.reads() {
             self.interface = Some(slot.to_owned());
-        } else if link.config.has(slot) && !Self::is_at(&link.config, slot) {
-            link.refuse(format!("the CD-ROM cannot go on {slot}, which holds another drive"));
+        } else if link.draft.config.has(slot) && !Self::is_at(&link.draft.config, slot) {
+            link.draft.refuse(format!("the CD-ROM cannot go on {slot}, which holds another drive"));
         }
         let is_empty = self.file_id.as_deref() == Some("");
-        let read = |file: Option<&str>| match file {
-            Some("cdrom") if is_empty => Word::default(),
-            file => file.unwrap_or("no drive").into(),
-        };
-        link.sync(
-            &mut self.file_id,
-            read(link.config.property(slot, "file").as_deref()),
-            |link, file| {
-                link.config.edit(slot, |drive| {
-                    drive.set("file", given(&Some(&**file)).unwrap_or("cdrom"));
-                    drive.set("media", "cdrom");
-                    drive.remove("size");
-                });
-            },
-        );
+        let held = link.draft.config.property(slot, "file").map(|file| match file.as_str() {
+            "cdrom" if is_empty => Word::default(),
+            file => file.into(),
+        });
+        if link.reads() {
+            self.file_id = held;
+        } else if self.file_id.is_some() && self.file_id != held {
+            link.draft.config.edit(slot, |drive| {
+                drive.set("file", given(&self.file_id).unwrap_or("cdrom"));
+                drive.set("media", "cdrom");
+                drive.remove("size");
+            });
+        }
     }
 }

@@ -5,35 +5,20 @@ use std::str::FromStr;
 
 use ipnet::{Ipv4Net, Ipv6Net};
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
 use slipway_plugin::{Context, Diagnostic, Model, Partial};
-use slipway_proxmox::Config;
+use slipway_proxmox_vm::config::{CDROM_SLOTS, Drive, FORMATS};
+use slipway_proxmox_vm::edit::{CloudInitData, CloudInitDrive, SeedData};
 
 use super::disk::file_id;
-use super::volume::{CDROM_SLOTS, Drive, FORMATS};
-use crate::vm::link::{Link, slots};
-use crate::vm::seed;
-use crate::vm::text::{EMPTY, Setting, SshKeys, Word, given, public_keys, slot_on};
+use crate::vm::link::Link;
+use crate::vm::values::{EMPTY, Setting, SshKeys, Word, given, owned, public_keys, slot_on};
 
 /// What Proxmox shows in place of any password.
 pub const MASK: &str = "**********";
-const KEYS: &[&str] = &[
-    "ciuser",
-    "cipassword",
-    "sshkeys",
-    "nameserver",
-    "searchdomain",
-    "cicustom",
-    "citype",
-    "ciupgrade",
-];
-
-/// Whether the guest reads a key from its cloud-init drive, and so only when it boots.
-pub fn is_cloud_init_key(key: &str) -> bool {
-    KEYS.contains(&key) || key.starts_with("ipconfig")
-}
 
 #[derive(Model, Clone, Default)]
-pub struct Initialization {
+pub(crate) struct Initialization {
     /// The storage of the cloud-init drive.
     #[tf(default = "local-lvm")]
     pub datastore_id: Option<Word>,
@@ -90,7 +75,7 @@ pub struct Initialization {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Dns {
+pub(crate) struct Dns {
     /// The search domain.
     #[tf(default = "")]
     pub domain: Option<String>,
@@ -100,7 +85,7 @@ pub struct Dns {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct IpConfig {
+pub(crate) struct IpConfig {
     /// IPv4.
     #[tf(block)]
     pub ipv4: Option<Ipv4>,
@@ -110,7 +95,7 @@ pub struct IpConfig {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Ipv4 {
+pub(crate) struct Ipv4 {
     /// An address with its prefix length, such as `192.0.2.10/24`, or `dhcp`.
     #[tf(default = "", check = ipv4_address)]
     pub address: Option<Word>,
@@ -120,7 +105,7 @@ pub struct Ipv4 {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Ipv6 {
+pub(crate) struct Ipv6 {
     /// An address with its prefix length, such as `2001:db8::10/64`, or `dhcp` or `auto`.
     #[tf(default = "", check = ipv6_address)]
     pub address: Option<Word>,
@@ -130,7 +115,7 @@ pub struct Ipv6 {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct UserAccount {
+pub(crate) struct UserAccount {
     /// The user's name; empty for the image's own user.
     #[tf(default = "")]
     pub username: Option<String>,
@@ -176,13 +161,6 @@ fn name_servers(servers: Vec<Word>) -> Result<(), String> {
 
 fn drive_slot(slot: String) -> Result<(), String> {
     if slot.is_empty() { Ok(()) } else { slot_on(&slot, CDROM_SLOTS) }
-}
-
-/// The slot of the VM's cloud-init drive, or of the ISO that stands in for it.
-fn find_drive(config: &Config) -> Option<(String, Drive)> {
-    let mut drives =
-        slots(CDROM_SLOTS).filter_map(|slot| Some((slot.clone(), Drive::at(config, &slot)?)));
-    drives.find(|(_, drive)| drive.is_cloud_init() || seed::is_seed(&drive.volume))
 }
 
 impl Initialization {
@@ -232,7 +210,7 @@ impl Initialization {
 
     /// `cdrom` is the slot that the `cdrom` block wants.
     pub fn link(block: &mut Option<Self>, cdrom: Option<&str>, link: &mut Link) {
-        let drive = find_drive(&link.config);
+        let drive = Drive::with_cloud_init_data(&link.draft.config);
         if link.imports() && drive.is_some() {
             block.get_or_insert_default();
         }
@@ -242,7 +220,10 @@ impl Initialization {
         let Some(this) = block else { return };
         match drive {
             Some((slot, drive)) if link.reads() => this.read_drive(slot, &drive),
-            drive => this.write_drive(link, drive, cdrom),
+            _ => {
+                let slot = link.draft.place_cloud_init(&this.drive(), cdrom);
+                link.claim(&slot);
+            }
         }
         link.key(&mut this.r#type, "citype", "");
         link.key(&mut this.upgrade, "ciupgrade", true);
@@ -276,50 +257,48 @@ impl Initialization {
         self.iso_file_id = Some(iso);
     }
 
-    fn write_drive(&self, link: &mut Link, found: Option<(String, Drive)>, cdrom: Option<&str>) {
-        let found_slot = found.as_ref().map(|(slot, _)| slot.as_str());
-        let is_free = |slot: &&str| {
-            Some(*slot) != cdrom
-                && link.config.property(slot, "file").is_none_or(|file| file == "none")
-        };
-        let free_slot = ["ide2", "ide3", "ide1", "ide0"].into_iter().find(is_free);
-        let slot = given(&self.interface).or(found_slot).or(free_slot).unwrap_or("ide2").to_owned();
-        link.claim(&slot);
-        if Drive::at(&link.config, &slot).is_some_and(|drive| !drive.is_cdrom) {
-            link.refuse(format!("the cloud-init drive cannot go on {slot}, which holds a disk"));
-        }
-        let keeps_iso = self.is_inline() || given(&self.iso_file_id).is_some();
-        link.steps.seed = self.is_inline().then(|| slot.clone());
-
-        if let Some((old_slot, drive)) = found {
-            let differs =
-                |wanted, actual: &str| given(wanted).is_some_and(|wanted| wanted != actual);
-            let fits = match drive.is_cloud_init() {
-                true => {
-                    !keeps_iso
-                        && !differs(&self.datastore_id, &drive.volume.storage)
-                        && !differs(&self.file_format, &drive.format)
+    fn drive(&self) -> CloudInitDrive {
+        let data = match owned(&self.iso_file_id) {
+            _ if self.is_inline() => CloudInitData::Seed(self.seed()),
+            Some(file) => CloudInitData::KeptSeed(file),
+            None => {
+                let storage = self.datastore_id.clone().or(Self::DATASTORE_ID.default());
+                CloudInitData::Generated {
+                    storage: storage.unwrap_or_default().to_string(),
+                    must_be_on_storage: given(&self.datastore_id).is_some(),
+                    format: owned(&self.file_format),
                 }
-                false => keeps_iso,
-            };
-            if fits && old_slot == slot {
-                return;
             }
-            // A VM may have only one, and it holds nothing that is not generated again.
-            link.config.remove(&old_slot);
-            link.steps.unplug.insert(old_slot);
-            link.steps.offline = Some("replacing the cloud-init drive".into());
+        };
+        CloudInitDrive { slot: owned(&self.interface), data }
+    }
+
+    fn seed(&self) -> SeedData {
+        let generated = || format!("#cloud-config\n{}\n", self.cloud_config()).into();
+        SeedData {
+            storage: given(&self.iso_datastore_id).unwrap_or("local").to_owned(),
+            user_data: self.user_data.clone().unwrap_or_else(generated),
+            meta_data: self.meta_data.clone(),
+            network_data: self.network_data.clone(),
         }
-        if keeps_iso {
-            link.config.set(&slot, "none,media=cdrom");
-            return;
+    }
+
+    /// JSON is YAML too, and keeps the user's text from becoming structure.
+    fn cloud_config(&self) -> Value {
+        let mut user =
+            json!({ "manage_etc_hosts": true, "package_upgrade": self.upgrade != Some(false) });
+        let Some(account) = &self.user_account else { return user };
+        if let Some(name) = given(&account.username) {
+            user["user"] = json!({ "name": name });
         }
-        let storage =
-            self.datastore_id.clone().or(Self::DATASTORE_ID.default()).unwrap_or_default();
-        link.config.set(&slot, format!("{storage}:cloudinit"));
-        if let Some(format) = given(&self.file_format) {
-            link.config.edit(&slot, |drive| drive.set("format", format));
+        if let Some(password) = given(&self.password()) {
+            user["password"] = password.into();
+            user["chpasswd"] = json!({ "expire": false });
         }
+        if let Some(keys) = account.keys.as_ref().filter(|keys| !keys.0.is_empty()) {
+            user["ssh_authorized_keys"] = keys.0.clone().into();
+        }
+        user
     }
 }
 
@@ -327,9 +306,10 @@ impl Dns {
     fn link(&mut self, link: &mut Link) {
         link.key(&mut self.domain, "searchdomain", "");
         link.claim("nameserver");
-        let current = link.config.get("nameserver").and_then(Setting::parse).unwrap_or_default();
+        let current =
+            link.draft.config.get("nameserver").and_then(Setting::parse).unwrap_or_default();
         link.sync(&mut self.servers, current, |link, servers| {
-            link.config.set("nameserver", servers.print().replace(';', " "));
+            link.draft.config.set("nameserver", servers.print().replace(';', " "));
         });
     }
 }
@@ -340,11 +320,11 @@ impl UserAccount {
         link.key(&mut self.keys, "sshkeys", SshKeys::default());
         link.claim("cipassword");
         let known = self.password.as_ref().map(ExposeSecret::expose_secret);
-        match (link.reads(), link.config.has("cipassword"), known) {
+        match (link.reads(), link.draft.config.has("cipassword"), known) {
             (true, false, _) => self.password = Some("".into()),
             (true, true, None | Some("")) => self.password = Some(MASK.into()),
             (true, ..) | (false, _, None | Some(MASK)) => {}
-            (false, _, Some(password)) => link.config.set("cipassword", password),
+            (false, _, Some(password)) => link.draft.config.set("cipassword", password),
         }
     }
 }
@@ -352,14 +332,14 @@ impl UserAccount {
 impl IpConfig {
     fn link_all(blocks: &mut Vec<Self>, link: &mut Link) {
         if link.imports() {
-            let last = (0..32).rfind(|index| link.config.has(&format!("ipconfig{index}")));
+            let last = (0..32).rfind(|index| link.draft.config.has(&format!("ipconfig{index}")));
             blocks.resize_with(last.map_or(0, |last| last + 1), Self::default);
         }
         for (index, block) in blocks.iter_mut().enumerate() {
             let key = format!("ipconfig{index}");
             if link.imports() {
-                block.ipv4 = link.config.property(&key, "ip").map(|_| Ipv4::default());
-                block.ipv6 = link.config.property(&key, "ip6").map(|_| Ipv6::default());
+                block.ipv4 = link.draft.config.property(&key, "ip").map(|_| Ipv4::default());
+                block.ipv6 = link.draft.config.property(&key, "ip6").map(|_| Ipv6::default());
             }
             if let Some(Ipv4 { address, gateway }) = &mut block.ipv4 {
                 link.properties(&key).with(address, "ip", "").with(gateway, "gw", "");

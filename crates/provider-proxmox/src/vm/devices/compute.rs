@@ -3,12 +3,12 @@
 use slipway_plugin::Model;
 
 use crate::vm::link::{Device, Link};
-use crate::vm::text::{EMPTY, Word, single_items, slot_on};
+use crate::vm::values::{EMPTY, Word, single_items, slot_on};
 
 pub const NUMA_SLOTS: &[(&str, u32)] = &[("numa", 8)];
 
 #[derive(Model, Clone, Default)]
-pub struct Cpu {
+pub(crate) struct Cpu {
     /// The emulated architecture; empty for the host's. Only `root@pam` may set it.
     #[tf(default = "", one_of = &["", "x86_64", "aarch64"])]
     pub architecture: Option<String>,
@@ -56,8 +56,8 @@ impl Cpu {
             |model| Some(model.to_string()),
         );
         // The server refuses flags without a model.
-        if link.config.has("cpu") && link.config.property("cpu", "cputype").is_none() {
-            link.config.edit("cpu", |cpu| cpu.set("cputype", "kvm64"));
+        if link.draft.config.has("cpu") && link.draft.config.property("cpu", "cputype").is_none() {
+            link.draft.config.edit("cpu", |cpu| cpu.set("cputype", "kvm64"));
         }
         link.key(&mut self.hotplugged, "vcpus", 0u32);
         link.key(&mut self.limit, "cpulimit", 0);
@@ -68,7 +68,7 @@ impl Cpu {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Memory {
+pub(crate) struct Memory {
     /// Memory in MiB.
     #[tf(default = 512, range = 16..=268_435_456)]
     pub dedicated: Option<u32>,
@@ -93,7 +93,7 @@ impl Memory {
         link.properties("memory").with(&mut self.dedicated, "current", 512u32);
         link.stated_key(&mut self.floating, "balloon", 0);
         if self.shared == Some(0) && !link.reads() {
-            link.config.remove("ivshmem");
+            link.draft.config.remove("ivshmem");
         }
         link.properties("ivshmem").with(&mut self.shared, "size", 0u32);
         link.key(&mut self.hugepages, "hugepages", "");
@@ -102,7 +102,7 @@ impl Memory {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct NumaNode {
+pub(crate) struct NumaNode {
     /// `numa0` to `numa7`.
     #[tf(check = |slot: String| slot_on(&slot, NUMA_SLOTS))]
     pub device: String,
@@ -129,7 +129,7 @@ impl Device for NumaNode {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct AmdSev {
+pub(crate) struct AmdSev {
     /// The kind of encryption.
     #[tf(default = "std", one_of = &["std", "es", "snp"])]
     pub r#type: Option<Word>,

@@ -1,14 +1,17 @@
 use slipway_plugin::{Context, Diagnostic, Model, Partial};
 use slipway_proxmox::{Config, VolumeId};
+use slipway_proxmox_vm::config::{
+    DISK_SLOTS, Drive, FORMATS, gibibytes_like, is_iso_typed, split_slot,
+};
+use slipway_proxmox_vm::edit::{Capacity, DiskSpec};
 
-use super::volume::{DISK_SLOTS, Drive, FORMATS, gibibytes_like, link_volume};
-use crate::vm::link::{Device, Link, Size, SshImport};
-use crate::vm::text::{Hotplug, Word, given, percent_decode, percent_encode, slot_on, split_slot};
+use crate::vm::link::{Device, Link};
+use crate::vm::values::{Word, given, owned, percent_decode, percent_encode, slot_on};
 
 const DEFAULT_SIZE: f64 = 8.0;
 
 #[derive(Model, Clone, Default)]
-pub struct Disk {
+pub(crate) struct Disk {
     /// The slot, such as `scsi0`, `virtio1` or `sata2`. It identifies the disk.
     #[tf(check = |slot: String| slot_on(&slot, DISK_SLOTS))]
     pub interface: String,
@@ -65,7 +68,7 @@ pub struct Disk {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Speed {
+pub(crate) struct Speed {
     /// Reads a second.
     #[tf(default = 0)]
     pub iops_read: Option<u32>,
@@ -97,10 +100,6 @@ pub struct Speed {
 
 pub fn file_id(text: Word) -> Result<(), String> {
     if text.is_empty() { Ok(()) } else { text.parse::<VolumeId>().map(drop) }
-}
-
-fn is_iso_typed(file: &str) -> bool {
-    file.parse::<VolumeId>().is_ok_and(|file| file.parts().0 == "iso")
 }
 
 fn importable(text: Word) -> Result<(), String> {
@@ -148,68 +147,29 @@ impl Disk {
         }
     }
 
-    /// The image that only a command on the host can import.
-    pub fn image_needing_ssh(&self) -> Option<&str> {
-        given(&self.file_id).filter(|file| is_iso_typed(file))
-    }
-
-    pub fn image(&self) -> Option<&str> {
-        given(&self.import_from).or(given(&self.file_id))
-    }
-
-    fn link_existing_or_new(&mut self, link: &mut Link, slot: &str) {
-        let held = Drive::at(&link.config, slot).map(|drive| drive.volume.name);
-        if let Some(path) =
-            given(&self.path_in_datastore).filter(|path| held.as_deref() != Some(path))
-            && !link.reads()
-        {
-            let storage = given(&self.datastore_id).map(|storage| format!("{storage}:"));
-            link.config.remove(slot);
-            link.config.edit(slot, |drive| drive.set("file", storage.unwrap_or_default() + path));
-            return;
-        }
-
-        let image = self.image().map(str::to_owned);
-        let size = if image.is_some() { 0.0 } else { self.size.unwrap_or(DEFAULT_SIZE) };
-        let drive = link_volume(link, slot, &mut self.datastore_id, &mut self.file_format, size);
-        match (drive, image) {
-            (Some(drive), _) => {
-                let gibibytes = gibibytes_like(drive.bytes.unwrap_or_default(), self.size);
-                link.sync(
-                    &mut self.path_in_datastore,
-                    drive.volume.name.as_str().into(),
-                    |_, _| {},
-                );
-                link.sync(&mut self.size, gibibytes, |link, &gibibytes| {
-                    link.steps.sizes.push(Size {
-                        slot: slot.into(),
-                        gibibytes,
-                        exact: true,
-                        now: drive.bytes,
-                    });
-                });
-            }
-            (None, Some(image)) => {
-                // A disk that only waits to be plugged in cannot be grown.
-                let hotplug: Hotplug =
-                    link.config.get("hotplug").unwrap_or_default().parse().unwrap_or_default();
-                if !hotplug.allows("disk") || matches!(split_slot(slot).0, "ide" | "sata") {
-                    link.steps.offline = Some(format!("importing {slot}"));
-                }
-                match self.image_needing_ssh() {
-                    Some(_) => link.steps.ssh_imports.push(SshImport {
-                        slot: slot.into(),
-                        image,
-                        drive: String::new(),
-                    }),
-                    None => link.config.edit(slot, |drive| drive.set("import-from", image)),
-                }
-                let (gibibytes, exact) = (self.size.unwrap_or(DEFAULT_SIZE), self.size.is_some());
-                link.steps.sizes.push(Size { slot: slot.into(), gibibytes, exact, now: None });
-            }
-            (None, None) => {}
+    pub fn spec(&self) -> DiskSpec {
+        DiskSpec {
+            slot: self.interface.clone(),
+            storage: owned(&self.datastore_id),
+            format: owned(&self.file_format),
+            capacity: self.size.map_or(Capacity::Initially(DEFAULT_SIZE), Capacity::Exactly),
+            volume: owned(&self.path_in_datastore),
+            image: owned(&self.import_from).or(owned(&self.file_id)),
         }
     }
+}
+
+/// Reads where the slot's volume lies, and returns its drive.
+pub fn read_volume(
+    config: &Config,
+    slot: &str,
+    storage: &mut Option<Word>,
+    format: &mut Option<Word>,
+) -> Option<Drive> {
+    let drive = Drive::at(config, slot).filter(|drive| !drive.is_cdrom)?;
+    *storage = Some(drive.volume.storage.as_str().into());
+    *format = Some(drive.format.as_str().into());
+    Some(drive)
 }
 
 impl Device for Disk {
@@ -218,7 +178,14 @@ impl Device for Disk {
     }
 
     fn link(&mut self, link: &mut Link, slot: &str) {
-        self.link_existing_or_new(link, slot);
+        if !link.reads() {
+            link.draft.place_disk(&self.spec());
+        } else if let Some(drive) =
+            read_volume(&link.draft.config, slot, &mut self.datastore_id, &mut self.file_format)
+        {
+            self.size = Some(gibibytes_like(drive.bytes.unwrap_or_default(), self.size));
+            self.path_in_datastore = Some(drive.volume.name.as_str().into());
+        }
         link.properties(slot)
             .with(&mut self.aio, "aio", "io_uring")
             .with(&mut self.backup, "backup", true)
@@ -237,6 +204,7 @@ impl Device for Disk {
 
         if link.imports()
             && link
+                .draft
                 .config
                 .get(slot)
                 .is_some_and(|text| text.contains(",iops_") || text.contains(",mbps"))

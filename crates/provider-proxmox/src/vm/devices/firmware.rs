@@ -1,13 +1,14 @@
 //! The small volumes that firmware keeps its state on.
 
 use slipway_plugin::Model;
+use slipway_proxmox_vm::config::FORMATS;
 
-use super::volume::{FORMATS, link_volume};
+use super::disk::read_volume;
 use crate::vm::link::{Device, Link};
-use crate::vm::text::Word;
+use crate::vm::values::{Word, given};
 
 #[derive(Model, Clone, Default)]
-pub struct EfiDisk {
+pub(crate) struct EfiDisk {
     /// The storage. A change moves the disk.
     #[tf(default = "local-lvm")]
     pub datastore_id: Option<Word>,
@@ -23,7 +24,7 @@ pub struct EfiDisk {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct TpmState {
+pub(crate) struct TpmState {
     /// The storage. A change moves the volume, for which the VM is stopped.
     #[tf(default = "local-lvm")]
     pub datastore_id: Option<Word>,
@@ -40,16 +41,20 @@ fn link_formatted(
     format: &mut Option<Word>,
     properties: impl FnOnce(&mut Link),
 ) {
-    let moves = link.steps.moves.len();
-    let existed = link_volume(link, slot, storage, format, 1.0).is_some();
-    if link.steps.moves.len() > moves {
-        link.steps.offline = Some(format!("moving {slot}"));
+    let moves = link.draft.steps.moves.len();
+    let existed = match link.reads() {
+        true => read_volume(&link.draft.config, slot, storage, format).is_some(),
+        false => link.draft.place_volume(slot, given(storage), given(format), 1.0).is_some(),
+    };
+    if link.draft.steps.moves.len() > moves {
+        link.draft.steps.offline = Some(format!("moving {slot}"));
     }
-    let before = link.config.properties(slot);
+    let before = link.draft.config.properties(slot);
     properties(link);
-    if let Some(name) = before.differences(&link.config.properties(slot)).next().filter(|_| existed)
+    if let Some(name) =
+        before.differences(&link.draft.config.properties(slot)).next().filter(|_| existed)
     {
-        link.refuse(format!("{slot} was made with another `{name}`, which cannot change"));
+        link.draft.refuse(format!("{slot} was made with another `{name}`, which cannot change"));
     }
 }
 

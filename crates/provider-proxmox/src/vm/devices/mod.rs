@@ -10,4 +10,3 @@ pub mod network;
 pub mod passthrough;
 pub mod peripherals;
 pub mod system;
-pub mod volume;

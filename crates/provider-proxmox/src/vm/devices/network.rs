@@ -1,9 +1,9 @@
 use slipway_plugin::{Model, Parsed};
+use slipway_proxmox_vm::config::NIC_SLOTS;
 
 use crate::vm::link::{Device, Link};
-use crate::vm::text::{Mac, Word};
+use crate::vm::values::{Mac, Word};
 
-pub const NIC_SLOTS: &[(&str, u32)] = &[("net", 32)];
 pub const MODELS: &[&str] = &[
     "virtio",
     "e1000",
@@ -22,7 +22,7 @@ pub const MODELS: &[&str] = &[
 ];
 
 #[derive(Model, Clone, Default)]
-pub struct NetworkDevice {
+pub(crate) struct NetworkDevice {
     /// The bridge or VNet to attach to; empty for QEMU's own NAT.
     #[tf(default = "vmbr0")]
     pub bridge: Option<Word>,
@@ -61,7 +61,7 @@ pub struct NetworkDevice {
 impl NetworkDevice {
     pub fn link_all(cards: &mut Vec<Self>, link: &mut Link) {
         if link.imports() {
-            let is_there = |index: &u32| link.config.has(&format!("net{index}"));
+            let is_there = |index: &u32| link.draft.config.has(&format!("net{index}"));
             let count = (0..NIC_SLOTS[0].1).rfind(is_there).map_or(0, |last| last + 1);
             *cards = vec![Self { enabled: Some(false), ..Self::default() }; count as usize];
         }
@@ -88,11 +88,11 @@ impl Device for NetworkDevice {
             .with(&mut self.rate_limit, "rate", 0);
 
         let current =
-            link.config.property(key, "macaddr").and_then(|mac| mac.parse().ok()).map(Parsed);
+            link.draft.config.property(key, "macaddr").and_then(|mac| mac.parse().ok()).map(Parsed);
         if link.reads() {
             self.mac_address = current;
         } else if let Some(mac) = self.mac_address.filter(|mac| Some(*mac) != current) {
-            link.config.edit(key, |card| card.set("macaddr", mac.to_string()));
+            link.draft.config.edit(key, |card| card.set("macaddr", mac.to_string()));
         }
     }
 }

@@ -3,12 +3,12 @@
 use slipway_plugin::{Context, Diagnostic, Key, Model, Partial};
 
 use crate::vm::link::{Device, Link};
-use crate::vm::text::{Word, given, slot_on};
+use crate::vm::values::{Word, given, slot_on};
 
 pub const PCI_SLOTS: &[(&str, u32)] = &[("hostpci", 16)];
 
 #[derive(Model, Clone, Default)]
-pub struct PciDevice {
+pub(crate) struct PciDevice {
     /// `hostpci0` to `hostpci15`.
     #[tf(check = |slot: String| slot_on(&slot, PCI_SLOTS))]
     pub device: String,
@@ -50,7 +50,7 @@ impl Device for PciDevice {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct UsbDevice {
+pub(crate) struct UsbDevice {
     /// The name of a resource mapping.
     #[tf(default = "")]
     pub mapping: Option<Word>,
@@ -85,7 +85,7 @@ pub fn validate_source<M: Model>(
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Virtiofs {
+pub(crate) struct Virtiofs {
     /// The name of a directory mapping.
     pub mapping: Word,
     /// How the guest caches.

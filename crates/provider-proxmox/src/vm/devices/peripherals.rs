@@ -3,10 +3,10 @@
 use slipway_plugin::Model;
 
 use crate::vm::link::{Device, Link};
-use crate::vm::text::Word;
+use crate::vm::values::Word;
 
 #[derive(Model, Clone, Default)]
-pub struct AudioDevice {
+pub(crate) struct AudioDevice {
     /// The emulated card.
     #[tf(default = "intel-hda", one_of = &["intel-hda", "ich9-intel-hda", "AC97"])]
     pub device: Option<Word>,
@@ -34,7 +34,7 @@ impl Device for AudioDevice {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Rng {
+pub(crate) struct Rng {
     /// The host's source of entropy.
     #[tf(one_of = &["/dev/urandom", "/dev/random", "/dev/hwrng"])]
     pub source: Word,
@@ -56,7 +56,7 @@ impl Device for Rng {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct SerialDevice {
+pub(crate) struct SerialDevice {
     /// `socket`, or a device of the host, which only `root@pam` may set.
     #[tf(default = "socket")]
     pub device: Option<Word>,
@@ -86,7 +86,7 @@ pub const DISPLAYS: &[&str] = &[
 ];
 
 #[derive(Model, Clone, Default)]
-pub struct Vga {
+pub(crate) struct Vga {
     /// The emulated card, or a serial port to use as the console.
     #[tf(default = "std", one_of = DISPLAYS)]
     pub r#type: Option<Word>,
@@ -108,7 +108,7 @@ impl Vga {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Watchdog {
+pub(crate) struct Watchdog {
     /// Whether the VM has one.
     #[tf(local, default = false)]
     pub enabled: Option<bool>,
@@ -133,8 +133,8 @@ impl Device for Watchdog {
             |action| action.unwrap_or("reset").into(),
             |action| Some(action.to_string()),
         );
-        if !link.config.has(key) {
-            link.config.set(key, "i6300esb");
+        if !link.draft.config.has(key) {
+            link.draft.config.set(key, "i6300esb");
         }
     }
 }

@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use slipway_plugin::{Model, Parsed};
 use slipway_proxmox::Config;
+use slipway_proxmox_vm::config::{set_system_uuid, system_uuid};
 use uuid::Uuid;
 
 use crate::vm::link::Link;
@@ -14,7 +15,7 @@ pub const SYSTEMS: &[&str] = &[
 ];
 
 #[derive(Model, Clone, Default)]
-pub struct OperatingSystem {
+pub(crate) struct OperatingSystem {
     /// The kind of guest; `l26` is any current Linux.
     #[tf(default = "other", one_of = SYSTEMS)]
     pub r#type: Option<String>,
@@ -27,7 +28,7 @@ impl OperatingSystem {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Startup {
+pub(crate) struct Startup {
     /// The VM's place in the order; -1 for none.
     #[tf(default = -1, range = -1..=i64::MAX)]
     pub order: Option<i64>,
@@ -49,7 +50,7 @@ impl Startup {
 }
 
 #[derive(Model, Clone, Default)]
-pub struct Smbios {
+pub(crate) struct Smbios {
     /// The system's UUID. A random one is made if it is unset.
     #[tf(optional, computed)]
     pub uuid: Option<Parsed<Uuid>>,
@@ -73,23 +74,13 @@ pub struct Smbios {
     pub version: Option<String>,
 }
 
-pub fn system_uuid(config: &Config) -> Option<Uuid> {
-    config.property("smbios1", "uuid")?.parse().ok()
-}
-
-pub fn set_system_uuid(config: &mut Config, uuid: Uuid) {
-    if system_uuid(config) != Some(uuid) {
-        config.edit("smbios1", |smbios| smbios.set("uuid", uuid.to_string()));
-    }
-}
-
 impl Smbios {
     pub fn link(&mut self, link: &mut Link) {
         // The UUID is not claimed: removing the block must not change the machine's identity.
         if link.reads() {
-            self.uuid = system_uuid(&link.config).map(Parsed);
+            self.uuid = system_uuid(&link.draft.config).map(Parsed);
         } else if let Some(uuid) = self.uuid {
-            set_system_uuid(&mut link.config, *uuid);
+            set_system_uuid(&mut link.draft.config, *uuid);
         }
 
         let texts = [
@@ -103,12 +94,13 @@ impl Smbios {
         let names = texts.each_ref().map(|(_, name)| *name);
         for (field, name) in texts {
             link.claims.insert(("smbios1".into(), Some(name)));
-            let current = text(&link.config, name);
+            let current = text(&link.draft.config, name);
             link.sync(field, current, |link, wanted| {
                 // One flag covers all six, so any that are plain must be encoded as well.
-                let all = names
-                    .map(|n| (n, if n == name { wanted.clone() } else { text(&link.config, n) }));
-                link.config.edit("smbios1", |smbios| {
+                let all = names.map(|n| {
+                    (n, if n == name { wanted.clone() } else { text(&link.draft.config, n) })
+                });
+                link.draft.config.edit("smbios1", |smbios| {
                     smbios.set("base64", "1");
                     for (name, text) in all {
                         match text.is_empty() {

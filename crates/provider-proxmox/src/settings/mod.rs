@@ -1,0 +1,6 @@
+//! The `provider` block, in bpg's words and in Telmate's.
+
+mod block;
+mod ssh;
+
+pub use block::ProxmoxBlock;

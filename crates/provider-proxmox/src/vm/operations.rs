@@ -1,0 +1,94 @@
+//! Each operation: from the model to the engine, and from its answer to state.
+
+use slipway_api::{Error, Result};
+use slipway_plugin::{Context, Diagnostic};
+use slipway_proxmox_vm::{VmCheckpoint, VmLookup};
+
+use super::engine::Caller;
+use super::link::Direction;
+use super::model::Vm;
+use crate::explain::Explain;
+use crate::provider::Proxmox;
+
+/// Saves a VM's state in case a later step fails. Telmate's type stores it in another shape.
+type Save<'a> = &'a (dyn Fn(&Vm) + Sync);
+
+impl Vm {
+    pub async fn create_with(
+        mut self,
+        proxmox: &Proxmox,
+        cx: &Context,
+        save: Save<'_>,
+    ) -> slipway_plugin::Result<Self> {
+        if self.clone.is_none() && self.boot_order.is_none() {
+            self.boot_order = Some(self.default_boot_order());
+        }
+        let checkpoint = |reached: VmCheckpoint<'_>| self.save(reached, cx, save);
+        let (spec, caller) = (self.spec(None), Caller::saving(cx, &checkpoint));
+        let created = proxmox.cluster.create_vm(&spec, &caller).await;
+        let created = created.explain(format!("Cannot create {}", self.label()))?;
+        Ok(self.applied(&created))
+    }
+
+    pub async fn update_with(
+        self,
+        prior: Self,
+        proxmox: &Proxmox,
+        cx: &Context,
+        save: Save<'_>,
+    ) -> slipway_plugin::Result<Self> {
+        let checkpoint = |reached: VmCheckpoint<'_>| prior.save(reached, cx, save);
+        let (spec, caller) = (self.spec(Some(&prior)), Caller::saving(cx, &checkpoint));
+        let changed = proxmox.cluster.change_vm(&spec, &prior.record(), &caller).await;
+        Ok(self.applied(&changed.explain(format!("Cannot update {}", prior.label()))?))
+    }
+
+    fn save(&self, reached: VmCheckpoint<'_>, cx: &Context, save: Save<'_>) {
+        let mut vm = self.clone();
+        match reached {
+            VmCheckpoint::Claimed(identity) => vm.take_identity(identity),
+            VmCheckpoint::PartlyChanged(config) => vm.absorb(config, Direction::Read),
+            VmCheckpoint::NothingCreated => return cx.discard_checkpoint(),
+        }
+        save(&vm);
+    }
+}
+
+pub async fn refresh(mut vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Option<Vm>> {
+    let Some(id) = vm.vm_id.or(vm.id.as_ref().and_then(|id| id.parse().ok())) else {
+        return Err(Error::refused("its state has no ID"));
+    };
+    vm.vm_id = Some(id);
+    let asks_agent = vm.address_wait().is_some();
+    match proxmox.cluster.read_vm(&vm.record(), asks_agent, &Caller::new(cx)).await? {
+        // State that came from another type does no more than name the VM.
+        VmLookup::Found(found) if vm.started.is_none() && vm.current_node.is_none() => {
+            Ok(Some(vm.refreshed(&found, Direction::Import, cx)))
+        }
+        VmLookup::Found(found) => Ok(Some(vm.refreshed(&found, Direction::Read, cx))),
+        VmLookup::Gone => Ok(None),
+        VmLookup::Unclear => Ok(Some(vm)),
+        VmLookup::IdReused => {
+            let detail = format!(
+                "The VM that now has ID {id} has another SMBIOS UUID, so it is left alone. If it is \
+                 the same machine, import it as `{id}` before you apply."
+            );
+            cx.report(Diagnostic::warning(format!("{} is gone", vm.label()), detail));
+            Ok(None)
+        }
+    }
+}
+
+pub async fn import(id: u32, proxmox: &Proxmox, cx: &Context) -> Result<Vm> {
+    let found = proxmox.cluster.find_vm(id, &Caller::new(cx)).await?;
+    let found = found.ok_or_else(|| Error::refused("there is no VM with that ID"))?;
+    let vm = Vm { started: None, ..Vm::unconfigured(found.node.clone()) };
+    Ok(vm.refreshed(&found, Direction::Import, cx))
+}
+
+pub async fn delete(vm: &Vm, proxmox: &Proxmox, cx: &Context) -> Result<()> {
+    if vm.vm_id.is_none() {
+        return Ok(());
+    }
+    proxmox.cluster.delete_vm(&vm.record(), &vm.deletion(), &Caller::new(cx)).await
+}

@@ -1,0 +1,10 @@
+//! Makes the plan tell the truth.
+
+mod refine;
+mod review;
+mod unknowns;
+
+pub(crate) use refine::refine;
+pub(crate) use review::{
+    Removal, announce_repair, refuse_if_protected, review, review_replacement,
+};

@@ -1,0 +1,163 @@
+//! What the plan fills in, and what replaces the VM.
+
+use slipway_plugin::{Context, Diagnostic, Parsed, Plan, Result};
+use slipway_proxmox_vm::config::is_device;
+use slipway_proxmox_vm::{owes_restart, owes_start};
+
+use super::review::{announce_repair, review, review_replacement};
+use super::unknowns::{forget_addresses, forget_volumes};
+use crate::provider::Proxmox;
+use crate::vm::devices::network::NetworkDevice;
+use crate::vm::devices::system::Smbios;
+use crate::vm::engine::{Caller, MACS_GIVEN};
+use crate::vm::model::Vm;
+use crate::vm::values::Mac;
+
+pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
+    if let Some((proxmox, id)) = proxmox.zip(plan.prior().and_then(|prior| prior.vm_id)) {
+        proxmox.cluster.account_for(id);
+    }
+    give_cards_their_macs(plan, cx)?;
+    match plan.prior().cloned() {
+        None => {
+            let cards = plan
+                .config()
+                .get(Vm::NETWORK_DEVICE)
+                .filter(|_| plan.config().is_set(Vm::NETWORK_DEVICE));
+            if plan.config().is_set(Vm::CLONE) && cards.is_some_and(|cards| cards.is_empty()) {
+                let detail = "A clone keeps its source's cards. Write `network_device { enabled = false }` for each that it is to lose.";
+                return Err(Diagnostic::invalid(detail).at(Vm::NETWORK_DEVICE));
+            }
+            // These describe the new VM, so a clone does not inherit them.
+            let fresh = Vm::unconfigured(String::new());
+            for (key, value) in [(Vm::STARTED, fresh.started), (Vm::TEMPLATE, fresh.template)] {
+                if !plan.config().is_set(key) {
+                    plan.set(key, &value);
+                }
+            }
+            if !plan.config().is_set(Vm::POOL_ID) {
+                plan.set(Vm::POOL_ID, &fresh.pool_id);
+            }
+        }
+        Some(prior) => refine_update(plan, &prior, cx),
+    }
+    let is_complete = plan.config().known().is_some();
+    if let Some(prior) = plan.prior().filter(|_| plan.is_replacement()) {
+        let wanted = plan.planned_so_far().filter(|_| is_complete);
+        return review_replacement(wanted.as_ref(), prior, proxmox).await;
+    }
+    match plan.planned_so_far() {
+        Some(wanted) if plan.prior().is_none() || plan.is_update() => {
+            let may_restart = plan.may_change(Vm::CPU) || plan.may_change(Vm::MEMORY);
+            if !is_complete
+                && may_restart
+                && plan.prior().is_some_and(|prior| prior.started == Some(true))
+            {
+                let detail = "Some of its settings are known only after apply, and its CPU or memory may change.";
+                cx.report(Diagnostic::warning(format!("{} may restart", wanted.label()), detail));
+            }
+            // An unknown block reads as a removed one, so an update is judged once all is known.
+            if is_complete || plan.prior().is_none() {
+                review(&wanted, plan.prior(), is_complete, proxmox, cx).await?;
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn give_cards_their_macs(plan: &mut Plan<Vm>, cx: &Context) -> Result<()> {
+    let is_given = plan.config().is_set(Vm::MAC_ADDRESSES);
+    if is_given || cx.recall::<bool>(MACS_GIVEN).is_some() {
+        cx.remember(MACS_GIVEN, &is_given);
+    }
+    let cards: Vec<_> = (plan.config().nested(Vm::NETWORK_DEVICE).iter())
+        .map(|card| {
+            (!card.is_set(NetworkDevice::MAC_ADDRESS))
+                .then(|| card.path(NetworkDevice::MAC_ADDRESS))
+        })
+        .collect();
+    match plan.config().get(Vm::MAC_ADDRESSES) {
+        // Their number is not known yet.
+        _ if plan.planned().nested(Vm::NETWORK_DEVICE).len() < cards.len() => {}
+        None => cards.into_iter().flatten().for_each(|path| plan.set_unknown(path)),
+        Some(Some(macs)) if macs.len() == cards.len() => {
+            for (mac, path) in macs.iter().zip(cards) {
+                let mac: Mac =
+                    mac.parse().map_err(|why| Diagnostic::invalid(why).at(Vm::MAC_ADDRESSES))?;
+                path.into_iter().for_each(|path| plan.set_nested(&path, &Parsed(mac)));
+            }
+        }
+        // Generated configuration has the agent's report here, whose other interfaces come and go.
+        Some(Some(macs)) if plan.prior().is_some_and(|prior| lists_every_card(&macs, prior)) => {}
+        Some(Some(_)) if plan.may_change(Vm::MAC_ADDRESSES) => {
+            return Err(Diagnostic::invalid("Give one address for each `network_device`.")
+                .at(Vm::MAC_ADDRESSES));
+        }
+        Some(_) => {}
+    }
+    Ok(())
+}
+
+fn lists_every_card(macs: &[String], vm: &Vm) -> bool {
+    let mut own = vm.network_device.iter().filter_map(|card| card.mac_address);
+    macs.len() > vm.network_device.len()
+        && own.all(|own| macs.iter().any(|mac| mac.parse() == Ok(*own)))
+}
+
+fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
+    let caller = Caller::new(cx);
+    // With `started` unset, a VM that is off would be left alone.
+    if owes_start(&caller) && !plan.config().is_set(Vm::STARTED) {
+        plan.set(Vm::STARTED, &Some(true));
+    }
+    let resumes = prior.started == Some(true)
+        && owes_restart(prior.pending_changes.iter().flatten(), &caller);
+    if announce_repair(&prior.label(), cx) || resumes || plan.is_removed(Vm::BOOT_ORDER) {
+        plan.set_unknown(Vm::PENDING_CHANGES);
+        plan.set_unknown(Vm::CURRENT_NODE);
+        plan.set_unknown(Vm::UNUSED_DISKS);
+    }
+    if resumes {
+        let detail = "An earlier apply changed its config, and ended before the restart.";
+        cx.report(Diagnostic::warning(format!("{} will restart", prior.label()), detail));
+    }
+    let target = plan.planned().get(Vm::NODE_NAME);
+    let moves =
+        plan.may_change(Vm::NODE_NAME) && (target.is_none() || target != prior.current_node);
+    if moves && plan.planned().get(Vm::MIGRATE) != Some(true) {
+        plan.replace(Vm::NODE_NAME);
+        let detail = "Its disks will be lost. Set `migrate = true` to move it with them instead.";
+        cx.report(
+            Diagnostic::warning(format!("A new node replaces {}", prior.label()), detail)
+                .at(Vm::NODE_NAME),
+        );
+    }
+    if !plan.is_update() {
+        return;
+    }
+
+    let wanted = plan.config().known().and(plan.planned_so_far());
+    let changed =
+        wanted.as_ref().and_then(|wanted| wanted.edit(Some(prior), &prior.as_config()).ok());
+    let plugs = changed.as_ref().is_none_or(|edit| {
+        !edit.steps.unplug.is_empty()
+            || edit.changed_keys().iter().any(|key| is_device(key) && !edit.before.has(key))
+    });
+    match &wanted {
+        Some(wanted) if plan.is_removed(Vm::BOOT_ORDER) => {
+            plan.set(Vm::BOOT_ORDER, &Some(wanted.default_boot_order()))
+        }
+        _ if plugs && !plan.config().is_set(Vm::BOOT_ORDER) => plan.set_unknown(Vm::BOOT_ORDER),
+        _ => {}
+    }
+    forget_volumes(plan, prior, moves || plan.may_change(Vm::TEMPLATE));
+    forget_addresses(plan, prior, changed.as_ref().map(|edit| &edit.after));
+
+    let uuid = plan.config().nested(Vm::SMBIOS).first().map(|smbios| smbios.get(Smbios::UUID));
+    match uuid {
+        Some(None) => plan.set_unknown(Vm::UUID),
+        Some(Some(Some(uuid))) => plan.set(Vm::UUID, &Some(uuid)),
+        _ => {}
+    }
+}

@@ -1,0 +1,275 @@
+//! What a plan refuses, and what it warns of.
+
+use std::time::Duration;
+
+use slipway_plugin::{Context, Diagnostic, Result};
+use slipway_proxmox::Config;
+use slipway_proxmox_vm::config::Drive;
+use slipway_proxmox_vm::edit::{ConfigEdit, RootOnly, first_needing_root, keys_needing_restart};
+use slipway_proxmox_vm::{can_show_it_is_back, explain_shrinking, preflight, slots_to_repair};
+
+use crate::provider::Proxmox;
+use crate::vm::devices::disk::Disk;
+use crate::vm::engine::Caller;
+use crate::vm::model::Vm;
+use crate::vm::values::given;
+
+/// How long a plan waits for the server's view of an update. The apply asks again in any case.
+const LOOK_LIMIT: Duration = Duration::from_secs(20);
+
+fn cannot_plan(vm: &Vm, why: &str) -> Diagnostic {
+    Diagnostic::error(format!("Cannot plan {}", vm.label()), format!("{why}."))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Removal {
+    Destroy,
+    Replace,
+}
+
+/// In the plan, so that nothing that depends on the VM is destroyed first.
+pub fn refuse_if_protected(vm: &Vm, removal: Removal) -> Result<()> {
+    let verb = match removal {
+        Removal::Destroy => "destroy",
+        Removal::Replace => "replace",
+    };
+    match vm.protection {
+        Some(true) => Err(Diagnostic::error(
+            format!("Cannot {verb} {}", vm.label()),
+            "it is protected. Apply `protection = false` first, in an apply of its own.",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The old VM goes first, so the new one must be able to come.
+pub async fn review_replacement(
+    wanted: Option<&Vm>,
+    prior: &Vm,
+    proxmox: Option<&Proxmox>,
+) -> Result<()> {
+    refuse_if_protected(prior, Removal::Replace)?;
+    let Some((wanted, proxmox)) = wanted.zip(proxmox) else { return Ok(()) };
+    proxmox.require_reachable().await?;
+    // The names of the old VM's volumes do not carry over.
+    let mut fresh = wanted.clone();
+    for disk in &mut fresh.disk {
+        disk.path_in_datastore = None;
+    }
+    match proxmox.cluster.obstacle_on_storages(&fresh.spec(None)).await {
+        Ok(Some(why)) => Err(cannot_plan(prior, &why)),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses what is bound to fail, and warns of what the diff does not show.
+pub async fn review(
+    wanted: &Vm,
+    prior: Option<&Vm>,
+    is_complete: bool,
+    proxmox: Option<&Proxmox>,
+    cx: &Context,
+) -> Result<()> {
+    let cannot =
+        |detail: String| Diagnostic::error(format!("Cannot plan {}", wanted.label()), detail);
+    let before = prior.map(Vm::as_config).unwrap_or_default();
+    let edit = match prior {
+        None if wanted.clone.is_none() => wanted.blank_edit(),
+        _ => wanted.edit(prior, &before),
+    };
+    let edit = edit.map_err(|why| cannot(format!("{why}.")))?;
+    let pci = wanted.hostpci.iter().map(|it| ("hostpci", "id", [&it.mapping, &it.id]));
+    let usb = wanted.usb.iter().map(|it| ("usb", "host", [&it.mapping, &it.host]));
+    let mut sourceless =
+        pci.chain(usb).filter(|(.., ways)| ways.iter().all(|it| given(it).is_none()));
+    if let Some((block, address, _)) = sourceless.next()
+        && is_complete
+        && (prior.is_some() || wanted.clone.is_none())
+    {
+        return Err(cannot(format!("A new `{block}` needs `mapping` or `{address}`.")));
+    }
+    match prior {
+        Some(prior) => review_update(wanted, prior, &before, &edit, cx)?,
+        None if is_complete && wanted.clone.is_none() => review_boot_order(wanted, &edit, cx)?,
+        None => {}
+    }
+
+    let Some(proxmox) = proxmox else { return Ok(()) };
+    proxmox.require_reachable().await?;
+    if let Some((key, why)) = first_needing_root(&before, &edit)
+        .filter(|_| !proxmox.cluster.client.credentials().is_root())
+    {
+        let argument = root_only_argument(&key, why);
+        return Err(cannot(format!("Proxmox lets only root@pam set or remove {argument}."))
+            .advise("It must log in with its password: an API token never counts as root, not even root's own."));
+    }
+    if let Some(import) = edit.steps.ssh_imports.first().filter(|_| !proxmox.cluster.has_ssh()) {
+        let detail =
+            format!("The API cannot import {}, which has the content type `iso`.", import.image);
+        return Err(cannot(detail).at(Vm::DISK).advise(
+            "With a token alone, store the image with `content_type = \"import\"` and use `import_from`. \
+             Or give the provider an `ssh` block.",
+        ));
+    }
+    let (cluster, spec, caller) = (&proxmox.cluster, wanted.spec(prior), Caller::new(cx));
+    match prior.map(Vm::record) {
+        None => {
+            let must_inherit = is_complete && preflight::absent_boot_device(&edit).is_some();
+            if let Some(why) = cluster.obstacle_in_source(&spec, must_inherit).await {
+                return Err(cannot_plan(wanted, &why));
+            }
+            cluster.warn_of_abandoned(&spec, &caller).await;
+        }
+        // The state has only what the configuration mentions, and knows nothing of storages.
+        Some(record) if preflight::needs_a_look(&spec, &record, &edit) => {
+            let look = cluster.obstacle_to_change(&spec, &record, &caller);
+            if let Ok(Ok(Some(why))) = cx.deadline(LOOK_LIMIT).race("the VM", look).await {
+                return Err(cannot_plan(wanted, &why));
+            }
+        }
+        Some(_) => {}
+    }
+    Ok(())
+}
+
+/// The argument that stands for a key that only root may set.
+fn root_only_argument(key: &str, why: RootOnly) -> String {
+    let use_mapping = "; a resource `mapping` needs only Mapping.Use";
+    let argument = match (why, key) {
+        (RootOnly::PciDevice, _) => return format!("`id` or `rom_file` of {key}{use_mapping}"),
+        (RootOnly::UsbDevice, _) => return format!("`host` of {key}{use_mapping}"),
+        (RootOnly::SerialDevice, _) => return format!("a host device on {key}"),
+        (RootOnly::HostPath, _) => return format!("a host path on {key}"),
+        (RootOnly::Always, "args") => "kvm_arguments",
+        (RootOnly::Always, "affinity") => "cpu.affinity",
+        (RootOnly::Always, "arch") => "cpu.architecture",
+        (RootOnly::Always, "hookscript") => "hook_script_file_id",
+        (RootOnly::Always, "hugepages") => "memory.hugepages",
+        (RootOnly::Always, "keephugepages") => "memory.keep_hugepages",
+        (RootOnly::Always, "ivshmem") => "memory.shared",
+        (RootOnly::Always, "amd-sev") => "amd_sev",
+        (RootOnly::Always, other) => other,
+    };
+    format!("`{argument}`")
+}
+
+fn review_boot_order(wanted: &Vm, edit: &ConfigEdit, cx: &Context) -> Result<()> {
+    let order = edit.after.property("boot", "order").unwrap_or_default();
+    if let Some(slot) = order.split(';').find(|slot| !slot.is_empty() && !edit.after.has(slot)) {
+        return Err(Diagnostic::invalid(format!("The VM has no device {slot}.")).at(Vm::BOOT_ORDER));
+    }
+    let cdrom = wanted.cdrom.as_ref().filter(|cdrom| cdrom.holds_talos());
+    if !wanted.disk.is_empty()
+        && cdrom.is_some_and(|cdrom| order.split(';').next() == given(&cdrom.interface))
+    {
+        let detail = "Talos's ISO halts when it finds Talos installed, so after its next start this VM \
+                      would not come up. Put the disk first in `boot_order`: an empty disk is skipped.";
+        cx.report(Diagnostic::warning("The VM boots from its CD-ROM first", detail).at(Vm::CDROM));
+    }
+    Ok(())
+}
+
+fn review_update(
+    wanted: &Vm,
+    prior: &Vm,
+    before: &Config,
+    edit: &ConfigEdit,
+    cx: &Context,
+) -> Result<()> {
+    let label = prior.label();
+    if prior.is_template() && !wanted.is_template() {
+        return Err(Diagnostic::invalid("A template cannot become a VM again. Clone it instead.")
+            .at(Vm::TEMPLATE));
+    }
+    if let Some(why) = preflight::forbidden_removal(&prior.record(), before, edit) {
+        return Err(cannot_plan(prior, &why).at(Vm::PROTECTION));
+    }
+    // Any other device may be one that a clone inherited, which only the server knows.
+    let is_removed = |slot: &&str| edit.steps.unplug.contains(*slot);
+    if let Some(slot) = preflight::absent_boot_device(edit).filter(is_removed) {
+        return Err(cannot_plan(prior, &preflight::explain_boot_device(slot)).at(Vm::BOOT_ORDER));
+    }
+    for (index, disk) in wanted.disk.iter().enumerate() {
+        let Some(old) = prior.disk.iter().find(|old| old.interface == disk.interface) else {
+            continue;
+        };
+        let (slot, path) = (&disk.interface, slipway_plugin::Path::from(Vm::DISK).index(index));
+        if let (Some(new), Some(old)) = (disk.size, old.size)
+            && new < old
+        {
+            let detail = format!("{}.", explain_shrinking(slot, old, new));
+            return Err(Diagnostic::error("A disk cannot shrink", detail).at(Disk::SIZE).at(path));
+        }
+        if given(&old.import_from).is_some()
+            && given(&disk.import_from).is_some()
+            && disk.import_from != old.import_from
+        {
+            let detail = format!(
+                "{slot} of {label} keeps its data. Replace the VM to start from the new image."
+            );
+            cx.report(
+                Diagnostic::warning("`import_from` applies only to a new disk", detail).at(path),
+            );
+        }
+    }
+    for slot in edit
+        .steps
+        .unplug
+        .iter()
+        .filter(|slot| Drive::at(before, slot).is_some_and(|drive| !drive.is_cdrom))
+    {
+        cx.report(match wanted.delete_removed_disks {
+            true => Diagnostic::warning(format!("{slot} of {label} will be destroyed"), "`delete_removed_disks` is set, so its data will be lost."),
+            false => Diagnostic::warning(format!("{slot} of {label} will be detached"), "Its data stays, as an unused disk, until the VM is destroyed. Set `delete_removed_disks` to destroy it now."),
+        });
+    }
+
+    if prior.started != Some(true) || !wanted.should_run() {
+        return Ok(());
+    }
+    let keys = keys_needing_restart(before, edit);
+    let Some(cause) = edit
+        .steps
+        .offline
+        .clone()
+        .or((!keys.is_empty()).then(|| format!("changing {}", keys.join(", "))))
+    else {
+        return Ok(());
+    };
+    let mut warning = match (wanted.reboot_after_update, &edit.steps.offline) {
+        (true, _) => {
+            Diagnostic::warning(format!("{label} will restart"), format!("The cause: {cause}."))
+        }
+        (false, None) => Diagnostic::warning(
+            format!("{label} will need a restart"),
+            format!("Until its next start, {cause} has no effect."),
+        ),
+        (false, Some(_)) => {
+            let detail =
+                format!("{label} must be stopped for {cause}, and `reboot_after_update` is off.");
+            return Err(Diagnostic::error("The change needs a restart", detail));
+        }
+    };
+    if wanted.reboot_group.is_some() && !can_show_it_is_back(&wanted.restart_policy(), &edit.after)
+    {
+        warning = warning.advise(
+            "Unless it inherited a guest agent, nothing shows when it is back, so the next VM of its \
+             group goes down as soon as this one is powered on. Enable `agent`, or set \
+             `reboot_ready_port` and a static address.",
+        );
+    }
+    cx.report(warning);
+    Ok(())
+}
+
+/// Whether the plan needs an update even if no argument has changed. It also says why.
+pub fn announce_repair(label: &str, cx: &Context) -> bool {
+    let slots = slots_to_repair(&Caller::new(cx));
+    for slot in &slots {
+        let detail = "The disk was moved or grown while the change was pending, and the next start \
+                      would bring back its old volume or size. Apply before the VM is stopped.";
+        let summary = format!("The pending change to {slot} of {label} will be repaired");
+        cx.report(Diagnostic::warning(summary, detail));
+    }
+    !slots.is_empty()
+}

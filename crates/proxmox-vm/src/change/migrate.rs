@@ -1,0 +1,125 @@
+//! Takes a VM to another node.
+
+use std::collections::BTreeMap;
+
+use slipway_api::{Error, Kind, Result};
+use slipway_proxmox::{Config, Params, Resources};
+use slipway_wait::Deadline;
+
+use crate::config::{Drive, split_slot};
+use crate::edit::{ConfigEdit, DiskMove, SeedStep};
+use crate::machine::Machine;
+use crate::model::{VmRecord, VmSpec};
+
+/// From a storage of the old node to one of the new.
+pub(crate) type StorageMap = BTreeMap<String, String>;
+
+/// Disks whose storage changes with the node go there directly.
+pub(crate) fn storage_map(config: &Config, moves: &[DiskMove]) -> StorageMap {
+    (moves.iter())
+        .filter_map(|it| Some((Drive::at(config, &it.slot)?.volume.storage, it.storage.clone())))
+        .collect()
+}
+
+/// The slots whose ISO is on a storage of this node alone, which blocks a migration.
+fn local_media<'c>(config: &'c Config, listing: &Resources) -> Vec<(&'c str, Drive)> {
+    let drives = config.keys().filter_map(|slot| Some((slot, Drive::at(config, slot)?)));
+    drives.filter(|(_, it)| it.holds_iso() && !listing.is_shared(&it.volume.storage)).collect()
+}
+
+/// Whether we could put the drive's seed ISO back. That of an imported VM holds data that we lack.
+fn is_our_seed(drive: &Drive, record: &VmRecord, edit: &ConfigEdit) -> bool {
+    drive.is_seed() && (record.has_seed_data || matches!(edit.steps.seed, SeedStep::Write { .. }))
+}
+
+/// What ties the VM to its node, so that the server would abort the migration.
+pub(crate) fn anchor(
+    spec: &VmSpec,
+    record: &VmRecord,
+    edit: &ConfigEdit,
+    live: &Config,
+    listing: &Resources,
+) -> Option<String> {
+    let is_of_host = |key: &&str| match split_slot(key).0 {
+        "hostpci" | "usb" => live.property(key, "host").is_some_and(|host| host != "spice"),
+        "serial" => live.get(key) != Some("socket"),
+        _ => false,
+    };
+    if let Some(key) = live.keys().find(is_of_host) {
+        return Some(format!("{key} is a device of its node. Remove it in an apply of its own"));
+    }
+    let is_known_local = |drive: &Drive| {
+        listing.storages.iter().any(|listed| listed.storage == drive.volume.storage)
+    };
+    let (slot, drive) = local_media(live, listing).into_iter().find(|(slot, drive)| {
+        is_known_local(drive)
+            && !spec.config.manages_cdrom(live, slot)
+            && !is_our_seed(drive, record, edit)
+    })?;
+    Some(format!("{slot} holds the local cdrom image {}. Eject it first", drive.volume))
+}
+
+impl Machine<'_> {
+    pub fn is_leaving(&self, spec: &VmSpec, record: &VmRecord) -> bool {
+        spec.node != record.node && spec.node != self.qemu.node
+    }
+
+    /// The config that is written on the other side puts them back.
+    pub async fn eject_local_media(
+        &mut self,
+        spec: &VmSpec,
+        record: &VmRecord,
+        edit: &ConfigEdit,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        let config = self.seen(deadline).await?.config;
+        let listing = self.cluster.listing(false).await?;
+        for (slot, drive) in local_media(&config, &listing) {
+            if spec.config.manages_cdrom(&config, slot) || is_our_seed(&drive, record, edit) {
+                self.set(Params::new().with(slot, "none,media=cdrom"), deadline).await?;
+                self.restore_boot_order(&config, [slot].into_iter(), deadline).await?;
+                if drive.is_seed() {
+                    self.delete_seeds_but(None, deadline).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn migrate(&mut self, spec: &VmSpec, storages: &StorageMap) -> Result<()> {
+        let pairs: Vec<_> = storages.iter().map(|(old, new)| format!("{old}:{new}")).collect();
+        let pairs = (!pairs.is_empty()).then(|| pairs.join(","));
+        let deadline = self.caller.deadline(spec.timeouts.migrate);
+        let there = self.cluster.client.qemu(&spec.node, self.qemu.id);
+        let mut retry = self.retry(&deadline, &format!("arrive on {}", there.node));
+        let mut is_under_way = false;
+        loop {
+            if !is_under_way {
+                match async {
+                    self.qemu.migrate(&there.node, pairs.as_deref()).await?.finish(&deadline).await
+                }
+                .await
+                {
+                    // Under HA the task only files a request. Missing: an earlier try took it away.
+                    Ok(()) | Err(Error { kind: Kind::Missing, .. }) => is_under_way = true,
+                    // A try whose reply was lost may have got there first.
+                    Err(_) if there.snapshot().await.is_ok() => is_under_way = true,
+                    Err(error) => retry.after(error).await?,
+                }
+                continue;
+            }
+            let seen = match there.snapshot().await {
+                Ok(snapshot) if snapshot.lock.is_none() => {
+                    (self.qemu, self.snapshot) = (there, Some(snapshot));
+                    return Ok(());
+                }
+                Ok(_) => Error::new(Kind::Busy, "there, and still locked"),
+                Err(error) if error.kind == Kind::Missing => {
+                    Error::new(Kind::Busy, "not there yet")
+                }
+                Err(error) => error,
+            };
+            retry.after(seen).await?;
+        }
+    }
+}

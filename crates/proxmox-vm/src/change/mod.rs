@@ -1,0 +1,9 @@
+//! Changes a VM that exists. Each step looks before it writes, so any of them can be run again.
+
+mod configure;
+mod migrate;
+mod pool;
+mod sequence;
+
+pub(crate) use configure::Age;
+pub(crate) use migrate::{anchor, storage_map};

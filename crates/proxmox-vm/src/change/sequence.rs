@@ -1,0 +1,88 @@
+//! The steps of a change, in their order.
+
+use slipway_api::{Error, Result};
+use slipway_proxmox::Params;
+use slipway_wait::Deadline;
+
+use super::configure::Age;
+use super::migrate::storage_map;
+use crate::caller::{VmCaller, VmCheckpoint};
+use crate::cluster::ProxmoxCluster;
+use crate::config::Drive;
+use crate::machine::Machine;
+use crate::model::{ObservedVm, VmRecord, VmSpec};
+use crate::ownership::{Owner, owner};
+
+impl ProxmoxCluster {
+    /// Makes the VM that `record` identifies as `spec` wants it.
+    pub async fn change_vm(
+        &self,
+        spec: &VmSpec,
+        record: &VmRecord,
+        caller: &dyn VmCaller,
+    ) -> Result<ObservedVm> {
+        let (id, uuid) = (record.identity.id, spec.uuid.or(record.identity.uuid));
+        let spec = &VmSpec { id: Some(id), uuid, ..spec.clone() };
+        let deadline = caller.deadline(spec.timeouts.configure);
+        let found = slipway_proxmox::retry(&deadline, format!("VM {id}"))
+            .run(|| Machine::find(self, caller, id));
+        let found = found.await?.filter(|(_, seen)| owner(&record.identity, seen) == Owner::Us);
+        let Some((mut machine, _)) = found else {
+            return Err(Error::refused("it was deleted after the plan was made; plan again"));
+        };
+        if let Err(error) = machine.change(spec, record).await {
+            // A change is not atomic, so record how far it got.
+            if let Ok(snapshot) = machine.qemu.snapshot().await {
+                caller.checkpoint(VmCheckpoint::PartlyChanged(&snapshot.config));
+            }
+            return Err(error);
+        }
+        machine.outcome(spec).await
+    }
+}
+
+impl Machine<'_> {
+    async fn change(&mut self, spec: &VmSpec, record: &VmRecord) -> Result<()> {
+        let deadline = self.caller.deadline(spec.timeouts.configure);
+        self.repair_stale_entries(&deadline).await?;
+        self.keep_wanted_disks(spec, &deadline).await?;
+        let seen = self.seen(&deadline).await?;
+        let edit = spec.edit(&seen.config).map_err(Error::refused)?;
+        self.preflight(spec, record, &seen, &edit, &deadline).await?;
+
+        let mut downtime = None;
+        if self.is_running(&deadline).await? {
+            if !spec.should_run() {
+                self.shut_down(spec.timeouts.shut_down).await?;
+            } else if let Some(change) = &edit.steps.offline {
+                if !spec.restart.is_allowed {
+                    return Err(Error::refused(format!(
+                        "{change} needs the VM stopped, and `reboot_after_update` is off"
+                    )));
+                }
+                downtime = Some(self.go_down_for_restart(spec).await?);
+            }
+        }
+        if self.is_leaving(spec, record) {
+            self.eject_local_media(spec, record, &edit, &deadline).await?;
+            self.migrate(spec, &storage_map(&seen.config, &edit.steps.moves)).await?;
+        }
+        self.reshape_disks(spec).await?;
+        let steps = self.configure(spec, Age::Existing).await?;
+        self.carry_out(spec, Age::Existing, steps).await?;
+        self.join_pool(spec, record).await?;
+        self.settle(spec, downtime).await
+    }
+
+    /// A disk that is wanted again while its removal is pending means that disk, not a blank one.
+    async fn keep_wanted_disks(&mut self, spec: &VmSpec, deadline: &Deadline) -> Result<()> {
+        let seen = self.seen(deadline).await?;
+        for disk in spec.config.disks().into_iter().filter(|disk| !seen.config.has(&disk.slot)) {
+            let leaving = Drive::at(&seen.live, &disk.slot);
+            if leaving.is_some_and(|drive| !drive.is_cdrom && drive.is_owned_by(self.qemu.id)) {
+                self.set(Params::new().with("revert", &disk.slot), deadline).await?;
+            }
+        }
+        Ok(())
+    }
+}

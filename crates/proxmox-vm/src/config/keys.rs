@@ -1,0 +1,61 @@
+//! Kinds of keys, and the few single keys that the engine reads.
+
+use slipway_proxmox::Config;
+use uuid::Uuid;
+
+use super::slots::split_slot;
+
+const CLOUD_INIT_KEYS: &[&str] = &[
+    "ciuser",
+    "cipassword",
+    "sshkeys",
+    "nameserver",
+    "searchdomain",
+    "cicustom",
+    "citype",
+    "ciupgrade",
+];
+
+/// Whether the guest reads a key from its cloud-init drive, and so only when it boots.
+pub fn is_cloud_init_key(key: &str) -> bool {
+    CLOUD_INIT_KEYS.contains(&key) || key.starts_with("ipconfig")
+}
+
+/// Whether a key is a piece of hardware, as opposed to a setting.
+pub fn is_device(key: &str) -> bool {
+    let (kind, number) = split_slot(key);
+    (number.is_some() && !matches!(kind, "ipconfig" | "smbios"))
+        || key == "watchdog"
+        || key == "amd-sev"
+}
+
+/// Reads a flag, in any of the server's spellings.
+pub fn is_on(text: &str) -> bool {
+    matches!(text.to_lowercase().as_str(), "1" | "on" | "yes" | "true")
+}
+
+pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
+    text.split([';', ',', ' ']).filter(|item| !item.is_empty())
+}
+
+pub fn is_template(config: &Config) -> bool {
+    config.get("template") == Some("1")
+}
+
+pub(crate) fn is_protected(config: &Config) -> bool {
+    config.get("protection") == Some("1")
+}
+
+pub(crate) fn has_agent(config: &Config) -> bool {
+    config.property("agent", "enabled").is_some_and(|flag| is_on(&flag))
+}
+
+pub fn system_uuid(config: &Config) -> Option<Uuid> {
+    config.property("smbios1", "uuid")?.parse().ok()
+}
+
+pub fn set_system_uuid(config: &mut Config, uuid: Uuid) {
+    if system_uuid(config) != Some(uuid) {
+        config.edit("smbios1", |smbios| smbios.set("uuid", uuid.to_string()));
+    }
+}

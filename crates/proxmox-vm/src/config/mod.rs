@@ -1,0 +1,15 @@
+//! What the keys of a VM's config mean. Pure.
+
+mod drive;
+mod hotplug;
+mod keys;
+mod slots;
+
+pub(crate) use drive::SEED_PREFIX;
+pub use drive::{Drive, FORMATS, GIBIBYTE, bears_id, gibibytes_like, is_iso_typed, parse_size};
+pub use hotplug::Hotplug;
+pub(crate) use keys::{has_agent, is_protected};
+pub use keys::{
+    is_cloud_init_key, is_device, is_on, is_template, set_system_uuid, split_list, system_uuid,
+};
+pub use slots::{CDROM_SLOTS, DISK_SLOTS, NIC_SLOTS, slots, split_slot};

@@ -1,0 +1,5 @@
+//! Brings a VM into being, blank or as a clone.
+
+mod claim;
+mod sequence;
+mod source;

@@ -1,0 +1,67 @@
+use slipway_proxmox::Config;
+
+use super::restart::unplugged_boot_disk;
+use super::steps::{ConfigEdit, EditSteps};
+
+/// A config that is being rewritten into the wanted one.
+pub struct ConfigDraft {
+    /// The VM's ID, which tells its own volumes from others.
+    pub id: u32,
+    pub config: Config,
+    pub steps: EditSteps,
+    /// See [`ConfigEdit::boot_order`].
+    pub boot_order: Option<Vec<String>>,
+    refusal: Option<String>,
+}
+
+impl ConfigDraft {
+    pub fn new(id: u32, config: Config) -> Self {
+        Self { id, config, steps: EditSteps::default(), boot_order: None, refusal: None }
+    }
+
+    /// Says why the wanted config cannot be reached. The first reason is kept.
+    pub fn refuse(&mut self, why: String) {
+        self.refusal.get_or_insert(why);
+    }
+
+    /// The edit that leads from `current` to this draft.
+    pub fn finish(self, current: &Config) -> Result<ConfigEdit, String> {
+        let Self { config: mut after, mut steps, boot_order, refusal, .. } = self;
+        if let Some(why) = refusal {
+            return Err(why);
+        }
+        let mut before = current.clone();
+        for import in &mut steps.ssh_imports {
+            import.drive = after.properties(&import.slot).to_string();
+            after.remove(&import.slot);
+        }
+        for key in &steps.unplug {
+            if after.get(key) == before.get(key) {
+                after.remove(key);
+            }
+            before.remove(key);
+            if key == "tpmstate0" {
+                steps.offline = Some("removing the TPM".into());
+            }
+        }
+        // The server takes an unplugged device out of the boot order, and refuses an absent one.
+        let is_away = |slot: &str| {
+            steps.unplug.contains(slot)
+                || steps.ssh_imports.iter().any(|import| import.slot == slot)
+        };
+        for config in [&mut before, &mut after] {
+            let Some(order) = config.property("boot", "order") else { continue };
+            let kept: Vec<_> =
+                order.split(';').filter(|slot| config.has(slot) || !is_away(slot)).collect();
+            config.edit("boot", |boot| match kept.join(";").as_str() {
+                "" => boot.remove("order"),
+                order => boot.set("order", order),
+            });
+        }
+        let mut edit = ConfigEdit { before, after, steps, boot_order, restates_password: false };
+        if let Some(slot) = unplugged_boot_disk(current, &edit) {
+            edit.steps.offline = Some(format!("taking out the boot disk {slot}"));
+        }
+        Ok(edit)
+    }
+}

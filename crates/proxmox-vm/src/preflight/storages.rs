@@ -1,0 +1,98 @@
+//! Whether a node's storages can take what a change is going to put on them.
+
+use slipway_api::Result;
+use slipway_proxmox::{Config, ProxmoxClient, Storage};
+
+use crate::config::Drive;
+use crate::edit::{ConfigEdit, SeedStep};
+
+const RAW_ONLY: &[&str] = &["lvmthin", "zfspool", "rbd"];
+
+/// What one slot asks of a storage.
+pub(super) struct Need {
+    slot: String,
+    storage: String,
+    content: &'static str,
+    /// Of a blank volume. A copy takes whatever format the storage has.
+    format: Option<String>,
+}
+
+impl Need {
+    pub fn disk(slot: &str, storage: &str) -> Self {
+        Self { slot: slot.into(), storage: storage.into(), content: "images", format: None }
+    }
+
+    pub fn in_any_format(self) -> Self {
+        Self { format: None, ..self }
+    }
+
+    fn unmet_by(&self, storage: &Storage) -> Option<String> {
+        let format = self.format.as_ref().filter(|format| *format != "raw");
+        match format {
+            _ if !storage.enabled => Some("is disabled or not available".into()),
+            _ if storage.is_offline() => Some("is offline".into()),
+            _ if !storage.allows(self.content) => {
+                Some(format!("does not allow the content type `{}`", self.content))
+            }
+            Some(format) if RAW_ONLY.contains(&storage.kind.as_str()) => {
+                Some(format!("takes only `raw` disks, not `{format}`,"))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The volumes that the edit allocates or moves.
+pub(super) fn needs_of(edit: &ConfigEdit) -> Vec<Need> {
+    let mut needs: Vec<_> =
+        edit.steps.moves.iter().map(|step| Need::disk(&step.slot, &step.storage)).collect();
+    for import in &edit.steps.ssh_imports {
+        let mut config = Config::default();
+        config.set(&import.slot, &import.drive);
+        let drive = Drive::at(&config, &import.slot);
+        needs.extend(drive.map(|drive| Need::disk(&import.slot, &drive.volume.storage)));
+    }
+    for slot in edit.before.differences(&edit.after) {
+        let is_new = |drive: &Drive| drive.is_unallocated() && !edit.before.has(&slot);
+        if let Some(drive) = Drive::at(&edit.after, &slot).filter(is_new) {
+            let is_blank = edit.after.property(&slot, "import-from").is_none();
+            let format = is_blank.then_some(drive.format);
+            needs.push(Need { format, ..Need::disk(&slot, &drive.volume.storage) });
+        }
+    }
+    needs
+}
+
+/// The seed ISO, if the edit writes one.
+pub(super) fn need_of_seed(edit: &ConfigEdit) -> Option<Need> {
+    let SeedStep::Write { slot, data } = &edit.steps.seed else { return None };
+    Some(Need { content: "iso", ..Need::disk(slot, &data.storage) })
+}
+
+/// Why the node cannot meet one of the needs. A storage that we may not see is left to the server.
+pub(super) async fn first_unmet(
+    client: &ProxmoxClient,
+    node: &str,
+    needs: &[Need],
+) -> Result<Option<String>> {
+    if needs.is_empty() {
+        return Ok(None);
+    }
+    let storages = client.storages(node, None).await?;
+    for need in needs.iter().filter(|need| !need.storage.is_empty()) {
+        let fault = match storages.iter().find(|listed| listed.storage == need.storage) {
+            Some(storage) => need.unmet_by(storage),
+            None if client.may_see_storage(node, &need.storage).await? => {
+                Some("does not exist".into())
+            }
+            None => None,
+        };
+        if let Some(fault) = fault {
+            let Need { slot, storage, .. } = need;
+            return Ok(Some(format!(
+                "{slot} needs the storage {storage:?}, which {fault} on {node}"
+            )));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,6 @@
+//! Cloud-init data on a NoCloud ISO.
+
+mod files;
+mod iso;
+
+pub(crate) use iso::delete_all_seeds;
