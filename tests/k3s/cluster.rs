@@ -16,7 +16,10 @@ pub const NEW: &str = "v1.34.3+k3s1";
 /// Hosts 11 to 19 are servers, named `n11` and so on. Nothing orders the agents after them.
 const NODES: &str = r#"
     variable "hosts" { type = set(string) }
-    variable "rebuilt" { default = [] }
+    variable "rebuilt" {
+      type    = set(string)
+      default = []
+    }
     locals { servers = toset([for host in var.hosts : host if tonumber(host) < 20]) }
 
     provider "k3s" {

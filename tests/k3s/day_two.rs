@@ -36,11 +36,9 @@ fn a_skipped_release_a_downgrade_and_skew_are_refused(cluster: &Cluster) {
 }
 
 fn replacing_every_server_is_refused(cluster: &Cluster) {
-    let all = [11, 12, 13].map(|host| format!("-replace=k3s_server.node[\"{host}\"]"));
-    cluster
-        .run(&["plan", &all[0], &all[1], &all[2]])
-        .fails_saying("would destroy the cluster's data");
-    cluster.run(&["plan", &all[0], &all[1]]).ok().says("replaces several control planes");
+    let plan = |rebuilt: &[&str]| cluster.run(&["plan", &format!("-var=rebuilt={rebuilt:?}")]);
+    plan(&["11", "12", "13"]).fails_saying("would destroy the cluster's data");
+    plan(&["11", "12"]).ok().says("replaces several control planes");
 }
 
 fn an_upgrade_that_is_killed_at_each_step_is_finished_by_the_next_apply(cluster: &Cluster) {

@@ -7,8 +7,8 @@ use crate::cluster::{CONTROL_PLANES, Cluster};
 use crate::story::{Refusal, step};
 use crate::support::Cli;
 
-const ALL: [u8; 5] = [11, 12, 13, 21, 22];
-const SURVIVORS: [u8; 2] = [13, 22];
+const ALL: [u8; 4] = [11, 12, 13, 21];
+const SURVIVORS: [u8; 1] = [13];
 
 #[test]
 fn a_cluster_grows_is_upgraded_and_shrinks() {
@@ -32,7 +32,7 @@ fn nodes_join_and_each_control_plane_waits_for_its_own_api_server(cluster: &Clus
     });
     cluster.assert_settled();
     assert_eq!(cluster.members(13), ["n11", "n12", "n13"]);
-    assert_eq!(cluster.node_names(), ["n11", "n12", "n13", "n21", "n22"]);
+    assert_eq!(cluster.node_names(), ["n11", "n12", "n13", "n21"]);
 }
 
 fn a_skipped_release_a_downgrade_and_skew_are_refused(cluster: &Cluster) {
@@ -66,7 +66,7 @@ fn talos_and_kubernetes_are_upgraded_one_node_at_a_time(cluster: &Cluster) {
     assert!(at[..3].iter().max() < at[3..].iter().min(), "{log}");
     assert_runs_talos(cluster, &ALL, "v1.13.2");
     assert_eq!((cluster.calls("Upgrade").len(), cluster.calls("Pull").len()), (ALL.len(), 0));
-    assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), ["v1.34.3"; 5]);
+    assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), ["v1.34.3"; 4]);
     for host in 11..=13 {
         let server = format!("--server=https://{}:6443", cluster.address(host));
         cluster.kubectl(&format!("get --raw /version {server}")).says("v1.34.3");
@@ -90,7 +90,7 @@ fn a_removal_that_is_killed_at_each_step_is_finished_by_the_next_apply(cluster: 
         cluster.apply_killed_at_every_step(&["draining", "removing", "deleting", "wiping"]);
     });
     assert_eq!(cluster.members(13), ["n13"]);
-    assert_eq!(cluster.node_names(), ["n13", "n22"]);
+    assert_eq!(cluster.node_names(), ["n13"]);
     cluster.kubectl("get pods").says("No resources found");
     [11, 12, 21].into_iter().for_each(|host| cluster.await_maintenance(host));
 }

@@ -75,12 +75,6 @@ impl Subject for Node {
 }
 
 #[test]
-fn a_first_control_plane_converges_whichever_request_fails() {
-    let cluster = Cluster::planned(Cli::Tofu, NODES, &[12]);
-    sweep(&Node { cluster, host: 12, others: &[], bootstrapped_before: 0.into() }, 3);
-}
-
-#[test]
 fn a_joiner_converges_whichever_request_fails() {
     let cluster = Cluster::running(Cli::Tofu, &[11]);
     sweep(&Node { cluster, host: 12, others: &[11], bootstrapped_before: 0.into() }, 4);
@@ -88,6 +82,13 @@ fn a_joiner_converges_whichever_request_fails() {
 
 mod soak {
     use super::*;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_first_control_plane_converges_whichever_request_fails() {
+        let cluster = Cluster::planned(Cli::Tofu, NODES, &[12]);
+        sweep(&Node { cluster, host: 12, others: &[], bootstrapped_before: 0.into() }, 3);
+    }
 
     #[test]
     #[ignore = "long: run by make soak"]

@@ -19,7 +19,6 @@ mod health;
 mod import;
 mod kubernetes_faults;
 mod node;
-mod offline;
 mod repair;
 mod restore;
 mod secrets;

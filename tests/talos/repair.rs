@@ -37,14 +37,36 @@ fn a_removal_that_would_break_quorum_is_refused(cluster: &Cluster) {
 }
 
 fn a_dead_member_is_removed_through_another(cluster: &Cluster) {
-    cluster.set_hosts(&[11, 12, 14, 21]);
+    cluster.set_hosts(&[11, 12, 21]);
     cluster.apply().says("It was not wiped");
-    assert_eq!(cluster.members(14), ["n11", "n12", "n14"]);
-    assert_eq!(cluster.node_names(), ["n11", "n12", "n14", "n21"]);
+    assert_eq!(cluster.members(12), ["n11", "n12"]);
+    assert_eq!(cluster.node_names(), ["n11", "n12", "n21"]);
 }
 
 fn a_cluster_without_quorum_can_be_destroyed(cluster: &Cluster) {
-    [11, 12].into_iter().for_each(|host| cluster.power_off(host));
+    cluster.power_off(11);
     cluster.destroy();
-    [14, 21].into_iter().for_each(|host| cluster.await_maintenance(host));
+    [12, 21].into_iter().for_each(|host| cluster.await_maintenance(host));
+}
+
+mod soak {
+    use super::*;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_dead_member_is_replaced_in_one_apply() {
+        let cluster = Cluster::running(Cli::Terraform, &[11, 12, 13, 21]);
+        cluster.loses_no_write(|| {
+            cluster.power_off(13);
+            cluster.set_hosts(&[11, 12, 14, 21]);
+            cluster.apply().says("It was not wiped");
+        });
+        assert_eq!(cluster.members(14), ["n11", "n12", "n14"]);
+        assert_eq!(cluster.node_names(), ["n11", "n12", "n14", "n21"]);
+        assert_eq!(cluster.calls("Bootstrap").len(), 1);
+
+        [11, 12].into_iter().for_each(|host| cluster.power_off(host));
+        cluster.destroy();
+        [14, 21].into_iter().for_each(|host| cluster.await_maintenance(host));
+    }
 }

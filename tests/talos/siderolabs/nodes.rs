@@ -16,11 +16,9 @@ fn nodes_follow_their_configs() {
     step(&cluster, a_slow_pull_of_etcd_gets_one_bootstrap);
     step(&cluster, credentials::certificates_renew_without_touching_a_node_even_after_expiry);
     step(&cluster, credentials::ephemeral_ones_work_and_stay_out_of_the_state);
-    step(&cluster, new_keys_are_refused_and_another_project_sends_no_secret);
     step(&cluster, workers_join_and_drift_and_a_rebuilt_machine_are_repaired);
     step(&cluster, a_kubelet_that_exits_at_every_start_stops_the_rollout);
     step(&cluster, settings_that_talos_rejects_fail_each_apply);
-    step(&cluster, inputs_may_be_unknown_whether_or_not_they_turn_out_to_change);
     step(&cluster, a_cluster_that_is_down_blocks_no_plan_and_a_destroy_resets_nothing);
 }
 
@@ -69,31 +67,4 @@ fn a_cluster_that_is_down_blocks_no_plan_and_a_destroy_resets_nothing(cluster: &
     cluster.assert_settled().says("did not answer a refresh").says("The cluster is not healthy");
     cluster.destroy();
     assert_eq!(cluster.machine(22).mode(), Mode::Configured);
-}
-
-fn new_keys_are_refused_and_another_project_sends_no_secret(cluster: &Cluster) {
-    let config = cluster.config_of(11);
-    let key = "config_patches = [\"cluster: {secretboxEncryptionSecret: ${base64sha256(\"x\")}}\"]";
-    cluster.add(key);
-    cluster.run(&["plan"]).fails_with("would change the keys");
-    cluster.edit(key, "");
-
-    let other = cluster.world.project(Cli::Tofu, SIDEROLABS);
-    other.put("terraform.tfvars", "hosts = [11]");
-    let sent = cluster.calls("ApplyConfiguration").len();
-    other.try_apply().fails_with("Cannot configure").says("certificate");
-    assert_eq!((cluster.calls("ApplyConfiguration").len(), cluster.config_of(11)), (sent, config));
-}
-
-fn inputs_may_be_unknown_whether_or_not_they_turn_out_to_change(cluster: &Cluster) {
-    cluster.put("late.tf", "resource \"terraform_data\" \"late\" { input = \"a\" }");
-    cluster
-        .add("config_patches = [\"machine: {nodeLabels: {late: ${terraform_data.late.output}}}\"]");
-    cluster.add("apply_mode = terraform_data.late.id == \"\" ? null : \"auto\"");
-    cluster.add("endpoint = terraform_data.late.id == \"\" ? null : \"NET.11\"");
-    cluster.edit("= \"lab\"", "= terraform_data.late.id == \"\" ? null : \"lab\"");
-    cluster.apply();
-    assert!(cluster.config_of(11).contains("late: a"));
-    cluster.run(&["apply", "-auto-approve", "-replace=terraform_data.late"]).ok();
-    cluster.assert_settled();
 }

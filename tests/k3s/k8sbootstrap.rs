@@ -1,6 +1,5 @@
-//! Servers that are not the cluster's, and what they get to hear.
+//! What `k8sbootstrap` needs a process of its own for: the system's roots, and a switch of provider.
 
-use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
@@ -24,36 +23,6 @@ fn read(project: &Project, web: &Web, arguments: &str) -> Ran {
         "data \"k8sbootstrap_auth\" \"a\" {{\n{common}\n{arguments}\n}}\n{output}"
     ));
     project.try_apply().never_says("marker")
-}
-
-#[test]
-fn only_a_verified_server_sees_the_token() {
-    let world = World::start();
-    let project = world.project(Cli::Tofu, "provider \"k8sbootstrap\" {}");
-    let (real, own) = (Authority::generate(), Authority::generate());
-    let (genuine, impostor) = (server(&real), server(&own));
-    genuine.publish("cacerts", real.pem().as_bytes());
-    let hash = hex::encode(digest(&SHA256, real.pem().as_bytes()));
-    project.put("ca.pem", &format!("\u{feff}{}", real.pem().replace('\n', "\r\n")));
-
-    for trust in [
-        format!("token = \"{TOKEN}\"\nca_certificate = file(\"ca.pem\")"),
-        format!("token = \"{TOKEN}\"\nca_hash = \"{hash}\""),
-        format!("token = \"K10{hash}::{TOKEN}\\n\""),
-    ] {
-        for shown in [own.pem(), real.pem(), real.pem() + &own.pem(), own.pem() + &real.pem()] {
-            impostor.publish("cacerts", shown.as_bytes());
-            read(&project, &impostor, &trust).fails_with("The token was not sent");
-        }
-        read(&project, &genuine, &trust).ok().never_says("Warning");
-        assert_eq!(project.output("ca"), real.pem());
-    }
-    assert!(impostor.heard().contains("/cacerts") && genuine.heard().contains(TOKEN));
-
-    genuine.redirect(REVIEWS, &format!("{}/{REVIEWS}", impostor.origin));
-    read(&project, &genuine, &format!("token = \"K10{hash}::{TOKEN}\"\ntimeout = 6"))
-        .fails_with("redirects are not followed");
-    assert!(!impostor.heard().contains("marker"));
 }
 
 #[test]
@@ -81,9 +50,9 @@ fn without_insecure_the_systems_roots_vouch_and_the_secret_is_the_last_resort() 
     assert_eq!(project.output("ca"), inner.pem());
 }
 
-/// The peer's state is ours, cut down to the peer's schema.
+/// That provider's state is ours, cut down to its schema.
 #[test]
-fn the_peers_state_plans_no_change() {
+fn the_state_of_nimbolus_provider_plans_no_change() {
     let world = World::start();
     let project = world.project(Cli::Tofu, "provider \"k8sbootstrap\" {}");
     let authority = Authority::generate();
@@ -110,7 +79,7 @@ fn the_peers_state_plans_no_change() {
     }
     project.assert_settled();
 
-    // Go's client writes the peer's file, so a change of layout would show as a diff.
+    // Go's client writes that provider's file, so a change of layout would show as a diff.
     project.save_output("kubeconfig");
     let rewritten = project.kubectl("config view --raw").stdout;
     assert_eq!(

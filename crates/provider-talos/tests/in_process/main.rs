@@ -1,0 +1,8 @@
+//! The `talos` provider in the test's own process, on a paused clock. No etcd runs here: whatever
+//! needs a cluster is tested in the checkout's `tests/talos`.
+
+mod configuration;
+mod factory;
+mod install;
+mod siderolabs;
+mod site;
