@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
+use slipway_driver::Project;
 use slipway_lab::cloud::Service::{Cinder, Glance, Keystone, Neutron, Nova};
 use slipway_lab::cloud::{CloudEffect, CloudFault, Front, FrontOptions, Method};
 
-use crate::server;
+use crate::support::Cli;
 use crate::support::cloud::Site;
 use crate::support::web::{Authority, Web};
-use crate::support::{Cli, Project};
+use crate::{in_process, server};
 
 const GROUP: &str = "resource \"openstack_networking_secgroup_v2\" \"a\" { name = \"a\" }";
 
@@ -23,7 +24,7 @@ fn configure(project: &Project, settings: &str) {
 fn every_login_works_and_what_is_written_wins() {
     let Some(site) = Site::start() else { return };
     let (tenant, front) = (&site.openstack().tenant, &site.openstack().front);
-    let mut project = site.project(Cli::Tofu, GROUP);
+    let mut project = in_process(&site, GROUP);
     project.apply();
 
     let path = format!("users/{}/application_credentials", tenant.user_id);
@@ -58,8 +59,10 @@ fn every_login_works_and_what_is_written_wins() {
         ".config/openstack/clouds.yaml",
         &json!({"clouds": {"lab": {"auth": auth}}}).to_string(),
     );
-    project
-        .put("secure.yaml", "clouds:\r\n  lab:\r\n    auth: {password: password-of-the-lab}\r\n");
+    project.put(
+        ".config/openstack/secure.yaml",
+        "clouds:\r\n  lab:\r\n    auth: {password: password-of-the-lab}\r\n",
+    );
     project.set_env("OS_CLOUD", "lab");
     configure(&project, &format!("tenant_name = {:?}", tenant.name));
     project.assert_settled().never_says("Warning");
@@ -81,7 +84,7 @@ fn tls_is_verified_and_a_token_follows_no_redirect() {
         tls: Some(Arc::new(authority.server(true))),
     };
     let front = site.wait(Front::start(&site.openstack().cloud, options)).unwrap();
-    let mut project = site.project(Cli::Terraform, GROUP);
+    let mut project = in_process(&site, GROUP);
     let (certificate, key) = authority.issue();
     project.put("ca.pem", &authority.pem().replace('\n', "\r\n"));
     project.put("client.pem", &certificate.pem());
@@ -90,7 +93,11 @@ fn tls_is_verified_and_a_token_follows_no_redirect() {
     project.try_apply().fails_with("Set `cacert_file`");
     assert!(site.requests().is_empty());
 
-    let tls = "cacert_file = \"ca.pem\"\ncert = \"client.pem\"\nkey = file(\"client.key\")";
+    let tls = r#"
+        cacert_file = "${path.module}/ca.pem"
+        cert        = "${path.module}/client.pem"
+        key         = file("client.key")
+    "#;
     configure(&project, tls);
     project.apply();
 
@@ -110,7 +117,7 @@ fn an_older_cloud_small_pages_and_an_expired_token_change_nothing() {
     let images = [0, 1, 2].map(|_| site.admin().add_image(&name));
     let networks = [0, 1, 2]
         .map(|_| site.member().create(Neutron, "networks", "network", json!({"name": name})));
-    let project = site.project(Cli::Tofu, &server("a", ""));
+    let project = in_process(&site, &server("a", ""));
     front.inject(CloudFault::always(Neutron, CloudEffect::PageSize(1)));
     front.inject(CloudFault::once(Glance, Method::GET, "/images", CloudEffect::Status(401)));
     front.inject(CloudFault::always(Glance, CloudEffect::PageSize(1)));
@@ -123,8 +130,10 @@ fn an_older_cloud_small_pages_and_an_expired_token_change_nothing() {
     let twins = server("b", &format!("image_name = {name:?}"))
         + &server("c", &format!("network {{ name = {name:?} }}"));
     project.put("more.tf", &(twins + group));
-    let refused =
-        project.try_apply().says("needs version 2.64 of Nova's API, and this cloud ends at 2.38");
+    let refused = project
+        .try_apply()
+        .fails()
+        .says("needs version 2.64 of Nova's API, and this cloud ends at 2.38");
     assert!(
         images.iter().chain(&networks).all(|id| refused.stderr.contains(id)),
         "{}",
@@ -140,6 +149,8 @@ fn the_doctor_says_how_far_it_got_and_changes_nothing() {
         let mut project = site.empty_project(Cli::Tofu);
         project.set_env("PROXMOX_VE_ENDPOINT", "");
         project.set_env(name, value);
+        project.put("clouds.yaml", "clouds: {here: {region_name: Nowhere}}");
+        project.put("secure.yaml", "clouds: {here: {auth: {password: MARKER}}}");
         project.exec(env!("CARGO_BIN_EXE_slipway"), &["doctor"])
     };
     doctor("OS_INTERFACE", "public")
@@ -150,6 +161,7 @@ fn the_doctor_says_how_far_it_got_and_changes_nothing() {
     site.openstack().front.inject(CloudFault::always(Cinder, CloudEffect::Status(500)));
     for (name, value, fault) in [
         ("OS_PASSWORD", "MARKER", "FAULT login: Keystone answered 401"),
+        ("OS_CLOUD", "here", "FAULT login: Keystone answered 401"),
         ("OS_CLOUD", "absent", "FAULT settings"),
         ("OS_REGION_NAME", "Elsewhere", "it has public in RegionOne. Check OS_REGION_NAME"),
         ("OS_INTERFACE", "public", "FAULT catalogue: Cinder answered 500"),

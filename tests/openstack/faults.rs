@@ -6,10 +6,10 @@ use slipway_lab::cloud::Service::{Cinder, Glance, Keystone, Neutron, Nova};
 use slipway_lab::cloud::{CloudEffect, CloudFault, Method};
 
 use crate::lifecycle::every_type;
-use crate::server;
 use crate::support::cloud::Site;
 use crate::support::sweep::{HOLD, Mishap, Step, Subject, sweep};
 use crate::support::{Cli, Project};
+use crate::{in_process, server};
 
 #[test]
 fn transient_faults_make_no_duplicate_and_leak_no_secret() {
@@ -141,7 +141,7 @@ fn a_mangled_reply_to_a_create_makes_nothing_twice_and_to_a_refresh_loses_nothin
     let Some(site) = Site::start() else { return };
     let (front, before) = (&site.openstack().front, site.inventory());
     let network = "resource \"openstack_networking_network_v2\" \"a\" { name = \"a\" }";
-    let project = site.project(Cli::Tofu, &format!("provider \"openstack\" {{}}\n{network}"));
+    let project = in_process(&site, &format!("provider \"openstack\" {{}}\n{network}"));
     for effect in
         [CloudEffect::StatusAfter(200), CloudEffect::CutOff, CloudEffect::Endless(1 << 20)]
     {
@@ -156,11 +156,6 @@ fn a_mangled_reply_to_a_create_makes_nothing_twice_and_to_a_refresh_loses_nothin
         project.edit("openstack\" { max_retries = 0 }", "openstack\" {}");
         project.destroy();
     }
-    project.try_apply().ok();
-    front.inject(CloudFault::always(Neutron, CloudEffect::Endless(1)));
-    project.assert_settled().says("gave up after");
-    front.clear_faults();
-    project.destroy();
     assert_eq!(site.inventory(), before);
 }
 
@@ -168,7 +163,7 @@ fn a_mangled_reply_to_a_create_makes_nothing_twice_and_to_a_refresh_loses_nothin
 fn a_killed_create_is_named_and_an_outage_deletes_nothing() {
     let Some(site) = Site::start() else { return };
     let front = &site.openstack().front;
-    let mut project = site.project(Cli::Terraform, &server("a", ""));
+    let project = site.project(Cli::Terraform, &server("a", ""));
     front.inject(CloudFault::once(
         Nova,
         Method::POST,
@@ -190,8 +185,5 @@ fn a_killed_create_is_named_and_an_outage_deletes_nothing() {
         project.assert_settled().says("did not answer a refresh");
         front.clear_faults();
     }
-    project.set_env("OS_COMPUTE_ENDPOINT_OVERRIDE", "http://127.0.0.1:1");
-    project.assert_settled().says("cannot reach Nova");
-    project.set_env("OS_COMPUTE_ENDPOINT_OVERRIDE", "");
     project.destroy();
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use slipway_lab::cloud::Method;
 use slipway_lab::cloud::Service::Neutron;
 
-use crate::support::Cli;
+use crate::in_process;
 use crate::support::cloud::Site;
 
 const HCL: &str = r#"
@@ -36,7 +36,7 @@ resource "openstack_networking_port_v2" "a" {
 #[test]
 fn groups_and_rules_that_were_changed_by_hand_are_drift() {
     let Some(site) = Site::start() else { return };
-    let (member, project) = (site.member(), site.project(Cli::Tofu, HCL));
+    let (member, project) = (site.member(), in_process(&site, HCL));
     project.apply();
     let group = project.id("openstack_networking_secgroup_v2.a");
     let port = format!("ports/{}", project.id("openstack_networking_port_v2.a"));

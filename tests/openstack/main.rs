@@ -1,4 +1,6 @@
-//! The `openstack` provider, through the real CLIs, against a real control plane.
+//! The `openstack` provider against a real control plane, which all tests share. The real CLIs
+//! judge the main paths, and the rest runs in this process. What needs no cloud is in
+//! crates/provider-openstack/tests.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -12,6 +14,21 @@ mod groups;
 mod lifecycle;
 mod servers;
 mod switching;
+
+use slipway_driver::{Clock, Project};
+use slipway_provider_openstack::OpenStack;
+
+use crate::support::cloud::Site;
+
+/// A project that needs no CLI, logged in to the site.
+fn in_process(site: &Site, hcl: &str) -> Project {
+    let mut project = Project::new(&Clock::real()).with::<OpenStack>();
+    for (name, value) in site.openstack().tenant.env(&site.openstack().front) {
+        project.set_env(name, value);
+    }
+    project.write(hcl);
+    project
+}
 
 /// `openstack_compute_instance_v2.NAME`, which is named so, on the project's network.
 fn server(name: &str, body: &str) -> String {

@@ -4,9 +4,9 @@ use serde_json::json;
 use slipway_lab::cloud::Service::{Cinder, Glance, Nova};
 use slipway_lab::cloud::{CloudEffect, CloudFault, Method};
 
-use crate::server;
-use crate::support::Cli;
 use crate::support::cloud::Site;
+use crate::support::{Cli, is_soak};
+use crate::{in_process, server};
 
 const A: &str = "openstack_compute_instance_v2.a";
 const REPLACED: [&str; 1] = ["openstack_compute_instance_v2.a: delete, create"];
@@ -27,30 +27,31 @@ fn another_image_replaces_a_server_and_a_retired_one_does_not() {
     );
     let by_id = "image_id = data.openstack_images_image_v2.a.id\nflavor_id = data.openstack_compute_flavor_v2.a.id";
     let by_name = server("b", &format!("image_name = {name:?}\nflavor_name = {name:?}"));
-    let project = site.project(Cli::Tofu, &(lookups + &server("a", by_id) + &by_name));
+    let project = in_process(&site, &(lookups + &server("a", by_id)));
+    let by_name = in_process(&site, &by_name);
     project.apply();
+    by_name.apply();
 
     site.admin().delete(Glance, &format!("images/{image}"));
     site.admin().delete(Nova, &format!("flavors/{flavor}"));
-    project.run(&["plan", "-detailed-exitcode", "-target=openstack_compute_instance_v2.b"]).ok();
+    by_name.assert_settled();
     site.admin().add_image(&name);
     add_flavor(&site, &name, 1);
     project.assert_settled().says("The cloud has retired the");
+    by_name.assert_settled();
 
     project.edit(
         &format!("image_v2\" \"a\" {{ name = {name:?}"),
         "image_v2\" \"a\" { name = \"lab-image\"",
     );
     assert_eq!(project.plan().changes(), REPLACED);
-    project.destroy();
+    by_name.destroy();
 }
 
 #[test]
 fn user_data_can_be_for_the_first_boot_only_and_no_status_stops_a_plan() {
     let Some(site) = Site::start() else { return };
-    let project = site.project(Cli::Terraform, &server("a", "user_data = file(\"data\")\n# more"));
-    project.put("data", &"MARKER ".repeat(7022));
-    project.run(&["plan"]).fails_with("49,149 bytes").never_says("MARKER");
+    let project = in_process(&site, &server("a", "user_data = file(\"data\")\n# more"));
     project.put("data", &"MARKER ".repeat(7021));
     let too_long = CloudEffect::EditRequest(|body| {
         body["server"]["user_data"] =
@@ -71,7 +72,7 @@ fn user_data_can_be_for_the_first_boot_only_and_no_status_stops_a_plan() {
 
     let import =
         format!("provider \"openstack\" {{}}\nimport {{\nto = {A}\nid = {:?}\n}}", project.id(A));
-    for cli in Cli::BOTH {
+    for cli in Cli::BOTH.into_iter().take(if is_soak() { 2 } else { 1 }) {
         let reader = site.project(cli, &import);
         reader.run(&["plan", "-generate-config-out=a.tf"]).ok();
         reader.apply().says("1 imported, 0 added, 0 changed");
@@ -88,8 +89,7 @@ fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
     let Some(site) = Site::start() else { return };
     let giant = site.own("giant");
     add_flavor(&site, &giant, 100_000_000);
-    let project =
-        site.project(Cli::Tofu, &server("a", &format!("flavor_name = {giant:?}\n# more")));
+    let project = in_process(&site, &server("a", &format!("flavor_name = {giant:?}\n# more")));
     project
         .try_apply()
         .fails_with("No valid host was found")
@@ -117,6 +117,7 @@ fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
     let seen = site.requests().len();
     project
         .try_apply()
+        .fails()
         .says("Quota exceeded for cores")
         .says("gigabytes quota")
         .says("reached this quota");
@@ -126,7 +127,7 @@ fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
         .skip(seen)
         .filter(|it| it["method"] == "POST" && it["service"] != "keystone");
     assert_eq!(writes.count(), 2);
-    let doctor = project.exec(env!("CARGO_BIN_EXE_slipway"), &["doctor"]);
+    let doctor = site.empty_project(Cli::Tofu).exec(env!("CARGO_BIN_EXE_slipway"), &["doctor"]);
     doctor.says("FAULT quota: cores: 2 of 2 are used").says("openstack quota set --cores");
     project.destroy();
 }

@@ -28,8 +28,8 @@ impl Provider for OpenStack {
     type Config = OpenStackBlock;
 
     async fn configure(block: OpenStackBlock, cx: &Context) -> Result<Self> {
-        let provider = Self::new(block.connect(&slipway_input::Environment::of_process())?);
-        if !block.delays_login(&slipway_input::Environment::of_process())? {
+        let provider = Self::new(block.connect(cx.environment())?);
+        if !block.delays_login(cx.environment())? {
             let login = Op::new(&provider, None, LOOKUP_LIMIT, cx).project().await;
             login.map_err(|error| explain("Cannot log in to OpenStack", &error))?;
         }

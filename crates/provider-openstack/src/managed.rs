@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use slipway_api::{Error, Kind, Result};
+use slipway_openstack_server::sentence;
 use slipway_plugin::{
-    Context, Diagnostic, Intent, Key, Model, Partial, Path, Plan, Value, async_trait,
+    Context, Diagnostic, Intent, Key, Model, Partial, Path, Plan, Timeouts, Value, async_trait,
 };
 
 use super::explain::explain;
@@ -17,17 +18,6 @@ const REFRESH_LIMIT: Duration = Duration::from_secs(30);
 const PROJECT: &str = "project";
 const IMPORTED: &str = "imported";
 const DESTROYED: &str = "destroyed";
-
-/// How long each operation may take: 30 minutes for a server or an image, and otherwise 10.
-#[derive(Model, Clone, Default)]
-pub(crate) struct Timeouts {
-    /// Such as `"15m"`.
-    create: Option<Duration>,
-    /// Such as `"15m"`.
-    update: Option<Duration>,
-    /// Such as `"15m"`.
-    delete: Option<Duration>,
-}
 
 /// The fields that [`resource!`] adds.
 pub(crate) trait Placed: Model + Clone + Default {
@@ -118,9 +108,9 @@ macro_rules! resource {
             /// The provider's region, unless it is set.
             #[tf(optional, computed, replace)]
             region: Option<String>,
-            /// Limits on the time.
+            /// How long each operation may take: by default 30 minutes for a server or an image, and otherwise 10.
             #[tf(single_block)]
-            timeouts: Option<$crate::managed::Timeouts>,
+            timeouts: Option<slipway_plugin::Timeouts>,
         }
 
         const _: () = {
@@ -136,7 +126,7 @@ macro_rules! resource {
                 fn region(&self) -> Option<&str> {
                     self.region.as_deref().filter(|name| !name.is_empty())
                 }
-                fn timeouts(&self) -> managed::Timeouts {
+                fn timeouts(&self) -> slipway_plugin::Timeouts {
                     self.timeouts.clone().unwrap_or_default()
                 }
                 fn set_id(&mut self, id: &str) {
@@ -317,9 +307,7 @@ pub async fn read<T: Managed>(
     match work.await {
         Ok(exists) => Ok(exists.then_some(current)),
         Err(error) if error.is_transient() || error.kind == Kind::TimedOut => {
-            let detail =
-                format!("The plan uses the last known state of {}: {error}.", label(&prior));
-            op.warn("OpenStack did not answer a refresh", detail);
+            cx.keep_state("OpenStack", label(&prior), sentence(&error));
             if error.kind == Kind::Unreachable {
                 cloud.outage.get_or_init(|| error);
             }

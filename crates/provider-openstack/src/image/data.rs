@@ -53,7 +53,7 @@ impl Image {
         let usual = || {
             format!(
                 "{}/.terraform/image_cache",
-                slipway_input::Environment::of_process().home().unwrap_or_default().display()
+                op.cx.environment().home().unwrap_or_default().display()
             )
         };
         let folder = PathBuf::from(&*self.image_cache_path.get_or_insert_with(usual));

@@ -93,10 +93,7 @@ impl Managed for FloatingIp {
     }
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
-        self.pool = self
-            .pool
-            .take()
-            .or_else(|| slipway_input::Environment::of_process().text(&["OS_POOL_NAME"]));
+        self.pool = self.pool.take().or_else(|| op.cx.environment().text(&["OS_POOL_NAME"]));
         if self.pool.is_none() {
             return Err(Error::refused("set `pool` to the name of an external network"));
         }

@@ -46,7 +46,7 @@ impl Instance {
             return Ok(None);
         }
         self.image_id = self.image_id.take().or(boot_image);
-        choice(&mut self.image_id, &mut self.image_name, "image", &Environment::of_process())?;
+        choice(&mut self.image_id, &mut self.image_name, "image", op.cx.environment())?;
         if self.image_id.is_none() {
             self.image_id = Some(lookup::image_id(text(&self.image_name), op).await?);
         }
@@ -56,7 +56,7 @@ impl Instance {
     /// Fills in the IDs of all that is written by its name.
     async fn spec(&mut self, op: &Op<'_>) -> Result<ServerSpec> {
         let image_id = self.choose_image(op).await?;
-        choice(&mut self.flavor_id, &mut self.flavor_name, "flavor", &Environment::of_process())?;
+        choice(&mut self.flavor_id, &mut self.flavor_name, "flavor", op.cx.environment())?;
         if self.flavor_id.is_none() {
             self.flavor_id = Some(lookup::flavor_id(text(&self.flavor_name), op).await?);
         }
