@@ -173,7 +173,6 @@ fn a_blank_vm_has_bpgs_defaults() {
     assert!(site.vm(100).unwrap().running);
 }
 
-/// Report 2.
 #[test]
 fn a_change_by_hand_is_put_back_only_where_the_configuration_speaks() {
     let site = Site::start();

@@ -2,7 +2,7 @@
 
 use slipway_lab::proxmox::{Grant, Storage, StorageKind, Version};
 
-use crate::access::privileges_in;
+use crate::judges::privileges_in;
 use crate::site::Site;
 use crate::support::{Cli, Ran};
 

@@ -1,78 +1,54 @@
-//! The `proxmox` provider, through the real CLIs, against the simulator. "Report N" is a row of
-//! `reports/proxmox.md` in the conformance folder.
+//! The `proxmox` provider through the real CLIs, against the simulator: its main paths, and what
+//! the in-process driver lacks. Most of its tests are in `crates/provider-proxmox`.
 
 #[path = "../support/mod.rs"]
 mod support;
 
-mod acceptance;
-mod access;
-mod arguments;
-mod clones;
-mod crowds;
-mod disks;
-mod doctor;
-mod faults;
-mod files;
+#[allow(dead_code)]
+#[path = "../../crates/provider-proxmox/tests/in_process/guests.rs"]
 mod guests;
-mod imports;
-mod lifecycle;
-mod lookups;
-mod mishaps;
-mod moves;
-mod over_ssh;
-mod peers;
-mod pending_disks;
-mod power;
-mod preflight;
-mod refusals;
-mod secrets;
+#[allow(dead_code)]
+#[path = "../../crates/provider-proxmox/tests/in_process/hcl.rs"]
+mod hcl;
+#[allow(dead_code)]
+#[path = "../../crates/provider-proxmox/tests/in_process/judges.rs"]
+mod judges;
+#[path = "../../crates/provider-proxmox/tests/in_process/life.rs"]
+mod life;
+#[allow(dead_code)]
+#[path = "../../crates/provider-proxmox/tests/in_process/site.rs"]
 mod site;
 #[allow(dead_code)]
 #[path = "../../crates/ssh/tests/ssh/sshd.rs"]
 mod sshd;
-mod storages;
+
+mod acceptance;
+mod arguments;
+mod conformance;
+mod doctor;
+mod imports;
+mod lifecycle;
+mod over_ssh;
+mod process;
+mod proxy;
+mod replacement;
+mod secrets;
+mod sweep;
 mod switching;
 mod telmate;
-mod user_data;
 
-use std::path::{Path, PathBuf};
+use hcl::{block, clone, vm};
+use support::{Cli, Project, until};
 
-use support::{is_soak, until};
+impl site::Site {
+    pub fn project(&self, hcl: &str) -> Project {
+        self.project_for(Cli::Tofu, hcl)
+    }
 
-/// One of the pinned programs that judge what we make.
-fn judge(name: &str) -> PathBuf {
-    let tools = std::env::var_os("SLIPWAY_TOOLS").expect("no pinned tools: run `make test`");
-    Path::new(&tools).join("judges/bin").join(name)
-}
-
-/// The IDs of the provider processes that the project's CLI has running.
-fn providers_of(project: &support::Project) -> Vec<u32> {
-    let id_if_ours = |process: PathBuf| {
-        let is_ours = process.join("cwd").read_link().ok()? == project.path("")
-            && std::fs::read_to_string(process.join("comm")).ok()?.starts_with("slipway");
-        process.file_name()?.to_str()?.parse().ok().filter(|_| is_ours)
-    };
-    std::fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| id_if_ours(entry.path()))
-        .collect()
-}
-
-/// `proxmox_vm.NAME`, which is named so and lies on `pve01`.
-fn vm(name: &str, body: &str) -> String {
-    format!(
-        "resource \"proxmox_vm\" \"{name}\" {{\nname = \"{name}\"\nnode_name = \"pve01\"\n{body}\n}}\n"
-    )
-}
-
-/// The same, as a clone of the template.
-fn clone(name: &str, body: &str) -> String {
-    vm(name, &format!("clone {{ vm_id = 9000 }}\n{body}"))
-}
-
-/// Nested blocks on one line, with `;` between arguments: `block("a.b", "x = 1; y = 2")`.
-fn block(path: &str, arguments: &str) -> String {
-    let nest = |inner, name| format!("{name} {{\n{inner}\n}}\n");
-    path.rsplit('.').fold(arguments.replace("; ", "\n"), nest)
+    pub fn project_for(&self, cli: Cli, hcl: &str) -> Project {
+        let mut project = self.world.project(cli, hcl);
+        project.set_env("PROXMOX_VE_ENDPOINT", self.endpoint());
+        project.set_env("PROXMOX_VE_API_TOKEN", self.api_token());
+        project
+    }
 }

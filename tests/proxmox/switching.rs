@@ -1,4 +1,4 @@
-//! Coming from bpg's or Telmate's provider. The states in `peer_state` were written from those
+//! Coming from bpg's or Telmate's provider. The states in `upstream_state` were written from those
 //! providers' schemas and source, not by running them.
 
 use std::fs::{self, File};
@@ -10,9 +10,9 @@ use crate::site::Site;
 use crate::support::{Cli, Project};
 use crate::{block, vm};
 
-pub const BPG: &str = include_str!("peer_state/bpg.json");
-pub const TELMATE_2: &str = include_str!("peer_state/telmate-2.9.json");
-const TELMATE_3: &str = include_str!("peer_state/telmate-3.json");
+pub const BPG: &str = include_str!("upstream_state/bpg.json");
+pub const TELMATE_2: &str = include_str!("upstream_state/telmate-2.9.json");
+const TELMATE_3: &str = include_str!("upstream_state/telmate-3.json");
 const AFTER_BPG_0_85: &str = "delete_unreferenced_disks_on_destroy purge_on_destroy hotplug \
     timeout_move_disk upgrade wait_for_ip upload_mode";
 
@@ -80,7 +80,7 @@ fn build_as_bpg(site: &Site, cli: Cli, without: &str) -> Project {
     for id in [100, 101] {
         post(site, &format!("/{id}/status/start"), "");
     }
-    let project = site.project_for(cli, include_str!("peer_state/bpg.tf"));
+    let project = site.project_for(cli, include_str!("upstream_state/bpg.tf"));
     fs::write(project.path("own.iso"), "iso").unwrap();
     let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000);
     File::open(project.path("own.iso")).unwrap().set_modified(modified).unwrap();
@@ -152,7 +152,7 @@ fn telmates_state_plans_no_change() {
     for cli in Cli::BOTH {
         let site = Site::start();
         build_as_telmate(&site, "boot c\nbootdisk scsi0");
-        let project = site.project_for(cli, include_str!("peer_state/telmate.tf"));
+        let project = site.project_for(cli, include_str!("upstream_state/telmate.tf"));
         inherit(&project, "telmate", TELMATE_2, "");
         project.assert_settled().never_says("Warning");
         goes_on_untouched(&site, &project);
@@ -185,7 +185,7 @@ fn a_vm_of_either_telmate_moves_to_proxmox_vm() {
 #[test]
 fn telmate_3s_state_under_its_own_name_is_told_the_way() {
     let site = Site::start();
-    let project = site.project(include_str!("peer_state/telmate.tf"));
+    let project = site.project(include_str!("upstream_state/telmate.tf"));
     inherit(&project, "telmate", TELMATE_3, "");
     project.run(&["plan"]).fails_with("add a `moved` block");
 }

@@ -17,18 +17,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use kubernetes::during;
-pub use project::{Cli, Plan, Project, Ran};
-use slipway_lab::proxmox::{Effect, Fault, Injected, Request, Version};
+pub use project::{Cli, Project, provider_names};
+pub use slipway_driver::{Ran, ShownPlan, until};
+use slipway_lab::proxmox::{Effect, Fault, Injected, Request};
 use slipway_lab::{Lab, Namespace, Options};
 use tokio::runtime::Runtime;
 
-/// The folder of outside evidence, or `None` after saying that the test is skipped.
-pub fn conformance_dir() -> Option<PathBuf> {
-    let dir = std::env::var_os("CONFORMANCE_DIR").map(PathBuf::from);
-    if dir.is_none() {
-        println!("skipped: CONFORMANCE_DIR is not set");
-    }
-    dir
+/// The folder of outside evidence, for the tests in a module `conformance`.
+pub fn conformance_dir() -> PathBuf {
+    std::env::var_os("CONFORMANCE_DIR").expect("this test needs CONFORMANCE_DIR").into()
 }
 
 /// Whether to try every case of a sweep, instead of a sample.
@@ -38,27 +35,6 @@ pub fn is_soak() -> bool {
 
 pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// Checks each request against the API schemas of both versions. The simulator's own tests compare
-/// those with the published ones.
-pub fn check_proxmox_requests(requests: &[Request]) {
-    // The parameters of a request that was turned away at the door are never read.
-    for request in requests.iter().filter(|request| request.status != 401) {
-        for version in [Version::V8, Version::V9] {
-            if let Err(error) = request.check(version) {
-                panic!("{request:?} breaks the schema of {version:?}: {error:?}");
-            }
-        }
-    }
-}
-
-pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = slipway_wait::Deadline::new(Duration::from_secs(120), Default::default());
-    let mut wait = deadline.waiting_for(what);
-    while !holds() {
-        wait.pause("not yet").await.unwrap();
-    }
 }
 
 /// A running lab. It stops when it is dropped.
@@ -137,7 +113,7 @@ impl Drop for World {
         let requests = self.lab().proxmox().requests();
         self.runtime.block_on(self.lab.take().unwrap().stop());
         if !std::thread::panicking() {
-            check_proxmox_requests(&requests);
+            requests.iter().for_each(Request::assert_valid);
         }
     }
 }

@@ -1,12 +1,14 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::ops::Deref;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use tempfile::{NamedTempFile, TempDir};
+use slipway_driver::{Folder, Ran, ShownPlan};
+use tempfile::NamedTempFile;
 
 /// No command or wait in a test takes longer.
 pub const LIMIT: Duration = Duration::from_secs(600);
@@ -28,12 +30,11 @@ impl Cli {
     }
 }
 
-/// A folder with a configuration and its state.
+/// A configuration and its state, which a real CLI works on.
 pub struct Project {
     pub cli: Cli,
-    dir: TempDir,
+    folder: Folder,
     pub(super) env: Vec<(String, OsString)>,
-    network: String,
 }
 
 /// A command that has started.
@@ -43,55 +44,26 @@ pub struct Running {
     stderr: NamedTempFile,
 }
 
-/// A command that has ended.
-pub struct Ran {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-pub struct Plan {
-    pub ran: Ran,
-    pub json: Value,
-}
-
 impl Project {
     pub fn new(cli: Cli, env: Vec<(String, OsString)>, network: &str) -> Self {
-        let mut project = Self { cli, dir: TempDir::new().unwrap(), env, network: network.into() };
+        let mut project = Self { cli, folder: Folder::default(), env };
+        project.folder.set_network(network);
         project.set_env("KUBECONFIG", project.path("kubeconfig"));
         project
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.dir.path().join(name)
     }
 
     pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
         self.env.push((name.into(), value.into()));
     }
 
-    pub fn put(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text.replace("NET.", &self.network)).unwrap();
-    }
-
-    pub fn copy_from(&self, folder: &Path) {
-        for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-            if entry.file_type().unwrap().is_file() {
-                fs::copy(entry.path(), self.dir.path().join(entry.file_name())).unwrap();
-            }
-        }
-    }
-
     /// Replaces the configuration, and declares the providers that it mentions.
     pub fn write(&self, hcl: &str) {
-        let mentions = |name: &&str| {
+        let mentions = |name: &String| {
             let forms =
                 [format!("\"{name}_"), format!("provider \"{name}\""), format!("provider::{name}")];
             forms.iter().any(|form| hcl.contains(form))
         };
-        let used = ["proxmox", "talos", "k3s", "openstack", "k8sbootstrap"];
-        let used = used.into_iter().filter(mentions);
+        let used = provider_names().into_iter().filter(mentions);
         let sources: String =
             used.map(|name| format!("{name} = {{ source = \"slipway/{name}\" }}\n")).collect();
         self.put(
@@ -108,24 +80,16 @@ impl Project {
         self.set_env("TF_CLI_CONFIG_FILE", self.path("cli.tfrc"));
     }
 
-    /// Replaces text in the configuration.
-    pub fn edit(&self, old: &str, new: &str) {
-        let text = fs::read_to_string(self.path("main.tf")).unwrap();
-        let old = old.replace("NET.", &self.network);
-        assert!(text.contains(&old), "the configuration lacks {old:?}");
-        self.put("main.tf", &text.replace(&old, new));
-    }
-
     /// Starts any program in the folder, with the lab's environment and nothing that would lead
     /// it to a real server.
     pub fn spawn(&self, program: &str, arguments: &[&str]) -> Running {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let child = Command::new(program)
             .args(arguments)
-            .current_dir(&self.dir)
+            .current_dir(self.path(""))
             .env_clear()
-            .env("HOME", self.dir.path())
-            .env("TMPDIR", self.dir.path())
+            .env("HOME", self.path(""))
+            .env("TMPDIR", self.path(""))
             .envs([("TF_CLI_ARGS", "-no-color"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")])
             // The CLIs live for a moment, and spend a third of it collecting garbage.
             .envs([("GOGC", "off"), ("GOMEMLIMIT", "400MiB")])
@@ -172,17 +136,15 @@ impl Project {
 
     #[track_caller]
     pub fn assert_settled(&self) -> Ran {
-        let ran = self.run(&["plan", "-detailed-exitcode"]);
-        assert_eq!(ran.code, Some(0), "the plan is not empty:\n{}{}", ran.stdout, ran.stderr);
-        ran
+        self.run(&["plan", "-detailed-exitcode"]).is_empty_plan()
     }
 
     #[track_caller]
-    pub fn plan(&self) -> Plan {
+    pub fn plan(&self) -> ShownPlan {
         let ran = self.run(&["plan", "-out=saved.plan"]).ok();
         let json =
             serde_json::from_str(&self.run(&["show", "-json", "saved.plan"]).ok().stdout).unwrap();
-        Plan { ran, json }
+        ShownPlan { ran, json }
     }
 
     #[track_caller]
@@ -190,11 +152,6 @@ impl Project {
         let ran = self.run(&["destroy", "-auto-approve"]).ok();
         assert_eq!(self.addresses(), [""; 0]);
         ran
-    }
-
-    fn state_file(&self) -> Value {
-        let state = fs::read(self.path("terraform.tfstate")).unwrap_or_default();
-        serde_json::from_slice(&state).unwrap_or_default()
     }
 
     /// Saves an instance of each of our types for which the folder has no fixture of that version.
@@ -214,65 +171,13 @@ impl Project {
             }
         }
     }
+}
 
-    pub(super) fn instances(&self) -> Vec<(String, Value)> {
-        let state = self.state_file();
-        let mut instances = Vec::new();
-        for resource in
-            state["resources"].as_array().into_iter().flatten().filter(|r| r["mode"] == "managed")
-        {
-            let name = format!(
-                "{}.{}",
-                resource["type"].as_str().unwrap(),
-                resource["name"].as_str().unwrap()
-            );
-            for instance in resource["instances"].as_array().unwrap() {
-                let key =
-                    instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
-                instances.push((format!("{name}{key}"), instance.clone()));
-            }
-        }
-        instances
-    }
+impl Deref for Project {
+    type Target = Folder;
 
-    /// Rewrites the state file. `change` gets each resource's type and attributes.
-    pub fn edit_state(&self, mut change: impl FnMut(&str, &mut Value)) {
-        let path = self.path("terraform.tfstate");
-        let mut state: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-        for resource in state["resources"].as_array_mut().unwrap() {
-            let kind = resource["type"].as_str().unwrap().to_owned();
-            for instance in resource["instances"].as_array_mut().unwrap() {
-                change(&kind, &mut instance["attributes"]);
-            }
-        }
-        fs::write(path, state.to_string()).unwrap();
-    }
-
-    /// The resources in the state, such as `proxmox_vm.node["cp1"]`.
-    pub fn addresses(&self) -> Vec<String> {
-        self.instances().into_iter().map(|(address, _)| address).collect()
-    }
-
-    /// A resource's entry in the state file: its `attributes`, `status` and `private`.
-    #[track_caller]
-    pub fn instance(&self, address: &str) -> Value {
-        let found = self.instances().into_iter().find(|(own, _)| own == address);
-        found.unwrap_or_else(|| panic!("the state has no {address}, only {:?}", self.addresses())).1
-    }
-
-    #[track_caller]
-    pub fn state(&self, address: &str) -> Value {
-        self.instance(address)["attributes"].take()
-    }
-
-    #[track_caller]
-    pub fn id(&self, address: &str) -> String {
-        self.state(address)["id"].as_str().unwrap().into()
-    }
-
-    #[track_caller]
-    pub fn output(&self, name: &str) -> Value {
-        serde_json::from_str(&self.run(&["output", "-json", name]).ok().stdout).unwrap()
+    fn deref(&self) -> &Folder {
+        &self.folder
     }
 }
 
@@ -332,64 +237,12 @@ impl Drop for Running {
     }
 }
 
-impl Ran {
-    #[track_caller]
-    pub fn ok(self) -> Self {
-        assert_eq!(self.code, Some(0), "the command failed:\n{}{}", self.stdout, self.stderr);
-        self
-    }
-
-    /// Everything printed, on one line: the CLIs wrap their messages.
-    pub fn text(&self) -> String {
-        format!("{} {}", self.stdout, self.stderr).split_whitespace().collect::<Vec<_>>().join(" ")
-    }
-
-    #[track_caller]
-    pub fn says(self, phrase: &str) -> Self {
-        assert!(
-            self.text().contains(phrase),
-            "{phrase:?} is not in:\n{}{}",
-            self.stdout,
-            self.stderr
-        );
-        self
-    }
-
-    #[track_caller]
-    pub fn never_says(self, phrase: &str) -> Self {
-        assert!(!self.text().contains(phrase), "{phrase:?} is in:\n{}{}", self.stdout, self.stderr);
-        self
-    }
-
-    /// Checks that the command failed with exactly one error, which holds `phrase`.
-    #[track_caller]
-    pub fn fails_with(self, phrase: &str) -> Self {
-        let errors = self.stderr.lines().filter(|line| line.starts_with("Error: ")).count();
-        assert_eq!(
-            (self.code, errors),
-            (Some(1), 1),
-            "not one error:\n{}{}",
-            self.stdout,
-            self.stderr
-        );
-        self.says(phrase)
-    }
-}
-
-impl Plan {
-    /// What is to change, as in `["proxmox_vm.a: update", "proxmox_vm.b: delete, create"]`.
-    pub fn changes(&self) -> Vec<String> {
-        let describe = |change: &Value| {
-            let actions: Vec<_> =
-                change["change"]["actions"].as_array()?.iter().filter_map(Value::as_str).collect();
-            (actions != ["no-op"])
-                .then(|| format!("{}: {}", change["address"].as_str().unwrap(), actions.join(", ")))
-        };
-        self.json["resource_changes"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(describe)
-            .collect()
-    }
+/// One for each `crates/provider-NAME`.
+pub fn provider_names() -> Vec<String> {
+    let crates = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/crates")).unwrap();
+    let name =
+        |folder: fs::DirEntry| Some(folder.file_name().to_str()?.strip_prefix("provider-")?.into());
+    let mut names: Vec<String> = crates.flatten().filter_map(name).collect();
+    names.sort();
+    names
 }

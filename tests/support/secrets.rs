@@ -91,11 +91,3 @@ impl Project {
         Ran { stderr: ran.diagnostics(), ..ran }.ok()
     }
 }
-
-impl Ran {
-    /// Standard error, without the log.
-    pub fn diagnostics(&self) -> String {
-        let lines = self.stderr.lines().skip_while(|line| !line.starts_with("Error: "));
-        lines.filter(|line| !line.starts_with("20")).collect::<Vec<_>>().join("\n")
-    }
-}

@@ -29,7 +29,8 @@ impl Folder {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.dir.path().join(name)
+        // Joining "" would add a slash, which a variable or a path in HCL would then show.
+        self.dir.path().join(name).components().collect()
     }
 
     pub fn put(&self, name: &str, text: &str) {

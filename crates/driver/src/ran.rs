@@ -14,6 +14,12 @@ pub struct ShownPlan {
 }
 
 impl Ran {
+    /// Standard error, without the log.
+    pub fn diagnostics(&self) -> String {
+        let lines = self.stderr.lines().skip_while(|line| !line.starts_with("Error: "));
+        lines.filter(|line| !line.starts_with("20")).collect::<Vec<_>>().join("\n")
+    }
+
     #[track_caller]
     pub fn ok(self) -> Self {
         assert_eq!(self.code, Some(0), "the command failed:\n{}{}", self.stdout, self.stderr);

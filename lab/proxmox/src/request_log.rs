@@ -34,6 +34,16 @@ impl Request {
     pub fn check(&self, version: Version) -> Result<(), ApiError> {
         Schema::of(version).check(&self.method, &self.path, self.params.clone()).map(drop)
     }
+
+    /// Panics unless it fits the API schemas of both versions.
+    pub fn assert_valid(&self) {
+        // The parameters of a request that was turned away at the door are never read.
+        for version in [Version::V8, Version::V9].into_iter().filter(|_| self.status != 401) {
+            if let Err(error) = self.check(version) {
+                panic!("{self:?} breaks the schema of {version:?}: {error:?}");
+            }
+        }
+    }
 }
 
 /// Values are left out, since some are passwords.

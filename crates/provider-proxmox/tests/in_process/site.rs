@@ -1,4 +1,5 @@
 //! A cluster of a test's own, whose guests are puppets and whose requests are all judged.
+//! The tests with real CLIs use it too, with their own `World` and `Project`.
 
 use std::collections::BTreeMap;
 use std::net::TcpListener;
@@ -6,10 +7,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use serde_json::Value;
-use slipway_lab::proxmox::{Request, Simulator, SimulatorOptions, VolumeInfo};
+use slipway_lab_proxmox::{Request, Simulator, SimulatorOptions, VolumeInfo};
 
 use crate::guests::Puppets;
-use crate::support::{Cli, Project, World};
+use crate::support::{Project, World};
 
 pub struct Site {
     simulator: Simulator,
@@ -30,17 +31,6 @@ impl Site {
         adjust(&mut options);
         let simulator = world.wait(Simulator::start(options)).unwrap();
         Self { volumes_at_first: simulator.volumes(), simulator, guests, world }
-    }
-
-    pub fn project(&self, hcl: &str) -> Project {
-        self.project_for(Cli::Tofu, hcl)
-    }
-
-    pub fn project_for(&self, cli: Cli, hcl: &str) -> Project {
-        let mut project = self.world.project(cli, hcl);
-        project.set_env("PROXMOX_VE_ENDPOINT", self.endpoint());
-        project.set_env("PROXMOX_VE_API_TOKEN", self.api_token());
-        project
     }
 
     /// Acts as an administrator would, behind the provider's back.
@@ -86,6 +76,10 @@ impl Site {
     pub fn new_volumes(&self) -> Vec<String> {
         let volumes = self.volumes().into_iter().filter(|it| !self.volumes_at_first.contains(it));
         volumes.map(|volume| volume.volid).collect()
+    }
+
+    pub fn new_isos(&self) -> usize {
+        self.new_volumes().iter().filter(|volume| volume.contains(":iso/")).count()
     }
 
     #[track_caller]
@@ -143,6 +137,6 @@ impl Drop for Site {
             calls[calls.len().saturating_sub(25)..].iter().for_each(|call| println!("{call:?}"));
             return;
         }
-        crate::support::check_proxmox_requests(&self.requests());
+        self.requests().iter().for_each(Request::assert_valid);
     }
 }

@@ -3,7 +3,6 @@
 use crate::site::Site;
 use crate::{block, clone, vm};
 
-/// Report 15.
 #[test]
 fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
     let site = Site::start();
@@ -45,7 +44,7 @@ fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
     project.write(&vm("a", &disk(r#"interface = "scsi0"; size = 9"#)));
     project.apply();
     project.edit("size = 9", "size = 8");
-    project.run(&["plan"]).fails_with("A disk cannot shrink").says("size = 8");
+    project.run(&["plan"]).fails_with("A disk cannot shrink").says("at disk[0].size");
 }
 
 #[test]

@@ -1,12 +1,11 @@
-//! Replies that are not the server's, a provider that dies, and a rival apply.
+//! Replies that are not the server's, and a rival apply.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
-use slipway_lab::proxmox::{Effect, Fault, Gate};
+use slipway_lab_proxmox::{Effect, Fault, Gate};
 
 use crate::site::Site;
-use crate::{block, clone, providers_of, vm};
+use crate::{block, clone, vm};
 
 #[test]
 fn a_mangled_reply_to_a_write_makes_nothing_twice_and_to_a_refresh_loses_nothing() {
@@ -59,13 +58,13 @@ fn a_token_that_expires_during_a_create_leaves_the_vm_in_the_state() {
     let mut project = site.project(&clone("a", ""));
     project.set_env(
         "PROXMOX_VE_API_TOKEN",
-        site.add_token("ci@pve!a", &[slipway_lab::proxmox::Grant::all("/")]),
+        site.add_token("ci@pve!a", &[slipway_lab_proxmox::Grant::all("/")]),
     );
     let gate = Gate::new();
     site.inject(Fault::on("POST", "/nodes/*/qemu/*/clone", Effect::HoldTask(gate.clone())));
     let apply = project.start_apply();
     site.world.wait(gate.reached());
-    let renewed = site.add_token("ci@pve!a", &[slipway_lab::proxmox::Grant::all("/")]);
+    let renewed = site.add_token("ci@pve!a", &[slipway_lab_proxmox::Grant::all("/")]);
     apply.finish().fails_with("have not expired");
     gate.release();
     site.world.wait(site.settle());
@@ -74,50 +73,6 @@ fn a_token_that_expires_during_a_create_leaves_the_vm_in_the_state() {
     project.apply();
     assert_eq!(site.vm_ids().len(), 2);
     site.clean_up(&project);
-}
-
-#[test]
-fn what_a_killed_provider_made_is_named_with_the_way_to_import_it() {
-    let fixed = "vm_id = 100";
-    for (hcl, call, is_still_running, sign) in [
-        (vm("a", ""), "/status/start", false, "VM 100 on pve01 has the same name"),
-        (clone("a", ""), "/clone", true, "VM 100 on pve01 was never finished"),
-        (clone("a", ""), "/clone", false, "VM 100 on pve01 was never finished"),
-        (clone("a", fixed), "/clone", false, "import that VM as `100`"),
-    ] {
-        let site = Site::start();
-        site.freeze_statistics(true);
-        let project = site.project(&hcl);
-        let gate = Gate::new();
-        site.inject(Fault::on(
-            "POST",
-            &format!("/nodes/*/qemu/*{call}"),
-            Effect::HoldTask(gate.clone()),
-        ));
-        let apply = project.start_apply();
-        site.world.wait(gate.reached());
-        for process in providers_of(&project) {
-            Command::new("sh").args(["-c", &format!("kill -KILL {process}")]).status().unwrap();
-        }
-        assert_eq!((apply.finish().code, project.addresses()), (Some(1), vec![]));
-
-        let let_it_end = || {
-            gate.release();
-            site.world.wait(site.settle());
-        };
-        if !is_still_running {
-            let_it_end();
-        }
-        match hcl.contains(fixed) {
-            true => project.try_apply().fails_with(sign),
-            false => project.run(&["plan"]).ok().says(sign).says("import it as `pve01/100`"),
-        };
-        let_it_end();
-        project.run(&["import", "proxmox_vm.a", "pve01/100"]).ok();
-        project.apply().says("0 added").says("0 destroyed").never_says("may exist already");
-        site.assert_config(100, "name: a");
-        site.clean_up(&project);
-    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Nothing is stopped, detached or deleted for a change that is bound to fail.
 
-use slipway_lab::proxmox::{Grant, TALOS_ISO};
+use slipway_lab_proxmox::{Grant, TALOS_ISO};
 
 use crate::site::Site;
 use crate::{block, clone, vm};

@@ -1,14 +1,12 @@
 //! What a clone inherits, and what happens when cloning goes badly.
 
-use slipway_lab::proxmox::{Effect, Fault, Gate};
+use slipway_lab_proxmox::{Effect, Fault, Gate};
 
 use crate::site::Site;
-use crate::support::Cli;
 use crate::{block, clone, until, vm};
 
 const CLONE: &str = "/nodes/*/qemu/*/clone";
 
-/// Report 1.
 #[test]
 fn a_clone_keeps_all_that_its_configuration_does_not_mention() {
     let site = Site::start();
@@ -55,7 +53,7 @@ fn a_source_that_is_still_listed_under_an_old_name_is_waited_for() {
     let rename = site.call("POST", "/nodes/pve01/qemu/9000/config", &[("name", "renamed")]);
     site.world.wait(rename).unwrap();
     let project = site.project(&vm("a", r#"clone { name = "renamed" }"#));
-    let mut apply = project.start_apply();
+    let apply = project.start_apply();
     let looks = || site.requests().iter().filter(|it| it.path == "/cluster/resources").count();
     site.world.wait(until("several looks", || looks() > 8 || apply.has_ended()));
     site.refresh_statistics();
@@ -64,28 +62,26 @@ fn a_source_that_is_still_listed_under_an_old_name_is_waited_for() {
 
 #[test]
 fn a_template_is_made_and_cloned_in_one_apply() {
-    for cli in Cli::BOTH {
-        let site = Site::start();
-        let disk = block("disk", r#"interface = "scsi0"; datastore_id = "shared"; size = 2"#);
-        let child = |name, source| vm(name, &block("clone", source)).replacen("pve01", "pve03", 1);
-        let hcl = vm("base", &format!("vm_id = 500\ntemplate = true\n{disk}"))
-            + &child("linked", "name = proxmox_vm.base.id != \"\" ? \"base\" : null; full = false")
-            + &child(
-                "full",
-                r#"vm_id = proxmox_vm.base.vm_id; node_name = "pve01"; datastore_id = "local""#,
-            );
-        let project = site.project_for(cli, &hcl);
-        project.apply();
-        let disk_of = |name| {
-            let id = project.state(&format!("proxmox_vm.{name}"))["vm_id"].as_u64().unwrap();
-            let made = site.vm(id as u32).unwrap();
-            assert_eq!((&*made.node, made.running), ("pve03", true));
-            made.config["scsi0"].clone()
-        };
-        assert!(disk_of("linked").starts_with("shared:500/base-500-disk-0.raw/"));
-        assert!(disk_of("full").starts_with("local:"));
-        site.clean_up(&project);
-    }
+    let site = Site::start();
+    let disk = block("disk", r#"interface = "scsi0"; datastore_id = "shared"; size = 2"#);
+    let child = |name, source| vm(name, &block("clone", source)).replacen("pve01", "pve03", 1);
+    let hcl = vm("base", &format!("vm_id = 500\ntemplate = true\n{disk}"))
+        + &child("linked", "name = proxmox_vm.base.id != \"\" ? \"base\" : null; full = false")
+        + &child(
+            "full",
+            r#"vm_id = proxmox_vm.base.vm_id; node_name = "pve01"; datastore_id = "local""#,
+        );
+    let project = site.project(&hcl);
+    project.apply();
+    let disk_of = |name| {
+        let id = project.state(&format!("proxmox_vm.{name}"))["vm_id"].as_u64().unwrap();
+        let made = site.vm(id as u32).unwrap();
+        assert_eq!((&*made.node, made.running), ("pve03", true));
+        made.config["scsi0"].clone()
+    };
+    assert!(disk_of("linked").starts_with("shared:500/base-500-disk-0.raw/"));
+    assert!(disk_of("full").starts_with("local:"));
+    site.clean_up(&project);
 }
 
 #[test]
@@ -101,30 +97,26 @@ fn a_running_vm_becomes_a_template_in_place() {
     project.run(&["plan"]).fails_with("cannot become a VM again");
 }
 
-/// Report 11.
 #[test]
 fn an_import_block_replaces_nothing_though_the_source_and_image_are_unrecorded() {
-    for cli in Cli::BOTH {
-        let site = Site::start();
-        site.add_file("pve01", "local:import/a.raw", &[1; 512]).unwrap();
-        let disk = |slot, key| {
-            block("disk", &format!(r#"interface = "{slot}"; {key} = "local:import/a.raw""#))
-        };
-        let hcl = clone("a", &(disk("scsi2", "import_from") + &disk("scsi1", "file_id")));
-        let project = site.project_for(cli, &hcl);
-        project.apply();
-        project.run(&["state", "rm", "proxmox_vm.a"]).ok();
-        project.put("import.tf", &block("import", r#"to = proxmox_vm.a; id = "pve01/100""#));
-        project.apply().says("1 imported, 0 added, 0 changed, 0 destroyed");
+    let site = Site::start();
+    site.add_file("pve01", "local:import/a.raw", &[1; 512]).unwrap();
+    let disk = |slot, key| {
+        block("disk", &format!(r#"interface = "{slot}"; {key} = "local:import/a.raw""#))
+    };
+    let hcl = clone("a", &(disk("scsi2", "import_from") + &disk("scsi1", "file_id")));
+    let project = site.project(&hcl);
+    project.apply();
+    project.run(&["state", "rm", "proxmox_vm.a"]).ok();
+    project.put("import.tf", &block("import", r#"to = proxmox_vm.a; id = "pve01/100""#));
+    project.apply().says("1 imported, 0 added, 0 changed, 0 destroyed");
 
-        project.edit("name = \"a\"", "name = \"b\"");
-        project.apply().says("0 added, 1 changed, 0 destroyed");
-        project.edit("vm_id = 9000", "vm_id = 9001");
-        assert_eq!(project.plan().changes(), ["proxmox_vm.a: delete, create"]);
-    }
+    project.edit("name = \"a\"", "name = \"b\"");
+    project.apply().says("0 added, 1 changed, 0 destroyed");
+    project.edit("vm_id = 9000", "vm_id = 9001");
+    assert_eq!(project.plan().changes(), ["proxmox_vm.a: delete, create"]);
 }
 
-/// Report 17.
 #[test]
 fn a_clone_that_outlasts_its_timeout_or_ctrl_c_is_in_the_state() {
     for is_interrupted in [false, true] {
@@ -136,9 +128,9 @@ fn a_clone_that_outlasts_its_timeout_or_ctrl_c_is_in_the_state() {
         let apply = project.start_apply();
         site.world.wait(gate.reached());
         if is_interrupted {
-            apply.signal("INT");
+            apply.interrupt();
         }
-        apply.finish().says(if is_interrupted { "interrupted" } else { "gave up after 2s" });
+        apply.finish().fails_with(if is_interrupted { "interrupted" } else { "gave up after 2s" });
         assert_eq!(project.instance("proxmox_vm.a")["status"], "tainted");
 
         gate.release();
@@ -203,7 +195,7 @@ fn a_clone_without_a_name_is_named_as_the_server_would_name_it() {
 #[test]
 fn a_clone_gets_both_its_cdrom_and_its_inline_data() {
     let site = Site::start();
-    let iso = slipway_lab::proxmox::TALOS_ISO;
+    let iso = slipway_lab_proxmox::TALOS_ISO;
     let drives =
         format!("cdrom {{ file_id = \"{iso}\" }}\ninitialization {{ user_data = \"text\" }}");
     site.project(&clone("a", &drives)).apply();

@@ -1,14 +1,11 @@
 //! Reaching the server and logging in.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::mpsc;
+use slipway_lab_proxmox::{Effect, Fault, Gate, Grant, Version};
 
-use slipway_lab::proxmox::{Effect, Fault, Gate, Grant, Version};
-
+use crate::judges::privileges_in;
 use crate::site::Site;
-use crate::support::web::Web;
-use crate::support::{Cli, Project};
+use crate::support::Project;
+use crate::web::Web;
 use crate::{block, clone, vm};
 
 const VERSION: &str = r#"data "proxmox_version" "this" {}"#;
@@ -30,30 +27,28 @@ fn each_way_of_not_getting_in_is_one_error_and_loses_no_state() {
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let nowhere = format!("endpoint = \"https://{}\"", closed.local_addr().unwrap());
-    for cli in Cli::BOTH {
-        let site = Site::start();
-        let two = vm("a", "") + &vm("b", "");
-        let project = site.project_for(cli, &two);
-        project.apply();
-        let before = ["proxmox_vm.a", "proxmox_vm.b"].map(|address| project.instance(address));
-        let more = two.clone() + &vm("c", "") + &vm("d", "");
-        let bad_address = block("initialization.ip_config.ipv4", r#"address = "127.78.0.300/24""#);
-        for (addition, phrase) in [
-            (provider(r#"api_token = "slipway@pve!lab=wrong-secret""#), "refused the credentials"),
-            (provider(&nowhere), "Connection refused"),
-            (provider("insecure = false"), "is not trusted"),
-            (vm("e", &bad_address), "is not an IPv4 address in CIDR form"),
-        ] {
-            project.write(&(more.clone() + &addition));
-            project.try_apply().fails_with(phrase).never_says("wrong-secret");
-            assert_eq!(project.addresses(), ["proxmox_vm.a", "proxmox_vm.b"]);
-            assert_eq!(before, ["proxmox_vm.a", "proxmox_vm.b"].map(|it| project.instance(it)));
-        }
-        project.write(&(two.clone() + &provider(&nowhere)));
-        project.assert_settled().says("did not answer a refresh");
-        project.write(&two);
-        site.clean_up(&project);
+    let site = Site::start();
+    let two = vm("a", "") + &vm("b", "");
+    let project = site.project(&two);
+    project.apply();
+    let before = ["proxmox_vm.a", "proxmox_vm.b"].map(|address| project.instance(address));
+    let more = two.clone() + &vm("c", "") + &vm("d", "");
+    let bad_address = block("initialization.ip_config.ipv4", r#"address = "127.78.0.300/24""#);
+    for (addition, phrase) in [
+        (provider(r#"api_token = "slipway@pve!lab=wrong-secret""#), "refused the credentials"),
+        (provider(&nowhere), "Connection refused"),
+        (provider("insecure = false"), "is not trusted"),
+        (vm("e", &bad_address), "is not an IPv4 address in CIDR form"),
+    ] {
+        project.write(&(more.clone() + &addition));
+        project.try_apply().fails_with(phrase).never_says("wrong-secret");
+        assert_eq!(project.addresses(), ["proxmox_vm.a", "proxmox_vm.b"]);
+        assert_eq!(before, ["proxmox_vm.a", "proxmox_vm.b"].map(|it| project.instance(it)));
     }
+    project.write(&(two.clone() + &provider(&nowhere)));
+    project.assert_settled().says("did not answer a refresh");
+    project.write(&two);
+    site.clean_up(&project);
 }
 
 #[test]
@@ -119,53 +114,6 @@ fn a_ticket_that_expires_during_an_apply_is_renewed() {
     project.run(&["plan"]).fails_with("needs a second factor");
 }
 
-/// Tunnels every `CONNECT` to `server`, and reports where each asked to go.
-fn start_proxy(server: String) -> (String, mpsc::Receiver<String>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let (report, asked) = mpsc::channel();
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            report.send(head[0].clone()).unwrap();
-            let upstream = TcpStream::connect(&server).unwrap();
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            for (from, to) in [(&client, &upstream), (&upstream, &client)] {
-                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                std::thread::spawn(move || {
-                    let _ = std::io::copy(&mut from, &mut to);
-                    to.shutdown(Shutdown::Write)
-                });
-            }
-        }
-    });
-    (url, asked)
-}
-
-#[test]
-fn the_proxy_variables_apply() {
-    let site = Site::start();
-    let server = site.endpoint().replace("https:", "").replace('/', "");
-    let (proxy, asked) = start_proxy(server.clone());
-    let mut project = site.project(VERSION);
-    project.set_env("HTTPS_PROXY", &proxy);
-    project.run(&["plan"]).ok();
-    assert_eq!(asked.try_iter().next(), None, "the lab's NO_PROXY covers loopback");
-
-    for name in ["NO_PROXY", "no_proxy"] {
-        project.set_env(name, "");
-    }
-    project.run(&["plan"]).ok();
-    assert_eq!(asked.try_iter().last(), Some(format!("CONNECT {server} HTTP/1.1")));
-
-    project.set_env("HTTPS_PROXY", "");
-    project.write(&(provider(&format!("pm_proxy_server = \"{proxy}\"")) + VERSION));
-    project.run(&["plan"]).ok();
-    assert!(asked.try_iter().next().is_some());
-}
-
-/// Report 4.
 #[test]
 fn a_missing_privilege_is_named_at_once_on_either_version() {
     for (version, agent) in [(Version::V8, "VM.Monitor"), (Version::V9, "VM.GuestAgent.Audit")] {
@@ -180,17 +128,9 @@ fn a_missing_privilege_is_named_at_once_on_either_version() {
     }
 }
 
-/// Those of the first `pveum role add` in the text, sorted.
-pub fn privileges_in(text: &str) -> Vec<&str> {
-    let listed = text.split("--privs \"").nth(1).unwrap().split('"').next().unwrap();
-    let mut privileges: Vec<_> = listed.split_whitespace().filter(|word| *word != "\\").collect();
-    privileges.sort_unstable();
-    privileges
-}
-
 #[test]
 fn the_privileges_in_the_manual_are_enough() {
-    let privileges = privileges_in(include_str!("../../docs/proxmox.md"));
+    let privileges = privileges_in(include_str!("../../../../docs/proxmox.md"));
     let site = Site::start();
     let body = r#"
         pool_id = proxmox_pool.lab.id
@@ -206,7 +146,7 @@ fn the_privileges_in_the_manual_are_enough() {
         initialization { user_data = "{}" }"#;
     let pool = r#"resource "proxmox_pool" "lab" { pool_id = "lab" }
     "#;
-    let web = Web::start();
+    let web = Web::start(&site.world);
     let url = web.publish("a.iso", &[1; 512]);
     let place = r#"node_name = "pve01"; datastore_id = "local"; content_type = "iso""#;
     let download =

@@ -3,10 +3,11 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use slipway_lab::proxmox::{Effect, Fault};
+use slipway_lab_proxmox::{Effect, Fault};
 
+use crate::judges::judge;
 use crate::site::Site;
-use crate::{block, clone, judge, vm};
+use crate::{block, clone, vm};
 
 fn file_in_drive(site: &Site, id: u32, name: &str) -> String {
     let iso = tempfile::NamedTempFile::new().unwrap();
@@ -18,11 +19,6 @@ fn file_in_drive(site: &Site, id: u32, name: &str) -> String {
     String::from_utf8(read.stdout).unwrap()
 }
 
-fn isos(site: &Site) -> usize {
-    site.new_volumes().iter().filter(|volume| volume.contains(":iso/")).count()
-}
-
-/// Reports 5 and 6.
 #[test]
 fn user_data_needs_only_a_token_and_is_edited_moved_and_dropped_in_place() {
     let site = Site::start();
@@ -55,18 +51,21 @@ fn user_data_needs_only_a_token_and_is_edited_moved_and_dropped_in_place() {
     project.edit("geheim", "neu");
     project.apply().says("0 added, 1 changed, 0 destroyed");
     assert!(file("user-data").contains("neu"));
-    assert_eq!((file("meta-data"), isos(&site)), (meta, 1));
+    assert_eq!((file("meta-data"), site.new_isos()), (meta, 1));
 
     project.edit("pve01", "pve02");
     project.apply();
     assert!(file("user-data").contains("neu"));
     let moved = site.vm(100).unwrap();
-    assert_eq!((&*moved.node, moved.starts, moved.pending.len(), isos(&site)), ("pve02", 1, 0, 1));
+    assert_eq!(
+        (&*moved.node, moved.starts, moved.pending.len(), site.new_isos()),
+        ("pve02", 1, 0, 1)
+    );
 
     project.write(&clone("a", "migrate = true").replace("pve01", "pve02"));
     project.apply().says("0 added, 1 changed, 0 destroyed");
     site.assert_config(100, "ide2:\nipconfig0:\nboot: order=scsi0");
-    assert_eq!(isos(&site), 0);
+    assert_eq!(site.new_isos(), 0);
     site.clean_up(&project);
 }
 
@@ -95,7 +94,7 @@ fn a_vm_goes_between_generated_data_snippets_and_inline_data_in_place() {
     let files = ["network-config", "meta-data"].map(|name| file_in_drive(&site, 100, name));
     assert_eq!(files, ["n", "m"]);
     becomes("", drive);
-    assert_eq!(isos(&site), 0);
+    assert_eq!(site.new_isos(), 0);
 }
 
 #[test]
@@ -120,25 +119,8 @@ fn a_destroy_that_fails_halfway_can_be_finished_or_taken_back() {
     project.apply();
     fail_destroy_at("/nodes/*/qemu/*");
     project.apply();
-    assert_eq!((file_in_drive(&site, 100, "user-data"), isos(&site)), ("x".into(), 1));
+    assert_eq!((file_in_drive(&site, 100, "user-data"), site.new_isos()), ("x".into(), 1));
 
     fail_destroy_at("/nodes/*/storage/**");
     site.clean_up(&project);
-}
-
-#[test]
-fn no_iso_outlives_a_failed_create_or_a_replacement() {
-    let site = Site::start();
-    let body = "initialization { user_data = \"x\" }\nlifecycle { create_before_destroy = true }";
-    let project = site.project(&vm("a", body));
-    for call in ["config", "status/start"] {
-        let path = format!("/nodes/*/qemu/*/{call}");
-        site.inject(Fault::on("POST", &path, Effect::FailTask("out of memory".into())));
-        project.try_apply().fails_with("out of memory");
-        project.apply();
-        assert_eq!((site.vm_ids().len(), isos(&site)), (2, 1));
-        project.run(&["apply", "-auto-approve", "-replace=proxmox_vm.a"]).ok();
-        assert_eq!((site.vm_ids().len(), isos(&site)), (2, 1));
-        site.clean_up(&project);
-    }
 }

@@ -1,6 +1,6 @@
 //! Storages that are offline, or that only some nodes have.
 
-use slipway_lab::proxmox::{Grant, Storage, StorageKind};
+use slipway_lab_proxmox::{Grant, Storage, StorageKind};
 
 use crate::site::Site;
 use crate::{block, vm};

@@ -1,7 +1,7 @@
 //! Pools and data sources.
 
 use serde_json::json;
-use slipway_lab::proxmox::{Effect, Fault, Version};
+use slipway_lab_proxmox::{Effect, Fault, Version};
 
 use crate::site::Site;
 use crate::{block, vm};
@@ -92,7 +92,6 @@ fn the_cluster_is_looked_up_on_either_version() {
     }
 }
 
-/// Report 16.
 #[test]
 fn properties_that_the_provider_does_not_know_survive_an_update() {
     let site = Site::start();

@@ -1,6 +1,6 @@
 //! Disks are known by their slots, and data is lost only when the user says so.
 
-use slipway_lab::proxmox::{Effect, Fault};
+use slipway_lab_proxmox::{Effect, Fault};
 
 use crate::site::Site;
 use crate::{block, vm};
@@ -16,7 +16,6 @@ fn attach_foreign_volume(site: &Site, slot: &str) {
     site.set_by_hand(100, &[(slot, "local-lvm:vm-9999-pvc-1")]);
 }
 
-/// Report 12.
 #[test]
 fn removing_a_disk_touches_no_other_and_destroys_it_only_when_told() {
     let site = Site::start();
@@ -113,7 +112,7 @@ fn a_new_medium_leaves_the_boot_order_alone_and_restarts_nothing() {
     let body = disk("scsi0", 1) + "boot_order = [\"scsi0\"]\ncdrom { file_id = \"none\" }";
     let project = site.project(&vm("a", &body));
     project.apply();
-    project.edit("none", slipway_lab::proxmox::TALOS_ISO);
+    project.edit("none", slipway_lab_proxmox::TALOS_ISO);
     project.apply();
     site.assert_config(100, "boot: order=scsi0\nide3: size=300M");
     let made = site.vm(100).unwrap();
@@ -140,7 +139,7 @@ fn a_disk_that_a_destroy_could_not_free_is_deleted_afterwards() {
     let project = site.project(&vm("a", &disk("scsi0", 1)));
     project.apply();
     let lock = site.world.wait(site.hold_storage_lock("local-lvm"));
-    let destroy = project.spawn("tofu", &["destroy", "-auto-approve"]);
+    let destroy = project.start(&["destroy", "-auto-approve"]);
     site.world.wait(crate::until("the VM to go", || site.vm(100).is_none()));
     drop(lock);
     destroy.finish().ok();

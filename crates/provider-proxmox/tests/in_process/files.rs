@@ -1,14 +1,13 @@
 //! Images, by download and by upload.
 
-use std::process::Command;
-
 use aws_lc_rs::digest::{SHA256, digest};
-use slipway_lab::proxmox::{Effect, Fault};
+use slipway_lab_proxmox::{Effect, Fault};
 
+use crate::hcl::{download, on_local};
+use crate::judges::compress;
 use crate::site::Site;
-use crate::support::Project;
-use crate::support::web::Web;
-use crate::{block, is_soak, judge, providers_of, vm};
+use crate::web::Web;
+use crate::{block, vm};
 
 fn image() -> Vec<u8> {
     (0..1 << 20).map(|at: u32| if at % 300_000 < 999 { at as u8 } else { 0 }).collect()
@@ -18,31 +17,6 @@ fn compressed(suffix: &str) -> Vec<u8> {
     compress(&image(), suffix)
 }
 
-/// By libarchive, at its default level.
-fn compress(bytes: &[u8], suffix: &str) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("image"), bytes).unwrap();
-    let packed = format!("packed.{suffix}");
-    let mut bsdtar = Command::new(judge("bsdtar"));
-    let filter = format!("--{}", suffix.replace("gz", "gzip").replace("zst", "zstd"));
-    bsdtar.args(["-cf", &packed, "--format=raw", &filter, "image"]).current_dir(&folder);
-    assert!(bsdtar.status().unwrap().success());
-    std::fs::read(folder.path().join(packed)).unwrap()
-}
-
-fn on_local(kind: &str, name: &str, arguments: &str) -> String {
-    let arguments = format!(r#"node_name = "pve01"; datastore_id = "local"; {arguments}"#);
-    block(&format!(r#"resource "proxmox_{kind}" "{name}""#), &arguments)
-}
-
-fn download(name: &str, content: &str, url: &str, more: &str) -> String {
-    on_local(
-        "download_file",
-        name,
-        &format!(r#"content_type = "{content}"; url = "{url}"; {more}"#),
-    )
-}
-
 fn checksum(bytes: &[u8]) -> String {
     format!(
         r#"checksum_algorithm = "sha256"; checksum = "{}""#,
@@ -50,10 +24,10 @@ fn checksum(bytes: &[u8]) -> String {
     )
 }
 
-/// Report 13.
 #[test]
 fn a_compressed_image_becomes_a_boot_disk() {
-    let (site, web) = (Site::start(), Web::start());
+    let site = Site::start();
+    let web = Web::start(&site.world);
     let suffixes = ["xz", "zst", "gz"];
     let hcl = suffixes.map(|suffix| {
         let packed = compressed(suffix);
@@ -74,7 +48,8 @@ fn a_compressed_image_becomes_a_boot_disk() {
 
 #[test]
 fn the_node_downloads_what_it_can_undo_and_we_the_rest() {
-    let (site, web) = (Site::start(), Web::start());
+    let site = Site::start();
+    let web = Web::start(&site.world);
     let gz = web.publish("a.img.gz", &compressed("gz"));
     let xz = web.publish("b.raw.xz", &compressed("xz"));
     let as_with_bpg = r#"file_name = "b.img"; decompression_algorithm = "zst""#;
@@ -91,7 +66,8 @@ fn the_node_downloads_what_it_can_undo_and_we_the_rest() {
 
 #[test]
 fn a_bad_download_says_why_and_leaves_nothing() {
-    let (site, web) = (Site::start(), Web::start());
+    let site = Site::start();
+    let web = Web::start(&site.world);
     let packed = compressed("xz");
     let (whole, cut) = (web.publish("a.raw.xz", &packed), web.publish("b.raw.xz", &packed[..99]));
     let plain = web.publish("c.iso", &image());
@@ -112,7 +88,8 @@ fn a_bad_download_says_why_and_leaves_nothing() {
 
 #[test]
 fn a_download_is_imported_kept_when_its_url_dies_and_repeated_when_it_changes() {
-    let (site, web) = (Site::start(), Web::start());
+    let site = Site::start();
+    let web = Web::start(&site.world);
     site.add_file("pve01", "local:iso/a.iso", &[1; 512]).unwrap();
     let url = web.publish("a.iso", &[2; 1024]);
     let project = site.project(&download("a", "iso", &url, "overwrite_unmanaged = false"));
@@ -135,10 +112,11 @@ fn a_download_is_imported_kept_when_its_url_dies_and_repeated_when_it_changes() 
 
 #[test]
 fn files_are_uploaded_from_disk_from_a_url_and_from_text() {
-    let (site, web) = (Site::start(), Web::start());
+    let site = Site::start();
+    let web = Web::start(&site.world);
     let url = web.publish("web.raw.zst", &compressed("zst"));
     let file = |name, source, arguments: &str| on_local("file", name, &block(source, arguments));
-    let hcl = file("disk", "source_file", r#"path = "my disk.iso""#)
+    let hcl = file("disk", "source_file", r#"path = "${path.module}/my disk.iso""#)
         + &file("web", "source_file", &format!("path = \"{url}\""))
         + &file("text", "source_raw", r#"data = "abc"; file_name = "text.img"; resize = 5"#);
     let project = site.project(&hcl);
@@ -155,40 +133,4 @@ fn files_are_uploaded_from_disk_from_a_url_and_from_text() {
 
     project.write(&file("user", "source_raw", r#"data = "{}"; file_name = "user.yaml""#));
     project.run(&["plan"]).fails_with("needs SSH").says("`initialization.user_data`");
-}
-
-/// The most memory that any provider of the project has held so far, in KiB.
-fn peak_of_providers(project: &Project) -> u64 {
-    let peak = |process: u32| {
-        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        line.trim_end_matches("kB").trim().parse().ok()
-    };
-    providers_of(project).into_iter().filter_map(peak).max().unwrap_or_default()
-}
-
-#[test]
-fn a_large_image_takes_under_64_mib_of_memory() {
-    let (site, web) = (Site::start(), Web::start());
-    let mut noise = vec![0; 1 << 20];
-    aws_lc_rs::rand::fill(&mut noise).unwrap();
-    noise.resize(64 << 20, 0);
-    let (parts, suffixes) =
-        if is_soak() { (64, &["xz", "zst", "gz"][..]) } else { (2, &["xz"][..]) };
-    for suffix in suffixes {
-        let url =
-            web.publish(&format!("big.raw.{suffix}"), &compress(&noise, suffix).repeat(parts));
-        let project = site.project(&download("a", "import", &url, ""));
-        let (mut apply, mut peak) = (project.start_apply(), 0);
-        let started = std::time::Instant::now();
-        while !apply.has_ended() && started.elapsed().as_secs() < 660 {
-            peak = peak.max(peak_of_providers(&project));
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        }
-        apply.finish().ok();
-        assert_eq!(project.state("proxmox_download_file.a")["size"], parts << 26);
-        println!("{suffix}: {} MiB", peak.div_ceil(1024));
-        assert!((1..64 << 10).contains(&peak));
-        site.clean_up(&project);
-    }
 }

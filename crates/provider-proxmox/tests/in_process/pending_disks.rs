@@ -1,6 +1,6 @@
 //! Disks that move or grow while one of their options waits for the next start.
 
-use slipway_lab::proxmox::{Effect, Fault};
+use slipway_lab_proxmox::{Effect, Fault};
 
 use crate::site::Site;
 use crate::support::Project;

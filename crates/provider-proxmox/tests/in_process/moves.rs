@@ -1,6 +1,6 @@
 //! VMs that change nodes, on purpose or not.
 
-use slipway_lab::proxmox::{Effect, Fault, TALOS_ISO};
+use slipway_lab_proxmox::{Effect, Fault, TALOS_ISO};
 
 use crate::site::Site;
 use crate::{block, clone};
@@ -9,7 +9,6 @@ fn put_under_ha(site: &Site) {
     site.by_hand("POST", "/cluster/ha/resources", &[("sid", "vm:100")]);
 }
 
-/// Report 9.
 #[test]
 fn a_vm_that_failed_over_is_updated_and_destroyed_where_it_is() {
     let site = Site::start();
@@ -30,7 +29,6 @@ fn a_vm_that_failed_over_is_updated_and_destroyed_where_it_is() {
     site.clean_up(&project);
 }
 
-/// Report 10.
 #[test]
 fn a_migration_keeps_the_vm_running_and_ends_once_it_has_arrived() {
     let site = Site::start();
@@ -82,7 +80,6 @@ fn a_local_iso_is_put_back_after_a_migration_unless_it_is_not_ours_to_eject() {
     assert_eq!(site.vm(100).unwrap().node, "pve02");
 }
 
-/// Report 14.
 #[test]
 fn a_vm_leaves_ha_before_it_is_stopped_for_a_destroy() {
     let site = Site::start();

@@ -1,7 +1,7 @@
 //! Starting, stopping and restarting, and what the guest agent has to do with them.
 
 use serde_json::json;
-use slipway_lab::proxmox::{Effect, Fault, Gate, Request};
+use slipway_lab_proxmox::{Effect, Fault, Gate, Request};
 
 use crate::site::Site;
 use crate::{block, clone, until, vm};
@@ -14,7 +14,6 @@ fn address(text: &str) -> String {
     block("initialization.ip_config.ipv4", &format!("address = \"{text}\""))
 }
 
-/// Report 3.
 #[test]
 fn a_silent_agent_holds_up_neither_a_static_address_nor_a_plan_nor_a_destroy() {
     let site = Site::start();
@@ -95,7 +94,6 @@ fn only_what_cannot_change_live_restarts_a_vm_and_only_if_it_may() {
     assert_eq!((site.vm(100).unwrap().starts, &*site.config(100)["cores"]), (1, "1"));
 }
 
-/// Report 14.
 #[test]
 fn a_destroy_cuts_the_power_of_a_guest_that_ignores_it() {
     let site = Site::start();

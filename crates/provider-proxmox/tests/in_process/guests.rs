@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Mutex;
 
-use slipway_lab::proxmox::{GuestOs, GuestSpec, Guests, Interface};
+use slipway_lab_proxmox::{GuestOs, GuestSpec, Guests, Interface};
 use slipway_plugin::async_trait;
 
 /// Each VM boots, obeys a shutdown and has an agent, unless its name is listed here.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use slipway_lab::proxmox::{Effect, Fault, Gate, Request};
+use slipway_lab_proxmox::{Effect, Fault, Gate, Request};
 
 use crate::site::Site;
 use crate::support::Project;
@@ -18,7 +18,6 @@ fn sized() -> String {
         + "network_device {}\n"
 }
 
-/// Report 7.
 #[test]
 fn fifty_clones_survive_lock_timeouts_and_lost_replies() {
     let site = Site::start();
@@ -63,7 +62,7 @@ fn fifty_clones_survive_lock_timeouts_and_lost_replies() {
             }
         };
         let seen = site.requests().len();
-        let running = project.spawn("tofu", &[command, "-auto-approve", "-parallelism=20"]);
+        let running = project.start(&[command, "-auto-approve", "-parallelism=20"]);
         let has_begun = || site.requests()[seen..].iter().any(|request| request.method != "GET");
         site.world.wait(until("the first write", has_begun));
         site.world.wait(backups);
@@ -123,7 +122,6 @@ fn what_a_failed_clone_left_in_the_way_is_cleared() {
     site.clean_up(&project);
 }
 
-/// Report 8.
 #[test]
 fn an_id_that_a_rival_takes_first_is_given_up_wherever_the_rival_is() {
     for (hcl, call) in [(clone("a", ""), CLONE), (vm("a", ""), CREATE)] {
@@ -149,7 +147,6 @@ fn an_id_that_a_rival_takes_first_is_given_up_wherever_the_rival_is() {
     }
 }
 
-/// Report 8.
 #[test]
 fn a_vm_that_reuses_our_id_is_neither_adopted_nor_destroyed() {
     let site = Site::start();

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 
 use slipway_lab::proxmox::{Effect, Fault, Gate, Injected};
 
+use crate::life::{self, Stage};
 use crate::site::Site;
 use crate::support::Project;
 use crate::support::sweep::{HOLD, Mishap, Step, Subject, sweep};
-use crate::{block, clone, vm};
+use crate::{clone, vm};
 
 struct Vm {
     project: Project,
@@ -23,6 +24,14 @@ impl Vm {
     }
 }
 
+fn stage(step: Step) -> Stage {
+    match step {
+        Step::Create => Stage::Created,
+        Step::Update => Stage::Updated,
+        Step::Destroy => Stage::Destroyed,
+    }
+}
+
 impl Subject for Vm {
     const MISHAPS: &[Mishap] =
         &[Mishap::Error, Mishap::ErrorPage, Mishap::LostReply, Mishap::CtrlC];
@@ -33,13 +42,7 @@ impl Subject for Vm {
     }
 
     fn prepare(&self, step: Step) -> &'static str {
-        let disk = |slot, size| block("disk", &format!("interface = \"{slot}\"; size = {size}"));
-        let data = |text| block("initialization", &format!("user_data = \"{text}\""));
-        let body = match step {
-            Step::Create => disk("scsi0", 5) + &data("one") + "cpu { cores = 1 }",
-            _ => disk("scsi0", 6) + &disk("scsi1", 1) + &data("two") + "cpu { cores = 2 }",
-        };
-        self.project.write(&(self.resource)("a", &body));
+        self.project.write(&(self.resource)("a", &life::body(stage(step))));
         if step == Step::Destroy { "destroy" } else { "apply" }
     }
 
@@ -72,26 +75,7 @@ impl Subject for Vm {
     }
 
     fn assert_converged(&self, step: Step) {
-        let Self { site, project, .. } = self;
-        let mut volumes = site.new_volumes();
-        let mut expected = vec![9000];
-        if step != Step::Destroy {
-            let config = match step {
-                Step::Create => "scsi0: size=5G",
-                _ => "scsi0: size=6G\nscsi1: size=1G\ncores: 2",
-            };
-            let id = project.state("proxmox_vm.a")["vm_id"].as_u64().unwrap() as u32;
-            site.assert_config(id, &format!("name: a\nunused0:\nlock:\n{config}"));
-            let made = site.vm(id).unwrap();
-            assert!(made.running && made.pending.is_empty(), "{made:#?}");
-            let attached: Vec<_> =
-                made.config.values().filter_map(|it| it.split(',').next()).collect();
-            assert!(volumes.iter().any(|volume| made.config["ide2"].starts_with(volume)), "no ISO");
-            volumes.retain(|volume| !attached.contains(&volume.as_str()));
-            expected.insert(0, id);
-        }
-        assert_eq!(project.addresses().len(), expected.len() - 1);
-        assert_eq!((site.vm_ids(), volumes), (expected, vec![]));
+        life::assert_converged(&self.site, &self.project, stage(step));
     }
 }
 

@@ -10,7 +10,7 @@ use crate::support::{Cli, conformance_dir};
 use crate::switching::{BPG, TELMATE_2};
 use crate::vm;
 
-/// A line of a peer's schema.
+/// A line of an upstream provider's schema.
 struct Entry {
     path: Vec<String>,
     kind: String,
@@ -19,8 +19,8 @@ struct Entry {
     is_sensitive: bool,
 }
 
-fn entries(file: &str) -> Option<Vec<Entry>> {
-    let table = fs::read_to_string(conformance_dir()?.join("data/proxmox").join(file)).unwrap();
+fn entries(file: &str) -> Vec<Entry> {
+    let table = fs::read_to_string(conformance_dir().join("data/proxmox").join(file)).unwrap();
     let entry = |line: &str| {
         let cells: Vec<_> = line.split('\t').collect();
         let path = cells[0].split('.').chain([cells[1]]).filter(|name| !name.is_empty());
@@ -32,10 +32,10 @@ fn entries(file: &str) -> Option<Vec<Entry>> {
             is_sensitive: cells[7].contains("sensitive"),
         }
     };
-    Some(table.lines().skip(1).map(entry).collect())
+    table.lines().skip(1).map(entry).collect()
 }
 
-/// Why our schema does not take all that the peer's does, if it does not.
+/// Why our schema does not take all that the upstream does, if it does not.
 fn shortfall(schema: &Value, entry: &Entry) -> Option<&'static str> {
     let (name, parents) = entry.path.split_last().unwrap();
     let mut block = &schema["block"];
@@ -72,7 +72,8 @@ fn shortfall(schema: &Value, entry: &Entry) -> Option<&'static str> {
 }
 
 #[test]
-fn every_entry_of_the_peers_schemas_is_there() {
+#[ignore = "needs CONFORMANCE_DIR"]
+fn every_entry_of_the_upstream_schemas_is_there() {
     let site = Site::start();
     let printed = site.project(&vm("a", "")).run(&["providers", "schema", "-json"]).ok().stdout;
     let schemas: Value = serde_json::from_str(&printed).unwrap();
@@ -85,20 +86,21 @@ fn every_entry_of_the_peers_schemas_is_there() {
         ("telmate-2.9.3-vm-qemu-schema.tsv", &resources["proxmox_vm_qemu"]),
         ("telmate-2.9.3-provider-args.tsv", &ours["provider"]),
     ] {
-        let Some(entries) = entries(file) else { return };
+        let entries = entries(file);
         let faults = entries.iter().filter_map(|it| Some((&it.path, shortfall(schema, it)?)));
         assert_eq!(Vec::from_iter(faults), [], "{file}");
     }
 }
 
 #[test]
-fn the_peers_states_have_the_shape_of_their_schemas() {
+#[ignore = "needs CONFORMANCE_DIR"]
+fn the_upstream_states_have_the_shape_of_their_schemas() {
     for (file, states, address) in [
         ("bpg-vm-schema.tsv", BPG, "proxmox_virtual_environment_vm.blank"),
         ("bpg-vm-schema.tsv", BPG, "proxmox_virtual_environment_vm.copy"),
         ("telmate-2.9.3-vm-qemu-schema.tsv", TELMATE_2, "proxmox_vm_qemu.a"),
     ] {
-        let Some(entries) = entries(file) else { return };
+        let entries = entries(file);
         let states: Value = serde_json::from_str(states).unwrap();
         let is_lacking = |entry: &&Entry| {
             let (name, parents) = entry.path.split_last().unwrap();
@@ -112,8 +114,9 @@ fn the_peers_states_have_the_shape_of_their_schemas() {
 }
 
 #[test]
+#[ignore = "needs CONFORMANCE_DIR"]
 fn every_default_of_bpgs_is_ours() {
-    let Some(entries) = entries("bpg-vm-schema.tsv") else { return };
+    let entries = entries("bpg-vm-schema.tsv");
     let site = Site::start();
     let body = r#"
         agent {
@@ -162,16 +165,22 @@ fn every_default_of_bpgs_is_ours() {
 /// bpg's arguments that `every_argument.tf` cannot show, with the file that shows each at work.
 const SHOWN_ELSEWHERE: &[(&str, &str)] = &[
     (
-        include_str!("clones.rs"),
+        include_str!("../../crates/provider-proxmox/tests/in_process/clones.rs"),
         "clone datastore_id node_name vm_id full retries template timeout_clone",
     ),
-    (include_str!("disks.rs"), "path_in_datastore delete_unreferenced_disks_on_destroy"),
-    (include_str!("files.rs"), "import_from"),
+    (
+        include_str!("../../crates/provider-proxmox/tests/in_process/disks.rs"),
+        "path_in_datastore delete_unreferenced_disks_on_destroy",
+    ),
+    (include_str!("../../crates/provider-proxmox/tests/in_process/files.rs"), "import_from"),
     (include_str!("over_ssh.rs"), "file_id"),
     (include_str!("arguments.rs"), "mac_addresses"),
-    (include_str!("moves.rs"), "migrate purge_on_destroy"),
     (
-        include_str!("power.rs"),
+        include_str!("../../crates/provider-proxmox/tests/in_process/moves.rs"),
+        "migrate purge_on_destroy",
+    ),
+    (
+        include_str!("../../crates/provider-proxmox/tests/in_process/power.rs"),
         "started protection reboot reboot_after_update stop_on_destroy timeout wait_for_ip disabled \
          ipv4 ipv6 timeout_create timeout_migrate timeout_move_disk timeout_reboot \
          timeout_shutdown_vm timeout_start_vm timeout_stop_vm",
@@ -179,8 +188,9 @@ const SHOWN_ELSEWHERE: &[(&str, &str)] = &[
 ];
 
 #[test]
+#[ignore = "needs CONFORMANCE_DIR"]
 fn every_argument_of_bpgs_is_exercised() {
-    let Some(entries) = entries("bpg-vm-schema.tsv") else { return };
+    let entries = entries("bpg-vm-schema.tsv");
     let (mut open, mut written) = (Vec::new(), Vec::new());
     for line in EVERY_ARGUMENT.lines().skip_while(|line| !line.starts_with("  ")).map(str::trim) {
         let path = |name: &str| open.iter().copied().chain([name]).collect::<Vec<_>>().join(".");
@@ -204,8 +214,9 @@ fn every_argument_of_bpgs_is_exercised() {
 }
 
 #[test]
+#[ignore = "needs CONFORMANCE_DIR"]
 fn a_real_users_talos_vm_applies_with_only_its_sources_changed() {
-    let Some(folder) = conformance_dir() else { return };
+    let folder = conformance_dir();
     let theirs = fs::read_to_string(folder.join("reference/talos-proxmox-vm.tf")).unwrap();
     let changed = [("bpg/", "slipway/"), ("siderolabs/", "slipway/")]
         .into_iter()

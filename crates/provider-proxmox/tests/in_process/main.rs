@@ -1,0 +1,39 @@
+//! The `proxmox` provider through the in-process driver, against the simulator, on paused time.
+
+mod access;
+mod clones;
+mod crowds;
+mod disks;
+mod faults;
+mod files;
+mod guests;
+mod hcl;
+mod judges;
+mod life;
+mod lookups;
+mod moves;
+mod pending_disks;
+mod power;
+mod preflight;
+mod refusals;
+mod site;
+mod storages;
+mod support;
+mod sweep;
+mod user_data;
+mod web;
+
+use hcl::{block, clone, vm};
+use slipway_driver::{Project, until};
+use slipway_provider_proxmox::Proxmox;
+
+impl site::Site {
+    fn project(&self, hcl: &str) -> Project {
+        let mut project = Project::new(&self.world).with::<Proxmox>();
+        project.write(hcl);
+        project.set_env("PROXMOX_VE_ENDPOINT", self.endpoint());
+        project.set_env("PROXMOX_VE_API_TOKEN", self.api_token());
+        project.set_env("PROXMOX_VE_INSECURE", "true");
+        project
+    }
+}
