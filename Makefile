@@ -6,37 +6,26 @@ export PATH := $(SLIPWAY_TOOLS)/main/bin:$(PATH)
 
 BIN := $(CARGO_TARGET_DIR)/debug
 RELEASE := $(CARGO_TARGET_DIR)/release/slipway
+CLIPPY := $(CURDIR)/scripts/clippy
 PLATFORM := linux_$(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
 
-CARGO_TEST := cargo test --locked --workspace --no-fail-fast
-LONG_SUITES := talos k3s openstack proxmox
-SUITE_FILES := $(wildcard $(foreach package,. crates/* lab/* fuzz,$(package)/tests/*.rs $(package)/tests/*/main.rs))
-SUITES := $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(basename $(notdir $(SUITE_FILES:%/main.rs=%))))
-
-.PHONY: demo test unit-tests soak fuzz bench acceptance lint docs dist lab build release tools services
+.PHONY: demo check test soak fuzz bench acceptance lint docs dist lab build release tools services
 
 # Builds a Talos cluster in the lab, shows it and destroys it.
 demo: tools build
 	@"$(BIN)/slipway-lab" run -- scripts/demo
 
-# Two suites run at once, the longest first, so that no core idles while one starts or ends. The tests
-# often wait, so together they take two threads more than there are cores.
-test: export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) / 2 + 1)))
+# The lint, and every test that needs no real server.
+check: export RUSTC_WORKSPACE_WRAPPER := $(CLIPPY)
+check: lint
+	scripts/test serverless
+
 test: services
-	$(CARGO_TEST) --no-run
-	@$(MAKE) --no-print-directory --jobs=2 --keep-going --output-sync $(SUITES:%=suite-%) unit-tests
-	@[ -n "$$CONFORMANCE_DIR" ] || echo "skipped: the tests that need the reference files in CONFORMANCE_DIR"
-
-suite-%:
-	$(CARGO_TEST) --test $*
-
-unit-tests:
-	$(CARGO_TEST) --lib --bins
+	scripts/test all
 
 # Every case of the sweeps that `test` samples, and the tests that it leaves out for their length.
 soak: services
-	SLIPWAY_SOAK=1 cargo test --locked --no-fail-fast --test proxmox --test openstack --test talos --test k3s -- --nocapture
-	SLIPWAY_SOAK=1 cargo test --locked --no-fail-fast --test talos --test k3s --test release -- --ignored --nocapture
+	scripts/test soak
 
 fuzz:
 	scripts/fuzz $(ONLY)
@@ -49,9 +38,10 @@ bench: services release
 acceptance: tools
 	cargo test --locked --test proxmox --test openstack --test talos -- --ignored --nocapture acceptance::on_your_own
 
+# Clippy runs as the compiler, so that the tests need no second build.
 lint: tools
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --features slipway-fuzz/targets -- -D warnings
+	RUSTC_WORKSPACE_WRAPPER="$(CLIPPY)" cargo build --locked --workspace --all-targets --features slipway-fuzz/targets
 	git grep --untracked -lE '^#(!/.*\b| shellcheck shell=)(ba)?sh$$' -- ':!*.rs' ':!*.md' ':!*.tf*' | xargs shellcheck
 	"$(SLIPWAY_TOOLS)/python/bin/ruff" format --check --no-cache
 	"$(SLIPWAY_TOOLS)/python/bin/ruff" check --no-cache
@@ -81,6 +71,6 @@ release:
 tools:
 	@scripts/setup >/dev/null
 
-# The lab's hosts and its OpenStack. Without root on Debian, the tests that need them are skipped.
+# The lab's hosts and its OpenStack. Without root on Debian, the tests that need them are ignored.
 services: tools
 	@if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then scripts/setup-hosts && scripts/setup-openstack; fi

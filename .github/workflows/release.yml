@@ -11,38 +11,7 @@ permissions:
 
 jobs:
   build:
-    strategy:
-      matrix:
-        include:
-          - { platform: linux_amd64, runner: ubuntu-24.04, target: x86_64-unknown-linux-musl }
-          - { platform: linux_arm64, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
-          - { platform: darwin_amd64, runner: macos-15-intel, target: x86_64-apple-darwin }
-          - { platform: darwin_arm64, runner: macos-15, target: aarch64-apple-darwin }
-          - { platform: windows_amd64, runner: windows-2025, target: x86_64-pc-windows-msvc }
-          - { platform: windows_arm64, runner: windows-11-arm, target: aarch64-pc-windows-msvc }
-    runs-on: ${{ matrix.runner }}
-    defaults:
-      run:
-        shell: bash
-    env:
-      TARGET: ${{ matrix.target }}
-      AWS_LC_SYS_PREBUILT_NASM: "1"
-    steps:
-      - run: git config --global core.autocrlf false
-      - uses: actions/checkout@v5
-      - if: runner.os == 'Linux'
-        run: |
-          sudo apt-get update
-          sudo apt-get install --yes musl-tools
-          echo CC=musl-gcc >>"$GITHUB_ENV"
-      - run: |
-          rustup target add "$TARGET"
-          cargo install --locked --path . --target "$TARGET" --root built
-          test "$(built/bin/slipway --version)" = "slipway ${GITHUB_REF_NAME#v}"
-      - uses: actions/upload-artifact@v4
-        with:
-          name: ${{ matrix.platform }}
-          path: built/bin/*
+    uses: ./.github/workflows/build.yml
 
   publish:
     needs: build
@@ -52,6 +21,9 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           path: built
+      - run: |
+          chmod +x built/linux_amd64/slipway
+          test "$(built/linux_amd64/slipway --version)" = "slipway ${GITHUB_REF_NAME#v}"
       - env:
           PRIVATE_KEY: ${{ secrets.GPG_PRIVATE_KEY }}
           SLIPWAY_SIGNING_KEY: ${{ vars.GPG_FINGERPRINT }}

@@ -5,17 +5,15 @@ use serde_json::json;
 use crate::fixture::{eventually, files, with_both, write};
 use crate::support::Project;
 
-fn mishap(kind: &str) -> String {
-    format!(
-        "resource \"notes_mishap\" \"m\" {{\nname = \"m\"\nkind = \"{kind}\"\nsizes = [1]\n}}\n"
-    )
+fn fault(kind: &str) -> String {
+    format!("resource \"notes_fault\" \"m\" {{\nname = \"m\"\nkind = \"{kind}\"\nsizes = [1]\n}}\n")
 }
 
 #[track_caller]
 fn assert_half_made(project: &Project) {
-    let instance = project.instance("notes_mishap.m");
+    let instance = project.instance("notes_fault.m");
     assert_eq!(instance["status"], "tainted");
-    assert_eq!(instance["attributes"]["id"], "m.mishap");
+    assert_eq!(instance["attributes"]["id"], "m.fault");
     assert_eq!(instance["attributes"]["stage"], "begun");
 }
 
@@ -23,11 +21,11 @@ fn assert_half_made(project: &Project) {
 fn a_failed_create_saves_its_checkpoint_and_nothing_else() {
     with_both("", |project| {
         for (kind, error) in [("refusal", "Nothing was made."), ("rollback", "The file is gone.")] {
-            write(&project, &mishap(kind));
+            write(&project, &fault(kind));
             project.try_apply().fails_with(error);
             assert_eq!(project.addresses(), [""; 0]);
         }
-        write(&project, &mishap("failure"));
+        write(&project, &fault("failure"));
         project.try_apply().fails_with("Failed half-way");
         assert_half_made(&project);
         project.destroy().never_says("No private state");
@@ -38,9 +36,9 @@ fn a_failed_create_saves_its_checkpoint_and_nothing_else() {
 /// The CLIs' doing, and a trap for whoever writes a `delete`.
 #[test]
 fn replacing_a_tainted_object_deletes_it_without_its_private_state() {
-    with_both(&mishap("failure"), |project| {
+    with_both(&fault("failure"), |project| {
         project.try_apply().fails_with("Failed half-way");
-        write(&project, &mishap("nothing"));
+        write(&project, &fault("nothing"));
         project.apply().says("1 added, 0 changed, 1 destroyed").says("No private state");
         project.edit("name = \"m\"", "name = \"n\"");
         project.apply().says("1 added, 0 changed, 1 destroyed").never_says("No private state");
@@ -49,17 +47,17 @@ fn replacing_a_tainted_object_deletes_it_without_its_private_state() {
 
 #[test]
 fn a_failed_update_saves_its_checkpoint_or_else_the_prior_state() {
-    with_both(&mishap("nothing"), |project| {
+    with_both(&fault("nothing"), |project| {
         project.apply();
         for (kind, error, saved) in [
             ("refusal", "Refused", ["nothing", "done"]),
             ("failure", "Failed half-way", ["failure", "begun"]),
         ] {
-            write(&project, &mishap(kind));
+            write(&project, &fault(kind));
             project.try_apply().fails_with(error);
-            let state = project.state("notes_mishap.m");
+            let state = project.state("notes_fault.m");
             assert_eq!([&state["kind"], &state["stage"]], saved);
-            assert_eq!(project.instance("notes_mishap.m")["status"], json!(null));
+            assert_eq!(project.instance("notes_fault.m")["status"], json!(null));
         }
     });
 }
@@ -71,9 +69,9 @@ fn a_panic_is_one_error_and_the_other_work_goes_on() {
           count = 12
           name  = "n${count.index}"
         }"#;
-    with_both(&(mishap("panic") + others), |project| {
+    with_both(&(fault("panic") + others), |project| {
         let ran = project.try_apply().fails_with("Bug in the provider");
-        ran.says("the ink ran out").says("notes/mishap.rs:");
+        ran.says("the ink ran out").says("notes/fault.rs:");
         assert_half_made(&project);
         assert_eq!(project.addresses().len(), 13);
     });
@@ -81,15 +79,15 @@ fn a_panic_is_one_error_and_the_other_work_goes_on() {
 
 #[test]
 fn a_result_that_strays_from_the_plan_is_named_and_saved() {
-    with_both(&mishap("stray"), |project| {
+    with_both(&fault("stray"), |project| {
         project.try_apply().fails_with("`sizes` is not what the plan said").says("sizes = [1]");
-        assert_eq!(project.state("notes_mishap.m")["sizes"], json!([2]));
+        assert_eq!(project.state("notes_fault.m")["sizes"], json!([2]));
     });
 }
 
 #[test]
 fn a_planned_destroy_can_be_refused_or_noted_for_the_delete() {
-    with_both(&mishap("nothing"), |project| {
+    with_both(&fault("nothing"), |project| {
         project.apply();
         write(&project, "");
         project.put("notes/protected", "");
@@ -101,7 +99,7 @@ fn a_planned_destroy_can_be_refused_or_noted_for_the_delete() {
 
 #[test]
 fn ctrl_c_ends_a_refresh_that_hangs_and_keeps_the_state() {
-    with_both(&mishap("nothing"), |project| {
+    with_both(&fault("nothing"), |project| {
         project.apply();
         project.put("notes/stall", "");
         // An `apply` passes Ctrl-C on only once its plan is made.
@@ -109,14 +107,14 @@ fn ctrl_c_ends_a_refresh_that_hangs_and_keeps_the_state() {
         eventually(|| project.path("notes/stalled").exists());
         plan.signal("INT");
         assert_eq!(plan.finish().code, Some(1));
-        assert_eq!(project.state("notes_mishap.m")["stage"], "done");
+        assert_eq!(project.state("notes_fault.m")["stage"], "done");
     });
 }
 
 fn stopping_a_create_leaves_the_object_in_state(signal: &str) {
-    with_both(&mishap("wait"), |project| {
+    with_both(&fault("wait"), |project| {
         let apply = project.start_apply();
-        eventually(|| project.path("notes/m.mishap").exists());
+        eventually(|| project.path("notes/m.fault").exists());
         apply.signal(signal);
         apply.finish().says("interrupted while waiting for the ink to dry");
         assert_half_made(&project);

@@ -22,7 +22,14 @@ pub const PROVIDER: &str = "provider \"notes\" {\n  folder = \"notes\"\n}\n";
 /// `cargo test --test plugin` builds no examples, and would leave a stale one in place.
 pub static NOTES: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--offline", "--example", "notes", "--message-format=json"]);
+    cargo.args([
+        "build",
+        "--offline",
+        "--workspace",
+        "--example",
+        "notes",
+        "--message-format=json",
+    ]);
     // Cargo set these for the test. Build scripts watch them, and would all run again.
     let set_by_cargo = ["CARGO_PKG_", "CARGO_MANIFEST_", "AWS_LC_SYS_NO_JITTER_ENTROPY"];
     for (name, _) in env::vars_os() {

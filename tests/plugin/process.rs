@@ -21,9 +21,9 @@ fn in_debug_mode_one_process_serves_run_after_run() {
         let script = format!("{}; printf %s \"$TF_REATTACH_PROVIDERS\"", provider.first_line);
         project.set_env("TF_REATTACH_PROVIDERS", project.exec("sh", &["-c", &script]).ok().stdout);
 
-        write(&project, "resource \"notes_mishap\" \"m\" {\nname = \"m\"\nkind = \"wait\"\n}");
+        write(&project, "resource \"notes_fault\" \"m\" {\nname = \"m\"\nkind = \"wait\"\n}");
         let apply = project.start_apply();
-        eventually(|| project.path("notes/m.mishap").exists());
+        eventually(|| project.path("notes/m.fault").exists());
         apply.signal("INT");
         apply.finish().says("interrupted while waiting");
 

@@ -92,7 +92,7 @@ fn a_secret_that_the_provider_quotes_is_hidden_in_errors_and_logs() {
           folder = "notes"
           token  = var.token
         }
-        resource "notes_mishap" "m" {
+        resource "notes_fault" "m" {
           for_each = toset(["blab", "panic"])
           name     = each.key
           kind     = each.key

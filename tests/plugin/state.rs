@@ -33,9 +33,9 @@ fn an_object_is_imported_by_command_or_by_block() {
 
         project.put(
             "import.tf",
-            "resource \"notes_mishap\" \"m\" {\nname = \"m\"\nkind = \"nothing\"\n}",
+            "resource \"notes_fault\" \"m\" {\nname = \"m\"\nkind = \"nothing\"\n}",
         );
-        project.run(&["import", "notes_mishap.m", "m"]).fails_with("Import is not supported");
+        project.run(&["import", "notes_fault.m", "m"]).fails_with("Import is not supported");
     });
 }
 
@@ -75,9 +75,10 @@ fn what_a_peer_left_beside_the_attributes_does_no_harm() {
 
 #[test]
 fn an_object_moves_in_from_another_provider_and_between_its_names() {
-    let peer = "resource \"local_file\" \"a\" {\nfilename = \"notes/a.txt\"\ncontent = \"kept\"\n}";
+    let other =
+        "resource \"local_file\" \"a\" {\nfilename = \"notes/a.txt\"\ncontent = \"kept\"\n}";
     let moved = |from: &str, to: &str| format!("moved {{\nfrom = {from}.a\nto = {to}.a\n}}\n");
-    with_both(peer, |project| {
+    with_both(other, |project| {
         project.apply();
         let board = "resource \"notes_board\" \"a\" { name = \"a\" }\n";
         write(&project, &format!("{board}{}", moved("local_file", "notes_board")));

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 use slipway_lab::Options;
 
-use crate::PROVIDERS;
+use crate::support::provider_names;
 use crate::support::web::{Authority, Web};
 use crate::support::{Cli, Project, World, in_checkout};
 
@@ -58,7 +58,7 @@ fn publish(world: &World, registry: &Web) {
         registry.publish(path, document.to_string().as_bytes())
     };
     publish(".well-known/terraform.json", json!({"providers.v1": "/v1/"}));
-    for name in PROVIDERS {
+    for name in provider_names() {
         let release = format!("terraform-provider-{name}_{VERSION}");
         let read = |end: &str| fs::read(packer.path(&format!("dist/{release}_{end}"))).unwrap();
         let serve = |end: &str| registry.publish(&format!("{release}_{end}"), &read(end));
@@ -115,32 +115,36 @@ fn both_clis_verify_a_signed_release_from_a_registry_and_build_a_cluster_with_it
     }
 }
 
-#[test]
-#[ignore = "makes a release build of the last commit; `make soak` runs it"]
-fn cargo_installs_a_product_that_builds_a_cluster() {
-    let world = World::start();
-    let mut project = world.empty_project(Cli::Tofu);
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "install",
-        "--locked",
-        "--git",
-        &format!("file://{}", env!("CARGO_MANIFEST_DIR")),
-        "slipway",
-    ]);
-    assert!(
-        cargo
-            .arg("--root")
-            .arg(project.path(""))
-            .current_dir(project.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+mod soak {
+    use super::*;
 
-    project.set_env("TF_CLI_CONFIG_FILE", "");
-    project.exec(project.path("bin/slipway").to_str().unwrap(), &["install"]).ok();
-    main_job(&project, "");
-    project.init();
-    assert_builds_a_cluster(&project);
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn cargo_installs_a_product_that_builds_a_cluster() {
+        let world = World::start();
+        let mut project = world.empty_project(Cli::Tofu);
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args([
+            "install",
+            "--locked",
+            "--git",
+            &format!("file://{}", env!("CARGO_MANIFEST_DIR")),
+            "slipway",
+        ]);
+        assert!(
+            cargo
+                .arg("--root")
+                .arg(project.path(""))
+                .current_dir(project.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
+
+        project.set_env("TF_CLI_CONFIG_FILE", "");
+        project.exec(project.path("bin/slipway").to_str().unwrap(), &["install"]).ok();
+        main_job(&project, "");
+        project.init();
+        assert_builds_a_cluster(&project);
+    }
 }

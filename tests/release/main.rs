@@ -7,9 +7,7 @@ mod compatibility;
 mod installing;
 mod manual;
 
-const PROVIDERS: [&str; 5] = ["k3s", "k8sbootstrap", "openstack", "proxmox", "talos"];
-
 /// A block for each provider.
 fn every_provider() -> String {
-    PROVIDERS.map(|name| format!("provider \"{name}\" {{}}\n")).concat()
+    support::provider_names().iter().map(|name| format!("provider \"{name}\" {{}}\n")).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::PROVIDERS;
+use crate::support::provider_names;
 use crate::support::{Cli, World, in_checkout};
 
 /// A certificate that the provider has had issued is nowhere but in the state.
@@ -12,7 +12,7 @@ const NOTHING_TO_IMPORT: [&str; 2] =
 #[test]
 fn every_example_is_valid() {
     let world = World::start();
-    for name in PROVIDERS {
+    for name in provider_names() {
         let hcl = fs::read_to_string(in_checkout(&format!("crates/provider-{name}/examples.tf")));
         world.project(Cli::Terraform, &hcl.unwrap()).run(&["validate"]).ok();
     }

@@ -9,7 +9,8 @@ use walkdir::WalkDir;
 
 const REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
 const NAMESPACE: &str = include_str!("../../../NAMESPACE").trim_ascii();
-const PROVIDERS: [&str; 5] = ["k3s", "k8sbootstrap", "openstack", "proxmox", "talos"];
+/// From the build script, apart by spaces.
+const PROVIDERS: &str = env!("PROVIDERS");
 /// Namespace, type, version and platform. The CLIs follow a link only at the last of these.
 const PACKAGE_DEPTH: usize = 4;
 
@@ -40,7 +41,7 @@ fn add_launchers(mirror: &Path, slipway: &Path) -> Result<()> {
     let version = env!("CARGO_PKG_VERSION");
     let platform = if cfg!(target_arch = "aarch64") { "linux_arm64" } else { "linux_amd64" };
     for registry in REGISTRIES {
-        for name in PROVIDERS {
+        for name in PROVIDERS.split(' ') {
             let package = mirror.join([registry, NAMESPACE, name, version, platform].join("/"));
             fs::create_dir_all(&package)?;
             let launcher = package.join(format!("terraform-provider-{name}_v{version}"));

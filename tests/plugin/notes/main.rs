@@ -1,9 +1,9 @@
 //! A small provider that uses every feature of the plugin layer. Its notes are files in a folder.
 
 mod board;
+mod fault;
 mod folder;
 mod lookups;
-mod mishap;
 mod note;
 
 use std::io;
@@ -48,7 +48,7 @@ impl Provider for Notes {
         registry.resource::<note::Note>("notes_note");
         registry.resource::<note::Note>("notes_memo");
         registry.resource::<board::Board>("notes_board");
-        registry.resource::<mishap::Mishap>("notes_mishap");
+        registry.resource::<fault::Fault>("notes_fault");
         registry.data_source::<lookups::Search>("notes_search");
         registry.ephemeral_resource::<lookups::Passphrase>("notes_passphrase");
         registry.function::<lookups::Excerpt>("excerpt");

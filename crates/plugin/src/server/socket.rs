@@ -16,6 +16,8 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// Lets the reply to Shutdown leave, without waiting for a client that stays connected.
 const LAST_REPLIES: Duration = Duration::from_millis(100);
 
+const PARENT_POLL: Duration = Duration::from_millis(500);
+
 impl Listener {
     pub async fn serve(
         self,
@@ -65,7 +67,7 @@ mod platform {
     use tokio::signal::unix::{SignalKind, signal};
     use tokio_stream::wrappers::UnixListenerStream;
 
-    use super::{Duration, io};
+    use super::{PARENT_POLL, io};
 
     pub const NETWORK: &str = "unix";
     /// A socket's whole path must fit in about 100 bytes.
@@ -112,7 +114,7 @@ mod platform {
         let parent = parent_id();
         async move {
             while parent_id() == parent {
-                tokio::time::sleep(Duration::from_millis(500)).await;
+                tokio::time::sleep(PARENT_POLL).await;
             }
         }
     }
@@ -120,17 +122,33 @@ mod platform {
 
 #[cfg(windows)]
 mod platform {
-    pub use std::future::pending as orphaned;
-
+    use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
     use tonic::transport::server::TcpIncoming;
 
-    use super::io;
+    use super::{PARENT_POLL, io};
 
     pub const NETWORK: &str = "tcp";
 
     pub fn interrupted() -> io::Result<impl Future<Output = ()>> {
         let mut ctrl_c = tokio::signal::windows::ctrl_c()?;
         Ok(async move { ctrl_c.recv().await.unwrap_or_default() })
+    }
+
+    /// Ends once the CLI was killed. Windows goes on naming a dead parent, and reuses its ID, so
+    /// the parent is known by when it started.
+    pub fn orphaned() -> impl Future<Output = ()> {
+        fn look_up(id: Pid) -> Option<(Option<Pid>, u64)> {
+            let (mut system, only) = (System::new(), ProcessesToUpdate::Some(&[id]));
+            system.refresh_processes_specifics(only, true, ProcessRefreshKind::nothing());
+            system.process(id).map(|process| (process.parent(), process.start_time()))
+        }
+        let parent = look_up(Pid::from_u32(std::process::id())).and_then(|(parent, _)| parent);
+        let at_first = parent.and_then(look_up);
+        async move {
+            while parent.and_then(look_up) == at_first {
+                tokio::time::sleep(PARENT_POLL).await;
+            }
+        }
     }
 
     pub struct Listener(tokio::net::TcpListener);

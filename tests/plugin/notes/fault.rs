@@ -1,4 +1,4 @@
-//! `notes_mishap`: writes `NAME.mishap`, and then goes wrong in the way that it is told to.
+//! `notes_fault`: writes `NAME.fault`, and then goes wrong in the way that it is told to.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use slipway_plugin::{Context, Diagnostic, Model, Resource, Result, async_trait};
 use crate::Notes;
 
 const MARK: &str = "mark";
-const FORESEEN: &str = "foreseen";
+const PLANNED: &str = "planned";
 
 /// A resource that goes wrong.
 #[derive(Model)]
-pub struct Mishap {
+pub struct Fault {
     /// Its file.
     #[tf(computed)]
     id: Option<String>,
@@ -32,9 +32,9 @@ pub struct Mishap {
     stage: Option<String>,
 }
 
-impl Mishap {
+impl Fault {
     fn file(&self) -> String {
-        format!("{}.mishap", self.name)
+        format!("{}.fault", self.name)
     }
 
     async fn happen(mut self, notes: &Notes, cx: &Context) -> Result<Self> {
@@ -71,14 +71,14 @@ impl Mishap {
 }
 
 #[async_trait]
-impl Resource for Mishap {
+impl Resource for Fault {
     type Provider = Notes;
 
     fn plan_destroy(&self, notes: &Notes, cx: &Context) -> Result<()> {
         if notes.folder.read("protected")?.is_some() {
             return Err(Diagnostic::error("Protected", "The folder is protected."));
         }
-        cx.remember(FORESEEN, &true);
+        cx.remember(PLANNED, &true);
         Ok(())
     }
 
@@ -102,7 +102,7 @@ impl Resource for Mishap {
         if cx.recall::<String>(MARK).is_none() {
             cx.report(Diagnostic::warning("No private state", "Delete got no mark."));
         }
-        if cx.recall(FORESEEN) == Some(true) {
+        if cx.recall(PLANNED) == Some(true) {
             cx.report(Diagnostic::warning("Foreseen", "The plan saw this destroy."));
         }
         notes.folder.remove(&self.file())
