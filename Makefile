@@ -35,8 +35,10 @@ bench: services release
 	cargo bench --locked --profile dev --bench measures -- "$(RELEASE)" $(ONLY)
 
 # Makes and destroys a few things on your own servers; see docs/proxmox.md, docs/openstack.md and docs/acceptance-talos.md.
+NAMED_SERVERS = $(if $(PROXMOX_VE_ENDPOINT),proxmox) $(if $(OS_AUTH_URL)$(OS_CLOUD),openstack) $(if $(SLIPWAY_TALOS_NODES),talos)
 acceptance: tools
-	cargo test --locked --test proxmox --test openstack --test talos -- --ignored --nocapture acceptance::on_your_own
+	@$(if $(strip $(NAMED_SERVERS)),,$(error set PROXMOX_VE_ENDPOINT, OS_AUTH_URL, OS_CLOUD or SLIPWAY_TALOS_NODES))
+	cargo test --locked $(NAMED_SERVERS:%=--test %) -- --ignored --nocapture acceptance::on_your_own
 
 # Clippy runs as the compiler, so that the tests need no second build.
 lint: tools

@@ -122,7 +122,7 @@ impl Made {
 }
 
 pub fn example(subject: &Subject) {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let mut project = site.k3s_example(Cli::Terraform, "10.78.0.0/24");
     // No guest boots, so nothing must wait for the cluster.
     let main = fs::read_to_string(project.path("main.tf")).unwrap();

@@ -8,8 +8,9 @@ use std::fmt::Debug;
 use std::sync::LazyLock;
 
 use secrecy::ExposeSecret;
+use slipway_input::Environment;
 use slipway_k3s::{Bundle, ConfigScope, Token};
-use slipway_openstack::Layer;
+use slipway_openstack::CloudConfig;
 use slipway_plugin::{Type, json, msgpack};
 use slipway_proxmox::Properties;
 use slipway_talos_config::{Contract, Input, MachineConfig, MachineType, Patch, Secrets};

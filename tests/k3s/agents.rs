@@ -2,7 +2,7 @@
 
 use crate::by_hand::put;
 use crate::cluster::{Cluster, NEW, OLD};
-use crate::story::{Refusal, step};
+use crate::story::step;
 use crate::support::Cli;
 use crate::support::hosts::Shell;
 
@@ -10,6 +10,7 @@ const ALL: [u8; 3] = [11, 21, 22];
 const AGENTS: [u8; 2] = [21, 22];
 
 #[test]
+#[ignore = "needs root"]
 fn agents_are_renewed_changed_and_drained() {
     let mut cluster = Cluster::planned(Cli::Terraform, &ALL);
     cluster.add("cluster", "sqlite = true");
@@ -55,7 +56,7 @@ fn stops_at_the_first_agent(cluster: &Cluster, setting: &str, cause: &str) {
     let before = AGENTS.map(|host| cluster.last_outage(host).0);
     let config = format!("config = yamlencode({{ {setting} }})");
     cluster.add("agent", &config);
-    cluster.try_apply().fails_saying(cause).says("the rollout stopped at").says("were put back");
+    cluster.try_apply().fails().says(cause).says("the rollout stopped at").says("were put back");
     let after = AGENTS.map(|host| cluster.last_outage(host).0);
     assert_eq!(before.iter().zip(after).filter(|(old, new)| *old != new).count(), 1);
 

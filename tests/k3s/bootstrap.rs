@@ -68,8 +68,9 @@ systemd-run /opt/slipway-lab/tools/kubernetes-1.34.3/bin/kube-controller-manager
   --kubeconfig /etc/rancher/k3s/k3s.yaml --controllers bootstrapsigner --secure-port 0"#;
 
 #[test]
+#[ignore = "needs root"]
 fn the_kubernetes_provider_makes_an_object_in_the_apply_that_makes_the_cluster() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let project = world.project(Cli::Tofu, &HCL.replace("TOKEN", TOKEN));
     project.apply().never_says("Warning").never_says("marker");
     project.save_output("kubeconfig");

@@ -5,7 +5,7 @@ use crate::cluster::etcdctl;
 use crate::faults::{Node, SERVER};
 use crate::interceptor::Interceptor;
 use crate::support::Project;
-use crate::support::sweep::{Mishap, Step, Subject};
+use crate::support::sweep::{FaultKind, Step, Subject};
 
 struct Caller {
     node: Node,
@@ -38,8 +38,8 @@ impl Subject for Caller {
         self.node.prepare(step)
     }
 
-    fn inject(&self, mishap: Mishap, nth: usize) {
-        self.interceptor.inject(nth, mishap.into());
+    fn inject(&self, kind: FaultKind, nth: usize) {
+        self.interceptor.inject(nth, kind.into());
     }
 
     fn has_struck(&self) -> bool {

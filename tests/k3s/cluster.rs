@@ -79,7 +79,7 @@ impl DerefMut for Cluster {
 impl Cluster {
     /// Booting hosts, and a configuration that has not been applied.
     pub fn planned(cli: Cli, hosts: &[u8]) -> Self {
-        let (world, key) = (World::with_hosts().unwrap(), SshKey::generate());
+        let (world, key) = (World::with_hosts(), SshKey::generate());
         let node = |role, hosts| NODE.replace("ROLE", role).replace("HOSTS", hosts);
         let agents = node("agent", "setsubtract(var.hosts, local.servers)");
         let project =

@@ -1,13 +1,14 @@
 //! Three servers that are upgraded, misconfigured, rebuilt and lost.
 
 use crate::cluster::{Cluster, NEW, OLD, voters};
-use crate::story::{Refusal, step};
+use crate::story::step;
 use crate::support::Cli;
 use crate::support::hosts::Shell;
 
 const ALL: [u8; 4] = [11, 12, 13, 21];
 
 #[test]
+#[ignore = "needs root"]
 fn three_servers_outlive_an_upgrade_and_the_failure_of_one() {
     let mut cluster = Cluster::running(Cli::Tofu, &ALL);
     cluster.set_env("TF_LOG_PROVIDER", "info");
@@ -30,14 +31,14 @@ fn a_skipped_release_a_downgrade_and_skew_are_refused(cluster: &Cluster) {
         ("each.key == \"21\" ? \"v1.34.3+k3s1\" : \"v1.33.4+k3s1\"", "Unsupported version skew"),
     ] {
         cluster.edit(&format!("{OLD:?}"), version);
-        cluster.run(&["plan"]).fails_saying(refusal);
+        cluster.run(&["plan"]).fails().says(refusal);
         cluster.edit(version, &format!("{OLD:?}"));
     }
 }
 
 fn replacing_every_server_is_refused(cluster: &Cluster) {
     let plan = |rebuilt: &[&str]| cluster.run(&["plan", &format!("-var=rebuilt={rebuilt:?}")]);
-    plan(&["11", "12", "13"]).fails_saying("would destroy the cluster's data");
+    plan(&["11", "12", "13"]).fails().says("would destroy the cluster's data");
     plan(&["11", "12"]).ok().says("replaces several control planes");
 }
 
@@ -60,7 +61,7 @@ fn a_bad_config_stops_at_its_first_server(cluster: &Cluster) {
     let before = ALL.map(|host| cluster.last_outage(host));
     let broken = "config = yamlencode({ kube-apiserver-arg = [\"no-such-flag=a\"] })";
     cluster.add("cluster", broken);
-    cluster.try_apply().fails_saying("no-such-flag").says("the rollout stopped at");
+    cluster.try_apply().fails().says("no-such-flag").says("the rollout stopped at");
     let touched = ALL.iter().zip(before).filter(|(host, old)| cluster.last_outage(**host) != *old);
     let [(&failed, _)] = touched.collect::<Vec<_>>()[..] else { panic!("not one was touched") };
     cluster.host(failed).until("k3s kubectl get --raw /readyz");
@@ -88,7 +89,7 @@ fn the_server_that_bootstrapped_and_an_agent_rejoin_after_a_rebuild(cluster: &Cl
 fn a_removal_that_would_break_quorum_is_refused(cluster: &Cluster) {
     cluster.power_off(13);
     cluster.set_hosts(&[11, 13, 21]);
-    cluster.try_apply().fails_saying("would break etcd's quorum").says("(n13) is down");
+    cluster.try_apply().fails().says("would break etcd's quorum").says("(n13) is down");
     assert_eq!(voters(&cluster.host(11)), ["n11", "n12", "n13"]);
 }
 

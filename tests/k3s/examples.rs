@@ -3,7 +3,6 @@
 use std::fs;
 
 use crate::cluster::voters;
-use crate::story::Refusal;
 use crate::support::hosts::{Shell, SshKey};
 use crate::support::{Cli, Project, World};
 
@@ -21,9 +20,10 @@ fn assert_leaves_nothing(world: &World, project: &Project) {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn the_module_makes_a_cluster_with_embedded_etcd_from_25_lines() {
     assert!(include_str!("../../examples/k3s-proxmox/main.tf").lines().count() <= 25);
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let project = example(&world, Cli::Tofu, "k3s-proxmox");
     project.edit("[1, 2, 3]", "[1]");
     project.edit("[1, 2]", "[1]");
@@ -41,7 +41,7 @@ fn the_module_lives(world: &World, project: &Project, servers: &[&str], agents: 
     let replace = |name| format!("-replace=module.cluster.proxmox_vm.node[\"{name}\"]");
     let all: Vec<_> = servers.iter().map(replace).collect();
     let plan: Vec<_> = ["plan"].into_iter().chain(all.iter().map(String::as_str)).collect();
-    project.run(&plan).fails_saying("would destroy the cluster's data");
+    project.run(&plan).fails().says("would destroy the cluster's data");
     if servers.len() > 2 {
         project.run(&plan[..3]).ok().says("replaces several control planes");
     }
@@ -49,8 +49,9 @@ fn the_module_lives(world: &World, project: &Project, servers: &[&str], agents: 
 }
 
 #[test]
+#[ignore = "needs root"]
 fn servers_share_mariadb_behind_nginx_and_another_token_is_explained() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let mut project = example(&world, Cli::Terraform, "k3s-proxmox-external-db");
     project.set_env("TF_VAR_database_password", "MARKER@:/'\"\\ $(x)");
     let lost_replies = world.lose_proxmox_replies();
@@ -96,7 +97,7 @@ mod soak {
     #[test]
     #[ignore = "long: run by make soak"]
     fn the_module_makes_five_nodes() {
-        let world = World::with_hosts().unwrap();
+        let world = World::with_hosts();
         let project = example(&world, Cli::Tofu, "k3s-proxmox");
         the_module_lives(
             &world,
@@ -117,8 +118,8 @@ mod conformance {
     #[test]
     #[ignore = "needs CONFORMANCE_DIR"]
     fn a_real_users_module_applies_with_its_provisioners() {
-        let Some(dir) = conformance_dir() else { return };
-        let world = World::with_hosts().unwrap();
+        let dir = conformance_dir();
+        let world = World::with_hosts();
         let (mut project, key) = (world.empty_project(Cli::Terraform), SshKey::generate());
         let macaddress = regex_lite::Regex::new(r#"resource "macaddress" [^}]*\}"#).unwrap();
         let defaults = regex_lite::Regex::new(r"defaults\((var\.\w+), (\{[^}]*\})\)").unwrap();

@@ -2,9 +2,9 @@
 
 use crate::by_hand::put;
 use crate::cluster::{Cluster, voters};
-use crate::story::{Refusal, step};
+use crate::story::step;
 use crate::support::hosts::Shell;
-use crate::support::sweep::{Mishap, Step, Subject, take};
+use crate::support::sweep::{FaultKind, Step, Subject, take};
 use crate::support::{Cli, Project};
 
 const LABEL: &str = r#"labels = each.key != "11" ? { a = "b" } : null"#;
@@ -57,10 +57,10 @@ impl Subject for Node {
         "apply"
     }
 
-    fn inject(&self, mishap: Mishap, nth: usize) {
+    fn inject(&self, kind: FaultKind, nth: usize) {
         let machine = self.cluster.host(self.host);
         put(&machine, "/usr/local/bin/sh", include_str!("faulty-sh"));
-        put(&machine, "/srv/faults/order", &format!("{mishap:?} {nth}"));
+        put(&machine, "/srv/faults/order", &format!("{kind:?} {nth}"));
     }
 
     fn has_struck(&self) -> bool {
@@ -91,21 +91,22 @@ impl Subject for Node {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_second_server_converges_after_each_kind_of_fault() {
     let cluster = Cluster::planned(Cli::Tofu, &[11, SERVER]);
     let server = Node { cluster, host: SERVER, others: &[11] };
     step(&server.cluster, a_new_server_whose_scheduler_fails_keeps_the_next_one_from_joining);
     step(&server.cluster, a_change_is_finished_with_no_second_restart);
-    assert!(take(&server, Step::Update, Mishap::CtrlC, 3));
+    assert!(take(&server, Step::Update, FaultKind::CtrlC, 3));
     // Between its removal from etcd and the stop of its service.
-    assert!(take(&server, Step::Destroy, Mishap::Error, 4));
+    assert!(take(&server, Step::Destroy, FaultKind::Error, 4));
     step(&server.cluster, a_learner_that_the_leader_cannot_reach_is_removed);
-    assert!(take(&server, Step::Create, Mishap::LostReply, 5));
+    assert!(take(&server, Step::Create, FaultKind::LostReply, 5));
 }
 
 fn a_new_server_whose_scheduler_fails_keeps_the_next_one_from_joining(cluster: &Cluster) {
     cluster.add("cluster", "config = yamlencode({ kube-scheduler-arg = [\"no-such-flag=a\"] })");
-    let ran = cluster.try_apply().fails_saying("scheduler exited: unknown flag: --no-such-flag");
+    let ran = cluster.try_apply().fails().says("scheduler exited: unknown flag: --no-such-flag");
     ran.says("It was not installed, because");
     let has_service = |host: &u8| {
         cluster.host(*host).sh("test -e /etc/systemd/system/k3s.service").code == Some(0)

@@ -5,6 +5,7 @@ use crate::support::Cli;
 
 /// This release exits with status 0 when a part of it fails.
 #[test]
+#[ignore = "needs root"]
 fn a_server_needs_its_kubelet_and_controller_manager_but_no_cni() {
     let cluster = Cluster::planned(Cli::Terraform, &[11]);
     cluster.edit(OLD, NEW);

@@ -8,6 +8,7 @@ use crate::support::{Cli, until};
 const PROVIDERS: &str = "ssh = { user = \"k3s\", private_key = file(\"id\") }";
 
 #[test]
+#[ignore = "needs root"]
 fn every_way_in_works_and_a_new_host_key_does_not() {
     let mut cluster = Cluster::planned(Cli::Tofu, &[11]);
     let (host, bastion) = (cluster.host(11), cluster.host(30));

@@ -19,6 +19,7 @@ const SETTINGS: &str = r#"
     }"#;
 
 #[test]
+#[ignore = "needs root"]
 fn a_server_is_installed_privately_and_its_drift_is_repaired() {
     let mut cluster = Cluster::planned(Cli::Tofu, &[11]);
     cluster.put("awkward", AWKWARD);

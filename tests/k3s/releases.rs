@@ -8,6 +8,7 @@ use crate::support::Cli;
 use crate::support::hosts::Shell;
 
 #[test]
+#[ignore = "needs root"]
 fn a_release_is_verified_however_it_reaches_the_host() {
     let mut cluster = Cluster::planned(Cli::Terraform, &[11]);
     let (host, mirror) = (cluster.host(11), cluster.world.hosts().release_url().to_owned());

@@ -11,6 +11,7 @@ use crate::support::hosts::Shell;
 const SERVER: &str = "k3s_server.node[\"11\"]";
 
 #[test]
+#[ignore = "needs root"]
 fn a_lone_server_is_imported_restored_and_moved_but_never_silently_emptied() {
     let mut cluster = Cluster::planned(Cli::Tofu, &[11]);
     cluster.set_env("TF_LOG_PROVIDER", "info");

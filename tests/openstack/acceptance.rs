@@ -10,9 +10,7 @@ use crate::support::{Cli, World};
 #[test]
 #[ignore = "makes servers on a real cloud; see `make acceptance`"]
 fn on_your_own_cloud() {
-    if !acceptance::may_run(&["OS_AUTH_URL", "OS_CLOUD"]) {
-        return;
-    }
+    acceptance::require_consent(&["OS_AUTH_URL", "OS_CLOUD"]);
     let world = World::start();
     let mut project = every_type(&world, Cli::Terraform, &acceptance::name());
     // The project has a home of its own, and clouds.yaml is in the user's.
@@ -28,21 +26,26 @@ fn on_your_own_cloud() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn it_needs_a_cloud_and_consent() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let login = site.openstack().tenant.env(&site.openstack().front);
-    acceptance::run("acceptance::on_your_own_cloud", "", &login);
-    acceptance::run("acceptance::on_your_own_cloud", "1", &login[1..]);
+    acceptance::assert_refused("acceptance::on_your_own_cloud", "", &login);
+    acceptance::assert_refused("acceptance::on_your_own_cloud", "1", &login[1..]);
     assert!(site.requests().is_empty());
 }
 
-#[test]
-#[ignore = "long: run by make soak"]
-fn it_touches_only_what_it_made() {
-    let Some(site) = Site::start() else { return };
-    let before = site.inventory();
-    let login = site.openstack().tenant.env(&site.openstack().front);
-    acceptance::run("acceptance::on_your_own_cloud", "1", &login);
-    assert!(site.requests().iter().any(|request| request["method"] == "DELETE"));
-    assert_eq!(site.inventory(), before);
+mod soak {
+    use super::*;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn it_touches_only_what_it_made() {
+        let site = Site::start();
+        let before = site.inventory();
+        let login = site.openstack().tenant.env(&site.openstack().front);
+        acceptance::run("acceptance::on_your_own_cloud", "1", &login);
+        assert!(site.requests().iter().any(|request| request["method"] == "DELETE"));
+        assert_eq!(site.inventory(), before);
+    }
 }

@@ -21,8 +21,9 @@ fn configure(project: &Project, settings: &str) {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn every_login_works_and_what_is_written_wins() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let (tenant, front) = (&site.openstack().tenant, &site.openstack().front);
     let mut project = in_process(&site, GROUP);
     project.apply();
@@ -74,8 +75,9 @@ fn every_login_works_and_what_is_written_wins() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn tls_is_verified_and_a_token_follows_no_redirect() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let authority = Authority::generate();
     let options = FrontOptions {
         address: Ipv4Addr::LOCALHOST,
@@ -110,8 +112,9 @@ fn tls_is_verified_and_a_token_follows_no_redirect() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn an_older_cloud_small_pages_and_an_expired_token_change_nothing() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let front = &site.openstack().front;
     let name = site.own("twin");
     let images = [0, 1, 2].map(|_| site.admin().add_image(&name));
@@ -143,8 +146,9 @@ fn an_older_cloud_small_pages_and_an_expired_token_change_nothing() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn the_doctor_says_how_far_it_got_and_changes_nothing() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let doctor = |name: &str, value: &str| {
         let mut project = site.empty_project(Cli::Tofu);
         project.set_env("PROXMOX_VE_ENDPOINT", "");

@@ -15,8 +15,9 @@ use slipway_wait::Deadline;
 use crate::support::cloud::Site;
 
 #[test]
+#[ignore = "needs root"]
 fn a_server_is_made_changed_rebuilt_and_deleted_from_plain_values() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let member = site.member();
     let network = member.get(Neutron, "networks?name=lab")["networks"][0]["id"].take();
     let port = member.create(Neutron, "ports", "port", json!({"network_id": network}));

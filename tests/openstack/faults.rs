@@ -7,13 +7,14 @@ use slipway_lab::cloud::{CloudEffect, CloudFault, Method};
 
 use crate::lifecycle::every_type;
 use crate::support::cloud::Site;
-use crate::support::sweep::{HOLD, Mishap, Step, Subject, sweep};
+use crate::support::sweep::{FaultKind, HOLD, Step, Subject, sweep};
 use crate::support::{Cli, Project};
 use crate::{in_process, server};
 
 #[test]
+#[ignore = "needs root"]
 fn transient_faults_make_no_duplicate_and_leak_no_secret() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let (front, before) = (&site.openstack().front, site.inventory());
     let mut project = every_type(&site, Cli::Tofu, "t");
     project.edit("#cloud-config\\n", "#cloud-config MARKER");
@@ -101,11 +102,11 @@ impl Subject for Server {
         if step == Step::Destroy { "destroy" } else { "apply" }
     }
 
-    fn inject(&self, mishap: Mishap, nth: usize) {
-        let effect = match mishap {
-            Mishap::Error | Mishap::ErrorPage => CloudEffect::Status(500),
-            Mishap::LostReply => CloudEffect::LostReply,
-            Mishap::CtrlC => CloudEffect::SlowReply(HOLD),
+    fn inject(&self, kind: FaultKind, nth: usize) {
+        let effect = match kind {
+            FaultKind::Error | FaultKind::ErrorPage => CloudEffect::Status(500),
+            FaultKind::LostReply => CloudEffect::LostReply,
+            FaultKind::CtrlC => CloudEffect::SlowReply(HOLD),
         };
         self.site.openstack().front.inject(CloudFault::at(nth, effect));
     }
@@ -130,15 +131,17 @@ impl Subject for Server {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_server_converges_whichever_request_fails() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let project = site.project(Cli::Tofu, &server("a", ""));
     sweep(&Server { project, at_first: site.inventory(), site }, 1);
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_mangled_reply_to_a_create_makes_nothing_twice_and_to_a_refresh_loses_nothing() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let (front, before) = (&site.openstack().front, site.inventory());
     let network = "resource \"openstack_networking_network_v2\" \"a\" { name = \"a\" }";
     let project = in_process(&site, &format!("provider \"openstack\" {{}}\n{network}"));
@@ -160,8 +163,9 @@ fn a_mangled_reply_to_a_create_makes_nothing_twice_and_to_a_refresh_loses_nothin
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_killed_create_is_named_and_an_outage_deletes_nothing() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let front = &site.openstack().front;
     let project = site.project(Cli::Terraform, &server("a", ""));
     front.inject(CloudFault::once(

@@ -34,8 +34,9 @@ resource "openstack_networking_port_v2" "a" {
 }"#;
 
 #[test]
+#[ignore = "needs root"]
 fn groups_and_rules_that_were_changed_by_hand_are_drift() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let (member, project) = (site.member(), in_process(&site, HCL));
     project.apply();
     let group = project.id("openstack_networking_secgroup_v2.a");

@@ -46,8 +46,9 @@ pub fn import(project: &Project) {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn every_type_is_made_changed_repaired_imported_and_destroyed() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let (before, member) = (site.inventory(), site.member());
     let project = every_type(&site, Cli::Tofu, "t");
     let id = |name: &str| project.id(&format!("openstack_{name}"));

@@ -17,8 +17,9 @@ fn add_flavor(site: &Site, name: &str, disk: u32) -> String {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_image_replaces_a_server_and_a_retired_one_does_not() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let name = site.own("old");
     let (image, flavor) = (site.admin().add_image(&name), add_flavor(&site, &name, 1));
     let lookups = format!(
@@ -49,8 +50,9 @@ fn another_image_replaces_a_server_and_a_retired_one_does_not() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn user_data_can_be_for_the_first_boot_only_and_no_status_stops_a_plan() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let project = in_process(&site, &server("a", "user_data = file(\"data\")\n# more"));
     project.put("data", &"MARKER ".repeat(7021));
     let too_long = CloudEffect::EditRequest(|body| {
@@ -85,8 +87,9 @@ fn user_data_can_be_for_the_first_boot_only_and_no_status_stops_a_plan() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let giant = site.own("giant");
     add_flavor(&site, &giant, 100_000_000);
     let project = in_process(&site, &server("a", &format!("flavor_name = {giant:?}\n# more")));
@@ -133,8 +136,9 @@ fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_replaced_server_gets_its_volumes_back() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let before = site.inventory();
     let volumes = r#"
         data "openstack_images_image_v2" "a" { name = "lab-image" }

@@ -10,8 +10,9 @@ const OFFICIAL: &str = "registry.terraform.io/hashicorp/openstack";
 const OURS: &str = "slipway/openstack";
 
 #[test]
+#[ignore = "needs root"]
 fn the_official_providers_state_moves_here_and_back_with_no_change() {
-    let Some(site) = Site::start() else { return };
+    let site = Site::start();
     let before = site.inventory();
     let mut project = every_type(&site, Cli::Terraform, "t");
     project.add_mirror(&Options::default().tools.join("peers/plugins"));

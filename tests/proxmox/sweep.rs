@@ -7,7 +7,7 @@ use slipway_lab::proxmox::{Effect, Fault, Gate, Injected};
 use crate::life::{self, Stage};
 use crate::site::Site;
 use crate::support::Project;
-use crate::support::sweep::{HOLD, Mishap, Step, Subject, sweep};
+use crate::support::sweep::{FaultKind, HOLD, Step, Subject, sweep};
 use crate::{clone, vm};
 
 struct Vm {
@@ -33,8 +33,8 @@ fn stage(step: Step) -> Stage {
 }
 
 impl Subject for Vm {
-    const MISHAPS: &[Mishap] =
-        &[Mishap::Error, Mishap::ErrorPage, Mishap::LostReply, Mishap::CtrlC];
+    const FAULTS: &[FaultKind] =
+        &[FaultKind::Error, FaultKind::ErrorPage, FaultKind::LostReply, FaultKind::CtrlC];
     const REQUESTS: [usize; 3] = [8, 10, 8];
 
     fn project(&self) -> &Project {
@@ -46,12 +46,14 @@ impl Subject for Vm {
         if step == Step::Destroy { "destroy" } else { "apply" }
     }
 
-    fn inject(&self, mishap: Mishap, nth: usize) {
-        let effect = match mishap {
-            Mishap::Error => Effect::Status(500, "got no worker upid - start worker failed".into()),
-            Mishap::ErrorPage => Effect::Html(503),
-            Mishap::LostReply => Effect::LostReply,
-            Mishap::CtrlC => {
+    fn inject(&self, kind: FaultKind, nth: usize) {
+        let effect = match kind {
+            FaultKind::Error => {
+                Effect::Status(500, "got no worker upid - start worker failed".into())
+            }
+            FaultKind::ErrorPage => Effect::Html(503),
+            FaultKind::LostReply => Effect::LostReply,
+            FaultKind::CtrlC => {
                 let gate = Gate::new();
                 let held = gate.clone();
                 self.site.world.spawn(async move {

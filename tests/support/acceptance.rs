@@ -7,14 +7,11 @@ use super::Project;
 
 const OPT_IN: &str = "SLIPWAY_ACCEPTANCE";
 
-/// Whether the user has consented, and one of these variables names a server.
-pub fn may_run(servers: &[&str]) -> bool {
+/// Fails unless the user has consented, and one of these variables names a server.
+pub fn require_consent(servers: &[&str]) {
     let has_server = servers.iter().any(|name| env::var(name).is_ok_and(|it| !it.is_empty()));
-    let may_run = has_server && env::var(OPT_IN).as_deref() == Ok("1");
-    if !may_run {
-        println!("skipped: it needs {OPT_IN}=1, and {}", servers.join(" or "));
-    }
-    may_run
+    let has_consent = env::var(OPT_IN).as_deref() == Ok("1");
+    assert!(has_server && has_consent, "it needs {OPT_IN}=1, and {}", servers.join(" or "));
 }
 
 pub fn name() -> String {
@@ -53,6 +50,13 @@ impl Drop for Tidy {
 pub fn run(test: &str, consent: &str, variables: &[(&str, String)]) {
     let output = try_run(test, consent, variables);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+}
+
+#[track_caller]
+pub fn assert_refused(test: &str, consent: &str, variables: &[(&str, String)]) {
+    let output = try_run(test, consent, variables);
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(!output.status.success() && said.contains(&format!("it needs {OPT_IN}=1")), "{said}");
 }
 
 pub fn try_run(test: &str, consent: &str, variables: &[(&str, String)]) -> Output {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use slipway_lab::cloud::{Cloud, CloudApi, Method, Service, missing_requirement};
 use slipway_lab::{OpenStack, Options};
 
-use super::hosts::can_run_hosts;
+use super::hosts::with_hosts;
 use super::{Cli, Project, World};
 
 /// It ends with the process.
@@ -27,23 +27,20 @@ impl Deref for Site {
 }
 
 impl Site {
-    /// `None` after saying that the test is skipped.
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         Self::with(Options::default())
     }
 
-    pub fn with_hosts() -> Option<Self> {
-        can_run_hosts().then(|| Self::with(Options { hosts: true, ..Options::default() }))?
+    pub fn with_hosts() -> Self {
+        Self::with(with_hosts())
     }
 
-    pub fn with(options: Options) -> Option<Self> {
+    pub fn with(options: Options) -> Self {
         if let Some(cause) = missing_requirement(&options.tools) {
-            assert!(std::env::var("CI").as_deref() != Ok("true"), "{cause}");
-            println!("skipped: {cause}");
-            return None;
+            panic!("{cause}");
         }
         let running_cloud = options.running_cloud.clone().or_else(|| Some(CLOUD.dir().into()));
-        Some(Self(World::with(Options { openstack: true, running_cloud, ..options })))
+        Self(World::with(Options { openstack: true, running_cloud, ..options }))
     }
 
     pub fn openstack(&self) -> &OpenStack {

@@ -7,35 +7,30 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use slipway_lab::Options;
 use slipway_lab::hosts::{Host, HostFleet, Machine, Seed};
-use slipway_lab::{Namespace, Options};
 use tempfile::TempDir;
 
 use super::project::LIMIT;
 use super::{Ran, World};
 
-/// Makes the hosts' root file system if need be. False, after saying so, where no host can run.
-pub fn can_run_hosts() -> bool {
-    if let Err(cause) = Namespace::enter() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{cause:#}");
-        println!("skipped: {cause:#}");
-        return false;
-    }
+/// The options of a lab with hosts. It makes their root file system if need be.
+pub fn with_hosts() -> Options {
     static SETUP: Once = Once::new();
     SETUP.call_once(|| {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/setup-hosts");
         assert!(Command::new(script).status().unwrap().success());
     });
-    true
+    Options { hosts: true, ..Options::default() }
 }
 
 impl World {
-    /// A lab with `--hosts`, or `None` after saying that the test is skipped.
+    /// A lab with `--hosts`. It needs root.
     ///
     /// The calling thread is in the lab's network namespace until the world is dropped, and so is
     /// every thread, process and socket that it makes.
-    pub fn with_hosts() -> Option<Self> {
-        can_run_hosts().then(|| Self::with(Options { hosts: true, ..Options::default() }))
+    pub fn with_hosts() -> Self {
+        Self::with(with_hosts())
     }
 
     pub fn hosts(&self) -> &HostFleet {

@@ -16,7 +16,7 @@ pub const HOLD: Duration = Duration::from_millis(400);
 const MOST_REQUESTS: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum FaultKind {
     /// The server says no.
     Error,
     /// A proxy says that it could not pass the request on.
@@ -25,12 +25,12 @@ pub enum Mishap {
     CtrlC,
 }
 
-impl From<Mishap> for CallFault {
-    fn from(mishap: Mishap) -> Self {
-        match mishap {
-            Mishap::Error | Mishap::ErrorPage => Self::Error,
-            Mishap::LostReply => Self::LostReply,
-            Mishap::CtrlC => Self::SlowReply(HOLD),
+impl From<FaultKind> for CallFault {
+    fn from(kind: FaultKind) -> Self {
+        match kind {
+            FaultKind::Error | FaultKind::ErrorPage => Self::Error,
+            FaultKind::LostReply => Self::LostReply,
+            FaultKind::CtrlC => Self::SlowReply(HOLD),
         }
     }
 }
@@ -43,52 +43,52 @@ pub enum Step {
 }
 
 pub trait Subject {
-    const MISHAPS: &[Mishap] = &[Mishap::Error, Mishap::LostReply, Mishap::CtrlC];
+    const FAULTS: &[FaultKind] = &[FaultKind::Error, FaultKind::LostReply, FaultKind::CtrlC];
     /// The fewest requests that each step makes. How often it polls varies.
     const REQUESTS: [usize; 3];
 
     fn project(&self) -> &Project;
     /// Writes the configuration, and returns the command that takes the step.
     fn prepare(&self, step: Step) -> &'static str;
-    fn inject(&self, mishap: Mishap, nth: usize);
+    fn inject(&self, kind: FaultKind, nth: usize);
     fn has_struck(&self) -> bool;
     fn clear(&self);
     /// The servers hold what was asked for, once, and nothing else.
     fn assert_converged(&self, step: Step);
 }
 
-/// With `SLIPWAY_SOAK=1`, every mishap at every request. Otherwise one of each for each step, by lot.
+/// With `SLIPWAY_SOAK=1`, every fault at every request. Otherwise one of each for each step, by lot.
 pub fn sweep<S: Subject>(subject: &S, seed: u64) {
     const STEPS: [Step; 3] = [Step::Create, Step::Update, Step::Destroy];
     if !is_soak() {
         let mut random = StdRng::seed_from_u64(seed);
-        let mishaps: Vec<_> = S::MISHAPS.choose_multiple(&mut random, STEPS.len()).collect();
-        for (step, mishap) in STEPS.into_iter().zip(mishaps) {
+        let kinds: Vec<_> = S::FAULTS.choose_multiple(&mut random, STEPS.len()).collect();
+        for (step, kind) in STEPS.into_iter().zip(kinds) {
             let nth = random.random_range(1..=S::REQUESTS[step as usize]);
-            assert!(take(subject, step, *mishap, nth), "{step:?} has fewer than {nth} requests");
+            assert!(take(subject, step, *kind, nth), "{step:?} has fewer than {nth} requests");
         }
         return;
     }
-    let only = std::env::var("SLIPWAY_MISHAP").ok();
-    let is_wanted = |it: &&Mishap| only.as_ref().is_none_or(|name| *name == format!("{it:?}"));
-    for mishap in S::MISHAPS.iter().filter(is_wanted) {
-        let lives = (1..MOST_REQUESTS).map(|nth| STEPS.map(|it| take(subject, it, *mishap, nth)));
+    let only = std::env::var("SLIPWAY_FAULT").ok();
+    let is_wanted = |it: &&FaultKind| only.as_ref().is_none_or(|name| *name == format!("{it:?}"));
+    for kind in S::FAULTS.iter().filter(is_wanted) {
+        let lives = (1..MOST_REQUESTS).map(|nth| STEPS.map(|it| take(subject, it, *kind, nth)));
         let lives: Vec<_> = lives.take_while(|struck| struck.contains(&true)).collect();
         let counts = STEPS.map(|step| lives.iter().filter(|struck| struck[step as usize]).count());
-        println!("swept {}: {mishap:?} struck {counts:?} times", std::any::type_name::<S>());
+        println!("swept {}: {kind:?} struck {counts:?} times", std::any::type_name::<S>());
         assert!(counts.iter().zip(S::REQUESTS).all(|(count, fewest)| *count >= fewest));
     }
 }
 
 /// Takes a step, and once more if that fails. Returns whether there was an `nth` request.
-pub fn take(subject: &impl Subject, step: Step, mishap: Mishap, nth: usize) -> bool {
-    println!("{mishap:?} at request {nth} of {step:?}");
+pub fn take(subject: &impl Subject, step: Step, kind: FaultKind, nth: usize) -> bool {
+    println!("{kind:?} at request {nth} of {step:?}");
     let (project, command) = (subject.project(), [subject.prepare(step), "-auto-approve"]);
-    subject.inject(mishap, nth);
+    subject.inject(kind, nth);
     let ran = project.keeping_secrets(|| {
         let logged = ["TF_LOG_PROVIDER=trace", project.cli.program()];
         let mut running = project.spawn("env", &[logged, command].concat());
-        if mishap == Mishap::CtrlC {
+        if kind == FaultKind::CtrlC {
             running.interrupt_once(|| subject.has_struck());
         }
         running.finish()

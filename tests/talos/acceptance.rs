@@ -20,9 +20,7 @@ const NODES: &str = "SLIPWAY_TALOS_NODES";
 #[test]
 #[ignore = "installs and wipes four real machines; see `make acceptance`"]
 fn on_your_own_nodes() {
-    if !acceptance::may_run(&[NODES]) {
-        return;
-    }
+    acceptance::require_consent(&[NODES]);
     let world = World::start();
     let nodes = Nodes::claim(&world, &env::var(NODES).unwrap()).unwrap_or_else(|it| panic!("{it}"));
     let step = |name: &str, work: fn(&Nodes)| {
@@ -151,8 +149,8 @@ fn it_needs_consent_and_four_blank_nodes() {
     cluster.world.wait(cluster.machine(13).wait_for(Mode::Configured));
     let list = four_machines(&cluster.world);
     let configs = cluster.calls("ApplyConfiguration");
-    acceptance::run("acceptance::on_your_own_nodes", "", &[(NODES, list.clone())]);
-    acceptance::run("acceptance::on_your_own_nodes", "1", &[(NODES, String::new())]);
+    acceptance::assert_refused("acceptance::on_your_own_nodes", "", &[(NODES, list.clone())]);
+    acceptance::assert_refused("acceptance::on_your_own_nodes", "1", &[(NODES, String::new())]);
 
     let refusal = |list: &str| Nodes::claim(&cluster.world, list).err().unwrap();
     let in_use = cluster.address(13);

@@ -3,7 +3,7 @@
 use slipway_lab::talos::{Hardware, Mode};
 
 use crate::cluster::{Cluster, NODES};
-use crate::story::{Refusal, step};
+use crate::story::step;
 use crate::support::Cli;
 
 /// Host 11 has the floating address, or the lease, of host 111.
@@ -35,7 +35,7 @@ fn nodes_behind_floating_addresses_make_a_cluster() {
 
 fn a_node_reaches_the_control_planes_at_the_endpoints_that_it_is_given(cluster: &Cluster) {
     cluster.add(r#"control_plane_endpoints = { "NET.11" = "NET.111", "NET.19" = "NET.112" }"#);
-    cluster.run(&["plan"]).fails_saying("is not in `control_plane_nodes`");
+    cluster.run(&["plan"]).fails().says("is not in `control_plane_nodes`");
     cluster.edit("NET.19", "NET.12");
     // The first must hear from the second, which has no config yet.
     cluster.run(&["apply", "-auto-approve", "-parallelism=1"]).ok();

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use slipway_lab::talos::{Hardware, Mode, Node};
 
-use crate::story::Refusal;
 use crate::support::{Cli, Project, Ran, World, during};
 
 /// Hosts 11 to 19 are control planes, named `n11` and so on. `# more` takes further arguments.
@@ -124,7 +123,7 @@ impl Cluster {
     /// The apply must fail before its timeout.
     #[track_caller]
     pub fn fails_early_with(&self, cause: &str) {
-        self.try_apply().fails_saying(cause).never_says("gave up after 2m 30s");
+        self.try_apply().fails().says(cause).never_says("gave up after 2m 30s");
     }
 
     pub fn address(&self, host: u8) -> String {

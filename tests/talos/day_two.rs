@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use crate::cluster::{CONTROL_PLANES, Cluster};
-use crate::story::{Refusal, step};
+use crate::story::step;
 use crate::support::Cli;
 
 const ALL: [u8; 4] = [11, 12, 13, 21];
@@ -44,7 +44,7 @@ fn a_skipped_release_a_downgrade_and_skew_are_refused(cluster: &Cluster) {
         ("v1.12.6", "v1.14.0", "skips a minor release"),
     ] {
         cluster.edit(old, new);
-        cluster.run(&["plan"]).fails_saying(refusal);
+        cluster.run(&["plan"]).fails().says(refusal);
         cluster.edit(new, old);
     }
 }

@@ -3,7 +3,7 @@
 use slipway_lab::faults::{Api, CallFault};
 
 use crate::cluster::Cluster;
-use crate::story::{Refusal, step};
+use crate::story::step;
 use crate::support::{Cli, World};
 
 const NAMES: [&str; 5] = ["cp1", "cp2", "cp3", "worker1", "worker2"];
@@ -77,7 +77,8 @@ fn replacing_every_control_plane_is_refused(cluster: &Cluster) {
     cluster.run(&["plan", &all[0], &all[1]]).ok().says("replaces several control planes");
     cluster
         .run(&["plan", &all[0], &all[1], &all[2]])
-        .fails_saying("would destroy the cluster's data");
+        .fails()
+        .says("would destroy the cluster's data");
 }
 
 #[test]
@@ -132,7 +133,7 @@ mod conformance {
     #[test]
     #[ignore = "needs CONFORMANCE_DIR"]
     fn the_designs_own_hcl_applies_and_a_replaced_vm_rejoins() {
-        let Some(dir) = conformance_dir() else { return };
+        let dir = conformance_dir();
         let design = std::fs::read_to_string(dir.join("design.md")).unwrap();
         let world = World::start();
         let project = world.empty_project(Cli::Tofu);

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use slipway_lab::faults::Api;
 
 use crate::cluster::{Cluster, NODES};
-use crate::support::sweep::{Mishap, Step, Subject, sweep};
+use crate::support::sweep::{FaultKind, Step, Subject, sweep};
 use crate::support::{Cli, Project};
 
 const LABEL: &str = r#"config_patches = each.key != "11" ? ["machine: {nodeLabels: {a: b}}"] : []"#;
@@ -38,8 +38,8 @@ impl Subject for Node {
         "apply"
     }
 
-    fn inject(&self, mishap: Mishap, nth: usize) {
-        self.cluster.world.lab().talos().inject(Api::Talos, nth, mishap.into());
+    fn inject(&self, kind: FaultKind, nth: usize) {
+        self.cluster.world.lab().talos().inject(Api::Talos, nth, kind.into());
     }
 
     fn has_struck(&self) -> bool {

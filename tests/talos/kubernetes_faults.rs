@@ -4,7 +4,7 @@
 use slipway_lab::faults::Api;
 
 use crate::cluster::{Cluster, NODES};
-use crate::support::sweep::{Mishap, Step, Subject, sweep};
+use crate::support::sweep::{FaultKind, Step, Subject, sweep};
 use crate::support::{Cli, Project};
 
 const IMAGE: &str = r#""ghcr.io/siderolabs/installer:v1.12.6""#;
@@ -36,8 +36,8 @@ impl Subject for Worker {
         "apply"
     }
 
-    fn inject(&self, mishap: Mishap, nth: usize) {
-        self.0.world.lab().talos().inject(Api::Kubernetes, nth, mishap.into());
+    fn inject(&self, kind: FaultKind, nth: usize) {
+        self.0.world.lab().talos().inject(Api::Kubernetes, nth, kind.into());
     }
 
     fn has_struck(&self) -> bool {

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use slipway_plugin::Provider;
 use tokio::task::JoinHandle;
 
-use crate::run::{Installed, Run, SavedPlan, execute};
+use crate::run::{Installed, Invocation, SavedPlan, execute};
 use crate::terraform_data::BuiltIn;
 use crate::{Clock, Folder, Ran, ShownPlan};
 
@@ -22,7 +22,7 @@ pub struct Project {
 
 /// A command that has started. On a paused clock, it gets on only while the test waits.
 pub struct Running {
-    run: Arc<Run>,
+    run: Arc<Invocation>,
     task: JoinHandle<Ran>,
     clock: Clock,
 }
@@ -53,7 +53,7 @@ impl Project {
     /// Starts a command, given as to `terraform`.
     pub fn start(&self, arguments: &[&str]) -> Running {
         let environment = self.variables.clone().into_iter().collect();
-        let run = Arc::new(Run::new(self.path(""), environment, self.installed.clone()));
+        let run = Arc::new(Invocation::new(self.path(""), environment, self.installed.clone()));
         let arguments = arguments.iter().map(ToString::to_string).collect();
         let (own, saved) = (run.clone(), self.saved_plans.clone());
         let task = self.clock.spawn(async move { execute(&own, arguments, &saved).await }.boxed());

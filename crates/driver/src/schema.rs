@@ -10,7 +10,7 @@ pub struct Block(pub Vec<Member>);
 
 pub struct Member {
     pub name: String,
-    pub shape: Shape,
+    pub shape: MemberShape,
     pub is_block: bool,
     pub is_required: bool,
     pub is_configurable: bool,
@@ -19,7 +19,7 @@ pub struct Member {
     pub max_items: Option<usize>,
 }
 
-pub enum Shape {
+pub enum MemberShape {
     Leaf(Type),
     Nested(Nesting, Block),
 }
@@ -28,7 +28,7 @@ impl Block {
     pub fn of(wire: &protocol::Block) -> Self {
         let blocks = wire.blocks.iter().map(|nested| Member {
             name: nested.name.clone(),
-            shape: Shape::Nested(nested.nesting(), Self::of(nested.block.as_ref().unwrap())),
+            shape: MemberShape::Nested(nested.nesting(), Self::of(nested.block.as_ref().unwrap())),
             is_block: true,
             is_required: false,
             is_configurable: true,
@@ -66,8 +66,8 @@ impl Block {
         let field = |member: &Member| {
             let value = value.get(&member.name);
             let value = match &member.shape {
-                Shape::Leaf(_) => value.clone(),
-                Shape::Nested(nesting, inner) => {
+                MemberShape::Leaf(_) => value.clone(),
+                MemberShape::Nested(nesting, inner) => {
                     map_objects(*nesting, value, |it| Ok(inner.rewrite(it, change))).unwrap()
                 }
             };
@@ -80,11 +80,13 @@ impl Block {
 impl Member {
     fn of(wire: &protocol::Attribute) -> Self {
         let shape = match &wire.nested {
-            Some(nested) => Shape::Nested(
+            Some(nested) => MemberShape::Nested(
                 nested.nesting(),
                 Block(nested.attributes.iter().map(Self::of).collect()),
             ),
-            None => Shape::Leaf(Type::from_wire(&wire.r#type).expect("the type is well formed")),
+            None => {
+                MemberShape::Leaf(Type::from_wire(&wire.r#type).expect("the type is well formed"))
+            }
         };
         Self {
             name: wire.name.clone(),
@@ -100,11 +102,11 @@ impl Member {
 
     pub fn ty(&self) -> Type {
         match &self.shape {
-            Shape::Leaf(ty) => ty.clone(),
-            Shape::Nested(Nesting::List, inner) => Type::List(Box::new(inner.ty())),
-            Shape::Nested(Nesting::Set, inner) => Type::Set(Box::new(inner.ty())),
-            Shape::Nested(Nesting::Map, inner) => Type::Map(Box::new(inner.ty())),
-            Shape::Nested(_, inner) => inner.ty(),
+            MemberShape::Leaf(ty) => ty.clone(),
+            MemberShape::Nested(Nesting::List, inner) => Type::List(Box::new(inner.ty())),
+            MemberShape::Nested(Nesting::Set, inner) => Type::Set(Box::new(inner.ty())),
+            MemberShape::Nested(Nesting::Map, inner) => Type::Map(Box::new(inner.ty())),
+            MemberShape::Nested(_, inner) => inner.ty(),
         }
     }
 }

@@ -13,11 +13,11 @@ use crate::folder::STATE_FILE;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Address {
     pub resource: String,
-    pub key: Key,
+    pub key: InstanceKey,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
+pub enum InstanceKey {
     None,
     Index(u64),
     Name(String),
@@ -42,7 +42,7 @@ impl Address {
     pub fn parse(text: &str) -> Self {
         let (resource, key) = text.split_once('[').unwrap_or((text, "null]"));
         let key = serde_json::from_str(key.trim_end_matches(']')).expect("the key is a literal");
-        Self { resource: resource.into(), key: Key::of(&key) }
+        Self { resource: resource.into(), key: InstanceKey::of(&key) }
     }
 
     pub fn is_data(&self) -> bool {
@@ -63,7 +63,7 @@ impl std::fmt::Display for Address {
     }
 }
 
-impl Key {
+impl InstanceKey {
     fn of(json: &Json) -> Self {
         let name = json.as_str().map(|name| Self::Name(name.into()));
         name.or(json.as_u64().map(Self::Index)).unwrap_or(Self::None)
@@ -96,7 +96,7 @@ impl State {
                     is_tainted: entry["status"] == "tainted",
                     dependencies: items(&entry["dependencies"]).iter().map(text).collect(),
                 };
-                let key = Key::of(&entry["index_key"]);
+                let key = InstanceKey::of(&entry["index_key"]);
                 state.instances.insert(Address { resource: name.clone(), key }, instance);
             }
         }

@@ -1,25 +1,12 @@
 //! What the node resources of every distribution share: their dealings with the membership engine.
 
-use std::fmt;
-use std::time::Duration;
-
 use slipway_membership::{Coordinator, JobOutcome, Loss, NodeIntent, NodeRole};
-use slipway_plugin::{Context, Diagnostic, Model, Result};
+use slipway_plugin::{Context, Diagnostic, Result};
+use std::fmt;
 
 const PLAN_TOKEN: &str = "plan_token";
 /// In the private state of a node whose create did not end. No data is known to depend on it.
 pub const NEVER_JOINED: &str = "never_joined";
-
-/// How long each operation may take. The time that a node queues for its turn does not count.
-#[derive(Model, Clone, Default)]
-pub struct Timeouts {
-    /// Such as `"30m"`.
-    pub create: Option<Duration>,
-    /// Such as `"30m"`.
-    pub update: Option<Duration>,
-    /// Such as `"30m"`.
-    pub delete: Option<Duration>,
-}
 
 /// A node as the plan knows it: by its prior state, if it has one.
 pub struct Planned<'a> {

@@ -9,7 +9,6 @@ extern crate self as slipway_plugin;
 mod context;
 mod diagnostic;
 mod docs;
-pub mod environment;
 mod lifecycle;
 mod path;
 mod plan;

@@ -12,10 +12,10 @@ const HIDDEN: &str = "(sensitive value)";
 const UNMISTAKABLE: usize = 12;
 
 #[derive(Default)]
-pub struct Secrets(BTreeSet<String>);
+pub(crate) struct Secrets(BTreeSet<String>);
 
 /// Those that the CLI has sent to this process. The log is global, so this is too.
-pub fn seen() -> MutexGuard<'static, Secrets> {
+pub(crate) fn seen() -> MutexGuard<'static, Secrets> {
     static SEEN: Mutex<Secrets> = Mutex::new(Secrets(BTreeSet::new()));
     SEEN.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -36,8 +36,9 @@ fn cannot_change_the_machine(as_root: impl Fn(&str) -> Ran) {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_host_cannot_change_the_machine_and_has_no_route_out() {
-    let (world, key) = (World::with_hosts().unwrap(), SshKey::generate());
+    let (world, key) = (World::with_hosts(), SshKey::generate());
     let host = world.boot(11, "one", &key.user_data("ops"));
     host.wait_for_cloud_init();
     cannot_change_the_machine(|script| host.sh(script));

@@ -13,9 +13,7 @@ use crate::support::{Cli, World, acceptance};
 #[test]
 #[ignore = "makes VMs on a real cluster; see `make acceptance`"]
 fn on_your_own_cluster() {
-    if !acceptance::may_run(&["PROXMOX_VE_ENDPOINT"]) {
-        return;
-    }
+    acceptance::require_consent(&["PROXMOX_VE_ENDPOINT"]);
     let world = World::start();
     for cli in Cli::BOTH {
         let mut life = Life::begin(&world, cli);
@@ -55,7 +53,7 @@ fn it_needs_an_endpoint_and_consent_and_touches_only_what_it_made() {
     site.by_hand("POST", "/nodes/pve01/qemu", &[("vmid", "100")]);
     for (consent, more) in [("", &[][..]), ("1", &[("PROXMOX_VE_ENDPOINT", "")])] {
         let (has_passed, said) = run_on(&site, consent, more);
-        assert!(has_passed && said.contains("skipped: it needs"), "{said}");
+        assert!(!has_passed && said.contains("it needs SLIPWAY_ACCEPTANCE=1"), "{said}");
     }
     assert!(site.requests().is_empty());
 

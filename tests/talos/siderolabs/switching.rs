@@ -59,7 +59,7 @@ mod conformance {
     #[test]
     #[ignore = "needs CONFORMANCE_DIR"]
     fn every_argument_and_output_of_its_types_is_there() {
-        let Some(dir) = conformance_dir() else { return };
+        let dir = conformance_dir();
         let world = World::start();
         let project = world.project(Cli::Terraform, "provider \"talos\" {}");
         let printed = project.run(&["providers", "schema", "-json"]).ok().stdout;
@@ -98,7 +98,7 @@ mod conformance {
     #[test]
     #[ignore = "needs CONFORMANCE_DIR"]
     fn a_real_users_cluster_applies_with_its_provisioners() {
-        let Some(dir) = conformance_dir() else { return };
+        let dir = conformance_dir();
         let world = World::start();
         let project = world.empty_project(Cli::Terraform);
         let theirs = std::fs::read_to_string(dir.join("reference/talos-cluster.tf")).unwrap();

@@ -2,7 +2,7 @@
 
 use super::{HEALTH, SIDEROLABS, applied};
 use crate::cluster::Cluster;
-use crate::story::{Refusal, step};
+use crate::story::step;
 use crate::support::Cli;
 
 #[test]
@@ -26,7 +26,7 @@ fn planned(cli: Cli) -> Cluster {
 
 fn a_missing_image_of_etcd_ends_the_wait_with_the_error_of_its_pull(cluster: &Cluster) {
     cluster.world.lab().talos().remove_image("etcd");
-    let failed = cluster.try_apply().fails_saying("etcd is Failed");
+    let failed = cluster.try_apply().fails().says("etcd is Failed");
     failed.says("failed to pull image").never_says("gave up");
     assert_eq!(cluster.calls("Bootstrap").len(), 1);
     cluster.world.lab().talos().restore_image("etcd");

@@ -9,7 +9,7 @@ use hcl_edit::structure::Body;
 use hcl_edit::visit::{Visit, visit_traversal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum ResourceMode {
     Managed,
     Data,
     Ephemeral,
@@ -19,7 +19,7 @@ pub enum Mode {
 pub struct Declared {
     /// Such as `proxmox_vm.a` or `data.proxmox_version.this`.
     pub address: String,
-    pub mode: Mode,
+    pub mode: ResourceMode,
     pub type_name: String,
     pub count: Option<Expression>,
     pub for_each: Option<Expression>,
@@ -30,7 +30,7 @@ pub struct Declared {
 }
 
 #[derive(Default)]
-pub struct Config {
+pub struct Module {
     pub resources: BTreeMap<String, Declared>,
     pub providers: BTreeMap<String, Body>,
     pub locals: BTreeMap<String, Expression>,
@@ -43,7 +43,7 @@ pub struct Config {
     pub moves: BTreeMap<String, String>,
 }
 
-impl Config {
+impl Module {
     pub fn load(folder: &Path) -> Self {
         let mut config = Self::default();
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -68,9 +68,9 @@ impl Config {
         let mut take = |name| body.remove_attribute(name).map(|attribute| attribute.value);
         let address_in = |value: Option<Expression>| value.unwrap().to_string().trim().to_owned();
         let (mode, prefix) = match (kind, labels) {
-            ("resource", [_, _]) => (Mode::Managed, ""),
-            ("data", [_, _]) => (Mode::Data, "data."),
-            ("ephemeral", [_, _]) => (Mode::Ephemeral, "ephemeral."),
+            ("resource", [_, _]) => (ResourceMode::Managed, ""),
+            ("data", [_, _]) => (ResourceMode::Data, "data."),
+            ("ephemeral", [_, _]) => (ResourceMode::Ephemeral, "ephemeral."),
             ("terraform", []) => return,
             ("provider", [name]) => return insert_new(&mut self.providers, name, body),
             ("variable", [name]) => return insert_new(&mut self.variables, name, take("default")),

@@ -4,11 +4,11 @@ use hcl_edit::structure::{Body, Structure};
 use slipway_plugin::Value;
 use slipway_plugin::protocol::Nesting;
 
-use super::Scope;
-use crate::schema::{Block, Member, Shape, map_objects};
+use super::Bindings;
+use crate::schema::{Block, Member, MemberShape, map_objects};
 use crate::values::{Checked, convert, object, sorted_set};
 
-pub fn decode(block: &Block, body: &Body, scope: &Scope<'_>) -> Checked<Value> {
+pub fn decode(block: &Block, body: &Body, scope: &Bindings<'_>) -> Checked<Value> {
     if let Some(name) =
         body.iter().map(name_of).find(|name| block.0.iter().all(|m| m.name != *name))
     {
@@ -28,13 +28,13 @@ fn name_of(structure: &Structure) -> &str {
     }
 }
 
-fn decode_member(member: &Member, body: &Body, scope: &Scope<'_>) -> Checked<Value> {
+fn decode_member(member: &Member, body: &Body, scope: &Bindings<'_>) -> Checked<Value> {
     let has_blocks = body.iter().any(|it| it.is_block() && name_of(it) == member.name);
     match (&member.shape, body.get_attribute(&member.name)) {
-        (Shape::Nested(nesting, inner), None) if member.is_block => {
+        (MemberShape::Nested(nesting, inner), None) if member.is_block => {
             decode_blocks(member, *nesting, inner, body, scope)
         }
-        (Shape::Leaf(ty), None) if has_blocks => {
+        (MemberShape::Leaf(ty), None) if has_blocks => {
             let (nesting, inner) = Block::in_place_of(ty).ok_or("Unsupported block type")?;
             decode_blocks(member, nesting, &inner, body, scope)
         }
@@ -49,21 +49,23 @@ fn conform(member: &Member, value: &Value) -> Checked<Value> {
     match &member.shape {
         _ if member.is_required && value.is_null() => Err("Missing required argument".into()),
         _ if !member.is_configurable && !value.is_null() => Err("It is read-only".into()),
-        Shape::Leaf(ty) => convert(value, ty),
+        MemberShape::Leaf(ty) => convert(value, ty),
         // Terraform drops the attributes that the schema lacks.
-        Shape::Nested(nesting, inner) => map_objects(*nesting, value, |element| match element {
-            Value::Map(_) => object(inner.0.iter().map(|field| {
-                let value = element.get(&field.name);
-                let value = if field.is_configurable {
-                    conform(field, value)
-                } else {
-                    convert(value, &field.ty())
-                };
-                (&field.name, value.map_err(|cause| format!("{}: {cause}", field.name)))
-            })),
-            Value::Null | Value::Unknown => Ok(element.clone()),
-            _ => Err("an object is required".into()),
-        }),
+        MemberShape::Nested(nesting, inner) => {
+            map_objects(*nesting, value, |element| match element {
+                Value::Map(_) => object(inner.0.iter().map(|field| {
+                    let value = element.get(&field.name);
+                    let value = if field.is_configurable {
+                        conform(field, value)
+                    } else {
+                        convert(value, &field.ty())
+                    };
+                    (&field.name, value.map_err(|cause| format!("{}: {cause}", field.name)))
+                })),
+                Value::Null | Value::Unknown => Ok(element.clone()),
+                _ => Err("an object is required".into()),
+            })
+        }
     }
 }
 
@@ -72,7 +74,7 @@ fn decode_blocks(
     nesting: Nesting,
     inner: &Block,
     body: &Body,
-    scope: &Scope<'_>,
+    scope: &Bindings<'_>,
 ) -> Checked<Value> {
     let mut elements = Vec::new();
     for block in body.iter().filter(|it| name_of(it) == member.name).filter_map(Structure::as_block)

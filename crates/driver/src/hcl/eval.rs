@@ -24,13 +24,13 @@ pub trait Globals: Sync {
 }
 
 #[derive(Clone)]
-pub struct Scope<'a> {
+pub struct Bindings<'a> {
     globals: &'a dyn Globals,
     /// `count`, `each`, and the variables of loops.
     bound: BTreeMap<String, Value>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> Bindings<'a> {
     pub fn new(globals: &'a dyn Globals) -> Self {
         Self { globals, bound: BTreeMap::new() }
     }

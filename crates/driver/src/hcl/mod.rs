@@ -5,6 +5,6 @@ mod decode;
 mod eval;
 mod functions;
 
-pub use config::{Config, Declared, Mode};
+pub use config::{Declared, Module, ResourceMode};
 pub use decode::decode;
-pub use eval::{Globals, Scope};
+pub use eval::{Bindings, Globals};

@@ -2,7 +2,7 @@ use slipway_plugin::Value;
 use slipway_plugin::protocol::{self, Nesting, path_step::Selector};
 
 use crate::report::describe;
-use crate::schema::{Block, Member, Shape};
+use crate::schema::{Block, Member, MemberShape};
 use crate::values::{Checked, entries};
 
 /// A plan holds what the user wrote, or what was there before. Only a computed attribute that the
@@ -28,7 +28,7 @@ fn member_follows(member: &Member, [prior, config, planned]: [&Value; 3], at: &s
         return Ok(());
     }
     let differs = || Err(format!("{at}: the planned value is not the configured one"));
-    let Shape::Nested(nesting, inner) = &member.shape else { return differs() };
+    let MemberShape::Nested(nesting, inner) = &member.shape else { return differs() };
     if [config, planned].iter().any(|value| matches!(value, Value::Null | Value::Unknown)) {
         return differs();
     }

@@ -6,11 +6,11 @@ use std::sync::Mutex;
 use futures_util::future::join_all;
 use slipway_plugin::Value;
 
-use super::calls::Object;
+use super::calls::LiveObject;
 use super::change::{Action, PlannedChange, SavedPlan};
 use super::plan::{outputs, publish_stored};
-use super::walk::{Run, Walk, in_order};
-use crate::hcl::{Declared, Mode, Scope};
+use super::walk::{Invocation, Walk, in_order};
+use crate::hcl::{Bindings, Declared, ResourceMode};
 use crate::report::Result;
 use crate::rules;
 use crate::state::{Address, Instance, State};
@@ -23,7 +23,7 @@ struct Applier<'a> {
 }
 
 /// The state is saved whatever the outcome.
-pub async fn apply(run: &Run, plan: &SavedPlan, parallelism: usize) -> Result<()> {
+pub async fn apply(run: &Invocation, plan: &SavedPlan, parallelism: usize) -> Result<()> {
     let applier =
         Applier { walk: Walk::new(run, parallelism), plan, state: plan.state.clone().into() };
     let outcome = applier.apply_all().await;
@@ -95,7 +95,7 @@ impl Applier<'_> {
         outcome
     }
 
-    fn record(&self, address: &Address, object: &Object) {
+    fn record(&self, address: &Address, object: &LiveObject) {
         let instance = self.walk.to_instance(address, object);
         self.state.lock().unwrap().instances.insert(address.clone(), instance);
     }
@@ -104,25 +104,30 @@ impl Applier<'_> {
         &self,
         declared: &Declared,
         address: Address,
-        scope: Scope<'_>,
+        scope: Bindings<'_>,
     ) -> Result<Value> {
         let (walk, run) = (&self.walk, self.walk.run);
         let stored = self.state.lock().unwrap().instances.get(&address).cloned();
         let planned = self.plan.changes.get(&address).filter(|it| it.action != Action::Nothing);
-        if declared.mode == Mode::Ephemeral || planned.is_some_and(|it| it.action == Action::Read) {
+        if declared.mode == ResourceMode::Ephemeral
+            || planned.is_some_and(|it| it.action == Action::Read)
+        {
             let config = walk.configuration(declared, &address, &scope).await?;
             let value = walk.look_up_source(declared.mode, &address, &config).await?;
-            if declared.mode == Mode::Data {
-                self.record(&address, &Object { value: value.clone(), ..Object::default() });
+            if declared.mode == ResourceMode::Data {
+                self.record(
+                    &address,
+                    &LiveObject { value: value.clone(), ..LiveObject::default() },
+                );
             }
             return Ok(value);
         }
         let object = match stored {
-            Some(stored) if declared.mode == Mode::Data => {
+            Some(stored) if declared.mode == ResourceMode::Data => {
                 return Ok(from_json(&stored.attributes));
             }
             Some(stored) => walk.open(&address, address.type_name(), &stored).await?,
-            None => Object::default(),
+            None => LiveObject::default(),
         };
         let Some(planned) = planned else { return Ok(object.value) };
 

@@ -6,7 +6,7 @@ use tonic::Request;
 use super::change::{Action, PlannedChange};
 use super::plugin::TypeSchema;
 use super::walk::{Walk, decode_answer, encode};
-use crate::hcl::{Declared, Mode, Scope, decode};
+use crate::hcl::{Bindings, Declared, ResourceMode, decode};
 use crate::report::Result;
 use crate::rules;
 use crate::state::{Address, Instance};
@@ -14,7 +14,7 @@ use crate::values::to_json;
 
 /// A managed object, in the provider's current schema.
 #[derive(Clone, Default)]
-pub struct Object {
+pub struct LiveObject {
     pub value: Value,
     pub private: Vec<u8>,
     pub is_tainted: bool,
@@ -22,7 +22,7 @@ pub struct Object {
 
 impl Walk<'_> {
     fn managed(&self, address: &Address) -> &TypeSchema {
-        self.run.schema(Mode::Managed, address.type_name())
+        self.run.schema(ResourceMode::Managed, address.type_name())
     }
 
     fn take(&self, address: &Address, diagnostics: Vec<protocol::Diagnostic>) -> Result<()> {
@@ -30,14 +30,14 @@ impl Walk<'_> {
     }
 
     /// A value that is going into the state.
-    fn storable(&self, mode: Mode, address: &Address, value: Value) -> Result<Value> {
+    fn storable(&self, mode: ResourceMode, address: &Address, value: Value) -> Result<Value> {
         let block = &self.run.schema(mode, address.type_name()).block;
         let is_known = value.is_wholly_known().then_some(()).ok_or("a value is unknown".into());
         let outcome = is_known.and_then(|()| rules::hides_write_only(block, &value));
         self.run.check(address, "Provider produced invalid object", outcome.map(|()| value))
     }
 
-    pub fn to_instance(&self, address: &Address, object: &Object) -> Instance {
+    pub fn to_instance(&self, address: &Address, object: &LiveObject) -> Instance {
         let declared = self.run.config.resources.get(&address.resource);
         Instance {
             schema_version: if address.is_data() { 0 } else { self.managed(address).version },
@@ -53,7 +53,7 @@ impl Walk<'_> {
         &self,
         declared: &Declared,
         address: &Address,
-        scope: &Scope<'_>,
+        scope: &Bindings<'_>,
     ) -> Result<Value> {
         let type_name = declared.type_name.clone();
         let value =
@@ -62,19 +62,19 @@ impl Walk<'_> {
         let (plugin, config) = (self.unconfigured(&type_name), encode(&value));
         let reply =
             match declared.mode {
-                Mode::Managed => {
+                ResourceMode::Managed => {
                     let capabilities = Some(protocol::ClientCapabilities { write_only: true });
                     let request =
                         protocol::ValidateResourceRequest { type_name, config, capabilities };
                     plugin.validate_resource_config(Request::new(request))
                 }
-                Mode::Data => {
+                ResourceMode::Data => {
                     plugin.validate_data_resource_config(Request::new(protocol::ConfigRequest {
                         type_name,
                         config,
                     }))
                 }
-                Mode::Ephemeral => plugin.validate_ephemeral_resource_config(Request::new(
+                ResourceMode::Ephemeral => plugin.validate_ephemeral_resource_config(Request::new(
                     protocol::ConfigRequest { type_name, config },
                 )),
             };
@@ -84,7 +84,7 @@ impl Walk<'_> {
     /// Reads a data source, or opens an ephemeral resource.
     pub async fn look_up_source(
         &self,
-        mode: Mode,
+        mode: ResourceMode,
         address: &Address,
         config: &Value,
     ) -> Result<Value> {
@@ -94,7 +94,7 @@ impl Walk<'_> {
             type_name: type_name.into(),
             config: encode(config),
         });
-        let (answer, diagnostics) = if mode == Mode::Data {
+        let (answer, diagnostics) = if mode == ResourceMode::Data {
             let reply = plugin.read_data_source(request).await.unwrap().into_inner();
             (reply.state, reply.diagnostics)
         } else {
@@ -111,7 +111,7 @@ impl Walk<'_> {
         address: &Address,
         source_type: &str,
         stored: &Instance,
-    ) -> Result<Object> {
+    ) -> Result<LiveObject> {
         let type_name = address.type_name().to_owned();
         let state = Some(protocol::StoredState { json: stored.attributes.to_string().into() });
         let (plugin, version) = (self.unconfigured(&type_name), stored.schema_version);
@@ -134,15 +134,15 @@ impl Walk<'_> {
         };
         self.take(address, reply.diagnostics)?;
         let value = decode_answer(reply.state, &self.managed(address).ty);
-        Ok(Object {
-            value: self.storable(Mode::Managed, address, value)?,
+        Ok(LiveObject {
+            value: self.storable(ResourceMode::Managed, address, value)?,
             private,
             is_tainted: stored.is_tainted,
         })
     }
 
     /// The value is null if the object is gone.
-    pub async fn refresh(&self, address: &Address, object: Object) -> Result<Object> {
+    pub async fn refresh(&self, address: &Address, object: LiveObject) -> Result<LiveObject> {
         let type_name = address.type_name().to_owned();
         let plugin = self.configured(&type_name).await?;
         let request = protocol::ReadRequest {
@@ -153,15 +153,15 @@ impl Walk<'_> {
         let reply = plugin.read_resource(Request::new(request)).await.unwrap().into_inner();
         self.take(address, reply.diagnostics)?;
         let value = decode_answer(reply.state, &self.managed(address).ty);
-        let value = self.storable(Mode::Managed, address, value)?;
-        Ok(Object {
+        let value = self.storable(ResourceMode::Managed, address, value)?;
+        Ok(LiveObject {
             is_tainted: object.is_tainted && !value.is_null(),
             value,
             private: reply.private,
         })
     }
 
-    pub async fn import(&self, address: &Address, id: String) -> Result<Object> {
+    pub async fn import(&self, address: &Address, id: String) -> Result<LiveObject> {
         let type_name = address.type_name().to_owned();
         let plugin = self.configured(&type_name).await?;
         let request = Request::new(protocol::ImportRequest { type_name, id });
@@ -170,7 +170,7 @@ impl Walk<'_> {
         let [imported] = <[_; 1]>::try_from(reply.resources).expect("one object is imported");
         let value = decode_answer(imported.state, &self.managed(address).ty);
         let object = self
-            .refresh(address, Object { value, private: imported.private, is_tainted: false })
+            .refresh(address, LiveObject { value, private: imported.private, is_tainted: false })
             .await?;
         let exists = Some(object).filter(|it| !it.value.is_null()).ok_or(String::new());
         self.run.check(address, "Cannot import non-existent remote object", exists)
@@ -180,9 +180,9 @@ impl Walk<'_> {
     async fn propose(
         &self,
         address: &Address,
-        prior: &Object,
+        prior: &LiveObject,
         config: &Value,
-    ) -> Result<(Object, bool)> {
+    ) -> Result<(LiveObject, bool)> {
         let (type_name, schema) = (address.type_name().to_owned(), self.managed(address));
         let plugin = self.configured(&type_name).await?;
         // A CLI proposes a merger of the two, which our providers do not read.
@@ -208,20 +208,20 @@ impl Walk<'_> {
                 })
         };
         let must_replace = self.run.check(address, "Provider produced invalid plan", check())?;
-        Ok((Object { value, private: reply.private, is_tainted: false }, must_replace))
+        Ok((LiveObject { value, private: reply.private, is_tainted: false }, must_replace))
     }
 
     /// A null configuration plans a delete.
     pub async fn plan(
         &self,
         address: &Address,
-        object: &Object,
+        object: &LiveObject,
         config: &Value,
         is_forced: bool,
     ) -> Result<PlannedChange> {
         // A tainted object is planned as if it did not exist, and its private state is lost.
         let prior =
-            if object.is_tainted && !config.is_null() { &Object::default() } else { object };
+            if object.is_tainted && !config.is_null() { &LiveObject::default() } else { object };
         let (mut planned, must_replace) = self.propose(address, prior, config).await?;
         let action = match () {
             () if config.is_null() => Action::Delete,
@@ -229,7 +229,7 @@ impl Walk<'_> {
             () if object.value.is_null() => Action::Create,
             () if must_replace || is_forced => {
                 (planned, _) = self
-                    .propose(address, &Object { value: Value::Null, ..planned }, config)
+                    .propose(address, &LiveObject { value: Value::Null, ..planned }, config)
                     .await?;
                 Action::Replace
             }
@@ -250,7 +250,7 @@ impl Walk<'_> {
         address: &Address,
         change: &PlannedChange,
         config: &Value,
-    ) -> Result<(Object, Result<()>)> {
+    ) -> Result<(LiveObject, Result<()>)> {
         let type_name = address.type_name().to_owned();
         let plugin = self.configured(&type_name).await?;
         let request = protocol::ChangeRequest {
@@ -266,12 +266,12 @@ impl Walk<'_> {
         if value.is_null() {
             outcome?;
         }
-        let value = self.storable(Mode::Managed, address, value)?;
+        let value = self.storable(ResourceMode::Managed, address, value)?;
         let outcome = outcome.and_then(|()| {
             let summary = "Provider produced inconsistent result after apply";
             self.run.check(address, summary, rules::keeps_promise(&change.after, &value, ""))
         });
         let is_tainted = outcome.is_err() && change.action == Action::Create;
-        Ok((Object { value, private: reply.private, is_tainted }, outcome))
+        Ok((LiveObject { value, private: reply.private, is_tainted }, outcome))
     }
 }

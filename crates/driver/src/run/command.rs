@@ -9,7 +9,7 @@ use super::apply::apply;
 use super::change::SavedPlan;
 use super::plan::{PlanOptions, plan, publish_stored};
 use super::validate::validate;
-use super::walk::{Run, Walk};
+use super::walk::{Invocation, Walk};
 use crate::Ran;
 use crate::report::Result;
 use crate::state::{Address, State};
@@ -62,7 +62,7 @@ enum StateCommand {
     Rm { addresses: Vec<String> },
 }
 
-pub async fn execute(run: &Run, arguments: Vec<String>, saved: &SavedPlans) -> Ran {
+pub async fn execute(run: &Invocation, arguments: Vec<String>, saved: &SavedPlans) -> Ran {
     // Go's options have one dash.
     let long = |word: String| if word.starts_with('-') { format!("-{word}") } else { word };
     let command = Command::try_parse_from(arguments.into_iter().map(long));
@@ -72,7 +72,7 @@ pub async fn execute(run: &Run, arguments: Vec<String>, saved: &SavedPlans) -> R
     run.report.finish(code.unwrap_or(1))
 }
 
-async fn dispatch(run: &Run, command: Command, plans: &SavedPlans) -> Result<i32> {
+async fn dispatch(run: &Invocation, command: Command, plans: &SavedPlans) -> Result<i32> {
     let mut state = State::load(&run.folder);
     match command {
         Command::Validate => validate(run).await?,
@@ -121,7 +121,7 @@ async fn dispatch(run: &Run, command: Command, plans: &SavedPlans) -> Result<i32
     Ok(0)
 }
 
-async fn show_plan(run: &Run, state: State, options: &PlanOptions) -> Result<SavedPlan> {
+async fn show_plan(run: &Invocation, state: State, options: &PlanOptions) -> Result<SavedPlan> {
     validate(run).await?;
     let made = plan(run, state, options).await?;
     made.outline().for_each(|line| run.report.say(line));
@@ -134,7 +134,7 @@ async fn show_plan(run: &Run, state: State, options: &PlanOptions) -> Result<Sav
     Ok(made)
 }
 
-async fn carry_out(run: &Run, plan: &SavedPlan, options: &PlanOptions) -> Result<()> {
+async fn carry_out(run: &Invocation, plan: &SavedPlan, options: &PlanOptions) -> Result<()> {
     apply(run, plan, options.parallelism).await?;
     run.report
         .say(format!("Resources: {}.", plan.tally(["imported", "added", "changed", "destroyed"])));

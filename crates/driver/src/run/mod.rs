@@ -12,4 +12,4 @@ mod walk;
 pub use change::SavedPlan;
 pub use command::execute;
 pub use plugin::Installed;
-pub use walk::Run;
+pub use walk::Invocation;

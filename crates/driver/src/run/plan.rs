@@ -7,10 +7,10 @@ use futures_util::future::join_all;
 use serde_json::Value as Json;
 use slipway_plugin::Value;
 
-use super::calls::Object;
+use super::calls::LiveObject;
 use super::change::{Action, PlannedChange, SavedPlan};
-use super::walk::{Run, Walk};
-use crate::hcl::{Declared, Mode, Scope};
+use super::walk::{Invocation, Walk};
+use crate::hcl::{Bindings, Declared, ResourceMode};
 use crate::report::Result;
 use crate::schema::Member;
 use crate::state::{Address, Instance, State};
@@ -38,7 +38,7 @@ struct Planner<'a> {
     plan: Mutex<SavedPlan>,
 }
 
-pub async fn plan(run: &Run, state: State, options: &PlanOptions) -> Result<SavedPlan> {
+pub async fn plan(run: &Invocation, state: State, options: &PlanOptions) -> Result<SavedPlan> {
     if !options.destroy {
         return Planner::new(run, state, options).plan_configuration().await;
     }
@@ -68,7 +68,7 @@ pub fn publish_stored(walk: &Walk<'_>, state: &State) {
 pub fn outputs(walk: &Walk<'_>) -> Result<BTreeMap<String, Option<Json>>> {
     let mut outputs = BTreeMap::new();
     for (name, expression) in &walk.run.config.outputs {
-        let value = walk.run.check(name, "Invalid output", Scope::new(walk).eval(expression))?;
+        let value = walk.run.check(name, "Invalid output", Bindings::new(walk).eval(expression))?;
         if !value.is_null() {
             outputs.insert(name.clone(), value.is_wholly_known().then(|| to_json(&value)));
         }
@@ -77,7 +77,7 @@ pub fn outputs(walk: &Walk<'_>) -> Result<BTreeMap<String, Option<Json>>> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(run: &'a Run, state: State, options: &'a PlanOptions) -> Self {
+    fn new(run: &'a Invocation, state: State, options: &'a PlanOptions) -> Self {
         let mut plan = SavedPlan::default();
         plan.state.outputs = state.outputs;
         let mut stored = BTreeMap::new();
@@ -113,9 +113,9 @@ impl<'a> Planner<'a> {
     }
 
     /// Opens and refreshes what the state has at an address. Its value is null if there is nothing.
-    async fn current(&self, address: &Address) -> Result<Object> {
+    async fn current(&self, address: &Address) -> Result<LiveObject> {
         let Some((source_type, stored)) = self.stored.lock().unwrap().remove(address) else {
-            return Ok(Object::default());
+            return Ok(LiveObject::default());
         };
         let mut object = self.walk.open(address, &source_type, &stored).await?;
         if self.options.refresh {
@@ -129,7 +129,7 @@ impl<'a> Planner<'a> {
         Ok(object)
     }
 
-    fn record(&self, address: &Address, object: &Object) {
+    fn record(&self, address: &Address, object: &LiveObject) {
         let instance = self.walk.to_instance(address, object);
         self.plan.lock().unwrap().state.instances.insert(address.clone(), instance);
     }
@@ -138,10 +138,10 @@ impl<'a> Planner<'a> {
         &self,
         declared: &Declared,
         address: Address,
-        scope: Scope<'_>,
+        scope: Bindings<'_>,
     ) -> Result<Value> {
         let (walk, run) = (&self.walk, self.walk.run);
-        if declared.mode != Mode::Managed {
+        if declared.mode != ResourceMode::Managed {
             let config = walk.configuration(declared, &address, &scope).await?;
             return self.plan_source(declared, address, config).await;
         }
@@ -176,11 +176,14 @@ impl<'a> Planner<'a> {
                 && change.action != Action::Nothing
                 && declared.mentions.contains(&other.resource)
         });
-        let is_data = declared.mode == Mode::Data;
+        let is_data = declared.mode == ResourceMode::Data;
         if config.is_wholly_known() && !(is_data && waits_for_a_change) {
             let value = self.walk.look_up_source(declared.mode, &address, &config).await?;
             if is_data {
-                self.record(&address, &Object { value: value.clone(), ..Object::default() });
+                self.record(
+                    &address,
+                    &LiveObject { value: value.clone(), ..LiveObject::default() },
+                );
             }
             return Ok(value);
         }

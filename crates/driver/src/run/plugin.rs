@@ -9,7 +9,7 @@ use slipway_plugin::protocol::{self, provider_server};
 use slipway_plugin::{Provider, Service, Type};
 use tonic::Request;
 
-use crate::hcl::Mode;
+use crate::hcl::ResourceMode;
 use crate::schema::Block;
 
 pub type Plugin = Arc<dyn provider_server::Provider>;
@@ -45,7 +45,7 @@ impl Installed {
     }
 
     #[track_caller]
-    pub fn schema(&self, mode: Mode, type_name: &str) -> &TypeSchema {
+    pub fn schema(&self, mode: ResourceMode, type_name: &str) -> &TypeSchema {
         let found = self.types[mode as usize].get(type_name);
         found.unwrap_or_else(|| panic!("the provider has no `{type_name}` of that kind"))
     }

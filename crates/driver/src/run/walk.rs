@@ -13,15 +13,15 @@ use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tonic::Request;
 
 use super::plugin::{Installed, Plugin, TypeSchema};
-use crate::hcl::{Config, Declared, Globals, Mode, Scope, decode};
+use crate::hcl::{Bindings, Declared, Globals, Module, ResourceMode, decode};
 use crate::report::{Report, Result};
-use crate::state::{Address, Key};
+use crate::state::{Address, InstanceKey};
 use crate::values::{Checked, convert, integer, text, untyped, with_sorted_sets};
 
 /// One command.
-pub struct Run {
+pub struct Invocation {
     pub folder: PathBuf,
-    pub config: Config,
+    pub config: Module,
     pub environment: Environment,
     pub installed: BTreeMap<&'static str, Arc<Installed>>,
     pub report: Report,
@@ -30,7 +30,7 @@ pub struct Run {
 }
 
 pub struct Walk<'a> {
-    pub run: &'a Run,
+    pub run: &'a Invocation,
     plugins: BTreeMap<&'static str, (Plugin, OnceCell<Result<()>>)>,
     /// What references to each resource give. Without an entry, that is unknown.
     values: Mutex<BTreeMap<String, Value>>,
@@ -50,13 +50,13 @@ pub fn decode_answer(answer: Option<protocol::Encoded>, ty: &Type) -> Value {
     )
 }
 
-impl Run {
+impl Invocation {
     pub fn new(
         folder: PathBuf,
         environment: Environment,
         installed: BTreeMap<&'static str, Arc<Installed>>,
     ) -> Self {
-        let (config, report) = (Config::load(&folder), Report::default());
+        let (config, report) = (Module::load(&folder), Report::default());
         let (interruption, running) = Default::default();
         Self { folder, config, environment, installed, report, interruption, running }
     }
@@ -79,7 +79,7 @@ impl Run {
         (name, installed)
     }
 
-    pub fn schema(&self, mode: Mode, type_name: &str) -> &TypeSchema {
+    pub fn schema(&self, mode: ResourceMode, type_name: &str) -> &TypeSchema {
         self.provider_of(type_name).1.schema(mode, type_name)
     }
 
@@ -94,7 +94,7 @@ impl Run {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(run: &'a Run, parallelism: usize) -> Self {
+    pub fn new(run: &'a Invocation, parallelism: usize) -> Self {
         let start = |(name, installed): (&&'static str, &Arc<Installed>)| {
             let plugin = (installed.start)(run.environment.clone());
             run.running.lock().unwrap().push(Arc::downgrade(&plugin));
@@ -111,7 +111,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Variables are unknown too.
-    pub fn for_validation(run: &'a Run) -> Self {
+    pub fn for_validation(run: &'a Invocation) -> Self {
         Self { is_validation: true, ..Self::new(run, 1) }
     }
 
@@ -123,7 +123,7 @@ impl<'a> Walk<'a> {
     pub fn settings(&self, type_name: &str) -> Result<Value> {
         let (name, installed) = self.run.provider_of(type_name);
         let body = self.run.config.providers.get(name).cloned().unwrap_or_default();
-        let settings = decode(&installed.settings.block, &body, &Scope::new(self));
+        let settings = decode(&installed.settings.block, &body, &Bindings::new(self));
         self.run.check(&name, "Invalid configuration", settings)
     }
 
@@ -152,31 +152,33 @@ impl<'a> Walk<'a> {
     }
 
     /// The instances of a block, each with its `count` or `each`.
-    pub fn expand(&self, declared: &Declared) -> Result<Vec<(Address, Scope<'_>)>> {
-        let scope = Scope::new(self);
+    pub fn expand(&self, declared: &Declared) -> Result<Vec<(Address, Bindings<'_>)>> {
+        let scope = Bindings::new(self);
         let at = |key| Address { resource: declared.address.clone(), key };
         let expanded = || match (&declared.count, &declared.for_each) {
             (Some(count), _) => Ok((0..integer(&scope.eval(count)?)?)
                 .map(|index| {
                     let count = Value::Map([("index".into(), index.into())].into());
-                    (at(Key::Index(index as u64)), scope.bind("count", count))
+                    (at(InstanceKey::Index(index as u64)), scope.bind("count", count))
                 })
                 .collect()),
-            (_, Some(each)) => {
-                (scope.pairs(each)?.ok_or("it is known only after apply")?.into_iter())
-                    .map(|pair| Ok((at(Key::Name(text(&pair.0)?)), scope.bind_pair("each", pair))))
-                    .collect()
-            }
-            _ => Ok(vec![(at(Key::None), scope.clone())]),
+            (_, Some(each)) => (scope
+                .pairs(each)?
+                .ok_or("it is known only after apply")?
+                .into_iter())
+            .map(|pair| Ok((at(InstanceKey::Name(text(&pair.0)?)), scope.bind_pair("each", pair))))
+            .collect(),
+            _ => Ok(vec![(at(InstanceKey::None), scope.clone())]),
         };
         self.run.check(&declared.address, "Invalid count or for_each", expanded())
     }
 
     /// Lets expressions see a resource's instances, which come in the order of their keys.
-    pub fn publish(&self, declared: &Declared, instances: Vec<(Key, Value)>) {
+    pub fn publish(&self, declared: &Declared, instances: Vec<(InstanceKey, Value)>) {
         let mut instances = instances.into_iter().map(|(key, value)| (key, untyped(&value)));
-        let named =
-            |(key, value)| if let Key::Name(name) = key { Some((name, value)) } else { None };
+        let named = |(key, value)| {
+            if let InstanceKey::Name(name) = key { Some((name, value)) } else { None }
+        };
         let value = match (&declared.count, &declared.for_each) {
             (Some(_), _) => Value::List(instances.map(|(_, value)| value).collect()),
             (_, Some(_)) => Value::Map(instances.filter_map(named).collect()),
@@ -188,7 +190,7 @@ impl<'a> Walk<'a> {
     /// Runs `step` on each instance of each block, after those that it depends on have succeeded.
     pub async fn each_instance<'w, F: Future<Output = Result<Value>>>(
         &'w self,
-        step: impl Fn(&'w Declared, Address, Scope<'w>) -> F,
+        step: impl Fn(&'w Declared, Address, Bindings<'w>) -> F,
     ) -> Result<()> {
         let (config, step) = (&self.run.config, &step);
         let graph =
@@ -236,7 +238,7 @@ impl Globals for Walk<'_> {
     }
 
     fn look_up(&self, name: &str) -> Checked<Value> {
-        let (config, scope) = (&self.run.config, Scope::new(self));
+        let (config, scope) = (&self.run.config, Bindings::new(self));
         let undeclared = || format!("`{name}` is not declared");
         match name.split_once('.').unwrap() {
             ("path", "module" | "root") => Ok(self.run.folder.to_str().unwrap().into()),

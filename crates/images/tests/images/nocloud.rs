@@ -35,11 +35,8 @@ fn libarchive_finds_the_exact_names_in_rock_ridge_and_in_joliet() {
 
 #[test]
 fn blkid_finds_the_label() {
-    let Some(blkid) = ["/usr/sbin/blkid", "/sbin/blkid"].iter().find(|it| Path::new(it).exists())
-    else {
-        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "CI may skip nothing");
-        return println!("skipped: blkid is not installed");
-    };
+    let blkid = ["/usr/sbin/blkid", "/sbin/blkid"].into_iter().find(|it| Path::new(it).exists());
+    let blkid = blkid.expect("util-linux is installed");
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, nocloud_iso(&[("user-data", b""), ("meta-data", b"")]).unwrap()).unwrap();
     let found = filter(Command::new(blkid).args(["-p", "-o", "export"]).arg(file.path()), b"");

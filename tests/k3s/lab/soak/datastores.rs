@@ -11,7 +11,7 @@ mariadb -e "CREATE USER k3s IDENTIFIED BY 'p@:/ss'; GRANT ALL ON cluster.* TO k3
 #[test]
 #[ignore = "long: run by make soak"]
 fn servers_share_a_cluster_through_mariadb() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let database = world.boot(10, "database", DATABASE);
     let [first, second] = hosts(&world, ["server", "server"]);
     database.wait_for_cloud_init();
@@ -41,7 +41,7 @@ fn servers_share_a_cluster_through_mariadb() {
 #[test]
 #[ignore = "long: run by make soak"]
 fn a_server_keeps_its_data_in_an_external_etcd() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let [host] = hosts(&world, ["server"]);
     let tools = "/opt/slipway-lab/tools/main/bin";
     let architecture = "--setenv ETCD_UNSUPPORTED_ARCH=arm64";

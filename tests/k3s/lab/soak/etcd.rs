@@ -19,7 +19,7 @@ fn has_voters(server: &Host, wanted: &str) {
 #[test]
 #[ignore = "long: run by make soak"]
 fn servers_join_upgrade_and_leave_as_etcd_members() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let [first, second, third, agent] = hosts(&world, ["server", "server", "server", "agent"]);
     let common = "token: secret\nsecrets-encryption: true\n";
     let join = |peer: &Host| format!("{common}server: {}\n", url(peer));

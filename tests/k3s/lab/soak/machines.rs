@@ -9,7 +9,7 @@ use crate::support::hosts::{Shell, SshKey};
 #[test]
 #[ignore = "long: run by make soak"]
 fn a_host_boots_from_user_data_and_keeps_its_disk_until_it_is_wiped() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let key = SshKey::generate();
     let host = world.boot(11, "one", &key.user_data("ops"));
     host.wait_for_cloud_init();
@@ -49,7 +49,7 @@ fn labs_are_apart_from_each_other() {
     let lab = |name: &str| {
         let world = std::panic::catch_unwind(World::with_hosts);
         both_started.wait();
-        let world = world.unwrap().unwrap();
+        let world = world.unwrap();
         let key = SshKey::generate();
         let host = world.boot(11, name, &key.user_data("ops"));
         host.wait_for_cloud_init();
@@ -64,7 +64,7 @@ fn labs_are_apart_from_each_other() {
 #[test]
 #[ignore = "long: run by make soak"]
 fn an_address_is_the_labs_until_a_host_has_it() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let listener = std::net::TcpListener::bind((world.lab().address(12), 7000)).unwrap();
     let first = world.boot(11, "first", "");
     first.sh(&format!("echo >/dev/tcp/{}/7000", world.lab().address(12))).ok();

@@ -4,7 +4,7 @@ use crate::support::hosts::Shell;
 #[test]
 #[ignore = "long: run by make soak"]
 fn the_mirror_is_laid_out_as_the_releases_are() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let host = world.boot(11, "one", "");
     let url = world.hosts().release_url();
     for (channel, version) in [

@@ -21,7 +21,7 @@ spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}";
 #[test]
 #[ignore = "long: run by make soak"]
 fn a_server_follows_its_files_flags_and_the_cas_placed_beforehand() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let [host] = hosts(&world, ["server --node-name named --tls-san flag.test"]);
     let placed = format!(
         r#"mkdir -p {DATA}/server/tls; cd {DATA}/server/tls
@@ -92,7 +92,7 @@ fn a_server_follows_its_files_flags_and_the_cas_placed_beforehand() {
 #[test]
 #[ignore = "long: run by make soak"]
 fn a_bad_setting_ends_in_a_fatal_line() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let [host] = hosts(&world, ["server"]);
     for (config, wanted) in [
         ("a: [", "yaml: line"),
@@ -120,7 +120,7 @@ fn a_bad_setting_ends_in_a_fatal_line() {
 #[test]
 #[ignore = "long: run by make soak"]
 fn an_agent_proves_its_token_and_its_password_and_can_be_drained() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let [server, agent] = hosts(&world, ["server", "agent"]);
     start(&server, "token: for-servers\nagent-token: for-agents");
     has_condition(&server, "n11", "Ready", "True");

@@ -44,7 +44,7 @@ resource "proxmox_vm" "iso" {
 #[test]
 #[ignore = "long: run by make soak"]
 fn a_clone_of_the_template_is_a_host_that_follows_its_vm() {
-    let world = World::with_hosts().unwrap();
+    let world = World::with_hosts();
     let key = SshKey::generate();
     let project = world.project(Cli::Tofu, &CLONES.replace("KEY", &key.public));
     project.apply();
