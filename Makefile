@@ -43,7 +43,8 @@ acceptance: tools
 # Clippy runs as the compiler, so that the tests need no second build.
 lint: tools
 	cargo fmt --all --check
-	RUSTC_WORKSPACE_WRAPPER="$(CLIPPY)" cargo build --locked --workspace --all-targets --features slipway-fuzz/targets
+	RUSTC_WORKSPACE_WRAPPER="$(CLIPPY)" cargo build --locked --workspace --features slipway-fuzz/targets \
+		--lib --bins --tests --examples --bench measures
 	git grep --untracked -lE '^#(!/.*\b| shellcheck shell=)(ba)?sh$$' -- ':!*.rs' ':!*.md' ':!*.tf*' | xargs shellcheck
 	"$(SLIPWAY_TOOLS)/python/bin/ruff" format --check --no-cache
 	"$(SLIPWAY_TOOLS)/python/bin/ruff" check --no-cache
