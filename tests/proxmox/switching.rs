@@ -16,7 +16,7 @@ const TELMATE_3: &str = include_str!("upstream_state/telmate-3.json");
 const AFTER_BPG_0_85: &str = "delete_unreferenced_disks_on_destroy purge_on_destroy hotplug \
     timeout_move_disk upgrade wait_for_ip upload_mode";
 
-/// Gives the project the peer's resources, and takes them over as the manual says.
+/// Gives the project another provider's resources, and takes them over as the manual says.
 fn inherit(project: &Project, namespace: &str, resources: &str, without: &str) {
     fn strip(value: &mut Value, names: &str) {
         match value {
@@ -43,11 +43,11 @@ fn inherit(project: &Project, namespace: &str, resources: &str, without: &str) {
     let resources: Map<_, _> = serde_json::from_str(resources).unwrap();
     let resources: Vec<_> = resources.into_iter().map(resource).collect();
     let state = json!({
-        "version": 4, "terraform_version": "1.5.7", "serial": 1, "lineage": "peer", "resources": resources,
+        "version": 4, "terraform_version": "1.5.7", "serial": 1, "lineage": "upstream", "resources": resources,
     });
     project.put("terraform.tfstate", &state.to_string());
-    let peer = format!("{namespace}/proxmox");
-    project.run(&["state", "replace-provider", "-auto-approve", &peer, "slipway/proxmox"]).ok();
+    let upstream = format!("{namespace}/proxmox");
+    project.run(&["state", "replace-provider", "-auto-approve", &upstream, "slipway/proxmox"]).ok();
 }
 
 /// A line for each parameter: its name, a space and its value.

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
 /// A JSON object whose values are base64 of JSON. HashiCorp's two SDKs both accept that layout,
-/// so state can move back to a peer provider. What a peer left in it is kept untouched.
+/// so state can move back to another provider. What that one left in it is kept untouched.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Private(Map<String, Json>);
 

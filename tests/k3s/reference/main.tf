@@ -1,4 +1,4 @@
-# What reference/k3s-proxmox-*.tf, in the conformance folder, expect to find beside them.
+# What the user's files in this test expect to find beside them.
 
 terraform {
   required_providers {

@@ -1,4 +1,4 @@
-# What reference/talos-cluster.tf, in the conformance folder, expects to find beside it.
+# What the user's files in this test expect to find beside them.
 
 terraform {
   required_providers {

@@ -2,6 +2,8 @@
 
 mod outcome;
 mod plan;
+#[cfg(test)]
+mod tests;
 
 pub use outcome::keeps_promise;
 pub use plan::{follows_configuration, hides_write_only, really_changes};

@@ -88,8 +88,8 @@ fn every_way_of_naming_the_server_and_logging_in_works() {
     project.set_env("PM_USER", "root@pam");
     project.set_env("PM_PASS", password);
     project.run(&["plan"]).ok().says("certificate is not checked");
-    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    project.set_env("PROXMOX_VE_CA_CERTIFICATE", stranger.cert.pem());
+    let other = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    project.set_env("PROXMOX_VE_CA_CERTIFICATE", other.cert.pem());
     let requests = site.requests_of(|| project.run(&["plan"]).fails_with("is not trusted"));
     assert!(requests.is_empty(), "the password was sent: {requests:?}");
 }

@@ -152,10 +152,10 @@ fn a_tainted_clone_that_never_came_to_be_does_not_destroy_the_next_holder_of_its
     project.try_apply().fails_with("gave up");
     assert_eq!(project.state("proxmox_vm.a")["vm_id"], 100);
     site.clear_faults();
-    site.by_hand("POST", "/nodes/pve01/qemu", &[("vmid", "100"), ("name", "stranger")]);
+    site.by_hand("POST", "/nodes/pve01/qemu", &[("vmid", "100"), ("name", "other")]);
     project.write(&clone("a", ""));
     project.run(&["apply", "-auto-approve", "-refresh=false"]).ok();
-    site.assert_config(100, "name: stranger");
+    site.assert_config(100, "name: other");
     site.assert_config(101, "name: a");
 }
 
