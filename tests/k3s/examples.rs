@@ -115,47 +115,52 @@ mod conformance {
     use crate::support::hosts::judge;
     use crate::support::{conformance_dir, in_checkout, until};
 
-    #[test]
-    #[ignore = "needs CONFORMANCE_DIR"]
-    fn a_real_users_module_applies_with_its_provisioners() {
-        let dir = conformance_dir();
-        let world = World::with_hosts();
-        let (mut project, key) = (world.empty_project(Cli::Terraform), SshKey::generate());
-        let macaddress = regex_lite::Regex::new(r#"resource "macaddress" [^}]*\}"#).unwrap();
-        let defaults = regex_lite::Regex::new(r"defaults\((var\.\w+), (\{[^}]*\})\)").unwrap();
-        for name in ["k3s-proxmox-servers.tf", "k3s-proxmox-support.tf"] {
-            let theirs = fs::read_to_string(dir.join("reference").join(name)).unwrap();
-            let text = macaddress.replace(&theirs, "");
-            let text = (defaults.replace(&text, "merge($2, $1)"))
-                .replace(
-                    "macaddress.k3s-masters[count.index].address",
-                    "\"02:00:00:00:01:0${count.index}\"",
-                )
-                .replace("macaddress.k3s-support.address", "\"02:00:00:00:02:00\"");
-            project.put(name, &text);
-        }
-        let ours = in_checkout("tests/k3s/reference");
-        for name in [
-            "main.tf",
-            "scripts/install-k3s-server.sh.tftpl",
-            "scripts/install-support-apps.sh.tftpl",
-            "config/nginx.conf.tftpl",
-        ] {
-            project.put(name, &fs::read_to_string(ours.join(name)).unwrap());
-        }
-        project.put("authorized_keys", &key.public);
-        project.add_mirror(&Options::default().tools.join("peers/plugins"));
-        let socket = project.path("agent.sock");
-        let _agent = project.spawn(&judge("ssh-agent"), &["-D", "-a", socket.to_str().unwrap()]);
-        world.wait(until("the agent", || socket.exists()));
-        project.set_env("SSH_AUTH_SOCK", socket);
-        project.exec(&judge("ssh-add"), &[key.path().to_str().unwrap()]).ok();
+    mod soak {
+        use super::*;
 
-        project.init();
-        project.apply();
-        project.save_output("kubeconfig");
-        project.kubectl("config view").says("https://198.18.77.8:6443");
-        project.kubectl("wait node/lab-master-0 --for=create --timeout=60s");
-        assert_leaves_nothing(&world, &project);
+        #[test]
+        #[ignore = "long, and needs CONFORMANCE_DIR"]
+        fn a_real_users_module_applies_with_its_provisioners() {
+            let dir = conformance_dir();
+            let world = World::with_hosts();
+            let (mut project, key) = (world.empty_project(Cli::Terraform), SshKey::generate());
+            let macaddress = regex_lite::Regex::new(r#"resource "macaddress" [^}]*\}"#).unwrap();
+            let defaults = regex_lite::Regex::new(r"defaults\((var\.\w+), (\{[^}]*\})\)").unwrap();
+            for name in ["k3s-proxmox-servers.tf", "k3s-proxmox-support.tf"] {
+                let theirs = fs::read_to_string(dir.join("reference").join(name)).unwrap();
+                let text = macaddress.replace(&theirs, "");
+                let text = (defaults.replace(&text, "merge($2, $1)"))
+                    .replace(
+                        "macaddress.k3s-masters[count.index].address",
+                        "\"02:00:00:00:01:0${count.index}\"",
+                    )
+                    .replace("macaddress.k3s-support.address", "\"02:00:00:00:02:00\"");
+                project.put(name, &text);
+            }
+            let ours = in_checkout("tests/k3s/reference");
+            for name in [
+                "main.tf",
+                "scripts/install-k3s-server.sh.tftpl",
+                "scripts/install-support-apps.sh.tftpl",
+                "config/nginx.conf.tftpl",
+            ] {
+                project.put(name, &fs::read_to_string(ours.join(name)).unwrap());
+            }
+            project.put("authorized_keys", &key.public);
+            project.add_mirror(&Options::default().tools.join("peers/plugins"));
+            let socket = project.path("agent.sock");
+            let _agent =
+                project.spawn(&judge("ssh-agent"), &["-D", "-a", socket.to_str().unwrap()]);
+            world.wait(until("the agent", || socket.exists()));
+            project.set_env("SSH_AUTH_SOCK", socket);
+            project.exec(&judge("ssh-add"), &[key.path().to_str().unwrap()]).ok();
+
+            project.init();
+            project.apply();
+            project.save_output("kubeconfig");
+            project.kubectl("config view").says("https://198.18.77.8:6443");
+            project.kubectl("wait node/lab-master-0 --for=create --timeout=60s");
+            assert_leaves_nothing(&world, &project);
+        }
     }
 }

@@ -132,14 +132,6 @@ impl Subject for Server {
 
 #[test]
 #[ignore = "needs root"]
-fn a_server_converges_whichever_request_fails() {
-    let site = Site::start();
-    let project = site.project(Cli::Tofu, &server("a", ""));
-    sweep(&Server { project, at_first: site.inventory(), site }, 1);
-}
-
-#[test]
-#[ignore = "needs root"]
 fn a_mangled_reply_to_a_create_makes_nothing_twice_and_to_a_refresh_loses_nothing() {
     let site = Site::start();
     let (front, before) = (&site.openstack().front, site.inventory());
@@ -190,4 +182,16 @@ fn a_killed_create_is_named_and_an_outage_deletes_nothing() {
         front.clear_faults();
     }
     project.destroy();
+}
+
+mod soak {
+    use super::*;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_server_converges_whichever_request_fails() {
+        let site = Site::start();
+        let project = site.project(Cli::Tofu, &server("a", ""));
+        sweep(&Server { project, at_first: site.inventory(), site }, 1);
+    }
 }

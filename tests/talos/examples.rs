@@ -130,18 +130,24 @@ mod conformance {
     use crate::cluster::TALOSCONFIG;
     use crate::support::conformance_dir;
 
-    #[test]
-    #[ignore = "needs CONFORMANCE_DIR"]
-    fn the_designs_own_hcl_applies_and_a_replaced_vm_rejoins() {
-        let dir = conformance_dir();
-        let design = std::fs::read_to_string(dir.join("design.md")).unwrap();
-        let world = World::start();
-        let project = world.empty_project(Cli::Tofu);
-        project.put("main.tf", design.split("```hcl").nth(1).unwrap().split("```").next().unwrap());
-        project.put("talosconfig.tf", TALOSCONFIG);
-        project.put(
-            "locals.tf",
-            r#"locals {
+    mod soak {
+        use super::*;
+
+        #[test]
+        #[ignore = "long, and needs CONFORMANCE_DIR"]
+        fn the_designs_own_hcl_applies_and_a_replaced_vm_rejoins() {
+            let dir = conformance_dir();
+            let design = std::fs::read_to_string(dir.join("design.md")).unwrap();
+            let world = World::start();
+            let project = world.empty_project(Cli::Tofu);
+            project.put(
+                "main.tf",
+                design.split("```hcl").nth(1).unwrap().split("```").next().unwrap(),
+            );
+            project.put("talosconfig.tf", TALOSCONFIG);
+            project.put(
+                "locals.tf",
+                r#"locals {
           vip               = "NET.10"
           control_plane_ips = ["NET.11", "NET.12", "NET.13"]
           nodes = {
@@ -151,17 +157,18 @@ mod conformance {
             w1  = { host = "pve01", ip = "NET.21", role = "worker" }
           }
         }"#,
-        );
-        project.init();
-        let cluster = Cluster::of(world, project).bootstrapped();
-        cluster.kubectl("create configmap kept");
+            );
+            project.init();
+            let cluster = Cluster::of(world, project).bootstrapped();
+            cluster.kubectl("create configmap kept");
 
-        cluster.run(&["apply", "-auto-approve", "-replace=proxmox_vm.node[\"cp1\"]"]).ok();
-        cluster.assert_settled();
-        assert_eq!(cluster.members(11), ["cp1", "cp2", "cp3"]);
-        assert_eq!(cluster.node_names(), ["cp1", "cp2", "cp3", "w1"]);
-        cluster.kubectl("get configmap kept");
-        replacing_every_control_plane_is_refused(&cluster);
-        cluster.destroy();
+            cluster.run(&["apply", "-auto-approve", "-replace=proxmox_vm.node[\"cp1\"]"]).ok();
+            cluster.assert_settled();
+            assert_eq!(cluster.members(11), ["cp1", "cp2", "cp3"]);
+            assert_eq!(cluster.node_names(), ["cp1", "cp2", "cp3", "w1"]);
+            cluster.kubectl("get configmap kept");
+            replacing_every_control_plane_is_refused(&cluster);
+            cluster.destroy();
+        }
     }
 }

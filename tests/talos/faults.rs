@@ -74,14 +74,15 @@ impl Subject for Node {
     }
 }
 
-#[test]
-fn a_joiner_converges_whichever_request_fails() {
-    let cluster = Cluster::running(Cli::Tofu, &[11]);
-    sweep(&Node { cluster, host: 12, others: &[11], bootstrapped_before: 0.into() }, 4);
-}
-
 mod soak {
     use super::*;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_joiner_converges_whichever_request_fails() {
+        let cluster = Cluster::running(Cli::Tofu, &[11]);
+        sweep(&Node { cluster, host: 12, others: &[11], bootstrapped_before: 0.into() }, 4);
+    }
 
     #[test]
     #[ignore = "long: run by make soak"]

@@ -64,9 +64,14 @@ impl Subject for Worker {
     }
 }
 
-#[test]
-fn a_worker_converges_whichever_call_fails() {
-    let cluster = Cluster::planned(Cli::Tofu, NODES, &[11]);
-    cluster.world.lab().talos().intercept_kubernetes();
-    sweep(&Worker(cluster.bootstrapped()), 9);
+mod soak {
+    use super::*;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_worker_converges_whichever_call_fails() {
+        let cluster = Cluster::planned(Cli::Tofu, NODES, &[11]);
+        cluster.world.lab().talos().intercept_kubernetes();
+        sweep(&Worker(cluster.bootstrapped()), 9);
+    }
 }

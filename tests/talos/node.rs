@@ -99,11 +99,6 @@ fn a_cluster_that_is_down_can_be_planned_and_destroyed(cluster: &Cluster) {
     cluster.destroy().says("It was not wiped");
 }
 
-#[test]
-fn a_host_name_is_a_document_of_its_own_in_talos_1_13() {
-    takes_a_host_name("v1.13.9", "v1.13", "kind: HostnameConfig");
-}
-
 fn takes_a_host_name(release: &str, contract: &str, form: &str) {
     let cluster = Cluster::planned(Cli::Tofu, &NODES.replace("v1.12.6", release), &[]);
     cluster.add_machine(Hardware { iso: release.parse().ok(), ..cluster.hardware(11) });
@@ -123,6 +118,12 @@ fn takes_a_host_name(release: &str, contract: &str, form: &str) {
 
 mod soak {
     use super::*;
+
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_host_name_is_a_document_of_its_own_in_talos_1_13() {
+        takes_a_host_name("v1.13.9", "v1.13", "kind: HostnameConfig");
+    }
 
     #[test]
     #[ignore = "long: run by make soak"]

@@ -95,52 +95,57 @@ mod conformance {
         }
     }
 
-    #[test]
-    #[ignore = "needs CONFORMANCE_DIR"]
-    fn a_real_users_cluster_applies_with_its_provisioners() {
-        let dir = conformance_dir();
-        let world = World::start();
-        let project = world.empty_project(Cli::Terraform);
-        let theirs = std::fs::read_to_string(dir.join("reference/talos-cluster.tf")).unwrap();
-        // The lab has no Helm, so each chart is a string.
-        project.put("talos.tf", &theirs.replace("data.helm_template.", "local.charts."));
-        project.put("main.tf", include_str!("../reference/main.tf"));
-        project.put(
-            "templates/controlplane.yaml.tpl",
-            include_str!("../reference/controlplane.yaml.tpl"),
-        );
-        project.put("templates/worker.yaml.tpl", include_str!("../reference/worker.yaml.tpl"));
-        project.put("deploy-key", "first line\nsecond line\n");
-        project.init();
-        let cluster = Cluster::of(world, project);
-        cluster.apply();
+    mod soak {
+        use super::*;
 
-        std::fs::copy(cluster.path("kubeconfig.yaml"), cluster.path("kubeconfig")).unwrap();
-        cluster.world.wait(until("every Node has registered", || {
-            cluster.exec("kubectl", &["get", "nodes", "-o", "name"]).stdout.lines().count() == 4
-        }));
-        cluster.kubectl("wait -n kube-system --for=create configmap/cilium --timeout=60s");
-        let state = cluster.state("talos_machine_bootstrap.this");
-        assert_eq!(state["endpoint"], json!(cluster.address(11)));
+        #[test]
+        #[ignore = "long, and needs CONFORMANCE_DIR"]
+        fn a_real_users_cluster_applies_with_its_provisioners() {
+            let dir = conformance_dir();
+            let world = World::start();
+            let project = world.empty_project(Cli::Terraform);
+            let theirs = std::fs::read_to_string(dir.join("reference/talos-cluster.tf")).unwrap();
+            // The lab has no Helm, so each chart is a string.
+            project.put("talos.tf", &theirs.replace("data.helm_template.", "local.charts."));
+            project.put("main.tf", include_str!("../reference/main.tf"));
+            project.put(
+                "templates/controlplane.yaml.tpl",
+                include_str!("../reference/controlplane.yaml.tpl"),
+            );
+            project.put("templates/worker.yaml.tpl", include_str!("../reference/worker.yaml.tpl"));
+            project.put("deploy-key", "first line\nsecond line\n");
+            project.init();
+            let cluster = Cluster::of(world, project);
+            cluster.apply();
 
-        cluster.put(
-            "talosconfig",
-            &std::fs::read_to_string(cluster.path("talosconfig.yaml")).unwrap(),
-        );
-        cluster.talosctl(21, &["reboot", "--timeout", "1m"]).ok();
+            std::fs::copy(cluster.path("kubeconfig.yaml"), cluster.path("kubeconfig")).unwrap();
+            cluster.world.wait(until("every Node has registered", || {
+                cluster.exec("kubectl", &["get", "nodes", "-o", "name"]).stdout.lines().count() == 4
+            }));
+            cluster.kubectl("wait -n kube-system --for=create configmap/cilium --timeout=60s");
+            let state = cluster.state("talos_machine_bootstrap.this");
+            assert_eq!(state["endpoint"], json!(cluster.address(11)));
 
-        // Node by node, since in one destroy the talosconfig goes before its users have read it.
-        for (name, host) in
-            [("worker-0", 21), ("control-2", 13), ("control-1", 12), ("control-0", 11)]
-        {
-            let target = format!("-target=talos_machine_configuration_apply.this[\"lab-{name}\"]");
-            cluster
-                .run(&["destroy", "-auto-approve", &target])
-                .ok()
-                .says("events check condition met");
-            cluster.world.wait(cluster.machine(host).wait_for(Mode::Off));
+            cluster.put(
+                "talosconfig",
+                &std::fs::read_to_string(cluster.path("talosconfig.yaml")).unwrap(),
+            );
+            cluster.talosctl(21, &["reboot", "--timeout", "1m"]).ok();
+
+            // Node by node, since in one destroy the talosconfig goes before its users have read it.
+            for (name, host) in
+                [("worker-0", 21), ("control-2", 13), ("control-1", 12), ("control-0", 11)]
+            {
+                let target =
+                    format!("-target=talos_machine_configuration_apply.this[\"lab-{name}\"]");
+                cluster
+                    .run(&["destroy", "-auto-approve", &target])
+                    .ok()
+                    .says("events check condition met");
+                cluster.world.wait(cluster.machine(host).wait_for(Mode::Off));
+            }
+            cluster.destroy();
+            assert_eq!(cluster.world.lab().proxmox().vm_ids(), [9000]);
         }
-        cluster.destroy();
-        assert_eq!(cluster.world.lab().proxmox().vm_ids(), [9000]);
     }
 }
