@@ -21,7 +21,7 @@ fn each_kind_of_text_keeps_its_spelling() {
         &"long".repeat(100),
     ];
     for text in plain {
-        assert_eq!(write(&json!({ "a": text })), format!("a: {text}\n"));
+        assert_eq!(write(&json!({ text: text })), format!("{text}: {text}\n"));
     }
     let quoted = [
         "",
@@ -47,7 +47,7 @@ fn each_kind_of_text_keeps_its_spelling() {
         &"long ".repeat(100),
     ];
     for text in quoted {
-        assert_eq!(write(&json!({ "a": text })), format!("a: \"{text}\"\n"));
+        assert_eq!(write(&json!({ text: text })), format!("\"{text}\": \"{text}\"\n"));
     }
     for (text, written) in [
         ("a\nb\n", r"a\nb\n"),
@@ -55,8 +55,14 @@ fn each_kind_of_text_keeps_its_spelling() {
         ("\\\0\t\r\u{7f}", r"\\\U00000000\U00000009\U0000000D\U0000007F"),
         ("é\u{200b}\u{feff}🚢", r"\U000000E9\U0000200B\U0000FEFF\U0001F6A2"),
     ] {
-        assert_eq!(write(&json!({ "a": text })), format!("a: \"{written}\"\n"));
+        assert_eq!(write(&json!({ text: text })), format!("\"{written}\": \"{written}\"\n"));
     }
+}
+
+#[test]
+fn numbers_keep_their_spelling() {
+    let numbers = json!([-1, 1.0, 0.25, 1e-7, 1e21, u64::MAX]);
+    assert_eq!(write(&numbers), "- -1\n- 1.0\n- 0.25\n- 1e-7\n- 1e+21\n- 18446744073709551615\n");
 }
 
 #[test]

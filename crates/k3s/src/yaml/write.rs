@@ -1,42 +1,55 @@
 //! YAML in kubectl's layout, with sorted keys.
 //!
 //! A host's files are compared with this text, and VMs take it as user data, so other bytes would
-//! restart k3s or replace a VM. That is why the spelling of strings is not left to the library.
+//! restart k3s or replace a VM. No library promises to keep its quoting or its spelling of numbers.
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_saphyr::DoubleQuoted;
-
-/// Keeps the library from quoting a word such as `inf`. No other non-ASCII character reaches it.
-const KEEP_PLAIN: char = '\u{200b}';
 
 pub fn write(value: &Value) -> String {
-    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    let yaml = serde_saphyr::to_string_with_options(&Spelled(value), options);
-    let yaml = yaml.expect("every key is a text").replace(KEEP_PLAIN, "");
-    // The library has no `\U` escape, so each went through it as NUL, which it writes as `\0`.
-    yaml.split(r"\\").map(|part| part.replace(r"\0", r"\U")).collect::<Vec<_>>().join(r"\\")
+    lines(value).into_iter().map(|line| line + "\n").collect()
 }
 
-struct Spelled<'a>(&'a Value);
-
-impl Serialize for Spelled<'_> {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Array(items) => out.collect_seq(items.iter().map(Spelled)),
-            Value::Object(map) => {
-                let sorted: BTreeMap<_, _> = map.iter().collect();
-                out.collect_map(sorted.into_iter().map(|(key, it)| (escaped(key), Spelled(it))))
-            }
-            Value::String(text) if is_plain(text) => {
-                out.collect_str(&format_args!("{text}{KEEP_PLAIN}"))
-            }
-            Value::String(text) => DoubleQuoted(escaped(text)).serialize(out),
-            other => other.serialize(out),
+fn lines(value: &Value) -> Vec<String> {
+    match value {
+        Value::Array(items) if !items.is_empty() => items.iter().flat_map(list_item).collect(),
+        Value::Object(map) if !map.is_empty() => {
+            let sorted: BTreeMap<_, _> = map.iter().collect();
+            sorted.into_iter().flat_map(|(key, value)| map_entry(key, value)).collect()
         }
+        Value::String(text) => vec![string(text)],
+        other => vec![other.to_string()],
     }
+}
+
+fn list_item(value: &Value) -> impl Iterator<Item = String> {
+    let margins = ["- "].into_iter().chain(std::iter::repeat("  "));
+    margins.zip(lines(value)).map(|(margin, line)| format!("{margin}{line}"))
+}
+
+fn map_entry(key: &str, value: &Value) -> Vec<String> {
+    let (key, lines) = (string(key), lines(value));
+    let margin = match value {
+        Value::Array(items) if !items.is_empty() => "",
+        Value::Object(map) if !map.is_empty() => "  ",
+        _ => return vec![format!("{key}: {}", lines.concat())],
+    };
+    let nested = lines.iter().map(|line| format!("{margin}{line}"));
+    [format!("{key}:")].into_iter().chain(nested).collect()
+}
+
+fn string(text: &str) -> String {
+    if is_plain(text) {
+        return text.into();
+    }
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '\n' => r"\n".into(),
+        ' '..='~' => c.into(),
+        _ => format!("\\U{:08X}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
 fn is_plain(text: &str) -> bool {
@@ -50,14 +63,4 @@ fn is_plain(text: &str) -> bool {
             Some('0'..='9') => has_telling_letter,
             first => first.is_some_and(|c| c.is_ascii_alphabetic() || c == '/'),
         }
-}
-
-fn escaped(text: &str) -> String {
-    text.chars().fold(String::new(), |mut out, c| {
-        match c {
-            '\n' | ' '..='~' => out.push(c),
-            _ => out.push_str(&format!("\0{:08X}", u32::from(c))),
-        }
-        out
-    })
 }
