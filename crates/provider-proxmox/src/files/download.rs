@@ -261,7 +261,7 @@ impl Resource for DownloadFile {
         let transferred = self.transfer(&file, compression.as_deref(), proxmox, &deadline).await;
         if transferred
             .as_ref()
-            .is_err_and(|error| matches!(error.kind, Kind::Refused | Kind::Denied))
+            .is_err_and(|error| matches!(error.kind, Kind::Invalid | Kind::Refused | Kind::Denied))
         {
             cx.discard_checkpoint();
         }
