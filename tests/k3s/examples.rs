@@ -81,13 +81,13 @@ fn servers_share_mariadb_behind_nginx_and_another_token_is_explained() {
     project.put("other.tf", &other);
     let key = fs::read_to_string(project.path(".ssh/id_ed25519.pub")).unwrap();
     let user_data = format!("#cloud-config\nuser: {{name: k3s}}\nssh_authorized_keys: [{key}]");
-    let stranger = world.boot(13, "other", &user_data);
+    let other_host = world.boot(13, "other", &user_data);
     project
         .try_apply()
         .fails_with("The datastore holds a cluster that has another token")
         .never_says("MARKER");
     project.run(&["destroy", "-auto-approve", "-target=k3s_cluster.other"]).ok();
-    world.wait(world.hosts().remove(&stranger)).unwrap();
+    world.wait(world.hosts().remove(&other_host)).unwrap();
     assert_leaves_nothing(&world, &project);
 }
 

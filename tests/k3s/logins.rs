@@ -48,8 +48,8 @@ fn every_way_in_works_and_a_new_host_key_does_not() {
         "sudo_password = \"MARKER $(x)\"",
     );
     log_in(&cluster, rsa).fails_with("sudo_password");
-    let stranger = format!("host_key = {:?}", cluster.key.public);
-    log_in(&cluster, &format!("{rsa}, {sudo}, {stranger}")).fails_with(pin.trim());
+    let wrong_host_key = format!("host_key = {:?}", cluster.key.public);
+    log_in(&cluster, &format!("{rsa}, {sudo}, {wrong_host_key}")).fails_with(pin.trim());
     log_in(&cluster, &format!("{rsa}, {sudo}, host_key = {:?}", pin.trim())).ok();
     host.sh("kubectl get node n11").says("Ready");
 

@@ -25,8 +25,8 @@ macro_rules! login {
             certificate: Option<String>,
             /// Tried after the key and the agent.
             password: Option<SecretString>,
-            /// Whether to try the keys of the agent at `SSH_AUTH_SOCK`. By default, only if there
-            /// is no other way to log in.
+            /// Whether to try the keys of the agent at `SSH_AUTH_SOCK`, or of OpenSSH's agent on
+            /// Windows. By default, only if there is no other way to log in.
             agent: Option<bool>,
         }
 

@@ -50,6 +50,9 @@ pub(crate) fn unusable_secrets(cause: impl Display) -> Diagnostic {
 }
 
 pub(crate) fn no_credentials() -> Diagnostic {
-    Diagnostic::error("No credentials", "Write-only credentials are not at hand for this step.")
-        .advise("Give `client_configuration` or `machine_secrets` to the provider too.")
+    Diagnostic::error(
+        "No credentials",
+        "The resource has none. Write-only ones are not stored, so a destroy cannot use them.",
+    )
+    .advise("Give `client_configuration` or `machine_secrets` to the provider too.")
 }

@@ -66,8 +66,9 @@ async fn run_alone(coordinator: &Coordinator, job: Job, grace: Duration) -> JobO
                 }
                 if !grace.is_zero() {
                     run.work.warn(format!(
-                        "It is not done yet, because {reason}. The last control plane of this \
-                             apply finishes it; if there is none, the next plan shows it again."
+                        "This worker's change waits for the control planes, because {reason}. It \
+                         is made after the last control plane of this apply. If the apply changes \
+                         none, the next plan shows the change again."
                     ));
                 }
                 rollout.working -= usize::from(run.is_working);

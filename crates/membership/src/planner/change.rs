@@ -60,7 +60,7 @@ fn gate_worker(observed: &Observed, wanted: &Wanted) -> Option<Decision> {
         return None;
     }
     if observed.pending_changes == PendingChanges::ControlPlanes {
-        return Some(AfterControlPlanes("the control planes go first".into()));
+        return Some(AfterControlPlanes("they have changes pending".into()));
     }
     let new = new_version(survey, wanted)?;
     let mut servers = survey.control_planes.iter().filter_map(|machine| machine.kubernetes);

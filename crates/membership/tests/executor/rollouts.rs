@@ -64,7 +64,7 @@ async fn workers_wait_for_control_planes_without_holding_their_few_slots() {
         let mut cluster = running(&[11, 12, 1, 2, 3, 13]);
         (cluster.slots, cluster.plans_elsewhere) = (slots, plans_elsewhere);
         cluster.software.version = NEW;
-        cluster.apply().await.assert_warns(11, "It is not done yet");
+        cluster.apply().await.assert_warns(11, "waits for the control planes");
         assert_workers_went_last(&cluster);
         assert_eq!(cluster.most_down(NodeRole::Worker), 1);
     }

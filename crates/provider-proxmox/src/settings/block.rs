@@ -79,7 +79,7 @@ pub struct ProxmoxBlock {
     /// Writes failed requests to `pm_log_file`, without their parameters.
     #[tf(default = false)]
     pm_log_enable: bool,
-    /// That file.
+    /// The file that `pm_log_enable` and `pm_debug` write to.
     #[tf(default = "terraform-plugin-proxmox.log")]
     pm_log_file: String,
     /// If any level here is `debug` or `trace`, the file gets every request.

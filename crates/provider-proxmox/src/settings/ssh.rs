@@ -13,7 +13,8 @@ pub(crate) struct Ssh {
     private_key: Option<SecretString>,
     /// Whether to log in through the SSH agent. Or `PROXMOX_VE_SSH_AGENT`.
     agent: Option<bool>,
-    /// The agent's socket. Or `PROXMOX_VE_SSH_AUTH_SOCK`, or `SSH_AUTH_SOCK`.
+    /// The agent's socket. Or `PROXMOX_VE_SSH_AUTH_SOCK`, or `SSH_AUTH_SOCK`. On Windows, the
+    /// default is the pipe of OpenSSH's agent.
     agent_socket: Option<String>,
     /// Whether the node may use the agent. Or `PROXMOX_VE_SSH_AGENT_FORWARDING`.
     agent_forwarding: Option<bool>,

@@ -86,7 +86,9 @@ impl TalosNode<'_> {
             && deadline.is_cancelled()
             && let Err(failure) = std::mem::replace(&mut outcome.result, Ok(()))
         {
-            outcome.warnings.push(format!("It is not done yet: {failure}. Apply again."));
+            outcome.warnings.push(format!(
+                "The node has its config, but may not have joined: {failure}. Apply again to finish."
+            ));
             (outcome.deferred, was_interrupted) = (true, true);
         }
         let is_done = outcome.result.is_ok() && !outcome.deferred;
