@@ -9,7 +9,7 @@ RELEASE := $(CARGO_TARGET_DIR)/release/slipway
 CLIPPY := $(CURDIR)/scripts/clippy
 PLATFORM := linux_$(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
 
-.PHONY: demo check test soak fuzz bench acceptance lint docs dist lab build release tools services
+.PHONY: demo check test test-extended soak fuzz bench acceptance lint docs dist lab build release tools services
 
 # Builds a Talos cluster in the lab, shows it and destroys it.
 demo: tools build
@@ -20,10 +20,15 @@ check: export RUSTC_WORKSPACE_WRAPPER := $(CLIPPY)
 check: lint
 	scripts/test serverless
 
+# Those tests, and each provider's main paths on real servers.
 test: services
-	scripts/test all
+	scripts/test main
 
-# Every case of the sweeps that `test` samples, and the tests that it leaves out for their length.
+# The other tests on real servers, which tests/extended.txt lists.
+test-extended: services
+	scripts/test extended
+
+# Every test, with every case of the sweeps and the larger clusters.
 soak: services
 	scripts/test soak
 

@@ -6,6 +6,7 @@ mod support;
 mod compatibility;
 mod installing;
 mod manual;
+mod unit_tests;
 
 /// A block for each provider.
 fn every_provider() -> String {
