@@ -197,9 +197,9 @@ fn a_group_stays_up_over_any_number_of_applies_while_one_of_it_is_not_back() {
     let restarts = || [101, 102, 103].map(|id| site.vm(id).unwrap().starts - 1).iter().sum::<u32>();
 
     project.edit("cores = 1", "cores = 2");
-    project.try_apply().fails_with("Connection refused").says("did not come back");
+    project.try_apply().fails().says("Connection refused").says("did not come back");
     assert_eq!(restarts(), 1);
-    project.try_apply().fails_with("to answer after its restart");
+    project.try_apply().fails().says("to answer after its restart");
     assert_eq!(restarts(), 1);
 
     let _open = site.world.wait(async { closed.listen(16) }).unwrap();
