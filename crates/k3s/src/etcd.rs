@@ -47,6 +47,12 @@ struct Status {
 }
 
 #[derive(Clone, PartialEq, Message)]
+struct SnapshotPart {
+    #[prost(bytes = "vec", tag = "3")]
+    blob: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
 struct MemberList {
     #[prost(message, repeated, tag = "2")]
     members: Vec<Listed>,
@@ -150,6 +156,23 @@ impl Etcd {
         Some((host.to_owned(), answer, list.members))
     }
 
+    /// Passes the database to `write`, followed by its SHA-256.
+    pub async fn snapshot(
+        &self,
+        host: &str,
+        mut write: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let path = PathAndQuery::from_static("/etcdserverpb.Maintenance/Snapshot");
+        let codec = tonic_prost::ProstCodec::<(), SnapshotPart>::default();
+        let mut grpc = ready(&self.connect(host).await?).await?;
+        let reply = grpc.server_streaming(tonic::Request::new(()), path, codec).await;
+        let mut parts = reply.map_err(refusal)?.into_inner();
+        while let Some(part) = parts.message().await.map_err(refusal)? {
+            write(&part.blob)?;
+        }
+        Ok(())
+    }
+
     pub async fn remove(&self, through: &str, id: u64) -> Result<()> {
         call(&self.connect(through).await?, "/etcdserverpb.Cluster/MemberRemove", Id { id }).await
     }
@@ -164,12 +187,21 @@ where
     Q: Message + 'static,
     A: Message + Default + 'static,
 {
-    let failed = |why: &str| Error::new(Kind::Unavailable, format!("etcd says: {why}"));
+    let (path, codec) = (PathAndQuery::from_static(path), tonic_prost::ProstCodec::default());
+    let reply = ready(channel).await?.unary(tonic::Request::new(request), path, codec).await;
+    reply.map(tonic::Response::into_inner).map_err(refusal)
+}
+
+async fn ready(channel: &Channel) -> Result<Grpc<Channel>> {
     let mut grpc = Grpc::new(channel.clone());
     grpc.ready().await.map_err(|cause| failed(&cause.to_string()).with_cause(cause))?;
-    let (path, codec) = (PathAndQuery::from_static(path), tonic_prost::ProstCodec::default());
-    let reply = grpc.unary(tonic::Request::new(request), path, codec).await;
-    reply
-        .map(tonic::Response::into_inner)
-        .map_err(|status| failed(status.message()).with_cause(status))
+    Ok(grpc)
+}
+
+fn refusal(status: tonic::Status) -> Error {
+    failed(status.message()).with_cause(status)
+}
+
+fn failed(why: &str) -> Error {
+    Error::new(Kind::Unavailable, format!("etcd says: {why}"))
 }

@@ -56,7 +56,7 @@ pub use login::{HostKeys, SshCredentials, SshDefaults, SshEndpoint, SshSpec};
 pub use marks::{Taint, check_labels, kubelet_may_set};
 pub use node::{
     AppliedNode, Disruption, ImportedNode, K3sEngine, K3sNodeSpec, NodeJobError, NodeMismatch,
-    PriorNode, RefreshedNode, RoleSpec,
+    NodeRemoval, PriorNode, RefreshedNode, RoleSpec,
 };
 pub(crate) use node_object::NodeObject;
 pub(crate) use probe::Probe;

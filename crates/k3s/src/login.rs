@@ -83,6 +83,17 @@ impl PartialEq for SshSpec {
     }
 }
 
+impl SshSpec {
+    /// Tells its host from any other, also from one that has the same address at another port or
+    /// behind another bastion.
+    pub(crate) fn machine(&self) -> String {
+        let port = self.host.credentials.port.filter(|port| *port != 22);
+        let port = port.map(|port| format!(", port {port}")).unwrap_or_default();
+        let bastion = self.bastion.as_ref().map(|it| format!(", behind {}", it.address));
+        format!("{}{port}{}", self.host.address, bastion.unwrap_or_default())
+    }
+}
+
 impl SshCredentials {
     fn or(self, fallback: Self) -> Self {
         // A passphrase and a certificate belong to one key.

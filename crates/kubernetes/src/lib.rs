@@ -2,15 +2,18 @@
 
 mod client;
 mod error;
+mod leases;
 mod manifests;
 mod nodes;
 mod readiness;
 mod server;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 pub use client::{Kubernetes, KubernetesCredentials, get_text};
 pub use error::{is_missing, transient};
+pub use leases::LeaseState;
 pub use nodes::{CORDON_MARK, NodeSummary};
 pub use readiness::Readiness;
 pub use server::ApiServer;

@@ -76,7 +76,8 @@ impl Kubernetes {
     }
 
     /// One round of a drain: cordons a Node and evicts its pods. It fails, naming them, while any
-    /// are left. With no other Node to take them, it does neither.
+    /// are left. With no other Node to take them, it does neither. A Node that is not Ready may
+    /// never report that a pod has stopped, so there the eviction is enough.
     pub async fn evict_pods(&self, name: &str) -> Result<()> {
         let (nodes, client) = self.nodes().await?;
         let own = nodes.iter().find(|node| node.name_any() == name).filter(|_| nodes.len() > 1);
@@ -86,11 +87,12 @@ impl Kubernetes {
         }
         let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
         let pods = Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(transient)?;
-        let mut left = Vec::new();
+        let (is_ready, mut left) = (NodeSummary::of(own).is_ready, Vec::new());
         for pod in pods.iter().filter(|pod| must_move(pod)) {
             let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
             let api = Api::<Pod>::namespaced(client.clone(), &namespace);
             let state = match pod.metadata.deletion_timestamp {
+                Some(_) if !is_ready => continue,
                 Some(_) => "is stopping".into(),
                 None => match api.evict(&name, &EvictParams::default()).await {
                     Ok(_) => "is stopping".into(),

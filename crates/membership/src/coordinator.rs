@@ -1,68 +1,84 @@
-//! What the nodes of one cluster share.
+//! What the nodes of one cluster share, for as long as one plan or one apply lasts.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use aws_lc_rs::digest::{SHA256, digest};
-use slipway_api::Result;
-use slipway_wait::Deadline;
-
-use crate::folder::ClusterFolder;
+use crate::forecast::Forecast;
 use crate::locks::Locks;
 use crate::rollout::Rollout;
-use crate::{BootstrapRecord, Forecast, NodeLock, NodeRole, SkewCheck};
+use crate::roster::Roster;
+use crate::{NodeRecord, PlanNotice, SkewCheck};
 
-/// A coordinator for each cluster that one provider has met in one plan or apply.
+/// Terraform's own default.
+const USUAL_PARALLELISM: usize = 10;
+
+/// A coordinator for each cluster that one provider has met.
+#[derive(Default)]
 pub struct Coordinators {
-    root: PathBuf,
-    by_hash: Mutex<HashMap<String, Arc<Coordinator>>>,
-}
-
-impl Default for Coordinators {
-    fn default() -> Self {
-        Self::in_folder(std::env::temp_dir())
-    }
+    parallelism: Option<usize>,
+    has_unplaced_newcomer: Arc<AtomicBool>,
+    by_identity: Mutex<HashMap<String, Arc<Coordinator>>>,
 }
 
 impl Coordinators {
-    /// Providers share locks and records if they have the same `root`.
-    pub fn in_folder(root: PathBuf) -> Self {
-        Self { root, by_hash: Mutex::default() }
+    /// `parallelism` is the CLI's, if it is known. It decides only how long workers wait.
+    pub fn new(parallelism: Option<usize>) -> Self {
+        Self { parallelism, ..Self::default() }
     }
 
     /// `identity` is any text that all nodes of the cluster share, and no others: its CA, say.
     pub fn get(&self, identity: &str) -> Arc<Coordinator> {
-        let hash = hex::encode(&digest(&SHA256, identity.as_bytes()).as_ref()[..12]);
-        let folder = ClusterFolder::new(self.root.join(format!("slipway-{hash}")));
-        let mut by_hash = self.by_hash.lock().unwrap_or_else(PoisonError::into_inner);
-        by_hash.entry(hash).or_insert_with(|| Arc::new(Coordinator::new(folder))).clone()
+        let new = || Coordinator {
+            skew: SkewCheck::default(),
+            parallelism: self.parallelism.unwrap_or(USUAL_PARALLELISM),
+            forecast: Forecast::new(self.has_unplaced_newcomer.clone()),
+            locks: Locks::default(),
+            rollout: Rollout::default(),
+            roster: Roster::default(),
+        };
+        self.all().entry(identity.into()).or_insert_with(|| Arc::new(new())).clone()
+    }
+
+    /// Plans a new control plane whose cluster is unknown, and so may be any.
+    pub fn plan_unplaced(&self, may_rebuild: bool) -> Result<(), PlanNotice> {
+        self.has_unplaced_newcomer.fetch_or(!may_rebuild, Relaxed);
+        self.all().values().try_for_each(|cluster| cluster.check_plan())
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<String, Arc<Coordinator>>> {
+        self.by_identity.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 pub struct Coordinator {
-    pub forecast: Forecast,
     pub skew: SkewCheck,
-    pub bootstrap: BootstrapRecord,
+    pub(crate) parallelism: usize,
+    pub(crate) forecast: Forecast,
     pub(crate) locks: Locks,
     pub(crate) rollout: Rollout,
+    pub(crate) roster: Roster,
 }
 
 impl Coordinator {
-    fn new(folder: ClusterFolder) -> Self {
-        Self {
-            forecast: Forecast::new(folder.clone()),
-            skew: SkewCheck::default(),
-            bootstrap: BootstrapRecord::new(folder.clone()),
-            locks: Locks::new(folder),
-            rollout: Rollout::default(),
-        }
+    /// Notes a node of the state, as the CLI opens it for a plan or for a change.
+    pub fn meet(&self, node: &NodeRecord) {
+        self.roster.state().meet(node);
     }
 
-    /// Waits for a lock, for work that is no [`Job`](crate::Job). It fails once a node has been
-    /// passed to [`halt`](Self::halt).
-    pub async fn lock(&self, role: NodeRole, deadline: &Deadline) -> Result<NodeLock> {
-        self.locks.acquire(role, &self.rollout, deadline).await
+    /// Notes that the state has named these as control planes.
+    pub fn meet_control_planes(&self, addresses: &[String]) {
+        self.roster.state().add_control_planes(addresses);
+    }
+
+    /// Notes that the state says that the cluster has been bootstrapped.
+    pub fn meet_bootstrap(&self) {
+        self.roster.state().has_existed = true;
+    }
+
+    /// The addresses at which the state has had control planes, as far as this process has seen it.
+    pub fn known_control_planes(&self) -> Vec<String> {
+        self.roster.state().control_planes.clone()
     }
 
     /// Keeps every other node of this apply from being changed.

@@ -1,4 +1,5 @@
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
@@ -13,11 +14,11 @@ use crate::{EtcdMember, NodeApi, Survey};
 /// After a transient error the executor looks again, and repeats the step if it is still called for.
 #[async_trait]
 pub trait Distribution: Send + Sync {
-    /// Looks once, and briefly, at the target, at every declared control plane, and at `outgoing`.
+    /// Looks once, and briefly, at the target, at every declared control plane, and at `others`.
     ///
     /// etcd's members must be listed before the machines are asked whether they hold data.
     /// Otherwise one that joins in between would look like a member that has lost its disk.
-    async fn observe(&self, outgoing: &[String]) -> Result<Survey>;
+    async fn observe(&self, others: &[String]) -> Result<Survey>;
 
     /// Called while the target is waited for. Returns what the survey does not say of the cause,
     /// and fails for good if waiting cannot cure it.
@@ -31,7 +32,13 @@ pub trait Distribution: Send + Sync {
         Vec::new()
     }
 
-    fn kubernetes(&self) -> &dyn NodeApi;
+    /// `None` while there are no credentials for it.
+    fn kubernetes(&self) -> Option<&dyn NodeApi>;
+
+    /// The control plane that has accepted a bootstrap from an earlier apply, and has no data yet.
+    async fn bootstrapping(&self, _survey: &Survey) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Returns once the machine is no longer blank. It need not have joined.
     async fn install(&self, survey: &Survey, work: &Work) -> Result<()>;
@@ -50,8 +57,18 @@ pub trait Distribution: Send + Sync {
         Ok(())
     }
 
-    /// Saves a snapshot of the target's etcd.
-    async fn snapshot(&self, work: &Work) -> Result<()>;
+    /// Saves the target's copy of the cluster's data on this machine, and verifies it.
+    async fn snapshot(&self, folder: &Path, work: &Work) -> Result<PathBuf>;
+
+    /// Called on the first control plane of an upgrade.
+    async fn snapshot_on_host(&self, _work: &Work) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called on the control plane whose job has restored a snapshot, once it is healthy.
+    async fn finish_restore(&self, _work: &Work) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes another member etcd's leader.
     async fn hand_over(&self, work: &Work) -> Result<()>;
@@ -87,7 +104,7 @@ impl Work {
         }
     }
 
-    pub fn into_warnings(self) -> Vec<String> {
-        self.warnings.into_inner().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

@@ -1,74 +1,88 @@
-//! The locks that limit how many nodes are disturbed at once.
+//! The locks that limit how many nodes are disturbed at once: in this process, and in the cluster
+//! where its API answers.
 
-use std::fs::File;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use slipway_api::Result;
-use slipway_wait::Deadline;
+use crate::lease::{HeldLease, LeaseClient, Sighting, new_holder};
+use crate::{Job, NodeRole};
 
-use crate::NodeRole;
-use crate::folder::ClusterFolder;
-use crate::rollout::Rollout;
-
-/// The right to disturb one node. It ends when it is dropped, or with the process.
-pub struct NodeLock(File);
-
-impl Drop for NodeLock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child process that is just starting has a copy of the file.
-        self.0.unlock().ok();
-    }
+/// The right to disturb one node.
+pub(crate) struct NodeLock<'a> {
+    locks: &'a Locks,
+    name: String,
+    lease: Option<HeldLease>,
 }
 
 pub(crate) struct Locks {
-    folder: ClusterFolder,
-    /// How many [`acquire`](Self::acquire) has given out.
-    granted: AtomicUsize,
+    held: Mutex<BTreeSet<String>>,
+    /// Of the Leases that other processes hold.
+    sightings: Mutex<BTreeMap<String, Sighting>>,
+    holder: String,
+}
+
+impl Default for Locks {
+    fn default() -> Self {
+        Self { held: Mutex::default(), sightings: Mutex::default(), holder: new_holder() }
+    }
 }
 
 impl Locks {
-    pub fn new(folder: ClusterFolder) -> Self {
-        Self { folder, granted: AtomicUsize::new(0) }
-    }
-
-    /// Control planes have one lock between them, and workers `max_unavailable`.
-    pub fn try_acquire(&self, role: NodeRole, max_unavailable: u32) -> Result<Option<NodeLock>> {
-        let names = match role {
-            NodeRole::ControlPlane => vec!["control-plane.lock".to_owned()],
+    /// Control planes have one lock between them, and workers `max_unavailable`. The error says
+    /// who is in the way.
+    pub async fn try_acquire(&self, job: &Job, uses_lease: bool) -> Result<NodeLock<'_>, String> {
+        let names = match job.wanted.role {
+            NodeRole::ControlPlane => vec!["slipway-control-plane".to_owned()],
             NodeRole::Worker => {
-                (0..max_unavailable).map(|slot| format!("worker-{slot}.lock")).collect()
+                (0..job.max_unavailable).map(|slot| format!("slipway-worker-{slot}")).collect()
             }
         };
+        let mut obstacle = "another node is being changed".to_owned();
         for name in names {
-            if let Some(file) = self.folder.try_lock(&name)? {
-                return Ok(Some(NodeLock(file)));
+            if !lock(&self.held).insert(name.clone()) {
+                continue;
+            }
+            let mut own = NodeLock { locks: self, name: name.clone(), lease: None };
+            if !uses_lease {
+                return Ok(own);
+            }
+            let client =
+                LeaseClient::new(Arc::clone(&job.distribution), name.clone(), self.holder.clone());
+            let mut sighting = lock(&self.sightings).remove(&name).flatten();
+            match client.try_acquire(&mut sighting).await {
+                Ok(None) => {
+                    obstacle = format!("another apply holds the Lease kube-system/{name}");
+                    lock(&self.sightings).insert(name, sighting);
+                }
+                // The change may be what repairs the API.
+                held => {
+                    own.lease = held.ok().flatten();
+                    return Ok(own);
+                }
             }
         }
-        Ok(None)
+        Err(obstacle)
+    }
+}
+
+impl NodeLock<'_> {
+    pub fn is_lost(&self) -> bool {
+        self.lease.as_ref().is_some_and(HeldLease::is_lost)
     }
 
-    /// Waits for the first lock of a role, unless the rollout is halted.
-    pub async fn acquire(
-        &self,
-        role: NodeRole,
-        rollout: &Rollout,
-        deadline: &Deadline,
-    ) -> Result<NodeLock> {
-        let mut wait = deadline.waiting_for("the cluster's lock");
-        let mut granted = self.granted.load(Ordering::Relaxed);
-        loop {
-            let lock = self.try_acquire(role, 1)?;
-            rollout.check_not_halted()?;
-            if let Some(lock) = lock {
-                self.granted.fetch_add(1, Ordering::Relaxed);
-                return Ok(lock);
-            }
-            // A queue that moves is not stuck, however long it is.
-            let before = std::mem::replace(&mut granted, self.granted.load(Ordering::Relaxed));
-            if before != granted {
-                wait.extend_to(&deadline.renewed());
-            }
-            wait.pause("another node is being changed").await?;
+    pub async fn release(mut self) {
+        if let Some(lease) = self.lease.take() {
+            lease.release().await;
         }
     }
+}
+
+impl Drop for NodeLock<'_> {
+    fn drop(&mut self) {
+        lock(&self.locks.held).remove(&self.name);
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use slipway_api::Result;
-use slipway_kubernetes::{Kubernetes, NodeSummary};
+use slipway_kubernetes::{Kubernetes, LeaseState, NodeSummary};
 
 /// [`Kubernetes`], or a model of it in tests.
 #[async_trait]
@@ -15,6 +15,14 @@ pub trait NodeApi: Send + Sync {
     async fn uncordon(&self, name: &str) -> Result<()>;
 
     async fn delete_node(&self, name: &str) -> Result<()>;
+
+    /// Describes each Bound volume whose data is on the Node.
+    async fn local_volumes(&self, name: &str) -> Result<Vec<String>>;
+
+    async fn lease(&self, name: &str) -> Result<LeaseState>;
+
+    /// Returns `false` if the Lease no longer has the version in `next`.
+    async fn write_lease(&self, name: &str, next: LeaseState) -> Result<bool>;
 }
 
 #[async_trait]
@@ -33,5 +41,17 @@ impl NodeApi for Kubernetes {
 
     async fn delete_node(&self, name: &str) -> Result<()> {
         Kubernetes::delete_node(self, name).await
+    }
+
+    async fn local_volumes(&self, name: &str) -> Result<Vec<String>> {
+        Kubernetes::local_volumes(self, name).await
+    }
+
+    async fn lease(&self, name: &str) -> Result<LeaseState> {
+        Kubernetes::lease(self, name).await
+    }
+
+    async fn write_lease(&self, name: &str, next: LeaseState) -> Result<bool> {
+        Kubernetes::write_lease(self, name, next).await
     }
 }

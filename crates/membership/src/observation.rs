@@ -1,8 +1,13 @@
 //! What the planner is told.
 
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
 use slipway_version::Version;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+use crate::Joined;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NodeRole {
     ControlPlane,
     Worker,
@@ -11,7 +16,21 @@ pub enum NodeRole {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
     Present,
+    /// It has its config, and has joined if there is a cluster. Another job bootstraps that.
+    Configured,
+    /// There is a cluster. Another job configures the machine.
+    Bootstrapped,
     Absent,
+}
+
+/// Whether a bootstrap starts from a snapshot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Restore {
+    No,
+    /// The snapshot was named in an earlier apply.
+    IfEmpty,
+    /// It is an error if this apply does not.
+    Required,
 }
 
 #[derive(Debug, Clone)]
@@ -25,6 +44,14 @@ pub struct Wanted {
     /// Whether a control plane can be installed before there is a cluster, and then waits for one.
     /// If not, [`bootstrap`](crate::Distribution::bootstrap) installs it.
     pub installs_before_bootstrap: bool,
+    pub joined: Joined,
+    /// Its resource is being created, and is to be the only one that has the machine.
+    pub is_new: bool,
+    /// Whether a cluster that has had data may be bootstrapped again, empty.
+    pub may_rebuild: bool,
+    pub restore: Restore,
+    /// No budget, volume or silent API stops its removal.
+    pub is_forced: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -99,8 +126,10 @@ pub struct EtcdMember {
 
 #[derive(Debug, Clone)]
 pub enum DatastoreStatus {
-    /// Not etcd on the control planes, so there are no members to keep.
+    /// It outlives every control plane.
     External,
+    /// A file on the only control plane.
+    Sqlite,
     /// No control plane could list the members.
     Unknown,
     Etcd(Vec<EtcdMember>),
@@ -128,7 +157,7 @@ pub struct Survey {
     pub target: MachineStatus,
     pub change: NodeChange,
     /// Every declared control plane, the target too if it is one. While none of them holds the
-    /// cluster's data, also those that are still to be removed.
+    /// cluster's data, also those of the state that do.
     pub control_planes: Vec<MachineStatus>,
     pub datastore: DatastoreStatus,
 }
@@ -143,42 +172,56 @@ pub struct NodeObject {
     pub kubelet: Option<Version>,
 }
 
-/// Whether this apply still has control planes to change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum PendingChanges {
-    None,
-    ControlPlanes,
-    /// The plan was made on another machine.
-    Unknown,
-}
-
 #[derive(Debug, Clone)]
 pub struct Observed {
     pub survey: Survey,
     /// `None` if there is no such Node, or no API server answers.
     pub node: Option<NodeObject>,
+    /// The Node that the target had under its former name is still there.
+    pub has_former_node: bool,
+    /// Read only for a removal that they can stop.
+    pub local_volumes: Vec<String>,
     /// An API server answered, so there is a cluster, even if no control plane can be reached.
     pub kubernetes_answers: bool,
-    pub pending_changes: PendingChanges,
+    /// A control plane of this apply is at work, or may be about to start.
+    pub control_planes_go_first: bool,
     /// The control plane that was last told to bootstrap the cluster. Its data may not show yet.
     pub bootstrap_node: Option<String>,
-    /// Every declared control plane is being removed.
-    pub everything_goes: bool,
-    /// The state is known to hold another control plane that is not being removed.
-    pub another_stays: bool,
+    /// The cluster is known to have had data.
+    pub has_existed: bool,
+    /// Whether this apply has restored the cluster, has saved a snapshot for an upgrade, and has
+    /// saved the data that it wipes.
+    pub has_restored: bool,
     pub has_snapshot: bool,
+    pub is_saved: bool,
+    /// Every control plane that holds the data is being removed.
+    pub everything_goes: bool,
+    /// The plan allows the target to go though it is the last holder, or etcd has no quorum.
+    pub may_end_cluster: bool,
+    /// The names of members that are down, and that the plan does not keep.
+    pub given_up: BTreeSet<String>,
 }
 
 /// The steps of this run that leave no trace to observe. Forgetting them is safe.
 #[derive(Debug, Clone, Default)]
 pub struct Progress {
     pub installed: bool,
+    /// It has bootstrapped from a snapshot, and what follows that is still to do.
+    pub is_restoring: bool,
+    /// A drain has begun, and has ended.
+    pub cordoned: bool,
     pub drained: bool,
     pub handed_over: bool,
     pub applied: bool,
     pub finished: bool,
     pub left_etcd: bool,
+    pub tried_to_save: bool,
+    /// It has been wiped without leaving the cluster, which ends with it.
+    pub ends_cluster: bool,
     pub wiped: bool,
-    /// The Node was Ready before it was changed, so it must be again.
+    /// A refusal has held for a while, with no other node at work.
+    pub has_waited: bool,
+    /// The machine was healthy, and its Node Ready, before it was changed. So they must be again.
+    pub was_healthy: bool,
     pub was_ready: bool,
 }

@@ -2,11 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use slipway_api::{Error, Result};
 use tokio::time::Instant;
 
-use crate::Job;
+use crate::holders::Holder;
+use crate::{Job, RemovalPlan};
+
+/// The CLI starts the resources that are ready within moments of each other.
+pub(crate) const SCHEDULING_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Rollout(Mutex<RolloutState>);
@@ -15,19 +20,52 @@ pub(crate) struct Rollout(Mutex<RolloutState>);
 pub(crate) struct RolloutState {
     /// Jobs that have a step to take or are waiting for their own machine, and so will end.
     pub working: usize,
-    /// Control planes that are being added or changed, and how many have been.
+    /// Control planes that are being added or changed.
     pub control_planes_running: usize,
-    pub control_planes_ended: usize,
+    pub has_control_plane_failed: bool,
     /// Whether this apply has changed a control plane, which the others may be recovering from.
     pub has_changed_control_plane: bool,
     /// Since when each control plane has been installed, and has waited for another to answer.
     pub awaiting_others: BTreeMap<String, Instant>,
-    /// Workers that gave their slot back, for the last control plane to finish.
-    pub deferred: Vec<Job>,
-    /// The control planes that this apply removes.
-    pub leaving: BTreeSet<String>,
+    pub workers: WaitingWorkers,
+    pub teardown: Teardown,
+    /// The one before an upgrade.
     pub has_snapshot: bool,
+    /// The control plane that this apply has told to bootstrap the cluster.
+    pub bootstrap_node: Option<String>,
+    pub has_restored: bool,
+    /// It has bootstrapped an empty cluster in the belief that there never was one.
+    pub has_started_empty: bool,
+    /// The node whose pods would not go.
+    pub removal_stopped_at: Option<String>,
     halted_at: Option<String>,
+}
+
+/// The workers that wait for control planes.
+#[derive(Default)]
+pub(crate) struct WaitingWorkers {
+    /// How many hold one of the CLI's slots.
+    pub count: usize,
+    /// One of them stays until it has run every job in `deferred`.
+    pub has_keeper: bool,
+    pub deferred: Vec<Job>,
+    /// One has begun its change, so no more control planes are expected.
+    pub has_begun: bool,
+    stirred_at: Option<Instant>,
+}
+
+/// Whether this apply removes every control plane that holds the data.
+#[derive(Default)]
+pub(crate) struct Teardown {
+    /// The names of those whose removal has begun, or is known to be planned.
+    leaving: BTreeSet<String>,
+    /// For each removal, who held the data when it was planned.
+    holders: Vec<Vec<Holder>>,
+    /// The addresses of those that this apply adds or changes.
+    kept: BTreeSet<String>,
+    /// The last server of an external datastore has gone, and the API with it.
+    pub has_ended: bool,
+    pub is_saved: bool,
 }
 
 impl Rollout {
@@ -40,11 +78,53 @@ impl Rollout {
     }
 
     pub fn check_not_halted(&self) -> Result<()> {
-        match &self.state().halted_at {
-            Some(node) => Err(Error::refused(format!(
-                "It was left as it is, because the rollout stopped at {node}."
-            ))),
-            None => Ok(()),
+        self.state().halted_at.as_deref().map_or(Ok(()), |node| Err(stopped_at(node)))
+    }
+}
+
+pub(crate) fn stopped_at(node: &str) -> Error {
+    Error::refused(format!("It was left as it is, because the rollout stopped at {node}."))
+}
+
+impl WaitingWorkers {
+    /// A slot has been taken or freed, so a control plane may be about to start.
+    pub fn stir(&mut self) {
+        self.stirred_at = Some(Instant::now());
+    }
+
+    pub fn expects_control_planes(&self) -> bool {
+        !self.has_begun && self.stirred_at.is_some_and(|at| at.elapsed() < SCHEDULING_GRACE)
+    }
+}
+
+impl Teardown {
+    pub fn add(&mut self, plan: &RemovalPlan, is_control_plane: bool) {
+        if is_control_plane && plan.may_end_cluster() {
+            self.leaving.extend(plan.names.iter().cloned());
         }
+        if plan.is_teardown {
+            self.leaving.extend(plan.holders.iter().flat_map(|holder| holder.0.clone()));
+        }
+        if !plan.holders.is_empty() {
+            self.holders.push(plan.holders.clone());
+        }
+    }
+
+    pub fn keep(&mut self, address: &str) {
+        self.kept.insert(address.into());
+    }
+
+    pub fn keeps_any(&self) -> bool {
+        !self.kept.is_empty()
+    }
+
+    pub fn is_leaving(&self, holder: &Holder) -> bool {
+        holder.is_in(&self.leaving) && !holder.is_in(&self.kept)
+    }
+
+    /// Whether all go who held the data at the plan, and all who hold it `now`.
+    pub fn takes_all(&self, now: &[Holder]) -> bool {
+        let all_go = |holders: &[Holder]| holders.iter().all(|it| self.is_leaving(it));
+        (self.has_ended || self.holders.iter().any(|planned| all_go(planned))) && all_go(now)
     }
 }

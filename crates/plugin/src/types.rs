@@ -34,6 +34,10 @@ pub trait Resource: Model {
         Ok(())
     }
 
+    /// Sees the stored object as the CLI opens it: in every plan, also of a tainted object or one
+    /// without a refresh, and in an apply before it is changed. It has no private state yet.
+    fn opened(&self, _provider: &Self::Provider) {}
+
     /// Refines a plan other than a destroy. There is no provider while its settings are unknown.
     /// If only this hook finds a change, it runs a second time, on the plan of an update.
     async fn plan(
@@ -46,7 +50,7 @@ pub trait Resource: Model {
 
     /// Sees that the object is to be destroyed. What it remembers in `cx` reaches `delete`. A
     /// replacement goes through `plan` instead, and older CLIs never call this.
-    fn plan_destroy(&self, _provider: &Self::Provider, _cx: &Context) -> Result<()> {
+    async fn plan_destroy(&self, _provider: &Self::Provider, _cx: &Context) -> Result<()> {
         Ok(())
     }
 

@@ -210,6 +210,13 @@ impl Resource for ClusterResource {
         }
     }
 
+    /// A new server must find the cluster, also on servers that are no longer declared.
+    fn opened(&self, k3s: &K3s) {
+        if let Some(Ok(handle)) = self.handle.as_ref().map(Handle::open) {
+            k3s.engine.clusters.get(&handle.id).meet_control_planes(&handle.server_addresses());
+        }
+    }
+
     async fn plan(plan: &mut Plan<Self>, _: Option<&K3s>, cx: &Context) -> Result<()> {
         let part = |name| Path::from(Self::HANDLE).attribute(name);
         let Some(prior) = plan.prior().cloned() else {

@@ -1,5 +1,6 @@
 use slipway_input::Environment;
 use slipway_k3s::{CHANNEL_URL, K3sEngine, RELEASE_URL, Releases, SshDefaults};
+use slipway_node_resource::parallelism;
 use slipway_plugin::{Diagnostic, Model, Result};
 
 use crate::ssh::Defaults;
@@ -33,7 +34,7 @@ impl K3s {
         let releases = releases.map_err(failed("Invalid `release_url` or `channel_url`"))?;
         let ssh = settings.ssh.as_ref().map(SshDefaults::from).unwrap_or_default();
         let ssh = SshDefaults { environment: environment.clone(), ..ssh };
-        Ok(Self { engine: K3sEngine::new(releases, ssh) })
+        Ok(Self { engine: K3sEngine::new(releases, ssh, parallelism(environment)) })
     }
 }
 

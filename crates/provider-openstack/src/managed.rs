@@ -152,7 +152,7 @@ macro_rules! resource {
                     managed::plan(plan, cx);
                     Ok(())
                 }
-                fn plan_destroy(&self, _: &OpenStack, cx: &Context) -> Result<()> {
+                async fn plan_destroy(&self, _: &OpenStack, cx: &Context) -> Result<()> {
                     managed::note_final_destroy(cx);
                     Ok(())
                 }

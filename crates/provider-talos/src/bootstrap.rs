@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use slipway_membership::NodeRole;
 use slipway_plugin::{Context, Model, Partial, Plan, Resource, Result, async_trait};
+use slipway_talos::StandaloneNode;
 
 use crate::arguments::{
     ClientConfiguration, USUAL_TIMEOUT, address, are_addresses, is_address, plan_endpoint,
@@ -31,9 +33,11 @@ pub(crate) struct Bootstrap {
     #[tf(write_only)]
     client_configuration_wo: Option<ClientConfiguration>,
     /// Control planes that must each say that they hold no data first. Those that the node has
-    /// discovered, and those in this state, are always asked.
+    /// discovered are always asked.
     #[tf(check = are_addresses)]
     control_plane_nodes: Option<Vec<String>>,
+    /// Lets a replacement of this resource start an empty cluster where one has lost its data.
+    allow_cluster_rebuild: Option<bool>,
     /// How long to wait for them.
     timeouts: Option<CreateTimeout>,
 }
@@ -53,6 +57,14 @@ impl Resource for Bootstrap {
         require_one(config, [Self::CLIENT_CONFIGURATION, Self::CLIENT_CONFIGURATION_WO], cx);
     }
 
+    fn opened(&self, talos: &Talos) {
+        let client = self.client_configuration.as_ref();
+        if let Some(Ok(access)) = talos.access_or_own(client, &self.node, None) {
+            access.cluster.meet_bootstrap();
+            access.cluster.meet_control_planes(&[access.route.node.to_string()]);
+        }
+    }
+
     async fn plan(plan: &mut Plan<Self>, _: Option<&Talos>, _: &Context) -> Result<()> {
         plan_endpoint(plan, Self::ENDPOINT, Self::NODE);
         Ok(())
@@ -62,12 +74,13 @@ impl Resource for Bootstrap {
         let client = self.client_configuration.as_ref().or(self.client_configuration_wo.as_ref());
         let access = talos.access_or_own(client, &self.node, self.endpoint.as_deref());
         let access = access.ok_or_else(no_credentials)??;
-        let known = access.cluster.forecast.known_control_planes();
-        let declared = self.control_plane_nodes.iter().flatten().chain(&known);
-        let declared = declared.map(|it| address(it)).collect::<Result<Vec<_>>>()?;
+        let declared = self.control_plane_nodes.iter().flatten().map(|it| address(it));
+        let (role, control_planes) = (NodeRole::ControlPlane, declared.collect::<Result<_>>()?);
+        let node = StandaloneNode { access: &access, role, control_planes };
         let limit = self.timeouts.as_ref().and_then(|it| it.create);
-        let node = access.standalone(cx.deadline(limit.unwrap_or(USUAL_TIMEOUT)));
-        node.bootstrap(&declared).await.map_err(|error| cannot("bootstrap", &self.node, error))?;
+        let deadline = cx.deadline(limit.unwrap_or(USUAL_TIMEOUT));
+        let outcome = node.bootstrap(self.allow_cluster_rebuild == Some(true), &deadline).await;
+        outcome.and_then(|it| it.result).map_err(|error| cannot("bootstrap", &self.node, error))?;
         Ok(Self { id: Some(ID.into()), ..self })
     }
 

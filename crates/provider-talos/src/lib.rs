@@ -13,6 +13,7 @@ mod kubeconfig;
 mod machine_config;
 mod notices;
 mod offline;
+mod planned_secrets;
 mod provider;
 mod secrets;
 

@@ -1,8 +1,8 @@
 //! The provider's settings, and what its types share.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 
-use slipway_membership::{Coordinator, NodeIntent, NodeRole};
+use slipway_node_resource::parallelism;
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Result};
 use slipway_talos::factory::ImageFactory;
 use slipway_talos::{TalosAccess, TalosSession};
@@ -12,6 +12,7 @@ use url::Url;
 use crate::arguments::{ClientConfiguration, address};
 use crate::bundle::MachineSecrets;
 use crate::notices::diagnostic;
+use crate::planned_secrets::PlannedSecrets;
 
 const PUBLIC_FACTORY: &str = "https://factory.talos.dev";
 
@@ -45,10 +46,9 @@ pub struct Talos {
     pub(crate) session: TalosSession,
     secrets: Option<Secrets>,
     client: Option<ClientConfiguration>,
-    /// Only a plan refreshes, so this tells it from an apply.
+    /// Only a plan refreshes, so this tells it from an apply. It only shortens a health check.
     pub(crate) has_refreshed: AtomicBool,
-    /// A `talos_machine_secrets` is planned anew, so secrets that are unknown are likely new.
-    pub(crate) makes_new_secrets: AtomicBool,
+    pub(crate) planned_secrets: PlannedSecrets,
 }
 
 impl Talos {
@@ -70,11 +70,11 @@ impl Talos {
         Ok(Self {
             factory: ImageFactory::new(factory_url).map_err(Diagnostic::invalid)?,
             upstream: UpstreamDefaults { contract, talos, kubernetes },
-            session: TalosSession::default(),
+            session: TalosSession::new(parallelism(cx.environment())),
             secrets: settings.machine_secrets.as_ref().map(Secrets::from),
             client: settings.client_configuration,
             has_refreshed: false.into(),
-            makes_new_secrets: false.into(),
+            planned_secrets: PlannedSecrets::default(),
         })
     }
 
@@ -122,11 +122,5 @@ impl Talos {
     ) -> Result<TalosAccess> {
         let (node, endpoint) = (address(node)?, endpoint.map(address).transpose()?);
         self.session.access(authority, node, endpoint).map_err(diagnostic)
-    }
-
-    /// Records that this process is a plan, so that the cluster's records from an earlier one go.
-    pub(crate) fn refreshes(&self, cluster: &Coordinator) {
-        self.has_refreshed.store(true, Relaxed);
-        cluster.forecast.record("", NodeRole::Worker, NodeIntent::Exists, &[]);
     }
 }

@@ -124,9 +124,10 @@ impl Resource for SecretsResource {
         let Some(client) =
             plan.prior().and_then(|prior| prior.client_configuration.as_ref()?.whole())
         else {
-            talos.inspect(|talos| talos.makes_new_secrets.store(true, Relaxed));
+            talos.inspect(|talos| talos.planned_secrets.add(cx));
             return Ok(());
         };
+        talos.inspect(|talos| talos.planned_secrets.keep(&client.ca_certificate, cx));
         let credentials = client.credentials()?;
         let (_, end) = certificate_validity(&credentials.ca_pem).map_err(unusable_secrets)?;
         if end < SystemTime::now() + YEAR {
@@ -156,7 +157,7 @@ impl Resource for SecretsResource {
     async fn read(self, talos: &Talos, _: &Context) -> Result<Option<Self>> {
         let secrets = self.secrets()?;
         talos.session.learn(&secrets.certs.os);
-        talos.refreshes(&talos.session.cluster(&secrets.certs.os.cert));
+        talos.has_refreshed.store(true, Relaxed);
         Ok(Some(Self { secrets_yaml: Some(secrets.to_yaml()), ..self }))
     }
 

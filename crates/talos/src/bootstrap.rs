@@ -98,7 +98,7 @@ impl TalosConnection {
     }
 
     /// Whether the node has accepted a Bootstrap in this boot, and its etcd has not ended since.
-    async fn is_bootstrapping(&self) -> Result<bool> {
+    pub(crate) async fn is_bootstrapping(&self) -> Result<bool> {
         let (mut events, mut next) = within(READ_LIMIT, async {
             let history = EventsRequest { tail_events: -1 };
             let mut events = self.stream::<_, Event>(&machine_service("Events"), history).await?;

@@ -2,9 +2,7 @@
 
 use futures_util::future::join_all;
 use slipway_api::Result;
-use slipway_membership::{
-    DatastoreStatus, EtcdMember, MachineStatus, NodeChange, NodeRole, Survey,
-};
+use slipway_membership::{DatastoreStatus, EtcdMember, MachineStatus, NodeRole};
 use slipway_version::Version;
 
 use crate::probe::Probe;
@@ -34,29 +32,6 @@ impl ControlPlanes {
             None => DatastoreStatus::Unknown,
         };
         Self { probes, datastore }
-    }
-
-    /// A control plane whose cluster is not declared, followed by those that it lists.
-    pub async fn around(route: &TalosRoute) -> Result<Self> {
-        let own = Probe::of(route, NodeRole::ControlPlane).await;
-        let mut routes = vec![route.clone()];
-        if let (Some(connection), Some(own_id)) = (&own.connection, own.etcd_member_id()) {
-            let members = member_addresses(connection).await?.into_iter();
-            let others = members.filter(|(id, _)| *id != own_id);
-            routes.extend(others.map(|(_, address)| route.onward_to(&address)));
-        }
-        Ok(Self::look(&routes).await)
-    }
-
-    /// With the first of them as the target.
-    pub fn survey(&self) -> Survey {
-        let control_planes = self.machines();
-        Survey {
-            target: control_planes[0].clone(),
-            change: NodeChange::None,
-            control_planes,
-            datastore: self.datastore.clone(),
-        }
     }
 
     pub fn machines(&self) -> Vec<MachineStatus> {

@@ -1,7 +1,7 @@
 //! A client for the Talos API, and the life of a Talos node. It knows nothing of Terraform.
 //!
 //! A [`TalosNode`] plans, applies, refreshes and removes a node of a declared cluster, through the
-//! membership engine. A [`StandaloneNode`] takes single steps on a node whose cluster is not declared.
+//! membership engine. A [`StandaloneNode`] does so for a node whose cluster is not declared.
 
 mod address;
 mod bootstrap;
@@ -14,6 +14,7 @@ pub mod factory;
 mod health;
 mod logs;
 mod machine;
+mod machine_uuid;
 mod node;
 mod notice;
 mod patches;
@@ -53,4 +54,4 @@ pub use preview::{ConfigPreview, check_identity};
 pub use proto::resources::DiskSpec as Disk;
 pub use route::{Reached, TalosRoute};
 pub use session::{TalosAccess, TalosSession};
-pub use standalone::StandaloneNode;
+pub use standalone::{StandaloneNode, StandaloneReset};

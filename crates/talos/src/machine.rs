@@ -253,15 +253,21 @@ impl TalosConnection {
         self.call("Reboot", RebootRequest::default(), WRITE_LIMIT).await
     }
 
+    pub(crate) async fn restart_kubelet(&self) -> Result<()> {
+        self.call("ServiceRestart", ServiceRestartRequest { id: "kubelet".into() }, WRITE_LIMIT)
+            .await
+    }
+
     pub async fn role(&self) -> Result<NodeRole> {
         Ok(role_of(&self.config(false).await?))
     }
 
     /// Wipes the config and /var, and keeps Talos itself and every other disk.
-    async fn reset(&self, graceful: bool, reboot: bool) -> Result<Ending> {
+    /// It is not graceful: the engine has done what that would, which fails on etcd's last member.
+    async fn reset(&self, reboot: bool) -> Result<Ending> {
         let wipe = |label: &str| ResetPartitionSpec { label: label.into(), wipe: true };
         let system_partitions_to_wipe = vec![wipe("STATE"), wipe("EPHEMERAL")];
-        let plain = ResetRequest { graceful, reboot, ..ResetRequest::default() };
+        let plain = ResetRequest { reboot, ..ResetRequest::default() };
         let request = ResetRequest { system_partitions_to_wipe, ..plain.clone() };
         match self.call::<_, ()>("Reset", request, WRITE_LIMIT).await {
             // On any other platform, a reset that names no volume would wipe every disk.
@@ -289,15 +295,10 @@ impl TalosRoute {
     }
 
     /// Resets the node, and waits until it is down. Unless it is to reboot, it stays so.
-    pub(crate) async fn reset(
-        &self,
-        graceful: bool,
-        reboot: bool,
-        deadline: &Deadline,
-    ) -> Result<Ending> {
+    pub(crate) async fn reset(&self, reboot: bool, deadline: &Deadline) -> Result<Ending> {
         let connection = self.configured().await?;
         let boot = connection.boot_id().await?;
-        let ending = connection.reset(graceful, reboot).await?;
+        let ending = connection.reset(reboot).await?;
         Retry::new(deadline, format!("{} to reset", self.node))
             .race(|| async {
                 let Ok(Reached::Configured(connection)) = self.reach().await else { return Ok(()) };

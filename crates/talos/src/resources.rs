@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use prost::Message;
 use prost_types::value::Kind as Json;
 use slipway_api::{Error, Kind, Result};
+use slipway_membership::NodeRole;
 use slipway_talos_config::MachineConfig;
 
 use crate::connection::{READ_LIMIT, decode};
@@ -102,6 +103,14 @@ impl TalosConnection {
 
     /// The addresses of each control plane that the node has found through discovery.
     pub async fn discovered_control_planes(&self) -> Result<Vec<Vec<TalosAddress>>> {
+        Ok(self.discovered(NodeRole::ControlPlane).await?.into_iter().map(|(_, it)| it).collect())
+    }
+
+    /// The same for either role, each with the name of its Node.
+    pub(crate) async fn discovered(
+        &self,
+        role: NodeRole,
+    ) -> Result<Vec<(String, Vec<TalosAddress>)>> {
         let address = |bytes: &[u8]| {
             let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
             v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
@@ -110,8 +119,12 @@ impl TalosConnection {
         };
         let members = self.list::<MemberSpec>("cluster", "Members.cluster").await?.into_iter();
         Ok(members
-            .filter(|(_, member)| member.machine_type() != MachineType::TypeWorker)
-            .map(|(_, member)| member.addresses.iter().filter_map(|it| address(&it.ip)).collect())
+            .filter(|(_, it)| {
+                (it.machine_type() == MachineType::TypeWorker) == (role == NodeRole::Worker)
+            })
+            .map(|(own, it)| {
+                (own.id, it.addresses.iter().filter_map(|it| address(&it.ip)).collect())
+            })
             .collect())
     }
 

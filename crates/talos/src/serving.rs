@@ -58,7 +58,7 @@ impl Serving {
     /// One look at a control plane, for a caller that has no client of Kubernetes.
     pub async fn problem_of(probe: &Probe) -> Option<String> {
         let check = async {
-            let kubernetes = probe.kubernetes().await?;
+            let kubernetes = probe.kubernetes(&[]).await?;
             Self::default().check(probe, Subject::Untouched, &kubernetes).await
         };
         check.await.err().map(|it| it.to_string())
@@ -215,7 +215,8 @@ impl ApiServer<'_> {
 
 impl Probe {
     /// A client of Kubernetes, with credentials that this control plane issues.
-    pub(crate) async fn kubernetes(&self) -> Result<Kubernetes> {
+    /// It asks the API servers of `others` too.
+    pub(crate) async fn kubernetes(&self, others: &[TalosAddress]) -> Result<Kubernetes> {
         let (connection, _) = self.named_connection()?;
         let (issued, config) = tokio::try_join!(connection.kubeconfig(), connection.config(false))?;
         let credentials = KubernetesCredentials {
@@ -223,7 +224,7 @@ impl Probe {
             certificate: issued.credentials.certificate_pem,
             key: issued.credentials.key_pem,
         };
-        let hosts = [&self.route.node].into_iter().chain(&self.route.endpoint);
+        let hosts = [&self.route.node].into_iter().chain(&self.route.endpoint).chain(others);
         let urls = hosts.map(|it| it.https_url(config.api_server_port())).chain([issued.host]);
         Kubernetes::new(urls.map(|url| (String::new(), url)), &credentials).map_err(Error::refused)
     }

@@ -5,11 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use slipway_membership::{Coordinator, Coordinators};
 use slipway_talos_config::{Authority, ClientCredentials, MachineConfig};
-use slipway_wait::Deadline;
 
 use crate::expected_machine::{ExpectedMachine, KnownNodes};
 use crate::tls::TlsIdentity;
-use crate::{StandaloneNode, TalosAddress, TalosNotice, TalosRoute};
+use crate::{TalosAddress, TalosNotice, TalosRoute};
 
 /// For a node whose clock is behind.
 const BACKDATE: Duration = Duration::from_secs(600);
@@ -18,7 +17,7 @@ const OWN_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Default)]
 pub struct TalosSession {
-    pub(crate) clusters: Coordinators,
+    pub clusters: Coordinators,
     /// The Talos CAs whose keys have been met.
     authorities: Mutex<Vec<Authority>>,
     pub(crate) nodes: KnownNodes,
@@ -30,13 +29,12 @@ pub struct TalosAccess {
     pub cluster: Arc<Coordinator>,
 }
 
-impl TalosAccess {
-    pub fn standalone(&self, deadline: Deadline) -> StandaloneNode<'_> {
-        StandaloneNode { route: &self.route, cluster: &self.cluster, deadline }
-    }
-}
-
 impl TalosSession {
+    /// `parallelism` is the CLI's, if it is known.
+    pub fn new(parallelism: Option<usize>) -> Self {
+        Self { clusters: Coordinators::new(parallelism), ..Self::default() }
+    }
+
     /// The cluster of a Talos CA, which is given as base64 of its PEM certificate.
     pub fn cluster(&self, ca: &str) -> Arc<Coordinator> {
         self.clusters.get(ca)
@@ -89,7 +87,7 @@ impl TalosSession {
         config: &MachineConfig,
         machine_uuid: Option<String>,
     ) {
-        let known = access.cluster.forecast.known_control_planes();
+        let known = access.cluster.known_control_planes();
         known.iter().filter_map(|it| it.parse().ok()).for_each(|it| self.nodes.add(&it));
         let expected = ExpectedMachine::new(config, machine_uuid, &self.nodes);
         access.route.expected = Some(Arc::new(expected));

@@ -74,7 +74,7 @@ impl Fault {
 impl Resource for Fault {
     type Provider = Notes;
 
-    fn plan_destroy(&self, notes: &Notes, cx: &Context) -> Result<()> {
+    async fn plan_destroy(&self, notes: &Notes, cx: &Context) -> Result<()> {
         if notes.folder.read("protected")?.is_some() {
             return Err(Diagnostic::error("Protected", "The folder is protected."));
         }

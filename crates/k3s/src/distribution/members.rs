@@ -4,8 +4,8 @@ use slipway_api::{Error, Kind, Result};
 use slipway_membership::{DatastoreStatus, EtcdMember};
 
 use super::Driver;
-use crate::K3sAddress;
 use crate::etcd::{Listed, View};
+use crate::{K3sAddress, K3sDatastore};
 
 /// Stands for a member that is known only through its Node.
 const UNKNOWN_ID: u64 = 0;
@@ -24,10 +24,10 @@ impl Driver {
             None if is_cut_off => self.members_from_nodes().await.ok(),
             _ => None,
         };
+        let datastore = &self.task.setup.cluster.datastore;
         move |own_addresses: &[&str]| match (view, from_nodes) {
-            _ if self.task.setup.cluster.datastore != crate::K3sDatastore::Etcd => {
-                DatastoreStatus::External
-            }
+            _ if *datastore == K3sDatastore::Sqlite => DatastoreStatus::Sqlite,
+            _ if *datastore != K3sDatastore::Etcd => DatastoreStatus::External,
             (Some(view), _) => DatastoreStatus::Etcd(
                 view.members.iter().map(|it| self.member(it, &view, own_addresses)).collect(),
             ),

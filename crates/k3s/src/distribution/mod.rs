@@ -4,6 +4,7 @@ mod connections;
 mod driver;
 mod members;
 mod silent_servers;
+mod snapshot;
 mod steps;
 mod survey;
 mod task;

@@ -1,5 +1,7 @@
 //! The steps that the membership engine asks for.
 
+use std::path::{Path, PathBuf};
+
 use async_trait::async_trait;
 use slipway_api::{Error, Kind, Result};
 use slipway_membership::{
@@ -7,10 +9,10 @@ use slipway_membership::{
 };
 
 use super::{Driver, Task};
+use crate::K3sRole;
 use crate::api::Health;
 use crate::script::Script;
 use crate::setup::Entry;
-use crate::{K3sDatastore, K3sRole};
 
 impl Driver {
     async fn run(&self, script: Script, work: &Work) -> Result<()> {
@@ -52,8 +54,8 @@ impl Driver {
 
 #[async_trait]
 impl Distribution for Driver {
-    async fn observe(&self, outgoing: &[String]) -> Result<Survey> {
-        self.survey(outgoing).await
+    async fn observe(&self, others: &[String]) -> Result<Survey> {
+        self.survey(others).await
     }
 
     /// For a node that was ailing already. The survey explains one that this operation started.
@@ -69,8 +71,8 @@ impl Distribution for Driver {
         self.complaint().await
     }
 
-    fn kubernetes(&self) -> &dyn NodeApi {
-        &self.api.kubernetes
+    fn kubernetes(&self) -> Option<&dyn NodeApi> {
+        Some(&self.api.kubernetes)
     }
 
     async fn install(&self, survey: &Survey, work: &Work) -> Result<()> {
@@ -81,14 +83,6 @@ impl Distribution for Driver {
     }
 
     async fn bootstrap(&self, _on: &str, work: &Work) -> Result<()> {
-        if self.task.had_data
-            && !matches!(self.task.setup.cluster.datastore, K3sDatastore::External(_))
-        {
-            return Err(Error::refused(
-                "No server holds the cluster's data any more. Restore a snapshot on one of them, or \
-                 set `allow_cluster_rebuild = true` to start with an empty cluster.",
-            ));
-        }
         self.start(&Entry::Bootstrap, work).await
     }
 
@@ -124,7 +118,11 @@ impl Distribution for Driver {
         Ok(())
     }
 
-    async fn snapshot(&self, work: &Work) -> Result<()> {
+    async fn snapshot(&self, folder: &Path, work: &Work) -> Result<PathBuf> {
+        self.save_snapshot(folder, &work.deadline).await
+    }
+
+    async fn snapshot_on_host(&self, work: &Work) -> Result<()> {
         self.run(self.task.setup.script().call("save_snapshot", &[]), work).await
     }
 

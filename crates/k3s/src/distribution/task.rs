@@ -16,10 +16,8 @@ pub(crate) struct Task {
     pub before: Extras,
     pub host: Arc<Host>,
     pub connections: Arc<ServerConnections>,
-    /// Servers that are no longer declared, and are still to be removed.
+    /// Servers that the state has had, and that are no longer declared.
     pub outgoing: Vec<K3sAddress>,
-    /// Whether the cluster is known to have held data, which a new bootstrap would silently lose.
-    pub had_data: bool,
     pub drain_on_upgrade: bool,
 }
 

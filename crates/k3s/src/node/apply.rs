@@ -1,10 +1,13 @@
 //! Create, update and remove: each is one job for the membership engine.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use slipway_api::Error;
-use slipway_membership::{Goal, Job, JobOutcome, NodeChange, Wanted, run_job};
+use slipway_membership::{
+    Distribution, Goal, Job, JobOutcome, NodeChange, RemovalPlan, Restore, Survey, Wanted, run_job,
+};
 use slipway_wait::{Deadline, GaveUp};
 
 use super::{K3sEngine, K3sNodeSpec, PriorNode};
@@ -20,6 +23,19 @@ pub struct AppliedNode {
     pub host_keys: HostKeys,
     /// `None` if it was not read.
     pub certificates_expire_at: Option<SystemTime>,
+}
+
+impl AsRef<JobOutcome> for AppliedNode {
+    fn as_ref(&self) -> &JobOutcome {
+        &self.outcome
+    }
+}
+
+/// How a node is removed.
+pub struct NodeRemoval {
+    pub plan: RemovalPlan,
+    pub is_forced: bool,
+    pub snapshot_folder: Option<PathBuf>,
 }
 
 /// At which stage a job was kept from starting.
@@ -38,7 +54,8 @@ type Result<T> = std::result::Result<T, NodeJobError>;
 struct History {
     host_keys: HostKeys,
     extras: Extras,
-    had_data: bool,
+    has_joined: bool,
+    is_new: bool,
 }
 
 /// One operation on one node.
@@ -46,6 +63,8 @@ struct Operation<'a> {
     engine: &'a K3sEngine,
     spec: &'a K3sNodeSpec,
     goal: Goal,
+    has_joined: bool,
+    is_new: bool,
     host: Arc<Host>,
     driver: Arc<Driver>,
     deadline: &'a Deadline,
@@ -54,7 +73,7 @@ struct Operation<'a> {
 impl K3sEngine {
     /// If the outcome is a failure and says `installed`, the node must be kept and later removed.
     pub async fn create(&self, spec: &K3sNodeSpec, deadline: &Deadline) -> Result<AppliedNode> {
-        let history = History { extras: spec.extras(), ..History::default() };
+        let history = History { extras: spec.extras(), is_new: true, ..History::default() };
         let work = self.begin(spec, Goal::Present, history, deadline).await?;
         let probe = work.await_host().await?;
         let installed = probe.version().filter(|_| probe.has_service(spec.role.kind()));
@@ -86,13 +105,13 @@ impl K3sEngine {
             old.ssh == spec.ssh && old.setup().change_to(&spec.setup()) == NodeChange::None
         });
         if is_alike && prior.drift.is_empty() && spec.version == prior.version && !read_expiry {
-            self.clusters.get(&spec.handle.id).forecast.no_longer_changing(spec.address().as_str());
             return Ok(None);
         }
         let history = History {
             host_keys: prior.host_keys.clone(),
             extras: prior.spec.as_ref().map(K3sNodeSpec::extras).unwrap_or_default(),
-            had_data: prior.has_joined && !spec.role.allows_cluster_rebuild(),
+            has_joined: prior.has_joined,
+            is_new: false,
         };
         let work = self.begin(spec, Goal::Present, history, deadline).await?;
         let probe = work.await_host().await?;
@@ -109,22 +128,30 @@ impl K3sEngine {
         Ok(Some(node))
     }
 
-    /// `plan_token` is that of the plan that removes the node.
+    /// `spec` is that of `prior`.
     pub async fn remove(
         &self,
         spec: &K3sNodeSpec,
-        host_keys: HostKeys,
-        plan_token: Option<String>,
+        prior: &PriorNode,
+        NodeRemoval { plan, is_forced, snapshot_folder }: NodeRemoval,
         deadline: &Deadline,
     ) -> Result<JobOutcome> {
-        let history = History { host_keys, extras: spec.extras(), had_data: false };
-        let work = self.begin(spec, Goal::Absent, history, deadline).await?;
-        let cluster = self.clusters.get(&spec.handle.id);
-        let outcome = run_job(&cluster, Job { plan_token, ..work.job(None) }).await;
-        if outcome.result.is_ok() {
-            cluster.forecast.no_longer_exists(spec.address().as_str());
-        }
-        Ok(outcome)
+        let work = self.begin(spec, Goal::Absent, History::of(spec, prior), deadline).await?;
+        let mut job = Job { removal: plan, snapshot_folder, ..work.job(None) };
+        job.wanted.is_forced = is_forced;
+        Ok(run_job(&self.clusters.get(&spec.handle.id), job).await)
+    }
+
+    /// One look at a node and its cluster, as its removal would see them.
+    pub async fn survey(
+        &self,
+        spec: &K3sNodeSpec,
+        host_keys: HostKeys,
+        deadline: &Deadline,
+    ) -> Option<Survey> {
+        let history = History { host_keys, ..History::default() };
+        let work = self.begin(spec, Goal::Absent, history, deadline).await.ok()?;
+        work.driver.observe(&[]).await.ok()
     }
 
     async fn begin<'a>(
@@ -135,7 +162,7 @@ impl K3sEngine {
         deadline: &'a Deadline,
     ) -> Result<Operation<'a>> {
         let host = self.host(&spec.ssh, &history.host_keys).map_err(NodeJobError::Host)?;
-        let mut outgoing = self.clusters.get(&spec.handle.id).forecast.known_control_planes();
+        let mut outgoing = self.clusters.get(&spec.handle.id).known_control_planes();
         outgoing.retain(|address| !spec.handle.server_addresses().contains(address));
         let task = Task {
             goal,
@@ -146,11 +173,18 @@ impl K3sEngine {
             host: host.clone(),
             connections: self.connections(&spec.handle.id),
             outgoing: outgoing.iter().filter_map(|address| address.parse().ok()).collect(),
-            had_data: history.had_data,
             drain_on_upgrade: spec.drain_on_upgrade,
         };
         let driver = Arc::new(Driver::new(task, deadline).await.map_err(NodeJobError::Host)?);
-        Ok(Operation { engine: self, spec, goal, host, driver, deadline })
+        let History { has_joined, is_new, .. } = history;
+        Ok(Operation { engine: self, spec, goal, has_joined, is_new, host, driver, deadline })
+    }
+}
+
+impl History {
+    fn of(spec: &K3sNodeSpec, prior: &PriorNode) -> Self {
+        let host_keys = prior.host_keys.clone();
+        Self { host_keys, extras: spec.extras(), has_joined: prior.has_joined, is_new: false }
     }
 }
 
@@ -207,14 +241,20 @@ impl Operation<'_> {
                 name: Some(spec.name.clone()),
                 kubernetes: version.map(K3sVersion::kubernetes),
                 installs_before_bootstrap: false,
+                joined: spec.record(self.has_joined).joined,
+                is_new: self.is_new,
+                may_rebuild: spec.role.allows_cluster_rebuild(),
+                restore: Restore::No,
+                is_forced: false,
             },
             address: spec.address().to_string(),
-            control_planes: spec.handle.server_addresses(),
+            former_name: None,
             max_unavailable: spec.role.max_unavailable(),
             is_resumed: false,
             drain_limit: spec.drain_timeout,
             deadline: self.deadline.clone(),
-            plan_token: None,
+            snapshot_folder: spec.role.snapshot_folder(),
+            removal: RemovalPlan::default(),
         }
     }
 

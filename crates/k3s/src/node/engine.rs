@@ -18,8 +18,14 @@ pub struct K3sEngine {
 }
 
 impl K3sEngine {
-    pub fn new(releases: Releases, ssh: SshDefaults) -> Self {
-        Self { releases, ssh, clusters: Coordinators::default(), connections: Mutex::default() }
+    /// `parallelism` is the CLI's, if it is known.
+    pub fn new(releases: Releases, ssh: SshDefaults, parallelism: Option<usize>) -> Self {
+        Self {
+            releases,
+            ssh,
+            clusters: Coordinators::new(parallelism),
+            connections: Mutex::default(),
+        }
     }
 
     /// A host, not yet connected, which must show the recorded keys.

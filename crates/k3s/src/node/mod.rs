@@ -9,7 +9,7 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
-pub use apply::{AppliedNode, NodeJobError};
+pub use apply::{AppliedNode, NodeJobError, NodeRemoval};
 pub use engine::K3sEngine;
 pub use import::ImportedNode;
 pub use plan::{Disruption, NodeMismatch};

@@ -1,5 +1,7 @@
 //! What can be known of a node's change before it is made. Pure.
 
+use std::collections::BTreeSet;
+
 use slipway_membership::NodeChange;
 
 use super::{K3sNodeSpec, PriorNode};
@@ -32,6 +34,14 @@ impl K3sNodeSpec {
             K3sRole::Server if !is_listed => Err(NodeMismatch::Unlisted),
             _ => Ok(()),
         }
+    }
+
+    /// The keys of `config` that differ from those of `before`. Their values may be secret.
+    pub fn changed_keys(&self, before: &Self) -> BTreeSet<String> {
+        let [old, new] = [before, self].map(|spec| serde_json::json!(spec.config));
+        let keys =
+            [&old, &new].into_iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys());
+        keys.filter(|key| old.get(key) != new.get(key)).cloned().collect()
     }
 
     /// A warning, if k3s advises another release between the two.

@@ -1,11 +1,13 @@
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
+use slipway_membership::{Joined, NodeRecord};
 
 use crate::{
-    ClusterHandle, Extras, HostKeys, K3sAddress, K3sConfig, K3sProxy, K3sRole, K3sVersion, Setup,
-    SshSpec, Taint,
+    ClusterHandle, Extras, HostKeys, K3sAddress, K3sConfig, K3sDatastore, K3sProxy, K3sRole,
+    K3sVersion, Setup, SshSpec, Taint,
 };
 
 /// What a node should be.
@@ -38,6 +40,8 @@ pub enum RoleSpec {
         address: Option<K3sAddress>,
         manifests: BTreeMap<String, String>,
         allow_cluster_rebuild: bool,
+        /// On this machine.
+        snapshot_folder: Option<PathBuf>,
     },
     Agent {
         max_unavailable: u32,
@@ -70,6 +74,13 @@ impl RoleSpec {
         matches!(self, Self::Server { allow_cluster_rebuild: true, .. })
     }
 
+    pub(super) fn snapshot_folder(&self) -> Option<PathBuf> {
+        match self {
+            Self::Server { snapshot_folder, .. } => snapshot_folder.clone(),
+            Self::Agent { .. } => None,
+        }
+    }
+
     pub(super) fn max_unavailable(&self) -> u32 {
         match self {
             Self::Server { .. } => 1,
@@ -84,6 +95,22 @@ impl K3sNodeSpec {
         match &self.role {
             RoleSpec::Server { address: Some(address), .. } => address,
             _ => &self.ssh.host.address,
+        }
+    }
+
+    /// The node as the membership engine keeps it.
+    pub fn record(&self, has_joined: bool) -> NodeRecord {
+        NodeRecord {
+            address: self.address().to_string(),
+            machine: Some(self.ssh.machine()),
+            role: self.role.kind().into(),
+            control_planes: self.handle.server_addresses(),
+            joined: if has_joined { Joined::Yes } else { Joined::No },
+            has_external_datastore: matches!(
+                self.handle.cluster.datastore,
+                K3sDatastore::External(_)
+            ),
+            restore_snapshot: None,
         }
     }
 

@@ -6,7 +6,7 @@ use slipway_api::{Error, Result};
 use tokio::time::Instant;
 
 use super::run::{PATIENCE, Run};
-use crate::{Decision, Goal, NodeRole, Observed, Presence, Survey, Wanted, next};
+use crate::{Coordinator, Decision, Goal, NodeRole, Presence, Survey, Wanted, next};
 
 /// When one API server restarts, another node's scheduler may lose its lease and restart too.
 const PATIENCE_AFTER_A_CHANGE: Duration = Duration::from_secs(120);
@@ -15,28 +15,25 @@ const PATIENCE_WITH_OTHERS: Duration = Duration::from_secs(120);
 /// A look asks every control plane a dozen things, and each waiting node takes its own.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
-/// Why a worker's job is left to a control plane, and how many of those had ended by then.
-pub struct Deferral {
-    pub reason: String,
-    pub control_planes_ended: usize,
-}
-
 impl Run<'_> {
-    pub async fn converge(&mut self, grace: Duration) -> Result<Option<Deferral>> {
+    /// Returns `false` if the job is not done, and would rather give its slot back.
+    pub async fn converge(&mut self) -> Result<bool> {
         let what = match self.job.wanted.goal {
-            Goal::Present => format!("{} to be a healthy node", self.job.address),
+            Goal::Present | Goal::Configured => {
+                format!("{} to be a healthy node", self.job.address)
+            }
+            Goal::Bootstrapped => format!("{} to start etcd", self.job.address),
             Goal::Absent => format!("{} to leave the cluster", self.job.address),
         };
         // It is out of service already, and may have failed on what the others are about to get.
         if self.job.is_resumed && self.job.wanted.role == NodeRole::Worker && self.lock.is_none() {
-            self.await_lock().await?;
+            self.await_lock(true).await?;
         }
         let mut wait = self.work.deadline.waiting_for(&what);
         // Since when nothing but another node could have helped, and none was at work.
         let mut idle_since = None;
         self.set_working(true);
         loop {
-            let control_planes_ended = self.coordinator.rollout.state().control_planes_ended;
             let observed = match wait.race(self.observe()).await? {
                 Err(why) if why.is_transient() => {
                     wait.pause(why).await?;
@@ -44,19 +41,24 @@ impl Run<'_> {
                 }
                 observed => observed?,
             };
-            let wanted = Wanted { name: self.name.clone(), ..self.job.wanted.clone() };
+            let wanted = &self.job.wanted;
+            let name = wanted.name.clone().or(self.name.clone().filter(|_| !wanted.is_new));
+            let wanted = Wanted { name, ..wanted.clone() };
             let decision = next(&observed, &wanted, &self.progress);
             let depends_on_others =
                 matches!(decision, Decision::Refuse(_) | Decision::AfterControlPlanes(_));
             self.set_working(!depends_on_others);
+            self.set_waiting(matches!(decision, Decision::AfterControlPlanes(_)));
+            self.lock.take_if(|lock| lock.is_lost());
             if depends_on_others {
                 self.coordinator.rollout.check_not_halted().or_else(|halted| {
-                    if wanted.goal == Goal::Present { Err(halted) } else { Ok(()) }
+                    if wanted.goal == Goal::Absent { Ok(()) } else { Err(halted) }
                 })?;
-                if !self.progress.applied && !self.progress.installed {
-                    self.lock = None;
+                if !self.progress.applied && !self.progress.installed && !self.progress.cordoned {
+                    self.release_lock().await;
                 }
             }
+            self.warn_of_adoption(&decision, &observed.survey);
             self.record_awaiting_others(&decision, &observed.survey);
             let (is_helped, patience) = {
                 let rollout = self.coordinator.rollout.state();
@@ -71,17 +73,24 @@ impl Run<'_> {
             };
             // From the first such look, so that a long step or wait for the lock before it uses none up.
             idle_since = (!is_helped).then(|| idle_since.unwrap_or_else(Instant::now));
-            let is_idle_for = |limit| idle_since.is_some_and(|since| since.elapsed() >= limit);
+            let idle = idle_since.map(|since: Instant| since.elapsed()).unwrap_or_default();
             let seen = match decision {
                 Decision::Done => {
                     self.warn_of_leftovers(&observed);
-                    return Ok(None);
+                    return Ok(true);
                 }
-                Decision::Refuse(reason) if is_idle_for(patience) => {
-                    return Err(Error::refused(reason));
+                Decision::Refuse(reason) if idle >= patience => {
+                    let has_waited = std::mem::replace(&mut self.progress.has_waited, true);
+                    if has_waited || observed.given_up.is_empty() {
+                        return Err(Error::refused(reason));
+                    }
+                    reason
                 }
-                Decision::AfterControlPlanes(reason) if is_idle_for(grace) => {
-                    return Ok(Some(Deferral { reason, control_planes_ended }));
+                Decision::AfterControlPlanes(reason) if !is_helped => {
+                    if self.should_defer(&reason, idle, &observed)? {
+                        return Ok(false);
+                    }
+                    reason
                 }
                 Decision::Refuse(reason) if !is_helped => reason,
                 Decision::AfterControlPlanes(reason) | Decision::Refuse(reason) => {
@@ -95,7 +104,7 @@ impl Run<'_> {
                     reason.with_cause(&self.job.address, cause)
                 }
                 Decision::TakeLocked(_) if self.lock.is_none() => {
-                    self.await_lock().await?;
+                    self.await_lock(observed.kubernetes_answers).await?;
                     wait = self.work.deadline.waiting_for(&what);
                     continue;
                 }
@@ -140,36 +149,37 @@ impl Run<'_> {
         }
     }
 
-    async fn await_lock(&mut self) -> Result<()> {
-        self.set_working(false);
-        let mut wait =
-            self.work.deadline.waiting_for(format!("the lock to change {}", self.job.address));
-        loop {
-            self.lock = self
-                .coordinator
-                .locks
-                .try_acquire(self.job.wanted.role, self.job.max_unavailable)?;
-            if self.lock.is_some() {
-                self.set_working(true);
-                self.work.deadline = self.work.deadline.renewed();
-                return Ok(());
-            }
-            // The deadline of the node that has the lock bounds this wait.
-            if self.coordinator.rollout.state().working > 0 {
-                wait.extend_to(&self.work.deadline.renewed());
-            }
-            wait.pause("another node is being changed").await?;
+    /// A create that was killed leaves a node and no state, so the next one goes on with it.
+    fn warn_of_adoption(&self, decision: &Decision, survey: &Survey) {
+        let is_found = self.job.wanted.is_new && self.taken.is_empty() && !self.progress.installed;
+        if is_found && survey.target.is_installed() && !matches!(decision, Decision::Refuse(_)) {
+            self.work.warn(
+                "The machine was a node of this cluster already, and this resource has taken it \
+                 over. If another resource has it too, take that one out of the state.",
+            );
         }
     }
 
-    fn warn_of_leftovers(&self, observed: &Observed) {
-        let target = &observed.survey.target;
-        let is_out_of_reach = matches!(target.presence, Presence::Silent(_) | Presence::Foreign(_));
-        if self.job.wanted.goal == Goal::Absent && is_out_of_reach && !self.progress.wiped {
-            self.work.warn(format!("It was not wiped: {}.", target.describe()));
-        }
-        if self.unanswered_since.is_some() && !self.progress.installed {
-            self.work.warn("Kubernetes did not answer, so its Node was left as it is.");
+    async fn await_lock(&mut self, uses_lease: bool) -> Result<()> {
+        self.set_working(false);
+        let Coordinator { locks, rollout, .. } = self.coordinator;
+        let mut wait =
+            self.work.deadline.waiting_for(format!("the lock to change {}", self.job.address));
+        loop {
+            let obstacle = match wait.race(locks.try_acquire(&self.job, uses_lease)).await? {
+                Ok(lock) => {
+                    self.lock = Some(lock);
+                    self.set_working(true);
+                    self.work.deadline = self.work.deadline.renewed();
+                    return Ok(());
+                }
+                Err(obstacle) => obstacle,
+            };
+            // The deadline of the node that has the lock bounds this wait.
+            if rollout.state().working > 0 {
+                wait.extend_to(&self.work.deadline.renewed());
+            }
+            wait.pause(obstacle).await?;
         }
     }
 }

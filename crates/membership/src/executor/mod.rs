@@ -3,7 +3,9 @@
 mod converge;
 mod observe;
 mod queue;
+mod removal;
 mod run;
 mod steps;
+mod waiting;
 
 pub use queue::run_job;

@@ -4,73 +4,104 @@ use slipway_api::{Error, Kind, Result};
 use tokio::time::Instant;
 
 use super::run::{PATIENCE, Run};
-use crate::{
-    Coordinator, Goal, Job, MachineStatus, NodeObject, Observed, PendingChanges, Presence, Survey,
-};
+use crate::{Goal, Job, MachineStatus, NodeObject, NodeRole, Observed, Presence, Survey};
+
+const UNNAMED: &str = "slipway-unnamed-node";
 
 impl Run<'_> {
     pub async fn observe(&mut self) -> Result<Observed> {
-        let Job { distribution, wanted, control_planes, plan_token, .. } = &self.job;
-        let Coordinator { forecast, bootstrap, rollout, .. } = self.coordinator;
-        let mut survey = distribution.observe(&[]).await?;
-        let mut outgoing = forecast.known_control_planes();
-        outgoing.retain(|it| !control_planes.contains(it));
-        if !survey.has_cluster() && !outgoing.is_empty() {
-            // They may be the only ones that have the data.
-            survey = distribution.observe(&outgoing).await?;
-        }
+        let survey = self.survey().await?;
+        let goal = self.job.wanted.goal;
         // One lost reply must not get a live machine removed as if it were dead.
         let is_silent = matches!(survey.target.presence, Presence::Silent(_));
         let is_news = !std::mem::replace(&mut self.was_silent, is_silent);
-        if is_silent && is_news && wanted.goal == Goal::Absent && !self.progress.wiped {
+        if is_silent && is_news && goal == Goal::Absent && !self.progress.wiped {
             return Err(Error::new(Kind::Unavailable, survey.target.describe()));
         }
         self.name = survey.target.name.clone().or(self.name.take());
-        let (all_are_leaving, has_snapshot) = {
-            let rollout = rollout.state();
-            (control_planes.iter().all(|it| rollout.leaving.contains(it)), rollout.has_snapshot)
+        let everything_goes = self.everything_goes(&survey);
+        let answer = match everything_goes || self.progress.ends_cluster {
+            true => None,
+            false => self.read_node(&survey).await?,
         };
-        let everything_goes = all_are_leaving
-            || plan_token.as_ref().is_some_and(|token| forecast.planned_to_go(token));
-        let answer = self.read_node(&survey, everything_goes).await?;
-        let (is_changing, leaving) = {
-            let rollout = rollout.state();
-            (rollout.control_planes_running > 0, rollout.leaving.clone())
+        let is_guarded = goal == Goal::Absent && !self.job.wanted.is_forced && !self.progress.wiped;
+        let (mut local_volumes, mut has_former_node) = (Vec::new(), false);
+        if let (Some(api), Some(name), Some(_)) =
+            (self.job.distribution.kubernetes(), &self.name, &answer)
+        {
+            if is_guarded {
+                local_volumes = api.local_volumes(name).await?;
+            }
+            if let Some(former) = self.job.former_name.as_ref().filter(|it| *it != name) {
+                // Another machine may have taken the name since.
+                has_former_node = api.node(former).await?.is_some_and(|node| {
+                    !node.is_ready || node.addresses.contains(&self.job.address)
+                });
+            }
+        }
+        let may_bootstrap = self.job.wanted.role == NodeRole::ControlPlane
+            && self.lock.is_some()
+            && goal != Goal::Absent
+            && survey.is_emptied();
+        let bootstrapping = match may_bootstrap {
+            true => self.job.distribution.bootstrapping(&survey).await?,
+            false => None,
         };
+        let has_existed = self.coordinator.roster.state().has_existed;
+        let rollout = self.coordinator.rollout.state();
+        let may_come = self.coordinator.parallelism > 1 && rollout.workers.expects_control_planes();
         Ok(Observed {
             kubernetes_answers: answer.is_some(),
             node: answer.flatten(),
-            survey,
-            pending_changes: if is_changing {
-                PendingChanges::ControlPlanes
-            } else {
-                forecast.pending_changes()
-            },
-            bootstrap_node: bootstrap.node(),
+            has_former_node,
+            local_volumes,
+            control_planes_go_first: rollout.control_planes_running > 0 || may_come,
+            bootstrap_node: bootstrapping.or(rollout.bootstrap_node.clone()),
+            has_existed,
+            has_restored: rollout.has_restored,
+            has_snapshot: rollout.has_snapshot,
+            is_saved: rollout.teardown.is_saved,
             everything_goes,
-            another_stays: forecast.has_control_plane_besides(&leaving),
-            has_snapshot,
+            may_end_cluster: self.may_end_cluster(&survey),
+            given_up: self.given_up(),
+            survey,
         })
+    }
+
+    /// While no declared control plane holds the data, one that is no longer declared may.
+    async fn survey(&self) -> Result<Survey> {
+        let Job { distribution, address, .. } = &self.job;
+        let declared = distribution.observe(&[]).await?;
+        let is_declared =
+            |it: &String| declared.control_planes.iter().any(|own| own.address == *it);
+        let mut others = self.coordinator.known_control_planes();
+        others.retain(|it| !is_declared(it) && it != address);
+        if declared.has_cluster() || others.is_empty() {
+            return Ok(declared);
+        }
+        let mut survey = distribution.observe(&others).await?;
+        survey.control_planes.retain(|it| it.is_installed() || !others.contains(&it.address));
+        Ok(survey)
     }
 
     /// What Kubernetes says of the Node, if it answers.
     ///
     /// A Node that cannot be read is not drained, uncordoned or deleted, so an API server that
     /// should answer is waited for. Not for long: the change may be what repairs it.
-    async fn read_node(
-        &mut self,
-        survey: &Survey,
-        everything_goes: bool,
-    ) -> Result<Option<Option<NodeObject>>> {
+    async fn read_node(&mut self, survey: &Survey) -> Result<Option<Option<NodeObject>>> {
         let is_silent = |machine: &MachineStatus| matches!(machine.presence, Presence::Silent(_));
         let servers = || survey.control_planes.iter();
         // The cluster's endpoint may be in reach where its control planes are not.
-        let may_answer = survey.has_cluster() || (!everything_goes && servers().any(is_silent));
-        let Some(name) = self.name.as_ref().filter(|_| may_answer) else { return Ok(None) };
+        let is_installing = self.progress.installed || survey.target.holds_no_data();
+        let may_answer = survey.has_cluster() || servers().any(is_silent) || is_installing;
+        let api = self.job.distribution.kubernetes().filter(|_| may_answer);
+        let Some(api) = api else { return Ok(None) };
+        // A machine that has never had a name has no Node, and the API still shows the cluster.
+        let name = self.name.as_deref().unwrap_or(UNNAMED);
         let has_run = survey.target.is_healthy() && !self.progress.installed;
-        let should_answer = !everything_goes
+        let should_answer = self.name.is_some()
             && (servers().any(MachineStatus::is_healthy) || (has_run && servers().all(is_silent)));
-        let found = match self.job.distribution.kubernetes().node(name).await {
+        let found = match api.node(name).await {
             Err(why) if should_answer => {
                 let since = self.unanswered_since.get_or_insert_with(Instant::now);
                 return if since.elapsed() < PATIENCE { Err(why) } else { Ok(None) };

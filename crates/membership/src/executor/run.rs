@@ -1,10 +1,13 @@
 //! The state of one job while it runs.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use slipway_api::Result;
 use tokio::time::Instant;
 
-use crate::{Coordinator, Job, NodeLock, Progress, Step, Work};
+use crate::locks::NodeLock;
+use crate::{Coordinator, Job, JobOutcome, Progress, Step, Work};
 
 /// How long a refusal must hold, with no other node at work, before it is an error. etcd takes
 /// some seconds to elect a leader and to report it.
@@ -17,14 +20,22 @@ pub struct Run<'a> {
     /// The Node's name, once it is known.
     pub name: Option<String>,
     pub progress: Progress,
-    pub lock: Option<NodeLock>,
-    /// Whether it is counted among the rollout's working jobs.
-    pub is_working: bool,
+    pub lock: Option<NodeLock<'a>>,
+    /// Whether it is counted among the rollout's working jobs, and among its waiting workers.
+    is_working: bool,
+    is_waiting: bool,
+    /// It is the keeper of the deferred jobs, or one of them.
+    pub must_stay: bool,
+    /// It or its keeper has given up on the control planes.
+    pub waited_in_vain: bool,
     pub taken: Vec<Step>,
     pub announced: Option<Step>,
+    /// Since when the announced step has been tried.
+    pub trying_since: Instant,
     /// Since when Kubernetes should have answered, and has not.
     pub unanswered_since: Option<Instant>,
     pub was_silent: bool,
+    pub last_snapshot: Option<PathBuf>,
 }
 
 impl<'a> Run<'a> {
@@ -37,16 +48,46 @@ impl<'a> Run<'a> {
             progress: Progress::default(),
             lock: None,
             is_working: false,
+            is_waiting: false,
+            must_stay: false,
+            waited_in_vain: false,
             taken: Vec::new(),
             announced: None,
+            trying_since: Instant::now(),
             unanswered_since: None,
             was_silent: false,
+            last_snapshot: None,
         }
     }
 
     pub fn set_working(&mut self, is_working: bool) {
-        let mut rollout = self.coordinator.rollout.state();
-        rollout.working = rollout.working + usize::from(is_working) - usize::from(self.is_working);
-        self.is_working = is_working;
+        recount(&mut self.coordinator.rollout.state().working, &mut self.is_working, is_working);
     }
+
+    pub fn set_waiting(&mut self, is_waiting: bool) {
+        let workers = &mut self.coordinator.rollout.state().workers;
+        recount(&mut workers.count, &mut self.is_waiting, is_waiting);
+    }
+
+    pub async fn release_lock(&mut self) {
+        if let Some(lock) = self.lock.take() {
+            lock.release().await;
+        }
+    }
+
+    pub fn outcome(&self, result: Result<()>) -> JobOutcome {
+        JobOutcome {
+            result,
+            warnings: self.work.warnings(),
+            installed: self.progress.installed,
+            deferred: false,
+            name: self.name.clone(),
+            failed_workers: Vec::new(),
+            last_snapshot: self.last_snapshot.clone(),
+        }
+    }
+}
+
+fn recount(count: &mut usize, is_counted: &mut bool, counts: bool) {
+    *count = *count + usize::from(counts) - usize::from(std::mem::replace(is_counted, counts));
 }

@@ -2,19 +2,28 @@
 
 use slipway_api::{Error, Kind, Result};
 use slipway_wait::{Deadline, GaveUp};
+use tokio::time::Instant;
 
 use super::run::Run;
-use crate::{Goal, NodeApi, NodeRole, Observed, Presence, Progress, Step};
+use crate::removal::Cause;
+use crate::{
+    DatastoreStatus, Goal, Joined, NodeApi, NodeChange, NodeRole, Observed, Presence, Progress,
+    Restore, Step,
+};
 
 /// A step that keeps succeeding and keeps being called for is not working.
 const MOST_REPEATS: usize = 4;
 
 impl Run<'_> {
     pub async fn take(&mut self, step: &Step, observed: &Observed) -> Result<()> {
-        let is_rollout = self.job.wanted.goal == Goal::Present && !self.progress.applied;
+        let is_rollout = self.job.wanted.goal != Goal::Absent && !self.progress.applied;
         if is_rollout && matches!(step, Step::Snapshot | Step::Drain | Step::HandOver | Step::Apply)
         {
             self.coordinator.rollout.check_not_halted()?;
+            self.coordinator.rollout.state().workers.has_begun |= self.job.wanted.role
+                == NodeRole::Worker
+                && observed.survey.change > NodeChange::Live;
+            self.progress.was_healthy |= observed.survey.target.is_healthy();
             self.progress.was_ready |= observed.node.as_ref().is_some_and(|node| node.is_ready);
         }
         let label = describe(step);
@@ -24,10 +33,15 @@ impl Run<'_> {
         }
         if self.announced.replace(step.clone()).as_ref() != Some(step) {
             tracing::info!("{}: {label}", self.job.address);
+            self.trying_since = Instant::now();
         }
 
-        let (machine, survey, work) = (&self.job.distribution, &observed.survey, &self.work);
-        let (kubernetes, name) = (machine.kubernetes(), self.name.as_deref().unwrap_or_default());
+        let (machine, name) =
+            (self.job.distribution.clone(), self.name.clone().unwrap_or_default());
+        let (survey, work, name) = (&observed.survey, &self.work, name.as_str());
+        let silent = || Error::new(Kind::Unavailable, "the Kubernetes API does not answer");
+        let kubernetes = machine.kubernetes().ok_or_else(silent);
+        let (wanted, rollout) = (&self.job.wanted, &self.coordinator.rollout);
         let progress = &mut self.progress;
         match step {
             Step::Install => {
@@ -37,7 +51,15 @@ impl Run<'_> {
             }
             Step::Bootstrap { on } => {
                 self.coordinator.rollout.check_not_halted()?;
-                self.coordinator.bootstrap.record(on)?;
+                progress.is_restoring = wanted.restore != Restore::No;
+                let is_external = matches!(survey.datastore, DatastoreStatus::External);
+                {
+                    let mut rollout = rollout.state();
+                    rollout.bootstrap_node = Some(on.clone());
+                    rollout.has_restored = progress.is_restoring;
+                    rollout.has_started_empty =
+                        !progress.is_restoring && !wanted.may_rebuild && !is_external;
+                }
                 progress.installed |= survey.target.presence == Presence::Blank;
                 machine.bootstrap(on, work).await.inspect_err(|failure| {
                     progress.installed &=
@@ -49,24 +71,37 @@ impl Run<'_> {
                 })?;
             }
             Step::RemoveMember(member) => {
-                progress.left_etcd = self.job.wanted.goal == Goal::Absent;
+                let is_own = survey.own_member() == Some(member);
+                progress.left_etcd |= wanted.goal == Goal::Absent && is_own;
+                if wanted.goal == Goal::Absent && !is_own {
+                    work.warn(format!(
+                        "To keep etcd's quorum, member {} was removed first. It was down.",
+                        member.name
+                    ));
+                }
                 machine.remove_member(member, survey, work).await?;
             }
-            Step::DeleteNode => kubernetes.delete_node(name).await?,
+            Step::DeleteNode => kubernetes?.delete_node(name).await?,
+            Step::DeleteFormerNode => {
+                kubernetes?
+                    .delete_node(self.job.former_name.as_deref().unwrap_or_default())
+                    .await?;
+            }
             Step::Snapshot => {
-                machine.snapshot(work).await?;
-                self.coordinator.rollout.state().has_snapshot = true;
+                machine.snapshot_on_host(work).await?;
+                if let Some(folder) = &self.job.snapshot_folder {
+                    let path = machine.snapshot(folder, work).await?;
+                    tracing::info!("saved an etcd snapshot as {}", path.display());
+                }
+                rollout.state().has_snapshot = true;
+            }
+            Step::Drain if wanted.goal == Goal::Absent => {
+                self.drain_for_removal(kubernetes?, name).await?;
             }
             Step::Drain => {
+                progress.cordoned = true;
+                drain(kubernetes?, name, &work.deadline.within(self.job.drain_limit)).await?;
                 progress.drained = true;
-                let drained =
-                    drain(kubernetes, name, &work.deadline.within(self.job.drain_limit)).await;
-                match (drained, self.job.wanted.goal) {
-                    (Err(late @ GaveUp::Expired { .. }), Goal::Absent) => {
-                        work.warn(format!("It was removed with pods still on it: {late}"));
-                    }
-                    (drained, _) => drained?,
-                }
             }
             Step::HandOver => {
                 progress.handed_over = true;
@@ -82,14 +117,30 @@ impl Run<'_> {
                 progress.applied |= !result.as_ref().is_err_and(Error::is_transient);
                 result?;
             }
-            Step::Uncordon => kubernetes.uncordon(name).await?,
+            Step::Uncordon => kubernetes?.uncordon(name).await?,
             Step::Finish => {
                 machine.finish(work).await?;
                 progress.finished = true;
             }
-            Step::Wipe => {
+            Step::FinishRestore => {
+                machine.finish_restore(work).await?;
+                progress.is_restoring = false;
+            }
+            Step::SaveData => self.save_data(observed).await?,
+            Step::Wipe | Step::WipeData => {
+                if *step == Step::WipeData {
+                    let is_valued = survey.target.is_installed() && wanted.joined != Joined::No;
+                    self.coordinator.roster.state().has_existed |=
+                        is_valued && self.job.removal.cause != Cause::Rebuild;
+                    progress.ends_cluster = true;
+                }
                 machine.wipe(work).await?;
                 progress.wiped = true;
+                let is_external = matches!(survey.datastore, DatastoreStatus::External);
+                let is_last_server = wanted.role == NodeRole::ControlPlane
+                    && survey.holders().iter().all(|it| it.is_in(&survey.own_names()));
+                rollout.state().teardown.has_ended |=
+                    is_external && is_last_server && self.job.removal.cause == Cause::Destroy;
             }
         }
         self.taken.push(step.clone());
@@ -98,11 +149,13 @@ impl Run<'_> {
 
     /// Stops the rollout, and leaves the node as usable as it can be.
     pub async fn back_out(&mut self) {
-        let Progress { applied, drained, .. } = self.progress;
-        if !applied && !drained {
+        let Progress { applied, cordoned, left_etcd, .. } = self.progress;
+        if (!applied && !cordoned) || left_etcd {
             return;
         }
-        self.coordinator.halt(&self.job.address);
+        if self.job.wanted.goal != Goal::Absent {
+            self.coordinator.halt(&self.job.address);
+        }
         let machine = &self.job.distribution;
         if applied && !self.work.deadline.is_cancelled() {
             self.work.deadline = self.work.deadline.renewed();
@@ -110,8 +163,8 @@ impl Run<'_> {
                 self.work.warn(format!("Its old settings could not be put back: {failure}"));
             }
         }
-        if let (false, Some(name)) = (applied, &self.name)
-            && let Err(failure) = machine.kubernetes().uncordon(name).await
+        if let (false, Some(name), Some(api)) = (applied, &self.name, machine.kubernetes())
+            && let Err(failure) = api.uncordon(name).await
         {
             self.work.warn(format!("Node {name} is still cordoned: {failure}"));
         }
@@ -132,12 +185,15 @@ fn describe(step: &Step) -> String {
         Step::Bootstrap { on } => format!("bootstrapping the cluster on {on}"),
         Step::RemoveMember(it) => format!("removing etcd member {:016x} ({})", it.id, it.name),
         Step::DeleteNode => "deleting its Node".into(),
+        Step::DeleteFormerNode => "deleting the Node of its former name".into(),
+        Step::FinishRestore => "bringing the workers up to date".into(),
+        Step::SaveData => "saving the cluster's data".into(),
         Step::Snapshot => "saving an etcd snapshot".into(),
         Step::Drain => "draining".into(),
         Step::HandOver => "handing over etcd leadership".into(),
         Step::Apply => "applying the change".into(),
         Step::Uncordon => "uncordoning".into(),
         Step::Finish => "finishing".into(),
-        Step::Wipe => "wiping".into(),
+        Step::Wipe | Step::WipeData => "wiping".into(),
     }
 }

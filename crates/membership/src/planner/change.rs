@@ -3,11 +3,10 @@
 use slipway_version::Version;
 
 use super::Decision::{self, AfterControlPlanes, Done, Refuse, Take, TakeLocked, Wait};
-use super::{Step, join, restart_blocker};
+use super::quorum::restart_blocker;
+use super::{Step, join};
 use crate::skew::KUBELET_LAG;
-use crate::{
-    DatastoreStatus, NodeChange, NodeRole, Observed, PendingChanges, Progress, Survey, Wanted,
-};
+use crate::{Goal, NodeChange, NodeRole, Observed, Progress, Survey, Wanted};
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
@@ -30,13 +29,13 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
     }
     let obstacle = match wanted.role {
         NodeRole::ControlPlane => gate_control_plane(survey, wanted).map(Refuse),
-        NodeRole::Worker => gate_worker(observed, wanted),
+        NodeRole::Worker => gate_worker(observed, wanted, progress),
     };
     obstacle.unwrap_or_else(|| disturb(observed, wanted, progress))
 }
 
 /// Why the target, a control plane, must not take a change now: another one may have failed on it.
-pub fn live_change_blocker(survey: &Survey) -> Option<String> {
+fn live_change_blocker(survey: &Survey) -> Option<String> {
     let is_ailing = survey.others().any(|other| other.is_installed() && !other.is_healthy());
     (is_ailing && survey.target.is_healthy())
         .then(|| survey.explain("Another control plane is not healthy."))
@@ -54,22 +53,18 @@ fn gate_control_plane(survey: &Survey, wanted: &Wanted) -> Option<String> {
     skewed.or_else(|| restart_blocker(survey))
 }
 
-fn gate_worker(observed: &Observed, wanted: &Wanted) -> Option<Decision> {
+fn gate_worker(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Option<Decision> {
     let survey = &observed.survey;
     if survey.change == NodeChange::Live {
         return None;
     }
-    if observed.pending_changes == PendingChanges::ControlPlanes {
-        return Some(AfterControlPlanes("they have changes pending".into()));
+    if observed.control_planes_go_first && !progress.cordoned && !progress.applied {
+        return Some(AfterControlPlanes("they may have changes too".into()));
     }
     let new = new_version(survey, wanted)?;
     let mut servers = survey.control_planes.iter().filter_map(|machine| machine.kubernetes);
     let far = servers.find(|it| !(new.minor..=new.minor + KUBELET_LAG).contains(&it.minor))?;
-    let reason = format!("a kubelet of {new} cannot run with an API server of {far}");
-    Some(match observed.pending_changes {
-        PendingChanges::Unknown => AfterControlPlanes(reason),
-        _ => Refuse(format!("Upgrade the control planes first: {reason}.")),
-    })
+    Some(AfterControlPlanes(format!("a kubelet of {new} cannot run with an API server of {far}")))
 }
 
 fn new_version(survey: &Survey, wanted: &Wanted) -> Option<Version> {
@@ -108,10 +103,14 @@ fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision
     let survey = &observed.survey;
     let is_control_plane = wanted.role == NodeRole::ControlPlane;
     if !survey.target.is_healthy() {
+        let has_cluster = survey.has_cluster() || observed.kubernetes_answers;
+        if wanted.goal == Goal::Configured && !has_cluster && !progress.was_healthy {
+            return Done;
+        }
         return join::await_cluster(observed, wanted);
     }
     let votes = survey.own_member().is_some_and(|own| own.is_healthy);
-    if is_control_plane && !votes && !matches!(survey.datastore, DatastoreStatus::External) {
+    if is_control_plane && !votes && survey.has_etcd() {
         return Wait("it does not vote in etcd yet".into());
     }
     if let Some(node) = &observed.node {
@@ -121,6 +120,12 @@ fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision
         if progress.was_ready && !node.is_ready {
             return Wait("its Node is not Ready".into());
         }
+    }
+    match observed.node {
+        Some(_) if observed.has_former_node => return Take(Step::DeleteFormerNode),
+        None if observed.has_former_node => return Wait("its new Node has not registered".into()),
+        _ if progress.is_restoring => return Take(Step::FinishRestore),
+        _ => {}
     }
     let all_alike = survey.control_planes.iter().all(|it| it.kubernetes == wanted.kubernetes);
     if is_control_plane && all_alike && !progress.installed && !progress.finished {

@@ -12,6 +12,8 @@ pub enum Step {
     },
     RemoveMember(EtcdMember),
     DeleteNode,
+    DeleteFormerNode,
+    /// Before an upgrade.
     Snapshot,
     Drain,
     HandOver,
@@ -19,7 +21,12 @@ pub enum Step {
     Uncordon,
     /// What follows an upgrade of all control planes.
     Finish,
+    FinishRestore,
+    /// Before the cluster's data is wiped.
+    SaveData,
+    /// Of a machine that holds none of the cluster's data any more.
     Wipe,
+    WipeData,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

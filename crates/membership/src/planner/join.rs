@@ -1,12 +1,16 @@
 //! A machine that is not in the cluster yet.
 
-use super::Decision::{self, AfterControlPlanes, Refuse, Take, TakeLocked, Wait};
+use super::Decision::{self, AfterControlPlanes, Done, Refuse, Take, TakeLocked, Wait};
 use super::Step;
 use super::decision::WaitReason::Listing;
 use crate::{
-    DatastoreStatus, EtcdMember, MachineStatus, NodeChange, NodeRole, Observed, Presence, Progress,
-    Survey, Wanted,
+    DatastoreStatus, EtcdMember, Goal, MachineStatus, NodeChange, NodeRole, Observed, Presence,
+    Progress, Restore, Survey, Wanted,
 };
+
+pub const NO_DATA: &str = "No control plane holds the cluster's data any more. Restore a snapshot: \
+    on Talos, set `restore_snapshot` on the control planes. To start again with an empty cluster, \
+    set `allow_cluster_rebuild = true` on them.";
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
@@ -25,6 +29,12 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
                 return obstacle;
             }
         }
+        NodeRole::ControlPlane
+            if wanted.goal == Goal::Configured && !observed.kubernetes_answers =>
+        {
+            return if is_blank { Take(Step::Install) } else { Done };
+        }
+        NodeRole::ControlPlane if wanted.goal == Goal::Configured => {}
         NodeRole::ControlPlane if !joins_unseen => return bootstrap(observed, wanted),
         _ => {}
     }
@@ -40,10 +50,19 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
 /// An installed machine that has not joined. Nothing can help a worker before there is a cluster.
 pub fn await_cluster(observed: &Observed, wanted: &Wanted) -> Decision {
     let has_cluster = observed.survey.has_cluster() || observed.kubernetes_answers;
-    if wanted.role == NodeRole::Worker && !has_cluster {
+    if wanted.role == NodeRole::Worker && wanted.goal == Goal::Present && !has_cluster {
         return AfterControlPlanes("no control plane runs the cluster yet".into());
     }
     Wait(observed.survey.target.describe().into())
+}
+
+/// For a job that leaves the machine's config to another.
+pub fn bootstrap_only(observed: &Observed, wanted: &Wanted) -> Decision {
+    match &observed.survey {
+        survey if survey.has_cluster() => Done,
+        survey if survey.target.presence == Presence::Waiting => bootstrap(observed, wanted),
+        survey => Wait(survey.target.describe().into()),
+    }
 }
 
 fn bootstrap(observed: &Observed, wanted: &Wanted) -> Decision {
@@ -64,6 +83,15 @@ fn bootstrap(observed: &Observed, wanted: &Wanted) -> Decision {
     if let Some(unasked) = machines.find(|machine| !machine.holds_no_data()) {
         return Wait(unsure(unasked).into());
     }
+    let is_empty = wanted.restore == Restore::No;
+    let is_external = matches!(survey.datastore, DatastoreStatus::External);
+    if is_empty && observed.has_existed && !wanted.may_rebuild && !is_external {
+        return Refuse(NO_DATA.into());
+    }
+    // The cluster runs, on control planes that are no longer declared.
+    if observed.kubernetes_answers {
+        return Wait(survey.target.describe().into());
+    }
     let chosen = survey.control_planes.iter().find(|machine| {
         machine.presence == Presence::Waiting
             && observed.bootstrap_node.as_ref() == Some(&machine.address)
@@ -75,7 +103,9 @@ fn bootstrap(observed: &Observed, wanted: &Wanted) -> Decision {
 fn make_room(survey: &Survey, wanted: &Wanted) -> Option<Decision> {
     match survey.datastore {
         DatastoreStatus::Etcd(_) if survey.has_quorum_without(None) => {}
-        DatastoreStatus::External if survey.others().any(|other| other.is_healthy()) => {
+        DatastoreStatus::External | DatastoreStatus::Sqlite
+            if survey.others().any(|other| other.is_healthy()) =>
+        {
             return None;
         }
         _ => return Some(Wait(Listing(survey.explain("the cluster has no quorum:")))),

@@ -1,8 +1,13 @@
 //! A machine that is to go.
 
-use super::Decision::{self, Done, Refuse, Take, TakeLocked};
+use super::Decision::{self, Done, Refuse, Take, TakeLocked, Wait};
 use super::{Step, change};
-use crate::{DatastoreStatus, NodeRole, Observed, Presence, Progress, Survey, Wanted};
+use crate::holders::Holder;
+use crate::removal::FORCE;
+use crate::{
+    DatastoreStatus, EtcdMember, Joined, MachineStatus, NodeRole, Observed, Presence, Progress,
+    Survey, Wanted,
+};
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
@@ -11,55 +16,124 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
             survey.target.presence,
             Presence::Installed { .. } | Presence::Waiting | Presence::Starting(_)
         );
-    let has_undeclared = survey.members().iter().any(|it| it.is_healthy && it.address.is_none());
-    if observed.everything_goes && !has_undeclared {
-        return if can_wipe { Take(Step::Wipe) } else { Done };
-    }
-
     let is_control_plane = wanted.role == NodeRole::ControlPlane;
-    let take = if is_control_plane { TakeLocked } else { Take };
-    if is_control_plane && !progress.wiped {
-        if is_last(survey) {
-            if observed.another_stays && !survey.target.holds_no_data() {
-                return Refuse(survey.explain(
-                    "No other control plane holds the cluster's data. Keep this one until another \
-                     has joined or, if it is gone for good, remove it from the state.",
-                ));
-            }
-            return if can_wipe { take(Step::Wipe) } else { Done };
+    let is_external = matches!(survey.datastore, DatastoreStatus::External);
+    let is_last = is_control_plane && is_last(survey);
+    if observed.everything_goes || progress.ends_cluster {
+        return end_cluster(observed, wanted, progress, can_wipe);
+    }
+    if is_control_plane && !is_external && !progress.wiped {
+        if !survey.has_quorum() && survey.target.holds_no_data() {
+            // Nothing is lost with it, and whoever joins next clears its member.
+            return if can_wipe { TakeLocked(Step::Wipe) } else { Done };
         }
-        if let Some(reason) = blocker(survey) {
-            return Refuse(survey.explain(reason));
+        if is_last || !survey.has_quorum() {
+            return match may_lose_data(observed, wanted) {
+                true => end_cluster(observed, wanted, progress, can_wipe),
+                false => Refuse(survey.explain(why_data_is_at_risk(survey))),
+            };
         }
-        if !progress.left_etcd && may_be_unclaimed_member(survey) {
-            return Refuse(survey.explain(
-                "A member of etcd is down that no control plane is known to be, so it may be this \
-                 one. If it is gone for good, remove it with `talosctl etcd remove-member`, or on \
-                 k3s by deleting its Node, and apply again.",
-            ));
+        if let Some(obstacle) = guard_quorum(observed, progress) {
+            return obstacle;
         }
     }
     // A Ready Node of this name elsewhere is another machine's.
     let node =
         observed.node.as_ref().filter(|node| node.is_at_target || !node.is_ready || can_wipe);
+    let is_silent = matches!(survey.target.presence, Presence::Silent(_));
+    let is_live = can_wipe || (is_silent && !progress.wiped && node.is_some_and(|it| it.is_ready));
+    if is_live
+        && !progress.left_etcd
+        && let Some(obstacle) = guard_workloads(observed, wanted)
+    {
+        return obstacle;
+    }
+    let take = if is_control_plane || is_live { TakeLocked } else { Take };
     match survey.own_member() {
-        _ if can_wipe && !progress.drained && node.is_some_and(|it| it.is_ready) => {
-            take(Step::Drain)
-        }
+        _ if is_live && !progress.drained && node.is_some() => take(Step::Drain),
         _ if change::should_hand_over(survey, progress) => take(Step::HandOver),
         // Until the wipe, a machine that is trying to join can make itself a learner again.
         Some(own) if !progress.wiped || own.is_learner => take(Step::RemoveMember(own.clone())),
-        _ if node.is_some() => take(Step::DeleteNode),
+        _ if node.is_some() && !is_last => take(Step::DeleteNode),
         _ if can_wipe => take(Step::Wipe),
         _ => Done,
     }
 }
 
+/// No other control plane is known to hold the data.
 fn is_last(survey: &Survey) -> bool {
-    match &survey.datastore {
-        DatastoreStatus::Etcd(members) => members.len() == 1 && survey.own_member().is_some(),
-        _ => survey.others().all(|other| other.holds_no_data()),
+    let own = survey.own_names();
+    survey.holders().iter().all(|holder| holder.is_in(&own))
+}
+
+fn may_lose_data(observed: &Observed, wanted: &Wanted) -> bool {
+    let has_worked = wanted.joined != Joined::No
+        || observed.has_existed
+        || observed.survey.control_planes.iter().any(MachineStatus::is_healthy);
+    observed.may_end_cluster || !has_worked
+}
+
+fn why_data_is_at_risk(survey: &Survey) -> &'static str {
+    match survey.datastore {
+        _ if is_last(survey) => {
+            "No other control plane is known to hold the cluster's data. Keep this one until \
+             another has joined, or plan again if they have changed since the plan. To start again \
+             with an empty cluster, set `allow_cluster_rebuild = true`."
+        }
+        DatastoreStatus::Unknown => {
+            "etcd's members cannot be listed, so there is no telling what its removal would break. \
+             Bring the control planes back, or restore a snapshot."
+        }
+        _ => {
+            "etcd has no quorum, so it cannot remove a member. Bring the control planes back, or \
+             restore a snapshot."
+        }
     }
+}
+
+/// Nothing is drained and nothing leaves etcd, since no cluster is left to care.
+fn end_cluster(
+    observed: &Observed,
+    wanted: &Wanted,
+    progress: &Progress,
+    can_wipe: bool,
+) -> Decision {
+    let survey = &observed.survey;
+    if !can_wipe {
+        return Done;
+    }
+    if wanted.role == NodeRole::Worker {
+        return Take(Step::Wipe);
+    }
+    let may_hold_data = !matches!(survey.datastore, DatastoreStatus::External)
+        && !survey.target.holds_no_data()
+        && (survey.target.is_installed() || wanted.joined != Joined::No);
+    let must_save = may_hold_data && !observed.is_saved && !progress.tried_to_save;
+    TakeLocked(if must_save { Step::SaveData } else { Step::WipeData })
+}
+
+fn guard_quorum(observed: &Observed, progress: &Progress) -> Option<Decision> {
+    let survey = &observed.survey;
+    let own = survey.own_member();
+    if own.is_some() && !survey.has_quorum_without(own) {
+        // Its own removal may be queued behind this one.
+        let is_given_up = |member: &&EtcdMember| {
+            !member.is_healthy && Holder::of(member).is_in(&observed.given_up)
+        };
+        return Some(match survey.members().iter().find(is_given_up) {
+            Some(down) if progress.has_waited => TakeLocked(Step::RemoveMember(down.clone())),
+            _ => Refuse(survey.explain(
+                "Its removal would break etcd's quorum. Repair or remove the member that is down first.",
+            )),
+        });
+    }
+    (!progress.left_etcd && may_be_unclaimed_member(survey)).then(|| {
+        Refuse(survey.explain(
+            "A member of etcd is down that no control plane is known to be, so it may be this one. \
+             If it is gone for good, remove it with `talosctl etcd remove-member`, or on k3s by \
+             deleting its Node, and apply again.",
+        ))
+    })
 }
 
 /// A dead member that stayed a voter would count against the quorum for ever.
@@ -73,22 +147,33 @@ fn may_be_unclaimed_member(survey: &Survey) -> bool {
     survey.own_member().is_none() && unclaimed.count() > other_candidates.count()
 }
 
-fn blocker(survey: &Survey) -> Option<&'static str> {
-    let own = survey.own_member();
-    match survey.datastore {
-        DatastoreStatus::External => None,
-        // Nothing is lost with it, and whoever joins next clears its member.
-        _ if survey.target.presence == Presence::Blank && !survey.has_quorum_without(None) => None,
-        DatastoreStatus::Unknown => Some(
-            "etcd's members cannot be listed, so there is no telling what its removal would break.",
-        ),
-        DatastoreStatus::Etcd(_) if own.is_none() => None,
-        DatastoreStatus::Etcd(_) if !survey.has_quorum_without(None) => {
-            Some("etcd has no quorum, so it cannot remove a member.")
-        }
-        DatastoreStatus::Etcd(_) if !survey.has_quorum_without(own) => Some(
-            "Its removal would break etcd's quorum. Repair or remove the member that is down first.",
-        ),
-        DatastoreStatus::Etcd(_) => None,
+/// What keeps a live node from going, apart from the budgets, which its drain meets.
+fn guard_workloads(observed: &Observed, wanted: &Wanted) -> Option<Decision> {
+    let survey = &observed.survey;
+    if wanted.is_forced {
+        return None;
     }
+    if !observed.kubernetes_answers {
+        let may_have_pods = wanted.joined != Joined::No || survey.target.is_healthy();
+        let has_no_cluster = !survey.control_planes.is_empty() && survey.is_emptied();
+        return (may_have_pods && !has_no_cluster).then(|| {
+            Refuse(format!(
+                "The Kubernetes API does not answer, so its pods cannot be moved, and its volumes \
+                 cannot be checked. {FORCE}"
+            ))
+        });
+    }
+    if observed.local_volumes.is_empty() {
+        return None;
+    }
+    let reason = format!(
+        "These volumes are Bound, and their data is on this node: {}. Move the data and delete the \
+         claims. {FORCE}",
+        observed.local_volumes.join(", ")
+    );
+    Some(match survey.target.presence {
+        // The Node of a machine that has just died reads Ready for about a minute.
+        Presence::Silent(_) => Wait(format!("its Node is still Ready. {reason}").into()),
+        _ => Refuse(reason),
+    })
 }

@@ -6,22 +6,40 @@ mod join;
 mod leave;
 mod quorum;
 
-pub use change::live_change_blocker;
 pub use decision::{Decision, Step};
-pub use quorum::restart_blocker;
+pub(crate) use join::NO_DATA;
 
-use crate::{Goal, MachineStatus, Observed, Presence, Progress, Wanted};
+use crate::{Goal, NodeChange, Observed, Presence, Progress, Restore, Wanted};
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
-    let target = &observed.survey.target;
+    let (survey, target) = (&observed.survey, &observed.survey.target);
+    let has_cluster = survey.has_cluster() || observed.kubernetes_answers;
     match (wanted.goal, &target.presence) {
         (Goal::Absent, _) => leave::next(observed, wanted, progress),
         (_, Presence::Foreign(_)) => Decision::Refuse(target.describe()),
+        (Goal::Bootstrapped, _) => join::bootstrap_only(observed, wanted),
+        _ if is_anothers_node(observed, wanted, progress) => Decision::Refuse(format!(
+            "The machine is already node {}, so it was left as it is. If no other resource has it, \
+             import it or wipe it.",
+            target.name.as_deref().unwrap_or(&target.address)
+        )),
+        _ if wanted.restore == Restore::Required && has_cluster && !observed.has_restored => {
+            Decision::Refuse(survey.explain(
+                "`restore_snapshot` was not used, because a control plane holds data. To restore, \
+                 empty every control plane first. If an earlier apply has restored the cluster, \
+                 remove the argument.",
+            ))
+        }
+        // The bootstrap comes after this, from another resource.
+        (Goal::Configured, _) if progress.installed && !has_cluster => Decision::Done,
+        // Its config may be what keeps it from starting.
+        (Goal::Configured, Presence::Starting(_)) if survey.change != NodeChange::None => {
+            Decision::TakeLocked(Step::Apply)
+        }
         (_, Presence::Blank | Presence::Waiting) => join::next(observed, wanted, progress),
         (_, Presence::Installed { .. }) => change::next(observed, wanted, progress),
         (_, Presence::Silent(_) | Presence::Starting(_))
-            if progress.installed
-                || observed.survey.control_planes.iter().all(MachineStatus::holds_no_data) =>
+            if progress.installed || survey.is_emptied() =>
         {
             join::await_cluster(observed, wanted)
         }
@@ -29,4 +47,17 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
             Decision::Wait(target.describe().into())
         }
     }
+}
+
+/// Whether a new resource has found another's node. One that a killed apply left has our name.
+fn is_anothers_node(observed: &Observed, wanted: &Wanted, progress: &Progress) -> bool {
+    let survey = &observed.survey;
+    let is_found = wanted.is_new && !progress.installed && !progress.applied;
+    let short = |name: &String| name.split('.').next().map(str::to_lowercase);
+    is_found
+        && survey.target.is_installed()
+        && match wanted.name.as_ref().zip(survey.target.name.as_ref()) {
+            Some((own, found)) => short(own) != short(found),
+            None => survey.target.is_healthy() && survey.change != NodeChange::None,
+        }
 }

@@ -3,15 +3,19 @@
 use crate::{DatastoreStatus, EtcdMember, MachineStatus, Survey};
 
 impl Survey {
-    pub(super) fn members(&self) -> &[EtcdMember] {
+    pub(crate) fn members(&self) -> &[EtcdMember] {
         match &self.datastore {
             DatastoreStatus::Etcd(members) => members,
-            DatastoreStatus::External | DatastoreStatus::Unknown => &[],
+            _ => &[],
         }
     }
 
-    pub(super) fn own_member(&self) -> Option<&EtcdMember> {
+    pub(crate) fn own_member(&self) -> Option<&EtcdMember> {
         self.members().iter().find(|member| member.address.as_ref() == Some(&self.target.address))
+    }
+
+    pub(super) fn has_etcd(&self) -> bool {
+        matches!(self.datastore, DatastoreStatus::Etcd(_) | DatastoreStatus::Unknown)
     }
 
     pub(super) fn others(&self) -> impl Iterator<Item = &MachineStatus> {
@@ -29,7 +33,7 @@ impl Survey {
     }
 
     /// Whether there is a quorum now, or would be once `member` has been removed.
-    pub(super) fn has_quorum_without(&self, member: Option<&EtcdMember>) -> bool {
+    pub(crate) fn has_quorum_without(&self, member: Option<&EtcdMember>) -> bool {
         let (healthy, all) = self.votes(member);
         healthy > all / 2
     }
@@ -53,10 +57,7 @@ impl Survey {
 /// Why the target, a control plane, must not restart now.
 pub fn restart_blocker(survey: &Survey) -> Option<String> {
     let own = survey.own_member();
-    let carries_quorum = match survey.datastore {
-        DatastoreStatus::Etcd(_) => own.is_some_and(|own| own.is_healthy && !own.is_learner),
-        DatastoreStatus::External | DatastoreStatus::Unknown => false,
-    };
+    let carries_quorum = own.is_some_and(|own| own.is_healthy && !own.is_learner);
     let (healthy_others, others) = survey.votes(own);
     let voters = others + 1;
     // A lone member has no other way to restart.

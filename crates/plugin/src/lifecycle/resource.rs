@@ -27,7 +27,7 @@ pub trait AnyResource<P>: Send + Sync {
     /// Equal for the names of one resource.
     fn identity(&self) -> TypeId;
     fn validate(&self, config: &Value, cx: &Context);
-    fn upgrade(&self, stored: &Stored<'_>) -> Result<Value>;
+    fn upgrade(&self, stored: &Stored<'_>, provider: Option<&P>) -> Result<Value>;
     fn move_from(&self, stored: &Stored<'_>, cx: &Context) -> Option<Result<Value>>;
     async fn import(&self, id: &str, provider: &P, cx: &Context) -> Result<Value>;
     async fn read(&self, state: &Value, provider: &P, cx: &Context) -> Result<Value>;
@@ -61,7 +61,7 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
         super::check(config, cx, R::validate);
     }
 
-    fn upgrade(&self, stored: &Stored<'_>) -> Result<Value> {
+    fn upgrade(&self, stored: &Stored<'_>, provider: Option<&R::Provider>) -> Result<Value> {
         if stored.version > R::SCHEMA_VERSION {
             let detail = format!(
                 "The state has version {} of `{}`, and this release knows versions up to {}.",
@@ -72,7 +72,9 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             return Err(Diagnostic::error("State from a newer release", detail)
                 .advise("Upgrade the provider."));
         }
-        let upgraded = R::upgrade(stored)?.to_object();
+        let upgraded = R::upgrade(stored)?;
+        provider.inspect(|provider| upgraded.opened(provider));
+        let upgraded = upgraded.to_object();
         let as_stored = stored.value(R::schema()).unwrap_or_default();
         Ok(with_defaults::<R>(&reconcile::respell(R::schema(), &upgraded, &as_stored)))
     }
@@ -107,7 +109,7 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
         let Change { prior, config, .. } = change;
         if config.is_null() {
             if let Some(provider) = provider.filter(|_| !prior.is_null()) {
-                R::from_object(&prior)?.plan_destroy(provider, cx)?;
+                cx.abandonable(R::from_object(&prior)?.plan_destroy(provider, cx)).await?;
             }
             return Ok(Outcome::default());
         }

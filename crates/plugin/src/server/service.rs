@@ -211,15 +211,12 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
         &self,
         request: Request<pb::UpgradeRequest>,
     ) -> Reply<pb::StateReply> {
-        let (request, cx) = (request.into_inner(), Context::default());
+        let (request, (cx, provider)) = (request.into_inner(), self.begin(&[]));
         let state = guarded(&cx, async {
             let resource = find(&self.registry.resources, &request.type_name)?;
-            resource.upgrade(&stored(
-                &request.type_name,
-                request.version,
-                &request.state,
-                resource.sdk(),
-            ))
+            let stored =
+                stored(&request.type_name, request.version, &request.state, resource.sdk());
+            resource.upgrade(&stored, provider.as_deref())
         })
         .await;
         Ok(Response::new(replies::state(&cx, state)))
@@ -230,7 +227,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
         request: Request<pb::MoveRequest>,
     ) -> Reply<pb::StateReply> {
         let request = request.into_inner();
-        let (cx, _) = self.begin(&request.source_private);
+        let (cx, provider) = self.begin(&request.source_private);
         let state = guarded(&cx, async {
             // The source's provider is no guide: OpenTofu 1.11 sends only its local name.
             let (from, to) = (&request.source_type_name, &request.type_name);
@@ -240,7 +237,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
             let is_itself = (self.registry.resources.get(from.as_str()))
                 .is_some_and(|other| other.identity() == resource.identity());
             if is_itself {
-                return resource.upgrade(&source);
+                return resource.upgrade(&source, provider.as_deref());
             }
             resource.move_from(&source, &cx).unwrap_or_else(|| {
                 let detail = format!("The state of a `{from}` cannot be moved to a `{to}`.");

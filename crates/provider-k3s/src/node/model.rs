@@ -7,12 +7,16 @@ use slipway_k3s::{
     AppliedNode, HostKeys, ImportedNode, K3sAddress, K3sConfig, K3sNodeSpec, K3sRole, K3sVersion,
     PriorNode, RefreshedNode, RoleSpec, Taint,
 };
-use slipway_node_resource::has_joined;
-use slipway_plugin::{Context, Model, Parsed, Partial, Result, Set, Timeouts};
+use slipway_membership::{Consent, Safeguards};
+use slipway_node_resource::snapshot_folder;
+use slipway_plugin::{Model, Parsed, Partial, Result, Set, Timeouts};
 
 use crate::checks::{self, ProxyArgument, Texts};
 use crate::handle::{ClusterId, Handle};
 use crate::ssh::Ssh;
+
+/// In `drift`, since the delete of a tainted node gets no private state.
+pub(super) const NEVER_JOINED: &str = "its create did not end";
 
 /// Declares a model with the fields that both roles have, and then its own.
 macro_rules! node {
@@ -44,6 +48,7 @@ macro_rules! node {
             #[tf(default = false)]
             pub airgap: bool,
             /// The node's settings, as the YAML of k3s's config.yaml. A change restarts k3s.
+            #[tf(sensitive)]
             pub config: Option<Parsed<K3sConfig>>,
             /// Keys of `config` that a newer k3s has and this provider does not know.
             pub extra_config_keys: Option<Set<String>>,
@@ -64,9 +69,14 @@ macro_rules! node {
             /// Whether an upgrade first moves the pods away. They outlive a restart of k3s.
             #[tf(default = true)]
             pub drain_on_upgrade: bool,
-            /// How long pods may take to go. After that an upgrade stops, and a removal goes on.
+            /// How long pods may take to go. After that an upgrade or a removal stops.
             #[tf(default = "5m")]
             pub drain_timeout: Duration,
+            /// Lets a removal go on past `drain_timeout`, a Bound local volume, and a Kubernetes API
+            /// that does not answer. Apply it before you remove the node, or set
+            /// `SLIPWAY_FORCE_REMOVAL`.
+            #[tf(default = false)]
+            pub force_removal: bool,
             $($own)*
             /// How long each operation may take: 20 minutes by default.
             pub timeouts: Option<Timeouts>,
@@ -106,7 +116,7 @@ macro_rules! node {
                 })
             }
 
-            pub(super) fn as_prior(&self, cx: &Context) -> Result<PriorNode> {
+            pub(super) fn as_prior(&self) -> Result<PriorNode> {
                 let (host, bastion) = (self.host_key.clone(), self.bastion_host_key.clone());
                 Ok(PriorNode {
                     name: self.name.clone(),
@@ -117,8 +127,12 @@ macro_rules! node {
                     version: self.version.map(|it| it.0),
                     host_keys: HostKeys { host, bastion },
                     drift: self.drift.clone().unwrap_or_default(),
-                    has_joined: has_joined(cx),
+                    has_joined: self.has_joined(),
                 })
+            }
+
+            pub(super) fn has_joined(&self) -> bool {
+                !self.drift.iter().flatten().any(|it| it == NEVER_JOINED)
             }
 
             /// Fills in what the plan left unknown.
@@ -143,7 +157,10 @@ macro_rules! node {
                 let taints = Set(taints.into_iter().map(Parsed).collect());
                 self.taints = self.taints.take().and(Some(taints));
                 self.record_keys(found.host_keys);
+                // It has joined once a refresh has found nothing amiss.
+                let is_unjoined = !self.has_joined() && !found.drift.is_empty();
                 self.drift = Some(found.drift);
+                self.drift.iter_mut().for_each(|it| it.extend(is_unjoined.then(|| NEVER_JOINED.into())));
                 if let Some(end) = found.certificates_expire_at {
                     self.certificates_expire_at = end.map(timestamp);
                 }
@@ -181,16 +198,22 @@ node!(
         /// YAML that k3s applies, by file name. Removing one leaves its objects in the cluster.
         #[tf(check = checks::manifests)]
         pub manifests: Option<Texts>,
-        /// Allows a plan that replaces every server, and so loses all that Kubernetes stores.
+        /// Allows a plan that ends in a new, empty cluster: one that replaces every server, or that
+        /// meets servers which have all lost their data.
         #[tf(default = false)]
         pub allow_cluster_rebuild: bool,
+        /// Where a snapshot is saved, on the machine that runs the apply: of etcd before an upgrade,
+        /// and of etcd or SQLite before the last copy is wiped. It holds the cluster's Secrets. `""`
+        /// saves none.
+        #[tf(default = "etcd-snapshots")]
+        pub snapshot_directory: String,
     }
 );
 
 node!(
     /// A k3s agent. Import it by `[user@]host[:port]`.
     Agent {
-        /// How many agents may be restarted or upgraded at once.
+        /// How many agents may be restarted, upgraded or removed at once.
         #[tf(default = 1, range = 1..=1000)]
         pub max_unavailable: u32,
     }
@@ -204,11 +227,23 @@ impl Server {
             address: self.address.clone().map(|it| it.0),
             manifests: self.manifests.clone().unwrap_or_default(),
             allow_cluster_rebuild: self.allow_cluster_rebuild,
+            snapshot_folder: snapshot_folder(&self.snapshot_directory),
         }
     }
 
-    pub(super) fn may_rebuild(planned: &Partial<'_, Self>) -> bool {
-        planned.get(Self::ALLOW_CLUSTER_REBUILD) == Some(true)
+    pub(super) fn has_known_address(planned: &Partial<'_, Self>) -> bool {
+        planned.get(Self::ADDRESS).is_some()
+    }
+
+    pub(super) fn snapshot_directory(&self) -> &str {
+        &self.snapshot_directory
+    }
+
+    pub(super) fn permissions(planned: &Partial<'_, Self>) -> (Consent, Safeguards) {
+        let may_rebuild = planned.get(Self::ALLOW_CLUSTER_REBUILD) == Some(true);
+        let (force, snapshot_directory) =
+            (planned.get(Self::FORCE_REMOVAL), planned.get(Self::SNAPSHOT_DIRECTORY));
+        (Consent { may_rebuild, restore_snapshot: None }, Safeguards { force, snapshot_directory })
     }
 }
 
@@ -219,8 +254,17 @@ impl Agent {
         RoleSpec::Agent { max_unavailable: self.max_unavailable }
     }
 
-    pub(super) fn may_rebuild(_: &Partial<'_, Self>) -> bool {
-        false
+    pub(super) fn has_known_address(_: &Partial<'_, Self>) -> bool {
+        true
+    }
+
+    pub(super) fn snapshot_directory(&self) -> &str {
+        ""
+    }
+
+    pub(super) fn permissions(planned: &Partial<'_, Self>) -> (Consent, Safeguards) {
+        let force = planned.get(Self::FORCE_REMOVAL);
+        (Consent::default(), Safeguards { force, snapshot_directory: None })
     }
 }
 

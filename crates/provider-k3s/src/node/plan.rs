@@ -1,15 +1,18 @@
 //! What a plan says of a node, and what it refuses.
 
+use std::time::Duration;
+
 use slipway_k3s::{
-    Disruption, K3sAddress, K3sDatastore, K3sNodeSpec, K3sRole, K3sVersion, NodeMismatch,
-    PriorNode, RoleSpec,
+    Disruption, HostKeys, K3sNodeSpec, K3sRole, K3sVersion, NodeMismatch, PriorNode, RoleSpec,
 };
-use slipway_membership::NodeIntent;
-use slipway_node_resource::Planned;
+use slipway_membership::{Consent, NextNode, NodeProposal, Safeguards};
+use slipway_node_resource::{self as node_resource, planned_removal};
 use slipway_plugin::{Context, Diagnostic, Path, Result};
 
 use super::diagnostics::{unknown_channel, unsupported_upgrade};
 use crate::provider::K3s;
+
+const LOOK_LIMIT: Duration = Duration::from_secs(30);
 
 /// A planned node of either role. The outer `Option` of a planned value is `None` if it is unknown.
 pub struct Proposal {
@@ -21,7 +24,8 @@ pub struct Proposal {
     pub machine_id: Option<Option<String>>,
     pub cluster_id: Option<String>,
     pub name: Option<String>,
-    pub host: Option<K3sAddress>,
+    /// Whether `ssh` and `address` are known, so that `spec` tells where the node is.
+    pub is_placed: bool,
     pub version: Option<K3sVersion>,
     pub channel: Option<Option<String>>,
     pub is_wholly_known: bool,
@@ -31,8 +35,7 @@ pub struct Proposal {
     pub has_servers: bool,
     /// Whether the schema alone calls for one.
     pub is_replacement: bool,
-    /// It is the new value that allows a rebuild.
-    pub may_rebuild: bool,
+    pub permissions: (Consent, Safeguards),
     pub follows_new_channel: bool,
     /// Whether an argument that k3s reads only at its start may change.
     pub settings_may_change: bool,
@@ -50,20 +53,22 @@ fn argument(name: &str) -> Path {
 
 impl Proposal {
     pub async fn judge(&self, k3s: Option<&K3s>, cx: &Context) -> Result<PlanAction> {
+        let action = self.choose_action(k3s, cx).await?;
+        if let Some(k3s) = k3s {
+            self.add_to_cluster(&action, k3s, cx).await?;
+        }
+        Ok(action)
+    }
+
+    async fn choose_action(&self, k3s: Option<&K3s>, cx: &Context) -> Result<PlanAction> {
         self.check()?;
         let Some(prior) = &self.prior else {
-            k3s.map(|k3s| self.record_create(k3s, cx)).transpose()?;
             self.check_skew(self.version, k3s)?;
             return Ok(PlanAction::Create);
-        };
-        let record_prior = |intent| match prior.spec.as_ref().zip(k3s) {
-            Some((spec, k3s)) => record_intent(spec, intent, self.may_rebuild, k3s, cx),
-            None => Ok(()),
         };
         let (is_other_machine, is_other_cluster) =
             (self.is_other_machine(), self.is_other_cluster(prior));
         if self.is_replacement || is_other_machine || is_other_cluster {
-            record_prior(NodeIntent::Replace)?;
             return Ok(PlanAction::Replace { is_other_machine, is_other_cluster });
         }
 
@@ -79,7 +84,6 @@ impl Proposal {
             self.check_upgrade(from, to, cx)?;
         }
         let may_restart = self.warn_of_disruption(prior, version, cx);
-        record_prior(if may_restart { NodeIntent::Change } else { NodeIntent::Keep })?;
         self.check_skew(version, k3s)?;
         Ok(PlanAction::Update { is_version_open, may_restart })
     }
@@ -103,28 +107,33 @@ impl Proposal {
         }
     }
 
-    fn record_create(&self, k3s: &K3s, cx: &Context) -> Result<()> {
-        if let Some(spec) = &self.spec {
-            return record_intent(
-                spec,
-                NodeIntent::Create,
-                spec.role.allows_cluster_rebuild(),
-                k3s,
-                cx,
-            );
-        }
-        if let (Some(id), K3sRole::Server) = (&self.cluster_id, self.role) {
-            let host = self.host.as_ref().map(K3sAddress::to_string);
-            let address = host.or(self.name.clone()).unwrap_or_default();
-            // It cannot be judged yet, but the servers that go are judged with it in mind.
-            k3s.engine.clusters.get(id).forecast.record(
-                &address,
-                self.role.into(),
-                NodeIntent::Create,
-                &[],
-            );
-        }
-        Ok(())
+    async fn add_to_cluster(&self, action: &PlanAction, k3s: &K3s, cx: &Context) -> Result<()> {
+        let (consent, safeguards) = self.permissions.clone();
+        let placed = self.spec.as_ref().filter(|_| self.is_placed).map(|spec| spec.record(false));
+        let (address, machine) = placed.map(|it| (it.address, it.machine)).unzip();
+        let (name, role) = (self.name.clone(), self.role.into());
+        let next =
+            &NextNode { address, machine: machine.flatten(), name, role, consent, safeguards };
+        let Some(prior) = &self.prior else {
+            let Some(id) = &self.cluster_id else {
+                // A handle whose ID alone is unknown is that of a new cluster.
+                return match self.is_handle_unknown {
+                    true => node_resource::plan_unplaced(&k3s.engine.clusters, next),
+                    false => Ok(()),
+                };
+            };
+            let proposal = NodeProposal::Create { next, earlier: planned_removal(cx) };
+            return plan_in_cluster(id, proposal, self.spec.as_ref(), HostKeys::default(), k3s, cx)
+                .await;
+        };
+        let Some(spec) = &prior.spec else { return Ok(()) };
+        let record = &spec.record(prior.has_joined);
+        let proposal = match action {
+            PlanAction::Replace { .. } => NodeProposal::Replace { prior: record, next },
+            _ => NodeProposal::Keep { prior: record, next, seems_empty: !prior.drift.is_empty() },
+        };
+        plan_in_cluster(&spec.handle.id, proposal, Some(spec), prior.host_keys.clone(), k3s, cx)
+            .await
     }
 
     /// Setting `machine_id` for the first time, or no longer, says nothing about the machine.
@@ -176,13 +185,26 @@ impl Proposal {
         let name = &prior.name;
         let (summary, detail) = match disruption {
             Disruption::Upgrade(new) => ("k3s will be upgraded", format!("{name} goes to {new}.")),
-            Disruption::Restart => ("k3s will restart", format!("The settings of {name} change.")),
+            Disruption::Restart => {
+                let keys = self.changed_keys(prior).map(|keys| format!(" In `config`: {keys}."));
+                (
+                    "k3s will restart",
+                    format!("The settings of {name} change.{}", keys.unwrap_or_default()),
+                )
+            }
             Disruption::Repair => {
                 ("k3s may restart", format!("On {name}, {}.", prior.drift.join(", and ")))
             }
         };
         cx.report(Diagnostic::warning(summary, detail));
         true
+    }
+
+    /// The plan hides `config`, which may hold secrets.
+    fn changed_keys(&self, prior: &PriorNode) -> Option<String> {
+        let new = self.spec.as_ref().filter(|_| self.is_wholly_known)?;
+        Some(Vec::from_iter(new.changed_keys(prior.spec.as_ref()?)).join(", "))
+            .filter(|it| !it.is_empty())
     }
 
     fn check_skew(&self, version: Option<K3sVersion>, k3s: Option<&K3s>) -> Result<()> {
@@ -199,25 +221,15 @@ impl Proposal {
     }
 }
 
-/// Tells the node's cluster what is planned for it, which may show that the plan loses the data.
-pub fn record_intent(
-    spec: &K3sNodeSpec,
-    intent: NodeIntent,
-    may_rebuild: bool,
+/// Adds a node to its cluster's plan, which may show that the plan loses the data.
+pub async fn plan_in_cluster(
+    cluster_id: &str,
+    proposal: NodeProposal<'_>,
+    spec: Option<&K3sNodeSpec>,
+    host_keys: HostKeys,
     k3s: &K3s,
     cx: &Context,
 ) -> Result<()> {
-    let planned = Planned {
-        cluster: &k3s.engine.clusters.get(&spec.handle.id),
-        address: spec.address().as_str(),
-        role: spec.role.kind().into(),
-        control_planes: &spec.handle.server_addresses(),
-        may_rebuild,
-    };
-    if !matches!(spec.handle.cluster.datastore, K3sDatastore::External(_)) {
-        return planned.record_intent(intent, cx);
-    }
-    // The data outlives every server, so a server is counted but, like a worker, never refused.
-    planned.cluster.forecast.record(planned.address, planned.role, intent, planned.control_planes);
-    Planned { role: slipway_membership::NodeRole::Worker, ..planned }.record_intent(intent, cx)
+    let look = async { k3s.engine.survey(spec?, host_keys, &cx.deadline(LOOK_LIMIT)).await };
+    node_resource::plan(&k3s.engine.clusters.get(cluster_id), proposal, look, cx).await
 }

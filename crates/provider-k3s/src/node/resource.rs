@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use slipway_membership::NodeIntent;
-use slipway_node_resource::{NEVER_JOINED, Verb, conclude, plan_token, record_joined};
+use slipway_k3s::NodeRemoval;
+use slipway_membership::{Consent, NodeProposal};
+use slipway_node_resource::{self as node_resource, Removal, Verb, conclude};
 use slipway_plugin::{
     Context, Diagnostic, Partial, Path, Plan, Resource, Result, Stored, async_trait,
 };
 
 use super::diagnostics::{job_not_started, never_applied, warn_of_failed_refresh};
-use super::model::{Agent, Server};
-use super::plan::{PlanAction, Proposal, record_intent};
+use super::model::{Agent, NEVER_JOINED, Server};
+use super::plan::{PlanAction, Proposal, plan_in_cluster};
 use crate::checks;
 use crate::handle::Handle;
 use crate::provider::{K3s, failed};
@@ -19,29 +20,31 @@ use crate::ssh::Ssh;
 const USUAL_LIMIT: Duration = Duration::from_secs(20 * 60);
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
+const DEFERRED: &str = "its change was left to another node";
+
 macro_rules! resource {
     ($model:ident) => {
         impl $model {
-            fn proposal(plan: &Plan<Self>, cx: &Context) -> Result<Proposal> {
+            fn proposal(plan: &Plan<Self>) -> Result<Proposal> {
                 let (planned, so_far) = (plan.planned(), plan.planned_so_far());
                 let spec = so_far.as_ref().map(Self::spec).transpose();
-                let (handle, ssh) = (planned.nested(Self::CLUSTER), planned.nested(Self::SSH));
+                let handle = planned.nested(Self::CLUSTER);
                 Ok(Proposal {
                     role: Self::ROLE,
                     spec: spec.map_err(|it| Diagnostic::invalid(it.detail).at(Self::CLUSTER))?,
-                    prior: plan.prior().map(|it| it.as_prior(cx)).transpose()?,
+                    prior: plan.prior().map(Self::as_prior).transpose()?,
                     prior_machine_id: plan.prior().and_then(|it| it.machine_id.clone()),
                     machine_id: planned.get(Self::MACHINE_ID),
                     cluster_id: handle.first().and_then(|it| it.get(Handle::ID)?.known()),
                     name: planned.get(Self::NAME),
-                    host: ssh.first().and_then(|it| it.get(Ssh::HOST)).map(|it| it.0),
+                    is_placed: planned.get(Self::SSH).is_some() && Self::has_known_address(&planned),
                     version: planned.value(Self::VERSION).map(|it| it.0),
                     channel: planned.get(Self::CHANNEL),
                     is_wholly_known: plan.config().known().is_some(),
                     is_handle_unknown: handle.is_empty(),
                     has_servers: so_far.is_some_and(|it| it.cluster.servers.is_some()),
                     is_replacement: plan.is_replacement(),
-                    may_rebuild: Self::may_rebuild(&planned),
+                    permissions: Self::permissions(&planned),
                     follows_new_channel: plan.may_change(Self::CHANNEL)
                         && !plan.config().is_set(Self::VERSION),
                     settings_may_change: plan.may_change(Self::CONFIG)
@@ -65,8 +68,14 @@ macro_rules! resource {
                 }
             }
 
+            fn opened(&self, k3s: &K3s) {
+                if let Ok(spec) = self.spec() {
+                    k3s.engine.clusters.get(&spec.handle.id).meet(&spec.record(self.has_joined()));
+                }
+            }
+
             async fn plan(plan: &mut Plan<Self>, k3s: Option<&K3s>, cx: &Context) -> Result<()> {
-                match Self::proposal(plan, cx)?.judge(k3s, cx).await? {
+                match Self::proposal(plan)?.judge(k3s, cx).await? {
                     PlanAction::Create => {}
                     PlanAction::Replace { is_other_machine, is_other_cluster } => {
                         if is_other_machine {
@@ -85,6 +94,10 @@ macro_rules! resource {
                             plan.set_unknown(Self::HOST_KEY);
                             plan.set_unknown(Self::BASTION_HOST_KEY);
                         }
+                        // The change of an agent may be left to another.
+                        if may_restart && Self::ROLE == slipway_k3s::K3sRole::Agent {
+                            plan.set_unknown(Self::DRIFT);
+                        }
                         let expiry = plan.prior().and_then(|it| it.certificates_expire_at.as_ref());
                         if may_restart || (plan.is_update() && expiry.is_none()) {
                             plan.set_unknown(Self::CERTIFICATES_EXPIRE_AT);
@@ -94,20 +107,26 @@ macro_rules! resource {
                 Ok(())
             }
 
-            fn plan_destroy(&self, k3s: &K3s, cx: &Context) -> Result<()> {
-                let Some(spec) = self.as_prior(cx)?.spec else { return Ok(()) };
-                record_intent(&spec, NodeIntent::Destroy, spec.role.allows_cluster_rebuild(), k3s, cx)
+            async fn plan_destroy(&self, k3s: &K3s, cx: &Context) -> Result<()> {
+                let prior = self.as_prior()?;
+                let Some(spec) = &prior.spec else { return Ok(()) };
+                let proposal = NodeProposal::Destroy { prior: &spec.record(prior.has_joined) };
+                plan_in_cluster(&spec.handle.id, proposal, Some(spec), prior.host_keys.clone(), k3s, cx).await
             }
 
             async fn create(mut self, k3s: &K3s, cx: &Context) -> Result<Self> {
                 let limit = self.timeouts.as_ref().and_then(|it| it.create);
-                let deadline = cx.deadline(limit.unwrap_or(USUAL_LIMIT));
-                let node = k3s.engine.create(&self.spec()?, &deadline).await;
-                let node = node.map_err(|error| job_not_started(Verb::Create, &self.name, error))?;
+                let (spec, deadline) = (self.spec()?, cx.deadline(limit.unwrap_or(USUAL_LIMIT)));
+                let work = async {
+                    let node = k3s.engine.create(&spec, &deadline.renewed()).await;
+                    node.map_err(|error| job_not_started(Verb::Create, &self.name, error))
+                };
+                let (cluster, record) = (k3s.engine.clusters.get(&spec.handle.id), spec.record(false));
+                let node = node_resource::create(&cluster, &record, &deadline, work, cx).await?;
                 self.record_applied(&node);
-                self.drift = Some(Vec::new());
+                let is_done = node.outcome.result.is_ok() && !node.outcome.deferred;
+                self.drift = Some(Vec::from_iter((!is_done).then(|| NEVER_JOINED.into())));
                 if node.outcome.result.is_err() && node.outcome.installed {
-                    cx.remember(NEVER_JOINED, &true);
                     cx.checkpoint(&self);
                 }
                 conclude(&node.outcome, Verb::Create, &self.name, cx)?;
@@ -115,41 +134,53 @@ macro_rules! resource {
             }
 
             async fn read(mut self, k3s: &K3s, cx: &Context) -> Result<Option<Self>> {
-                let prior = self.as_prior(cx)?;
+                let prior = self.as_prior()?;
                 let Some(spec) = &prior.spec else { return Ok(Some(self)) };
-                if prior.has_joined {
-                    record_intent(spec, NodeIntent::Exists, spec.role.allows_cluster_rebuild(), k3s, cx)?;
-                }
                 match k3s.engine.refresh(spec, &prior.host_keys, &cx.deadline(PROBE_LIMIT)).await {
                     Ok(found) => self.record_refreshed(found),
                     Err(error) => warn_of_failed_refresh(&self.name, &error, cx),
                 }
+                self.opened(k3s);
                 Ok(Some(self))
             }
 
             async fn update(mut self, prior: Self, k3s: &K3s, cx: &Context) -> Result<Self> {
                 let limit = self.timeouts.as_ref().and_then(|it| it.update);
                 let deadline = cx.deadline(limit.unwrap_or(USUAL_LIMIT));
-                let (spec, prior) = (self.spec()?, prior.as_prior(cx)?);
+                let (spec, prior) = (self.spec()?, prior.as_prior()?);
                 let read_expiry = self.certificates_expire_at.is_none();
-                let node = k3s.engine.update(&spec, &prior, read_expiry, &deadline).await;
-                if let Some(node) = node.map_err(|it| job_not_started(Verb::Update, &self.name, it))? {
+                let work = async {
+                    let node = k3s.engine.update(&spec, &prior, read_expiry, &deadline).await;
+                    node.map_err(|error| job_not_started(Verb::Update, &self.name, error))
+                };
+                let before = prior.spec.as_ref().unwrap_or(&spec);
+                let [before, record] = [before, &spec].map(|it| it.record(prior.has_joined));
+                let consent = Consent { may_rebuild: spec.role.allows_cluster_rebuild(), ..Consent::default() };
+                let cluster = k3s.engine.clusters.get(&spec.handle.id);
+                let node = node_resource::update(&cluster, [&before, &record], &consent, work).await?;
+                if let Some(node) = &node {
                     conclude(&node.outcome, Verb::Update, &self.name, cx)?;
-                    record_joined(cx);
-                    self.record_applied(&node);
+                    self.record_applied(node);
                 }
+                let is_deferred = node.is_some_and(|node| node.outcome.deferred);
+                self.drift.get_or_insert(Vec::from_iter(is_deferred.then(|| DEFERRED.into())));
                 Ok(self)
             }
 
             async fn delete(self, k3s: &K3s, cx: &Context) -> Result<()> {
                 let limit = self.timeouts.as_ref().and_then(|it| it.delete);
-                let deadline = cx.deadline(limit.unwrap_or(USUAL_LIMIT));
-                let prior = self.as_prior(cx)?;
-                let spec = prior.spec.ok_or_else(|| never_applied(&self.name))?;
-                let outcome =
-                    k3s.engine.remove(&spec, prior.host_keys, plan_token(cx), &deadline).await;
-                let outcome = outcome.map_err(|it| job_not_started(Verb::Remove, &self.name, it))?;
-                conclude(&outcome, Verb::Remove, &self.name, cx)
+                let (prior, deadline) = (self.as_prior()?, cx.deadline(limit.unwrap_or(USUAL_LIMIT)));
+                let spec = prior.spec.as_ref().ok_or_else(|| never_applied(&self.name))?;
+                let names = [spec.address().as_str(), &self.name];
+                let Removal { plan, is_forced, snapshot_folder } =
+                    Removal::new(self.force_removal, self.snapshot_directory(), &names, cx);
+                let work = async {
+                    let removal = NodeRemoval { plan, is_forced, snapshot_folder };
+                    let outcome = k3s.engine.remove(spec, &prior, removal, &deadline.renewed()).await;
+                    outcome.map(Some).map_err(|it| job_not_started(Verb::Remove, &self.name, it))
+                };
+                let (cluster, record) = (k3s.engine.clusters.get(&spec.handle.id), spec.record(prior.has_joined));
+                node_resource::remove(&cluster, &record, &self.name, &deadline, work, cx).await
             }
 
             async fn import(id: &str, k3s: &K3s, cx: &Context) -> Result<Self> {

@@ -58,7 +58,7 @@ impl Resource for Vm {
         refine(plan, proxmox, cx).await
     }
 
-    fn plan_destroy(&self, _: &Proxmox, _: &Context) -> Result<()> {
+    async fn plan_destroy(&self, _: &Proxmox, _: &Context) -> Result<()> {
         refuse_if_protected(self, Removal::Destroy)
     }
 

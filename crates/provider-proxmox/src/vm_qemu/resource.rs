@@ -49,7 +49,7 @@ impl Resource for VmQemu {
         refine(plan, proxmox, cx).await
     }
 
-    fn plan_destroy(&self, _: &Proxmox, cx: &Context) -> Result<()> {
+    async fn plan_destroy(&self, _: &Proxmox, cx: &Context) -> Result<()> {
         vm::refuse_if_protected(&self.with_protection(cx), Removal::Destroy)
     }
 

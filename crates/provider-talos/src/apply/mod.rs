@@ -1,21 +1,25 @@
 //! `talos_machine_configuration_apply`.
 
+mod membership;
 mod model;
 mod plan;
 mod text;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use slipway_membership::{NodeIntent, NodeRole};
+use slipway_membership::{Consent, JobOutcome, NodeProposal};
+use slipway_node_resource::{self as node_resource, Removal, SNAPSHOT_DIRECTORY, Verb, conclude};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
-use slipway_talos::{Reached, TalosAccess, TalosNotice, role_of};
+use slipway_talos::{Reached, StandaloneReset, TalosAccess, TalosNotice, role_of};
 use slipway_talos_config::MachineConfig;
 
+use self::membership::Place;
 pub(crate) use self::model::Apply;
 use self::model::{NO_CONFIG, OnDestroy};
 use self::text::ConfigText;
 use crate::arguments::{USUAL_TIMEOUT, is_address, require_one};
-use crate::notices::{cannot, diagnostic, no_credentials};
+use crate::notices::{diagnostic, no_credentials};
 use crate::provider::Talos;
 
 const ID: &str = "machine_configuration_apply";
@@ -29,19 +33,39 @@ impl Apply {
         talos.access_or_own(client, &self.node, self.endpoint.as_deref())
     }
 
-    async fn send(mut self, limit: Option<Duration>, talos: &Talos, cx: &Context) -> Result<Self> {
+    /// There is a `prior` in an update.
+    async fn send(
+        mut self,
+        prior: Option<&Self>,
+        limit: Option<Duration>,
+        talos: &Talos,
+        cx: &Context,
+    ) -> Result<Self> {
         let input = self.machine_configuration_input.as_ref();
         let input = input.or(self.machine_configuration_input_wo.as_ref());
         let input = input.ok_or_else(|| Diagnostic::invalid("The machine config is null."))?;
         let (config, _) = Self::wanted(input, &self.config_patches)?;
         let mut access = self.access(talos).ok_or_else(no_credentials)??;
         talos.session.allow_install(&mut access, &config, None);
-        let node = access.standalone(cx.deadline(limit.unwrap_or(USUAL_TIMEOUT)));
+        let place = Place { role: role_of(&config), ..self.place(cx) };
+        place.remember(cx);
+
+        let (node, record) = (place.node(&access), self.record(place.role)?);
+        let deadline = cx.deadline(limit.unwrap_or(USUAL_TIMEOUT));
         let may_change_identity = self.allow_identity_change == Some(true);
-        let sent = node.apply(&config, self.mode(), may_change_identity).await;
-        for warning in sent.map_err(|error| cannot("configure", &self.node, error))? {
-            cx.report(Diagnostic::warning(format!("Node {}", self.node), warning));
-        }
+        let job = node.configure(&config, self.mode(), may_change_identity, &deadline);
+        let cluster = &access.cluster;
+        let outcome: Option<JobOutcome> = match prior {
+            None => {
+                let work = async { Ok(job.await) };
+                Some(node_resource::create(cluster, &record, &deadline, work, cx).await?)
+            }
+            Some(prior) => {
+                let (prior, work) = (prior.record(place.role)?, async { Ok(Some(job.await)) });
+                node_resource::update(cluster, [&prior, &record], &Consent::default(), work).await?
+            }
+        };
+        outcome.map(|it| conclude(&it, Verb::Configure, &self.node, cx)).transpose()?;
         self.id = Some(ID.into());
         self.machine_configuration_hash.get_or_insert_with(|| ConfigText::from(config).hash());
         self.resolved_apply_mode.get_or_insert(plan::resolved(self.mode(), false).into());
@@ -49,12 +73,18 @@ impl Apply {
     }
 
     /// The hash of what the node has: that of the state's own text if they hold the same data.
-    async fn live_hash(&self, access: &TalosAccess) -> slipway_api::Result<String> {
+    async fn live_hash(&self, access: &TalosAccess, cx: &Context) -> slipway_api::Result<String> {
         let Reached::Configured(node) = access.route.reach().await? else {
             return Ok(NO_CONFIG.into());
         };
         let text = node.config_text(self.mode().may_stage()).await?;
-        let live = MachineConfig::parse(&text).ok().map(|live| live.digest());
+        let live = MachineConfig::parse(&text).ok();
+        if let (Some(config), Ok(found @ [_, ..])) = (&live, node.control_planes().await.as_deref())
+        {
+            let control_planes = found.iter().map(ToString::to_string).collect();
+            Place { role: role_of(config), control_planes }.remember(cx);
+        }
+        let live = live.map(|live| live.digest());
         Ok(match &self.machine_configuration {
             Some(known) if self.applied().map(MachineConfig::digest) == live => known.hash(),
             _ => text::hash(&text),
@@ -73,20 +103,36 @@ impl Resource for Apply {
         require_one(config, inputs, cx);
     }
 
-    async fn plan(plan: &mut Plan<Self>, talos: Option<&Talos>, cx: &Context) -> Result<()> {
-        plan::refine(plan, talos, cx).await
+    fn opened(&self, talos: &Talos) {
+        let role = self.place(&Context::default()).role;
+        if let (Some(Ok(access)), Ok(record)) = (self.access(talos), self.record(role)) {
+            access.cluster.meet(&record);
+        }
     }
 
-    fn plan_destroy(&self, _: &Talos, cx: &Context) -> Result<()> {
-        if self.on_destroy.as_ref().is_some_and(|it| it.reset) {
-            cx.report(diagnostic(TalosNotice::will_be_wiped(&self.node)));
+    async fn plan(plan: &mut Plan<Self>, talos: Option<&Talos>, cx: &Context) -> Result<()> {
+        let role = plan::refine(plan, talos, cx).await?;
+        match talos {
+            Some(talos) => membership::plan(plan, role, talos, cx).await,
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    async fn plan_destroy(&self, talos: &Talos, cx: &Context) -> Result<()> {
+        if !self.resets() {
+            return Ok(());
+        }
+        cx.report(diagnostic(TalosNotice::will_be_wiped(&self.node)));
+        let Some(access) = self.access(talos).transpose()? else { return Ok(()) };
+        let place = self.place(cx);
+        let (proposal, node) =
+            (NodeProposal::Destroy { prior: &self.record(place.role)? }, place.node(&access));
+        node_resource::plan(&access.cluster, proposal, node.survey(), cx).await
     }
 
     async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
         let limit = self.timeouts.as_ref().and_then(|it| it.create);
-        self.send(limit, talos, cx).await
+        self.send(None, limit, talos, cx).await
     }
 
     async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Option<Self>> {
@@ -96,18 +142,10 @@ impl Resource for Apply {
         self.resolved_apply_mode.get_or_insert(plan::resolved(self.mode(), false).into());
 
         let Some(access) = self.access(talos).transpose()? else { return Ok(Some(self)) };
-        talos.refreshes(&access.cluster);
-        match self.live_hash(&access).await {
+        talos.has_refreshed.store(true, Relaxed);
+        match self.live_hash(&access, cx).await {
             Ok(hash) => self.machine_configuration_hash = Some(hash),
             Err(error) => cx.keep_state(format!("Node {}", self.node), "the node", error),
-        }
-        if self.applied().map(role_of) == Some(NodeRole::ControlPlane) {
-            access.cluster.forecast.record(
-                &self.node,
-                NodeRole::ControlPlane,
-                NodeIntent::Exists,
-                &[],
-            );
         }
         Ok(Some(self))
     }
@@ -119,25 +157,36 @@ impl Resource for Apply {
             && self.node == prior.node
             && !self.mode().unstages(prior.mode());
         let limit = self.timeouts.as_ref().and_then(|it| it.update);
-        if is_as_wanted { Ok(self) } else { self.send(limit, talos, cx).await }
+        if is_as_wanted { Ok(self) } else { self.send(Some(&prior), limit, talos, cx).await }
     }
 
     async fn delete(self, talos: &Talos, cx: &Context) -> Result<()> {
-        let access = self.access(talos);
-        if let Some(Ok(access)) = &access {
-            access.cluster.forecast.no_longer_exists(&self.node);
-        }
         let Some(OnDestroy { reset: true, graceful, reboot }) = self.on_destroy else {
             return Ok(());
         };
-        let limit = self.timeouts.as_ref().and_then(|it| it.delete);
-        let access = access.ok_or_else(no_credentials)??;
-        let node = access.standalone(cx.deadline(limit.unwrap_or(USUAL_TIMEOUT)));
-        let reset = node.reset(graceful, reboot).await;
-        if let Some(warning) = reset.map_err(|error| cannot("reset", &self.node, error))? {
-            cx.report(Diagnostic::warning(format!("Node {}", self.node), warning));
+        let access = self.access(talos).ok_or_else(no_credentials)??;
+        let mut place = self.place(cx);
+        // A tainted resource has no private state, and a write-only config is not stored.
+        if let Ok(node) = access.route.configured().await {
+            place.role = node.role().await.unwrap_or(place.role);
         }
-        Ok(())
+        let directory = self.snapshot_directory.as_deref().unwrap_or(SNAPSHOT_DIRECTORY);
+        let Removal { plan, is_forced, snapshot_folder } =
+            Removal::new(!graceful, directory, &[&self.node], cx);
+        let reset = StandaloneReset {
+            plan,
+            is_forced,
+            waits_for_pods: graceful,
+            reboots: reboot,
+            snapshot_folder,
+            saves_keys: self.applied().is_some(),
+            config: self.applied().cloned(),
+        };
+        let limit = self.timeouts.as_ref().and_then(|it| it.delete);
+        let (deadline, node) = (cx.deadline(limit.unwrap_or(USUAL_TIMEOUT)), place.node(&access));
+        let (record, work) =
+            (self.record(place.role)?, async { Ok(Some(node.reset(reset, &deadline).await)) });
+        node_resource::remove(&access.cluster, &record, &self.node, &deadline, work, cx).await
     }
 
     async fn import(node: &str, _: &Talos, _: &Context) -> Result<Self> {

@@ -35,6 +35,7 @@ pub(crate) struct Apply {
     #[tf(write_only)]
     pub machine_configuration_input_wo: Option<ConfigText>,
     /// Strategic merge or JSON6902 patches, applied in order. `@path` reads a file.
+    #[tf(sensitive)]
     pub config_patches: Patches,
     /// Whether a change may reboot the node.
     #[tf(default = "auto", one_of = ApplyMode::NAMES)]
@@ -43,6 +44,12 @@ pub(crate) struct Apply {
     pub allow_identity_change: Option<bool>,
     /// What destroying this resource does to the node. By default, nothing.
     pub on_destroy: Option<OnDestroy>,
+    /// Where a reset saves an etcd snapshot before it wipes the cluster's last copy, on the machine
+    /// that runs the apply. Defaults to `etcd-snapshots`, and `""` saves none.
+    pub snapshot_directory: Option<String>,
+    /// Allows a plan that resets every control plane that holds the cluster's data, and keeps or
+    /// adds another.
+    pub allow_cluster_rebuild: Option<bool>,
     /// Each defaults to `10m`.
     pub timeouts: Option<Timeouts>,
     /// The patched config, unless the input is write-only.
@@ -61,7 +68,8 @@ pub(crate) struct OnDestroy {
     /// Wipes the node's config and its /var.
     #[tf(default = false)]
     pub reset: bool,
-    /// Drains it and leaves etcd first. etcd's last member is reset without that.
+    /// Drains it first, and stops for a PodDisruptionBudget, a Bound local volume or a Kubernetes
+    /// API that does not answer. A control plane leaves etcd either way.
     #[tf(default = true)]
     pub graceful: bool,
     /// Brings it back in maintenance mode. Otherwise it stays off.

@@ -1,8 +1,10 @@
 //! The plan of a `talos_machine_configuration_apply`.
 
+use slipway_membership::NodeRole;
 use slipway_plugin::{Context, Plan, Result};
 use slipway_talos::{
-    ApplyMode, ConfigPreview, Reached, TalosConnection, TalosNotice, check_identity, config_warning,
+    ApplyMode, ConfigPreview, Reached, TalosConnection, TalosNotice, check_identity,
+    config_warning, role_of,
 };
 use slipway_talos_config::MachineConfig;
 
@@ -26,7 +28,12 @@ pub fn resolved(mode: ApplyMode, needs_reboot: bool) -> &'static str {
     }
 }
 
-pub async fn refine(plan: &mut Plan<Apply>, talos: Option<&Talos>, cx: &Context) -> Result<()> {
+/// Returns the role in the planned config, if that is known.
+pub async fn refine(
+    plan: &mut Plan<Apply>,
+    talos: Option<&Talos>,
+    cx: &Context,
+) -> Result<Option<NodeRole>> {
     plan_endpoint(plan, Apply::ENDPOINT, Apply::NODE);
     let config = plan.config();
     let write_only = config.value(Apply::MACHINE_CONFIGURATION_INPUT_WO);
@@ -38,7 +45,7 @@ pub async fn refine(plan: &mut Plan<Apply>, talos: Option<&Talos>, cx: &Context)
         plan.set_unknown(Apply::MACHINE_CONFIGURATION);
         plan.set_unknown(Apply::MACHINE_CONFIGURATION_HASH);
         plan.set_unknown(Apply::RESOLVED_APPLY_MODE);
-        return Ok(());
+        return Ok(None);
     };
     let (wanted, warnings) = Apply::wanted(&input, &patches)?;
     report(warnings, cx);
@@ -113,7 +120,7 @@ pub async fn refine(plan: &mut Plan<Apply>, talos: Option<&Talos>, cx: &Context)
         None => plan.set_unknown(Apply::MACHINE_CONFIGURATION_HASH),
         hash => plan.set(Apply::MACHINE_CONFIGURATION_HASH, &hash),
     }
-    Ok(())
+    Ok(Some(role_of(&wanted)))
 }
 
 /// One short try, with the credentials of the new configuration or else of the state.

@@ -1,12 +1,14 @@
 //! Between `talos_machine_config` and the engine's plain values.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use slipway_membership::{NodeIntent, NodeRole};
-use slipway_node_resource::{Planned, has_joined};
+use slipway_membership::{Consent, Coordinator, Joined, NodeRecord, NodeRole, Survey};
+use slipway_node_resource::snapshot_folder;
 use slipway_plugin::{Context, Model, Parsed, Result};
 use slipway_talos::{
-    ApplyMode, PriorTalosNode, TalosAddress, TalosNodeOrigin, TalosNodeSpec, TalosNodeState,
+    ApplyMode, PriorTalosNode, TalosAddress, TalosNode, TalosNodeOrigin, TalosNodeSpec,
+    TalosNodeState, TalosNodeStatus,
 };
 use slipway_talos_config::Secrets;
 
@@ -59,6 +61,7 @@ impl NodeConfig {
             address: address(&self.node)?,
             endpoint: self.endpoint.as_deref().map(address).transpose()?,
             role: self.role(),
+            machine_id: self.machine_id.clone().filter(|_| self.verify_machine_id),
             control_planes: self.control_planes()?,
             control_plane_endpoints: endpoints.collect::<Result<_>>()?,
             cluster_name: self.cluster_name.clone(),
@@ -73,8 +76,8 @@ impl NodeConfig {
             apply_mode: ApplyMode::named(&self.apply_mode),
             max_unavailable: self.max_unavailable,
             drain_timeout: self.drain_timeout,
-            snapshot_folder: (!self.snapshot_directory.is_empty())
-                .then(|| PathBuf::from(&self.snapshot_directory)),
+            snapshot_folder: snapshot_folder(&self.snapshot_directory),
+            has_secrets_in_state: self.machine_secrets.is_some(),
             restore_snapshot: self.restore_snapshot.as_ref().map(PathBuf::from),
             updates_manifests: self.update_manifests,
             may_rebuild: self.allow_cluster_rebuild,
@@ -122,23 +125,41 @@ impl NodeConfig {
                 secrets: self.secrets(talos).ok().map(Box::new),
             },
         };
-        Ok(PriorTalosNode { origin, state: self.state(cx), has_joined: has_joined(cx) })
+        Ok(PriorTalosNode { origin, state: self.state(cx), has_joined: self.has_joined() })
     }
 
-    /// Tells the cluster what a refresh or a plan has in store for this node.
-    pub(super) fn record_intent(
-        &self,
-        intent: NodeIntent,
-        may_rebuild: bool,
-        talos: &Talos,
-        cx: &Context,
-    ) -> Result<()> {
-        let Ok(secrets) = self.secrets(talos) else { return Ok(()) };
-        let control_planes: Vec<_> =
-            self.control_planes()?.iter().map(TalosAddress::to_string).collect();
-        let cluster = &talos.session.cluster(&secrets.certs.os.cert);
-        let (address, role) = (&address(&self.node)?.to_string(), self.role());
-        Planned { cluster, address, role, control_planes: &control_planes, may_rebuild }
-            .record_intent(intent, cx)
+    /// Whether it has ever been seen healthy.
+    fn has_joined(&self) -> bool {
+        self.running_kubernetes_version.is_some()
+            || self.status.is_some_and(|it| it.0 == TalosNodeStatus::Joined)
+    }
+
+    pub(super) fn record(&self) -> Result<NodeRecord> {
+        let address = address(&self.node)?.to_string();
+        Ok(NodeRecord {
+            machine: Some(address.clone()),
+            address,
+            role: self.role(),
+            control_planes: self.control_planes()?.iter().map(TalosAddress::to_string).collect(),
+            joined: if self.has_joined() { Joined::Yes } else { Joined::No },
+            has_external_datastore: false,
+            restore_snapshot: self.restore_snapshot.clone(),
+        })
+    }
+
+    pub(super) fn consent(&self) -> Consent {
+        let restore_snapshot = self.restore_snapshot.clone();
+        Consent { may_rebuild: self.allow_cluster_rebuild, restore_snapshot }
+    }
+
+    pub(super) fn cluster(&self, talos: &Talos) -> Result<Arc<Coordinator>> {
+        Ok(talos.session.cluster(&self.secrets(talos)?.certs.os.cert))
+    }
+
+    /// One look at the node and its cluster, for a plan.
+    pub(super) async fn survey(&self, talos: &Talos, cx: &Context) -> Option<Survey> {
+        let (secrets, spec) = (&self.secrets(talos).ok()?, &self.spec().ok()?);
+        let prior = self.as_prior(talos, cx).ok()?;
+        TalosNode { session: &talos.session, spec, secrets }.survey(&prior).await
     }
 }

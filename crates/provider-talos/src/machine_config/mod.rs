@@ -4,15 +4,16 @@ mod convert;
 mod model;
 mod plan;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use slipway_membership::NodeIntent;
-use slipway_node_resource::{NEVER_JOINED, Verb, conclude, plan_token, record_joined};
+use slipway_membership::NodeProposal;
+use slipway_node_resource::{self as node_resource, Removal, Verb, conclude};
 use slipway_plugin::{
     Context, Diagnostic, Parsed, Partial, Plan, Resource, Result, Stored, async_trait,
 };
-use slipway_talos::TalosNodeStatus::{Joined, Maintenance, NotJoined, Unfinished};
-use slipway_talos::{TalosApplied, TalosNode, TalosNotice, TalosRemoval};
+use slipway_talos::TalosNodeStatus::{Joined, Unfinished};
+use slipway_talos::{TalosNode, TalosNodeSpec, TalosNotice, TalosRemoval};
 
 pub(crate) use self::model::NodeConfig;
 use self::model::NodeType;
@@ -22,21 +23,6 @@ use crate::notices::diagnostic;
 use crate::provider::Talos;
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
-
-impl NodeConfig {
-    /// Reports how a create or an update ended.
-    fn conclude(&self, applied: &TalosApplied, verb: Verb, cx: &Context) -> Result<()> {
-        if applied.was_interrupted {
-            cx.remember(NEVER_JOINED, &true);
-        }
-        conclude(&applied.outcome, verb, &self.node, cx)?;
-        applied.rename.clone().map_err(diagnostic)?;
-        if !applied.outcome.deferred {
-            record_joined(cx);
-        }
-        Ok(())
-    }
-}
 
 #[async_trait]
 impl Resource for NodeConfig {
@@ -68,23 +54,37 @@ impl Resource for NodeConfig {
         cx.report(Diagnostic::invalid(fault).at(Self::CONTROL_PLANE_NODES));
     }
 
+    fn opened(&self, talos: &Talos) {
+        if let (false, Ok(cluster), Ok(record)) =
+            (self.is_imported(), self.cluster(talos), self.record())
+        {
+            cluster.meet(&record);
+        }
+    }
+
     async fn plan(plan: &mut Plan<Self>, talos: Option<&Talos>, cx: &Context) -> Result<()> {
         plan::refine(plan, talos, cx).await
     }
 
-    fn plan_destroy(&self, talos: &Talos, cx: &Context) -> Result<()> {
-        if !self.is_imported() {
-            cx.report(diagnostic(TalosNotice::will_be_wiped(&self.node)));
+    async fn plan_destroy(&self, talos: &Talos, cx: &Context) -> Result<()> {
+        if self.is_imported() {
+            return Ok(());
         }
-        self.record_intent(NodeIntent::Destroy, self.allow_cluster_rebuild, talos, cx)
+        cx.report(diagnostic(TalosNotice::will_be_wiped(&self.node)));
+        let (cluster, proposal) =
+            (self.cluster(talos)?, NodeProposal::Destroy { prior: &self.record()? });
+        node_resource::plan(&cluster, proposal, self.survey(talos, cx), cx).await
     }
 
     async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
         let (secrets, spec) = (&self.secrets(talos)?, &self.spec()?);
         let node = TalosNode { session: &talos.session, spec, secrets };
         let limit = self.timeouts.as_ref().and_then(|it| it.create).unwrap_or(USUAL_TIMEOUT);
-        let applied = node.create(&cx.deadline(limit)).await.map_err(diagnostic)?;
-        let result = self.conclude(&applied, Verb::Create, cx);
+        let (cluster, record, deadline) =
+            (self.cluster(talos)?, self.record()?, cx.deadline(limit));
+        let work = async { node.create(&deadline).await.map_err(diagnostic) };
+        let applied = node_resource::create(&cluster, &record, &deadline, work, cx).await?;
+        let result = conclude(&applied.outcome, Verb::Create, &self.node, cx);
         let created = self.with_state(applied.state, cx);
         // A node that we did not install must not be tainted: the next apply would wipe it.
         if result.is_err() && applied.outcome.installed {
@@ -100,7 +100,7 @@ impl Resource for NodeConfig {
         let (secrets, spec, mut state) = (&self.secrets(talos)?, &self.spec()?, self.state(cx));
         let node = TalosNode { session: &talos.session, spec, secrets };
         let access = node.access(&state).map_err(diagnostic)?;
-        talos.refreshes(&access.cluster);
+        talos.has_refreshed.store(true, Relaxed);
         match node.refresh(&access.route, &mut state).await {
             Ok(None) => {}
             Ok(Some(problem)) => {
@@ -109,27 +109,29 @@ impl Resource for NodeConfig {
             }
             Err(error) => cx.keep_state(format!("Node {}", self.node), "the node", error),
         }
-        let has_run = state.kubernetes_version.is_some();
-        if has_run {
-            record_joined(cx);
-        }
-        if has_run && !state.is(Maintenance) && !state.is(NotJoined) {
-            self.record_intent(NodeIntent::Exists, false, talos, cx)?;
-        }
-        Ok(Some(self.with_state(state, cx)))
+        let refreshed = self.with_state(state, cx);
+        refreshed.opened(talos);
+        Ok(Some(refreshed))
     }
 
     async fn update(self, prior: Self, talos: &Talos, cx: &Context) -> Result<Self> {
-        // The plan leaves the status known when only settings of the provider's own change.
-        if self.status.is_some() {
-            return Ok(self);
-        }
         let (secrets, spec) = (&self.secrets(talos)?, &self.spec()?);
         let node = TalosNode { session: &talos.session, spec, secrets };
         let before = prior.as_prior(talos, cx)?;
         let limit = self.timeouts.as_ref().and_then(|it| it.update).unwrap_or(USUAL_TIMEOUT);
-        let applied = node.update(&before, &cx.deadline(limit)).await.map_err(diagnostic)?;
-        let result = self.conclude(&applied, Verb::Update, cx);
+        let work = async {
+            // The plan leaves the status known when only settings of the provider's own change.
+            if self.status.is_some() {
+                return Ok(None);
+            }
+            node.update(&before, &cx.deadline(limit)).await.map(Some).map_err(diagnostic)
+        };
+        let (cluster, records) = (self.cluster(talos)?, [&prior.record()?, &self.record()?]);
+        let Some(applied) = node_resource::update(&cluster, records, &self.consent(), work).await?
+        else {
+            return Ok(self);
+        };
+        let result = conclude(&applied.outcome, Verb::Update, &self.node, cx);
         if result.is_err() && before.state.is(Joined) {
             cx.checkpoint(&Self { status: Some(Parsed(Unfinished)), ..prior });
         }
@@ -143,15 +145,25 @@ impl Resource for NodeConfig {
             cx.report(Diagnostic::warning(not_reset, detail));
             return Ok(());
         }
-        let (secrets, spec) = (&self.secrets(talos)?, &self.spec()?);
+        let names = [&self.node, self.node_name.as_ref().unwrap_or(&self.node)].map(String::as_str);
+        let Removal { plan, is_forced, snapshot_folder } =
+            Removal::new(self.force_removal, &self.snapshot_directory, &names, cx);
+        let (secrets, spec) =
+            (&self.secrets(talos)?, &TalosNodeSpec { snapshot_folder, ..self.spec()? });
         let node = TalosNode { session: &talos.session, spec, secrets };
         let limit = self.timeouts.as_ref().and_then(|it| it.delete).unwrap_or(USUAL_TIMEOUT);
-        let removal = node.remove(&self.state(cx), plan_token(cx), &cx.deadline(limit)).await;
-        match removal.map_err(diagnostic)? {
-            TalosRemoval::Ran(outcome) => conclude(&outcome, Verb::Remove, &self.node, cx)?,
-            TalosRemoval::OtherMachine(why) => cx.report(Diagnostic::warning(not_reset, why)),
-        }
-        Ok(())
+        let (prior, deadline) = (self.as_prior(talos, cx)?, cx.deadline(limit));
+        let work = async {
+            Ok(match node.remove(&prior, plan, is_forced, &deadline).await.map_err(diagnostic)? {
+                TalosRemoval::Ran(outcome) => Some(outcome),
+                TalosRemoval::OtherMachine(why) => {
+                    cx.report(Diagnostic::warning(not_reset, why));
+                    None
+                }
+            })
+        };
+        let (cluster, record) = (self.cluster(talos)?, self.record()?);
+        node_resource::remove(&cluster, &record, &self.node, &deadline, work, cx).await
     }
 
     async fn import(node: &str, _: &Talos, _: &Context) -> Result<Self> {

@@ -36,6 +36,10 @@ pub(crate) struct NodeConfig {
     /// Any text that changes with the machine, such as its VM's `uuid`. A change replaces the node;
     /// setting or removing it does not. Without it, a change of `node` does.
     pub machine_id: Option<String>,
+    /// If `machine_id` is a UUID, a machine whose SMBIOS UUID is another one gets no config. Turn
+    /// this off for a UUID that is not the machine's own.
+    #[tf(default = true)]
+    pub verify_machine_id: bool,
     /// Names the cluster in kubeconfigs and snapshots.
     pub cluster_name: String,
     /// The URL of the Kubernetes API.
@@ -58,21 +62,27 @@ pub(crate) struct NodeConfig {
     #[tf(optional, computed)]
     pub kubernetes_version: Option<Parsed<KubernetesVersion>>,
     /// Strategic merge or JSON6902 patches, applied in order. `@path` reads a file.
+    #[tf(sensitive)]
     pub config_patches: Patches,
     /// Whether a change of the config may reboot the node. A new `install_image` always does.
     #[tf(default = "auto", one_of = ApplyMode::NAMES)]
     pub apply_mode: String,
-    /// How many workers may be out of service at once.
+    /// How many workers may be out of service, or being removed, at once.
     #[tf(default = 1, range = 1..=1000)]
     pub max_unavailable: u32,
-    /// How long the node's pods may take to go. After that an upgrade stops, and a removal goes on.
+    /// How long the node's pods may take to go. After that an upgrade or a removal stops.
     #[tf(default = "5m")]
     pub drain_timeout: Duration,
-    /// Where an etcd snapshot is saved before an upgrade, on the machine that runs the apply. It
-    /// holds the cluster's Secrets. `""` saves none.
+    /// Lets a removal go on past `drain_timeout`, a Bound local volume, and a Kubernetes API that
+    /// does not answer. Apply it before you remove the node, or set `SLIPWAY_FORCE_REMOVAL`.
+    #[tf(default = false)]
+    pub force_removal: bool,
+    /// Where an etcd snapshot is saved, on the machine that runs the apply: before an upgrade, and
+    /// before the last copy of the data is wiped. It holds the cluster's Secrets. `""` saves none.
     #[tf(default = "etcd-snapshots")]
     pub snapshot_directory: String,
-    /// A snapshot file to bootstrap the cluster from. It is read only when no control plane holds data.
+    /// A snapshot file to bootstrap the cluster from. Setting it while a control plane holds data
+    /// fails the apply.
     pub restore_snapshot: Option<String>,
     /// Whether an upgrade brings Talos's bootstrap manifests, inline ones included, up to date.
     #[tf(default = true)]

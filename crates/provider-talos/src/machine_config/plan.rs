@@ -1,13 +1,13 @@
 //! The plan of a `talos_machine_config`: what replaces it, and which of its values are known.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use slipway_membership::NodeIntent;
+use slipway_membership::{Consent, NextNode, NodeProposal, NodeRole, Safeguards};
+use slipway_node_resource::{self as node_resource, planned_removal};
 use slipway_plugin::{Context, Model, Parsed, Path, Plan, Result};
+use slipway_talos::TalosNodeStatus::{Maintenance, NotJoined};
 use slipway_talos::{TalosNode, TalosNotice, USUAL_CONTRACT, USUAL_KUBERNETES};
 use slipway_talos_config::Secrets;
 
-use super::model::NodeConfig as Node;
+use super::model::{NodeConfig as Node, NodeType};
 use crate::arguments::address;
 use crate::notices::{diagnostic, report_check};
 use crate::provider::Talos;
@@ -16,17 +16,60 @@ const REBUILD: &str = "Keep the secrets. To wipe the node and start a new cluste
                        `allow_cluster_rebuild = true`.";
 
 pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) -> Result<()> {
-    let may_rebuild = plan.planned().get(Node::ALLOW_CLUSTER_REBUILD) == Some(true);
     let secrets = planned_secrets(plan, talos)?;
+    let next = next_node(plan)?;
     let Some(prior) = plan.prior().cloned() else {
-        return create(plan, secrets, talos, may_rebuild, cx);
+        return create(plan, &next, secrets, talos, cx).await;
     };
-    let record = |node: &Node, intent| {
-        talos.map_or(Ok(()), |talos| node.record_intent(intent, may_rebuild, talos, cx))
+    let is_replaced =
+        refine_change(plan, &prior, secrets, next.consent.may_rebuild, talos, cx).await?;
+    let placed =
+        talos.filter(|_| !prior.is_imported()).and_then(|it| Some((it, prior.cluster(it).ok()?)));
+    let Some((talos, cluster)) = placed else { return Ok(()) };
+    let (record, next) = (&prior.record()?, &next);
+    let seems_empty = prior.status.is_some_and(|it| [Maintenance, NotJoined].contains(&it.0));
+    let proposal = match is_replaced {
+        true => NodeProposal::Replace { prior: record, next },
+        false => NodeProposal::Keep { prior: record, next, seems_empty },
     };
-    let mut cause = replacement(plan, &prior);
+    node_resource::plan(&cluster, proposal, prior.survey(talos, cx), cx).await
+}
+
+fn next_node(plan: &Plan<Node>) -> Result<NextNode> {
+    let planned = plan.planned();
+    let address =
+        planned.get(Node::NODE).map(|it| address(&it)).transpose()?.map(|it| it.to_string());
+    Ok(NextNode {
+        machine: address.clone(),
+        address,
+        name: planned.value(Node::HOSTNAME),
+        role: match planned.get(Node::MACHINE_TYPE) {
+            Some(NodeType::Worker) => NodeRole::Worker,
+            _ => NodeRole::ControlPlane,
+        },
+        consent: Consent {
+            may_rebuild: planned.get(Node::ALLOW_CLUSTER_REBUILD) == Some(true),
+            restore_snapshot: planned.value(Node::RESTORE_SNAPSHOT),
+        },
+        safeguards: Safeguards {
+            force: planned.get(Node::FORCE_REMOVAL),
+            snapshot_directory: planned.get(Node::SNAPSHOT_DIRECTORY),
+        },
+    })
+}
+
+/// Returns whether the node is replaced.
+async fn refine_change(
+    plan: &mut Plan<Node>,
+    prior: &Node,
+    secrets: Option<Secrets>,
+    may_rebuild: bool,
+    talos: Option<&Talos>,
+    cx: &Context,
+) -> Result<bool> {
+    let mut cause = replacement(plan, prior);
     if cause.is_none()
-        && let Some(error) = talos.and_then(|talos| lost_identity(&prior, secrets.as_ref(), talos))
+        && let Some(error) = talos.and_then(|talos| lost_identity(prior, secrets.as_ref(), talos))
     {
         if !may_rebuild {
             return Err(diagnostic(error).advise(REBUILD).at(Node::MACHINE_SECRETS));
@@ -36,7 +79,7 @@ pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) 
     if let Some(cause) = cause {
         plan.replace(cause);
         cx.report(diagnostic(TalosNotice::will_be_wiped(&prior.node)));
-        return record(&prior, NodeIntent::Replace);
+        return Ok(true);
     }
 
     let Some(((wanted, secrets), talos)) = arguments(plan).zip(secrets).zip(talos) else {
@@ -48,7 +91,7 @@ pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) 
         }
         plan.set_unknown(Node::CONFIG_DIGEST);
         leave_to_apply(plan);
-        return record(&prior, NodeIntent::Change);
+        return Ok(false);
     };
     let node = TalosNode { session: &talos.session, spec: &wanted.spec()?, secrets: &secrets };
     let mut notices = Vec::new();
@@ -62,19 +105,18 @@ pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) 
             plan.set(Node::KUBERNETES_VERSION, &planned.kubernetes_version.map(Parsed));
         }
     }
-    if !planned.has_work {
-        return record(&prior, NodeIntent::Keep);
+    if planned.has_work {
+        plan.set(Node::CONFIG_DIGEST, &Some(planned.config_digest));
+        leave_to_apply(plan);
     }
-    plan.set(Node::CONFIG_DIGEST, &Some(planned.config_digest));
-    leave_to_apply(plan);
-    record(&wanted, NodeIntent::Change)
+    Ok(false)
 }
 
-fn create(
+async fn create(
     plan: &mut Plan<Node>,
+    next: &NextNode,
     secrets: Option<Secrets>,
     talos: Option<&Talos>,
-    may_rebuild: bool,
     cx: &Context,
 ) -> Result<()> {
     if !plan.config().is_set(Node::TALOS_VERSION) {
@@ -90,12 +132,17 @@ fn create(
             plan.set(Node::CONFIG_DIGEST, &digest);
         }
     }
-    match plan.planned_so_far().zip(talos) {
-        Some((new, talos)) if secrets.is_some() => {
-            new.record_intent(NodeIntent::Create, may_rebuild, talos, cx)
-        }
-        _ => Ok(()),
-    }
+    let Some(talos) = talos else { return Ok(()) };
+    let Some(secrets) = secrets else {
+        return match talos.planned_secrets.has_new() {
+            true => Ok(()),
+            false => node_resource::plan_unplaced(&talos.session.clusters, next),
+        };
+    };
+    let proposal = NodeProposal::Create { next, earlier: planned_removal(cx) };
+    let so_far = plan.planned_so_far();
+    let look = async { so_far?.survey(talos, cx).await };
+    node_resource::plan(&talos.session.cluster(&secrets.certs.os.cert), proposal, look, cx).await
 }
 
 /// `None` while they are unknown.
@@ -127,11 +174,11 @@ fn arguments(plan: &Plan<Node>) -> Option<Node> {
         TALOS_VERSION,
         KUBERNETES_VERSION,
         CONFIG_PATCHES,
-        APPLY_MODE
+        APPLY_MODE,
+        RESTORE_SNAPSHOT
     )
     .ok()?;
     wanted.machine_secrets = planned.value(Node::MACHINE_SECRETS);
-    wanted.restore_snapshot = planned.value(Node::RESTORE_SNAPSHOT);
     Some(wanted)
 }
 
@@ -153,9 +200,9 @@ fn replacement(plan: &Plan<Node>, prior: &Node) -> Option<Path> {
 
 /// The error for secrets that are not, or will not be, those of the node's cluster.
 fn lost_identity(prior: &Node, planned: Option<&Secrets>, talos: &Talos) -> Option<TalosNotice> {
-    let held = prior.machine_secrets.as_ref()?.into();
+    let held: Secrets = prior.machine_secrets.as_ref()?.into();
     let Some(planned) = planned else {
-        let is_new = talos.makes_new_secrets.load(Relaxed);
+        let is_new = talos.planned_secrets.replaces(&held.certs.os.cert);
         return is_new.then(|| TalosNotice::new_identity(&prior.node, "`talos_machine_secrets`"));
     };
     prior.spec().ok()?.check_secrets(&held, planned).err()

@@ -1,23 +1,29 @@
 //! One Talos node, as the membership engine sees and drives it.
 
+mod discovery;
+mod restore;
 mod survey;
 mod target;
 
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use slipway_api::{Error, Kind, Result, Retry};
+use slipway_kubernetes::Kubernetes;
 use slipway_membership::{
     DatastoreStatus, Distribution, EtcdMember, MachineStatus, NodeApi, NodeChange, Presence,
     Survey, Work,
 };
+use slipway_snapshot::save_beside;
 use slipway_talos_config::{MachineConfig, changed_identity};
 use tokio::time::Instant;
 
-pub(crate) use self::target::{FormerMember, InitialData, Target};
+use self::discovery::Found;
+pub(crate) use self::target::{FormerMember, Scope, Target};
 use crate::diagnosis::Diagnosis;
 use crate::machine::{Ending, NOT_WIPED};
 use crate::probe::{LogVerdict, Probe};
@@ -32,6 +38,11 @@ const MOVE_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct TalosDistribution {
     target: Target,
+    found: Found,
+    /// With credentials from a control plane, for a target that has none.
+    issued: OnceLock<Kubernetes>,
+    /// Where its config has moved a node that is not managed whole.
+    moved: OnceLock<TalosRoute>,
     /// It has been installed or upgraded with the wanted image, whatever its config says yet.
     has_image: AtomicBool,
     was_changed: AtomicBool,
@@ -57,6 +68,9 @@ impl TalosDistribution {
     pub fn new(target: Target) -> Self {
         Self {
             target,
+            found: Found::default(),
+            issued: OnceLock::new(),
+            moved: OnceLock::new(),
             has_image: false.into(),
             was_changed: false.into(),
             has_booted: false.into(),
@@ -65,6 +79,16 @@ impl TalosDistribution {
             moved_since: Mutex::default(),
             log_verdict: Mutex::default(),
         }
+    }
+
+    fn route(&self) -> &TalosRoute {
+        self.moved.get().unwrap_or(&self.target.route)
+    }
+
+    fn client(&self) -> Result<&Kubernetes> {
+        let client = self.target.kubernetes.as_ref().or(self.issued.get());
+        client
+            .ok_or_else(|| Error::new(Kind::Unavailable, "no control plane has given a kubeconfig"))
     }
 
     fn log_verdict(&self) -> MutexGuard<'_, LogVerdict> {
@@ -78,7 +102,9 @@ impl TalosDistribution {
         survey: &Survey,
     ) -> Result<Next<'_>> {
         let Some(wanted) = &self.target.config else { return Ok(Next::Nothing) };
+        let is_whole = self.target.scope == Scope::Whole;
         if let Some(image) = wanted.install_image().filter(|_| !self.has_image.load(Relaxed))
+            && is_whole
             && survey.target.is_installed()
             && let running = connection.version().await?
             && needs_upgrade(&running, live.install_image(), image)
@@ -100,17 +126,19 @@ impl TalosDistribution {
             });
         }
         let lost = changed_identity(live, wanted);
-        if !lost.is_empty() {
+        if !lost.is_empty() && self.target.scope != (Scope::Config { may_change_identity: true }) {
             let message = format!("the new config would replace its {}", lost.join(", "));
             return Err(Error::refused(message));
         }
         // The node knows best: which settings need a reboot differs from release to release.
-        let drain = connection.would_reboot(wanted, mode).await?;
-        let is_upgrade =
-            mode != ApplyMode::Staged && live.kubernetes_version() != wanted.kubernetes_version();
+        let reboots = connection.would_reboot(wanted, mode).await?;
+        let drain = reboots && is_whole;
+        let is_upgrade = is_whole
+            && mode != ApplyMode::Staged
+            && live.kubernetes_version() != wanted.kubernetes_version();
         Ok(Next::Reconfigure(
             wanted,
-            match (is_upgrade, drain) {
+            match (is_upgrade, reboots) {
                 (true, _) => NodeChange::Upgrade { drain },
                 (_, true) => NodeChange::Restart { drain },
                 _ => NodeChange::Live,
@@ -133,7 +161,11 @@ impl TalosDistribution {
 
     /// Fails once a silent node has, for a while, answered at another address of its config.
     async fn check_not_moved(&self, config: &MachineConfig) -> Result<()> {
-        let moved = self.target.route.after_move(config).await;
+        let moved = self.route().after_move(config).await;
+        if self.target.scope != Scope::Whole {
+            moved.map(|route| self.moved.set(route));
+            return Ok(());
+        }
         let mut since = self.moved_since.lock().unwrap_or_else(PoisonError::into_inner);
         *since = moved.as_ref().map(|_| since.unwrap_or_else(Instant::now));
         match moved.zip(*since) {
@@ -167,8 +199,8 @@ impl TalosDistribution {
 
 #[async_trait]
 impl Distribution for TalosDistribution {
-    async fn observe(&self, outgoing: &[String]) -> Result<Survey> {
-        self.survey(outgoing).await
+    async fn observe(&self, others: &[String]) -> Result<Survey> {
+        self.survey(others).await
     }
 
     async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>> {
@@ -183,7 +215,7 @@ impl Distribution for TalosDistribution {
             Presence::Waiting if survey.control_planes.iter().any(MachineStatus::is_healthy) => {}
             _ => return Ok(None),
         }
-        let mut probe = Probe::of(&self.target.route, self.target.role).await;
+        let mut probe = Probe::of(self.route(), self.target.role).await;
         probe.log_verdict = std::mem::take(&mut self.log_verdict());
         match self.diagnosis.of(&probe, self.target.role, &survey.target.describe()).await {
             // What is still to be applied may be the cure.
@@ -197,15 +229,25 @@ impl Distribution for TalosDistribution {
     async fn addresses(&self) -> Vec<IpAddr> {
         let mut addresses = self.target.address.resolve().await;
         if let Ok(Reached::Maintenance(node) | Reached::Configured(node)) =
-            self.target.route.reach().await
+            self.route().reach().await
         {
             addresses.extend(node.addresses().await.unwrap_or_default());
         }
         addresses
     }
 
-    fn kubernetes(&self) -> &dyn NodeApi {
-        &self.target.kubernetes
+    fn kubernetes(&self) -> Option<&dyn NodeApi> {
+        Some(self.client().ok()?)
+    }
+
+    async fn bootstrapping(&self, survey: &Survey) -> Result<Option<String>> {
+        for machine in survey.control_planes.iter().filter(|it| it.presence == Presence::Waiting) {
+            let route = self.route_to(&machine.address.parse().map_err(Error::refused)?);
+            if route.configured().await?.is_bootstrapping().await? {
+                return Ok(Some(machine.address.clone()));
+            }
+        }
+        Ok(None)
     }
 
     async fn install(&self, _: &Survey, work: &Work) -> Result<()> {
@@ -214,9 +256,10 @@ impl Distribution for TalosDistribution {
                 "It is in maintenance mode, which the plan did not show. Plan again.",
             ));
         };
-        let Reached::Maintenance(connection) = self.target.route.reach().await? else {
+        let Reached::Maintenance(connection) = self.route().reach().await? else {
             return Err(Error::new(Kind::Unavailable, "it has left maintenance mode"));
         };
+        connection.check_uuid(&self.target.machine_uuids).await?;
         self.was_changed.store(true, Relaxed);
         self.has_booted.store(true, Relaxed);
         connection.install(config).await?.into_iter().for_each(|warning| work.warn(warning));
@@ -225,11 +268,7 @@ impl Distribution for TalosDistribution {
 
     async fn bootstrap(&self, on: &str, work: &Work) -> Result<()> {
         let address = on.parse().map_err(Error::refused)?;
-        let snapshot = match &self.target.initial_data {
-            InitialData::Empty => None,
-            InitialData::Snapshot(path) => Some(path.as_path()),
-            InitialData::Refused(reason) => return Err(Error::refused(reason)),
-        };
+        let snapshot = self.target.restore_snapshot.as_deref();
         let result = self.route_to(&address).bootstrap(snapshot, &work.deadline).await;
         // The node goes on with a Bootstrap that we gave up on, so the rollout must halt.
         result.map_err(|error| match error.kind {
@@ -239,7 +278,7 @@ impl Distribution for TalosDistribution {
     }
 
     async fn apply(&self, survey: &Survey, work: &Work) -> Result<()> {
-        let route = &self.target.route;
+        let route = self.route();
         let connection = route.configured().await?;
         let (boot, live) = tokio::try_join!(connection.boot_id(), connection.config(false))?;
         self.was_changed.store(true, Relaxed);
@@ -275,26 +314,29 @@ impl Distribution for TalosDistribution {
         Ok(())
     }
 
-    async fn snapshot(&self, work: &Work) -> Result<()> {
-        let (Some(folder), Some(config)) = (&self.target.snapshot_folder, &self.target.config)
-        else {
-            return Ok(());
-        };
-        let connection = self.target.route.configured().await?;
+    async fn snapshot(&self, folder: &Path, work: &Work) -> Result<PathBuf> {
+        let connection = self.route().configured().await?;
+        let config = connection.config(false).await?;
         let saving = connection.save_snapshot(folder, config.cluster_name().unwrap_or("etcd"));
         let path = work.deadline.race("an etcd snapshot", saving).await??;
-        tracing::info!("saved an etcd snapshot as {}", path.display());
-        Ok(())
+        if self.target.saves_keys {
+            save_beside(&path, ".controlplane.yaml", &connection.config_text(false).await?)?;
+        }
+        Ok(path)
+    }
+
+    async fn finish_restore(&self, work: &Work) -> Result<()> {
+        work.deadline.race("the workers' kubelets", self.restart_kubelets(work)).await?
     }
 
     async fn hand_over(&self, _: &Work) -> Result<()> {
-        self.target.route.configured().await?.forfeit_leadership().await
+        self.route().configured().await?.forfeit_leadership().await
     }
 
     async fn remove_member(&self, member: &EtcdMember, survey: &Survey, _: &Work) -> Result<()> {
         // Leaving also stops its etcd and clears its data, which removal from outside does not.
         if member.is_healthy && member.address.as_ref() == Some(&survey.target.address) {
-            return self.target.route.configured().await?.leave_etcd().await;
+            return self.route().configured().await?.leave_etcd().await;
         }
         self.other_control_plane(survey, member).await?.remove_member(member.id).await
     }
@@ -303,15 +345,12 @@ impl Distribution for TalosDistribution {
         if !self.target.updates_manifests {
             return Ok(());
         }
-        let manifests = self.target.route.configured().await?.manifests().await?;
-        work.deadline
-            .race("the manifests", self.target.kubernetes.apply(&manifests, FIELD_MANAGER))
-            .await?
+        let manifests = self.route().configured().await?.manifests().await?;
+        work.deadline.race("the manifests", self.client()?.apply(&manifests, FIELD_MANAGER)).await?
     }
 
     async fn wipe(&self, work: &Work) -> Result<()> {
-        // The engine has done what a graceful reset would, and that one fails on the last member.
-        let reset = self.target.route.reset(false, self.target.reboots_after_reset, &work.deadline);
+        let reset = self.route().reset(self.target.reboots_after_reset, &work.deadline);
         if reset.await? == Ending::Stopped {
             work.warn(NOT_WIPED);
         }

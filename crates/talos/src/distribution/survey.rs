@@ -7,7 +7,7 @@ use slipway_kubernetes::NodeSummary;
 use slipway_membership::{DatastoreStatus, EtcdMember, NodeChange, NodeRole, Presence, Survey};
 use slipway_version::Version;
 
-use super::{FormerMember, Next, TalosDistribution, Target};
+use super::{FormerMember, Next, Scope, TalosDistribution, Target};
 use crate::address::short_name;
 use crate::control_planes::{ControlPlanes, member_addresses};
 use crate::probe::Probe;
@@ -15,14 +15,29 @@ use crate::serving::Subject;
 use crate::{TalosAddress, TalosRoute};
 
 impl TalosDistribution {
-    pub(super) async fn survey(&self, outgoing: &[String]) -> Result<Survey> {
-        let Target { route, role, address, control_planes, .. } = &self.target;
-        let outgoing = outgoing.iter().filter_map(|it| it.parse().ok());
-        let addresses: Vec<_> = control_planes.iter().cloned().chain(outgoing).collect();
+    pub(super) async fn survey(&self, others: &[String]) -> Result<Survey> {
+        let Target { role, address, scope, .. } = &self.target;
+        let others: Vec<_> = others.iter().filter_map(|it| it.parse().ok()).collect();
+        let addresses = match scope {
+            Scope::Whole => [&self.target.control_planes[..], &others].concat(),
+            Scope::Config { .. } | Scope::Bootstrap => {
+                let own = (*role == NodeRole::ControlPlane).then(|| address.clone());
+                own.into_iter().chain(self.find_control_planes(&others).await).collect()
+            }
+        };
         let worker = async {
-            if *role == NodeRole::Worker { Some(Probe::of(route, *role).await) } else { None }
+            let mut probe =
+                Probe::of(Some(self.route()).filter(|_| *role == NodeRole::Worker)?, *role).await;
+            probe.machine.address = address.to_string();
+            Some(probe)
         };
         let (mut seen, worker) = tokio::join!(self.control_planes(&addresses), worker);
+        if self.client().is_err()
+            && let Some(issuer) = seen.probes.iter().find(|it| it.machine.is_installed())
+            && let Ok(client) = issuer.kubernetes(&addresses).await
+        {
+            self.issued.set(client).ok();
+        }
         let own = || seen.probes.iter().find(|it| it.machine.address == address.to_string());
         let Some(probe @ Probe { machine, connection, .. }) = worker.as_ref().or_else(own) else {
             return Err(Error::refused(format!("{address} is not among the control planes.")));
@@ -37,11 +52,17 @@ impl TalosDistribution {
         let (Some(connection), Some(wanted)) = (connection, &self.target.config) else {
             return Ok(survey);
         };
+        if !self.was_changed.load(Relaxed) {
+            connection.check_uuid(&self.target.machine_uuids).await?;
+        }
         let live = connection.config(false).await?;
         survey.target.kubernetes = live.kubernetes_version().and_then(Version::of);
-        if let Some(other) = live.machine_type().filter(|it| Some(*it) != wanted.machine_type()) {
+        let is_whole = *scope == Scope::Whole;
+        if let Some(other) =
+            live.machine_type().filter(|it| is_whole && Some(*it) != wanted.machine_type())
+        {
             survey.target.presence = Presence::Foreign(format!("it is a {other}; reset it first"));
-        } else if !matches!(survey.target.presence, Presence::Starting(_)) {
+        } else if !is_whole || !matches!(survey.target.presence, Presence::Starting(_)) {
             survey.change = match self.next(connection, &live, &survey).await? {
                 Next::Nothing => NodeChange::None,
                 Next::Upgrade(_) => NodeChange::Upgrade { drain: true },
@@ -54,9 +75,16 @@ impl TalosDistribution {
             let problem = Some("it has yet to see that its Node is uncordoned".into());
             survey.target.presence = Presence::Installed { problem };
         }
+        if is_settled
+            && self.target.former_name.is_some()
+            && machine.name == self.target.former_name
+        {
+            let problem = Some("it has yet to take its new name".into());
+            survey.target.presence = Presence::Installed { problem };
+        }
         match &worker {
             _ if !survey.target.is_healthy() => {}
-            None => self.examine_serving(&mut seen, &mut survey).await,
+            None => self.examine_serving(&mut seen, &mut survey).await?,
             Some(worker) => {
                 survey.target.presence = Presence::Installed { problem: worker.rejection().await };
             }
@@ -65,7 +93,7 @@ impl TalosDistribution {
     }
 
     /// Asks whether the target serves and, before it is changed, whether the others do.
-    async fn examine_serving(&self, seen: &mut ControlPlanes, survey: &mut Survey) {
+    async fn examine_serving(&self, seen: &mut ControlPlanes, survey: &mut Survey) -> Result<()> {
         let own =
             if self.was_changed.load(Relaxed) { Subject::Changed } else { Subject::Untouched };
         let subjects = seen.probes.iter_mut().filter_map(|probe| {
@@ -74,19 +102,24 @@ impl TalosDistribution {
                 false => (survey.change != NodeChange::None).then_some((probe, Subject::Untouched)),
             }
         });
-        self.serving.examine(subjects.collect(), &self.target.kubernetes).await;
+        self.serving.examine(subjects.collect(), self.client()?).await;
         survey.control_planes = seen.machines();
         let own = survey.control_planes.iter().find(|it| it.address == survey.target.address);
         if let Some(own) = own {
             survey.target.presence = own.presence.clone();
         }
+        Ok(())
     }
 
     pub(super) fn route_to(&self, address: &TalosAddress) -> TalosRoute {
-        let route = &self.target.route;
+        let route = self.route();
+        let forwards =
+            self.target.scope != Scope::Whole && self.target.role == NodeRole::ControlPlane;
         match self.target.endpoints.get(address) {
             _ if *address == self.target.address => route.clone(),
             Some(endpoint) => route.to(address).via(Some(endpoint.clone())),
+            // etcd may be on a network that only the nodes reach.
+            None if forwards => route.onward_to(address),
             None => route.to(address),
         }
     }
@@ -146,7 +179,7 @@ impl TalosDistribution {
     /// A refresh takes the node's own word, and would call a finished change unfinished.
     async fn is_cordon_stale(&self, probe: &Probe) -> Option<bool> {
         let name = probe.machine.name.as_ref().filter(|_| probe.is_cordoned_by_us())?;
-        let node = self.target.kubernetes.find_node(name).await.ok()?.0?;
+        let node = self.client().ok()?.find_node(name).await.ok()?.0?;
         Some(!NodeSummary::of(&node).is_cordoned_by_us)
     }
 }

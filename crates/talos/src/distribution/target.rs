@@ -15,32 +15,42 @@ pub(crate) struct Target {
     /// The node's own entry in `control_planes`, or for a worker its address.
     pub address: TalosAddress,
     pub control_planes: Vec<TalosAddress>,
+    pub scope: Scope,
     /// Where to dial for those of them that are not reached through this node's endpoint.
     pub endpoints: HashMap<TalosAddress, TalosAddress>,
     pub former_member: Option<FormerMember>,
-    pub kubernetes: Kubernetes,
-    /// `None` for a node that is to go.
+    /// The name that its Node has, if the config gives it another.
+    pub former_name: Option<String>,
+    /// If there is none, a control plane is asked for credentials.
+    pub kubernetes: Option<Kubernetes>,
+    /// `None` for a node that is to go, or only to be bootstrapped.
     pub config: Option<MachineConfig>,
     pub apply_mode: ApplyMode,
     /// Whether a machine that cannot prove who it is may be sent the cluster's secrets.
     pub may_install: bool,
-    pub initial_data: InitialData,
+    /// If there are any, a machine with another SMBIOS UUID gets no config.
+    pub machine_uuids: Vec<String>,
+    pub restore_snapshot: Option<PathBuf>,
     pub updates_manifests: bool,
-    pub snapshot_folder: Option<PathBuf>,
+    /// Whether a snapshot gets the cluster's keys beside it, since the state is about to lose them.
+    pub saves_keys: bool,
     /// Whether a reset machine comes back in maintenance mode, or stays off.
     pub reboots_after_reset: bool,
+}
+
+/// How much of a node its resource manages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// With its release of Talos and its pods. Its cluster is declared.
+    Whole,
+    /// Its cluster is found by asking, and `control_planes` are only where to ask.
+    Config { may_change_identity: bool },
+    /// The same, and each of `control_planes` must answer.
+    Bootstrap,
 }
 
 /// What the state knows of a control plane's member of etcd, for when the machine cannot say.
 pub(crate) enum FormerMember {
     Id(u64),
     Named(String),
-}
-
-/// What a cluster starts with, when no control plane holds its data.
-pub(crate) enum InitialData {
-    Empty,
-    Snapshot(PathBuf),
-    /// It is an error, with this message.
-    Refused(String),
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slipway_membership::{Goal, Job, NodeRole, Wanted};
+use slipway_membership::{Goal, Job, Joined, NodeRole, RemovalPlan, Restore, Wanted};
 use slipway_talos_config::MachineConfig;
 use slipway_version::Version;
 use slipway_wait::Deadline;
@@ -10,14 +10,15 @@ use slipway_wait::Deadline;
 use super::TalosNodeStatus::{Maintenance, Unfinished};
 use super::{PriorTalosNode, TalosNode, TalosNodeSpec, TalosNodeState};
 use crate::address::short_name;
-use crate::distribution::{FormerMember, InitialData, TalosDistribution, Target};
-use crate::{TalosAddress, TalosNotice, TalosRoute};
+use crate::distribution::{FormerMember, Scope, TalosDistribution, Target};
+use crate::machine_uuid::is_uuid;
+use crate::{TalosNotice, TalosRoute};
 
 #[derive(Clone, Copy)]
 pub(super) enum Operation<'a> {
     Create,
     Update(&'a PriorTalosNode),
-    Remove(&'a TalosNodeState),
+    Remove(&'a PriorTalosNode),
 }
 
 impl TalosNode<'_> {
@@ -30,45 +31,68 @@ impl TalosNode<'_> {
         deadline: Deadline,
     ) -> Result<Job, TalosNotice> {
         let spec = self.spec;
+        let target = self.target(operation, config, route)?;
+        let wanted = Wanted {
+            goal: if target.config.is_some() { Goal::Present } else { Goal::Absent },
+            role: spec.role,
+            name: operation.node_name(target.config.as_ref()),
+            kubernetes: (target.config.as_ref().and_then(MachineConfig::kubernetes_version))
+                .and_then(Version::of)
+                .filter(|_| !spec.apply_mode.may_stage()),
+            installs_before_bootstrap: true,
+            joined: match operation.prior() {
+                Some(prior) if prior.has_joined => Joined::Yes,
+                _ => Joined::No,
+            },
+            is_new: matches!(operation, Operation::Create),
+            may_rebuild: spec.may_rebuild,
+            restore: operation.restore(spec),
+            is_forced: false,
+        };
+        let known_name = operation.updated().and_then(|prior| prior.state.node_name.clone());
+        Ok(Job {
+            former_name: known_name,
+            distribution: Arc::new(TalosDistribution::new(target)),
+            wanted,
+            address: spec.address.to_string(),
+            max_unavailable: spec.max_unavailable,
+            is_resumed: operation.updated().is_some_and(|prior| prior.state.is(Unfinished)),
+            drain_limit: spec.drain_timeout,
+            snapshot_folder: spec.snapshot_folder.clone(),
+            deadline,
+            removal: RemovalPlan::default(),
+        })
+    }
+
+    pub(super) fn target(
+        &self,
+        operation: Operation,
+        config: Option<&MachineConfig>,
+        route: &TalosRoute,
+    ) -> Result<Target, TalosNotice> {
+        let spec = self.spec;
         let kubernetes = self.kubernetes(config)?;
         let is_leaving = matches!(operation, Operation::Remove(_));
         let config = config.filter(|_| !is_leaving);
         let name = operation.node_name(config);
-        let target = Target {
+        Ok(Target {
             route: route.clone(),
             role: spec.role,
             address: spec.address.clone(),
             control_planes: spec.control_planes.clone(),
+            scope: Scope::Whole,
             endpoints: spec.control_plane_endpoints.clone(),
             former_member: operation.former_member(spec.role, name.as_deref()),
-            kubernetes,
+            former_name: operation.former_name(config).filter(|_| !spec.apply_mode.may_stage()),
+            kubernetes: Some(kubernetes),
             config: config.cloned(),
             apply_mode: spec.apply_mode,
             may_install: operation.may_install(),
-            initial_data: operation.initial_data(spec),
+            machine_uuids: operation.machine_uuids(spec),
+            restore_snapshot: spec.restore_snapshot.clone(),
             updates_manifests: operation.updates_manifests(spec),
-            snapshot_folder: spec.snapshot_folder.clone(),
+            saves_keys: is_leaving && spec.has_secrets_in_state,
             reboots_after_reset: spec.reboots_after_reset,
-        };
-        let wanted = Wanted {
-            goal: if is_leaving { Goal::Absent } else { Goal::Present },
-            role: spec.role,
-            name,
-            kubernetes: (config.and_then(MachineConfig::kubernetes_version))
-                .and_then(Version::of)
-                .filter(|_| !spec.apply_mode.may_stage()),
-            installs_before_bootstrap: true,
-        };
-        Ok(Job {
-            distribution: Arc::new(TalosDistribution::new(target)),
-            wanted,
-            address: spec.address.to_string(),
-            control_planes: spec.control_planes.iter().map(TalosAddress::to_string).collect(),
-            max_unavailable: spec.max_unavailable,
-            is_resumed: operation.updated().is_some_and(|prior| prior.state.is(Unfinished)),
-            drain_limit: spec.drain_timeout,
-            deadline,
-            plan_token: None,
         })
     }
 }
@@ -78,17 +102,26 @@ impl<'a> Operation<'a> {
         if let Self::Update(prior) = self { Some(prior) } else { None }
     }
 
-    fn state(self) -> Option<&'a TalosNodeState> {
+    fn prior(self) -> Option<&'a PriorTalosNode> {
         match self {
             Self::Create => None,
-            Self::Update(prior) => Some(&prior.state),
-            Self::Remove(state) => Some(state),
+            Self::Update(prior) | Self::Remove(prior) => Some(prior),
         }
+    }
+
+    fn state(self) -> Option<&'a TalosNodeState> {
+        self.prior().map(|prior| &prior.state)
     }
 
     fn node_name(self, config: Option<&MachineConfig>) -> Option<String> {
         let known = self.state().and_then(|state| state.node_name.clone());
-        known.or_else(|| config?.hostname().map(short_name))
+        let is_renamed = self.former_name(config).is_some();
+        known.filter(|_| !is_renamed).or_else(|| config?.hostname().map(short_name))
+    }
+
+    pub fn former_name(self, config: Option<&MachineConfig>) -> Option<String> {
+        let new = config?.hostname().map(short_name)?;
+        self.state()?.node_name.clone().filter(|old| short_name(old) != new)
     }
 
     pub fn former_member(self, role: NodeRole, name: Option<&str>) -> Option<FormerMember> {
@@ -101,16 +134,17 @@ impl<'a> Operation<'a> {
         self.updated().is_none_or(|it| it.state.is(Maintenance) || it.state.machine_uuid.is_none())
     }
 
-    pub fn initial_data(self, spec: &TalosNodeSpec) -> InitialData {
-        let has_existed = self.updated().is_some_and(|prior| prior.has_joined);
-        match &spec.restore_snapshot {
-            Some(path) => InitialData::Snapshot(path.clone()),
-            None if !has_existed || spec.may_rebuild => InitialData::Empty,
-            None => InitialData::Refused(
-                "No control plane holds the cluster's data. Set `restore_snapshot` on the control \
-                 planes or, to start again with an empty cluster, `allow_cluster_rebuild = true`."
-                    .into(),
-            ),
+    /// The machine that the node has been counts too, whatever its `machine_id` is.
+    pub fn machine_uuids(self, spec: &TalosNodeSpec) -> Vec<String> {
+        let Some(id) = spec.machine_id.clone().filter(|id| is_uuid(id)) else { return Vec::new() };
+        [id].into_iter().chain(self.state().and_then(|it| it.machine_uuid.clone())).collect()
+    }
+
+    pub fn restore(self, spec: &TalosNodeSpec) -> Restore {
+        match self.prior().and_then(PriorTalosNode::spec) {
+            _ if spec.role == NodeRole::Worker || spec.restore_snapshot.is_none() => Restore::No,
+            Some(before) if !spec.restores_anew(before) => Restore::IfEmpty,
+            _ => Restore::Required,
         }
     }
 

@@ -79,6 +79,7 @@ impl TalosNode<'_> {
                 spec.label != before.label
                     || spec.address != before.address
                     || spec.upgrades(before)
+                    || spec.restores_anew(before)
                     || spec.apply_mode.unstages(before.apply_mode)
             })
             || node.lags_behind(&prior.state, &config, notices);

@@ -1,6 +1,7 @@
 //! Reading a node into its state, which is how a drift shows.
 
 use slipway_api::{Error, Kind, Result};
+use slipway_kubernetes::NodeSummary;
 use slipway_membership::{NodeRole, Presence};
 
 use super::TalosNodeStatus::{Joined, Maintenance, NotJoined, Unfinished};
@@ -61,14 +62,29 @@ impl TalosNode<'_> {
             let live = if may_stage { &connection.config(false).await? } else { &config };
             state.kubernetes_version = live.kubernetes_version().map(String::from);
         }
-        state.status = Some(status);
+        let has_former_node = self.has_former_node(state, machine.name.as_ref()).await;
+        state.status = Some(if has_former_node && status == Joined { Unfinished } else { status });
         state.config_digest = Some(config.digest());
-        state.node_name = machine.name.clone().or(state.node_name.take());
+        state.node_name =
+            machine.name.clone().filter(|_| !has_former_node).or(state.node_name.take());
         state.machine_uuid = uuid;
         state.talos_version = Some(release);
         state.etcd_member = probe.etcd_member_id().or(state.etcd_member);
         state.was_ready |= probe.is_node_ready() == Some(true);
         Ok(probe)
+    }
+
+    /// Whether a rename that was cut short has left the old Node behind. The state keeps the old
+    /// name until that is gone.
+    async fn has_former_node(&self, state: &TalosNodeState, name: Option<&String>) -> bool {
+        let renamed = state.node_name.as_ref().zip(name).filter(|(old, new)| old != new);
+        let Some(((old, _), kubernetes)) = renamed.zip(self.kubernetes(None).ok()) else {
+            return false;
+        };
+        let found = kubernetes.find_node(old).await.ok().and_then(|(node, _)| node);
+        found.as_ref().map(NodeSummary::of).is_some_and(|node| {
+            !node.is_ready || node.addresses.contains(&self.spec.address.to_string())
+        })
     }
 
     /// A Node that has only ever lacked a CNI has no problem.

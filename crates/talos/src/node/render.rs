@@ -1,13 +1,13 @@
 //! From a spec to a machine config. No node is asked.
 
 use slipway_membership::NodeRole;
+use slipway_snapshot::check_etcd_snapshot;
 use slipway_talos_config::{
     Contract, Finding, Input, MachineConfig, MachineType, Secrets, changed_paths, generate,
 };
 
 use super::TalosNodeSpec;
 use crate::patches::summarize;
-use crate::snapshot::check_snapshot;
 use crate::{SpecField, TalosNotice, apply_patches, check_identity, role_of};
 
 /// What a new node gets. Changing these would change the meaning of users' HCL.
@@ -81,7 +81,7 @@ impl TalosNodeSpec {
         }
         match &self.restore_snapshot {
             Some(path) if self.role == NodeRole::ControlPlane => {
-                check_snapshot(path).map_err(|cause| {
+                check_etcd_snapshot(path).map_err(|cause| {
                     let detail = format!("{}: {cause}.", path.display());
                     TalosNotice::invalid(detail).at(SpecField::RestoreSnapshot)
                 })

@@ -18,6 +18,8 @@ pub struct TalosNodeSpec {
     /// Where to dial for it first.
     pub endpoint: Option<TalosAddress>,
     pub role: NodeRole,
+    /// If it is a UUID, a machine with another one gets no config.
+    pub machine_id: Option<String>,
     /// The `address` of every control plane.
     pub control_planes: Vec<TalosAddress>,
     /// Where to dial for those of them that are out of reach.
@@ -41,8 +43,10 @@ pub struct TalosNodeSpec {
     /// How many workers may be out of service at once.
     pub max_unavailable: u32,
     pub drain_timeout: Duration,
-    /// Where an etcd snapshot is saved before an upgrade.
+    /// Where an etcd snapshot is saved before an upgrade, and before the last copy is wiped.
     pub snapshot_folder: Option<PathBuf>,
+    /// If so, a destroy takes the keys to that snapshot with it, so they are saved too.
+    pub has_secrets_in_state: bool,
     /// A snapshot to bootstrap the cluster from, when no control plane holds data.
     pub restore_snapshot: Option<PathBuf>,
     /// Whether an upgrade brings Talos's bootstrap manifests up to date.
@@ -54,6 +58,13 @@ pub struct TalosNodeSpec {
 }
 
 impl TalosNodeSpec {
+    /// Whether it names a snapshot that `before` did not.
+    pub(super) fn restores_anew(&self, before: &Self) -> bool {
+        self.role == NodeRole::ControlPlane
+            && self.restore_snapshot.is_some()
+            && self.restore_snapshot != before.restore_snapshot
+    }
+
     /// Whether it names another Kubernetes or another installer than `before`.
     pub(super) fn upgrades(&self, before: &Self) -> bool {
         self.kubernetes_version != before.kubernetes_version

@@ -3,13 +3,13 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use slipway_membership::NodeRole;
+use slipway_membership::{NodeRole, Restore};
 use slipway_talos_config::{Contract, MachineConfig, Secrets, Severity};
 
 use super::job::Operation;
 use super::transition::Transition;
 use super::*;
-use crate::distribution::{FormerMember, InitialData};
+use crate::distribution::FormerMember;
 use crate::{ApplyMode, ConfigPreview, SpecField, TalosNotice, TalosSession};
 
 static SECRETS: LazyLock<Secrets> = LazyLock::new(|| Secrets::generate(Contract::V1_6).unwrap());
@@ -24,6 +24,7 @@ fn spec() -> TalosNodeSpec {
         address: "127.0.0.1".parse().unwrap(),
         endpoint: None,
         role: NodeRole::ControlPlane,
+        machine_id: None,
         control_planes: vec!["127.0.0.1".parse().unwrap()],
         control_plane_endpoints: Default::default(),
         cluster_name: "lab".into(),
@@ -39,6 +40,7 @@ fn spec() -> TalosNodeSpec {
         max_unavailable: 1,
         drain_timeout: Duration::from_secs(300),
         snapshot_folder: None,
+        has_secrets_in_state: true,
         restore_snapshot: None,
         updates_manifests: true,
         may_rebuild: false,
@@ -192,16 +194,17 @@ async fn a_preview_names_paths_and_never_values() {
 }
 
 #[test]
-fn a_cluster_that_has_existed_is_bootstrapped_empty_only_by_consent() {
-    let (prior, unjoined) = (joined(), PriorTalosNode { has_joined: false, ..joined() });
+fn only_a_snapshot_that_is_newly_named_for_a_control_plane_must_be_used() {
+    let naming = |file: &str| TalosNodeSpec { restore_snapshot: Some(file.into()), ..spec() };
+    let origin = TalosNodeOrigin::Applied { spec: naming("old").into(), secrets: None };
+    let prior = PriorTalosNode { origin, ..joined() };
     let update = Operation::Update(&prior);
-    assert!(matches!(Operation::Create.initial_data(&spec()), InitialData::Empty));
-    assert!(matches!(Operation::Update(&unjoined).initial_data(&spec()), InitialData::Empty));
-    assert!(matches!(update.initial_data(&spec()), InitialData::Refused(_)));
-    let rebuild = TalosNodeSpec { may_rebuild: true, ..spec() };
-    assert!(matches!(update.initial_data(&rebuild), InitialData::Empty));
-    let restore = TalosNodeSpec { restore_snapshot: Some("etcd.snapshot".into()), ..rebuild };
-    assert!(matches!(update.initial_data(&restore), InitialData::Snapshot(_)));
+    assert_eq!(update.restore(&spec()), Restore::No);
+    assert_eq!(update.restore(&naming("old")), Restore::IfEmpty);
+    assert_eq!(update.restore(&naming("new")), Restore::Required);
+    assert_eq!(Operation::Create.restore(&naming("old")), Restore::Required);
+    let worker = TalosNodeSpec { role: NodeRole::Worker, ..naming("new") };
+    assert_eq!(update.restore(&worker), Restore::No);
 }
 
 #[test]
@@ -225,8 +228,8 @@ fn manifests_follow_an_upgrade_and_not_an_import() {
 #[test]
 fn a_former_member_is_known_by_its_id_or_else_by_its_name() {
     let of = |operation: Operation, role| operation.former_member(role, Some("cp1"));
-    let state = joined().state;
-    let without_id = TalosNodeState { etcd_member: None, ..state.clone() };
+    let (state, mut without_id) = (joined(), joined());
+    without_id.state.etcd_member = None;
     assert!(matches!(
         of(Operation::Remove(&state), NodeRole::ControlPlane),
         Some(FormerMember::Id(7))

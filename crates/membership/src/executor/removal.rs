@@ -1,0 +1,123 @@
+//! What a removal's plan allows now, and the steps that guard its data.
+
+use std::collections::BTreeSet;
+
+use slipway_api::{Error, Result};
+
+use super::run::{PATIENCE, Run};
+use crate::removal::{Cause, FORCE};
+use crate::rollout::stopped_at;
+use crate::{Goal, Joined, NodeApi, NodeRole, Observed, Presence, Survey};
+
+impl Run<'_> {
+    /// Whether this apply is known to remove every control plane that holds the data.
+    pub fn everything_goes(&self, survey: &Survey) -> bool {
+        let teardown = &self.coordinator.rollout.state().teardown;
+        let is_included = match self.job.wanted.role {
+            NodeRole::ControlPlane => self.is_allowed_to_end(survey),
+            // A cluster that is restored still needs its workers' volumes.
+            NodeRole::Worker => survey.has_cluster() || !teardown.keeps_any(),
+        };
+        self.job.wanted.goal == Goal::Absent && is_included && teardown.takes_all(&survey.holders())
+    }
+
+    /// Whether a control plane may go though it is the last holder, or etcd has no quorum.
+    pub fn may_end_cluster(&self, survey: &Survey) -> bool {
+        let (plan, holders) = (&self.job.removal, survey.holders());
+        let own = survey.own_names();
+        let planned = plan.holders.iter().flat_map(|holder| holder.0.clone()).collect();
+        let is_last = survey.target.is_installed() && holders.iter().all(|it| it.is_in(&own));
+        let is_as_planned = plan.lacked_quorum && holders.iter().all(|it| it.is_in(&planned));
+        let has_no_quorum = !survey.has_quorum();
+        self.is_allowed_to_end(survey)
+            && ((is_as_planned && has_no_quorum) || (is_last && plan.cause == Cause::Rebuild))
+    }
+
+    fn is_allowed_to_end(&self, survey: &Survey) -> bool {
+        match self.job.removal.cause {
+            Cause::Destroy | Cause::Rebuild => true,
+            Cause::Restore => !survey.has_cluster(),
+            Cause::Replacement => false,
+        }
+    }
+
+    /// The names of the members that were down at the plan, and that it does not keep.
+    pub fn given_up(&self) -> BTreeSet<String> {
+        let plan = &self.job.removal;
+        let down = plan.down.iter().filter(|_| plan.cause == Cause::Destroy);
+        down.flat_map(|member| member.0.clone()).collect()
+    }
+
+    /// One round, so that the next look can find that the whole cluster goes.
+    pub async fn drain_for_removal(&mut self, kubernetes: &dyn NodeApi, name: &str) -> Result<()> {
+        let (rollout, is_forced) = (&self.coordinator.rollout, self.job.wanted.is_forced);
+        let stopped = rollout.state().removal_stopped_at.clone();
+        if let Some(node) = stopped.filter(|_| !self.progress.cordoned && !is_forced) {
+            return Err(stopped_at(&node));
+        }
+        self.progress.cordoned = true;
+        let is_late = self.trying_since.elapsed() >= self.job.drain_limit;
+        match self.work.deadline.race("an eviction", kubernetes.evict_pods(name)).await? {
+            Ok(()) => {}
+            Err(left) if is_forced && is_late => {
+                self.work.warn(format!("It was removed with pods still on it: {left}"));
+            }
+            Err(left) if is_forced => return Err(left),
+            Err(left) if is_late => {
+                rollout.state().removal_stopped_at = Some(self.job.address.clone());
+                let why =
+                    format!("Its pods have not gone within `drain_timeout`: {left}\n\n{FORCE}");
+                return Err(Error::refused(why));
+            }
+            Err(left) => return Err(left.clone().with_message(format!("{left}\n\n{FORCE}"))),
+        }
+        self.progress.drained = true;
+        Ok(())
+    }
+
+    pub async fn save_data(&mut self, observed: &Observed) -> Result<()> {
+        let Some(folder) = &self.job.snapshot_folder else {
+            self.progress.tried_to_save = true;
+            return Ok(());
+        };
+        let is_expendable = self.job.removal.cause == Cause::Destroy
+            || (self.job.wanted.joined == Joined::No && !observed.survey.target.is_healthy());
+        match self.job.distribution.snapshot(folder, &self.work).await {
+            Ok(path) => {
+                self.coordinator.rollout.state().teardown.is_saved = true;
+                self.last_snapshot = Some(path);
+            }
+            Err(failure) if self.work.deadline.is_cancelled() => return Err(failure),
+            Err(failure) if failure.is_transient() && self.trying_since.elapsed() < PATIENCE => {
+                return Err(failure);
+            }
+            Err(failure) if is_expendable => {
+                self.work.warn(format!("No snapshot of its data could be saved: {failure}"));
+            }
+            Err(failure) => {
+                return Err(Error::refused(format!(
+                    "It holds the cluster's data, and no snapshot could be saved: {failure}\n\nTo \
+                     replace it without one, set `snapshot_directory = \"\"`."
+                )));
+            }
+        }
+        self.progress.tried_to_save = true;
+        Ok(())
+    }
+
+    pub fn warn_of_leftovers(&self, observed: &Observed) {
+        let (survey, target) = (&observed.survey, &observed.survey.target);
+        let is_out_of_reach = matches!(target.presence, Presence::Silent(_) | Presence::Foreign(_));
+        if self.job.wanted.goal == Goal::Absent && is_out_of_reach && !self.progress.wiped {
+            self.work.warn(format!("It was not wiped: {}.", target.describe()));
+            let is_control_plane = self.job.wanted.role == NodeRole::ControlPlane;
+            if is_control_plane && !survey.has_cluster() && !observed.is_saved {
+                self.work
+                    .warn("No snapshot could be saved, since no control plane with data answers.");
+            }
+        }
+        if self.unanswered_since.is_some() && !self.progress.installed {
+            self.work.warn("Kubernetes did not answer, so its Node was left as it is.");
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The resources of a plan so far, and what is unsafe about them together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::PlanNotice;
+use super::departure::{Data, Departure};
+use crate::holders::Holder;
+use crate::planner::NO_DATA;
+use crate::removal::Cause;
+use crate::{Consent, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan};
+
+const WAYS_OUT: &str = "To restore a snapshot, empty every control plane and, on Talos, set a new \
+    `restore_snapshot` on them. To start again with an empty cluster, set \
+    `allow_cluster_rebuild = true` on them. If you are running `destroy`, add `-refresh=false`.";
+
+#[derive(Default)]
+pub(super) struct PlanSum {
+    departures: Vec<Departure>,
+    /// The control planes that there are after the apply.
+    remaining: Vec<Remaining>,
+    /// A control plane that had joined is empty, and no other is known to hold the data.
+    is_emptied: bool,
+    /// The name that each machine is to have.
+    names: BTreeMap<String, String>,
+    /// The machines of resources that stay, and of those that are destroyed.
+    kept: BTreeSet<String>,
+    released: BTreeSet<String>,
+}
+
+struct Remaining {
+    /// `None` for a new one.
+    address: Option<String>,
+    consent: Consent,
+}
+
+impl PlanSum {
+    pub fn add(&mut self, next: &NextNode) -> Result<(), PlanNotice> {
+        self.remain(next, None)
+    }
+
+    pub fn keep(
+        &mut self,
+        prior: &NodeRecord,
+        next: &NextNode,
+        is_emptied: bool,
+    ) -> Result<(), PlanNotice> {
+        self.is_emptied |= is_emptied;
+        self.kept.extend(prior.machine.clone().filter(|_| prior.machine == next.machine));
+        self.check_shared_machines()?;
+        self.remain(next, Some(&prior.address))
+    }
+
+    pub fn release(&mut self, prior: &NodeRecord) -> Result<(), PlanNotice> {
+        self.released.extend(prior.machine.clone());
+        self.check_shared_machines()
+    }
+
+    fn remain(&mut self, next: &NextNode, address: Option<&String>) -> Result<(), PlanNotice> {
+        if next.role == NodeRole::ControlPlane {
+            let (address, consent) = (address.cloned(), next.consent.clone());
+            self.remaining.push(Remaining { address, consent });
+        }
+        let Some((machine, name)) = next.machine.as_ref().zip(next.name.as_ref()) else {
+            return Ok(());
+        };
+        match self.names.entry(machine.clone()).or_insert_with(|| name.clone()) {
+            other if other == name => Ok(()),
+            other => Err(PlanNotice {
+                summary: "Two nodes have one machine",
+                detail: format!("{other} and {name} are both at {machine}. Give each its own."),
+            }),
+        }
+    }
+
+    fn check_shared_machines(&self) -> Result<(), PlanNotice> {
+        let Some(machine) = self.kept.intersection(&self.released).next() else { return Ok(()) };
+        Err(PlanNotice {
+            summary: "This plan would wipe a node that it keeps",
+            detail: format!(
+                "Two resources have the machine at {machine}, and one of them is destroyed.\n\nTake \
+                 that one out of the state, with `state rm` or a `removed` block."
+            ),
+        })
+    }
+
+    pub fn depart(&mut self, departure: Departure) -> RemovalPlan {
+        let (mut plan, is_control_plane) = (departure.plan.clone(), departure.is_control_plane());
+        self.departures.push(departure);
+        let leaving = self.leaving(RemovalPlan::may_end_cluster);
+        if let Some(last) = self.departures.iter().find(|it| takes_all(it, &leaving)) {
+            if !is_control_plane && last.data == Data::Live {
+                plan.holders = last.plan.holders.clone();
+            }
+            plan.is_teardown = plan.holders.iter().all(|holder| holder.is_in(&leaving));
+        }
+        plan
+    }
+
+    fn leaving(&self, counts: impl Fn(&RemovalPlan) -> bool) -> BTreeSet<String> {
+        let control_planes = self.departures.iter().filter(|it| it.data != Data::NotAtStake);
+        let plans = control_planes.map(|it| &it.plan).filter(|plan| counts(plan));
+        plans.flat_map(|plan| plan.names.iter().cloned()).collect()
+    }
+
+    pub fn check(&self, has_existed: bool, has_unplaced: bool) -> Result<(), PlanNotice> {
+        let unplaced =
+            has_unplaced.then(|| Remaining { address: None, consent: Consent::default() });
+        let remaining = || self.remaining.iter().chain(&unplaced);
+        let leaving = self.leaving(|_| true);
+        for departure in self.departures.iter().filter(|it| it.is_valued || has_existed) {
+            if remaining().any(|it| !departure.is_allowed_by(&it.consent)) {
+                check_data(departure, &leaving, has_existed)?;
+            }
+            self.check_quorum(departure, &leaving)?;
+        }
+        let would_start_empty =
+            |it: &Remaining| it.address.is_none() && it.consent == Consent::default();
+        if self.is_emptied && remaining().any(would_start_empty) {
+            return Err(no_data());
+        }
+        Ok(())
+    }
+
+    fn check_quorum(&self, gone: &Departure, leaving: &BTreeSet<String>) -> Result<(), PlanNotice> {
+        let staying = self.remaining.iter().filter_map(|it| it.address.clone()).collect();
+        let stays = |member: &&Holder| member.is_in(&staying) && !member.is_in(leaving);
+        let down: Vec<_> = gone.plan.down.iter().filter(stays).map(|it| it.0.join(", ")).collect();
+        let healthy = gone.healthy.iter().filter(|it| !it.is_in(leaving)).count();
+        let takes_a_vote = gone.healthy.iter().any(|it| it.is_in(&gone.plan.names));
+        if gone.plan.cause != Cause::Destroy
+            || !takes_a_vote
+            || healthy > down.len()
+            || down.is_empty()
+        {
+            return Ok(());
+        }
+        Err(PlanNotice {
+            summary: "This plan would break etcd's quorum",
+            detail: format!(
+                "It removes {}, and keeps a member that is down: {}.\n\nRepair or remove that one \
+                 first.",
+                gone.node.address,
+                down.join("; ")
+            ),
+        })
+    }
+
+    pub fn warning(&self) -> Option<PlanNotice> {
+        let leaving = self.leaving(|_| true);
+        let last = self.departures.iter().find(|it| it.is_valued && takes_all(it, &leaving));
+        let consent = self.remaining.first().map(|it| &it.consent);
+        let replaced = |role| {
+            let replaced = self.departures.iter().filter(|it| it.plan.cause != Cause::Destroy);
+            let of_role =
+                replaced.filter(|it| it.node.role == role && it.node.joined != Joined::No);
+            BTreeSet::from_iter(of_role.map(|it| &it.node.address)).len()
+        };
+        let (summary, detail) = match (last, consent) {
+            (Some(_), Some(consent)) if consent.restore_snapshot.is_some() => (
+                "This plan restores the cluster from a snapshot",
+                "All that Kubernetes has stored since the snapshot is lost.",
+            ),
+            (Some(_), Some(_)) => (
+                "This plan makes a new, empty cluster",
+                "No control plane that holds the data stays, so all that Kubernetes stores is lost.",
+            ),
+            (Some(last), None) if last.data != Data::Lost => (
+                "This plan destroys the cluster",
+                "It removes every control plane that is known to hold the data. The apply saves a \
+                 snapshot in `snapshot_directory` first, if it can.",
+            ),
+            _ if replaced(NodeRole::ControlPlane) > 1 => (
+                "This plan replaces several control planes",
+                "They leave etcd, one at a time, before any comes back. Until then the cluster has \
+                 less redundancy, or none.",
+            ),
+            _ if replaced(NodeRole::Worker) > 1 => (
+                "This plan replaces several workers",
+                "They are drained and wiped, `max_unavailable` at a time, before any comes back. A \
+                 PodDisruptionBudget or a local volume stops that. To keep their pods running, \
+                 replace them one apply at a time.",
+            ),
+            _ => return None,
+        };
+        Some(PlanNotice { summary, detail: detail.into() })
+    }
+}
+
+fn takes_all(departure: &Departure, leaving: &BTreeSet<String>) -> bool {
+    departure.data != Data::NotAtStake && departure.plan.holders.iter().all(|it| it.is_in(leaving))
+}
+
+/// For a plan that leaves a control plane whose settings do not allow the loss.
+fn check_data(
+    departure: &Departure,
+    leaving: &BTreeSet<String>,
+    has_existed: bool,
+) -> Result<(), PlanNotice> {
+    let (summary, detail) = match departure.data {
+        Data::Lost if has_existed => return Err(no_data()),
+        Data::Lost | Data::NotAtStake => return Ok(()),
+        _ if takes_all(departure, leaving) => (
+            "This plan would destroy the cluster's data",
+            "It removes every control plane that is known to hold the data, so all that Kubernetes \
+             stores would be lost.\n\nAdd a control plane in one apply, and remove or replace an old \
+             one in the next. `untaint` one whose create only ran out of time."
+                .into(),
+        ),
+        _ if departure.plan.lacked_quorum && departure.plan.cause == Cause::Destroy => (
+            "This plan removes a control plane from a cluster without quorum",
+            format!(
+                "Too few control planes answer for {} to leave etcd.\n\nBring them back first.",
+                departure.node.address
+            ),
+        ),
+        _ => return Ok(()),
+    };
+    Err(PlanNotice { summary, detail: format!("{detail} {WAYS_OUT}") })
+}
+
+fn no_data() -> PlanNotice {
+    PlanNotice { summary: "This plan would start an empty cluster", detail: NO_DATA.into() }
+}

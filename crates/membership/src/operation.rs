@@ -1,0 +1,164 @@
+//! One create, update or delete of a node's resource. A machine belongs to one resource at a time.
+
+use std::time::Duration;
+
+use slipway_api::{Error, Result};
+use slipway_wait::Deadline;
+use tokio::time::Instant;
+
+use crate::roster::Claim;
+use crate::{Consent, Coordinator, JobOutcome, Joined, NodeRecord, NodeRole};
+
+/// How long a create waits for the delete of its machine's old resource to begin.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Dropping it without [`end`](Self::end) counts as a failure that changed nothing.
+pub struct Operation<'a> {
+    coordinator: &'a Coordinator,
+    node: NodeRecord,
+    kind: Kind,
+    has_succeeded: bool,
+    has_installed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Create,
+    Update,
+    Remove,
+}
+
+impl Coordinator {
+    /// Waits until no other resource has the node's machine.
+    pub async fn begin_create(
+        &self,
+        node: &NodeRecord,
+        deadline: &Deadline,
+    ) -> Result<Operation<'_>> {
+        let Some(machine) = &node.machine else { return Ok(self.begin(node, Kind::Create)) };
+        let mut wait = deadline.waiting_for(format!("the old node on {machine} to be removed"));
+        let mut stored_since = None;
+        loop {
+            match self.claim(machine, Claim::Creating, |held| held.is_none()) {
+                None => return Ok(self.begin(node, Kind::Create)),
+                // The deadline of the removal bounds this wait.
+                Some(Claim::Removing) => wait.extend_to(&deadline.renewed()),
+                Some(Claim::Stored)
+                    if stored_since.get_or_insert_with(Instant::now).elapsed()
+                        < HANDOVER_PATIENCE => {}
+                Some(_) => {
+                    return Err(Error::refused(format!(
+                        "Another resource has the machine at {machine}, so it was left as it is. \
+                         A node that keeps its machine cannot have `create_before_destroy`. To \
+                         rename its resource, use a `moved` block."
+                    )));
+                }
+            }
+            wait.pause("it is still there").await?;
+        }
+    }
+
+    /// Also for an update that has no job.
+    pub fn begin_update(
+        &self,
+        prior: &NodeRecord,
+        node: &NodeRecord,
+        consent: &Consent,
+    ) -> Result<Operation<'_>> {
+        let is_bereft = prior.joined == Joined::Yes && prior.role == NodeRole::ControlPlane;
+        if is_bereft && !consent.may_rebuild && self.rollout.state().has_started_empty {
+            return Err(Error::refused(
+                "Its cluster has lost its data, and this apply began an empty one on a new control \
+                 plane before it came to this node. Restore a snapshot or, to keep the empty \
+                 cluster, apply again.",
+            ));
+        }
+        if let Some(old) = prior.machine.as_ref().filter(|_| prior.machine != node.machine) {
+            self.roster.state().claims.remove(old);
+        }
+        Ok(self.begin(node, Kind::Update))
+    }
+
+    /// `None` if a resource that this apply has created now has the machine, which must stay.
+    pub async fn begin_remove(
+        &self,
+        node: &NodeRecord,
+        deadline: &Deadline,
+    ) -> Result<Option<Operation<'_>>> {
+        let Some(machine) = &node.machine else { return Ok(Some(self.begin(node, Kind::Remove))) };
+        let mut wait = deadline.waiting_for(format!("another resource to be done with {machine}"));
+        let is_free = |held| matches!(held, None | Some(Claim::Stored));
+        loop {
+            match self.claim(machine, Claim::Removing, is_free) {
+                None => return Ok(Some(self.begin(node, Kind::Remove))),
+                Some(Claim::Created) => return Ok(None),
+                Some(_) => wait.extend_to(&deadline.renewed()),
+            }
+            wait.pause("it is at work").await?;
+        }
+    }
+
+    /// Returns the claim that is in the way, if one is.
+    fn claim(
+        &self,
+        machine: &str,
+        claim: Claim,
+        is_free: impl Fn(Option<Claim>) -> bool,
+    ) -> Option<Claim> {
+        let claims = &mut self.roster.state().claims;
+        let obstacle = claims.get(machine).copied().filter(|held| !is_free(Some(*held)));
+        claims.insert(machine.into(), obstacle.unwrap_or(claim));
+        obstacle
+    }
+
+    fn begin(&self, node: &NodeRecord, kind: Kind) -> Operation<'_> {
+        let (has_succeeded, has_installed) = (false, false);
+        let operation =
+            Operation { coordinator: self, node: node.clone(), kind, has_succeeded, has_installed };
+        if operation.holds_up_workers() {
+            let mut rollout = self.rollout.state();
+            rollout.control_planes_running += 1;
+            rollout.teardown.keep(&node.address);
+        }
+        operation
+    }
+}
+
+impl Operation<'_> {
+    /// `None` if there was nothing to do.
+    pub fn end(mut self, outcome: Option<&JobOutcome>) {
+        self.has_succeeded = outcome.is_none_or(|it| it.result.is_ok());
+        self.has_installed = outcome.is_some_and(|it| it.installed);
+    }
+
+    fn holds_up_workers(&self) -> bool {
+        self.node.role == NodeRole::ControlPlane && self.kind != Kind::Remove
+    }
+}
+
+impl Drop for Operation<'_> {
+    fn drop(&mut self) {
+        let NodeRecord { address, machine, .. } = &self.node;
+        if self.holds_up_workers() {
+            let mut rollout = self.coordinator.rollout.state();
+            rollout.control_planes_running -= 1;
+            rollout.has_control_plane_failed |= !self.has_succeeded;
+            rollout.awaiting_others.remove(address);
+            rollout.workers.stir();
+        }
+        let mut roster = self.coordinator.roster.state();
+        let claim = match self.kind {
+            Kind::Create => (self.has_succeeded || self.has_installed).then_some(Claim::Created),
+            Kind::Remove if self.has_succeeded => {
+                roster.stored.remove(address);
+                None
+            }
+            Kind::Remove | Kind::Update => Some(Claim::Stored),
+        };
+        match (machine.clone(), claim) {
+            (Some(machine), Some(claim)) => roster.claims.insert(machine, claim),
+            (Some(machine), None) => roster.claims.remove(&machine),
+            (None, _) => None,
+        };
+    }
+}

@@ -1,0 +1,133 @@
+//! Creating, updating and deleting. Each `work` runs the node's job.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use slipway_api::Error;
+use slipway_membership::{Consent, Coordinator, JobOutcome, NodeRecord, RemovalPlan};
+use slipway_plugin::{Context, Diagnostic, Result};
+use slipway_wait::Deadline;
+
+use crate::{forget_removal, planned_removal, snapshot_folder};
+
+const FORCE_VARIABLE: &str = "SLIPWAY_FORCE_REMOVAL";
+
+/// What a job does to its node, as a diagnostic says it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Update,
+    Configure,
+    Remove,
+}
+
+/// How a node is to be removed.
+pub struct Removal {
+    pub plan: RemovalPlan,
+    pub is_forced: bool,
+    pub snapshot_folder: Option<PathBuf>,
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Configure => "configure",
+            Self::Remove => "remove",
+        })
+    }
+}
+
+impl Removal {
+    /// `force` and `directory` are the node's own, as its last apply left them. Those of a node
+    /// that replaces it count instead. `names` are those by which the user may mean it.
+    pub fn new(force: bool, directory: &str, names: &[&str], cx: &Context) -> Self {
+        let plan = planned_removal(cx).unwrap_or_default();
+        forget_removal(cx);
+        let listed = cx.environment().text(&[FORCE_VARIABLE]).unwrap_or_default();
+        let is_listed = listed.split([',', ' ']).any(|it| it == "all" || names.contains(&it));
+        let directory = plan.safeguards.snapshot_directory.as_deref().unwrap_or(directory);
+        Self {
+            is_forced: plan.safeguards.force.unwrap_or(force) || (is_listed && !listed.is_empty()),
+            snapshot_folder: snapshot_folder(directory),
+            plan,
+        }
+    }
+}
+
+pub async fn create<T: AsRef<JobOutcome>>(
+    cluster: &Coordinator,
+    node: &NodeRecord,
+    deadline: &Deadline,
+    work: impl Future<Output = Result<T>>,
+    cx: &Context,
+) -> Result<T> {
+    forget_removal(cx);
+    let begun = cluster.begin_create(node, deadline).await;
+    let operation = begun.map_err(|why| cannot(Verb::Create, &node.address, why))?;
+    let created = work.await?;
+    operation.end(Some(created.as_ref()));
+    Ok(created)
+}
+
+/// `work` returns `None` if it has no job.
+pub async fn update<T: AsRef<JobOutcome>>(
+    cluster: &Coordinator,
+    [prior, node]: [&NodeRecord; 2],
+    consent: &Consent,
+    work: impl Future<Output = Result<Option<T>>>,
+) -> Result<Option<T>> {
+    let begun = cluster.begin_update(prior, node, consent);
+    let operation = begun.map_err(|why| cannot(Verb::Update, &node.address, why))?;
+    let updated = work.await?;
+    operation.end(updated.as_ref().map(T::as_ref));
+    Ok(updated)
+}
+
+/// `work` returns `None` if it has no job.
+pub async fn remove(
+    cluster: &Coordinator,
+    node: &NodeRecord,
+    label: &str,
+    deadline: &Deadline,
+    work: impl Future<Output = Result<Option<JobOutcome>>>,
+    cx: &Context,
+) -> Result<()> {
+    let begun = cluster.begin_remove(node, deadline).await;
+    let Some(operation) = begun.map_err(|why| cannot(Verb::Remove, label, why))? else {
+        let detail = "A resource that this apply has created has its machine now.";
+        cx.report(Diagnostic::warning(format!("Node {label} was not wiped"), detail));
+        return Ok(());
+    };
+    let outcome = work.await?;
+    operation.end(outcome.as_ref());
+    outcome.map_or(Ok(()), |outcome| conclude(&outcome, Verb::Remove, label, cx))
+}
+
+/// Reports what a job has to say, and returns its own failure. A worker that was left to it and
+/// failed is an error beside that.
+pub fn conclude(outcome: &JobOutcome, verb: Verb, label: &str, cx: &Context) -> Result<()> {
+    for warning in &outcome.warnings {
+        cx.report(Diagnostic::warning(format!("Node {label}"), warning));
+    }
+    if let Some(path) = &outcome.last_snapshot {
+        let detail = format!("It is in {}. It holds the cluster's Secrets.", path.display());
+        cx.report(Diagnostic::warning("A snapshot of the cluster's data was saved", detail));
+    }
+    for (worker, failure) in &outcome.failed_workers {
+        let error = Diagnostic::error(format!("Cannot finish worker {worker}"), failure);
+        cx.report(match (verb, &outcome.result) {
+            (Verb::Create, Ok(())) => error.advise(format!(
+                "The next plan shows it again. This error taints {label}, which is healthy: \
+                 `untaint` it."
+            )),
+            _ => error.advise("The next plan shows it again."),
+        });
+    }
+    outcome.result.clone().map_err(|failure| cannot(verb, label, failure))
+}
+
+fn cannot(verb: Verb, label: &str, failure: Error) -> Diagnostic {
+    Diagnostic::error(format!("Cannot {verb} node {label}"), failure)
+}

@@ -1,0 +1,112 @@
+//! Finding the control planes of a node whose cluster is not declared.
+
+use std::sync::{Mutex, PoisonError};
+
+use futures_util::future::join_all;
+use slipway_membership::{NodeRole, Presence};
+use slipway_talos_config::MachineConfig;
+
+use super::{Scope, TalosDistribution};
+use crate::control_planes::member_addresses;
+use crate::probe::Probe;
+use crate::{Reached, TalosAddress};
+
+/// What one job has found, for when its node no longer answers.
+#[derive(Default)]
+pub(super) struct Found(Mutex<Memory>);
+
+#[derive(Default, Clone)]
+struct Memory {
+    own_addresses: Vec<TalosAddress>,
+    members: Vec<TalosAddress>,
+}
+
+impl Found {
+    fn with<T>(&self, work: impl FnOnce(&mut Memory) -> T) -> T {
+        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl TalosDistribution {
+    /// etcd's members, or else the machines that are to become them. The target is not among them.
+    pub(super) async fn find_control_planes(&self, hints: &[TalosAddress]) -> Vec<TalosAddress> {
+        let target = &self.target;
+        let (mut own, mut discovered) = (target.address.resolve().await, Vec::new());
+        let mut config = target.config.clone();
+        if let Ok(Reached::Configured(node)) = self.route().reach().await {
+            own.extend(node.addresses().await.unwrap_or_default());
+            discovered = node.discovered_control_planes().await.unwrap_or_default();
+            if config.is_none() {
+                config = node.config(false).await.ok();
+            }
+        }
+        let Memory { own_addresses, members } = self.found.with(|memory| {
+            let own = own.into_iter().map(TalosAddress::from).chain([target.address.clone()]);
+            memory
+                .own_addresses
+                .extend(Vec::from_iter(own.filter(|it| !memory.own_addresses.contains(it))));
+            memory.clone()
+        });
+        let mut machines = discovered;
+        machines.extend(target.control_planes.iter().chain(hints).map(|it| vec![it.clone()]));
+        machines.retain(|addresses| !addresses.iter().any(|it| own_addresses.contains(it)));
+
+        let itself = (target.role == NodeRole::ControlPlane).then(|| target.address.clone());
+        let mut listed = self.list_members(itself.into_iter().chain(members.clone())).await;
+        if listed.is_none() {
+            // A virtual address or a load balancer leads to some control plane.
+            let endpoint = config.as_ref().and_then(MachineConfig::cluster_endpoint);
+            let gateways = endpoint.and_then(TalosAddress::of_url).into_iter();
+            let gateways = gateways.chain(target.route.endpoint.clone());
+            let gateways = gateways.filter(|it| !own_addresses.contains(it));
+            listed = self.list_members(machines.concat().into_iter().chain(gateways)).await;
+        }
+        match listed {
+            Some(mut listed) => {
+                listed.retain(|it| !own_addresses.contains(it));
+                self.found.with(|memory| memory.members.clone_from(&listed));
+                listed
+            }
+            None if members.is_empty() => self.those_that_count(&machines).await,
+            None => members,
+        }
+    }
+
+    async fn list_members(
+        &self,
+        candidates: impl Iterator<Item = TalosAddress>,
+    ) -> Option<Vec<TalosAddress>> {
+        let list = async |address| {
+            let connection = self.route_to(&address).configured().await.ok()?;
+            let services = connection.services().await.ok()?;
+            // The call would hang on a node whose etcd does not run.
+            services.iter().find(|it| it.id == "etcd" && it.state == "Running")?;
+            let members = member_addresses(&connection).await.ok()?;
+            Some(members.into_iter().map(|(_, address)| address).collect())
+        };
+        join_all(candidates.map(list)).await.into_iter().flatten().next()
+    }
+
+    /// One address of each machine. Discovery lists a dead one for half an hour, so only a
+    /// bootstrap, or the removal of what it may be the last copy of, waits for one that is silent.
+    async fn those_that_count(&self, machines: &[Vec<TalosAddress>]) -> Vec<TalosAddress> {
+        let is_unheard = async |address: &TalosAddress| {
+            let probe = Probe::of(&self.route_to(address), NodeRole::ControlPlane).await;
+            let presence = probe.machine.presence;
+            (matches!(presence, Presence::Silent(_) | Presence::Foreign(_)), address.clone())
+        };
+        let best = async |addresses: &Vec<TalosAddress>| {
+            let answers = join_all(addresses.iter().map(&is_unheard)).await.into_iter();
+            answers.min_by_key(|(is_unheard, _)| *is_unheard)
+        };
+        let keeps_unheard = self.target.scope == Scope::Bootstrap || self.target.config.is_none();
+        let mut found = Vec::new();
+        for (is_unheard, address) in join_all(machines.iter().map(best)).await.into_iter().flatten()
+        {
+            if (keeps_unheard || !is_unheard) && !found.contains(&address) {
+                found.push(address);
+            }
+        }
+        found
+    }
+}
