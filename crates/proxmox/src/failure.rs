@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use slipway_api::{Error, Kind, tls};
 
+use crate::url_secrets::hide_url_secrets;
+
 /// What keeps a VM from taking a call. It is the cause of an error of [`Kind::Conflict`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum VmCondition {
@@ -50,6 +52,7 @@ const CONDITIONS: &[(&str, VmCondition)] = &[
 
 /// An error in the server's words, from a reply or from a task.
 pub(crate) fn worded(words: &str) -> Error {
+    let words = hide_url_secrets(words);
     if let Some((_, kind)) = WORDING.iter().find(|(phrase, _)| words.contains(phrase)) {
         return Error::new(*kind, words);
     }
@@ -81,7 +84,7 @@ pub(crate) fn of_reply(status: u16, reason: &str, body: &[u8]) -> Error {
         408 | 429 | 502..=504 | 596..=599 => Kind::Uncertain,
         _ => return worded(&words),
     };
-    Error::new(kind, format!("{words} (HTTP {status})"))
+    Error::new(kind, format!("{} (HTTP {status})", hide_url_secrets(&words)))
 }
 
 pub(crate) fn of_transport(error: Error, endpoint: &str) -> Error {

@@ -16,6 +16,7 @@ mod retry;
 mod storage;
 mod task;
 mod transport;
+mod url_secrets;
 
 pub use client::{ProxmoxClient, ProxmoxClientSettings};
 pub use cluster::{

@@ -3,6 +3,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
 
 use crate::failure::worded;
+use crate::url_secrets::hide_url_secrets;
 use crate::{Params, ProxmoxClient, retry};
 
 /// Work that the server does after it has replied.
@@ -93,7 +94,7 @@ impl<'a> ProxmoxTask<'a> {
         let lines: Vec<_> = log.iter().filter(|line| !line.t.ends_with(verdict)).collect();
         lines[lines.len().saturating_sub(5)..]
             .iter()
-            .map(|line| format!("\n  {}", line.t))
+            .map(|line| format!("\n  {}", hide_url_secrets(&line.t)))
             .collect()
     }
 }
