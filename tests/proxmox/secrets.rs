@@ -80,3 +80,27 @@ fn markers_appear_in_no_log_plan_or_error() {
         run("destroy", 0);
     }
 }
+
+#[test]
+fn a_write_only_password_reaches_the_vms_and_neither_plan_nor_state() {
+    let account = "password_wo = var.password; password_wo_version = 1";
+    let telmate = r#"name = "b"; target_node = "pve01"; clone = "debian-template"; "#.to_owned()
+        + &account.replace("password_", "cipassword_");
+    let hcl = block(r#"variable "password""#, "ephemeral = true")
+        + &clone("a", &block("initialization.user_account", account))
+        + &block(r#"resource "proxmox_vm_qemu" "b""#, &telmate);
+    for cli in [Cli::Tofu, Cli::Terraform] {
+        let site = Site::start();
+        let mut project = site.project_for(cli, &hcl);
+        for hash in ["$5$a$MARKER1", "$5$a$MARKER2"] {
+            project.set_env("TF_VAR_password", hash);
+            assert!(!project.plan().json.to_string().contains("MARKER"));
+            project.apply().never_says("MARKER");
+            assert!(!project.state_file().to_string().contains("MARKER"));
+            for id in [100, 101] {
+                site.assert_config(id, &format!("cipassword: {hash}"));
+            }
+            project.edit("version = 1", "version = 11");
+        }
+    }
+}

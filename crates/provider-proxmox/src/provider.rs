@@ -9,6 +9,7 @@ use slipway_wait::{CancellationToken, Deadline};
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::explain::{Explain, explain};
+use crate::files::{FileClaims, FileLocks};
 use crate::settings::ProxmoxBlock;
 
 /// A refresh makes one short try.
@@ -18,6 +19,8 @@ pub struct Proxmox {
     pub(crate) cluster: ProxmoxCluster,
     /// Why the server could not be reached at the start, and whether an error has said so.
     outage: Mutex<Option<(Error, bool)>>,
+    pub(crate) file_claims: FileClaims,
+    pub(crate) file_locks: FileLocks,
     /// Telmate's `pm_parallel` and `pm_timeout`.
     pub(crate) qemu_slots: Semaphore,
     pub(crate) qemu_timeout: Option<u64>,
@@ -28,6 +31,8 @@ impl Proxmox {
         let proxmox = Self {
             cluster: block.connect(cx)?,
             outage: Mutex::default(),
+            file_claims: FileClaims::default(),
+            file_locks: FileLocks::default(),
             qemu_slots: Semaphore::new(block.qemu_slots().unwrap_or(Semaphore::MAX_PERMITS)),
             qemu_timeout: block.qemu_timeout(cx.environment())?,
         };

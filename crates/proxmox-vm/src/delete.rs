@@ -50,6 +50,7 @@ impl ProxmoxCluster {
         caller: &dyn VmCaller,
     ) -> Result<()> {
         let deadline = caller.deadline(how.limit.saturating_add(how.grace.unwrap_or_default()));
+        let _busy = self.activity.begin(record.identity.id);
         let mut retry =
             slipway_proxmox::retry(&deadline, format!("{} to be deleted", record.label()));
         let stop = match how.grace {

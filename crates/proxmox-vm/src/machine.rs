@@ -21,6 +21,8 @@ pub(crate) struct Machine<'a> {
     pub running: Option<bool>,
     /// We have just started it.
     pub is_booting: bool,
+    /// It lacked the tag of its reboot group when this operation began.
+    pub is_new_to_group: bool,
 }
 
 impl<'a> Machine<'a> {
@@ -34,6 +36,7 @@ impl<'a> Machine<'a> {
             snapshot: None,
             running: None,
             is_booting: false,
+            is_new_to_group: false,
         }
     }
 

@@ -3,11 +3,14 @@ use std::time::Duration;
 use slipway_api::{Error, Kind};
 use slipway_images::{Checksum, Compression, Fetch, Source, Transport};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
-use slipway_proxmox::{Params, VolumeId};
+use slipway_proxmox::{Params, Upload, VolumeId};
 use slipway_wait::Deadline;
 
+use super::claims::{Place, claim, claim_deletion};
+use super::locks::{History, lock_file};
 use super::naming::{compression_of, file_id};
 use super::source::{PROBE_LIMIT, from_source};
+use super::stamp::Stamp;
 use super::stored;
 use crate::explain::Explain;
 use crate::provider::Proxmox;
@@ -74,6 +77,10 @@ fn web_address(url: String) -> Result<(), String> {
 }
 
 impl DownloadFile {
+    fn place(&self) -> Result<Place> {
+        Place::new(&self.node_name, self.id.as_deref())
+    }
+
     fn source(&self) -> Result<Source, String> {
         self.url.as_deref().unwrap_or_default().parse().map_err(|cause| format!("{cause}"))
     }
@@ -134,11 +141,13 @@ impl DownloadFile {
                 temp_dir: proxmox.cluster.temp_dir.clone(),
             };
             let image = slipway_images::fetch(request, deadline).await.map_err(from_source)?;
-            return proxmox.cluster.upload_file(node, file, &image, deadline).await;
+            let what = Upload::File { path: image.path(), sha256: image.sha256() };
+            return proxmox.cluster.upload_file(node, file, what, deadline).await;
         }
 
+        // In the node's messages, a URL's secrets are hidden as far as the next space.
         let params = Params::new()
-            .maybe("url", self.url.as_ref())
+            .maybe("url", self.url.as_ref().map(|url| url.trim().replace(' ', "%20")))
             .flag("verify-certificates", self.verify)
             .maybe("compression", compression)
             .maybe("checksum", self.checksum.as_deref().map(str::trim))
@@ -164,6 +173,43 @@ impl DownloadFile {
             retry.after(error).await?;
         }
     }
+}
+
+/// Where the configuration puts the file, if that is known yet.
+fn planned_place(plan: &Plan<DownloadFile>) -> Option<Result<Place, String>> {
+    let file_name = plan.config().get(DownloadFile::FILE_NAME)?;
+    if file_name.is_none() {
+        plan.config().get(DownloadFile::URL)?;
+    }
+    let mut wanted = DownloadFile { file_name, ..plan.planned_so_far()? };
+    // With a name of its own, the file's ID does not depend on a URL that is unknown.
+    wanted.url.get_or_insert_with(|| "http://localhost/".into());
+    Some(wanted.target().map(|(file, _)| Place { node: wanted.node_name.clone(), file }))
+}
+
+async fn replace_if_resized(plan: &mut Plan<DownloadFile>, prior: &DownloadFile, cx: &Context) {
+    let Some((stored, published)) = cx.recall::<(u64, Option<u64>)>(SIZES) else {
+        return;
+    };
+    if plan.is_replacement() || plan.planned().get(DownloadFile::OVERWRITE) != Some(true) {
+        return;
+    }
+    let place = match prior.size {
+        Some(size) if size != stored => "on the storage",
+        _ if published.is_some()
+            && prior.published_size(cx).await.is_some_and(|size| Some(size) != published) =>
+        {
+            "at its URL"
+        }
+        _ => return,
+    };
+    let detail = format!("Its size has changed {place}. `overwrite = false` keeps it as it is.");
+    cx.report(Diagnostic::warning(
+        format!("{} will be downloaded again", prior.id.as_deref().unwrap_or_default()),
+        detail,
+    ));
+    plan.set_unknown(DownloadFile::SIZE);
+    plan.replace(DownloadFile::SIZE);
 }
 
 #[async_trait]
@@ -198,56 +244,40 @@ impl Resource for DownloadFile {
     }
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
-        let Some(prior) = plan.prior().cloned() else {
-            let config = plan.config();
-            let is_named = config
-                .get(Self::FILE_NAME)
-                .is_some_and(|name| name.is_some() || config.get(Self::URL).is_some());
-            if let Some(mut wanted) = plan.planned_so_far().filter(|_| is_named) {
-                // With a name of its own, the file's ID does not depend on a URL that is unknown.
-                wanted.url.get_or_insert_with(|| "http://localhost/".into());
-                let (file, _) =
-                    wanted.target().map_err(|why| Diagnostic::invalid(why).at(Self::FILE_NAME))?;
-                plan.set(Self::FILE_NAME, &wanted.file_name.or(Some(file.parts().1.into())));
-                plan.set(Self::ID, &Some(file.to_string()));
-            }
-            return match proxmox {
-                Some(proxmox) => proxmox.require_reachable().await,
-                None => Ok(()),
-            };
-        };
-        let Some((stored, published)) = cx.recall::<(u64, Option<u64>)>(SIZES) else {
-            return Ok(());
-        };
-        if plan.is_replacement() || plan.planned().get(Self::OVERWRITE) != Some(true) {
+        let (prior, wanted) = (plan.prior().cloned(), planned_place(plan));
+        if let Some(prior) = &prior {
+            replace_if_resized(plan, prior, cx).await;
+        }
+        let had = prior.as_ref().map(Self::place).transpose()?;
+        let places = [had, wanted.clone().and_then(Result::ok)];
+        let source = plan.config().value(Self::URL).map(Into::into);
+        claim(plan, places, source, proxmox, cx).await?;
+        if prior.is_some() {
             return Ok(());
         }
-        let place = match prior.size {
-            Some(size) if size != stored => "on the storage",
-            _ if published.is_some()
-                && prior.published_size(cx).await.is_some_and(|size| Some(size) != published) =>
-            {
-                "at its URL"
-            }
-            _ => return Ok(()),
-        };
-        let detail =
-            format!("Its size has changed {place}. `overwrite = false` keeps it as it is.");
-        cx.report(Diagnostic::warning(
-            format!("{} will be downloaded again", prior.id.unwrap_or_default()),
-            detail,
-        ));
-        plan.set_unknown(Self::SIZE);
-        plan.replace(Self::SIZE);
-        Ok(())
+        if let Some(wanted) = wanted {
+            let file = wanted.map_err(|why| Diagnostic::invalid(why).at(Self::FILE_NAME))?.file;
+            let name = plan.config().value(Self::FILE_NAME);
+            plan.set(Self::FILE_NAME, &name.or(Some(file.parts().1.into())));
+            plan.set(Self::ID, &Some(file.to_string()));
+        }
+        match proxmox {
+            Some(proxmox) => proxmox.require_reachable().await,
+            None => Ok(()),
+        }
+    }
+
+    fn plan_destroy(&self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
+        claim_deletion(self.place()?, proxmox, cx)
     }
 
     async fn create(mut self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
         let (file, compression) = self.target().map_err(Diagnostic::invalid)?;
         let (summary, node) = (format!("Cannot download {file}"), self.node_name.clone());
+        let mut history = lock_file(&node, &file, proxmox, cx).await.explain(&summary)?;
         let deadline = cx.deadline(Duration::from_secs(self.upload_timeout));
         if proxmox.cluster.find_file(&node, &file, &deadline).await.explain(&summary)?.is_some() {
-            if !self.overwrite_unmanaged {
+            if !self.overwrite_unmanaged && *history != History::Released {
                 let advice = format!("Import it as `{node}/{file}`, or set `overwrite_unmanaged`.");
                 return Err(
                     Diagnostic::error(summary, "A file of that name exists.").advise(advice)
@@ -255,6 +285,8 @@ impl Resource for DownloadFile {
             }
             proxmox.cluster.delete_file(&node, &file, &deadline).await.explain(&summary)?;
         }
+        // A replacement starts with the private state of what it replaces.
+        Stamp::remember(None, cx);
         self.id = Some(file.to_string());
         self.file_name.get_or_insert_with(|| file.parts().1.into());
         cx.checkpoint(&self);
@@ -266,13 +298,11 @@ impl Resource for DownloadFile {
             cx.discard_checkpoint();
         }
         transferred.explain(&summary)?;
+        *history = History::Stored;
 
-        self.size = proxmox
-            .cluster
-            .find_file(&node, &file, &deadline)
-            .await
-            .explain(&summary)?
-            .map(|found| found.size);
+        let found = proxmox.cluster.find_file(&node, &file, &deadline).await.explain(&summary)?;
+        Stamp::remember(found.as_ref(), cx);
+        self.size = found.map(|found| found.size);
         let published =
             if compression.is_some() { self.published_size(cx).await } else { self.size };
         cx.remember(SIZES, &(self.size.unwrap_or_default(), published));
@@ -284,6 +314,7 @@ impl Resource for DownloadFile {
         let file: VolumeId = label.parse().map_err(Diagnostic::invalid)?;
         let read = async {
             let found = proxmox.cluster.client.find_file(&self.node_name, &file).await?;
+            let found = found.inspect(|found| Stamp::adopt(found, cx));
             Ok(found.map(|found| Self { size: Some(found.size), ..self.clone() }))
         };
         proxmox.refresh(self.clone(), &label, cx, read).await
@@ -295,7 +326,7 @@ impl Resource for DownloadFile {
     }
 
     async fn delete(self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
-        stored::destroy(&self.node_name, self.id.as_deref(), proxmox, cx).await
+        stored::destroy(self.place()?, proxmox, cx).await
     }
 
     async fn import(id: &str, proxmox: &Proxmox, _: &Context) -> Result<Self> {

@@ -5,6 +5,9 @@ use std::time::Duration;
 use slipway_plugin::{Context, Diagnostic};
 use slipway_proxmox::{Volume, VolumeId};
 
+use super::claims::Place;
+use super::locks::{History, lock_file};
+use super::stamp::Stamp;
 use crate::explain::Explain;
 use crate::provider::Proxmox;
 
@@ -29,16 +32,29 @@ pub(super) async fn find_for_import(
     ))
 }
 
+/// Deletes the file, unless it has become another's.
 pub(super) async fn destroy(
-    node: &str,
-    id: Option<&str>,
+    Place { node, file }: Place,
     proxmox: &Proxmox,
     cx: &Context,
 ) -> slipway_plugin::Result<()> {
-    let file: VolumeId = id.unwrap_or_default().parse().map_err(Diagnostic::invalid)?;
-    proxmox
-        .cluster
-        .delete_file(node, &file, &cx.deadline(DELETE_LIMIT))
-        .await
-        .explain(format!("Cannot delete {file}"))
+    let summary = format!("Cannot delete {file}");
+    let mut history = lock_file(&node, &file, proxmox, cx).await.explain(&summary)?;
+    if *history == History::Stored {
+        return Ok(());
+    }
+    let deadline = cx.deadline(DELETE_LIMIT);
+    if let Some(own) = Stamp::recall(cx) {
+        let found = proxmox.cluster.find_file(&node, &file, &deadline).await.explain(&summary)?;
+        if found.is_some_and(|found| Stamp::of(&found) != own) {
+            *history = History::Released;
+            let detail = format!(
+                "It has changed since this resource stored it, so it may be another's. Unless \
+                 something uses it or this apply stores it again, delete it on {node} yourself."
+            );
+            cx.report(Diagnostic::warning(format!("{file} was left in place"), detail));
+            return Ok(());
+        }
+    }
+    proxmox.cluster.delete_file(&node, &file, &deadline).await.explain(summary)
 }

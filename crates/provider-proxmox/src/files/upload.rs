@@ -1,15 +1,17 @@
-use std::io::Write;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_api::{Error, Kind};
 use slipway_images::{Checksum, Fetch, Source, SourceProbe, Transport};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
-use slipway_proxmox::VolumeId;
+use slipway_proxmox::{Upload, VolumeId};
 use slipway_wait::Deadline;
 
+use super::claims::{Place, claim, claim_deletion};
+use super::locks::{History, lock_file};
 use super::naming::{ENDINGS, compression_of, file_id};
 use super::source::{PROBE_LIMIT, from_source};
+use super::stamp::Stamp;
 use super::stored;
 use crate::explain::Explain;
 use crate::provider::Proxmox;
@@ -150,6 +152,18 @@ impl SourceFile {
     }
 }
 
+impl SourceRaw {
+    fn padded(&self) -> slipway_api::Result<String> {
+        let data = self.data.expose_secret();
+        let padding =
+            (self.resize as usize).checked_sub(data.len()).or((self.resize == 0).then_some(0));
+        let padding = padding.ok_or_else(|| {
+            Error::refused(format!("its {} bytes do not fit in `resize`", data.len()))
+        })?;
+        Ok(format!("{data}{}", " ".repeat(padding)))
+    }
+}
+
 /// Where the file goes. It depends on no content, so it is known even while that is not.
 fn target(storage: &str, content: Option<&str>, name: &str) -> Result<VolumeId, String> {
     let fits = |(kind, endings): &&(&str, &[&str])| {
@@ -177,7 +191,25 @@ fn source_name(file: &Partial<'_, File>) -> Option<String> {
     }
 }
 
+/// The text, path or URL, if it is known.
+fn source_of(file: &Partial<'_, File>) -> Option<SecretString> {
+    match file.nested(File::SOURCE_RAW).first() {
+        Some(raw) => raw.get(SourceRaw::DATA),
+        None => file.nested(File::SOURCE_FILE).pop()?.get(SourceFile::PATH).map(Into::into),
+    }
+}
+
+fn planned_file(plan: &Plan<File>) -> Option<Result<VolumeId, String>> {
+    let storage = plan.config().get(File::DATASTORE_ID)?;
+    let content = plan.config().get(File::CONTENT_TYPE)?;
+    Some(target(&storage, content.as_deref(), &source_name(&plan.planned())?))
+}
+
 impl File {
+    fn place(&self) -> Result<Place> {
+        Place::new(&self.node_name, self.id.as_deref())
+    }
+
     /// Only what is known on both sides counts: bpg's provider stores 0 or "" for the rest, and
     /// makes up a tag for a local file.
     fn is_outdated_by(&self, now: SourceProbe) -> bool {
@@ -196,32 +228,25 @@ impl File {
         proxmox: &Proxmox,
         deadline: &Deadline,
     ) -> slipway_api::Result<()> {
-        let local = |cause: std::io::Error| Error::refused(&cause).with_cause(cause);
         let content = file.parts().0;
-        let mut text = tempfile::NamedTempFile::new().map_err(local)?;
-        let mut request = Fetch::new(Source::Path(text.path().into()));
-        if let Some(raw) = &self.source_raw {
-            let data = raw.data.expose_secret();
-            let padding =
-                (raw.resize as usize).checked_sub(data.len()).or((raw.resize == 0).then_some(0));
-            let padding = padding.ok_or_else(|| {
-                Error::refused(format!("its {} bytes do not fit in `resize`", data.len()))
-            })?;
-            write!(text, "{data}{}", " ".repeat(padding)).map_err(local)?;
-        }
-        if let Some(from) = &self.source_file {
+        let (image, text);
+        let what = if let Some(from) = &self.source_file {
             let source = from.source().map_err(Error::refused)?;
-            request = Fetch {
+            let request = Fetch {
                 compression: compression_of(&source.file_name().unwrap_or_default(), content).0,
                 source,
                 checksum: Checksum::new("sha256", &from.checksum).ok(),
                 transport: from.transport(),
                 temp_dir: proxmox.cluster.temp_dir.clone(),
             };
-        }
-        let image = slipway_images::fetch(request, deadline).await.map_err(from_source)?;
+            image = slipway_images::fetch(request, deadline).await.map_err(from_source)?;
+            Upload::File { path: image.path(), sha256: image.sha256() }
+        } else {
+            text = self.source_raw.as_ref().map_or(Ok(String::new()), SourceRaw::padded)?;
+            Upload::Bytes(text.as_bytes())
+        };
         if !needs_ssh(content) {
-            return proxmox.cluster.upload_file(&self.node_name, file, &image, deadline).await;
+            return proxmox.cluster.upload_file(&self.node_name, file, what, deadline).await;
         }
 
         let storages = proxmox.cluster.client.storages(&self.node_name, None).await?;
@@ -234,7 +259,7 @@ impl File {
         let mode =
             parse_mode(self.file_mode.as_deref().unwrap_or("600")).map_err(Error::refused)?;
         let mut host = proxmox.cluster.shell_on(&self.node_name, deadline).await?;
-        host.write(file, image.path(), mode, self.upload_mode == "sftp", deadline).await
+        host.write(file, what, mode, self.upload_mode == "sftp", deadline).await
     }
 }
 
@@ -251,23 +276,22 @@ impl Resource for File {
     }
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
-        if let Some(prior) = plan.prior().cloned() {
-            let source = prior.source_file.as_ref().filter(|_| !plan.is_replacement());
-            let Some(source) = source else { return Ok(()) };
-            if source.probe(cx).await.is_some_and(|now| prior.is_outdated_by(now)) {
-                plan.set_unknown(Self::FILE_SIZE);
-                plan.replace(Self::FILE_SIZE);
-            }
-            return Ok(());
+        if let Some(prior) = plan.prior().cloned()
+            && let Some(source) = prior.source_file.as_ref().filter(|_| !plan.is_replacement())
+            && source.probe(cx).await.is_some_and(|now| prior.is_outdated_by(now))
+        {
+            plan.set_unknown(Self::FILE_SIZE);
+            plan.replace(Self::FILE_SIZE);
         }
+        let file = planned_file(plan);
+        let wanted = plan.config().get(Self::NODE_NAME).zip(file.clone().and_then(Result::ok));
+        let had = plan.prior().map(Self::place).transpose()?;
+        let places = [had, wanted.map(|(node, file)| Place { node, file })];
+        let source = source_of(&plan.config());
+        claim(plan, places, source, proxmox, cx).await?;
 
-        let known = (
-            plan.config().get(Self::DATASTORE_ID),
-            plan.config().get(Self::CONTENT_TYPE),
-            source_name(&plan.planned()),
-        );
-        let (Some(storage), Some(content), Some(name)) = known else { return Ok(()) };
-        let file = target(&storage, content.as_deref(), &name).map_err(Diagnostic::invalid)?;
+        let Some(file) = file.filter(|_| plan.prior().is_none()) else { return Ok(()) };
+        let file = file.map_err(Diagnostic::invalid)?;
         let (content, name) = file.parts();
         plan.set(Self::CONTENT_TYPE, &Some(content.into()));
         plan.set(Self::FILE_NAME, &Some(name.into()));
@@ -289,22 +313,24 @@ impl Resource for File {
         proxmox.require_reachable().await
     }
 
+    fn plan_destroy(&self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
+        claim_deletion(self.place()?, proxmox, cx)
+    }
+
     async fn create(mut self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
         // The plan is made again just before the apply, with everything known.
-        let file: VolumeId =
-            self.id.as_deref().unwrap_or_default().parse().map_err(Diagnostic::invalid)?;
+        let Place { node, file } = self.place()?;
         let summary = format!("Cannot upload {file}");
+        let mut history = lock_file(&node, &file, proxmox, cx).await.explain(&summary)?;
         let deadline = cx.deadline(Duration::from_secs(self.timeout_upload));
-        let exists = proxmox
-            .cluster
-            .find_file(&self.node_name, &file, &deadline)
-            .await
-            .explain(&summary)?
-            .is_some();
-        if exists && !self.overwrite {
-            let advice = format!("Import it as `{}/{file}`, or set `overwrite`.", self.node_name);
+        let find = || proxmox.cluster.find_file(&node, &file, &deadline);
+        let exists = find().await.explain(&summary)?.is_some();
+        if exists && !self.overwrite && *history != History::Released {
+            let advice = format!("Import it as `{node}/{file}`, or set `overwrite`.");
             return Err(Diagnostic::error(summary, "A file of that name exists.").advise(advice));
         }
+        // A replacement starts with the private state of what it replaces.
+        Stamp::remember(None, cx);
         if let Some(source) = &self.source_file {
             (self.file_size, self.file_modification_date, self.file_tag) =
                 fingerprint(source.probe(cx).await.unwrap_or_default());
@@ -318,19 +344,19 @@ impl Resource for File {
         {
             cx.checkpoint(&self);
         }
-        transferred.explain(summary).map(|()| self)
+        transferred.explain(&summary)?;
+        *history = History::Stored;
+        cx.checkpoint(&self);
+        Stamp::remember(find().await.explain(summary)?.as_ref(), cx);
+        Ok(self)
     }
 
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Option<Self>> {
         let label = self.id.clone().unwrap_or_default();
         let file: VolumeId = label.parse().map_err(Diagnostic::invalid)?;
         let read = async {
-            Ok(proxmox
-                .cluster
-                .client
-                .find_file(&self.node_name, &file)
-                .await?
-                .map(|_| self.clone()))
+            let found = proxmox.cluster.client.find_file(&self.node_name, &file).await?;
+            Ok(found.inspect(|found| Stamp::adopt(found, cx)).map(|_| self.clone()))
         };
         proxmox.refresh(self.clone(), &label, cx, read).await
     }
@@ -341,7 +367,7 @@ impl Resource for File {
     }
 
     async fn delete(self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
-        stored::destroy(&self.node_name, self.id.as_deref(), proxmox, cx).await
+        stored::destroy(self.place()?, proxmox, cx).await
     }
 
     async fn import(id: &str, proxmox: &Proxmox, _: &Context) -> Result<Self> {

@@ -1,5 +1,6 @@
 use regex::Regex;
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
+use slipway_proxmox_vm::config::split_group_tags;
 
 use super::look_up::look_up;
 use crate::provider::Proxmox;
@@ -67,7 +68,7 @@ impl From<(String, slipway_proxmox::Guest)> for OneVm {
             id: Some(guest.vmid.to_string()),
             name: Some(guest.name.unwrap_or_default()),
             status: Some(guest.status),
-            tags: Tags::parse(&guest.tags),
+            tags: Tags::parse(&split_group_tags(&guest.tags).0),
             template: Some(guest.template),
         }
     }

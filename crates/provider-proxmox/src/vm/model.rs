@@ -178,9 +178,9 @@ pub(crate) struct Vm {
     /// Whether an update may restart the VM. If not, such changes wait for its next start.
     #[tf(unrecorded, default = true)]
     pub reboot_after_update: bool,
-    /// VMs with the same name here restart one at a time. Each waits until the one before answers:
-    /// on `reboot_ready_port` if that is set, or else through its agent. After one fails to, no
-    /// other restarts.
+    /// VMs with the same name here restart one at a time, and only while every other one runs and
+    /// answers: on its `reboot_ready_port` if that is set, or else through its agent. One with
+    /// `started = false` does not count. The name holds for the whole Proxmox cluster.
     #[tf(unrecorded)]
     pub reboot_group: Option<String>,
     /// A TCP port at `ipv4_address` that opens once the guest is back, such as 50000 for Talos.
@@ -232,7 +232,11 @@ pub(crate) struct Vm {
     /// from a later one with the same ID.
     #[tf(computed)]
     pub uuid: Option<Parsed<Uuid>>,
-    /// The node that the VM is on now.
+    /// The tag by which the other VMs of its `reboot_group` know that this one should run. It is
+    /// not among `tags`.
+    #[tf(computed)]
+    pub reboot_group_tag: Option<String>,
+    /// The node that the VM is on now. Empty if the VM is gone and has left its ISO of inline data.
     #[tf(computed, volatile)]
     pub current_node: Option<String>,
     /// The config keys whose change waits for the next start.
@@ -291,6 +295,11 @@ impl Vm {
 
     pub fn label(&self) -> String {
         vm_label(self.vm_id, given(&self.name))
+    }
+
+    /// It stays in the state only until an apply has deleted its ISO.
+    pub fn is_gone(&self) -> bool {
+        self.current_node.as_deref() == Some("")
     }
 
     pub fn is_template(&self) -> bool {

@@ -47,7 +47,11 @@ impl Vm {
         let mut vm = self.clone();
         match reached {
             VmCheckpoint::Claimed(identity) => vm.take_identity(identity),
-            VmCheckpoint::PartlyChanged(config) => vm.absorb(config, Direction::Read),
+            VmCheckpoint::PartlyChanged(seen) => {
+                vm.absorb(&seen.config, Direction::Read);
+                // Without a refresh, nothing else shows that a restart is still owed.
+                vm.pending_changes = Some(seen.pending.iter().cloned().collect());
+            }
             VmCheckpoint::NothingCreated => return cx.discard_checkpoint(),
         }
         save(&vm);
@@ -66,7 +70,7 @@ pub async fn refresh(mut vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Opti
             Ok(Some(vm.refreshed(&found, Direction::Import, cx)))
         }
         VmLookup::Found(found) => Ok(Some(vm.refreshed(&found, Direction::Read, cx))),
-        VmLookup::Gone => Ok(None),
+        VmLookup::Gone => remains_of(vm, proxmox, cx).await,
         VmLookup::Unclear => Ok(Some(vm)),
         VmLookup::IdReused => {
             let detail = format!(
@@ -74,9 +78,15 @@ pub async fn refresh(mut vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Opti
                  the same machine, import it as `{id}` before you apply."
             );
             cx.report(Diagnostic::warning(format!("{} is gone", vm.label()), detail));
-            Ok(None)
+            remains_of(vm, proxmox, cx).await
         }
     }
+}
+
+/// A refresh deletes nothing, and the CLI would never ask us to delete what has left the state.
+async fn remains_of(vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Option<Vm>> {
+    let has_iso = proxmox.cluster.has_leftover_seed(&vm.record(), &Caller::new(cx)).await?;
+    Ok(has_iso.then(|| Vm { current_node: Some(String::new()), ..vm }))
 }
 
 pub async fn import(id: u32, proxmox: &Proxmox, cx: &Context) -> Result<Vm> {
@@ -90,5 +100,9 @@ pub async fn delete(vm: &Vm, proxmox: &Proxmox, cx: &Context) -> Result<()> {
     if vm.vm_id.is_none() {
         return Ok(());
     }
-    proxmox.cluster.delete_vm(&vm.record(), &vm.deletion(), &Caller::new(cx)).await
+    let (record, how, caller) = (vm.record(), vm.deletion(), Caller::new(cx));
+    match vm.is_gone() {
+        true => proxmox.cluster.delete_leftover_seeds(&record, how.limit, &caller).await,
+        false => proxmox.cluster.delete_vm(&record, &how, &caller).await,
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use slipway_plugin::{Model, Parsed};
 use slipway_proxmox::Config;
 use slipway_proxmox_vm::config::{
-    DISK_SLOTS, Drive, Hotplug, bears_id, is_device, is_template, system_uuid,
+    DISK_SLOTS, Drive, Hotplug, bears_id, is_device, is_template, system_uuid, take_group_tags,
 };
 use slipway_proxmox_vm::edit::ConfigEdit;
 
@@ -79,7 +79,9 @@ impl Vm {
 
     /// Takes over what the config says.
     pub fn absorb(&mut self, config: &Config, direction: Direction) {
-        self.link(&mut Link::new(config.clone(), direction, self.vm_id.unwrap_or_default()));
+        let mut own = config.clone();
+        self.reboot_group_tag = Some(take_group_tags(&mut own)).filter(|tag| !tag.is_empty());
+        self.link(&mut Link::new(own, direction, self.vm_id.unwrap_or_default()));
         self.template = Some(is_template(config));
         self.uuid = system_uuid(config).map(Parsed);
     }
@@ -186,13 +188,15 @@ impl Vm {
         let password = |vm: &Vm| {
             vm.initialization.as_ref().and_then(Initialization::password).map(str::to_owned)
         };
-        if password(&wanted) == password(prior)
+        let version = |vm: &Vm| vm.initialization.as_ref()?.password_version();
+        if (password(&wanted), version(&wanted)) == (password(prior), version(prior))
             && current.has("cipassword")
             && link.draft.config.has("cipassword")
         {
             link.draft.config.set("cipassword", current.get("cipassword").unwrap_or(MASK));
         }
-        let restates_password = password(prior).as_deref() == Some(MASK);
+        let restates_password =
+            password(prior).as_deref() == Some(MASK) && version(&wanted).is_none();
         Ok(ConfigEdit { restates_password, ..link.draft.finish(current)? })
     }
 }

@@ -175,6 +175,7 @@ impl VmQemu {
         {
             self.cipassword = Some("".into());
         }
+        self.cipassword_wo_version = account.password_wo_version;
         self.searchdomain = Some(dns.domain.unwrap_or_default());
         let servers = dns.servers.unwrap_or_default();
         if self.nameserver.as_deref().and_then(Setting::parse).as_ref() != Some(&servers) {

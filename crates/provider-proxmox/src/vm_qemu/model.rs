@@ -10,6 +10,7 @@ use slipway_proxmox_vm::config::{FORMATS, GIBIBYTE, Hotplug, parse_size};
 use uuid::Uuid;
 
 use crate::vm::SCSI_CONTROLLERS;
+use crate::vm::devices::cloud_init::not_blank;
 use crate::vm::devices::cloud_init::{ipv4_address, ipv4_gateway, ipv6_address, ipv6_gateway};
 use crate::vm::devices::disk::file_id;
 use crate::vm::devices::network::MODELS;
@@ -150,8 +151,14 @@ pub(crate) struct VmQemu {
     pub cloudinit_cdrom_storage: Option<Word>,
     /// The first user's name.
     pub ciuser: Option<String>,
-    /// That user's password.
+    /// That user's password. The state holds it; `cipassword_wo` keeps it out.
     pub cipassword: Option<SecretString>,
+    /// That password, kept out of the plan and the state. It is written when
+    /// `cipassword_wo_version` changes. It needs Terraform or OpenTofu 1.11.
+    #[tf(write_only, check = not_blank)]
+    pub cipassword_wo: Option<SecretString>,
+    /// Any number. A new one writes `cipassword_wo` again.
+    pub cipassword_wo_version: Option<i64>,
     /// The public keys that may log in, one a line.
     #[tf(check = |keys: Parsed<KeyLines>| public_keys(keys.0.0))]
     pub sshkeys: Option<Parsed<KeyLines>>,

@@ -9,6 +9,7 @@ use super::operations::{APPLIED_ADDRESSES, PROTECTED};
 use super::plan::refine;
 use super::stored;
 use crate::provider::Proxmox;
+use crate::vm::devices::cloud_init::validate_password;
 use crate::vm::devices::disk::lacks;
 use crate::vm::values::{given, slot_on};
 use crate::vm::{self, Removal, Vm};
@@ -27,6 +28,8 @@ impl Resource for VmQemu {
         if given(&config.value(Self::HAGROUP)).is_some() && !config.is_set(Self::HASTATE) {
             refuse(config.path(Self::HAGROUP), "It needs `hastate`.");
         }
+        let passwords = [Self::CIPASSWORD, Self::CIPASSWORD_WO];
+        validate_password(config, passwords, Self::CIPASSWORD_WO_VERSION, cx);
         let mut slots = Vec::new();
         for (position, disk) in config.nested(Self::DISK).iter().enumerate() {
             let bus = disk.get(QemuDisk::TYPE).unwrap_or_default();

@@ -165,7 +165,9 @@ impl VmQemu {
 
     fn initialization(&self, prior: Option<&Self>) -> Option<Initialization> {
         let username = or_cleared(&self.ciuser, prior.map(|p| &p.ciuser));
-        let password = or_cleared(&self.cipassword, prior.map(|p| &p.cipassword));
+        let version = self.cipassword_wo_version.or(prior.and_then(|p| p.cipassword_wo_version));
+        let password = or_cleared(&self.cipassword, prior.map(|p| &p.cipassword))
+            .or(version.map(|_| "".into()));
         let keys = (self.sshkeys.clone().map(|Parsed(lines)| lines.0))
             .or_else(|| prior?.sshkeys.as_ref().map(|_| SshKeys::default()));
         let snippets = (self.cicustom.clone().map(|Parsed(pairs)| pairs))
@@ -202,7 +204,13 @@ impl VmQemu {
                 servers: self.nameserver.as_deref().and_then(Setting::parse),
             }),
             ip_config: ip_config.collect(),
-            user_account: Some(UserAccount { username, password, keys }),
+            user_account: Some(UserAccount {
+                username,
+                password,
+                password_wo: self.cipassword_wo.clone(),
+                password_wo_version: self.cipassword_wo_version,
+                keys,
+            }),
             user_data_file_id: snippet("user"),
             network_data_file_id: snippet("network"),
             meta_data_file_id: snippet("meta"),

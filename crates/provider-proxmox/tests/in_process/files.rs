@@ -134,3 +134,26 @@ fn files_are_uploaded_from_disk_from_a_url_and_from_text() {
     project.write(&file("user", "source_raw", r#"data = "{}"; file_name = "user.yaml""#));
     project.run(&["plan"]).fails_with("needs SSH").says("`initialization.user_data`");
 }
+
+#[test]
+fn a_failed_download_shows_neither_the_login_nor_the_query_of_its_url() {
+    let site = Site::start();
+    let url = Web::start(&site.world).publish("a.iso", b"").replace("a.iso", "gone.iso");
+    let url = url.replace("//", "//me:first MARKER@") + "?signature=second MARKER";
+    let settings = block(r#"provider "proxmox""#, "pm_log_enable = true; pm_log_file = \"LOG\"");
+    let project = site.project(&(settings + &download("a", "iso", &url, "")));
+    project.edit("LOG", project.path("requests.log").to_str().unwrap());
+    project.try_apply().fails_with("/gone.iso?(hidden)").never_says("MARKER");
+
+    let words = format!("cannot get '{}'", url.replace(' ', "%20"));
+    for effect in [
+        Effect::Status(500, words.clone()),
+        Effect::Status(403, words.clone()),
+        Effect::FailTask(words),
+    ] {
+        site.inject(Fault::on("POST", "/nodes/*/storage/*/download-url", effect));
+        project.try_apply().fails_with("cannot get 'http://(hidden)@").never_says("MARKER");
+    }
+    let log = std::fs::read_to_string(project.path("requests.log")).unwrap();
+    assert!(log.contains("cannot get") && !log.contains("MARKER"), "{log}");
+}

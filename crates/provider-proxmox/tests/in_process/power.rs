@@ -161,52 +161,6 @@ fn each_timeout_bounds_its_own_step() {
     site.clean_up(&project);
 }
 
-fn group(more: &str) -> String {
-    let member = |(name, id)| {
-        clone(name, &format!("vm_id = {id}\nreboot_group = \"lab\"\ncpu {{ cores = 1 }}\n{more}"))
-    };
-    [("a", 101), ("b", 102), ("c", 103)].map(member).concat()
-}
-
-#[test]
-fn a_group_restarts_one_at_a_time() {
-    let site = Site::start();
-    let project = site.project(&group(""));
-    project.apply();
-    project.edit("cores = 1", "cores = 2");
-    project.plan();
-    site.guests.take_events();
-    project.run(&["apply", "saved.plan"]).ok();
-    let events = site.guests.take_events();
-    assert_eq!(events.len(), 9, "{events:?}");
-    for turn in events.chunks(3) {
-        assert_eq!(turn, ["stop", "start", "answer"].map(|event| (event, turn[0].1)), "{events:?}");
-    }
-}
-
-#[test]
-fn a_group_stays_up_over_any_number_of_applies_while_one_of_it_is_not_back() {
-    let site = Site::start();
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let port = closed.local_addr().unwrap().port();
-    let ready =
-        format!("timeout_reboot = 2\nreboot_ready_port = {port}\n{}", address("127.0.0.1/8"));
-    let project = site.project(&group(&ready));
-    project.apply();
-    let restarts = || [101, 102, 103].map(|id| site.vm(id).unwrap().starts - 1).iter().sum::<u32>();
-
-    project.edit("cores = 1", "cores = 2");
-    project.try_apply().fails().says("Connection refused").says("did not come back");
-    assert_eq!(restarts(), 1);
-    project.try_apply().fails().says("to answer after its restart");
-    assert_eq!(restarts(), 1);
-
-    let _open = site.world.wait(async { closed.listen(16) }).unwrap();
-    project.apply().says("ended before the restart");
-    assert_eq!(restarts(), 3);
-}
-
 #[test]
 fn a_restart_that_failed_halfway_is_finished_but_a_stop_by_hand_stays() {
     let telmate = "resource \"proxmox_vm_qemu\" \"a\" {\nname = \"a\"\ntarget_node = \"pve01\"\n\

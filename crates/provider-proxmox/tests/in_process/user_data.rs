@@ -124,3 +124,61 @@ fn a_destroy_that_fails_halfway_can_be_finished_or_taken_back() {
     fail_destroy_at("/nodes/*/storage/**");
     site.clean_up(&project);
 }
+
+fn delete_by_hand(site: &Site) {
+    site.set_by_hand(100, &[("delete", "protection")]);
+    site.by_hand("POST", "/nodes/pve01/qemu/100/status/stop", &[]);
+    site.by_hand("DELETE", "/nodes/pve01/qemu/100", &[]);
+}
+
+#[test]
+fn the_iso_of_a_vm_that_was_deleted_by_hand_goes_with_the_next_apply_or_destroy() {
+    let site = Site::start();
+    let hcl = vm("a", "protection = true\ninitialization { user_data = \"x\" }");
+    let project = site.project(&hcl);
+    project.apply();
+    let first = site.new_volumes();
+    delete_by_hand(&site);
+    project.run(&["apply", "-auto-approve", "-refresh-only"]).ok();
+    project.plan().ran.says("VM 100 (a) no longer exists");
+    assert_eq!(site.new_volumes(), first);
+    project.apply();
+    assert_eq!((file_in_drive(&site, 100, "user-data"), site.new_isos()), ("x".into(), 1));
+
+    delete_by_hand(&site);
+    site.clean_up(&project);
+}
+
+#[test]
+fn deleting_such_an_iso_harms_no_vm_that_has_the_id_by_then() {
+    let site = Site::start();
+    let project = site.project(&vm("a", "initialization { user_data = \"x\" }"));
+    project.apply();
+    delete_by_hand(&site);
+    site.by_hand("POST", "/nodes/pve01/qemu", &[("vmid", "100")]);
+    project.destroy();
+    assert_eq!((site.vm_ids(), site.new_isos()), (vec![100, 9000], 0));
+    delete_by_hand(&site);
+
+    // It is restored from a backup between the plan and the apply.
+    project.apply();
+    let config = site.config(100);
+    delete_by_hand(&site);
+    project.run(&["plan", "-destroy", "-out=saved.plan"]).ok();
+    let restored = [("vmid", "100"), ("smbios1", &config["smbios1"]), ("ide2", &config["ide2"])];
+    site.by_hand("POST", "/nodes/pve01/qemu", &restored);
+    project.run(&["apply", "saved.plan"]).ok();
+    assert_eq!(file_in_drive(&site, 100, "user-data"), "x");
+}
+
+#[test]
+fn such_an_iso_is_named_if_its_storage_is_out_of_reach() {
+    let site = Site::start();
+    let body = block("initialization", r#"user_data = "x"; iso_datastore_id = "shared""#);
+    let project = site.project(&vm("a", &body));
+    project.apply();
+    let iso = site.new_volumes().remove(0);
+    delete_by_hand(&site);
+    site.set_storage_online("shared", false);
+    project.destroy().says(&format!("{iso} may be left over"));
+}

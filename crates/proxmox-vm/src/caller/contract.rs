@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::value::RawValue;
-use slipway_proxmox::Config;
+use slipway_proxmox::Snapshot;
 use slipway_wait::Deadline;
 
 use super::warning::VmWarning;
@@ -30,5 +30,5 @@ pub enum VmCheckpoint<'a> {
     /// It is certain that no VM was made.
     NothingCreated,
     /// A change failed, and left this config.
-    PartlyChanged(&'a Config),
+    PartlyChanged(&'a Snapshot),
 }

@@ -10,7 +10,7 @@ use crate::caller::{VmCaller, VmCheckpoint};
 use crate::cluster::ProxmoxCluster;
 use crate::config::Drive;
 use crate::machine::Machine;
-use crate::model::{ObservedVm, VmRecord, VmSpec};
+use crate::model::{ObservedVm, PowerState, VmRecord, VmSpec};
 use crate::ownership::{Owner, owner};
 
 impl ProxmoxCluster {
@@ -22,7 +22,8 @@ impl ProxmoxCluster {
         caller: &dyn VmCaller,
     ) -> Result<ObservedVm> {
         let (id, uuid) = (record.identity.id, spec.uuid.or(record.identity.uuid));
-        let spec = &VmSpec { id: Some(id), uuid, ..spec.clone() };
+        let spec = &mut VmSpec { id: Some(id), uuid, ..spec.clone() };
+        let _busy = self.activity.begin(id);
         let deadline = caller.deadline(spec.timeouts.configure);
         let found = slipway_proxmox::retry(&deadline, format!("VM {id}"))
             .run(|| Machine::find(self, caller, id));
@@ -30,10 +31,17 @@ impl ProxmoxCluster {
         let Some((mut machine, _)) = found else {
             return Err(Error::refused("it was deleted after the plan was made; plan again"));
         };
+        // It was off when the plan was made, and has been started since because its group needs it.
+        if spec.power == PowerState::Stopped
+            && spec.group_tag().is_some()
+            && machine.is_running(&deadline).await?
+        {
+            spec.power = PowerState::Running;
+        }
         if let Err(error) = machine.change(spec, record).await {
             // A change is not atomic, so record how far it got.
             if let Ok(snapshot) = machine.qemu.snapshot().await {
-                caller.checkpoint(VmCheckpoint::PartlyChanged(&snapshot.config));
+                caller.checkpoint(VmCheckpoint::PartlyChanged(&snapshot));
             }
             return Err(error);
         }
@@ -46,6 +54,8 @@ impl Machine<'_> {
         let deadline = self.caller.deadline(spec.timeouts.configure);
         self.repair_stale_entries(&deadline).await?;
         self.keep_wanted_disks(spec, &deadline).await?;
+        // Before anything that can be refused, since the rest of the group goes by it.
+        self.write_group_tag(spec, &deadline).await?;
         let seen = self.seen(&deadline).await?;
         let edit = spec.edit(&seen.config).map_err(Error::refused)?;
         self.preflight(spec, record, &seen, &edit, &deadline).await?;

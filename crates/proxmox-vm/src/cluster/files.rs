@@ -1,7 +1,6 @@
 //! Files on a storage, with the retries that are safe for each call.
 
 use slipway_api::{Kind, Result};
-use slipway_images::Fetched;
 use slipway_proxmox::{Upload, Volume, VolumeId};
 use slipway_wait::Deadline;
 
@@ -23,10 +22,9 @@ impl ProxmoxCluster {
         &self,
         node: &str,
         file: &VolumeId,
-        image: &Fetched,
+        what: Upload<'_>,
         deadline: &Deadline,
     ) -> Result<()> {
-        let what = Upload::File { path: image.path(), sha256: image.sha256() };
         slipway_proxmox::retry(deadline, format!("the upload of {file}"))
             .run(|| self.client.upload(node, file, what, deadline))
             .await

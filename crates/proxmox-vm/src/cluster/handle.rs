@@ -6,10 +6,11 @@ use slipway_api::Result;
 use slipway_proxmox::{ProxmoxClient, Resources};
 use slipway_wait::Deadline;
 
+use super::activity::Activity;
 use super::ids::Ids;
 use super::known_vms::KnownVms;
 use super::listing::Listing;
-use super::locks::{Locks, RestartingVm};
+use super::locks::Locks;
 use super::shell::{NodeShell, SshAccess, failed};
 use super::storage_load::{Risk, Room, StorageLoads};
 
@@ -24,12 +25,13 @@ pub struct ProxmoxCluster {
     ids: Ids,
     loads: StorageLoads,
     pub(crate) known_vms: KnownVms,
+    pub(crate) activity: Activity,
     /// For each storage, the creates that have lost its lock and are trying again.
     pub(crate) create_retries: Locks<()>,
     /// For each source of clones, whether they must be made beside it and then migrated.
     pub(crate) local_sources: Locks<bool>,
-    /// For each group, the VM that went down and has not come back.
-    pub(crate) reboot_groups: Locks<Option<RestartingVm>>,
+    /// For each group, the label of the VM that went down and has not come back.
+    pub(crate) reboot_groups: Locks<Option<String>>,
 }
 
 impl ProxmoxCluster {
@@ -47,6 +49,7 @@ impl ProxmoxCluster {
             ids: Ids::new(random_ids),
             loads: StorageLoads::default(),
             known_vms: KnownVms::default(),
+            activity: Activity::default(),
             create_retries: Locks::default(),
             local_sources: Locks::default(),
             reboot_groups: Locks::default(),
@@ -56,6 +59,11 @@ impl ProxmoxCluster {
     /// The list of guests and storages. It is fetched once, unless a `fresh` one is asked for.
     pub async fn listing(&self, fresh: bool) -> Result<Arc<Resources>> {
         self.listing.get(&self.client, fresh).await
+    }
+
+    /// The last list that was fetched. It sends no request.
+    pub async fn cached_listing(&self) -> Option<Arc<Resources>> {
+        self.listing.cached().await
     }
 
     pub fn has_ssh(&self) -> bool {

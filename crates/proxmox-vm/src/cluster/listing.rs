@@ -15,6 +15,10 @@ pub(super) struct Listing {
 }
 
 impl Listing {
+    pub async fn cached(&self) -> Option<Arc<Resources>> {
+        self.cached.lock().await.as_ref().map(|(_, listed)| Arc::clone(listed))
+    }
+
     /// Callers that want a fresh one at the same time share one request.
     pub async fn get(&self, client: &ProxmoxClient, fresh: bool) -> Result<Arc<Resources>> {
         let asked = self.requests.load(Ordering::SeqCst);

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 /// What its holder leaves in it, the next holder finds.
@@ -17,13 +16,4 @@ impl<T: Default> Locks<T> {
         let queue = Arc::clone(self.0.lock().await.entry(name).or_default());
         queue.lock_owned().await
     }
-}
-
-/// What the lock of a reboot group holds: a VM that went down, and how to tell that it is back.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct RestartingVm {
-    pub label: String,
-    pub id: u32,
-    pub uuid: Option<String>,
-    pub ready_port: Option<u16>,
 }

@@ -1,5 +1,6 @@
 //! A connected cluster, and what the operations on it share.
 
+mod activity;
 mod files;
 mod ha;
 mod handle;
@@ -14,7 +15,6 @@ pub use ha::HaSettings;
 pub use handle::ProxmoxCluster;
 pub(crate) use known_vms::{Candidate, CandidateName};
 pub(crate) use locks::Lock;
-pub(crate) use locks::RestartingVm;
 pub(crate) use shell::SshAccess;
 pub use shell::{NodeAddress, NodeShell};
 pub(crate) use storage_load::{Risk, Room};

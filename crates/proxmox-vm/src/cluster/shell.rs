@@ -1,9 +1,7 @@
 //! SSH to a node, for the two things that the API cannot do.
 
-use std::path::Path;
-
 use slipway_api::{Error, Result};
-use slipway_proxmox::{ProxmoxClient, VolumeId};
+use slipway_proxmox::{ProxmoxClient, Upload, VolumeId};
 use slipway_ssh::{Session, Target};
 use slipway_wait::Deadline;
 use tokio::io::AsyncRead;
@@ -96,13 +94,13 @@ impl NodeShell {
     pub async fn write(
         &mut self,
         file: &VolumeId,
-        from: &Path,
+        what: Upload<'_>,
         mode: u32,
         by_sftp: bool,
         deadline: &Deadline,
     ) -> Result<()> {
         let path = self.path_of(&file.to_string(), deadline).await?;
-        let input = tokio::fs::File::open(from).await.map_err(|cause| failed(&self.node, cause))?;
+        let (input, size) = open(what).await.map_err(|cause| failed(&self.node, cause))?;
         if by_sftp {
             let written = self.session.sftp_write(&path, input, Some(mode), deadline).await;
             return written.map_err(|cause| failed(&self.node, cause));
@@ -111,10 +109,21 @@ impl NodeShell {
         // starts meanwhile from reading half a file.
         const SCRIPT: &str = r#"umask 077; part="$1.part"; trap 'rm -f "$part"' EXIT
             cat >"$part" && [ "$(wc -c <"$part")" -eq "$3" ] && chmod "$2" "$part" && mv "$part" "$1""#;
-        let size =
-            input.metadata().await.map_err(|cause| failed(&self.node, cause))?.len().to_string();
+        let size = size.to_string();
         self.feed(&["sh", "-c", SCRIPT, "sh", &path, &format!("{mode:o}"), &size], input, deadline)
             .await
             .map(drop)
+    }
+}
+
+/// The content, and its size.
+async fn open(what: Upload<'_>) -> std::io::Result<(Box<dyn AsyncRead + Unpin + Send + '_>, u64)> {
+    match what {
+        Upload::Bytes(bytes) => Ok((Box::new(bytes), bytes.len() as u64)),
+        Upload::File { path, .. } => {
+            let file = tokio::fs::File::open(path).await?;
+            let size = file.metadata().await?.len();
+            Ok((Box::new(file), size))
+        }
     }
 }

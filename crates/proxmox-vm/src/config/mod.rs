@@ -1,12 +1,15 @@
 //! What the keys of a VM's config mean. Pure.
 
 mod drive;
+mod group_tag;
 mod hotplug;
 mod keys;
 mod slots;
 
 pub(crate) use drive::SEED_PREFIX;
 pub use drive::{Drive, FORMATS, GIBIBYTE, bears_id, gibibytes_like, is_iso_typed, parse_size};
+pub(crate) use group_tag::merge_tags;
+pub use group_tag::{GroupTag, split_group_tags, take_group_tags};
 pub use hotplug::Hotplug;
 pub(crate) use keys::{has_agent, is_protected};
 pub use keys::{

@@ -51,7 +51,11 @@ async fn blank<'a>(
     };
     let mut machine = claim.make(spec, cluster, caller).await?;
     spec.id = Some(machine.qemu.id);
+    cluster.activity.note_created(machine.qemu.id);
     machine.running = Some(false);
+    if spec.group_tag().is_some() {
+        machine.write_group_tag(spec, &caller.deadline(spec.timeouts.configure)).await?;
+    }
     machine.carry_out(spec, Age::New, steps).await?;
     Ok(machine)
 }
@@ -91,6 +95,7 @@ async fn copy<'a>(
     };
     let mut machine = claim.make(spec, cluster, caller).await?;
     let id = *spec.id.insert(machine.qemu.id);
+    cluster.activity.note_created(id);
     machine.running = Some(false);
     if machine.qemu.node != spec.node {
         machine.migrate(spec, &Default::default()).await?;

@@ -1,30 +1,25 @@
-//! Whether a guest is back after a restart in a group.
+//! Whether a guest of a reboot group is up.
 
 use std::time::Duration;
 
 use slipway_api::{Error, Kind, Result};
 use slipway_proxmox::Config;
-use slipway_wait::Deadline;
 use tokio::net::TcpStream;
 
 use super::addresses::{Addresses, static_address};
-use crate::cluster::RestartingVm;
 use crate::config::{NIC_SLOTS, has_agent, slots};
 use crate::machine::Machine;
-use crate::model::RestartPolicy;
+use crate::model::{RestartPolicy, VmSpec};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
 impl Machine<'_> {
-    pub async fn wait_until_back(
-        &mut self,
-        member: &RestartingVm,
-        deadline: &Deadline,
-    ) -> Result<()> {
-        let config = self.seen(deadline).await?.config;
+    pub async fn wait_until_back(&mut self, spec: &VmSpec) -> Result<()> {
+        let deadline = self.caller.deadline(spec.timeouts.come_back);
+        let config = self.seen(&deadline).await?.config;
         let mut wait =
-            deadline.waiting_for(format!("{} to answer after its restart", member.label));
-        while let Err(error) = wait.race(self.answers(member.ready_port, &config)).await? {
+            deadline.waiting_for(format!("{} to answer after its restart", spec.label()));
+        while let Err(error) = wait.race(self.answers(spec.restart.ready_port, &config)).await? {
             if error.kind == Kind::Denied {
                 return Err(error);
             }
@@ -33,7 +28,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    async fn answers(&self, port: Option<u16>, config: &Config) -> Result<()> {
+    pub async fn answers(&self, port: Option<u16>, config: &Config) -> Result<()> {
         let mut known = Addresses { config, interfaces: Vec::new() };
         if has_agent(config) && (port.is_none() || known.ipv4().is_none()) {
             known.interfaces = self.qemu.interfaces().await?;

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::record::vm_label;
 use super::wanted_config::WantedConfig;
-use crate::config::set_system_uuid;
+use crate::config::{GroupTag, merge_tags, set_system_uuid, take_group_tags};
 use crate::edit::ConfigEdit;
 
 /// A VM as it is wanted, and what may be done to get there.
@@ -70,8 +70,10 @@ pub struct RestartPolicy {
     pub is_allowed: bool,
     /// Whether a new VM restarts once.
     pub after_create: bool,
-    /// VMs of one group restart one at a time, and none does after one has failed to come back.
+    /// VMs of one group restart one at a time, and none does while another that should run is down.
     pub group: Option<String>,
+    /// Whether the group relies on this VM, even if it is off now.
+    pub counts_in_group: bool,
     /// A TCP port that opens once the guest is back. Without it, the guest agent is asked.
     pub ready_port: Option<u16>,
 }
@@ -119,6 +121,7 @@ impl VmSpec {
                 is_allowed: true,
                 after_create: false,
                 group: None,
+                counts_in_group: true,
                 ready_port: None,
             },
             address_wait: None,
@@ -144,13 +147,25 @@ impl VmSpec {
         self.power == PowerState::Running
     }
 
-    /// The first config of a blank VM.
+    pub(crate) fn group_tag(&self) -> Option<GroupTag> {
+        let RestartPolicy { group, counts_in_group, ready_port, .. } = &self.restart;
+        group.as_ref().filter(|_| *counts_in_group).map(|group| GroupTag::new(group, *ready_port))
+    }
+
+    /// The first config of a blank VM. It lacks the group's tag, which the server refuses from a
+    /// caller whose privileges are on a pool until the VM is in that pool.
     pub(crate) fn blank(&self) -> Result<ConfigEdit, String> {
         self.config.blank().map(|edit| self.with_identity(edit))
     }
 
     pub(crate) fn edit(&self, current: &Config) -> Result<ConfigEdit, String> {
-        self.config.edit(self.id.unwrap_or_default(), current).map(|edit| self.with_identity(edit))
+        let mut without_group = current.clone();
+        take_group_tags(&mut without_group);
+        let mut edit = self.config.edit(self.id.unwrap_or_default(), &without_group)?;
+        let users = edit.after.get("tags").unwrap_or_default();
+        edit.after.set("tags", merge_tags(current, users, self.group_tag().as_ref()));
+        edit.before.set("tags", current.get("tags").unwrap_or_default());
+        Ok(self.with_identity(edit))
     }
 
     fn with_identity(&self, mut edit: ConfigEdit) -> ConfigEdit {

@@ -1,5 +1,6 @@
 //! Starting, stopping and restarting.
 
+mod group_members;
 mod owed;
 mod reboot_group;
 mod settle;

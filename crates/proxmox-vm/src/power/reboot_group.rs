@@ -1,21 +1,22 @@
-//! Reboot groups: VMs that restart one at a time.
+//! Reboot groups: VMs that restart one at a time, and only while the others are up.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use slipway_api::{Error, Result};
 
 use super::owed::START_OWED;
-use crate::caller::Note;
-use crate::cluster::{Lock, RestartingVm};
-use crate::config::system_uuid;
+use crate::cluster::Lock;
 use crate::machine::Machine;
 use crate::model::VmSpec;
 
-/// The VM that this one's restart was put off for.
-const MISSING_MEMBER: Note<RestartingVm> = Note::named("missing_member");
+/// How long another member may stay stopped: this apply may be about to start or destroy it.
+const STOPPED_LIMIT: Duration = Duration::from_secs(15);
+/// How long one that runs may stay silent: it may be booting.
+const SILENT_LIMIT: Duration = Duration::from_secs(120);
 
 /// A VM's time down, with its group's lock. Unless it ends well, the rest of the group stays up.
-pub(crate) struct Downtime(Option<Lock<Option<RestartingVm>>>);
+pub(crate) struct Downtime(Option<Lock<Option<String>>>);
 
 impl Machine<'_> {
     pub async fn go_down_for_restart(&mut self, spec: &VmSpec) -> Result<Downtime> {
@@ -23,7 +24,6 @@ impl Machine<'_> {
             Some(group) => Some(self.lock_group(spec, group).await?),
             None => None,
         };
-        MISSING_MEMBER.clear(self.caller);
         tracing::info!("restarting {}", spec.label());
         START_OWED.set(self.caller, &true);
         self.shut_down(spec.timeouts.shut_down).await?;
@@ -31,42 +31,43 @@ impl Machine<'_> {
     }
 
     pub async fn end_downtime(&mut self, spec: &VmSpec, downtime: Downtime) -> Result<()> {
-        if let Downtime(Some(mut lock)) = downtime
-            && let Some(member) = lock.as_ref()
-        {
-            self.wait_until_back(member, &self.caller.deadline(spec.timeouts.come_back)).await?;
+        if let Downtime(Some(mut lock)) = downtime {
+            self.wait_until_back(spec).await?;
             *lock = None;
         }
         Ok(())
     }
 
-    async fn lock_group(&self, spec: &VmSpec, group: &str) -> Result<Lock<Option<RestartingVm>>> {
-        // Before queueing: this apply may be the one that repairs that VM, which needs the lock too.
-        if let Some(member) = MISSING_MEMBER.get(self.caller)
-            && let Some((mut other, seen)) =
-                Machine::find(self.cluster, self.caller, member.id).await?
-            && system_uuid(&seen.config).map(|uuid| uuid.to_string()) == member.uuid
-        {
-            other.wait_until_back(&member, &self.caller.deadline(spec.timeouts.come_back)).await?;
-        }
-        // Each VM ahead has a deadline of its own, so the queue needs none.
-        let queue = self.cluster.reboot_groups.take(group.to_owned());
+    /// Returns the lock once every other member has been seen up under it.
+    async fn lock_group(&self, spec: &VmSpec, group: &str) -> Result<Lock<Option<String>>> {
+        // Each VM ahead has a deadline of its own, and so has each that is down.
         let unlimited = self.caller.deadline(Duration::MAX);
-        let mut lock = unlimited.race("the lock of its reboot group", queue).await?;
-        if let Some(other) = lock.as_ref() {
-            MISSING_MEMBER.set(self.caller, other);
-            return Err(Error::refused(format!(
-                "it was not restarted, because {} of reboot group {group:?} did not come back. \
-                 The next apply restarts it, once that VM answers or is gone",
-                other.label
-            )));
+        let mut wait = unlimited.waiting_for(format!("the rest of reboot group {group:?}"));
+        let mut deadlines = BTreeMap::new();
+        loop {
+            let mut lock = wait.race(self.cluster.reboot_groups.take(group.to_owned())).await?;
+            if let Some(other) = lock.as_ref() {
+                return Err(Error::refused(format!(
+                    "it was not restarted, because {other} of reboot group {group:?} did not come \
+                     back. The next apply restarts it, once that VM answers or is gone"
+                )));
+            }
+            let deadline = self.caller.deadline(spec.timeouts.configure);
+            let Some(down) = wait.race(self.first_down_in(group, &deadline)).await?? else {
+                *lock = Some(spec.label());
+                return Ok(lock);
+            };
+            // This apply may be the one that repairs that VM, which needs the lock too.
+            drop(lock);
+            if !(down.is_stopped() && self.cluster.activity.is_busy_with(down.id)) {
+                let limit = if down.is_stopped() { STOPPED_LIMIT } else { SILENT_LIMIT };
+                let deadline = (deadlines.entry((down.id, down.is_stopped())))
+                    .or_insert_with(|| self.caller.deadline(limit.min(spec.timeouts.come_back)));
+                if deadline.remaining().is_zero() {
+                    return Err(down.refusal(group));
+                }
+            }
+            wait.pause(&down).await?;
         }
-        *lock = Some(RestartingVm {
-            label: spec.label(),
-            id: self.qemu.id,
-            uuid: spec.uuid.map(|uuid| uuid.to_string()),
-            ready_port: spec.restart.ready_port,
-        });
-        Ok(lock)
     }
 }

@@ -16,7 +16,7 @@ use crate::model::VmRecord;
 use crate::ownership::{Owner, owner};
 
 /// The node and file ID of every ISO that we may have uploaded.
-const SEEDS: Note<Vec<(String, String)>> = Note::named("seeds");
+pub(super) const SEEDS: Note<Vec<(String, String)>> = Note::named("seeds");
 const TAKE_BACK_LIMIT: Duration = Duration::from_secs(10);
 
 /// A deadline that Ctrl-C does not end.
@@ -135,6 +135,10 @@ pub(crate) async fn delete_all_seeds(
     caller: &dyn VmCaller,
     deadline: &Deadline,
 ) -> Result<()> {
+    delete_seeds(seeds_of(record, caller), None, cluster, caller, deadline).await
+}
+
+pub(super) fn seeds_of(record: &VmRecord, caller: &dyn VmCaller) -> Vec<(String, String)> {
     let mut seeds = SEEDS.get(caller).unwrap_or_default();
     // An imported VM has no note, and may hold the ISO of the VM that it was cloned from.
     let own_prefix = format!("{SEED_PREFIX}{}-", record.identity.id);
@@ -144,10 +148,10 @@ pub(crate) async fn delete_all_seeds(
     {
         seeds.push((record.seen_on.as_ref().unwrap_or(&record.node).clone(), file.clone()));
     }
-    delete_seeds(seeds, None, cluster, caller, deadline).await
+    seeds
 }
 
-async fn delete_seeds(
+pub(super) async fn delete_seeds(
     mut seeds: Vec<(String, String)>,
     kept: Option<&str>,
     cluster: &ProxmoxCluster,

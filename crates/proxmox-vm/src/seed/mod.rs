@@ -2,5 +2,6 @@
 
 mod files;
 mod iso;
+mod leftovers;
 
 pub(crate) use iso::delete_all_seeds;

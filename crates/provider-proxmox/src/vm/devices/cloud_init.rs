@@ -6,7 +6,7 @@ use std::str::FromStr;
 use ipnet::{Ipv4Net, Ipv6Net};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use slipway_plugin::{Context, Diagnostic, Model, Partial};
+use slipway_plugin::{Context, Diagnostic, Key, Model, Partial};
 use slipway_proxmox_vm::config::{CDROM_SLOTS, Drive, FORMATS};
 use slipway_proxmox_vm::edit::{CloudInitData, CloudInitDrive, SeedData};
 
@@ -120,9 +120,17 @@ pub(crate) struct UserAccount {
     #[tf(default = "")]
     pub username: Option<String>,
     /// The password, or its hash. Proxmox never shows it, so a change made by hand goes unseen,
-    /// and after an import it is written only along with the first other change.
+    /// and after an import it is written only along with the first other change. The state holds
+    /// it; `password_wo` keeps it out.
     #[tf(default = "", masked = MASK)]
     pub password: Option<SecretString>,
+    /// The password or its hash, kept out of the plan and the state. It is written when
+    /// `password_wo_version` changes. It needs Terraform or OpenTofu 1.11.
+    #[tf(write_only, check = not_blank)]
+    pub password_wo: Option<SecretString>,
+    /// Any number. A new one writes `password_wo` again.
+    #[tf(local)]
+    pub password_wo_version: Option<i64>,
     /// The public keys that may log in.
     #[tf(default = EMPTY, check = public_keys)]
     pub keys: Option<SshKeys>,
@@ -155,6 +163,31 @@ pub fn ipv6_gateway(text: Word) -> Result<(), String> {
     parses_as::<Ipv6Addr>(&text, &[], "an IPv6 address without a prefix length")
 }
 
+pub fn not_blank(password: SecretString) -> Result<(), String> {
+    match password.expose_secret() {
+        "" => Err("It is empty. For no password, leave it out.".into()),
+        _ => Ok(()),
+    }
+}
+
+/// The rules between a password, its write-only form and that form's version.
+pub fn validate_password<M: Model>(
+    block: &Partial<'_, M>,
+    [stored, write_only]: [Key<M, Option<SecretString>>; 2],
+    version: Key<M, Option<i64>>,
+    cx: &Context,
+) {
+    let name = write_only.name();
+    let detail = if block.is_set(write_only) != block.is_set(version) {
+        format!("Set both `{name}` and `{}`, or neither.", version.name())
+    } else if block.is_set(write_only) && block.is_set(stored) {
+        format!("Set either `{}` or `{name}`.", stored.name())
+    } else {
+        return;
+    };
+    cx.report(Diagnostic::invalid(detail).at(block.path(write_only)));
+}
+
 fn name_servers(servers: Vec<Word>) -> Result<(), String> {
     servers.iter().try_for_each(|server| parses_as::<IpAddr>(server, &[], "an IP address"))
 }
@@ -169,6 +202,15 @@ impl Initialization {
         if block.is_set(Self::USER_DATA) && block.is_set(Self::USER_ACCOUNT) {
             let detail = "`user_data` replaces the generated user data, so put the account in it.";
             refuse(block.path(Self::USER_ACCOUNT), detail);
+        }
+        for account in block.nested(Self::USER_ACCOUNT) {
+            let passwords = [UserAccount::PASSWORD, UserAccount::PASSWORD_WO];
+            validate_password(&account, passwords, UserAccount::PASSWORD_WO_VERSION, cx);
+            if account.is_set(UserAccount::PASSWORD_WO) && Self::may_be_inline(block) {
+                let detail = "With inline data the password would go on an ISO, whose name in the \
+                              state is a digest of it. Use `ip_config` and `dns`, or snippets.";
+                refuse(account.path(UserAccount::PASSWORD_WO), detail);
+            }
         }
         let snippets = [
             Self::USER_DATA_FILE_ID,
@@ -206,6 +248,10 @@ impl Initialization {
 
     pub fn password(&self) -> Option<&str> {
         self.user_account.as_ref()?.password.as_ref().map(ExposeSecret::expose_secret)
+    }
+
+    pub fn password_version(&self) -> Option<i64> {
+        self.user_account.as_ref()?.password_wo_version
     }
 
     /// `cdrom` is the slot that the `cdrom` block wants.
@@ -319,6 +365,9 @@ impl UserAccount {
         link.key(&mut self.username, "ciuser", "");
         link.key(&mut self.keys, "sshkeys", SshKeys::default());
         link.claim("cipassword");
+        if let Some(version) = self.password_wo_version {
+            return self.link_write_only(version, link);
+        }
         let known = self.password.as_ref().map(ExposeSecret::expose_secret);
         match (link.reads(), link.draft.config.has("cipassword"), known) {
             (true, false, _) => self.password = Some("".into()),
@@ -326,6 +375,18 @@ impl UserAccount {
             (true, ..) | (false, _, None | Some(MASK)) => {}
             (false, _, Some(password)) => link.draft.config.set("cipassword", password),
         }
+    }
+
+    fn link_write_only(&mut self, version: i64, link: &mut Link) {
+        if link.reads() {
+            self.password = Some("".into());
+            // So that the next plan puts back a password that was removed by hand.
+            self.password_wo_version.take_if(|_| !link.draft.config.has("cipassword"));
+            return;
+        }
+        // Only an apply has the password. To a plan, the version says whether it changes.
+        let password = self.password_wo.as_ref().map(|secret| secret.expose_secret().to_owned());
+        link.draft.config.set("cipassword", password.unwrap_or(format!("{MASK}{version}")));
     }
 }
 

@@ -60,6 +60,7 @@ impl Vm {
             is_allowed: self.reboot_after_update,
             after_create: self.reboot,
             group: owned(&self.reboot_group),
+            counts_in_group: self.reboot_group_tag.is_some(),
             ready_port: self.reboot_ready_port.map(|port| port as u16),
         }
     }
@@ -83,7 +84,7 @@ impl Vm {
                 name: owned(&self.name),
             },
             node: self.node_name.clone(),
-            seen_on: self.current_node.clone(),
+            seen_on: owned(&self.current_node),
             pool: owned(&self.pool_id),
             running: self.started,
             is_template: self.is_template(),

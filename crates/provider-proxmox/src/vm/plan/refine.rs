@@ -1,23 +1,26 @@
 //! What the plan fills in, and what replaces the VM.
 
 use slipway_plugin::{Context, Diagnostic, Parsed, Plan, Result};
-use slipway_proxmox_vm::config::is_device;
+use slipway_proxmox_vm::config::{GroupTag, is_device};
 use slipway_proxmox_vm::{owes_restart, owes_start};
 
 use super::review::{announce_repair, review, review_replacement};
 use super::unknowns::{forget_addresses, forget_volumes};
 use crate::provider::Proxmox;
+use crate::vm::devices::cloud_init::{Initialization, UserAccount};
 use crate::vm::devices::network::NetworkDevice;
 use crate::vm::devices::system::Smbios;
 use crate::vm::engine::{Caller, MACS_GIVEN};
 use crate::vm::model::Vm;
-use crate::vm::values::Mac;
+use crate::vm::values::{Mac, owned};
 
 pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
     if let Some((proxmox, id)) = proxmox.zip(plan.prior().and_then(|prior| prior.vm_id)) {
         proxmox.cluster.account_for(id);
     }
     give_cards_their_macs(plan, cx)?;
+    plan_group_tag(plan);
+    forget_stored_password(plan);
     match plan.prior().cloned() {
         None => {
             let cards = plan
@@ -38,6 +41,12 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
             if !plan.config().is_set(Vm::POOL_ID) {
                 plan.set(Vm::POOL_ID, &fresh.pool_id);
             }
+        }
+        Some(prior) if prior.is_gone() => {
+            plan.set_unknown(Vm::CURRENT_NODE);
+            plan.replace(Vm::CURRENT_NODE);
+            let detail = "The apply deletes the ISO of its cloud-init data, and makes it again.";
+            cx.report(Diagnostic::warning(format!("{} no longer exists", prior.label()), detail));
         }
         Some(prior) => refine_update(plan, &prior, cx),
     }
@@ -64,6 +73,31 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
         }
         _ => Ok(()),
     }
+}
+
+/// From the configuration alone: a VM that someone has stopped should still run.
+fn plan_group_tag(plan: &mut Plan<Vm>) {
+    let config = plan.config();
+    let tag = || {
+        let Some(group) = owned(&config.get(Vm::REBOOT_GROUP)?) else { return Some(None) };
+        let port = config.get(Vm::REBOOT_READY_PORT)?.map(|port| port as u16);
+        let is_off =
+            config.get(Vm::STARTED)? == Some(false) || config.get(Vm::TEMPLATE)? == Some(true);
+        Some((!is_off).then(|| GroupTag::new(&group, port).to_string()))
+    };
+    match tag() {
+        Some(tag) => plan.set(Vm::REBOOT_GROUP_TAG, &tag),
+        None => plan.set_unknown(Vm::REBOOT_GROUP_TAG),
+    }
+}
+
+/// One that came with another provider's state would otherwise be left alone.
+fn forget_stored_password(plan: &mut Plan<Vm>) {
+    let blocks = plan.config().nested(Vm::INITIALIZATION);
+    let accounts = blocks.iter().flat_map(|block| block.nested(Initialization::USER_ACCOUNT));
+    let write_only = accounts.filter(|account| account.is_set(UserAccount::PASSWORD_WO));
+    let paths: Vec<_> = write_only.map(|account| account.path(UserAccount::PASSWORD)).collect();
+    paths.iter().for_each(|path| plan.set_nested(path, &String::new()));
 }
 
 fn give_cards_their_macs(plan: &mut Plan<Vm>, cx: &Context) -> Result<()> {

@@ -34,7 +34,7 @@ pub fn refuse_if_protected(vm: &Vm, removal: Removal) -> Result<()> {
         Removal::Replace => "replace",
     };
     match vm.protection {
-        Some(true) => Err(Diagnostic::error(
+        Some(true) if !vm.is_gone() => Err(Diagnostic::error(
             format!("Cannot {verb} {}", vm.label()),
             "it is protected. Apply `protection = false` first, in an apply of its own.",
         )),

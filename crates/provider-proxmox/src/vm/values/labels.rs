@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use slipway_plugin::{Field, Result, Shape, Value};
-use slipway_proxmox_vm::config::split_list;
+use slipway_proxmox_vm::config::{GroupTag, split_list};
 
 use super::setting::Setting;
 
@@ -68,6 +68,9 @@ impl Setting for Tags {
 }
 
 pub fn valid_tags(tags: Tags) -> Result<(), String> {
+    if let Some(tag) = tags.0.iter().find(|tag| GroupTag::parse(tag).is_some()) {
+        return Err(format!("The tag {tag:?} is that of a reboot group. Set `reboot_group`."));
+    }
     let word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let valid =
         |tag: &&String| tag.starts_with(word) && tag.chars().all(|c| word(c) || "-+.".contains(c));
