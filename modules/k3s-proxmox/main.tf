@@ -11,13 +11,14 @@ locals {
     { for name, address in var.agents : name => merge(var.agent_size, { address = address }) },
   )
   ip = { for name, node in local.nodes : name => split("/", node.address)[0] }
+  # By address, so that adding a node moves no other.
+  host = { for name, ip in local.ip : name => lookup(var.hosts, name, element(var.proxmox_nodes, tonumber(split(".", ip)[3]))) }
 }
 
 resource "proxmox_vm" "node" {
-  for_each = local.nodes
-  name     = "${var.name}-${each.key}"
-  # By address, so that adding a node moves no other.
-  node_name         = element(var.proxmox_nodes, tonumber(split(".", local.ip[each.key])[3]))
+  for_each          = local.nodes
+  name              = "${var.name}-${each.key}"
+  node_name         = local.host[each.key]
   migrate           = true
   reboot_group      = var.name
   reboot_ready_port = contains(keys(var.servers), each.key) ? 6443 : 22

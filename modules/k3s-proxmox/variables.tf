@@ -52,8 +52,14 @@ variable "template_id" {
 }
 
 variable "proxmox_nodes" {
-  description = "The Proxmox nodes to spread the VMs over, by the last number of their addresses."
+  description = "The Proxmox nodes for the VMs that `hosts` does not name. The last number of its address picks one for each, so a change to this list or to an address migrates VMs."
   type        = list(string)
+}
+
+variable "hosts" {
+  description = "The Proxmox node for each cluster node that should have a fixed one, by name. A change migrates that VM."
+  type        = map(string)
+  default     = {}
 }
 
 variable "user" {

@@ -12,7 +12,7 @@ locals {
   )
   ip = { for name, node in local.nodes : name => split("/", node.cidr)[0] }
   # By address, so that adding a node moves no other.
-  host              = { for name, ip in local.ip : name => element(var.proxmox_nodes, tonumber(split(".", ip)[3])) }
+  host              = { for name, ip in local.ip : name => lookup(var.hosts, name, element(var.proxmox_nodes, tonumber(split(".", ip)[3]))) }
   control_plane_ips = [for name in keys(var.control_planes) : local.ip[name]]
   vip_patch         = yamlencode({ apiVersion = "v1alpha1", kind = "Layer2VIPConfig", name = var.vip, link = "eth0" })
 }
@@ -30,7 +30,7 @@ data "talos_image_factory_urls" "this" {
 }
 
 resource "proxmox_download_file" "iso" {
-  for_each     = toset(var.proxmox_nodes)
+  for_each     = setunion(var.proxmox_nodes, values(var.hosts))
   node_name    = each.key
   datastore_id = var.iso_datastore_id
   content_type = "iso"
@@ -42,6 +42,7 @@ resource "proxmox_vm" "node" {
   for_each          = local.nodes
   name              = "${var.name}-${each.key}"
   node_name         = local.host[each.key]
+  migrate           = true
   reboot_group      = var.name
   reboot_ready_port = each.value.role == "worker" ? 50000 : 6443
   boot_order        = ["virtio0", "ide3"]

@@ -28,6 +28,7 @@ mod conformance;
 mod doctor;
 mod imports;
 mod lifecycle;
+mod modules;
 mod over_ssh;
 mod process;
 mod proxy;
