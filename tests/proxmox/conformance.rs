@@ -182,8 +182,12 @@ const SHOWN_ELSEWHERE: &[(&str, &str)] = &[
     (
         include_str!("../../crates/provider-proxmox/tests/in_process/power.rs"),
         "started protection reboot reboot_after_update stop_on_destroy timeout wait_for_ip disabled \
-         ipv4 ipv6 timeout_create timeout_migrate timeout_move_disk timeout_reboot \
+         ipv4 ipv6 timeout_create timeout_migrate timeout_move_disk \
          timeout_shutdown_vm timeout_start_vm timeout_stop_vm",
+    ),
+    (
+        include_str!("../../crates/provider-proxmox/tests/in_process/reboot_groups.rs"),
+        "timeout_reboot",
     ),
 ];
 
