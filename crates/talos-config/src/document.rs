@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     ConfigError, Result,
-    error::{Path, suggestion},
+    error::{Path, shown, suggestion},
     schema::{self, Decoder, Kind, SCHEMA, Type},
     value::Value,
     yaml::{Node, Shape},
@@ -84,9 +84,9 @@ impl Id {
     /// The start of every path in the document: nothing, `HostnameConfig` or `LinkConfig/eth0`.
     pub fn label(&self) -> String {
         if self.name.is_empty() {
-            self.kind.clone()
+            shown(&self.kind)
         } else {
-            format!("{}/{}", self.kind, self.name)
+            format!("{}/{}", shown(&self.kind), shown(&self.name))
         }
     }
 

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::{IpAddr, SocketAddr};
 
 /// Messages cut longer keys short.
 const LONGEST_KEY: usize = 120;
@@ -76,8 +77,15 @@ impl fmt::Display for Path<'_> {
     }
 }
 
-/// A key as it may be printed. A slip such as `{token:abc}` or `KEY=abc:` puts a value in the key.
-fn shown(key: &str) -> String {
+/// A name that the user chose, as it may be printed. A slip such as `token:abc`, `KEY=abc:` or
+/// `user:abc@host` puts a value in it.
+pub(crate) fn shown(key: &str) -> String {
+    if key.parse::<IpAddr>().is_ok() || key.parse::<SocketAddr>().is_ok() {
+        return key.to_owned();
+    }
+    if key.contains('@') {
+        return "...".into();
+    }
     let is_port =
         |rest: &str| (1..=5).contains(&rest.len()) && rest.bytes().all(|b| b.is_ascii_digit());
     let end = key.char_indices().enumerate().find_map(|(count, (at, c))| {
@@ -85,6 +93,17 @@ fn shown(key: &str) -> String {
         (cuts || count == LONGEST_KEY).then_some(at)
     });
     end.map_or_else(|| key.to_owned(), |end| format!("{}...", &key[..end]))
+}
+
+/// Whether `word` is one of `known` but for a slip or two, and so holds nothing else.
+pub(crate) fn is_typo<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> bool {
+    let letters = |text: &str| text.replace(['-', '_'], "").to_lowercase();
+    let is_word = word.len() <= LONGEST_KEY
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_$<".contains(c));
+    is_word
+        && known.into_iter().any(|name| {
+            strsim::osa_distance(&letters(word), &letters(name)) <= (name.len() / 3).min(2)
+        })
 }
 
 /// `; did you mean ...?` when one of `known` is close to `word`, and otherwise nothing.

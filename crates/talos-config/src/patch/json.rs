@@ -1,14 +1,15 @@
 //! JSON6902 operations, which apply to the main document however many others there are.
 
-use json_patch::{AddOperation, PatchErrorKind, PatchOperation, jsonptr::PointerBuf};
+use json_patch::jsonptr::{Pointer, PointerBuf};
+use json_patch::{AddOperation, PatchErrorKind, PatchOperation};
 use serde_json::{Value as Json, json};
 
 use crate::{
     ConfigError, MachineConfig, Result,
     document::{Document, Id},
-    error::{Path, suggestion},
+    error::{Path, shown, suggestion},
     limits::Weight,
-    schema::{self, Decoder, Type},
+    schema::{self, Decoder, NOT_SHOWN, Type},
     value::Value,
     yaml::{Node, Plain, resolve},
 };
@@ -120,10 +121,9 @@ impl Operation {
                 (Type::Record(fields), None)
                     if !matches!(self.operation, PatchOperation::Remove(_)) =>
                 {
-                    return Err(self.error(format!(
-                        "unknown key{}",
-                        suggestion(&key, fields.iter().map(|f| f.name))
-                    )));
+                    let hidden = if schema::may_quote(&key, fields) { "" } else { NOT_SHOWN };
+                    let near = suggestion(&key, fields.iter().map(|f| f.name));
+                    return Err(self.error(format!("unknown key{hidden}{near}")));
                 }
                 _ => break,
             };
@@ -182,15 +182,42 @@ impl Operation {
             let near = || suggestion(&token.decoded(), siblings.map(|(key, _)| key.as_str()));
             reached.push_back(&token);
             if json.pointer(reached.as_str()).is_none() {
-                return format!("the config has nothing at {reached}{}", near());
+                return format!("the config has nothing at {}{}", printable(&reached), near());
             }
         }
         "this operation does not suit what the config has here".into()
     }
 
     fn error(&self, message: String) -> ConfigError {
-        ConfigError::new(message).on_line(self.line).at(self.operation.path())
+        ConfigError::new(message).on_line(self.line).at(printable(self.operation.path()))
     }
+}
+
+/// A pointer, up to the first part that may be a value.
+fn printable(pointer: &Pointer) -> String {
+    let (mut text, mut ty) = (String::new(), schema::named("Main"));
+    if pointer.as_str().contains('@') {
+        return "/...".into();
+    }
+    for token in pointer.tokens() {
+        let key = token.decoded();
+        let is_index = key.trim_start_matches('-').bytes().all(|b| b.is_ascii_digit());
+        let (may_quote, inner) = match (ty.inner(), ty.field(&key)) {
+            (_, Some(field)) => (true, &field.ty),
+            (Type::Record(fields), None) => (schema::may_quote(&key, fields), &Type::Free),
+            (Type::List(inner, _), _) => (is_index, &**inner),
+            (Type::Map(inner), _) => (true, &**inner),
+            (Type::Scalar(_), _) => (false, ty),
+            _ => (true, &Type::Free),
+        };
+        let part = if may_quote { shown(token.encoded()) } else { "...".into() };
+        text.extend(["/", &part]);
+        if part != token.encoded() {
+            break;
+        }
+        ty = inner;
+    }
+    text
 }
 
 /// A config that Talos writes with comments has these three, empty, and users' patches add to them.

@@ -26,7 +26,7 @@ enum Form {
 impl Patch {
     /// Reads a patch, and checks all that does not depend on the config that it will meet.
     pub fn parse(text: &str) -> Result<Self> {
-        let nodes = yaml::read(text)?;
+        let nodes = yaml::read_patch(text)?;
         Ok(Self(match nodes.iter().map(|node| &node.shape).collect::<Vec<_>>()[..] {
             [Shape::List(operations)] => Form::Json(json::Operations::read(operations)?),
             _ => Form::Strategic(strategic::Strategic::read(&nodes)?),

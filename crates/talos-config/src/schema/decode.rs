@@ -1,6 +1,6 @@
 //! A YAML tree to typed data. The result holds only what the text sets, as a patch needs.
 
-use super::{Field, Scalar, Type};
+use super::{Field, Scalar, Type, may_quote};
 use crate::{
     ConfigError, Contract, Result,
     error::{Path, suggestion},
@@ -22,6 +22,8 @@ pub(crate) struct Decoder {
     pub problems: Vec<ConfigError>,
     /// When set, what this release of Talos lacks is a problem too.
     pub release: Option<Contract>,
+    /// For a whole config, whose unknown keys are those of a newer Talos, and have no line.
+    pub quotes_any_key: bool,
 }
 
 impl Decoder {
@@ -113,16 +115,26 @@ impl Decoder {
 
     fn record(&mut self, entries: &[Entry], fields: &[Field], path: &Path<'_>) -> Value {
         let mut record = Map::new();
+        let (parent, mut last_known) = (path, None);
         for Entry { key, line, value, .. } in entries {
-            let path = Path::Key(path, key);
+            let path = Path::Key(parent, key);
             let value = match fields.iter().find(|field| field.name == &**key) {
                 Some(field) => {
+                    last_known = Some(field.name);
                     self.require(field.since, "this field", *line, &path);
                     self.typed(value, &field.ty, &path)
                 }
-                None => {
+                None if self.quotes_any_key || may_quote(key, fields) => {
                     self.note(unknown_key(key, fields), *line, &path);
                     self.verbatim(value, &path)
+                }
+                None => {
+                    let after = last_known.map(|name| format!(" after `{name}`"));
+                    let near = suggestion(key, fields.iter().map(|field| field.name));
+                    let message =
+                        format!("unknown key{}{NOT_SHOWN}{near}", after.unwrap_or_default());
+                    self.note(message, *line, parent);
+                    self.verbatim(value, parent)
                 }
             };
             if !value.is_null() {
@@ -189,6 +201,7 @@ impl Decoder {
     }
 }
 
+pub(crate) const NOT_SHOWN: &str = " (not shown, as it may be part of a secret)";
 const ONLY_DIRECTIVE: &str = "the only directive is `$patch: delete`, with one `$`";
 
 fn unknown_key(key: &str, fields: &[Field]) -> String {

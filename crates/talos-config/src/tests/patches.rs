@@ -154,6 +154,65 @@ fn errors_hold_no_value() {
 }
 
 #[test]
+fn a_secret_that_lacks_its_quotes_is_refused_and_no_piece_of_it_is_shown() {
+    let auth =
+        |rest| format!("machine: {{registries: {{config: {{a.example: {{auth: {rest}}}}}}}}}");
+    let block = "machine:\n  registries:\n    config:\n      a.example:\n        auth:\n          ";
+    for patch in [
+        auth("{password:hunter2}"),
+        auth("{password: ab,hunter2}"),
+        auth("{password: ab, hunter2 }"),
+        auth("{password: ab,hunter2:}"),
+        auth("{password: ab,hunter2: c}"),
+        auth("{password: ab,hunter2: c,hunter2: d}"),
+        auth("{password: ab,passwordhunter2: c}"),
+        auth("{password: ab},hunter2: {c: d}"),
+        auth("{password: ab,hunter2: {<<: c}}"),
+        auth("{password: &hunter2}"),
+        auth("!hunter2 {password: ab}"),
+        format!("{block}password: ab\n          hunter2: c"),
+        format!("{block}password hunter2: c"),
+        "# für\nmachine: {env: {TOKEN: äb,hunter2}}".into(),
+        "machine: {nodeLabels: {a: b,hunter2!}}".into(),
+        "machine: {registries: {config: {'https://me:hunter2@a.example': []}}}".into(),
+        "machine: {registries: {config: {hunter2@a.example: []}}}".into(),
+        document("RegistryAuthConfig", "name: a.example\n  password:hunter2\nusernme: a"),
+        "[{op: add, path: /machine/env, value: {TOKEN: ab,hunter2}}]".into(),
+        "[{op: add, path: /machine/time, value: {disabled: true,hunter2: c}}]".into(),
+        "[{op: add, path: /machine/token hunter2, value: a}]".into(),
+        "[{op: add, path: /machine/token/hunter2, value: a}]".into(),
+        "[{op: add, path: /machine/env/TOKEN=a/hunter2, value: a}]".into(),
+        "[{op: remove, path: /machine/hunter2}]".into(),
+    ] {
+        let error = try_patched(control_plane(Contract::V1_12), &[&patch]).unwrap_err();
+        assert!(error.line.is_some() && !format!("{error:?}").contains("hunter2"), "{error}");
+    }
+    let error = Patch::parse("machine:\n  token: @hunter2").unwrap_err();
+    assert!(!error.to_string().contains('@'), "{error}");
+}
+
+#[test]
+fn a_key_that_is_not_shown_is_found_by_its_line_and_its_neighbour() {
+    for (patch, expected) in [
+        (
+            "machine:\n  type: worker\n  brandNew: a",
+            "line 3: machine: unknown key after `type` (not shown, as it may be part of a secret)",
+        ),
+        (
+            "machine:\n  kubelet: {extraArgs: {feature-gates: A=true,B=true}}",
+            "line 2: the text at column 47 is read as a key with no value; put a space after each `:`, and quotes around a value that has a comma",
+        ),
+    ] {
+        assert_eq!(Patch::parse(patch).unwrap_err().to_string(), expected);
+    }
+    for valid in
+        ["machine: {env: {A: , 'B' : b, C: [c, d]}}", "{\"machine\":{\"env\":{\"A\":\"a\"}}}"]
+    {
+        Patch::parse(valid).unwrap();
+    }
+}
+
+#[test]
 fn json6902_reaches_the_main_document_among_others() {
     let config = patched(
         Contract::V1_12,

@@ -82,7 +82,7 @@ impl Review<'_> {
             }
             let node = body.into();
             let [unknown, all] = [None, self.release].map(|release| {
-                let mut decoder = Decoder { release, problems: Vec::new() };
+                let mut decoder = Decoder { release, quotes_any_key: true, problems: Vec::new() };
                 Document::decode(id.clone(), &node, &mut decoder);
                 decoder.problems
             });

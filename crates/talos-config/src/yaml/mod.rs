@@ -2,8 +2,9 @@
 
 mod plain;
 mod read;
+mod slips;
 mod write;
 
 pub(crate) use plain::{Plain, resolve, switch};
-pub(crate) use read::{Entry, Node, Shape, read, read_one};
+pub(crate) use read::{Entry, Node, Shape, read, read_one, read_patch};
 pub(crate) use write::{sort_keys, write};

@@ -8,11 +8,14 @@ use std::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
 
-use super::{Plain, resolve};
+use super::{
+    Plain, resolve,
+    slips::{Slips, unknown_tag},
+};
 use crate::{
     ConfigError, Result,
-    error::Path,
     limits::{MAX_BYTES, Weight},
+    schema,
     value::Value,
 };
 
@@ -99,6 +102,15 @@ impl From<&Value> for Node {
 
 /// The documents of a text, without the empty ones.
 pub(crate) fn read(text: &str) -> Result<Vec<Node>> {
+    build(text, None)
+}
+
+/// The same, but it refuses the slips that YAML allows and that change a value.
+pub(crate) fn read_patch(text: &str) -> Result<Vec<Node>> {
+    build(text, Some(Slips::new(slipway_input::text(text))))
+}
+
+fn build(text: &str, mut slips: Option<Slips<'_>>) -> Result<Vec<Node>> {
     if text.len() > MAX_BYTES {
         return Err(ConfigError::new(format!("exceeds the limit of {} MiB", MAX_BYTES >> 20)));
     }
@@ -111,6 +123,11 @@ pub(crate) fn read(text: &str) -> Result<Vec<Node>> {
     for event in Parser::new_from_str(slipway_input::text(text)) {
         let (event, span) = event.map_err(|error| syntax_error(&error, text))?;
         let line = span.start.line();
+        if let Some(slips) = &mut slips {
+            slips
+                .check(&event, span)
+                .map_err(|error| ConfigError { line: error.line.or(Some(line)), ..error })?;
+        }
         tree.take(event, line)
             .map_err(|error| ConfigError { line: error.line.or(Some(line)), ..error })?;
     }
@@ -142,7 +159,14 @@ fn syntax_error(error: &ScanError, text: &str) -> ConfigError {
     } else {
         ""
     };
-    ConfigError::new(format!("invalid YAML: {}{hint}", error.info())).on_line(line)
+    // The character may be the first of a password.
+    let cause = match error.info() {
+        info if info.starts_with("unexpected character") => {
+            "a value cannot start with this character; put quotes around it"
+        }
+        info => info,
+    };
+    ConfigError::new(format!("invalid YAML: {cause}{hint}")).on_line(line)
 }
 
 #[derive(Default)]
@@ -230,11 +254,7 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Shape> {
                 .ok_or_else(|| ConfigError::new("a !!binary value must be base64 of UTF-8 text"))?;
             return Ok(Shape::Scalar { text: text.into(), quoted: true });
         }
-        Some(_) => {
-            return Err(ConfigError::new(
-                "unknown YAML tag; put quotes around a value that starts with `!`",
-            ));
-        }
+        Some(_) => return Err(unknown_tag()),
     };
     Ok(Shape::Scalar { text: text.into(), quoted })
 }
@@ -250,9 +270,8 @@ fn pair_up(children: &[Node]) -> Result<Arc<[Entry]>> {
             .on_line(line));
         };
         if !seen.insert(text.clone()) {
-            return Err(ConfigError::new("this key is repeated")
-                .on_line(line)
-                .at(Path::Key(&Path::Root(""), text)));
+            let name = if schema::is_field_name(text) { text } else { "" };
+            return Err(ConfigError::new("this key is repeated").on_line(line).at(name));
         }
         Ok(Entry {
             key: text.clone(),
