@@ -1,63 +1,15 @@
-//! registries.yaml, manifests and the environment: what is checked before it goes to a host.
+//! Manifests and the environment: what is checked before it goes to a host.
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
 use slipway_api::{Error, Result};
 
 use crate::address::is_dns_name;
-use crate::yaml;
+use crate::yaml::{self, Node};
 
 /// The files that k3s writes into the manifests folder at every start.
 const BUNDLED: [&str; 7] =
     ["ccm", "coredns", "local-storage", "metrics-server", "rolebindings", "runtimes", "traefik"];
-
-/// k3s skips a key that it does not know, and then pulls from the origin without a word.
-pub fn check_registries(text: &str) -> Result<()> {
-    yaml::check_size(text)?;
-    let file: Value = yaml::read(text)?;
-    let section = |parent: &Value, key: &str, path: &str, known: &[&str]| {
-        only_keys(&parent[key], &format!("{path}.{key}"), known)
-    };
-    only_keys(&file, "the file", &["mirrors", "configs", "auths"])?;
-    for (host, mirror) in entries(&file["mirrors"], "mirrors")? {
-        section(&file["mirrors"], host, "mirrors", &["endpoint", "rewrite"])?;
-        let is_list =
-            mirror["endpoint"].as_array().is_some_and(|it| it.iter().all(Value::is_string));
-        if !is_list && !mirror["endpoint"].is_null() {
-            return Err(Error::invalid(format!("mirrors.{host}.endpoint must be a list of URLs")));
-        }
-    }
-    for (host, config) in entries(&file["configs"], "configs")? {
-        let path = format!("configs.{host}");
-        only_keys(config, &path, &["auth", "tls"])?;
-        section(config, "auth", &path, &["username", "password", "auth", "identity_token"])?;
-        section(
-            config,
-            "tls",
-            &path,
-            &["ca_file", "cert_file", "key_file", "insecure_skip_verify"],
-        )?;
-    }
-    Ok(())
-}
-
-fn entries<'a>(map: &'a Value, path: &str) -> Result<Vec<(&'a String, &'a Value)>> {
-    match map {
-        Value::Null => Ok(Vec::new()),
-        Value::Object(map) => Ok(map.iter().collect()),
-        _ => Err(Error::invalid(format!("{path} must be a map"))),
-    }
-}
-
-fn only_keys(map: &Value, path: &str, known: &[&str]) -> Result<()> {
-    match entries(map, path)?.into_iter().find(|(key, _)| !known.contains(&key.as_str())) {
-        Some((key, _)) => {
-            Err(Error::invalid(format!("{path} takes {}, but not {key:?}", known.join(", "))))
-        }
-        None => Ok(()),
-    }
-}
 
 /// The file that a manifest is kept in.
 pub fn manifest_file(name: &str) -> String {
@@ -85,14 +37,16 @@ pub fn check_manifests(manifests: &BTreeMap<String, String>) -> Result<()> {
                 "k3s takes {other:?} and {name:?} for one manifest"
             )));
         }
-        let objects =
-            yaml::read_all(text).map_err(|cause| Error::invalid(format!("{name}: {cause}")))?;
-        let is_object = |it: &Value| it["apiVersion"].is_string() && it["kind"].is_string();
-        if let Some(index) = objects.iter().position(|it| !it.is_null() && !is_object(it)) {
-            return Err(Error::invalid(format!(
-                "{name}: document {} lacks apiVersion or kind",
-                index + 1
-            )));
+        check_objects(text).map_err(|cause| Error::invalid(format!("{name}: {cause}")))?;
+    }
+    Ok(())
+}
+
+fn check_objects(manifest: &str) -> Result<()> {
+    for document in yaml::read_manifest(manifest)? {
+        if ["apiVersion", "kind"].iter().any(|key| document.get(key).and_then(Node::text).is_none())
+        {
+            return Err(document.place.error("this document lacks apiVersion or kind"));
         }
     }
     Ok(())

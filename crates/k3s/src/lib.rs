@@ -22,6 +22,7 @@ mod marks;
 mod node;
 mod node_object;
 mod probe;
+mod registries;
 mod release;
 mod role;
 mod route;
@@ -32,6 +33,8 @@ mod token;
 mod version;
 mod yaml;
 
+#[cfg(test)]
+mod input_tests;
 #[cfg(test)]
 mod tests;
 
@@ -45,7 +48,7 @@ pub(crate) use config::DEFAULT_DATA_DIR;
 pub use config::{ConfigScope, K3sConfig};
 pub use datastore::{External, K3sDatastore, check_endpoint};
 pub use discovery::{Basis, Discovery};
-pub use files::{check_environment, check_manifests, check_registries};
+pub use files::{check_environment, check_manifests};
 pub(crate) use host::Host;
 pub use host::is_unexpected_host_key;
 pub(crate) use https::Https;
@@ -60,6 +63,7 @@ pub use node::{
 };
 pub(crate) use node_object::NodeObject;
 pub(crate) use probe::Probe;
+pub use registries::check_registries;
 pub use release::{CHANNEL_URL, RELEASE_URL, Releases, check_channel};
 pub use role::K3sRole;
 pub use setup::{Extras, K3sProxy, Setup};

@@ -123,7 +123,7 @@ fn a_config_means_the_same_however_it_was_saved() {
         ("a\0:\0", "not UTF-8"),
         ("a: 1\nb:\u{a0}2", "U+00A0"),
         ("a: 1\na: 2", "duplicate"),
-        (&nested, "invalid YAML"),
+        (&nested, "64 levels of nesting"),
         (&huge, "1 MiB"),
     ] {
         let error = text.parse::<K3sConfig>().err().unwrap().to_string();

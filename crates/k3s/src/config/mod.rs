@@ -1,6 +1,8 @@
 //! config.yaml. k3s only logs a key that it does not know, so all checking happens here.
 
 mod keys;
+mod mode;
+mod source;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,14 +16,24 @@ use slipway_api::{Error, Result};
 
 pub use self::keys::ConfigScope;
 use self::keys::ValueKind;
+use self::source::Remarks;
 use crate::{K3sRole, yaml};
 
 pub(crate) const DEFAULT_DATA_DIR: &str = "/var/lib/rancher/k3s";
 const LONGEST_KEY: usize = 100;
 
 /// Keys and their values. Two that mean the same to k3s are equal, and print alike.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct K3sConfig(BTreeMap<String, Value>);
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct K3sConfig(BTreeMap<String, Value>, #[serde(skip)] Remarks);
+
+impl PartialEq for K3sConfig {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Eq for K3sConfig {}
 
 fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
@@ -86,7 +98,7 @@ impl K3sConfig {
             let suffix = if value.is_array() && !key.ends_with('+') { "+" } else { "" };
             (format!("{key}{suffix}"), value.clone())
         };
-        Self(self.0.iter().map(entry).collect())
+        Self(self.0.iter().map(entry).collect(), Remarks::default())
     }
 
     /// The keys that a user may write in a scope, or for `Cluster` those that only belong there.
@@ -134,6 +146,10 @@ impl K3sConfig {
 
     /// All that is wrong with the keys and values. `also_known` are keys of a newer k3s.
     pub fn problems(&self, scope: ConfigScope, also_known: &[String]) -> Vec<String> {
+        // The keys and values after a slip are not the ones that were meant.
+        if let Some(slip) = &self.1.slip {
+            return vec![slip.clone()];
+        }
         let problem = |(key, value): (&String, &Value)| {
             let key = key.trim_end_matches('+');
             let found = match (keys::why_reserved(key), keys::find(key)) {
@@ -141,7 +157,7 @@ impl K3sConfig {
                 (_, Some((_, own))) if own > scope => Some(misplaced(scope).into()),
                 (_, Some((kind, _))) => self.value_problem(key, kind, value, scope),
                 _ if also_known.iter().any(|known| known == key) => None,
-                _ => yaml::foreign_space(key).or_else(|| Some(unknown(key))),
+                _ => return Some(self.1.unknown(key)),
             };
             found.map(|problem| format!("`{key}` {problem}"))
         };
@@ -177,9 +193,7 @@ impl K3sConfig {
                 "an IP address"
             }
             (_, "https-listen-port") if !text.parse::<u16>().is_ok_and(|it| it > 0) => "a port",
-            (_, "write-kubeconfig-mode") if u16::from_str_radix(&text, 8).is_err() => {
-                "a mode, such as \"0640\""
-            }
+            (_, "write-kubeconfig-mode") => return mode::problem(&text),
             (_, "data-dir") if !is_data_folder(&text) => {
                 "a folder of its own, at an absolute path of letters, digits and `._-`; \
                  uninstalling empties it"
@@ -215,15 +229,6 @@ fn misplaced(scope: ConfigScope) -> &'static str {
     }
 }
 
-fn unknown(key: &str) -> String {
-    let hint = keys::nearest(key).map(|near| format!(" Did you mean `{near}`?"));
-    format!(
-        "is not a k3s setting.{} If your k3s is newer than this provider and has it, list it in \
-         `extra_config_keys`",
-        hint.unwrap_or_default()
-    )
-}
-
 impl From<K3sRole> for ConfigScope {
     fn from(role: K3sRole) -> Self {
         match role {
@@ -237,8 +242,14 @@ impl FromStr for K3sConfig {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        yaml::check_size(text)?;
-        let entries = match yaml::read(text)? {
+        let settings = yaml::Settings::read(text)?;
+        let typed = settings.root.entries();
+        if let Some(entry) = typed.iter().find(|entry| entry.name.len() > LONGEST_KEY) {
+            let cause = format!("a key is longer than {LONGEST_KEY} characters");
+            return Err(entry.place().error(cause));
+        }
+        let mut config = Self(BTreeMap::new(), Remarks::of(&settings));
+        let entries = match settings.value {
             Value::Null => Default::default(),
             Value::Object(entries) => entries,
             _ => {
@@ -249,13 +260,12 @@ impl FromStr for K3sConfig {
                 )));
             }
         };
-        let mut config = Self::default();
+        let typed: BTreeMap<_, _> = typed.iter().map(|it| (&*it.name, &it.value)).collect();
         for (key, value) in entries {
-            if key.len() > LONGEST_KEY {
-                return Err(Error::invalid(format!(
-                    "a key is longer than {LONGEST_KEY} characters"
-                )));
-            }
+            let value = match typed.get(key.as_str()) {
+                Some(typed) => source::as_meant(&key, value, typed),
+                None => value,
+            };
             config.put(&key, value);
         }
         Ok(config)

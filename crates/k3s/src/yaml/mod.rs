@@ -1,7 +1,12 @@
+mod limits;
 mod read;
+mod syntax;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod write;
 
-pub use read::{check_size, foreign_space, read, read_all};
+pub use read::{Settings, read, read_manifest};
+pub use syntax::foreign_space;
+pub use tree::{Entry, Node, Shape};
 pub use write::write;

@@ -1,44 +1,73 @@
-//! YAML as k3s and kubectl read it.
+//! YAML as k3s and kubectl read it. No error quotes the text, which may hold a secret.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use slipway_api::{Error, Kind, Result};
+use slipway_api::{Error, Result};
 
-const MOST_BYTES: usize = 1 << 20;
+use super::limits::{MANIFEST, SETTINGS};
+use super::tree::{Node, Tree};
+
+/// A config.yaml or a registries.yaml.
+pub struct Settings {
+    /// As it was typed.
+    pub root: Node,
+    /// With the types that YAML gives it.
+    pub value: Value,
+    /// A value that lacks its quotes, and so means something else. Earlier releases took such
+    /// text, so only validation refuses it.
+    pub slip: Result<()>,
+}
+
+impl Settings {
+    pub fn read(text: &str) -> Result<Self> {
+        let tree = Tree::read(text, &SETTINGS)?;
+        let slip = tree.check_tags().and_then(|()| tree.check_colons());
+        if let Some(second) = tree.documents.get(1) {
+            return Err(second.place.error("expected one YAML document, but this is a second"));
+        }
+        match typed(text) {
+            Ok(value) => Ok(Self {
+                root: tree.documents.into_iter().next().unwrap_or_default(),
+                value,
+                slip,
+            }),
+            Err(error) => slip.and(Err(error)),
+        }
+    }
+}
 
 /// Reads one document. An empty one is the default.
 pub fn read<T: DeserializeOwned + Default>(text: &str) -> Result<T> {
-    Ok(parse::<Option<T>>(text, serde_saphyr::from_str_with_options)?.unwrap_or_default())
+    Tree::read(text, &SETTINGS)?;
+    typed(text)
 }
 
-pub fn read_all(text: &str) -> Result<Vec<Value>> {
-    parse(text, serde_saphyr::from_multiple_with_options)
+/// The documents of a manifest, without the empty ones.
+pub fn read_manifest(text: &str) -> Result<Vec<Node>> {
+    let tree = Tree::read(text, &MANIFEST)?;
+    tree.check_tags().map(|()| tree.documents)
 }
 
-fn parse<'a, T>(
-    text: &'a str,
-    parser: fn(&'a str, serde_saphyr::Options) -> Result<T, serde_saphyr::Error>,
-) -> Result<T> {
-    let text = slipway_input::decode(text.as_bytes())
-        .map_err(|cause| Error::from_cause(Kind::Invalid, cause).context("invalid YAML"))?;
-    // A snippet could show a secret. `0644` means a file mode, not 420.
-    let options =
-        serde_saphyr::options! { with_snippet: false, leading_zero_numbers_as_strings: true };
-    parser(text, options).map_err(|cause| {
-        let space = foreign_space(text).map(|why| format!("; the text {why}"));
-        Error::invalid(format!("invalid YAML: {cause}{}", space.unwrap_or_default()))
+/// For a text that [`Tree::read`] has found to be within our limits.
+fn typed<T: DeserializeOwned + Default>(text: &str) -> Result<T> {
+    let options = serde_saphyr::options! {
+        budget: None,
+        emit_comments: false,
+        with_snippet: false,
+        // `0644` means a file mode, not 420.
+        leading_zero_numbers_as_strings: true,
+    };
+    let read = serde_saphyr::from_str_with_options::<Option<T>>(slipway_input::text(text), options);
+    read.map(Option::unwrap_or_default).map_err(|error| {
+        let cause = match error.original_error() {
+            serde_saphyr::Error::MultipleDocuments { .. } => {
+                "expected one YAML document, but this is a second"
+            }
+            serde_saphyr::Error::DuplicateMappingKey { .. } => "duplicate key",
+            _ => "this cannot be read as a number, a switch or a text; put quotes around it",
+        };
+        let place =
+            error.location().map(|at| format!("line {}, column {}: ", at.line(), at.column()));
+        Error::invalid(format!("{}{cause}", place.unwrap_or_default()))
     })
-}
-
-/// Names a character that looks like a space, and that YAML takes for part of a word.
-pub fn foreign_space(text: &str) -> Option<String> {
-    let space = text.chars().find(|c| c.is_whitespace() && !c.is_ascii())?;
-    Some(format!("has the character U+{:04X}, which is not a space in YAML", u32::from(space)))
-}
-
-pub fn check_size(text: &str) -> Result<()> {
-    match text.len() {
-        ..=MOST_BYTES => Ok(()),
-        _ => Err(Error::invalid(format!("the text exceeds the limit of {} MiB", MOST_BYTES >> 20))),
-    }
 }
