@@ -67,7 +67,7 @@ fn the_state_of_nimbolus_provider_plans_no_change() {
            }
            output "kubeconfig" { value = nonsensitive(data.k8sbootstrap_kubeconfig.b.kubeconfig) }"#,
     );
-    read(&project, &web, "token = \"abcdef.0123456789abcdef\"").ok();
+    read(&project, &web, "token = \"abcdef.0123456789abcdef\"\ntrust_on_first_use = true").ok();
     project.edit_state(|_, attributes| {
         for ours in ["ca_certificate", "ca_hash", "trust_on_first_use", "trusted_by"] {
             attributes.as_object_mut().unwrap().remove(ours);

@@ -96,10 +96,7 @@ impl Discovery<'_> {
         }
         match served {
             Some(text) if self.trust_on_first_use => Ok((text.parse()?, Basis::FirstUse)),
-            Some(_) => Err(Error::new(
-                Kind::Untrusted,
-                format!("nothing vouches for {origin}, and trust on first use is off"),
-            )),
+            Some(text) => Err(unvouched(&origin, &text.parse()?)),
             None => Err(Error::new(
                 Kind::Unavailable,
                 "the server shows no CA, at /cacerts or in a cluster-info that is signed with the \
@@ -121,6 +118,18 @@ impl Discovery<'_> {
             || Error::new(Kind::Failed, format!("{what} has no CA certificate in tls.crt"));
         chain.and_then(|it| it.first_authority()).ok_or_else(lacking)
     }
+}
+
+fn unvouched(origin: &str, shown: &Bundle) -> Error {
+    let message = format!(
+        "nothing vouches for {origin}. On a server, /var/lib/rancher/k3s/server/token starts with \
+         K10 and the CA's hash. If it is this one, add:\n\n  ca_hash = \"{}\"\n\nFor a cluster \
+         from k3s_cloud_init, give its `full_token` as the `token` instead. If the same apply \
+         creates the cluster in another way, no hash is known beforehand, and \
+         `trust_on_first_use = true` takes whichever server answers.",
+        shown.hash()
+    );
+    Error::new(Kind::Untrusted, message)
 }
 
 fn decode(base64: &Value) -> Option<String> {

@@ -24,7 +24,8 @@ pub struct Auth {
     /// The CA's hash: k3s's 64 hex digits, or kubeadm's `sha256:...`.
     ca_hash: Option<Parsed<CaHash>>,
     /// Whether to take the CA that the server shows, with a warning, when nothing vouches for it.
-    #[tf(default = true)]
+    /// Nothing is pinned: each plan sends the token to whoever then answers at `server`.
+    #[tf(default = false)]
     trust_on_first_use: bool,
     /// With false, and with no CA or hash, the server is verified against the system's roots. True
     /// never skips a check that the other arguments allow.
@@ -98,8 +99,8 @@ impl DataSource for Auth {
             Basis::SystemRoots => "system_roots",
             Basis::FirstUse => {
                 let detail = format!(
-                    "Whoever can intercept {} gets the token. Check the CA on a server, and set \
-                     `ca_hash = \"{}\"`.",
+                    "Whoever can intercept {} gets the token. Check the CA on a server, and \
+                     replace `trust_on_first_use` with `ca_hash = \"{}\"`.",
                     self.server,
                     ca.hash()
                 );

@@ -57,3 +57,51 @@ fn only_a_verified_server_sees_the_token() {
         .fails_with("redirects are not followed");
     assert!(!impostor.heard().contains("marker"));
 }
+
+#[test]
+fn by_default_a_server_that_nothing_vouches_for_gets_no_token_and_the_error_has_the_line_to_add() {
+    let project = Project::new(&Clock::real()).with::<K8sBootstrap>();
+    let authority = Authority::generate();
+    let web = server(&authority);
+    web.publish("cacerts", authority.pem().as_bytes());
+
+    let token = format!("token = \"{TOKEN}\"");
+    let refusal = read(&project, &web, &token).fails_with("The token was not sent").diagnostics();
+    read(&project, &web, &format!("{token}\ninsecure = true")).fails_with("nothing vouches");
+    assert!(!web.heard().contains("marker"));
+
+    let line = refusal.lines().find(|line| line.trim().starts_with("ca_hash = ")).unwrap();
+    read(&project, &web, &format!("{token}\n{line}")).ok().never_says("Warning");
+    assert_eq!(project.output("ca"), authority.pem());
+}
+
+mod conformance {
+    use super::*;
+
+    /// Its modules are not among the reference files, so only its data source runs.
+    #[test]
+    #[ignore = "needs CONFORMANCE_DIR"]
+    fn a_real_users_data_source_works_with_the_line_that_the_manual_adds() {
+        const LINE: &str = "trust_on_first_use = true";
+        assert!(include_str!("../../../docs/switching.md").contains(LINE));
+        let folder = std::env::var("CONFORMANCE_DIR").expect("this test needs CONFORMANCE_DIR");
+        let theirs = std::fs::read_to_string(format!("{folder}/reference/k3s-openstack-ha.tf"));
+        let theirs = theirs.unwrap();
+        let block = theirs[theirs.find("data \"k8sbootstrap_auth\"").unwrap()..].split('}').next();
+
+        let authority = Authority::generate();
+        let web = server(&authority);
+        web.publish("cacerts", authority.pem().as_bytes());
+        let block = (block.unwrap().replace("module.secgroup", ""))
+            .replace("module.server1.k3s_external_url", &format!("{:?}", web.origin));
+        let project = Project::new(&Clock::real()).with::<K8sBootstrap>();
+        project.put("token.tf", &format!("locals {{ token = {TOKEN:?} }}"));
+
+        project.write(&format!("{block}}}"));
+        project.try_apply().fails_with(LINE);
+        assert!(!web.heard().contains("marker"));
+        project.write(&format!("{block}{LINE}\n}}"));
+        project.try_apply().ok().says("Nothing vouches").says("ca_hash = ");
+        assert!(web.heard().contains(TOKEN));
+    }
+}
