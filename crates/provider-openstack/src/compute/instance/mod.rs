@@ -40,7 +40,8 @@ resource! {
         /// Data for the first boot: at most 49,149 bytes, or base64 of them. The state holds only its SHA-1.
         #[tf(default = "", replace, unrecorded, check = user_data::check)]
         user_data: String,
-        /// With false, an edit of `user_data` reaches only servers that are made afterwards.
+        /// With false, an edit of `user_data` reaches only servers that are made afterwards. So it
+        /// does for user data from `k3s_cloud_init`, with a warning, unless this is set to true.
         #[tf(default = true, unrecorded)]
         user_data_replace_on_change: bool,
         /// Offer the metadata on a disk too.

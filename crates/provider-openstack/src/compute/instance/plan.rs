@@ -56,6 +56,11 @@ pub async fn reinterpret(
 ) -> Result<()> {
     let prior = intent.prior().cloned();
     let recorded = prior.as_ref().map_or("", |it| &it.user_data);
+    let has_new_k3s_script = intent.config().get(Instance::USER_DATA).is_some_and(|written| {
+        user_data::installs_k3s(&written)
+            && !recorded.is_empty()
+            && user_data::fingerprint(&written) != recorded
+    });
     // With `ignore_changes`, what is written is the fingerprint itself.
     if let Some(written) = intent.config().get(Instance::USER_DATA).filter(|it| it != recorded) {
         let is_unset = written.is_empty() && recorded != user_data::fingerprint("");
@@ -70,7 +75,14 @@ pub async fn reinterpret(
     let is_first_boot_only = config.get(Instance::USER_DATA_REPLACE_ON_CHANGE) == Some(false);
     let zone = config.value(Instance::AVAILABILITY_ZONE).unwrap_or_default();
     let lacks_key = !config.is_set(Instance::KEY_PAIR);
-    if is_first_boot_only {
+    let spares_k3s_node =
+        has_new_k3s_script && !config.is_set(Instance::USER_DATA_REPLACE_ON_CHANGE);
+    if spares_k3s_node {
+        let detail = "Its user data from k3s_cloud_init has changed, as it may with any release of Slipway, and a replacement would wipe the node. Use `-replace` on one server at a time. Set `user_data_replace_on_change` to false to end this warning, or to true to replace at every change.";
+        let warning = Diagnostic::warning("The server keeps its old user data", detail);
+        cx.report(warning.at(Instance::USER_DATA));
+    }
+    if is_first_boot_only || spares_k3s_node {
         intent.keep(Instance::USER_DATA);
     }
     if zone.split(':').next() == prior.availability_zone.as_deref() {
