@@ -36,8 +36,7 @@ resource "proxmox_vm" "server" {
 
 data "k8sbootstrap_auth" "this" {
   server     = k3s_cluster.this.endpoint
-  token      = "TOKEN"
-  ca_hash    = k3s_cluster.this.ca_hash
+  token      = data.k3s_cloud_init.server.full_token
   depends_on = [proxmox_vm.server]
 }
 
@@ -90,9 +89,9 @@ fn the_kubernetes_provider_makes_an_object_in_the_apply_that_makes_the_cluster()
     let state = || fs::read_to_string(reader.path("terraform.tfstate")).unwrap();
     let (token, cluster) = (format!("token = \"{TOKEN}\""), project.state("k3s_cluster.this"));
     let hash = cluster["ca_hash"].as_str().unwrap();
-    read("data", &token).ok().says("Nothing vouches").says(hash);
+    read("data", &token).fails_with("nothing vouches").says(hash);
+    read("data", &format!("{token}\ntrust_on_first_use = true")).ok().says("Nothing vouches");
     assert!(state().contains(&cluster["ca_certificate"].to_string()));
-    read("data", &format!("{token}\ntrust_on_first_use = false")).fails_with("nothing vouches");
     read(
         "data",
         &format!("token = \"abcdef.0000000000000000\"\nca_hash = \"{hash}\"\ntimeout = 8"),
@@ -105,7 +104,76 @@ fn the_kubernetes_provider_makes_an_object_in_the_apply_that_makes_the_cluster()
     host.until(
         "kubectl -n kube-public get configmap cluster-info -o yaml | grep jws-kubeconfig-abcdef",
     );
-    read("data", &format!("{token}\ntrust_on_first_use = false")).ok();
+    read("data", &token).ok();
     assert!(state().contains("\"signature\""));
     read("data", "token = \"abcdef.0000000000000000\"").fails_with("is not the token's");
+}
+
+/// Reads the installed rules, and sends nothing to their addresses.
+const BLOCKED: &str = r#"
+ip -4 -details rule | grep 'to 169.254.169.254 prohibit proto kernel' &&
+ip -4 rule | grep 'to 169.254.169.254 iif lo lookup main' &&
+ip -6 rule | grep 'to fe80::a9fe:a9fe prohibit'"#;
+
+/// The seed is the lab's cloud-init drive.
+const COPIES: &str =
+    "grep -rlsF k3s_cloud_init /var/lib/cloud /var/log /run /tmp --exclude-dir seed";
+
+#[test]
+#[ignore = "needs root"]
+fn at_every_boot_a_host_keeps_pods_from_the_metadata_service_and_forgets_its_user_data() {
+    let world = World::with_hosts();
+    let project = world.project(
+        Cli::Tofu,
+        r##"resource "k3s_cluster" "this" {
+             name     = "lab"
+             endpoint = "https://NET.11:6443"
+           }
+           data "k3s_cloud_init" "agent" {
+             for_each                  = { closed = null, open = true }
+             cluster                   = k3s_cluster.this.handle
+             role                      = "agent"
+             version                   = "v1.34.3+k3s1"
+             allow_pod_metadata_access = each.value
+           }
+           output "closed" {
+             sensitive = true
+             value = "#cloud-config\n${yamlencode({
+               write_files = [{ path = "/run/install.sh", content = data.k3s_cloud_init.agent["closed"].script }]
+               runcmd      = ["sh /run/install.sh", "echo once >>/root/runs"]
+             })}"
+           }
+           output "open" {
+             sensitive = true
+             value     = data.k3s_cloud_init.agent["open"].user_data
+           }"##,
+    );
+    project.apply();
+    let boot = |number, name| world.boot(number, name, project.output(name).as_str().unwrap());
+    let (closed, open) = (boot(21, "closed"), boot(22, "open"));
+    let only_the_eraser = "/var/lib/cloud/scripts/per-boot/k3s-forget-user-data.sh\n";
+    // With no server to join, an agent runs and never becomes ready.
+    let runs = "systemctl show k3s-agent --property SubState | grep -x SubState=start";
+
+    for host in [&closed, &open] {
+        host.wait_for_cloud_init();
+        host.until(runs);
+        assert_eq!(host.sh(COPIES).stdout, only_the_eraser);
+    }
+    open.sh("ip -4 rule; ip -6 rule").ok().never_says("prohibit");
+    closed.sh(BLOCKED).ok();
+    closed.sh("systemctl stop k3s-agent && systemctl start --no-block k3s-agent").ok();
+    closed.until(runs);
+
+    closed.sh("ip -4 rule del priority 2 && ip -6 rule del priority 2").ok();
+    let identity = closed.sh("cat /etc/ssh/ssh_host_*.pub /root/runs").ok().stdout;
+    world.wait(closed.power_off());
+    world.wait(closed.power_on()).unwrap();
+    closed.until(runs);
+    closed.sh(BLOCKED).ok();
+    // cloud-init's last stage waits for k3s.
+    closed.sh("systemctl stop k3s-agent").ok();
+    closed.wait_for_cloud_init();
+    assert_eq!(closed.sh(COPIES).stdout, only_the_eraser);
+    assert_eq!(closed.sh("cat /etc/ssh/ssh_host_*.pub /root/runs").stdout, identity);
 }

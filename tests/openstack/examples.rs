@@ -90,6 +90,14 @@ mod soak {
         "wait node/server1 node/server2 node/server3 --for=condition=EtcdIsVoter --timeout=240s",
     );
         project.assert_settled();
+
+        let secrets =
+            "get -n kube-system secrets --field-selector type=bootstrap.kubernetes.io/token";
+        project.kubectl(&format!("{secrets} -o yaml")).says("expiration");
+        assert!(project.output("setup_kubeconfig").is_string());
+        // Once the token has expired, no plan uses it, and no server is replaced.
+        project.edit("\"1h\"", "\"25h\"");
+        assert_eq!(project.plan().changes(), [""; 0]);
         project.traced("destroy");
         assert_eq!(site.inventory(), before);
     }

@@ -2,22 +2,35 @@
 
 use std::time::SystemTime;
 
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use slipway_api::{Error, Result};
 use slipway_ssh::quote;
 
 use crate::setup::{Entry, JOIN_FILE};
-use crate::{Extras, K3sDatastore, K3sRole, K3sVersion, Setup, Token, yaml};
+use crate::{Extras, K3sCluster, K3sDatastore, K3sRole, K3sVersion, Setup, Token, yaml};
 
 const SCRIPT_PATH: &str = "/var/lib/cloud/k3s-install.sh";
+const LIBRARY: &str = include_str!("shell/first_boot.sh");
+const BLOCK_METADATA: &str = include_str!("shell/block-metadata.sh");
+const FORGET_USER_DATA: &str = include_str!("shell/forget-user-data.sh");
+/// By this word the host finds copies of the script, and the OpenStack provider knows user data
+/// that any release of Slipway may change.
+const MARK: &str = "slipway:k3s_cloud_init";
 
-/// A script that installs the node and starts it. With `may_bootstrap`, a server bootstraps the
-/// cluster if no other serves it; any other node waits until one does.
+#[derive(Clone, Copy)]
+pub struct FirstBoot {
+    /// Lets a server bootstrap the cluster if no other serves it. Any other node waits until one does.
+    pub may_bootstrap: bool,
+    pub allows_pod_metadata_access: bool,
+}
+
+/// A script that installs the node and starts it. It deletes itself first, since it holds keys.
 pub fn install_script(
     setup: &Setup,
     version: K3sVersion,
     release: &str,
-    may_bootstrap: bool,
+    first_boot: FirstBoot,
 ) -> String {
     let cluster = &setup.cluster;
     let servers = cluster.servers.iter().map(|server| cluster.url_of(server));
@@ -25,15 +38,21 @@ pub fn install_script(
     let urls: Vec<_> = urls.map(|url| quote(&url.to_string())).collect();
     let ca = quote(&cluster.authorities.server().to_string());
 
-    let mut script = (setup.download_script().call("check_host", &[]))
+    let mut script = (setup.download_script().line(LIBRARY))
+        .call("forget_script", &[MARK, FORGET_USER_DATA])
+        .call("check_host", &[])
         .call("fetch_binary", &[release, &version.to_string()])
         .call("protect_data", &[]);
+    script = match first_boot.allows_pod_metadata_access {
+        true => script.call("allow_metadata", &[]),
+        false => script.call("block_metadata", &[BLOCK_METADATA]),
+    };
     script = setup.put_files(script, &Extras::default());
     script = setup.put_entry(script, &Entry::Usual);
     if setup.role == K3sRole::Server {
         script = script.line(&format!("look() {{ find_server {ca} {}; }}", urls.join(" ")));
         script = script.line("server=$(look)");
-        script = match may_bootstrap {
+        script = match first_boot.may_bootstrap {
             true => setup
                 .put_entry(script.line("if [ -z \"$server\" ]; then"), &Entry::Bootstrap)
                 .line("fi"),
@@ -51,7 +70,7 @@ pub fn install_script(
     format!("#!/bin/sh\n{}", script.finish())
 }
 
-/// A cloud-config that runs a script once, and leaves no copy of it but cloud-init's own.
+/// A cloud-config that runs a script once.
 pub fn user_data(script: &str) -> String {
     let config = json!({
         "write_files": [{ "path": SCRIPT_PATH, "permissions": "0700", "content": script }],
@@ -60,6 +79,11 @@ pub fn user_data(script: &str) -> String {
         "merge_how": "list(append)+dict(no_replace,recurse_list)+str()",
     });
     format!("#cloud-config\n{}", yaml::write(&config))
+}
+
+/// A bootstrap token after the hash of the cluster's CA, by which a client verifies the server.
+pub fn full_token(cluster: &K3sCluster, token: &Token) -> SecretString {
+    format!("K10{}::{}", cluster.authorities.server().hash(), token.secret.expose_secret()).into()
 }
 
 /// A manifest for a bootstrap token, with a ClusterRole bound to that token's user alone. Every

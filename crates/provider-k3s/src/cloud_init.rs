@@ -16,8 +16,8 @@ use crate::provider::{K3s, failed};
 const TOKEN_MANIFEST: &str = "slipway-bootstrap-token";
 
 /// User data that installs k3s at the first boot, for a host that SSH cannot reach. The host needs
-/// curl. Such a node is not upgraded or removed by the provider, and whoever can read its user
-/// data has its token.
+/// curl. Such a node is not upgraded or removed by the provider. The user data holds the node's
+/// token, so the host deletes its copies, and keeps pods from the metadata service.
 #[derive(Model)]
 pub struct CloudInit {
     /// The `handle` of a `k3s_cluster`.
@@ -36,6 +36,7 @@ pub struct CloudInit {
     #[tf(default = false)]
     initialize: bool,
     /// The node's settings, as the YAML of k3s's config.yaml.
+    #[tf(sensitive)]
     config: Option<Parsed<K3sConfig>>,
     /// Keys of `config` that a newer k3s has and this provider does not know.
     extra_config_keys: Option<Set<String>>,
@@ -58,10 +59,18 @@ pub struct CloudInit {
     proxy: Option<ProxyArgument>,
     /// For a server: a token that the API will take, as for `k8sbootstrap_auth`.
     bootstrap_token: Option<BootstrapToken>,
+    /// Lets the node's pods reach the cloud's metadata service, and so read this user data and the
+    /// keys in it. A pod with `hostNetwork`, as most cloud controllers have, does not need it.
+    #[tf(default = false)]
+    allow_pod_metadata_access: bool,
+    /// The token of `bootstrap_token` as `K10<hash>::<token>`. With it, `k8sbootstrap_auth` verifies
+    /// the server.
+    #[tf(computed)]
+    full_token: Option<SecretString>,
     /// A cloud-config. As one part of several, it adds to the others' lists.
     #[tf(computed)]
     user_data: Option<SecretString>,
-    /// The same as a shell script, to run as root.
+    /// The same as a shell script, to run as root. It deletes its own file.
     #[tf(computed)]
     script: Option<SecretString>,
 }
@@ -91,10 +100,12 @@ fn own_labels(labels: Texts) -> Result<(), String> {
 }
 
 impl BootstrapToken {
-    fn manifest(&self) -> slipway_api::Result<String> {
+    /// The token, and the manifest that makes the API take it.
+    fn open(&self) -> slipway_api::Result<(Token, String)> {
         let (token, expiry) = (self.token.expose_secret().parse()?, self.expires_at.as_ref());
         let role = self.cluster_role.as_deref();
-        cloud_init::bootstrap_token_manifest(&token, role, expiry.map(|it| *it.0))
+        let manifest = cloud_init::bootstrap_token_manifest(&token, role, expiry.map(|it| *it.0))?;
+        Ok((token, manifest))
     }
 }
 
@@ -121,12 +132,14 @@ impl DataSource for CloudInit {
 
     async fn read(self, k3s: &K3s, _: &Context) -> Result<Self> {
         let mut manifests = self.manifests.clone().unwrap_or_default();
-        if let Some(token) = &self.bootstrap_token {
-            let manifest = token.manifest().map_err(failed("Invalid bootstrap token"))?;
+        let (cluster, mut full_token) = (self.cluster.open()?.cluster, None);
+        if let Some(bootstrap) = &self.bootstrap_token {
+            let (token, manifest) = bootstrap.open().map_err(failed("Invalid bootstrap token"))?;
             manifests.insert(TOKEN_MANIFEST.into(), manifest);
+            full_token = Some(cloud_init::full_token(&cluster, &token));
         }
         let setup = Setup {
-            cluster: self.cluster.open()?.cluster,
+            cluster,
             role: if self.role == "agent" { K3sRole::Agent } else { K3sRole::Server },
             name: self.name.clone(),
             address: None,
@@ -146,8 +159,12 @@ impl DataSource for CloudInit {
                 "The provider's `release_url` is a folder, and a booting host needs a URL.";
             Diagnostic::error("No release for cloud-init", detail)
         })?;
-        let script = cloud_init::install_script(&setup, *self.version, &release, self.initialize);
+        let first_boot = cloud_init::FirstBoot {
+            may_bootstrap: self.initialize,
+            allows_pod_metadata_access: self.allow_pod_metadata_access,
+        };
+        let script = cloud_init::install_script(&setup, *self.version, &release, first_boot);
         let user_data = Some(cloud_init::user_data(&script).into());
-        Ok(Self { user_data, script: Some(script.into()), ..self })
+        Ok(Self { user_data, script: Some(script.into()), full_token, ..self })
     }
 }

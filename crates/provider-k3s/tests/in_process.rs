@@ -54,7 +54,11 @@ fn what_k3s_would_ignore_or_choke_on_is_refused_by_the_plan() {
         ("server", r#"version = "1.34""#, "is not a k3s version"),
         ("agent", r#"config = "disable: [traefik]""#, "an agent would ignore it"),
         ("agent", r#"taints = ["a=b:Never"]"#, "is not a taint"),
-        ("agent", r#"registries = "mirror: {}""#, "but not \"mirror\""),
+        ("agent", r#"registries = "mirror: {}""#, "but not `mirror`"),
+        ("agent", r#"registries = "configs: {a: {auth: {password:MARKER}}}""#, "line 1, column 22"),
+        ("server", r#"config = "{vpn-auth: a,MARKER}""#, "quotes around a value that has a comma"),
+        ("server", r#"config = "vpn-auth: !MARKER""#, "unknown YAML tag"),
+        ("cluster", r#"config = "write-kubeconfig-mode: 420""#, "stands for \"0644\""),
         ("agent", r#"environment = { K3S_TOKEN = "a" }"#, "would bypass the checks"),
         ("cluster", r#"token = "abcdef.0123456789abcdef""#, "for a bootstrap token"),
         ("cluster", r#"datastore_endpoint = "postgres://u:MARKER@:/x@db/k3s""#, "urlencode"),
@@ -101,6 +105,23 @@ fn a_cluster_keeps_its_service_range() {
     project.apply();
     project.edit("# cluster", "config = \"service-cidr: 10.9.0.0/16\"");
     project.run(&["plan"]).fails_with("k3s cannot change `service-cidr`");
+}
+
+#[test]
+fn user_data_yields_a_token_that_pins_the_clusters_ca() {
+    let (project, hcl, _silent) = project();
+    let user_data = r#"
+        data "k3s_cloud_init" "a" {
+          cluster         = k3s_cluster.this.handle
+          role            = "server"
+          version         = "v1.34.3+k3s1"
+          bootstrap_token = { token = "abcdef.0123456789abcdef" }
+        }
+        output "token" { value = data.k3s_cloud_init.a.full_token }
+        output "expected" { value = "K10${k3s_cluster.this.ca_hash}::abcdef.0123456789abcdef" }"#;
+    project.write(&[cluster_of(&hcl), user_data].concat());
+    project.apply();
+    assert_eq!(project.output("token"), project.output("expected"));
 }
 
 fn cluster_of(hcl: &str) -> &str {
