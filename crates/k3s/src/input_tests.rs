@@ -113,6 +113,7 @@ fn an_error_says_where_and_why() {
         ("v: 1\nbrand-new: a", "line 2, column 1: the key after `v` (not shown"),
         ("v: 1\n---\nv: 2", "line 3, column 1: expected one YAML document"),
         ("kubelet-arg:\n\t- a", "a tab cannot stand here"),
+        ("```yaml\nv: 1\n```", "a Markdown code fence"),
         ("log: .inf", "line 1, column 6: this cannot be read as a number"),
     ] {
         let error = config(text).unwrap_err();

@@ -1,14 +1,16 @@
 //! The parser's complaints in plain words. None quotes the text, which may hold a secret.
 
-use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
 use super::limits::Limits;
 
 pub const UNKNOWN_TAG: &str = "unknown YAML tag; put quotes around a value that starts with `!`";
 
-pub fn explain(kind: &ErrorKind, limits: &Limits) -> String {
+pub fn explain(error: &ScanError, text: &str, limits: &Limits) -> String {
     use ErrorKind::*;
-    let cause = match kind {
+    let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
+    let cause = match error.kind() {
+        _ if line.starts_with("```") => "this is a Markdown code fence; take it out",
         RecursionLimitExceeded => return limits.too_deep(),
         UndeclaredTagHandle
         | ExpectedTagBang
@@ -84,7 +86,8 @@ pub fn explain(kind: &ErrorKind, limits: &Limits) -> String {
         }
         _ => "this cannot be read; check the indentation and the quotes",
     };
-    format!("invalid YAML: {cause}")
+    let space = foreign_space(text).map(|why| format!("; the text {why}"));
+    format!("invalid YAML: {cause}{}", space.unwrap_or_default())
 }
 
 /// Names a character that looks like a space, and that YAML takes for part of a word.

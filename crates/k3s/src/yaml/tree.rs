@@ -8,7 +8,7 @@ use serde_saphyr::granit_parser::{self, Event, Marker, Parser, ScalarStyle, Span
 use slipway_api::{Error, Kind, Result};
 
 use super::limits::{Limits, Weight};
-use super::syntax::{UNKNOWN_TAG, explain, foreign_space};
+use super::syntax::{UNKNOWN_TAG, explain};
 
 const KNOWN_TAGS: [&str; 14] = [
     "binary",
@@ -170,9 +170,7 @@ impl Tree {
         let options = granit_parser::options! { emit_comments: false };
         for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(|error| {
-                let space = foreign_space(text).map(|why| format!("; the text {why}"));
-                let cause = explain(error.kind(), limits) + &space.unwrap_or_default();
-                Place::from(*error.marker()).error(cause)
+                Place::from(*error.marker()).error(explain(&error, text, limits))
             })?;
             builder.take(event, span)?;
         }

@@ -59,6 +59,10 @@ fn parsing_names_the_line_the_path_and_the_near_key() {
             "line 3: unknown YAML tag; put quotes around a value that starts with `!`",
         ),
         ("machine: {}\n\0cluster: {}", "line 2: invalid YAML: a NUL character"),
+        (
+            "```yaml\ndebug: true",
+            "line 1: invalid YAML: this is a Markdown code fence; take it out",
+        ),
         ("patches/a.yaml", "line 1: expected a mapping, such as `machine:` and its settings"),
         (
             "machine:\n  env: {\n  a: b}",

@@ -159,8 +159,10 @@ fn syntax_error(error: &ScanError, text: &str) -> ConfigError {
     } else {
         ""
     };
-    // The character may be the first of a password.
+    let is_fence = text.lines().nth(line.saturating_sub(1)).is_some_and(|it| it.starts_with("```"));
     let cause = match error.info() {
+        _ if is_fence => "this is a Markdown code fence; take it out",
+        // The character may be the first of a password.
         info if info.starts_with("unexpected character") => {
             "a value cannot start with this character; put quotes around it"
         }
