@@ -46,19 +46,19 @@ impl Operations {
             operation.apply(&mut json, &mut weight)?;
         }
 
-        let decode = |value: &Value| {
-            let mut decoder = Decoder::default();
+        let decode = |value: &Value, quotes_any_key| {
+            let mut decoder = Decoder { quotes_any_key, ..Decoder::default() };
             (Document::decode(Id::default(), &value.into(), &mut decoder), decoder.problems)
         };
         let mut after = Value::from(&json);
         restore_spelling(&mut after, before);
-        let (patched, problems) = decode(&after);
+        // Problems are told apart by their keys, and reported without those that may be secret.
+        let (patched, problems) = decode(&after, true);
         if !problems.is_empty() {
-            let inherited = decode(before).1;
-            if let Some(problem) = problems.into_iter().find(|problem| !inherited.contains(problem))
-            {
-                let line = self.author_of(&problem.path);
-                return Err(problem.on_line(line));
+            let inherited = decode(before, true).1;
+            if let Some(new) = problems.iter().position(|problem| !inherited.contains(problem)) {
+                let line = self.author_of(&problems[new].path);
+                return Err(decode(&after, false).1.swap_remove(new).on_line(line));
             }
         }
         config.unsettled_main = Some(patched.body.clone());

@@ -22,7 +22,7 @@ pub(crate) struct Decoder {
     pub problems: Vec<ConfigError>,
     /// When set, what this release of Talos lacks is a problem too.
     pub release: Option<Contract>,
-    /// For a whole config, whose unknown keys are those of a newer Talos, and have no line.
+    /// Off for a user's text. The same problems are noted either way.
     pub quotes_any_key: bool,
 }
 

@@ -209,9 +209,10 @@ fn a_key_that_is_not_shown_is_found_by_its_line_and_its_neighbour() {
     ] {
         assert_eq!(Patch::parse(patch).unwrap_err().to_string(), expected);
     }
-    for valid in
-        ["machine: {env: {A: , 'B' : b, C: [c, d]}}", "{\"machine\":{\"env\":{\"A\":\"a\"}}}"]
-    {
+    for valid in [
+        "machine: {env: {A: , 'B' : b}, certSANs: [c, d]}",
+        "{\"machine\":{\"env\":{\"A\":\"a\"}}}",
+    ] {
         Patch::parse(valid).unwrap();
     }
 }
