@@ -46,6 +46,7 @@ pub struct ClusterResource {
     datastore_client_key: Option<SecretString>,
     /// Settings for every server, as the YAML of k3s's config.yaml. Those that must be equal on all
     /// servers can be set only here. A change restarts the servers, one at a time.
+    #[tf(sensitive)]
     config: Option<Parsed<K3sConfig>>,
     /// Keys of `config` that a newer k3s has and this provider does not know.
     extra_config_keys: Option<Set<String>>,

@@ -26,6 +26,7 @@ pub(crate) struct Configuration {
     /// `controlplane` or `worker`.
     machine_type: Parsed<MachineType>,
     /// Strategic merge or JSON6902 patches, applied in order. `@path` reads a file.
+    #[tf(sensitive)]
     config_patches: Patches,
     /// Such as `v1.34.3`. The default comes from the provider's `siderolabs_defaults`.
     #[tf(optional, computed, check = is_kubernetes_version)]

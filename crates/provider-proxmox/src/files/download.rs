@@ -267,7 +267,7 @@ impl Resource for DownloadFile {
         }
     }
 
-    fn plan_destroy(&self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
+    async fn plan_destroy(&self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
         claim_deletion(self.place()?, proxmox, cx)
     }
 

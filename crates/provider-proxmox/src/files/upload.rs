@@ -313,7 +313,7 @@ impl Resource for File {
         proxmox.require_reachable().await
     }
 
-    fn plan_destroy(&self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
+    async fn plan_destroy(&self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
         claim_deletion(self.place()?, proxmox, cx)
     }
 
