@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::cluster::Cluster;
 use crate::node::{STYLES, Style};
 use crate::world::{Action, Fault, NOBODY};
@@ -27,13 +29,25 @@ async fn one_control_plane_becomes_three_without_a_bootstrap() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_worker_that_has_the_only_slot_leaves_its_join_to_a_control_plane() {
+async fn a_worker_that_has_the_only_slot_fails_at_once_and_the_next_apply_finishes() {
     for style in STYLES {
         let mut cluster = Cluster::planned(style, 0, &[11, 1, 2, 3, 12]);
         cluster.slots = 1;
-        let applied = cluster.apply().await;
-        applied.assert_warns(11, "no control plane runs the cluster yet");
-        assert!(applied.0[&11].deferred && !applied.0[&12].deferred);
+        let (start, applied) = (Instant::now(), cluster.try_apply().await);
+        applied.assert_fails(11, "With -parallelism=1");
+        assert!(applied.errors.len() == 1 && start.elapsed() < Duration::from_secs(60));
+        cluster.apply().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_whose_control_planes_never_come_all_fail_the_apply() {
+    let mut cluster = Cluster::planned(Style::Talos, 0, &[1, 11, 12, 13]);
+    cluster.world().hosts[1].is_off = true;
+    cluster.first = vec![11, 12, 13];
+    let applied = cluster.try_apply().await;
+    for at in [11, 12, 13] {
+        applied.assert_fails(at, "no control plane runs the cluster yet");
     }
 }
 
@@ -72,7 +86,7 @@ async fn a_bootstrap_whose_data_does_not_show_yet_is_not_repeated_on_another_nod
         cluster.try_apply().await;
         assert!(cluster.world().hosts[1].is_bootstrapping);
         cluster.world().stalled_host = Some(1);
-        cluster.first = vec![2];
+        (cluster.first, cluster.slots) = (vec![2], 10);
         let disk = async {
             tokio::time::sleep(Duration::from_secs(30)).await;
             assert!(cluster.world().seats.is_empty());

@@ -1,10 +1,9 @@
-//! Two providers in one process, on one thread, that share a cluster's folder.
+//! Two applies of one cluster, as from two machines, which share nothing but its API.
 
 use std::time::Duration;
 
-use slipway_api::Kind;
-use slipway_membership::{Coordinators, NodeChange, NodeRole};
-use slipway_wait::Deadline;
+use slipway_kubernetes::LeaseState;
+use slipway_membership::{NodeChange, NodeRole};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
@@ -12,74 +11,74 @@ use crate::node::Style;
 use crate::world::{Action, NOBODY};
 
 const MINUTE: Duration = Duration::from_secs(60);
-const CONTROL_PLANE: NodeRole = NodeRole::ControlPlane;
+const LEASE: &str = "slipway-control-plane";
 
-fn within(limit: Duration) -> Deadline {
-    Deadline::new(limit, Default::default())
+fn hold_lease(cluster: &Cluster, holder: Option<&str>) {
+    let mut world = cluster.world();
+    let version = Some(format!("{:?}", Instant::now()));
+    world.leases.insert(LEASE.into(), LeaseState { holder: holder.map(Into::into), version });
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lock_keeps_out_another_provider_of_the_same_process_until_it_is_dropped() {
-    let folder = tempfile::tempdir().unwrap();
-    let provider = |identity| Coordinators::in_folder(folder.path().into()).get(identity);
-    let held = provider("a").lock(CONTROL_PLANE, &within(MINUTE)).await.unwrap();
-    provider("a").lock(NodeRole::Worker, &within(MINUTE)).await.unwrap();
-    provider("b").lock(CONTROL_PLANE, &within(MINUTE)).await.unwrap();
-    let late = provider("a").lock(CONTROL_PLANE, &within(MINUTE)).await.err().unwrap();
-    assert_eq!(late.kind, Kind::TimedOut);
-
-    let start = Instant::now();
-    let waiter = async {
-        provider("a").lock(CONTROL_PLANE, &within(MINUTE)).await.unwrap();
-        assert!(start.elapsed() >= MINUTE / 2);
-    };
-    let holder = async {
-        sleep(MINUTE / 2).await;
-        drop(held);
-    };
-    tokio::join!(waiter, holder);
+async fn two_applies_restart_one_node_of_a_role_at_a_time_and_leave_no_lease_held() {
+    for (hosts, role) in [([1, 2], NodeRole::ControlPlane), ([11, 12], NodeRole::Worker)] {
+        let [mut one, mut other] =
+            [0, 1].map(|_| Cluster::running(Style::Talos, 0, &[1, 2, 3, 11, 12]));
+        other.shared = one.shared.clone();
+        one.world().boot_ticks = 200;
+        (one.software.settings, one.target) = (1, Some(hosts[0]));
+        (other.software.settings, other.target) = (1, Some(hosts[1]));
+        let (first, second) = tokio::join!(one.try_apply(), other.try_apply());
+        assert!(first.is_success() && second.is_success());
+        assert_eq!(one.world().who_did(Action::Apply).len(), 2);
+        assert_eq!(one.most_down(role), 1);
+        assert!(one.world().leases.values().all(|lease| lease.holder.is_none()));
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_queue_for_the_lock_that_moves_outlasts_the_deadline_and_a_halt_ends_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let coordinator = Coordinators::in_folder(folder.path().into()).get("a");
-    let hold = async |_| {
-        let _lock = coordinator.lock(CONTROL_PLANE, &within(MINUTE)).await.unwrap();
-        sleep(MINUTE / 2).await;
+async fn a_lease_that_is_not_renewed_is_taken_over_and_one_that_is_ends_in_an_error() {
+    let mut cluster = Cluster::running(Style::Talos, 0, &[1]);
+    cluster.software.settings = 1;
+    let renewing = async {
+        loop {
+            hold_lease(&cluster, Some("another"));
+            sleep(MINUTE / 6).await;
+        }
     };
-    futures_util::future::join_all((0..5).map(hold)).await;
-
-    coordinator.halt("host-1");
-    let halted = coordinator.lock(CONTROL_PLANE, &within(MINUTE)).await.err().unwrap();
-    assert_eq!(halted.to_string(), "It was left as it is, because the rollout stopped at host-1.");
+    let applied =
+        tokio::select! { biased; () = renewing => unreachable!(), it = cluster.try_apply() => it };
+    applied.assert_fails(1, "another apply holds the Lease kube-system/slipway-control-plane");
+    assert_eq!(cluster.world().actions, []);
+    cluster.apply().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_folder_that_cannot_be_made_is_a_permanent_error() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let coordinator = Coordinators::in_folder(file.path().into()).get("a");
-    let error = coordinator.lock(CONTROL_PLANE, &within(MINUTE)).await.err().unwrap();
-    assert!(!error.is_transient() && error.message.contains("Set TMPDIR"), "{error}");
+async fn a_change_needs_no_lease_while_the_api_is_down() {
+    let mut cluster = Cluster::running(Style::Talos, 0, &[1]);
+    hold_lease(&cluster, Some("another"));
+    cluster.world().is_kubernetes_stalled = true;
+    cluster.software.settings = 1;
+    cluster.apply().await.assert_warns(1, "Kubernetes did not answer");
 }
 
-/// Control plane 1 has a live change to make. Another provider holds the lock for a minute, and
+/// Control plane 1 has a live change to make. Another apply holds the lock for half a minute, and
 /// leaves control plane 2 ailing.
-async fn change_after_a_long_wait(ailment: Duration) -> (Vec<(String, String)>, Vec<usize>) {
+async fn change_after_a_long_wait(ailment: Duration) -> (Vec<(usize, String)>, Vec<usize>) {
     let mut cluster = Cluster::running(Style::Talos, 0, &[1, 2]);
     (cluster.software.settings, cluster.settings_change) = (1, NodeChange::Live);
     cluster.world().hosts[2].installed = Some(cluster.software);
-    let lock = cluster.coordinator().lock(CONTROL_PLANE, &within(MINUTE)).await.unwrap();
-    let other_provider = async {
-        sleep(MINUTE).await;
+    hold_lease(&cluster, Some("another"));
+    let other_apply = async {
+        sleep(MINUTE / 2).await;
         assert_eq!(cluster.world().actions, []);
         cluster.world().hosts[2].is_ailing = true;
-        drop(lock);
+        hold_lease(&cluster, None);
         sleep(ailment).await;
         cluster.world().hosts[2].is_ailing = false;
     };
-    let (applied, ()) = tokio::join!(biased; cluster.try_apply(), other_provider);
-    (applied.errors(), cluster.world().who_did(Action::Apply))
+    let (applied, ()) = tokio::join!(biased; cluster.try_apply(), other_apply);
+    (applied.errors, cluster.world().who_did(Action::Apply))
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,11 +1,17 @@
-//! The real executor, with its locks and its queue, against a model of a cluster on a paused clock.
+//! The real plan and apply code against a model of a cluster and of Terraform, on a paused clock.
 
+mod apply;
 mod cluster;
+mod data;
 mod faults;
 mod histories;
 mod joins;
 mod locks;
+mod machines;
 mod node;
+mod plan;
 mod removals;
+mod resource;
+mod restores;
 mod rollouts;
 mod world;

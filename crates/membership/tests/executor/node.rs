@@ -1,5 +1,6 @@
 //! One host of the model as a distribution. Every call takes time, so jobs interleave.
 
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -7,13 +8,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rand::Rng;
 use slipway_api::{Error, Kind, Result};
-use slipway_kubernetes::NodeSummary;
+use slipway_kubernetes::{LeaseState, NodeSummary};
 use slipway_membership::{
     Distribution, EtcdMember, MachineStatus, NodeApi, NodeChange, Presence, Survey, Work,
 };
 use slipway_wait::CancellationToken;
 
-use crate::world::{Action, Fault, Software, World, host_at};
+use crate::world::{Action, Fault, Software, World, address, host_at};
 
 /// How a distribution starts a cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,8 +45,7 @@ pub struct ModelNode {
     /// What it takes to change the settings.
     pub settings_change: NodeChange,
     pub before: Option<Software>,
-    /// The whole cluster is destroyed, so its quorum may go.
-    pub is_teardown: bool,
+    pub restores: bool,
     pub accidents_at_last_look: AtomicUsize,
     pub has_installed: AtomicBool,
 }
@@ -85,11 +85,18 @@ impl ModelNode {
                 return Err(Error::new(Kind::Unreachable, "the request was lost"));
             }
             let may_lose_quorum = !world.has_quorum()
-                || self.is_teardown
+                || world.may_end
                 || (matches!(action, Action::Apply | Action::RollBack)
                     && world.voters().count() == 1)
                 || world.accidents != self.accidents_at_last_look.load(Relaxed);
+            let had_data = world.has_data();
             let result = effect(&mut world);
+            let is_saved = !world.who_did(Action::Snapshot).is_empty() || world.snapshots_fail;
+            let is_accident = world.accidents != self.accidents_at_last_look.load(Relaxed);
+            let is_excused = (world.may_end && is_saved) || is_accident;
+            if had_data && !world.has_data() && !is_excused {
+                world.losses.push(format!("{action:?} on {}", self.at));
+            }
             assert!(
                 may_lose_quorum || world.has_quorum(),
                 "{action:?} on {} broke the quorum",
@@ -141,11 +148,11 @@ impl ModelNode {
 
 #[async_trait]
 impl Distribution for ModelNode {
-    async fn observe(&self, outgoing: &[String]) -> Result<Survey> {
+    async fn observe(&self, others: &[String]) -> Result<Survey> {
         let mut world = self.request().await;
         self.accidents_at_last_look.store(world.accidents, Relaxed);
         let mut asked = self.declared.clone();
-        asked.extend(outgoing.iter().map(|it| host_at(it)));
+        asked.extend(others.iter().map(|it| host_at(it)));
         let mut target = self.machine(&world, self.at);
         if world.lost_looks > 0 {
             world.lost_looks -= 1;
@@ -159,8 +166,14 @@ impl Distribution for ModelNode {
         })
     }
 
-    fn kubernetes(&self) -> &dyn NodeApi {
-        self
+    fn kubernetes(&self) -> Option<&dyn NodeApi> {
+        Some(self)
+    }
+
+    async fn bootstrapping(&self, survey: &Survey) -> Result<Option<String>> {
+        let world = self.request().await;
+        let mut asked = survey.control_planes.iter().map(|it| host_at(&it.address));
+        Ok(asked.find(|at| world.hosts[*at].is_bootstrapping).map(address))
     }
 
     async fn install(&self, _: &Survey, _: &Work) -> Result<()> {
@@ -180,7 +193,7 @@ impl Distribution for ModelNode {
             let host = &mut world.hosts[on];
             host.installed = host.installed.or(self.wanted);
             // One that has data by now says so, and does nothing.
-            host.is_bootstrapping = host.data.is_none();
+            (host.is_bootstrapping, host.is_restoring) = (host.data.is_none(), self.restores);
             Ok(())
         };
         self.act(Action::Bootstrap, begin).await?;
@@ -216,8 +229,19 @@ impl Distribution for ModelNode {
         .await
     }
 
-    async fn snapshot(&self, _: &Work) -> Result<()> {
-        self.act_on_host(Action::Snapshot, |_| {}).await
+    async fn snapshot(&self, folder: &Path, _: &Work) -> Result<PathBuf> {
+        let save =
+            |world: &mut World| match world.snapshots_fail || world.hosts[self.at].data.is_none() {
+                true => Err(unavailable("etcd gives no snapshot")),
+                false => reach_host(world, self.at),
+            };
+        self.act(Action::Snapshot, save).await.map(|()| folder.join("saved"))
+    }
+
+    async fn finish_restore(&self, _: &Work) -> Result<()> {
+        let restart =
+            |world: &mut World| world.hosts.iter_mut().for_each(|it| it.has_registered = false);
+        self.act_on_host(Action::FinishRestore, restart).await
     }
 
     async fn hand_over(&self, _: &Work) -> Result<()> {
@@ -263,9 +287,35 @@ impl NodeApi for ModelNode {
             reach_kubernetes(world)?;
             let Some(node) = &mut world.hosts[self.at].node else { return Ok(()) };
             node.is_cordoned = true;
-            if node.has_protected_pod { Err(unavailable("a budget holds pod web")) } else { Ok(()) }
+            let is_held = node.has_protected_pod;
+            world.count_those_down();
+            if is_held { Err(unavailable("a budget holds pod web")) } else { Ok(()) }
         })
         .await
+    }
+
+    async fn local_volumes(&self, _: &str) -> Result<Vec<String>> {
+        let world = self.request().await;
+        let has_one = world.hosts[self.at].node.as_ref().is_some_and(|it| it.has_local_volume);
+        reach_kubernetes(&world)
+            .map(|()| Vec::from_iter(has_one.then(|| "pv (claim shop/db)".into())))
+    }
+
+    async fn lease(&self, name: &str) -> Result<LeaseState> {
+        let world = self.request().await;
+        reach_kubernetes(&world).map(|()| world.leases.get(name).cloned().unwrap_or_default())
+    }
+
+    async fn write_lease(&self, name: &str, next: LeaseState) -> Result<bool> {
+        let mut world = self.request().await;
+        reach_kubernetes(&world)?;
+        let version = Some(world.random.random::<u64>().to_string());
+        let lease = world.leases.entry(name.into()).or_default();
+        let is_current = lease.version == next.version;
+        if is_current {
+            *lease = LeaseState { version, ..next };
+        }
+        Ok(is_current)
     }
 
     async fn uncordon(&self, _: &str) -> Result<()> {

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use slipway_membership::NodeRole;
 use tokio::time::sleep;
 
 use crate::cluster::Cluster;
 use crate::node::Style;
-use crate::world::Action::{DeleteNode, Drain, HandOver, RemoveMember, Wipe};
-use crate::world::Fault;
+use crate::world::Action::{DeleteNode, Drain, HandOver, RemoveMember, Uncordon, Wipe};
+use crate::world::{Fault, World};
 
 fn shrinking(before: &[usize], after: &[usize]) -> Cluster {
     let mut cluster = Cluster::running(Style::Talos, 0, before);
@@ -28,8 +29,10 @@ async fn three_control_planes_become_one_and_each_leaves_before_it_is_wiped() {
 #[tokio::test(start_paused = true)]
 async fn a_removal_that_would_lose_quorum_is_refused() {
     let cluster = shrinking(&[1, 2, 3], &[1, 3]);
+    let saved = cluster.plan().await.unwrap();
     cluster.world().hosts[3].is_off = true;
-    let applied = cluster.try_apply().await;
+    cluster.assert_refused("would break etcd's quorum").await;
+    let applied = cluster.apply_plan(saved).await;
     applied.assert_fails(2, "would break etcd's quorum");
     applied.assert_fails(2, "(node-3) is down");
     assert_eq!(cluster.world().actions, []);
@@ -45,17 +48,6 @@ async fn a_dead_member_is_removed_through_another_and_replaced() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_only_holder_of_the_data_is_kept_while_its_successor_has_not_joined() {
-    let mut cluster = shrinking(&[1, 2], &[2]);
-    cluster.world().seats.retain(|seat| seat.host == 1);
-    cluster.world().wipe(2);
-    (cluster.first, cluster.slots) = (vec![1], 1);
-    cluster.try_apply().await.assert_fails(1, "No other control plane holds the cluster's data");
-    assert_eq!(cluster.world().actions_of(1), []);
-    cluster.apply().await;
-}
-
-#[tokio::test(start_paused = true)]
 async fn one_lost_reply_does_not_get_a_live_node_removed_as_a_dead_one() {
     let cluster = shrinking(&[1, 11], &[1]);
     cluster.world().lost_looks = 1;
@@ -64,13 +56,45 @@ async fn one_lost_reply_does_not_get_a_live_node_removed_as_a_dead_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_budget_only_delays_a_removal() {
-    let cluster = shrinking(&[1, 11], &[1]);
-    cluster.world().registration(11).has_protected_pod = true;
-    let applied = cluster.apply().await;
-    applied.assert_warns(11, "removed with pods still on it");
-    applied.assert_warns(11, "a budget holds pod web");
-    assert_eq!(cluster.world().actions_of(11), [DeleteNode, Wipe]);
+async fn a_budget_a_volume_or_a_silent_api_stops_the_removal_of_a_live_node_unless_it_is_forced() {
+    let obstacles: [(fn(&mut World), _); 3] = [
+        (|world| world.registration(11).has_protected_pod = true, "a budget holds pod web"),
+        (|world| world.registration(11).has_local_volume = true, "pv (claim shop/db)"),
+        (|world| world.is_kubernetes_stalled = true, "The Kubernetes API does not answer"),
+    ];
+    for (obstruct, cause) in obstacles {
+        let mut cluster = shrinking(&[1, 11], &[1]);
+        obstruct(&mut cluster.world());
+        let applied = cluster.try_apply().await;
+        [cause, "SLIPWAY_FORCE_REMOVAL"]
+            .into_iter()
+            .for_each(|text| applied.assert_fails(11, text));
+        assert!(cluster.world().is_in_service(11));
+        cluster.is_forced = true;
+        cluster.apply().await;
+        assert_eq!(cluster.world().who_did(Wipe), [11]);
+
+        let dead = shrinking(&[1, 11], &[1]);
+        obstruct(&mut dead.world());
+        dead.world().hosts[11].is_off = true;
+        dead.apply().await.assert_warns(11, "It was not wiped");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_are_removed_up_to_max_unavailable_at_once_and_none_after_one_is_stopped() {
+    let all = [1, 11, 12, 13, 14];
+    for most in [1, 2] {
+        let mut cluster = shrinking(&all, &[1]);
+        cluster.max_unavailable = most;
+        cluster.apply().await;
+        assert_eq!(cluster.most_down(NodeRole::Worker), most as usize);
+    }
+    let cluster = shrinking(&all, &[1]);
+    all[1..].iter().for_each(|at| cluster.world().registration(*at).has_protected_pod = true);
+    assert_eq!(cluster.try_apply().await.errors.len(), 4);
+    assert_eq!(cluster.world().who_did(Uncordon).len(), 1);
+    assert!(all.into_iter().all(|at| cluster.world().is_in_service(at)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -90,45 +114,39 @@ async fn a_stalled_api_server_and_a_finalizer_only_delay_a_removal() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_is_wiped_with_a_warning_when_kubernetes_never_answers() {
-    let cluster = shrinking(&[1, 11], &[1]);
-    cluster.world().is_kubernetes_stalled = true;
-    cluster.apply().await.assert_warns(11, "Kubernetes did not answer");
-    assert_eq!(cluster.world().actions_of(11), [Wipe]);
+async fn a_destroy_that_is_seen_whole_drains_nothing_and_heeds_no_budget() {
+    let cluster = shrinking(&[1, 2, 3, 11], &[]);
+    cluster.world().registration(11).has_protected_pod = true;
+    cluster.apply().await;
+    assert_eq!(cluster.world().who_did(Wipe).len(), 4);
+    assert_eq!(cluster.world().who_did(RemoveMember), [0; 0]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_destroy_only_wipes_at_any_parallelism() {
-    for slots in [1, 10] {
-        let mut cluster = shrinking(&[1, 2, 3, 11], &[]);
-        cluster.slots = slots;
-        cluster.apply().await;
-        [1, 2, 3, 11].into_iter().for_each(|at| assert_eq!(cluster.world().actions_of(at), [Wipe]));
+async fn a_destroy_finishes_in_one_apply_in_any_order_however_many_are_dead() {
+    let orders = [[1, 2, 3], [1, 3, 2], [3, 2, 1]];
+    for (slots, dead) in [1, 2, 10].into_iter().flat_map(|it| (0..=3).map(move |dead| (it, dead))) {
+        for (planned, applied) in orders.into_iter().flat_map(|it| orders.map(|other| (it, other)))
+        {
+            let mut cluster = shrinking(&[1, 2, 3], &[]);
+            (1..=dead).for_each(|at| cluster.world().hosts[at].is_off = true);
+            (cluster.slots, cluster.first) = (slots, planned.into());
+            let saved = cluster.plan().await.unwrap();
+            cluster.first = applied.into();
+            cluster.world().may_end = true;
+            assert_eq!(cluster.apply_plan(saved).await.errors, [], "{}", cluster.describe());
+            assert_eq!(cluster.world().who_did(Wipe).len(), 3 - dead);
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_destroy_that_was_planned_elsewhere_ends_too() {
-    let mut cluster = shrinking(&[1, 2, 3, 11], &[]);
-    (cluster.slots, cluster.plans_elsewhere) = (1, true);
-    cluster.apply().await;
-    assert_eq!(cluster.world().who_did(Wipe), [1, 2, 3, 11]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_cluster_without_quorum_can_be_destroyed() {
-    let cluster = shrinking(&[1, 2, 3, 11], &[]);
-    [1, 2].into_iter().for_each(|at| cluster.world().hosts[at].is_off = true);
-    cluster.apply().await.assert_warns(1, "It was not wiped");
-    [3, 11].into_iter().for_each(|at| assert_eq!(cluster.world().actions_of(at), [Wipe]));
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_rest_of_a_destroy_that_broke_the_quorum_is_refused() {
-    let mut cluster = shrinking(&[1, 2, 3], &[]);
-    cluster.slots = 1;
-    cluster.world().fault = Some((1, Fault::CtrlC));
-    cluster.try_apply().await;
-    // A plan knows a destroy only by its removal of every declared control plane.
-    cluster.try_apply().await.assert_fails(3, "no quorum");
+async fn a_destroy_that_was_interrupted_at_any_step_is_finished_by_the_next() {
+    for nth in 0..5 {
+        let cluster = shrinking(&[1, 2, 3, 11], &[]);
+        cluster.world().fault = Some((nth, Fault::Kill));
+        cluster.try_apply().await;
+        cluster.wait(Duration::from_secs(3)).await;
+        cluster.apply().await;
+    }
 }

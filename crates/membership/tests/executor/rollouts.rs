@@ -59,26 +59,43 @@ async fn workers_restart_up_to_max_unavailable_at_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn workers_wait_for_control_planes_without_holding_their_few_slots() {
-    for (slots, plans_elsewhere) in [(1, false), (2, false), (1, true), (2, true)] {
-        let mut cluster = running(&[11, 12, 1, 2, 3, 13]);
-        (cluster.slots, cluster.plans_elsewhere) = (slots, plans_elsewhere);
-        cluster.software.version = NEW;
-        cluster.apply().await.assert_warns(11, "waits for the control planes");
+async fn thirty_workers_go_after_their_control_planes_in_one_apply_whatever_the_change() {
+    for (slots, is_upgrade) in [(2, true), (10, true), (2, false), (10, false)] {
+        let mut cluster = running(&Vec::from_iter((10..40).chain(1..=3)));
+        cluster.slots = slots;
+        match is_upgrade {
+            true => cluster.software.version = NEW,
+            false => cluster.software.settings = 1,
+        }
+        cluster.apply().await;
         assert_workers_went_last(&cluster);
         assert_eq!(cluster.most_down(NodeRole::Worker), 1);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deferred_worker_that_fails_is_reported_by_the_control_plane_that_ran_it() {
-    let mut cluster = running(&[11, 1]);
-    (cluster.software.version, cluster.slots) = (NEW, 1);
-    cluster.world().registration(11).has_protected_pod = true;
+async fn a_deferred_worker_that_fails_is_reported_by_the_worker_that_stayed() {
+    let mut cluster = running(&[11, 12, 1]);
+    (cluster.software.version, cluster.slots) = (NEW, 2);
+    let deferred = [11, 12];
+    deferred.into_iter().for_each(|at| cluster.world().registration(at).has_protected_pod = true);
     let applied = cluster.try_apply().await;
-    assert!(applied.0[&1].result.is_ok());
-    assert_eq!(applied.0[&1].failed_workers[0].0, address(11));
-    applied.assert_fails(11, "a budget holds pod web");
+    let [left] =
+        Vec::from_iter(deferred.into_iter().filter(|at| applied.outcomes[at].deferred))[..]
+    else {
+        panic!("not one was deferred")
+    };
+    assert_eq!(applied.outcomes[&(23 - left)].failed_workers[0].0, address(left));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_saved_plan_for_a_worker_is_carried_out_whatever_was_planned_since() {
+    let mut cluster = running(&[1, 11]);
+    (cluster.software.settings, cluster.target) = (1, Some(11));
+    let saved = cluster.plan().await.unwrap();
+    cluster.target = None;
+    cluster.plan().await.unwrap();
+    assert!(cluster.apply_plan(saved).await.is_success() && cluster.is_settled(11));
 }
 
 #[tokio::test(start_paused = true)]
@@ -155,7 +172,7 @@ async fn a_drain_goes_on_once_its_budget_allows() {
 async fn a_worker_is_not_upgraded_past_its_api_servers() {
     let mut cluster = running(&[1, 11]);
     cluster.versions.insert(11, NEW);
-    cluster.try_apply().await.assert_fails(11, "Upgrade the control planes first");
+    cluster.try_apply().await.assert_fails(11, "upgrade the control planes first");
     assert_eq!(cluster.world().actions, []);
 }
 

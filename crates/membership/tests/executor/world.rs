@@ -1,7 +1,9 @@
 //! Machines and etcd, as far as quorum is concerned. It knows nothing of the planner's rules.
 
+use std::collections::BTreeMap;
+
 use rand::prelude::*;
-use slipway_kubernetes::NodeSummary;
+use slipway_kubernetes::{LeaseState, NodeSummary};
 use slipway_membership::{DatastoreStatus, EtcdMember, MachineStatus, NodeRole, Presence};
 use slipway_version::Version;
 
@@ -29,6 +31,7 @@ pub struct Host {
     pub data: Option<u64>,
     /// It was told to bootstrap a cluster, and its data does not show yet.
     pub is_bootstrapping: bool,
+    pub is_restoring: bool,
     /// It has left etcd, and tries to join again only after a restart.
     pub has_left: bool,
     /// A kubelet makes its Node only once after each start.
@@ -47,6 +50,7 @@ pub struct Registration {
     /// A disruption budget forbids the eviction of one of its pods.
     pub has_protected_pod: bool,
     pub has_finalizer: bool,
+    pub has_local_volume: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -67,6 +71,7 @@ pub enum Action {
     HandOver,
     RemoveMember,
     Finish,
+    FinishRestore,
     Wipe,
     Drain,
     Uncordon,
@@ -89,6 +94,14 @@ pub struct World {
     pub seats: Vec<Seat>,
     pub leader: Option<u64>,
     last_id: u64,
+    pub leases: BTreeMap<String, LeaseState>,
+    /// Whether etcd holds, or last held, what a user has stored.
+    pub has_original_data: bool,
+    pub snapshots_fail: bool,
+    /// The user has asked for the end of the cluster.
+    pub may_end: bool,
+    /// Each time that the last copy of that data was taken unasked, or with no snapshot.
+    pub losses: Vec<String>,
     pub boot_ticks: u8,
     /// A host that answers, but gets no further with anything.
     pub stalled_host: Option<usize>,
@@ -115,7 +128,13 @@ impl Host {
 
 impl Registration {
     pub fn new(kubelet: Version) -> Self {
-        Self { kubelet, is_cordoned: false, has_protected_pod: false, has_finalizer: false }
+        Self {
+            kubelet,
+            is_cordoned: false,
+            has_protected_pod: false,
+            has_finalizer: false,
+            has_local_volume: false,
+        }
     }
 }
 
@@ -127,6 +146,11 @@ impl World {
             seats: Vec::new(),
             leader: None,
             last_id: 0,
+            leases: BTreeMap::new(),
+            has_original_data: false,
+            snapshots_fail: false,
+            may_end: false,
+            losses: Vec::new(),
             boot_ticks: 2,
             stalled_host: None,
             is_kubernetes_stalled: false,
@@ -151,11 +175,29 @@ impl World {
         self.restart(at);
     }
 
+    pub fn replace_vm(&mut self, at: usize) {
+        let had_data = self.has_data();
+        self.wipe(at);
+        self.hosts[at].is_off = false;
+        if had_data && !self.has_data() {
+            self.losses.push(format!("the VM of {at} was deleted"));
+        }
+    }
+
+    /// Whether any disk has the user's data, running or not.
+    pub fn has_data(&self) -> bool {
+        self.has_original_data && self.voters().any(|it| self.hosts[it.host].data == Some(it.id))
+    }
+
+    pub fn can_leave(&self, at: usize) -> bool {
+        self.votes(at) && self.voters().count() > 1
+    }
+
     pub fn registration(&mut self, at: usize) -> &mut Registration {
         self.hosts[at].node.as_mut().expect("it has a Node")
     }
 
-    fn runs(&self, seat: &Seat) -> bool {
+    pub fn runs(&self, seat: &Seat) -> bool {
         self.hosts[seat.host].is_up() && self.hosts[seat.host].data == Some(seat.id)
     }
 
@@ -201,6 +243,13 @@ impl World {
                 self.seats.iter().all(|seat| self.hosts[seat.host].data != Some(seat.id));
             assert!(is_alone, "{at} bootstraps a second cluster");
             self.seats.clear();
+            self.leases.clear();
+            self.has_original_data = host.is_restoring;
+            // A restored Node is as the snapshot has it until its kubelet restarts.
+            for other in &mut self.hosts {
+                (other.node, other.has_registered) =
+                    (None, other.has_registered && host.is_restoring);
+            }
             self.hosts[at].data = Some(self.seat(at, false));
             self.hosts[at].is_bootstrapping = false;
         } else if let Some(software) = host.installed
