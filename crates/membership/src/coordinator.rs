@@ -8,7 +8,7 @@ use crate::forecast::Forecast;
 use crate::locks::Locks;
 use crate::rollout::Rollout;
 use crate::roster::Roster;
-use crate::{NodeRecord, PlanNotice, SkewCheck};
+use crate::{Distribution, NodeRecord, PlanNotice, SkewCheck, Survey};
 
 /// Terraform's own default.
 const USUAL_PARALLELISM: usize = 10;
@@ -79,6 +79,21 @@ impl Coordinator {
     /// The addresses at which the state has had control planes, as far as this process has seen it.
     pub fn known_control_planes(&self) -> Vec<String> {
         self.roster.state().control_planes.clone()
+    }
+
+    /// One look at a node and its cluster. While no control plane that it declares holds the data,
+    /// one that it does not know of may.
+    pub async fn survey(&self, distribution: &dyn Distribution) -> slipway_api::Result<Survey> {
+        let declared = distribution.observe(&[]).await?;
+        let asked = || declared.control_planes.iter().chain([&declared.target]);
+        let mut others = self.known_control_planes();
+        others.retain(|it| asked().all(|machine| machine.address != *it));
+        if declared.has_cluster() || others.is_empty() {
+            return Ok(declared);
+        }
+        let mut survey = distribution.observe(&others).await?;
+        survey.control_planes.retain(|it| it.is_installed() || !others.contains(&it.address));
+        Ok(survey)
     }
 
     /// Keeps every other node of this apply from being changed.

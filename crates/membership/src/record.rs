@@ -38,6 +38,7 @@ pub struct NextNode {
     pub name: Option<String>,
     /// An unknown role counts as a control plane.
     pub role: NodeRole,
+    pub control_planes: Vec<String>,
     pub consent: Consent,
     /// For the removal of the node that it replaces.
     pub safeguards: Safeguards,

@@ -118,13 +118,10 @@ impl Teardown {
         !self.kept.is_empty()
     }
 
-    pub fn is_leaving(&self, holder: &Holder) -> bool {
-        holder.is_in(&self.leaving) && !holder.is_in(&self.kept)
-    }
-
     /// Whether all go who held the data at the plan, and all who hold it `now`.
     pub fn takes_all(&self, now: &[Holder]) -> bool {
-        let all_go = |holders: &[Holder]| holders.iter().all(|it| self.is_leaving(it));
-        (self.has_ended || self.holders.iter().any(|planned| all_go(planned))) && all_go(now)
+        let all_go = |holders: &[Holder]| holders.iter().all(|it| it.is_in(&self.leaving));
+        let is_planned = self.has_ended || self.holders.iter().any(|planned| all_go(planned));
+        is_planned && all_go(now) && !now.iter().any(|it| it.is_in(&self.kept))
     }
 }

@@ -21,6 +21,7 @@ mod patches;
 mod preview;
 mod probe;
 mod reconfigure;
+mod registration;
 mod rejection;
 mod resources;
 mod route;

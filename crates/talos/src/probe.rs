@@ -13,6 +13,9 @@ use crate::proto::resources::{MachineStage, MachineStatusSpec, NodeStatusSpec};
 use crate::static_pods::NAMESPACE;
 use crate::{Reached, TalosConnection, TalosRoute};
 
+/// The problem of a node that is well in all else.
+pub(crate) const UNREGISTERED: &str = "its Node is not registered";
+
 /// What the controller log says of a node's config, once it has been read.
 pub(crate) type LogVerdict = Arc<OnceCell<Result<()>>>;
 
@@ -141,7 +144,7 @@ impl Probe {
         } else if status.stage() != MachineStage::Running {
             Some(stage(status))
         } else {
-            (registers && self.node.is_none()).then(|| "its Node is not registered".into())
+            (registers && self.node.is_none()).then(|| UNREGISTERED.into())
         }
     }
 

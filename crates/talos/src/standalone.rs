@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use slipway_api::{Error, Result, Retry};
 use slipway_membership::{
-    Distribution, Goal, Job, JobOutcome, Joined, NodeRole, RemovalPlan, Restore, Survey, Wanted,
-    run_job,
+    Goal, Job, JobOutcome, Joined, NodeRole, RemovalPlan, Restore, Survey, Wanted, run_job,
 };
 use slipway_talos_config::MachineConfig;
 use slipway_version::Version;
@@ -84,8 +83,7 @@ impl StandaloneNode<'_> {
 
     /// One look, for a plan.
     pub async fn survey(&self) -> Option<Survey> {
-        let known = self.access.cluster.known_control_planes();
-        TalosDistribution::new(self.looking()).observe(&known).await.ok()
+        self.access.cluster.survey(&TalosDistribution::new(self.looking())).await.ok()
     }
 
     fn looking(&self) -> Target {

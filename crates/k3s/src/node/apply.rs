@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use slipway_api::Error;
 use slipway_membership::{
-    Distribution, Goal, Job, JobOutcome, NodeChange, RemovalPlan, Restore, Survey, Wanted, run_job,
+    Goal, Job, JobOutcome, NodeChange, RemovalPlan, Restore, Survey, Wanted, run_job,
 };
 use slipway_wait::{Deadline, GaveUp};
 
@@ -151,7 +151,7 @@ impl K3sEngine {
     ) -> Option<Survey> {
         let history = History { host_keys, ..History::default() };
         let work = self.begin(spec, Goal::Absent, history, deadline).await.ok()?;
-        work.driver.observe(&[]).await.ok()
+        self.clusters.get(&spec.handle.id).survey(&*work.driver).await.ok()
     }
 
     async fn begin<'a>(

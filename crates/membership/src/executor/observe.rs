@@ -4,13 +4,13 @@ use slipway_api::{Error, Kind, Result};
 use tokio::time::Instant;
 
 use super::run::{PATIENCE, Run};
-use crate::{Goal, Job, MachineStatus, NodeObject, NodeRole, Observed, Presence, Survey};
+use crate::{Goal, MachineStatus, NodeObject, NodeRole, Observed, Presence, Survey};
 
 const UNNAMED: &str = "slipway-unnamed-node";
 
 impl Run<'_> {
     pub async fn observe(&mut self) -> Result<Observed> {
-        let survey = self.survey().await?;
+        let survey = self.coordinator.survey(&*self.job.distribution).await?;
         let goal = self.job.wanted.goal;
         // One lost reply must not get a live machine removed as if it were dead.
         let is_silent = matches!(survey.target.presence, Presence::Silent(_));
@@ -66,22 +66,6 @@ impl Run<'_> {
             given_up: self.given_up(),
             survey,
         })
-    }
-
-    /// While no declared control plane holds the data, one that is no longer declared may.
-    async fn survey(&self) -> Result<Survey> {
-        let Job { distribution, address, .. } = &self.job;
-        let declared = distribution.observe(&[]).await?;
-        let is_declared =
-            |it: &String| declared.control_planes.iter().any(|own| own.address == *it);
-        let mut others = self.coordinator.known_control_planes();
-        others.retain(|it| !is_declared(it) && it != address);
-        if declared.has_cluster() || others.is_empty() {
-            return Ok(declared);
-        }
-        let mut survey = distribution.observe(&others).await?;
-        survey.control_planes.retain(|it| it.is_installed() || !others.contains(&it.address));
-        Ok(survey)
     }
 
     /// What Kubernetes says of the Node, if it answers.

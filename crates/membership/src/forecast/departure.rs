@@ -1,5 +1,7 @@
 //! One node that a plan removes, and what the plan saw of its cluster.
 
+use std::collections::BTreeSet;
+
 use crate::holders::Holder;
 use crate::removal::Cause;
 use crate::{
@@ -14,6 +16,8 @@ pub(super) struct Departure {
     pub is_valued: bool,
     /// The voters that were healthy.
     pub healthy: Vec<Holder>,
+    /// The addresses of the control planes that hold no data. The apply makes them join anew.
+    pub emptied: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +50,7 @@ impl Departure {
                 members.iter().filter(move |it| !it.is_learner && it.is_healthy == is_healthy);
             voters.map(Holder::of).collect()
         };
+        let machines = survey.iter().flat_map(|it| &it.control_planes);
         let is_harmless = survey.is_some_and(|it| it.has_quorum() || it.target.holds_no_data());
         let mut departure = Self {
             node: node.clone(),
@@ -53,6 +58,10 @@ impl Departure {
             is_valued: node.joined != Joined::No
                 || survey.is_some_and(|it| it.control_planes.iter().any(MachineStatus::is_healthy)),
             healthy: voters(true),
+            emptied: machines
+                .filter(|it| it.holds_no_data())
+                .map(|it| it.address.clone())
+                .collect(),
             plan: RemovalPlan {
                 cause: Cause::Destroy,
                 names: survey.map_or_else(|| [node.address.clone()].into(), Survey::own_names),

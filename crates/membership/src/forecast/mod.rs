@@ -10,6 +10,7 @@ mod sum;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use self::NodeProposal::{Create, Destroy, Keep, Replace};
 use self::departure::Departure;
 use self::sum::PlanSum;
 use crate::{Coordinator, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan, Survey};
@@ -74,13 +75,16 @@ impl Coordinator {
         look: impl Future<Output = Option<Survey>>,
     ) -> Result<PlanVerdict, PlanNotice> {
         let mut verdict = PlanVerdict::default();
+        if let Keep { next, .. } | Create { next, .. } | Replace { next, .. } = &proposal {
+            self.meet_control_planes(&next.control_planes);
+        }
         match proposal {
-            NodeProposal::Keep { prior, next, seems_empty } => {
+            Keep { prior, next, seems_empty } => {
                 let is_bereft = seems_empty && prior.joined == Joined::Yes && holds_data(prior);
                 let is_emptied = is_bereft && look.await.is_some_and(|it| !it.has_cluster());
                 self.forecast.sum().keep(prior, next, is_emptied)?;
             }
-            NodeProposal::Create { next, earlier } => {
+            Create { next, earlier } => {
                 let stored = next.address.as_ref().filter(|_| earlier.is_none());
                 let replaced = stored.and_then(|it| self.roster.state().stored.get(it).cloned());
                 self.forecast.sum().add(next)?;
@@ -89,11 +93,11 @@ impl Coordinator {
                     None => Some(earlier.unwrap_or_else(|| RemovalPlan::unseen(next))),
                 };
             }
-            NodeProposal::Replace { prior, next } => {
+            Replace { prior, next } => {
                 self.forecast.sum().add(next)?;
                 verdict.removal = Some(self.plan_departure(prior, Some(next), look).await);
             }
-            NodeProposal::Destroy { prior } => {
+            Destroy { prior } => {
                 self.forecast.sum().release(prior)?;
                 verdict.removal = Some(self.plan_departure(prior, None, look).await);
             }

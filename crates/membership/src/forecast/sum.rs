@@ -108,7 +108,10 @@ impl PlanSum {
         let remaining = || self.remaining.iter().chain(&unplaced);
         let leaving = self.leaving(|_| true);
         for departure in self.departures.iter().filter(|it| it.is_valued || has_existed) {
-            if remaining().any(|it| !departure.is_allowed_by(&it.consent)) {
+            // Where nothing is left to lose, only a new control plane can do harm.
+            let mut at_risk =
+                remaining().filter(|it| departure.data != Data::Lost || it.address.is_none());
+            if at_risk.any(|it| !departure.is_allowed_by(&it.consent)) {
                 check_data(departure, &leaving, has_existed)?;
             }
             self.check_quorum(departure, &leaving)?;
@@ -123,7 +126,9 @@ impl PlanSum {
 
     fn check_quorum(&self, gone: &Departure, leaving: &BTreeSet<String>) -> Result<(), PlanNotice> {
         let staying = self.remaining.iter().filter_map(|it| it.address.clone()).collect();
-        let stays = |member: &&Holder| member.is_in(&staying) && !member.is_in(leaving);
+        let stays = |member: &&Holder| {
+            member.is_in(&staying) && !member.is_in(leaving) && !member.is_in(&gone.emptied)
+        };
         let down: Vec<_> = gone.plan.down.iter().filter(stays).map(|it| it.0.join(", ")).collect();
         let healthy = gone.healthy.iter().filter(|it| !it.is_in(leaving)).count();
         let takes_a_vote = gone.healthy.iter().any(|it| it.is_in(&gone.plan.names));

@@ -14,7 +14,7 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
         match survey.own_member() {
             None if survey.has_quorum_without(None) => {
                 return Refuse(survey.explain(
-                    "It holds etcd data, but is no member of the cluster. Replace it, which wipes it.",
+                    "It holds etcd data, but is no member of the cluster. Replace its resource, or wipe it by hand.",
                 ));
             }
             Some(own) if own.is_learner && survey.change == NodeChange::None => {

@@ -10,7 +10,7 @@ use slipway_membership::{Coordinator, JobOutcome, PlanNotice, RemovalPlan, run_j
 use slipway_wait::Deadline;
 
 use crate::cluster::Cluster;
-use crate::node::Signals;
+use crate::node::{Signals, Style};
 use crate::plan::{Action, Change, SavedPlan};
 use crate::resource::Resource;
 use crate::world::{address, host_at};
@@ -98,8 +98,12 @@ impl Apply<'_> {
             run_job(self.coordinator, cluster.job(&wanted, None, None, &self.signals)).await;
         operation.end(Some(&outcome));
         let is_done = outcome.result.is_ok() && !outcome.deferred;
+        cluster.world().has_original_data |= is_done;
         if outcome.result.is_ok() || outcome.installed {
-            let is_tainted = outcome.result.is_err() || !outcome.failed_workers.is_empty();
+            // A Talos node goes on by itself after Ctrl-C, so its resource reports no failure.
+            let goes_on = cluster.style == Style::Talos && self.signals.ctrl_c.is_cancelled();
+            let is_tainted =
+                (outcome.result.is_err() && !goes_on) || !outcome.failed_workers.is_empty();
             let created =
                 Resource { has_joined: is_done, is_unfinished: !is_done, is_tainted, ..wanted };
             cluster.state.borrow_mut().insert(change.key, created);

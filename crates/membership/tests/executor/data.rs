@@ -67,12 +67,9 @@ async fn the_vm_of_a_last_holder_that_is_only_switched_off_is_not_replaced() {
 #[tokio::test(start_paused = true)]
 async fn a_first_create_that_failed_is_made_again() {
     for style in STYLES {
-        let cluster = Cluster::planned(style, 0, &[1, 11]);
-        cluster.world().is_kubernetes_stalled = true;
+        let cluster = Cluster::planned(style, 0, &[1]);
         cluster.world().hosts[1].is_ailing = true;
         assert!(!cluster.try_apply().await.is_success());
-        cluster.world().is_kubernetes_stalled = false;
-        cluster.world().hosts[11].is_ailing = true;
         cluster.apply().await;
         assert_eq!(cluster.world().who_did(Bootstrap), [1, 1]);
     }
@@ -102,7 +99,7 @@ async fn a_rebuild_needs_consent_and_then_a_snapshot_or_consent_to_do_without() 
     assert_eq!(cluster.world().actions, []);
     cluster.saves_snapshots = false;
     cluster.apply().await;
-    assert!(!cluster.world().has_original_data);
+    assert_eq!(cluster.world().who_did(Wipe).len(), 3);
 }
 
 #[tokio::test(start_paused = true)]

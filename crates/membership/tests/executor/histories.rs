@@ -190,6 +190,13 @@ impl History {
             let may_stay_dead = !cluster.hosts.contains(&at) && self.random.random();
             cluster.world().hosts[at].is_off &= may_stay_dead;
         }
+        for &at in &cluster.hosts {
+            // It was removed while it was dead, and the error of its next create says to wipe it.
+            let mut world = cluster.world();
+            if world.hosts[at].data.is_some_and(|id| world.seats.iter().all(|seat| seat.id != id)) {
+                world.wipe(at);
+            }
+        }
         self.cluster.wait(Duration::from_secs(3)).await;
         for _ in 0..MOST_APPLIES {
             self.shuffle();

@@ -86,6 +86,7 @@ impl ModelNode {
             }
             let may_lose_quorum = !world.has_quorum()
                 || world.may_end
+                || (action == Action::Wipe && !world.has_original_data)
                 || (matches!(action, Action::Apply | Action::RollBack)
                     && world.voters().count() == 1)
                 || world.accidents != self.accidents_at_last_look.load(Relaxed);
@@ -140,7 +141,9 @@ impl ModelNode {
         match host.installed.zip(self.wanted) {
             Some((old, new)) if old.version != new.version => NodeChange::Upgrade { drain: true },
             Some((old, new)) if old.settings != new.settings => self.settings_change,
-            Some(_) if host.has_left => NodeChange::Restart { drain: false },
+            Some(_) if host.has_left || (host.has_registered && host.node.is_none()) => {
+                NodeChange::Restart { drain: false }
+            }
             _ => NodeChange::None,
         }
     }

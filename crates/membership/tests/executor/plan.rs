@@ -95,11 +95,13 @@ impl Cluster {
             let proposal =
                 NodeProposal::Create { next: &self.next_node(key.host, is_known), earlier };
             coordinator
-                .plan(proposal, async { self.survey(&wanted).await.filter(|_| is_known) })
+                .plan(proposal, async {
+                    self.survey(coordinator, &wanted).await.filter(|_| is_known)
+                })
                 .await
         };
         let Some(stored) = stored else { return Ok((Some(Action::Create), create(None).await?)) };
-        let (prior, look) = (&stored.record(), self.survey(stored));
+        let (prior, look) = (&stored.record(), self.survey(coordinator, stored));
         if !self.hosts.contains(&key.host) || key != self.key(key.host) {
             let verdict = coordinator.plan(NodeProposal::Destroy { prior }, look).await?;
             return Ok((Some(Action::Destroy), verdict));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slipway_membership::{
-    Consent, Distribution, Goal, Job, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan, Restore,
+    Consent, Coordinator, Goal, Job, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan, Restore,
     Safeguards, Survey, Wanted,
 };
 use slipway_wait::Deadline;
@@ -64,6 +64,12 @@ impl Cluster {
             address,
             name: Some(name(host)),
             role: role(host),
+            control_planes: self
+                .control_planes()
+                .into_iter()
+                .filter(|_| is_known)
+                .map(crate::world::address)
+                .collect(),
             consent: self.consent(),
             safeguards: Safeguards::default(),
         }
@@ -83,8 +89,8 @@ impl Cluster {
         }
     }
 
-    pub async fn survey(&self, resource: &Resource) -> Option<Survey> {
-        self.model(resource, false, &Signals::default()).observe(&[]).await.ok()
+    pub async fn survey(&self, coordinator: &Coordinator, resource: &Resource) -> Option<Survey> {
+        coordinator.survey(&self.model(resource, false, &Signals::default())).await.ok()
     }
 
     /// With no `removal`, the node is to be as `resource` says.

@@ -111,9 +111,17 @@ impl Proposal {
         let (consent, safeguards) = self.permissions.clone();
         let placed = self.spec.as_ref().filter(|_| self.is_placed).map(|spec| spec.record(false));
         let (address, machine) = placed.map(|it| (it.address, it.machine)).unzip();
+        let control_planes = self.spec.iter().flat_map(|it| it.handle.server_addresses()).collect();
         let (name, role) = (self.name.clone(), self.role.into());
-        let next =
-            &NextNode { address, machine: machine.flatten(), name, role, consent, safeguards };
+        let next = &NextNode {
+            address,
+            machine: machine.flatten(),
+            name,
+            role,
+            control_planes,
+            consent,
+            safeguards,
+        };
         let Some(prior) = &self.prior else {
             let Some(id) = &self.cluster_id else {
                 // A handle whose ID alone is unknown is that of a new cluster.

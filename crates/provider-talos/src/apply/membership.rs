@@ -74,6 +74,7 @@ pub(super) async fn plan(
         address,
         name: None,
         role: role.or(place.as_ref().map(|it| it.role)).unwrap_or(NodeRole::ControlPlane),
+        control_planes: Vec::new(),
         consent: Consent {
             may_rebuild: config.value(Apply::ALLOW_CLUSTER_REBUILD) == Some(true),
             restore_snapshot: None,

@@ -39,6 +39,7 @@ fn next_node(plan: &Plan<Node>) -> Result<NextNode> {
     let planned = plan.planned();
     let address =
         planned.get(Node::NODE).map(|it| address(&it)).transpose()?.map(|it| it.to_string());
+    let declared = planned.get(Node::CONTROL_PLANE_NODES).unwrap_or_default();
     Ok(NextNode {
         machine: address.clone(),
         address,
@@ -47,6 +48,10 @@ fn next_node(plan: &Plan<Node>) -> Result<NextNode> {
             Some(NodeType::Worker) => NodeRole::Worker,
             _ => NodeRole::ControlPlane,
         },
+        control_planes: declared
+            .iter()
+            .filter_map(|it| Some(self::address(it).ok()?.to_string()))
+            .collect(),
         consent: Consent {
             may_rebuild: planned.get(Node::ALLOW_CLUSTER_REBUILD) == Some(true),
             restore_snapshot: planned.value(Node::RESTORE_SNAPSHOT),

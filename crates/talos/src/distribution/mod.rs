@@ -27,6 +27,7 @@ pub(crate) use self::target::{FormerMember, Scope, Target};
 use crate::diagnosis::Diagnosis;
 use crate::machine::{Ending, NOT_WIPED};
 use crate::probe::{LogVerdict, Probe};
+use crate::registration::has_lost_its_node;
 use crate::serving::Serving;
 use crate::upgrade::{check_upgrade, needs_upgrade};
 use crate::{ApplyMode, Reached, TalosConnection, TalosRoute};
@@ -62,6 +63,7 @@ enum Next<'a> {
     Upgrade(&'a str),
     Reconfigure(&'a MachineConfig, NodeChange),
     Reboot,
+    RestartKubelet,
 }
 
 impl TalosDistribution {
@@ -121,6 +123,11 @@ impl TalosDistribution {
         if current.digest() == wanted.digest() {
             return Ok(if self.has_given_up(connection, survey).await? {
                 Next::Reboot
+            } else if !self.was_changed.load(Relaxed)
+                && let Ok(client) = self.client()
+                && has_lost_its_node(&survey.target, client).await
+            {
+                Next::RestartKubelet
             } else {
                 Next::Nothing
             });
@@ -281,9 +288,11 @@ impl Distribution for TalosDistribution {
         let route = self.route();
         let connection = route.configured().await?;
         let (boot, live) = tokio::try_join!(connection.boot_id(), connection.config(false))?;
+        let next = self.next(&connection, &live, survey).await?;
         self.was_changed.store(true, Relaxed);
-        match self.next(&connection, &live, survey).await? {
+        match next {
             Next::Nothing => {}
+            Next::RestartKubelet => connection.restart_kubelet().await?,
             Next::Reboot => {
                 connection.reboot().await?;
                 self.has_booted.store(true, Relaxed);

@@ -67,6 +67,7 @@ impl TalosDistribution {
                 Next::Nothing => NodeChange::None,
                 Next::Upgrade(_) => NodeChange::Upgrade { drain: true },
                 Next::Reconfigure(_, change) => change,
+                Next::RestartKubelet => NodeChange::Live,
                 Next::Reboot => NodeChange::Restart { drain: false },
             };
         }

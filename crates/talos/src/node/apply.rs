@@ -1,7 +1,7 @@
 //! Creating, changing and removing a node. Each deadline starts again when the node's job does.
 
 use slipway_api::{Error, Kind, Result};
-use slipway_membership::{Distribution, JobOutcome, RemovalPlan, Survey, run_job};
+use slipway_membership::{JobOutcome, RemovalPlan, Survey, run_job};
 use slipway_wait::Deadline;
 
 use super::TalosNodeStatus::{Joined, Unfinished};
@@ -69,9 +69,9 @@ impl TalosNode<'_> {
 
     /// One look at the node and its cluster, as its removal would see them.
     pub async fn survey(&self, prior: &PriorTalosNode) -> Option<Survey> {
-        let route = self.access(&prior.state).ok()?.route;
+        let TalosAccess { route, cluster } = self.access(&prior.state).ok()?;
         let target = self.target(Operation::Remove(prior), None, &route).ok()?;
-        TalosDistribution::new(target).observe(&[]).await.ok()
+        cluster.survey(&TalosDistribution::new(target)).await.ok()
     }
 
     async fn converge(

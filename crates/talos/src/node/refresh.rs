@@ -2,12 +2,13 @@
 
 use slipway_api::{Error, Kind, Result};
 use slipway_kubernetes::NodeSummary;
-use slipway_membership::{NodeRole, Presence};
+use slipway_membership::{MachineStatus, NodeRole, Presence};
 
 use super::TalosNodeStatus::{Joined, Maintenance, NotJoined, Unfinished};
 use super::{TalosNode, TalosNodeState};
 use crate::TalosRoute;
 use crate::probe::Probe;
+use crate::registration::has_lost_its_node;
 use crate::serving::Serving;
 
 impl TalosNode<'_> {
@@ -47,6 +48,9 @@ impl TalosNode<'_> {
             Presence::Installed { .. } if probe.is_cordoned_by_us() => Unfinished,
             // It may be the join or change that was cut short that keeps it from being healthy.
             Presence::Installed { problem: Some(_) } if !state.is(Joined) => Unfinished,
+            Presence::Installed { problem: Some(_) } if self.lacks_node(machine).await => {
+                Unfinished
+            }
             Presence::Installed { .. } => Joined,
             _ => return Err(Error::new(Kind::Unavailable, machine.describe())),
         };
@@ -72,6 +76,11 @@ impl TalosNode<'_> {
         state.etcd_member = probe.etcd_member_id().or(state.etcd_member);
         state.was_ready |= probe.is_node_ready() == Some(true);
         Ok(probe)
+    }
+
+    async fn lacks_node(&self, machine: &MachineStatus) -> bool {
+        let Ok(kubernetes) = self.kubernetes(None) else { return false };
+        has_lost_its_node(machine, &kubernetes).await
     }
 
     /// Whether a rename that was cut short has left the old Node behind. The state keeps the old
