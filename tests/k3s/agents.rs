@@ -15,14 +15,14 @@ fn agents_are_renewed_changed_and_drained() {
     let mut cluster = Cluster::planned(Cli::Terraform, &ALL);
     cluster.add("cluster", "sqlite = true");
     cluster.add("agent", "drain_timeout = \"3s\"");
-    // With one slot, an agent that waited for its server would never end.
-    cluster.set_env("TF_CLI_ARGS_apply", "-parallelism=1");
+    // Two agents that both waited for their server would take both slots.
+    cluster.set_env("TF_CLI_ARGS_apply", "-parallelism=2");
     install_with_short_certificates(&cluster, &ALL);
     cluster.set_env("TF_CLI_ARGS_apply", "");
     renews_certificates_one_node_at_a_time(&cluster, &ALL);
+    step(&cluster, a_plan_names_the_keys_of_config_and_no_value);
     step(&cluster, a_setting_that_hangs_the_kubelet_stops_at_the_first_agent);
-    cluster.set_env("TF_CLI_ARGS_apply", "-parallelism=1");
-    step(&cluster, a_budget_stops_an_upgrade_but_only_delays_a_removal);
+    step(&cluster, a_budget_stops_an_upgrade_and_a_budget_or_a_volume_a_removal);
     step(&cluster, an_upgrade_whose_kubelet_reports_and_then_dies_fails_until_it_is_repaired);
 
     cluster.power_off(11);
@@ -47,6 +47,16 @@ fn renews_certificates_one_node_at_a_time(cluster: &Cluster, hosts: &[u8]) {
     assert!(expiry() > soon);
 }
 
+fn a_plan_names_the_keys_of_config_and_no_value(cluster: &Cluster) {
+    let config = "config = yamlencode({ etcd-s3-secret-key = \"S3cretValue\" })";
+    for place in ["server", "cluster"] {
+        cluster.add(place, config);
+        let plan = cluster.run(&["plan"]).ok().never_says("S3cretValue");
+        plan.says(if place == "server" { "etcd-s3-secret-key" } else { "k3s will restart" });
+        cluster.edit(config, "");
+    }
+}
+
 fn a_setting_that_hangs_the_kubelet_stops_at_the_first_agent(cluster: &Cluster) {
     let setting = "container-runtime-endpoint = \"unix:///run/absent.sock\"";
     stops_at_the_first_agent(cluster, setting, "Waiting for CRI startup");
@@ -56,7 +66,8 @@ fn stops_at_the_first_agent(cluster: &Cluster, setting: &str, cause: &str) {
     let before = AGENTS.map(|host| cluster.last_outage(host).0);
     let config = format!("config = yamlencode({{ {setting} }})");
     cluster.add("agent", &config);
-    cluster.try_apply().fails().says(cause).says("the rollout stopped at").says("were put back");
+    let failed = cluster.try_apply().fails().says(cause).says("the rollout stopped at");
+    failed.says("were put back");
     let after = AGENTS.map(|host| cluster.last_outage(host).0);
     assert_eq!(before.iter().zip(after).filter(|(old, new)| *old != new).count(), 1);
 
@@ -68,7 +79,7 @@ fn stops_at_the_first_agent(cluster: &Cluster, setting: &str, cause: &str) {
     }
 }
 
-fn a_budget_stops_an_upgrade_but_only_delays_a_removal(cluster: &Cluster) {
+fn a_budget_stops_an_upgrade_and_a_budget_or_a_volume_a_removal(cluster: &Cluster) {
     cluster.kubectl("wait serviceaccount/default --for=create --timeout=60s");
     cluster.run_pod_on("n21");
     cluster.kubectl("wait pod/web --for=condition=Ready");
@@ -81,7 +92,15 @@ fn a_budget_stops_an_upgrade_but_only_delays_a_removal(cluster: &Cluster) {
     assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), [NEW, OLD, OLD]);
 
     cluster.set_hosts(&[11, 22]);
-    cluster.apply().says("removed with pods still on it").says("keep");
+    cluster.try_apply().fails_with("disruption budget keep");
+    cluster.bind_local_volume_on("n21");
+    cluster.try_apply().fails_with("local (claim shop/db)").says("SLIPWAY_FORCE_REMOVAL");
+    let forced = |nodes| {
+        let variable = format!("SLIPWAY_FORCE_REMOVAL={nodes}");
+        cluster.exec("env", &[&variable, cluster.cli.program(), "apply", "-auto-approve"])
+    };
+    forced("n2,n22").fails_with("local (claim shop/db)");
+    forced("n22,n21").ok().says("removed with pods still on it").says("keep");
     assert_eq!(cluster.node_names(), ["n11", "n22"]);
 }
 

@@ -55,6 +55,7 @@ fn an_upgrade_that_is_killed_at_each_step_is_finished_by_the_next_apply(cluster:
         snapshots += &server.sh("k3s etcd-snapshot ls").stdout;
     }
     assert!(snapshots.contains("pre-upgrade"), "{snapshots}");
+    cluster.exec("sh", &["-c", "ls etcd-snapshots/lab-*.snapshot"]).ok();
 }
 
 fn a_bad_config_stops_at_its_first_server(cluster: &Cluster) {
@@ -89,7 +90,7 @@ fn the_server_that_bootstrapped_and_an_agent_rejoin_after_a_rebuild(cluster: &Cl
 fn a_removal_that_would_break_quorum_is_refused(cluster: &Cluster) {
     cluster.power_off(13);
     cluster.set_hosts(&[11, 13, 21]);
-    cluster.try_apply().fails().says("would break etcd's quorum").says("(n13) is down");
+    cluster.try_apply().fails().says("would break etcd's quorum").says("or n13");
     assert_eq!(voters(&cluster.host(11)), ["n11", "n12", "n13"]);
 }
 

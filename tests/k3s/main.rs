@@ -21,6 +21,7 @@ mod interceptor;
 mod k8sbootstrap;
 mod kubeconfig;
 mod lab;
+mod last_copy;
 mod logins;
 mod node;
 mod releases;

@@ -5,6 +5,7 @@
 
 pub mod acceptance;
 pub mod cloud;
+mod data;
 pub mod hosts;
 mod kubernetes;
 mod project;
@@ -16,6 +17,7 @@ use std::future::Future;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use data::{DESTROYS_DATA, UNKNOWN_ADDRESSES};
 pub use kubernetes::during;
 pub use project::{Cli, Project, provider_names};
 pub use slipway_driver::{Ran, ShownPlan, until};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use slipway_driver::{Folder, Ran, ShownPlan};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 /// No command or wait in a test takes longer.
 pub const LIMIT: Duration = Duration::from_secs(600);
@@ -42,6 +42,8 @@ pub struct Running {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
+    /// Its own, so that nothing passes from one command to the next in it.
+    _temporary_folder: TempDir,
 }
 
 impl Project {
@@ -84,12 +86,13 @@ impl Project {
     /// it to a real server.
     pub fn spawn(&self, program: &str, arguments: &[&str]) -> Running {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let temporary_folder = TempDir::new().unwrap();
         let child = Command::new(program)
             .args(arguments)
             .current_dir(self.path(""))
             .env_clear()
             .env("HOME", self.path(""))
-            .env("TMPDIR", self.path(""))
+            .env("TMPDIR", temporary_folder.path())
             .envs([("TF_CLI_ARGS", "-no-color"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")])
             // The CLIs live for a moment, and spend a third of it collecting garbage.
             .envs([("GOGC", "off"), ("GOMEMLIMIT", "400MiB")])
@@ -100,7 +103,7 @@ impl Project {
             .process_group(0)
             .spawn()
             .unwrap_or_else(|cause| panic!("cannot start {program}: {cause}; run `make test`"));
-        Running { child, stdout, stderr }
+        Running { child, stdout, stderr, _temporary_folder: temporary_folder }
     }
 
     pub fn exec(&self, program: &str, arguments: &[&str]) -> Ran {

@@ -38,7 +38,7 @@ fn a_node_reaches_the_control_planes_at_the_endpoints_that_it_is_given(cluster: 
     cluster.run(&["plan"]).fails().says("is not in `control_plane_nodes`");
     cluster.edit("NET.19", "NET.12");
     // The first must hear from the second, which has no config yet.
-    cluster.run(&["apply", "-auto-approve", "-parallelism=1"]).ok();
+    cluster.apply_in_single_file();
     cluster.assert_settled();
     cluster.log_in_at(111);
     assert_eq!(cluster.node_names(), ["n11", "n12", "n21"]);

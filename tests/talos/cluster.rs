@@ -156,6 +156,14 @@ impl Cluster {
         self.await_maintenance(host);
     }
 
+    /// As the manual says, and then waits for maintenance mode.
+    pub fn reset_by_hand(&self, host: u8, graceful: &str) {
+        let wipes = ["EPHEMERAL", "STATE"].map(|it| format!("--system-labels-to-wipe={it}"));
+        let reset = ["reset", graceful, "--reboot", "--wait=false", &wipes[0], &wipes[1]];
+        self.talosctl(host, &reset).ok();
+        self.await_maintenance(host);
+    }
+
     pub fn await_maintenance(&self, host: u8) {
         self.world.wait(self.machine(host).wait_for(Mode::Maintenance));
     }

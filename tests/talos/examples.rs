@@ -23,6 +23,7 @@ fn lives_and_leaves_nothing(cli: Cli) {
     step(&cluster, a_label_a_tag_and_an_import_reboot_nothing);
     step(&cluster, a_replaced_vm_rejoins);
     step(&cluster, replacing_every_control_plane_is_refused);
+    step(&cluster, it_is_restored_after_two_vms_are_lost);
 
     cluster.traced("destroy");
     assert_eq!(cluster.world.lab().proxmox().vm_ids(), [9000]);
@@ -79,6 +80,20 @@ fn replacing_every_control_plane_is_refused(cluster: &Cluster) {
         .run(&["plan", &all[0], &all[1], &all[2]])
         .fails()
         .says("would destroy the cluster's data");
+}
+
+fn it_is_restored_after_two_vms_are_lost(cluster: &Cluster) {
+    cluster.talosctl(11, &["etcd", "snapshot", "saved.snapshot"]).ok();
+    [12, 13].into_iter().for_each(|host| cluster.power_off(host));
+    cluster.reset_by_hand(11, "--graceful=false");
+    cluster.edit("  machine_id ", "restore_snapshot = \"saved.snapshot\"\nmachine_id ");
+    let lost = ["cp2", "cp3"].map(|name| format!("-replace=proxmox_vm.node[\"{name}\"]"));
+    let restored = cluster.run(&["apply", "-auto-approve", &lost[0], &lost[1]]).ok();
+    restored.says("restores the cluster").never_says("empty cluster");
+    cluster.kubectl("wait nodes --all --for=condition=Ready --timeout=60s");
+    assert_eq!(cluster.members(13), NAMES[..3]);
+    cluster.kubectl("get configmap kept");
+    cluster.assert_settled();
 }
 
 #[test]

@@ -18,6 +18,8 @@ mod faults;
 mod health;
 mod import;
 mod kubernetes_faults;
+mod last_copy;
+mod machines;
 mod node;
 mod repair;
 mod restore;

@@ -32,7 +32,7 @@ fn the_node_that_was_bootstrapped_rejoins_after_a_rebuild(cluster: &Cluster) {
 fn a_removal_that_would_break_quorum_is_refused(cluster: &Cluster) {
     cluster.power_off(13);
     cluster.set_hosts(&[11, 13, 21]);
-    cluster.try_apply().fails().says("would break etcd's quorum").says("(n13) is down");
+    cluster.try_apply().fails().says("would break etcd's quorum").says("or n13");
     assert_eq!(cluster.members(11), ["n11", "n12", "n13"]);
 }
 

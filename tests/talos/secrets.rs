@@ -36,6 +36,7 @@ fn secrets_that_the_provider_is_given_stay_out_of_the_state() {
     for path in ["/certs/os/key", "/certs/k8s/key", "/trustdinfo/token", "/cluster/secret"] {
         assert!(!written.contains(secrets.pointer(path).unwrap().as_str().unwrap()), "{path}");
     }
-    project.destroy();
+    let snapshot = project.saved_snapshot(&project.destroy(), ".snapshot");
+    assert!(!std::path::Path::new(&format!("{snapshot}.controlplane.yaml")).exists());
     vault.await_maintenance(11);
 }

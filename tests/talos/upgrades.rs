@@ -16,17 +16,16 @@ fn lives_in_single_file(hosts: &[u8]) {
     let hcl = format!("{NODES}\nresource \"talos_machine_config\"{workers}");
     let cluster = Cluster::planned(Cli::Terraform, &hcl, &[21]);
     cluster.set_hosts(hosts);
-    let in_single_file = |verb| cluster.run(&[verb, "-auto-approve", "-parallelism=1"]).ok();
-    in_single_file("apply");
+    cluster.apply_in_single_file();
     cluster.assert_settled();
     cluster.log_in();
     let boots = cluster.boots();
     cluster.edit("v1.33.4", "v1.34.3");
-    in_single_file("apply");
+    cluster.apply_in_single_file();
     cluster.assert_settled();
     assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), vec!["v1.34.3"; hosts.len() + 1]);
     assert_eq!(cluster.boots(), boots, "Kubernetes is upgraded with no reboot");
-    in_single_file("destroy");
+    cluster.run(&["destroy", "-auto-approve", "-parallelism=1"]).ok();
     hosts.iter().chain(&[21]).for_each(|host| cluster.await_maintenance(*host));
 }
 

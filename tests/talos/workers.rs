@@ -19,7 +19,8 @@ fn workers_are_changed_drained_and_restarted() {
     step(&cluster, a_worker_is_reached_through_a_control_plane);
     step(&cluster, drift_shows_in_the_plan_without_its_values);
     step(&cluster, a_budget_stops_an_upgrade);
-    step(&cluster, a_budget_a_stall_and_a_finalizer_only_delay_a_removal);
+    step(&cluster, a_budget_a_volume_and_a_silent_api_each_stop_a_removal);
+    step(&cluster, a_forced_removal_waits_only_for_a_stall_and_a_finalizer);
 
     cluster.set_hosts(&[&[11], &WORKERS[..]].concat());
     cluster.apply();
@@ -51,6 +52,11 @@ fn drift_shows_in_the_plan_without_its_values(cluster: &Cluster) {
     plan.ran.says("without a reboot").says("machine.registries").never_says("by-hand-7");
     cluster.apply();
     assert!(!cluster.config_of(21).contains("by-hand-7"));
+
+    let patch = patch_of(&[21], edit);
+    cluster.add(&patch);
+    cluster.run(&["plan"]).ok().says("machine.registries").never_says("by-hand-7");
+    cluster.edit(&patch, "");
 }
 
 fn a_budget_stops_an_upgrade(cluster: &Cluster) {
@@ -69,7 +75,23 @@ fn a_budget_stops_an_upgrade(cluster: &Cluster) {
     cluster.edit(&newer, image);
 }
 
-fn a_budget_a_stall_and_a_finalizer_only_delay_a_removal(cluster: &Cluster) {
+fn a_budget_a_volume_and_a_silent_api_each_stop_a_removal(cluster: &Cluster) {
+    let is_stopped_by = |cause| cluster.try_apply().fails_with(cause).says("SLIPWAY_FORCE_REMOVAL");
+    cluster.set_hosts(&[11]);
+    is_stopped_by("disruption budget keep");
+    cluster.bind_local_volume_on("n21");
+    is_stopped_by("local (claim shop/db)");
+    signal_api_server(cluster, 11, "STOP");
+    is_stopped_by("The Kubernetes API does not answer, so its pods");
+    signal_api_server(cluster, 11, "CONT");
+    assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
+    assert_eq!(cluster.calls("Reset"), [""; 0]);
+}
+
+fn a_forced_removal_waits_only_for_a_stall_and_a_finalizer(cluster: &Cluster) {
+    cluster.set_hosts(&[11, 21]);
+    cluster.add("force_removal = true");
+    cluster.apply();
     cluster.set_hosts(&[11]);
     cluster.kubectl(r#"patch node n21 -p {"metadata":{"finalizers":["lab.example/slow"]}}"#);
     signal_api_server(cluster, 11, "STOP");
@@ -84,6 +106,8 @@ fn a_budget_a_stall_and_a_finalizer_only_delay_a_removal(cluster: &Cluster) {
     removal.finish().ok().says("removed with pods still on it").says("disruption budget keep");
     cluster.assert_settled();
     assert_eq!(cluster.node_names(), ["n11"]);
+    let holder = "get lease slipway-worker-0 -n kube-system -o jsonpath={.spec.holderIdentity}";
+    assert_eq!(cluster.kubectl(holder).stdout, "");
 }
 
 /// Signals the kube-apiserver that this process's lab runs for a host.

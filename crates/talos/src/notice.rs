@@ -72,8 +72,8 @@ impl TalosNotice {
     pub fn will_be_wiped(node: &str) -> Self {
         Self::warning(
             format!("Node {node} will be reset"),
-            "That wipes its config and /var, with etcd and any local volumes there. Talos itself and \
-             its other disks stay.",
+            "That wipes its config and /var, with etcd and any local volumes there. The reset leaves \
+             Talos itself and its other disks, but a VM that is destroyed takes them with it.",
         )
     }
 

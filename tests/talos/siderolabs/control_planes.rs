@@ -4,7 +4,7 @@ use super::{HEALTH, SIDEROLABS, applied};
 use crate::admission;
 use crate::cluster::{CONTROL_PLANES, Cluster, NEEDS_REBOOT, patch};
 use crate::story::step;
-use crate::support::Cli;
+use crate::support::{Cli, DESTROYS_DATA};
 
 const RACING: &str = r#"
     resource "talos_machine_bootstrap" "racing" {
@@ -58,6 +58,14 @@ fn a_change_is_staged_or_reboots_one_node_at_a_time(cluster: &Cluster) {
 fn a_graceful_reset_works_down_to_the_last_node(cluster: &Cluster) {
     cluster.add("on_destroy = { reset = true, reboot = true }");
     cluster.apply();
-    cluster.destroy().says("That wipes its config and /var");
+    let all = CONTROL_PLANES.map(|host| format!("-replace={}", applied(host)));
+    cluster.run(&["plan", &all[0], &all[1], &all[2]]).fails().says(DESTROYS_DATA);
+
+    cluster.edit(RACING, "");
+    cluster.set_hosts(&[11, 12]);
+    cluster.apply();
+    assert_eq!(cluster.members(11), ["n11", "n12"]);
+    let destroyed = cluster.destroy().says("That wipes its config and /var");
+    cluster.saved_snapshot(&destroyed, ".snapshot");
     CONTROL_PLANES.into_iter().for_each(|host| cluster.await_maintenance(host));
 }

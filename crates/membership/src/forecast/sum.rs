@@ -129,7 +129,8 @@ impl PlanSum {
         let stays = |member: &&Holder| {
             member.is_in(&staying) && !member.is_in(leaving) && !member.is_in(&gone.emptied)
         };
-        let down: Vec<_> = gone.plan.down.iter().filter(stays).map(|it| it.0.join(", ")).collect();
+        let down: Vec<_> =
+            gone.plan.down.iter().filter(stays).map(|it| it.0.join(" or ")).collect();
         let healthy = gone.healthy.iter().filter(|it| !it.is_in(leaving)).count();
         let takes_a_vote = gone.healthy.iter().any(|it| it.is_in(&gone.plan.names));
         if gone.plan.cause != Cause::Destroy
