@@ -32,6 +32,8 @@ fn a_new_key_whose_address_is_unknown_is_refused(cluster: &Cluster) {
 fn a_taint_is_refused_without_a_refresh(cluster: &Cluster) {
     cluster.run(&["taint", &resource(11)]).ok();
     cluster.run(&["apply", "-auto-approve", "-refresh=false"]).fails_with(DESTROYS_DATA);
+    cluster.run(&["plan", "-destroy"]).fails().says("add `-refresh=false`");
+    cluster.run(&["plan", "-destroy", "-refresh=false"]).ok();
     cluster.run(&["untaint", &resource(11)]).ok();
 }
 

@@ -198,6 +198,8 @@ pub struct Observed {
     pub everything_goes: bool,
     /// The plan allows the target to go though it is the last holder, or etcd has no quorum.
     pub may_end_cluster: bool,
+    /// Nothing takes the target's place, and no control plane is being added or changed.
+    pub is_only_destroyed: bool,
     /// The names of members that are down, and that the plan does not keep.
     pub given_up: BTreeSet<String>,
 }

@@ -49,7 +49,7 @@ impl Removal {
         let is_listed = listed.split([',', ' ']).any(|it| it == "all" || names.contains(&it));
         let directory = plan.safeguards.snapshot_directory.as_deref().unwrap_or(directory);
         Self {
-            is_forced: plan.safeguards.force.unwrap_or(force) || (is_listed && !listed.is_empty()),
+            is_forced: plan.safeguards.force.unwrap_or(force) || is_listed,
             snapshot_folder: snapshot_folder(directory),
             plan,
         }

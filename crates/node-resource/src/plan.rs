@@ -47,4 +47,5 @@ pub fn forget_removal(cx: &Context) {
 
 fn refusal(notice: PlanNotice) -> Diagnostic {
     Diagnostic::error(notice.summary, notice.detail)
+        .advise("If you are running `destroy`, add `-refresh=false`.")
 }

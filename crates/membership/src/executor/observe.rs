@@ -4,7 +4,8 @@ use slipway_api::{Error, Kind, Result};
 use tokio::time::Instant;
 
 use super::run::{PATIENCE, Run};
-use crate::{Goal, MachineStatus, NodeObject, NodeRole, Observed, Presence, Survey};
+use crate::removal::Cause;
+use crate::{Goal, Joined, MachineStatus, NodeObject, NodeRole, Observed, Presence, Survey};
 
 const UNNAMED: &str = "slipway-unnamed-node";
 
@@ -47,7 +48,8 @@ impl Run<'_> {
             true => self.job.distribution.bootstrapping(&survey).await?,
             false => None,
         };
-        let has_existed = self.coordinator.roster.state().has_existed;
+        let has_existed =
+            self.coordinator.roster.state().has_existed || self.job.wanted.joined == Joined::Yes;
         let rollout = self.coordinator.rollout.state();
         let may_come = self.coordinator.parallelism > 1 && rollout.workers.expects_control_planes();
         Ok(Observed {
@@ -63,6 +65,8 @@ impl Run<'_> {
             is_saved: rollout.teardown.is_saved,
             everything_goes,
             may_end_cluster: self.may_end_cluster(&survey),
+            is_only_destroyed: self.job.removal.cause == Cause::Destroy
+                && !rollout.teardown.keeps_any(),
             given_up: self.given_up(),
             survey,
         })

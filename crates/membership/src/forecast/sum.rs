@@ -11,7 +11,7 @@ use crate::{Consent, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan};
 
 const WAYS_OUT: &str = "To restore a snapshot, empty every control plane and, on Talos, set a new \
     `restore_snapshot` on them. To start again with an empty cluster, set \
-    `allow_cluster_rebuild = true` on them. If you are running `destroy`, add `-refresh=false`.";
+    `allow_cluster_rebuild = true` on them.";
 
 #[derive(Default)]
 pub(super) struct PlanSum {

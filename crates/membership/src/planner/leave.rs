@@ -156,7 +156,8 @@ fn guard_workloads(observed: &Observed, wanted: &Wanted) -> Option<Decision> {
     if !observed.kubernetes_answers {
         let may_have_pods = wanted.joined != Joined::No || survey.target.is_healthy();
         let has_no_cluster = !survey.control_planes.is_empty() && survey.is_emptied();
-        return (may_have_pods && !has_no_cluster).then(|| {
+        let is_leftover = has_no_cluster && observed.is_only_destroyed;
+        return (may_have_pods && !is_leftover).then(|| {
             Refuse(format!(
                 "The Kubernetes API does not answer, so its pods cannot be moved, and its volumes \
                  cannot be checked. {FORCE}"

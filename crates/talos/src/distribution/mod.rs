@@ -335,7 +335,9 @@ impl Distribution for TalosDistribution {
     }
 
     async fn finish_restore(&self, work: &Work) -> Result<()> {
-        work.deadline.race("the workers' kubelets", self.restart_kubelets(work)).await?
+        work.deadline.race("the workers' kubelets", self.restart_kubelets(work)).await??;
+        work.warn("The cluster was restored from `restore_snapshot`. Remove that argument now.");
+        Ok(())
     }
 
     async fn hand_over(&self, _: &Work) -> Result<()> {
