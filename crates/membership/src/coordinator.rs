@@ -76,6 +76,11 @@ impl Coordinator {
         self.roster.state().has_existed = true;
     }
 
+    /// Notes that this apply has made the cluster's secrets, so that none can be running.
+    pub fn meet_new_secrets(&self) {
+        self.roster.state().is_new = true;
+    }
+
     /// The addresses at which the state has had control planes, as far as this process has seen it.
     pub fn known_control_planes(&self) -> Vec<String> {
         self.roster.state().control_planes.clone()

@@ -189,6 +189,8 @@ pub struct Observed {
     pub bootstrap_node: Option<String>,
     /// The cluster is known to have had data.
     pub has_existed: bool,
+    /// Its secrets are older than this apply, and the target has not looked for it for long.
+    pub may_find_cluster: bool,
     /// Whether this apply has restored the cluster, has saved a snapshot for an upgrade, and has
     /// saved the data that it wipes.
     pub has_restored: bool,

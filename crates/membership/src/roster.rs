@@ -18,6 +18,8 @@ pub(crate) struct RosterState {
     pub claims: BTreeMap<String, Claim>,
     /// The cluster has had data, so an empty one would take its place.
     pub has_existed: bool,
+    /// This apply has made its secrets.
+    pub is_new: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

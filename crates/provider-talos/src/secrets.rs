@@ -150,7 +150,9 @@ impl Resource for SecretsResource {
 
     async fn create(self, talos: &Talos, _: &Context) -> Result<Self> {
         let made = Self::generate(self.talos_version, talos).await?;
-        talos.session.learn(&made.secrets()?.certs.os);
+        let authority = made.secrets()?.certs.os;
+        talos.session.learn(&authority);
+        talos.session.cluster(&authority.cert).meet_new_secrets();
         Ok(made)
     }
 

@@ -1,5 +1,7 @@
 //! Gathers what the planner is told.
 
+use std::time::Duration;
+
 use slipway_api::{Error, Kind, Result};
 use tokio::time::Instant;
 
@@ -7,6 +9,8 @@ use super::run::{PATIENCE, Run};
 use crate::removal::Cause;
 use crate::{Goal, Joined, MachineStatus, NodeObject, NodeRole, Observed, Presence, Survey};
 
+/// Long enough for an install and a reboot. A config may also put a machine out of reach for good.
+const SEARCH_PATIENCE: Duration = Duration::from_secs(180);
 const UNNAMED: &str = "slipway-unnamed-node";
 
 impl Run<'_> {
@@ -48,8 +52,10 @@ impl Run<'_> {
             true => self.job.distribution.bootstrapping(&survey).await?,
             false => None,
         };
-        let has_existed =
-            self.coordinator.roster.state().has_existed || self.job.wanted.joined == Joined::Yes;
+        let (has_existed, is_new) = {
+            let roster = self.coordinator.roster.state();
+            (roster.has_existed || self.job.wanted.joined == Joined::Yes, roster.is_new)
+        };
         let rollout = self.coordinator.rollout.state();
         let may_come = self.coordinator.parallelism > 1 && rollout.workers.expects_control_planes();
         Ok(Observed {
@@ -60,6 +66,7 @@ impl Run<'_> {
             control_planes_go_first: rollout.control_planes_running > 0 || may_come,
             bootstrap_node: bootstrapping.or(rollout.bootstrap_node.clone()),
             has_existed,
+            may_find_cluster: !is_new && self.trying_since.elapsed() < SEARCH_PATIENCE,
             has_restored: rollout.has_restored,
             has_snapshot: rollout.has_snapshot,
             is_saved: rollout.teardown.is_saved,

@@ -56,6 +56,18 @@ pub fn await_cluster(observed: &Observed, wanted: &Wanted) -> Decision {
     Wait(observed.survey.target.describe().into())
 }
 
+/// For a job that has installed its machine, and leaves the bootstrap to another. The machine may
+/// find a cluster to join once it is back.
+pub fn find_cluster(observed: &Observed) -> Decision {
+    let survey = &observed.survey;
+    let target = Some(&survey.target)
+        .filter(|it| !matches!(it.presence, Presence::Waiting | Presence::Installed { .. }));
+    match target.or(survey.others().find(|other| !other.holds_no_data())) {
+        Some(unsure) if observed.may_find_cluster => Wait(unsure.describe().into()),
+        _ => Done,
+    }
+}
+
 /// For a job that leaves the machine's config to another.
 pub fn bootstrap_only(observed: &Observed, wanted: &Wanted) -> Decision {
     match &observed.survey {

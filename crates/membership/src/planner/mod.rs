@@ -30,8 +30,7 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
                  remove the argument.",
             ))
         }
-        // The bootstrap comes after this, from another resource.
-        (Goal::Configured, _) if progress.installed && !has_cluster => Decision::Done,
+        (Goal::Configured, _) if progress.installed && !has_cluster => join::find_cluster(observed),
         // Its config may be what keeps it from starting.
         (Goal::Configured, Presence::Starting(_)) if survey.change != NodeChange::None => {
             Decision::TakeLocked(Step::Apply)

@@ -1,12 +1,13 @@
 //! Finding the control planes of a node whose cluster is not declared.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use futures_util::future::join_all;
 use slipway_membership::{NodeRole, Presence};
 use slipway_talos_config::MachineConfig;
 
-use super::{Scope, TalosDistribution};
+use super::TalosDistribution;
 use crate::control_planes::member_addresses;
 use crate::probe::Probe;
 use crate::{Reached, TalosAddress};
@@ -87,8 +88,8 @@ impl TalosDistribution {
         join_all(candidates.map(list)).await.into_iter().flatten().next()
     }
 
-    /// One address of each machine. Discovery lists a dead one for half an hour, so only a
-    /// bootstrap, or the removal of what it may be the last copy of, waits for one that is silent.
+    /// One address of each machine. Discovery lists a dead one for half an hour, so one that is
+    /// silent counts only for a bootstrap, a removal, or a node that has just been installed.
     async fn those_that_count(&self, machines: &[Vec<TalosAddress>]) -> Vec<TalosAddress> {
         let is_unheard = async |address: &TalosAddress| {
             let probe = Probe::of(&self.route_to(address), NodeRole::ControlPlane).await;
@@ -99,7 +100,7 @@ impl TalosDistribution {
             let answers = join_all(addresses.iter().map(&is_unheard)).await.into_iter();
             answers.min_by_key(|(is_unheard, _)| *is_unheard)
         };
-        let keeps_unheard = self.target.scope == Scope::Bootstrap || self.target.config.is_none();
+        let keeps_unheard = self.target.config.is_none() || self.has_booted.load(Relaxed);
         let mut found = Vec::new();
         for (is_unheard, address) in join_all(machines.iter().map(best)).await.into_iter().flatten()
         {
