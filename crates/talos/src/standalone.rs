@@ -30,7 +30,7 @@ pub struct StandaloneNode<'a> {
 /// How a [`StandaloneNode`] is reset.
 pub struct StandaloneReset {
     pub plan: RemovalPlan,
-    /// Whether budgets, volumes and a silent API are passed over, and how long its pods then have.
+    /// No budget, volume or silent API stops it.
     pub is_forced: bool,
     pub waits_for_pods: bool,
     pub reboots: bool,
@@ -65,7 +65,7 @@ impl StandaloneNode<'_> {
         if role.await? == NodeRole::Worker {
             return Err(Error::refused("it is a worker, and only a control plane runs etcd"));
         }
-        let mut job = self.job(Goal::Bootstrapped, self.target(Scope::Bootstrap), deadline);
+        let mut job = self.job(Goal::Bootstrapped, self.looking(), deadline);
         job.wanted.may_rebuild = may_rebuild;
         Ok(run_job(&self.access.cluster, job).await)
     }

@@ -80,7 +80,7 @@ fn only_what_k3s_reads_at_its_start_disrupts_a_node() {
 #[tokio::test]
 async fn a_change_that_does_not_concern_the_host_needs_no_login() {
     let releases = Releases::new("http://127.0.0.1:1", "http://127.0.0.1:1").unwrap();
-    let (engine, spec) = (K3sEngine::new(releases, SshDefaults::default()), agent());
+    let (engine, spec) = (K3sEngine::new(releases, SshDefaults::default(), None), agent());
     let (prior, deadline) =
         (applied(&spec), Deadline::new(Duration::ZERO, CancellationToken::new()));
     let mut next = K3sNodeSpec { drain_on_upgrade: false, ..spec };

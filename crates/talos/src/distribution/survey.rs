@@ -20,7 +20,7 @@ impl TalosDistribution {
         let others: Vec<_> = others.iter().filter_map(|it| it.parse().ok()).collect();
         let addresses = match scope {
             Scope::Whole => [&self.target.control_planes[..], &others].concat(),
-            Scope::Config { .. } | Scope::Bootstrap => {
+            Scope::Config { .. } => {
                 let own = (*role == NodeRole::ControlPlane).then(|| address.clone());
                 own.into_iter().chain(self.find_control_planes(&others).await).collect()
             }

@@ -45,8 +45,6 @@ pub(crate) enum Scope {
     Whole,
     /// Its cluster is found by asking, and `control_planes` are only where to ask.
     Config { may_change_identity: bool },
-    /// The same, and each of `control_planes` must answer.
-    Bootstrap,
 }
 
 /// What the state knows of a control plane's member of etcd, for when the machine cannot say.
