@@ -22,7 +22,7 @@ fn no_edit_takes_the_last_copy_of_etcd_or_anothers_host() {
     step(&cluster, a_new_key_whose_address_is_unknown_is_refused);
     step(&cluster, a_taint_is_refused_without_a_refresh);
     step(&cluster, a_renamed_resource_leaves_its_node_joined);
-    step(&cluster, create_before_destroy_is_refused);
+    step(&cluster, create_before_destroy_wipes_nothing);
     step(&cluster, a_server_that_never_joined_is_no_survivor);
     step(&cluster, a_saved_plan_keeps_the_member_that_has_become_the_last);
     step(&cluster, a_new_server_starts_no_empty_cluster_after_a_total_loss);
@@ -46,13 +46,15 @@ fn a_renamed_resource_leaves_its_node_joined(cluster: &Cluster) {
     assert_eq!(cluster.node_names(), ["n11", "n21"]);
 }
 
-fn create_before_destroy_is_refused(cluster: &Cluster) {
+fn create_before_destroy_wipes_nothing(cluster: &Cluster) {
     let lifecycle = "lifecycle { create_before_destroy = true }";
     cluster.add("agent", lifecycle);
     let replace = format!("-replace={AGENT}");
     cluster
         .run(&["apply", "-auto-approve", &replace])
-        .fails_with("Another resource has the machine");
+        .ok()
+        .says("has taken it over")
+        .says("was not wiped");
     cluster.edit(lifecycle, "");
     cluster.apply();
 }

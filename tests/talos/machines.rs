@@ -14,7 +14,7 @@ const OWN_ADDRESS: &str = "node                = \"NET.${each.key}\"";
 fn a_machine_belongs_to_one_resource() {
     let cluster = Cluster::planned(Cli::Terraform, NODES, &[11, 21]).bootstrapped();
     step(&cluster, a_second_node_at_an_address_is_refused);
-    step(&cluster, create_before_destroy_is_refused);
+    step(&cluster, create_before_destroy_wipes_nothing);
     step(&cluster, a_renamed_resource_leaves_its_node_joined);
     step(&cluster, a_machine_with_another_uuid_gets_no_config);
     step(&cluster, a_plan_that_is_abandoned_leaves_a_saved_one_as_it_was);
@@ -34,13 +34,15 @@ fn a_second_node_at_an_address_is_refused(cluster: &Cluster) {
     assert_eq!(cluster.config_of(21), config);
 }
 
-fn create_before_destroy_is_refused(cluster: &Cluster) {
+fn create_before_destroy_wipes_nothing(cluster: &Cluster) {
     let (lifecycle, boots) = ("lifecycle { create_before_destroy = true }", cluster.boots());
     cluster.add(lifecycle);
     let replace = format!("-replace={}", resource(21));
     cluster
         .run(&["apply", "-auto-approve", &replace])
-        .fails_with("Another resource has the machine");
+        .ok()
+        .says("has taken it over")
+        .says("was not wiped");
     cluster.edit(lifecycle, "");
     cluster.apply();
     assert_eq!(cluster.boots(), boots);

@@ -86,14 +86,14 @@ impl Coordinator {
         self.roster.state().control_planes.clone()
     }
 
-    /// One look at a node and its cluster. While no control plane that it declares holds the data,
-    /// one that it does not know of may.
+    /// One look at a node and its cluster. While the control planes that it declares have no
+    /// quorum, one that it does not know of may hold the data.
     pub async fn survey(&self, distribution: &dyn Distribution) -> slipway_api::Result<Survey> {
         let declared = distribution.observe(&[]).await?;
         let asked = || declared.control_planes.iter().chain([&declared.target]);
         let mut others = self.known_control_planes();
         others.retain(|it| asked().all(|machine| machine.address != *it));
-        if declared.has_cluster() || others.is_empty() {
+        if declared.has_quorum() || others.is_empty() {
             return Ok(declared);
         }
         let mut survey = distribution.observe(&others).await?;

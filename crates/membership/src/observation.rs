@@ -191,6 +191,8 @@ pub struct Observed {
     pub has_existed: bool,
     /// Its secrets are older than this apply, and the target has not looked for it for long.
     pub may_find_cluster: bool,
+    /// The target has been up for long enough to have discovered others.
+    pub has_looked_around: bool,
     /// Whether this apply has restored the cluster, has saved a snapshot for an upgrade, and has
     /// saved the data that it wipes.
     pub has_restored: bool,

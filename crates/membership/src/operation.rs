@@ -39,7 +39,7 @@ impl Coordinator {
         let mut wait = deadline.waiting_for(format!("the old node on {machine} to be removed"));
         let mut stored_since = None;
         loop {
-            match self.claim(machine, Claim::Creating, |held| held.is_none()) {
+            match self.claim(machine, Claim::Creating, |_| false) {
                 None => return Ok(self.begin(node, Kind::Create)),
                 // The deadline of the removal bounds this wait.
                 Some(Claim::Removing) => wait.extend_to(&deadline.renewed()),
@@ -49,8 +49,7 @@ impl Coordinator {
                 Some(_) => {
                     return Err(Error::refused(format!(
                         "Another resource has the machine at {machine}, so it was left as it is. \
-                         A node that keeps its machine cannot have `create_before_destroy`. To \
-                         rename its resource, use a `moved` block."
+                         To rename a node's resource, use a `moved` block."
                     )));
                 }
             }
@@ -79,6 +78,14 @@ impl Coordinator {
         Ok(self.begin(node, Kind::Update))
     }
 
+    /// Whether a create of this apply has taken over the node, in the belief that it was on the
+    /// machine that replaces it. The node must go all the same, since its machine does.
+    pub fn was_mistaken_for_successor(&self, node: &NodeRecord) -> bool {
+        let roster = self.roster.state();
+        let adopter = node.machine.as_ref().and_then(|machine| roster.adopted.get(machine));
+        adopter.and_then(Option::as_ref).zip(node.machine_id.as_ref()).is_some_and(|(a, b)| a != b)
+    }
+
     /// `None` if a resource that this apply has created now has the machine, which must stay.
     pub async fn begin_remove(
         &self,
@@ -87,8 +94,9 @@ impl Coordinator {
     ) -> Result<Option<Operation<'_>>> {
         let Some(machine) = &node.machine else { return Ok(Some(self.begin(node, Kind::Remove))) };
         let mut wait = deadline.waiting_for(format!("another resource to be done with {machine}"));
-        let is_free = |held| matches!(held, None | Some(Claim::Stored));
         loop {
+            let is_doomed = self.was_mistaken_for_successor(node);
+            let is_free = |held| held == Claim::Stored || is_doomed;
             match self.claim(machine, Claim::Removing, is_free) {
                 None => return Ok(Some(self.begin(node, Kind::Remove))),
                 Some(Claim::Created) => return Ok(None),
@@ -99,14 +107,9 @@ impl Coordinator {
     }
 
     /// Returns the claim that is in the way, if one is.
-    fn claim(
-        &self,
-        machine: &str,
-        claim: Claim,
-        is_free: impl Fn(Option<Claim>) -> bool,
-    ) -> Option<Claim> {
+    fn claim(&self, machine: &str, claim: Claim, is_free: impl Fn(Claim) -> bool) -> Option<Claim> {
         let claims = &mut self.roster.state().claims;
-        let obstacle = claims.get(machine).copied().filter(|held| !is_free(Some(*held)));
+        let obstacle = claims.get(machine).copied().filter(|held| !is_free(*held));
         claims.insert(machine.into(), obstacle.unwrap_or(claim));
         obstacle
     }
@@ -147,6 +150,9 @@ impl Drop for Operation<'_> {
             rollout.workers.stir();
         }
         let mut roster = self.coordinator.roster.state();
+        if self.kind == Kind::Create && self.has_succeeded && !self.has_installed {
+            roster.adopted.extend(machine.clone().map(|it| (it, self.node.machine_id.clone())));
+        }
         let claim = match self.kind {
             Kind::Create => (self.has_succeeded || self.has_installed).then_some(Claim::Created),
             Kind::Remove if self.has_succeeded => {

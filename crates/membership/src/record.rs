@@ -21,6 +21,8 @@ pub struct NodeRecord {
     pub address: String,
     /// What tells its machine from any other. `None` if its resource never wipes that machine.
     pub machine: Option<String>,
+    /// What the user gives to tell one machine at that address from the next.
+    pub machine_id: Option<String>,
     pub role: NodeRole,
     /// Those that it declares.
     pub control_planes: Vec<String>,

@@ -16,6 +16,8 @@ pub(crate) struct RosterState {
     pub control_planes: Vec<String>,
     /// By machine.
     pub claims: BTreeMap<String, Claim>,
+    /// The `machine_id` of each create that found its node installed already, by machine.
+    pub adopted: BTreeMap<String, Option<String>>,
     /// The cluster has had data, so an empty one would take its place.
     pub has_existed: bool,
     /// This apply has made its secrets.

@@ -102,7 +102,17 @@ pub async fn remove(
     };
     let outcome = work.await?;
     operation.end(outcome.as_ref());
-    outcome.map_or(Ok(()), |outcome| conclude(&outcome, Verb::Remove, label, cx))
+    outcome.map(|outcome| conclude(&outcome, Verb::Remove, label, cx)).transpose()?;
+    if cluster.was_mistaken_for_successor(node) {
+        let detail = "Its new resource was created first, and found the old machine at its \
+                      address. That one has now left the cluster.";
+        let error =
+            Diagnostic::error(format!("Node {label} is not on its new machine yet"), detail);
+        cx.report(error.advise(
+            "Remove `create_before_destroy`, and apply again with `-replace` on this node.",
+        ));
+    }
+    Ok(())
 }
 
 /// Reports what a job has to say, and returns its own failure. A worker that was left to it and

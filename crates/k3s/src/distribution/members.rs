@@ -1,7 +1,7 @@
 //! etcd's members, matched with the declared servers.
 
 use slipway_api::{Error, Kind, Result};
-use slipway_membership::{DatastoreStatus, EtcdMember};
+use slipway_membership::{DatastoreStatus, EtcdMember, Goal};
 
 use super::Driver;
 use crate::etcd::{Listed, View};
@@ -9,11 +9,22 @@ use crate::{K3sAddress, K3sDatastore};
 
 /// Stands for a member that is known only through its Node.
 const UNKNOWN_ID: u64 = 0;
+const ADDRESS: &str = "etcd.k3s.cattle.io/node-address";
 
 impl Driver {
     async fn view(&self) -> Option<View> {
         let hosts: Vec<_> = self.task.known_servers().map(K3sAddress::to_string).collect();
-        self.etcd.as_ref()?.view(&hosts).await
+        let etcd = self.etcd.as_ref()?;
+        let view = etcd.view(&hosts).await;
+        if view.is_some() || self.task.goal != Goal::Absent {
+            return view;
+        }
+        // A server that goes may never have been told of those that came since.
+        let nodes = self.api.nodes_with_role("etcd").await.ok()?;
+        etcd.view(&Vec::from_iter(
+            nodes.iter().filter_map(|it| Some(it.annotation(ADDRESS)?.into())),
+        ))
+        .await
     }
 
     /// Returns a function, because the target's own addresses are asked for after the list.
@@ -59,7 +70,7 @@ impl Driver {
     /// Only servers need reach etcd's port, so without this node's host it may be out of reach.
     async fn members_from_nodes(&self) -> Result<Vec<EtcdMember>> {
         let member = |node: &crate::NodeObject| {
-            let host = node.annotation("etcd.k3s.cattle.io/node-address")?;
+            let host = node.annotation(ADDRESS)?;
             let servers = &self.task.setup.cluster.servers;
             let own = (node.name() == self.task.name).then_some(&self.task.address);
             let address = own.or(servers.iter().find(|server| server.as_str() == host));

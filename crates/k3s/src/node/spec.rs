@@ -17,6 +17,7 @@ pub struct K3sNodeSpec {
     pub name: String,
     pub role: RoleSpec,
     pub ssh: SshSpec,
+    pub machine_id: Option<String>,
     /// If unset, `channel` decides.
     pub version: Option<K3sVersion>,
     /// `stable` by default.
@@ -103,6 +104,7 @@ impl K3sNodeSpec {
         NodeRecord {
             address: self.address().to_string(),
             machine: Some(self.ssh.machine()),
+            machine_id: self.machine_id.clone(),
             role: self.role.kind().into(),
             control_planes: self.handle.server_addresses(),
             joined: if has_joined { Joined::Yes } else { Joined::No },

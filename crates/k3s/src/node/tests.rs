@@ -28,6 +28,7 @@ fn agent() -> K3sNodeSpec {
         ssh: "k3s@127.0.0.1:1".parse().unwrap(),
         version: "v1.34.3+k3s9".parse().ok(),
         channel: None,
+        machine_id: None,
         airgap: false,
         config: K3sConfig::default(),
         registries: None,

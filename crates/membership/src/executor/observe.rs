@@ -24,6 +24,9 @@ impl Run<'_> {
             return Err(Error::new(Kind::Unavailable, survey.target.describe()));
         }
         self.name = survey.target.name.clone().or(self.name.take());
+        let is_up =
+            matches!(survey.target.presence, Presence::Waiting | Presence::Installed { .. });
+        self.up_since = is_up.then(|| self.up_since.unwrap_or_else(Instant::now));
         let everything_goes = self.everything_goes(&survey);
         let answer = match everything_goes || self.progress.ends_cluster {
             true => None,
@@ -66,6 +69,7 @@ impl Run<'_> {
             control_planes_go_first: rollout.control_planes_running > 0 || may_come,
             bootstrap_node: bootstrapping.or(rollout.bootstrap_node.clone()),
             has_existed,
+            has_looked_around: self.up_since.is_some_and(|since| since.elapsed() >= PATIENCE),
             may_find_cluster: !is_new && self.trying_since.elapsed() < SEARCH_PATIENCE,
             has_restored: rollout.has_restored,
             has_snapshot: rollout.has_snapshot,

@@ -35,6 +35,7 @@ pub struct Run<'a> {
     /// Since when Kubernetes should have answered, and has not.
     pub unanswered_since: Option<Instant>,
     pub was_silent: bool,
+    pub up_since: Option<Instant>,
     pub last_snapshot: Option<PathBuf>,
 }
 
@@ -56,6 +57,7 @@ impl<'a> Run<'a> {
             trying_since: Instant::now(),
             unanswered_since: None,
             was_silent: false,
+            up_since: None,
             last_snapshot: None,
         }
     }

@@ -64,6 +64,9 @@ pub fn find_cluster(observed: &Observed) -> Decision {
         .filter(|it| !matches!(it.presence, Presence::Waiting | Presence::Installed { .. }));
     match target.or(survey.others().find(|other| !other.holds_no_data())) {
         Some(unsure) if observed.may_find_cluster => Wait(unsure.describe().into()),
+        None if observed.may_find_cluster && !observed.has_looked_around => {
+            Wait("it has found no cluster yet".into())
+        }
         _ => Done,
     }
 }

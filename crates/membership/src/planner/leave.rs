@@ -22,8 +22,11 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
     if observed.everything_goes || progress.ends_cluster {
         return end_cluster(observed, wanted, progress, can_wipe);
     }
-    if is_control_plane && !is_external && !progress.wiped {
-        if !survey.has_quorum() && survey.target.holds_no_data() {
+    let is_outsider = !survey.has_quorum() && survey.target.holds_no_data();
+    // The cluster runs on control planes that the target has never been told of.
+    let has_left = is_outsider && observed.kubernetes_answers && survey.members().is_empty();
+    if is_control_plane && !is_external && !progress.wiped && !has_left {
+        if is_outsider {
             // Nothing is lost with it, and whoever joins next clears its member.
             return if can_wipe { TakeLocked(Step::Wipe) } else { Done };
         }
@@ -54,7 +57,7 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
         _ if change::should_hand_over(survey, progress) => take(Step::HandOver),
         // Until the wipe, a machine that is trying to join can make itself a learner again.
         Some(own) if !progress.wiped || own.is_learner => take(Step::RemoveMember(own.clone())),
-        _ if node.is_some() && !is_last => take(Step::DeleteNode),
+        _ if node.is_some() && !(is_last && is_external) => take(Step::DeleteNode),
         _ if can_wipe => take(Step::Wipe),
         _ => Done,
     }

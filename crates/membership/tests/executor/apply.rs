@@ -12,7 +12,7 @@ use slipway_wait::Deadline;
 use crate::cluster::Cluster;
 use crate::node::{Signals, Style};
 use crate::plan::{Action, Change, SavedPlan};
-use crate::resource::Resource;
+use crate::resource::{Key, Resource};
 use crate::world::{address, host_at};
 
 /// No apply of the model takes this long unless it is deadlocked.
@@ -76,9 +76,11 @@ impl Apply<'_> {
     async fn call(&self, change: Change) -> Option<Change> {
         let (cluster, key) = (self.cluster, change.key);
         let stored = cluster.state.borrow().get(&key).cloned();
+        if change.action == Action::Replace && cluster.creates_before_destroying {
+            return self.replace_in_reverse(change, stored?).await;
+        }
         stored.iter().for_each(|stored| self.coordinator.meet(&stored.record()));
         let result = match (change.action, &stored) {
-            (Action::Replace, _) if cluster.creates_before_destroying => self.create(&change).await,
             (Action::Destroy | Action::Replace, Some(stored)) => self.delete(&change, stored).await,
             (Action::Update | Action::Record, Some(stored)) => self.update(&change, stored).await,
             _ => self.create(&change).await,
@@ -87,6 +89,14 @@ impl Apply<'_> {
         let goes_on = change.action == Action::Replace && result.is_ok();
         self.applied.borrow_mut().errors.extend(result.err().map(|why| (key.host, why)));
         goes_on.then_some(Change { action: Action::Create, ..change })
+    }
+
+    /// The create is not shown the old object, which is set aside under another key.
+    async fn replace_in_reverse(&self, change: Change, stored: Resource) -> Option<Change> {
+        let deposed = Key { name: u32::MAX, ..change.key };
+        self.create(&change).await.expect("the create passes");
+        self.cluster.state.borrow_mut().insert(deposed, stored);
+        Some(Change { key: deposed, action: Action::Destroy, ..change })
     }
 
     async fn create(&self, change: &Change) -> Result<(), String> {
@@ -146,6 +156,9 @@ impl Apply<'_> {
             self.conclude(stored.host, outcome)?;
         }
         cluster.state.borrow_mut().remove(&change.key);
+        if self.coordinator.was_mistaken_for_successor(&record) {
+            return Err("it is not on its new machine yet".into());
+        }
         if change.action == Action::Replace
             && cluster.declare(stored.host).machine_id != stored.machine_id
         {

@@ -24,11 +24,15 @@ async fn a_renamed_worker_ends_up_joined_whichever_resource_comes_first() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn create_before_destroy_on_one_machine_fails_and_changes_nothing() {
-    let mut cluster = Cluster::running(Style::Talos, 0, &[1, 11]);
+async fn create_before_destroy_keeps_a_node_on_its_machine_and_fails_for_another_at_its_address() {
+    let mut cluster = Cluster::running(Style::K3s, 0, &[1, 11]);
     (cluster.replace, cluster.creates_before_destroying) = (vec![11], true);
-    cluster.try_apply().await.assert_fails(11, "Another resource has the machine");
+    cluster.apply().await.assert_warns(11, "has taken it over");
     assert_eq!(cluster.world().actions, []);
+
+    cluster.machine_ids.insert(11, 1);
+    cluster.try_apply().await.assert_fails(11, "not on its new machine yet");
+    assert_eq!(cluster.world().actions_of(11), [Action::Drain, Action::DeleteNode, Action::Wipe]);
 }
 
 #[tokio::test(start_paused = true)]

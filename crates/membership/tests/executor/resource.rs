@@ -37,6 +37,7 @@ impl Resource {
         NodeRecord {
             address: address(self.host),
             machine: Some(address(self.host)),
+            machine_id: Some(self.machine_id.to_string()),
             role: role(self.host),
             control_planes: self.declared.iter().copied().map(address).collect(),
             joined: if self.has_joined { Joined::Yes } else { Joined::No },

@@ -102,6 +102,7 @@ macro_rules! node {
                     name: self.name.clone(),
                     role: self.role(),
                     ssh: (&self.ssh).into(),
+                    machine_id: self.machine_id.clone(),
                     version: self.version.map(|it| it.0),
                     channel: self.channel.clone(),
                     airgap: self.airgap,

@@ -49,6 +49,7 @@ impl Apply {
         let address = address(&self.node)?.to_string();
         Ok(NodeRecord {
             machine: self.resets().then(|| address.clone()),
+            machine_id: None,
             address,
             role,
             control_planes: Vec::new(),

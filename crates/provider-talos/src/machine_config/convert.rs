@@ -138,6 +138,7 @@ impl NodeConfig {
         let address = address(&self.node)?.to_string();
         Ok(NodeRecord {
             machine: Some(address.clone()),
+            machine_id: self.machine_id.clone(),
             address,
             role: self.role(),
             control_planes: self.control_planes()?.iter().map(TalosAddress::to_string).collect(),
