@@ -26,6 +26,7 @@ fn no_edit_takes_the_last_copy_of_etcd_or_anothers_host() {
     step(&cluster, a_server_that_never_joined_is_no_survivor);
     step(&cluster, a_saved_plan_keeps_the_member_that_has_become_the_last);
     step(&cluster, a_new_server_starts_no_empty_cluster_after_a_total_loss);
+    step(&cluster, an_earlier_releases_mark_of_a_failed_create_is_kept);
 }
 
 fn a_new_key_whose_address_is_unknown_is_refused(cluster: &Cluster) {
@@ -85,6 +86,19 @@ fn a_new_server_starts_no_empty_cluster_after_a_total_loss(cluster: &Cluster) {
     cluster.host(11).sh("k3s-uninstall.sh").ok();
     cluster.put("terraform.tfvars", "hosts = [11, 12, 13, 21]");
     cluster.try_apply().fails().says("This plan would start an empty cluster");
+}
+
+fn an_earlier_releases_mark_of_a_failed_create_is_kept(cluster: &Cluster) {
+    let mut state = cluster.state_file();
+    let resources = state["resources"].as_array_mut().unwrap().iter_mut();
+    for resource in resources.filter(|it| it["type"] == "k3s_server") {
+        let private = BASE64_STANDARD.encode(r#"{"slipway_never_joined":"dHJ1ZQ=="}"#);
+        resource["instances"][0]["private"] = private.into();
+    }
+    cluster.put("terraform.tfstate", &state.to_string());
+    cluster.set_hosts(&[11, 12, 21]);
+    cluster.run(&["apply", "-refresh-only", "-auto-approve"]).ok();
+    assert!(cluster.state(SERVER)["drift"].to_string().contains("its create did not end"));
 }
 
 #[test]

@@ -76,6 +76,11 @@ impl Coordinator {
         self.roster.state().has_existed = true;
     }
 
+    /// Whether the cluster is known to have had data.
+    pub fn has_existed(&self) -> bool {
+        self.roster.state().has_existed
+    }
+
     /// Notes that this apply has made the cluster's secrets, so that none can be running.
     pub fn meet_new_secrets(&self) {
         self.roster.state().is_new = true;
@@ -93,7 +98,7 @@ impl Coordinator {
         let asked = || declared.control_planes.iter().chain([&declared.target]);
         let mut others = self.known_control_planes();
         others.retain(|it| asked().all(|machine| machine.address != *it));
-        if declared.has_quorum() || others.is_empty() {
+        if (declared.has_cluster() && declared.has_quorum()) || others.is_empty() {
             return Ok(declared);
         }
         let mut survey = distribution.observe(&others).await?;

@@ -8,7 +8,8 @@ use crate::NextNode;
 use crate::holders::Holder;
 
 pub(crate) const FORCE: &str = "To remove it anyway, apply with SLIPWAY_FORCE_REMOVAL set to its \
-                                address, or to `all`. The argument `force_removal` does the same.";
+                                address, or to `all`. The argument `force_removal`, or `on_destroy.graceful \
+                                = false`, does the same.";
 
 /// The default allows nothing, and is what a removal gets that was never planned.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use slipway_api::{Error, Result};
 use tokio::time::Instant;
 
 use crate::holders::Holder;
+use crate::removal::Cause;
 use crate::{Job, RemovalPlan};
 
 /// The CLI starts the resources that are ready within moments of each other.
@@ -66,6 +67,8 @@ pub(crate) struct Teardown {
     /// The last server of an external datastore has gone, and the API with it.
     pub has_ended: bool,
     pub is_saved: bool,
+    /// This apply has wiped data that was there.
+    pub has_wiped_data: bool,
 }
 
 impl Rollout {
@@ -102,6 +105,9 @@ impl Teardown {
         if is_control_plane && plan.may_end_cluster() {
             self.leaving.extend(plan.names.iter().cloned());
         }
+        if is_control_plane && plan.cause == Cause::Restore {
+            self.kept.extend(plan.names.iter().cloned());
+        }
         if plan.is_teardown {
             self.leaving.extend(plan.holders.iter().flat_map(|holder| holder.0.clone()));
         }
@@ -116,6 +122,10 @@ impl Teardown {
 
     pub fn keeps_any(&self) -> bool {
         !self.kept.is_empty()
+    }
+
+    pub fn is_leaving(&self, address: &str) -> bool {
+        self.leaving.contains(address)
     }
 
     /// Whether all go who held the data at the plan, and all who hold it `now`.

@@ -59,9 +59,12 @@ impl Resource for Bootstrap {
 
     fn opened(&self, talos: &Talos) {
         let client = self.client_configuration.as_ref();
-        if let Some(Ok(access)) = talos.access_or_own(client, &self.node, None) {
-            access.cluster.meet_bootstrap();
-            access.cluster.meet_control_planes(&[access.route.node.to_string()]);
+        match talos.access_or_own(client, &self.node, None) {
+            Some(Ok(access)) => {
+                access.cluster.meet_bootstrap();
+                access.cluster.meet_control_planes(&[access.route.node.to_string()]);
+            }
+            _ => drop(talos.bootstrapped_nodes().insert(self.node.clone())),
         }
     }
 
@@ -74,14 +77,26 @@ impl Resource for Bootstrap {
         let client = self.client_configuration.as_ref().or(self.client_configuration_wo.as_ref());
         let access = talos.access_or_own(client, &self.node, self.endpoint.as_deref());
         let access = access.ok_or_else(no_credentials)??;
+        if talos.bootstrapped_nodes().contains(&self.node) {
+            access.cluster.meet_bootstrap();
+        }
         let declared = self.control_plane_nodes.iter().flatten().map(|it| address(it));
         let (role, control_planes) = (NodeRole::ControlPlane, declared.collect::<Result<_>>()?);
         let node = StandaloneNode { access: &access, role, control_planes };
         let limit = self.timeouts.as_ref().and_then(|it| it.create);
         let deadline = cx.deadline(limit.unwrap_or(USUAL_TIMEOUT));
         let outcome = node.bootstrap(self.allow_cluster_rebuild == Some(true), &deadline).await;
-        outcome.and_then(|it| it.result).map_err(|error| cannot("bootstrap", &self.node, error))?;
-        Ok(Self { id: Some(ID.into()), ..self })
+        let created = Self { id: Some(ID.into()), ..self };
+        let Err(error) = outcome.and_then(|it| it.result) else { return Ok(created) };
+        let error = cannot("bootstrap", &created.node, error);
+        if !access.cluster.has_existed() {
+            return Err(error);
+        }
+        // Tainted, it still tells the next apply that there has been a cluster.
+        cx.checkpoint(&Self { client_configuration_wo: None, ..created });
+        Err(error.advise(
+            "This resource starts an empty cluster only with its own `allow_cluster_rebuild`.",
+        ))
     }
 
     async fn read(self, _: &Talos, _: &Context) -> Result<Option<Self>> {

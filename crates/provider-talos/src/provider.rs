@@ -1,6 +1,8 @@
 //! The provider's settings, and what its types share.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use slipway_node_resource::parallelism;
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Result};
@@ -49,6 +51,7 @@ pub struct Talos {
     /// Only a plan refreshes, so this tells it from an apply. It only shortens a health check.
     pub(crate) has_refreshed: AtomicBool,
     pub(crate) planned_secrets: PlannedSecrets,
+    bootstrapped_nodes: Mutex<HashSet<String>>,
 }
 
 impl Talos {
@@ -75,7 +78,14 @@ impl Talos {
             client: settings.client_configuration,
             has_refreshed: false.into(),
             planned_secrets: PlannedSecrets::default(),
+            bootstrapped_nodes: Mutex::default(),
         })
+    }
+
+    /// The `node` of each stored `talos_machine_bootstrap` whose cluster is unknown, since its
+    /// credentials were write-only.
+    pub(crate) fn bootstrapped_nodes(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.bootstrapped_nodes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A resource's own secrets, or else the provider's.

@@ -19,6 +19,8 @@ fn nodes_follow_their_configs() {
     step(&cluster, workers_join_and_drift_and_a_rebuilt_machine_are_repaired);
     step(&cluster, a_kubelet_that_exits_at_every_start_stops_the_rollout);
     step(&cluster, settings_that_talos_rejects_fail_each_apply);
+    step(&cluster, a_worker_is_drained_before_its_reset);
+    step(&cluster, a_new_bootstrap_starts_an_empty_cluster_only_with_consent);
     step(&cluster, a_cluster_that_is_down_blocks_no_plan_and_a_destroy_resets_nothing);
 }
 
@@ -60,6 +62,36 @@ fn settings_that_talos_rejects_fail_each_apply(cluster: &Cluster) {
     cluster.fails_early_with("rulez");
     cluster.edit(&bad, "");
     cluster.apply();
+}
+
+fn a_worker_is_drained_before_its_reset(cluster: &Cluster) {
+    let reset = "on_destroy = each.key == \"23\" ? { reset = true, reboot = true } : null";
+    cluster.add(reset);
+    cluster.set_hosts(&[11, 21, 22, 23]);
+    cluster.apply();
+    cluster.bind_local_volume_on("n23");
+    cluster.set_hosts(&[11, 21, 22]);
+    cluster.try_apply().fails_with("local (claim shop/db)").says("on_destroy.graceful");
+    cluster.kubectl(
+        r#"patch pv local --subresource=status --type=merge -p {"status":{"phase":"Released"}}"#,
+    );
+    cluster.apply();
+    cluster.await_maintenance(23);
+    assert_eq!(cluster.node_names(), ["n11", "n21", "n22"]);
+}
+
+fn a_new_bootstrap_starts_an_empty_cluster_only_with_consent(cluster: &Cluster) {
+    let before = cluster.calls("Bootstrap").len();
+    cluster.edit(HEALTH, "# health");
+    cluster.rebuild(11);
+    let again = ["apply", "-auto-approve", "-replace=talos_machine_bootstrap.this"];
+    cluster.run(&again).fails_with("No control plane holds the cluster's data");
+    cluster.try_apply().fails_with("its own `allow_cluster_rebuild`");
+    assert_eq!(cluster.calls("Bootstrap").len(), before);
+    let resource = "resource \"talos_machine_bootstrap\" \"this\" {";
+    cluster.edit(resource, &format!("{resource}\nallow_cluster_rebuild = true"));
+    cluster.apply();
+    cluster.edit("# health", HEALTH);
 }
 
 fn a_cluster_that_is_down_blocks_no_plan_and_a_destroy_resets_nothing(cluster: &Cluster) {

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use slipway_api::Error;
 use slipway_membership::{
-    Goal, Job, JobOutcome, NodeChange, RemovalPlan, Restore, Survey, Wanted, run_job,
+    Distribution, Goal, Job, JobOutcome, Joined, NodeChange, RemovalPlan, Restore, Survey, Wanted,
+    run_job,
 };
 use slipway_wait::{Deadline, GaveUp};
 
@@ -139,6 +140,13 @@ impl K3sEngine {
         let work = self.begin(spec, Goal::Absent, History::of(spec, prior), deadline).await?;
         let mut job = Job { removal: plan, snapshot_folder, ..work.job(None) };
         job.wanted.is_forced = is_forced;
+        // An agent counts as installed only once it has joined, which the state may not know.
+        if !prior.has_joined
+            && spec.role.kind() == K3sRole::Agent
+            && work.driver.observe(&[]).await.is_ok_and(|it| it.target.is_installed())
+        {
+            job.wanted.joined = Joined::Yes;
+        }
         Ok(run_job(&self.clusters.get(&spec.handle.id), job).await)
     }
 

@@ -15,8 +15,14 @@ impl Run<'_> {
         let teardown = &self.coordinator.rollout.state().teardown;
         let is_included = match self.job.wanted.role {
             NodeRole::ControlPlane => self.is_allowed_to_end(survey),
-            // A cluster that is restored still needs its workers' volumes.
-            NodeRole::Worker => survey.has_cluster() || !teardown.keeps_any(),
+            NodeRole::Worker if teardown.has_wiped_data || survey.has_cluster() => true,
+            // The cluster is down, and may be about to come back with its workers' volumes.
+            NodeRole::Worker => {
+                let mut emptied = survey.control_planes.iter().filter(|it| it.holds_no_data());
+                self.job.removal.cause == Cause::Destroy
+                    && !teardown.keeps_any()
+                    && emptied.all(|it| teardown.is_leaving(&it.address))
+            }
         };
         self.job.wanted.goal == Goal::Absent && is_included && teardown.takes_all(&survey.holders())
     }
@@ -41,11 +47,12 @@ impl Run<'_> {
         }
     }
 
-    /// The names of the members that were down at the plan, and that it does not keep.
+    /// The names of the members that were down at the plan, and that it does not keep. With more
+    /// than one slot, their own removals come to them.
     pub fn given_up(&self) -> BTreeSet<String> {
         let plan = &self.job.removal;
-        let down = plan.down.iter().filter(|_| plan.cause == Cause::Destroy);
-        down.flat_map(|member| member.0.clone()).collect()
+        let is_alone = plan.cause == Cause::Destroy && self.coordinator.parallelism == 1;
+        plan.down.iter().filter(|_| is_alone).flat_map(|member| member.0.clone()).collect()
     }
 
     /// One round, so that the next look can find that the whole cluster goes.

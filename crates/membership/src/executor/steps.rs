@@ -132,6 +132,7 @@ impl Run<'_> {
                     let is_valued = survey.target.is_installed() && wanted.joined != Joined::No;
                     self.coordinator.roster.state().has_existed |=
                         is_valued && self.job.removal.cause != Cause::Rebuild;
+                    rollout.state().teardown.has_wiped_data |= is_valued;
                     progress.ends_cluster = true;
                 }
                 machine.wipe(work).await?;

@@ -10,6 +10,8 @@ mod sum;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use futures_util::FutureExt;
+
 use self::NodeProposal::{Create, Destroy, Keep, Replace};
 use self::departure::Departure;
 use self::sum::PlanSum;
@@ -74,14 +76,15 @@ impl Coordinator {
         proposal: NodeProposal<'_>,
         look: impl Future<Output = Option<Survey>>,
     ) -> Result<PlanVerdict, PlanNotice> {
-        let mut verdict = PlanVerdict::default();
+        let (mut verdict, look) = (PlanVerdict::default(), look.shared());
         if let Keep { next, .. } | Create { next, .. } | Replace { next, .. } = &proposal {
             self.meet_control_planes(&next.control_planes);
         }
         match proposal {
             Keep { prior, next, seems_empty } => {
                 let is_bereft = seems_empty && prior.joined == Joined::Yes && holds_data(prior);
-                let is_emptied = is_bereft && look.await.is_some_and(|it| !it.has_cluster());
+                let is_emptied =
+                    is_bereft && look.clone().await.is_some_and(|it| !it.has_cluster());
                 self.forecast.sum().keep(prior, next, is_emptied)?;
             }
             Create { next, earlier } => {
@@ -89,20 +92,27 @@ impl Coordinator {
                 let replaced = stored.and_then(|it| self.roster.state().stored.get(it).cloned());
                 self.forecast.sum().add(next)?;
                 verdict.removal = match replaced {
-                    Some(prior) => Some(self.plan_departure(&prior, Some(next), look).await),
+                    Some(prior) => {
+                        Some(self.plan_departure(&prior, Some(next), look.clone()).await)
+                    }
                     None => Some(earlier.unwrap_or_else(|| RemovalPlan::unseen(next))),
                 };
             }
             Replace { prior, next } => {
                 self.forecast.sum().add(next)?;
-                verdict.removal = Some(self.plan_departure(prior, Some(next), look).await);
+                verdict.removal = Some(self.plan_departure(prior, Some(next), look.clone()).await);
             }
             Destroy { prior } => {
                 self.forecast.sum().release(prior)?;
-                verdict.removal = Some(self.plan_departure(prior, None, look).await);
+                verdict.removal = Some(self.plan_departure(prior, None, look.clone()).await);
             }
         }
         self.check_plan()?;
+        if self.forecast.sum().has_only_newcomers() {
+            let have_data = look.await.is_some_and(|survey| survey.has_cluster());
+            self.forecast.sum().settle_newcomers(have_data);
+            self.check_plan()?;
+        }
         if verdict.removal.is_some() {
             verdict.warnings.extend(self.forecast.sum().warning());
         }

@@ -20,6 +20,8 @@ pub(super) struct PlanSum {
     remaining: Vec<Remaining>,
     /// A control plane that had joined is empty, and no other is known to hold the data.
     is_emptied: bool,
+    /// The control planes that each node is to have, if it has joined and stays.
+    awaited: Vec<Vec<String>>,
     /// The name that each machine is to have.
     names: BTreeMap<String, String>,
     /// The machines of resources that stay, and of those that are destroyed.
@@ -28,8 +30,9 @@ pub(super) struct PlanSum {
 }
 
 struct Remaining {
-    /// `None` for a new one.
-    address: Option<String>,
+    /// Its address and its name, as far as they are known.
+    names: Vec<String>,
+    is_new: bool,
     consent: Consent,
 }
 
@@ -45,9 +48,26 @@ impl PlanSum {
         is_emptied: bool,
     ) -> Result<(), PlanNotice> {
         self.is_emptied |= is_emptied;
+        if prior.joined == Joined::Yes && !prior.has_external_datastore {
+            self.awaited.push(next.control_planes.clone());
+        }
         self.kept.extend(prior.machine.clone().filter(|_| prior.machine == next.machine));
         self.check_shared_machines()?;
         self.remain(next, Some(&prior.address))
+    }
+
+    /// Whether a node that has joined is to have only new control planes, of which the state knows
+    /// nothing. Only the cluster can say whether they hold its data.
+    pub fn has_only_newcomers(&self) -> bool {
+        let is_new =
+            |address| self.remaining.iter().any(|it| it.is_new && it.names.contains(address));
+        !self.is_emptied && self.awaited.iter().any(|all| !all.is_empty() && all.iter().all(is_new))
+    }
+
+    /// For when it has said so.
+    pub fn settle_newcomers(&mut self, have_data: bool) {
+        self.is_emptied |= !have_data;
+        self.awaited.clear();
     }
 
     pub fn release(&mut self, prior: &NodeRecord) -> Result<(), PlanNotice> {
@@ -57,8 +77,13 @@ impl PlanSum {
 
     fn remain(&mut self, next: &NextNode, address: Option<&String>) -> Result<(), PlanNotice> {
         if next.role == NodeRole::ControlPlane {
-            let (address, consent) = (address.cloned(), next.consent.clone());
-            self.remaining.push(Remaining { address, consent });
+            let names =
+                address.into_iter().chain(&next.address).chain(&next.name).cloned().collect();
+            self.remaining.push(Remaining {
+                names,
+                is_new: address.is_none(),
+                consent: next.consent.clone(),
+            });
         }
         let Some((machine, name)) = next.machine.as_ref().zip(next.name.as_ref()) else {
             return Ok(());
@@ -103,29 +128,54 @@ impl PlanSum {
     }
 
     pub fn check(&self, has_existed: bool, has_unplaced: bool) -> Result<(), PlanNotice> {
-        let unplaced =
-            has_unplaced.then(|| Remaining { address: None, consent: Consent::default() });
+        let unplaced = has_unplaced.then(|| Remaining {
+            names: Vec::new(),
+            is_new: true,
+            consent: Consent::default(),
+        });
         let remaining = || self.remaining.iter().chain(&unplaced);
         let leaving = self.leaving(|_| true);
         for departure in self.departures.iter().filter(|it| it.is_valued || has_existed) {
             // Where nothing is left to lose, only a new control plane can do harm.
-            let mut at_risk =
-                remaining().filter(|it| departure.data != Data::Lost || it.address.is_none());
+            let mut at_risk = remaining().filter(|it| departure.data != Data::Lost || it.is_new);
             if at_risk.any(|it| !departure.is_allowed_by(&it.consent)) {
                 check_data(departure, &leaving, has_existed)?;
             }
             self.check_quorum(departure, &leaving)?;
         }
-        let would_start_empty =
-            |it: &Remaining| it.address.is_none() && it.consent == Consent::default();
+        let would_start_empty = |it: &Remaining| it.is_new && it.consent == Consent::default();
         if self.is_emptied && remaining().any(would_start_empty) {
             return Err(no_data());
+        }
+        if remaining().any(|it| !it.consent.may_rebuild) {
+            self.check_workers()?;
         }
         Ok(())
     }
 
+    /// The apply would take this for a destroy, and so check no volumes.
+    fn check_workers(&self) -> Result<(), PlanNotice> {
+        let destroyed = || self.departures.iter().filter(|it| it.plan.cause == Cause::Destroy);
+        let is_destroyed = |address: &String| destroyed().any(|it| it.node.address == *address);
+        let all_go = |it: &Departure| {
+            !it.node.control_planes.is_empty() && it.node.control_planes.iter().all(is_destroyed)
+        };
+        let has_gap = destroyed().any(|it| it.is_control_plane() && all_go(it));
+        let Some(worker) = destroyed().find(|it| has_gap && !it.is_control_plane()) else {
+            return Ok(());
+        };
+        Err(PlanNotice {
+            summary: "This plan removes a worker while it exchanges every control plane",
+            detail: format!(
+                "No API server may be left to say what {} holds. Remove it in another apply.",
+                worker.node.address
+            ),
+        })
+    }
+
     fn check_quorum(&self, gone: &Departure, leaving: &BTreeSet<String>) -> Result<(), PlanNotice> {
-        let staying = self.remaining.iter().filter_map(|it| it.address.clone()).collect();
+        let staying =
+            self.remaining.iter().filter(|it| !it.is_new).flat_map(|it| it.names.clone()).collect();
         let stays = |member: &&Holder| {
             member.is_in(&staying) && !member.is_in(leaving) && !member.is_in(&gone.emptied)
         };

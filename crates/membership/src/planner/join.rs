@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub const NO_DATA: &str = "No control plane holds the cluster's data any more. Restore a snapshot: \
-    on Talos, set `restore_snapshot` on the control planes. To start again with an empty cluster, \
+    with `talos_machine_config`, set `restore_snapshot` on the control planes. To start again with an empty cluster, \
     set `allow_cluster_rebuild = true` on them.";
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {

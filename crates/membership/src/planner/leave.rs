@@ -119,7 +119,7 @@ fn guard_quorum(observed: &Observed, progress: &Progress) -> Option<Decision> {
     let survey = &observed.survey;
     let own = survey.own_member();
     if own.is_some() && !survey.has_quorum_without(own) {
-        // Its own removal may be queued behind this one.
+        // Its own removal is queued behind this one.
         let is_given_up = |member: &&EtcdMember| {
             !member.is_healthy && Holder::of(member).is_in(&observed.given_up)
         };

@@ -137,3 +137,15 @@ async fn a_new_control_plane_starts_no_empty_cluster_after_a_total_loss() {
         assert_eq!(cluster.world().who_did(Bootstrap), NOBODY);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_control_plane_that_has_left_the_state_is_taken_back_only_with_its_data() {
+    for first in [1, 11] {
+        let mut cluster = Cluster::running(Style::Talos, 0, &[1, 11]);
+        cluster.first = vec![first];
+        cluster.state.borrow_mut().remove(&cluster.key(1));
+        cluster.plan().await.unwrap();
+        cluster.world().wipe(1);
+        cluster.assert_refused("would start an empty cluster").await;
+    }
+}

@@ -150,3 +150,12 @@ async fn a_destroy_that_was_interrupted_at_any_step_is_finished_by_the_next() {
         cluster.apply().await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_is_down_and_hidden_by_target_stays_a_member() {
+    let mut cluster = shrinking(&[1, 2, 3], &[2, 3]);
+    cluster.world().hosts[3].is_off = true;
+    cluster.target = Some(1);
+    cluster.try_apply().await.assert_fails(1, "would break etcd's quorum");
+    assert_eq!(cluster.world().actions, []);
+}

@@ -66,3 +66,24 @@ async fn a_snapshot_that_was_left_set_never_takes_the_place_of_newer_data() {
         cluster.assert_refused("would destroy the cluster's data").await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_goes_in_the_apply_of_a_restore_keeps_its_guards() {
+    for replaces_worker in [false, true] {
+        let mut cluster = Cluster::running(Style::Talos, 0, &[1, 11]);
+        cluster.world().wipe(1);
+        cluster.world().hosts[1].is_off = true;
+        (cluster.restore_snapshot, cluster.slots) = (Some("saved".into()), 1);
+        match replaces_worker {
+            true => cluster.replace.push(11),
+            false => cluster.hosts = vec![1],
+        }
+        cluster.machine_ids.insert(1, 1);
+        cluster.try_apply().await.assert_fails(11, "SLIPWAY_FORCE_REMOVAL");
+        assert_eq!(cluster.world().actions_of(11), []);
+    }
+    let mut cluster = Cluster::running(Style::Talos, 0, &[1, 11]);
+    cluster.world().hosts[1].is_off = true;
+    (cluster.hosts, cluster.restore_snapshot) = (vec![2], Some("saved".into()));
+    cluster.assert_refused("removes a worker while it exchanges every control plane").await;
+}

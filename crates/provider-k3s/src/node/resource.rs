@@ -20,6 +20,8 @@ use crate::ssh::Ssh;
 const USUAL_LIMIT: Duration = Duration::from_secs(20 * 60);
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
+/// Where the private state of earlier releases says so.
+const NEVER_JOINED_BEFORE: &str = "never_joined";
 const DEFERRED: &str = "its change was left to another node";
 
 macro_rules! resource {
@@ -134,6 +136,10 @@ macro_rules! resource {
             }
 
             async fn read(mut self, k3s: &K3s, cx: &Context) -> Result<Option<Self>> {
+                if cx.recall(NEVER_JOINED_BEFORE) == Some(true) {
+                    cx.remember(NEVER_JOINED_BEFORE, &false);
+                    self.drift.get_or_insert_default().push(NEVER_JOINED.into());
+                }
                 let prior = self.as_prior()?;
                 let Some(spec) = &prior.spec else { return Ok(Some(self)) };
                 match k3s.engine.refresh(spec, &prior.host_keys, &cx.deadline(PROBE_LIMIT)).await {

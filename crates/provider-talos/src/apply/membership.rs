@@ -14,6 +14,18 @@ use crate::provider::Talos;
 
 /// In the private state.
 const PLACE: &str = "place";
+const DEFERRED: &str = "deferred";
+
+/// Whether its change was left to another worker, and it has not been seen healthy since.
+pub(super) fn is_deferred(cx: &Context) -> bool {
+    cx.recall(DEFERRED) == Some(true)
+}
+
+pub(super) fn set_deferred(deferred: bool, cx: &Context) {
+    if deferred != is_deferred(cx) {
+        cx.remember(DEFERRED, &deferred);
+    }
+}
 
 /// What a node last said of its place in the cluster, for when it cannot say.
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result
 use slipway_talos::{Reached, StandaloneReset, TalosAccess, TalosNotice, role_of};
 use slipway_talos_config::MachineConfig;
 
-use self::membership::Place;
+use self::membership::{Place, is_deferred, set_deferred};
 pub(crate) use self::model::Apply;
 use self::model::{NO_CONFIG, OnDestroy};
 use self::text::ConfigText;
@@ -65,6 +65,7 @@ impl Apply {
                 node_resource::update(cluster, [&prior, &record], &Consent::default(), work).await?
             }
         };
+        set_deferred(outcome.as_ref().is_some_and(|it| it.deferred), cx);
         outcome.map(|it| conclude(&it, Verb::Configure, &self.node, cx)).transpose()?;
         self.id = Some(ID.into());
         self.machine_configuration_hash.get_or_insert_with(|| ConfigText::from(config).hash());
@@ -146,6 +147,10 @@ impl Resource for Apply {
         match self.live_hash(&access, cx).await {
             Ok(hash) => self.machine_configuration_hash = Some(hash),
             Err(error) => cx.keep_state(format!("Node {}", self.node), "the node", error),
+        }
+        if is_deferred(cx) {
+            let survey = self.place(cx).node(&access).survey().await;
+            set_deferred(!survey.is_some_and(|it| it.target.is_healthy()), cx);
         }
         Ok(Some(self))
     }

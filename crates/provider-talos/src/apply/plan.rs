@@ -8,6 +8,7 @@ use slipway_talos::{
 };
 use slipway_talos_config::MachineConfig;
 
+use super::membership::is_deferred;
 use super::model::{Apply, NO_CONFIG};
 use super::text::{self, ConfigText};
 use crate::arguments::plan_endpoint;
@@ -84,7 +85,7 @@ pub async fn refine(
         };
         let is_blank = matches!(live, Live::Maintenance) || recorded.as_deref() == Some(NO_CONFIG);
         let differs = is_blank || old.is_some_and(|old| old.digest() != wanted.digest());
-        if differs && hash == *recorded {
+        if (differs || is_deferred(cx)) && hash == *recorded {
             hash = None;
         } else if let Live::Configured { hash: live, .. } = &live
             && !differs

@@ -20,9 +20,15 @@ pub(super) struct Found(Mutex<Memory>);
 struct Memory {
     own_addresses: Vec<TalosAddress>,
     members: Vec<TalosAddress>,
+    /// The control plane that listed them, and so reaches them.
+    lister: Option<TalosAddress>,
 }
 
 impl Found {
+    pub fn lister(&self) -> Option<TalosAddress> {
+        self.with(|memory| memory.lister.clone())
+    }
+
     fn with<T>(&self, work: impl FnOnce(&mut Memory) -> T) -> T {
         work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -41,7 +47,7 @@ impl TalosDistribution {
                 config = node.config(false).await.ok();
             }
         }
-        let Memory { own_addresses, members } = self.found.with(|memory| {
+        let Memory { own_addresses, members, .. } = self.found.with(|memory| {
             let own = own.into_iter().map(TalosAddress::from).chain([target.address.clone()]);
             memory
                 .own_addresses
@@ -83,6 +89,7 @@ impl TalosDistribution {
             // The call would hang on a node whose etcd does not run.
             services.iter().find(|it| it.id == "etcd" && it.state == "Running")?;
             let members = member_addresses(&connection).await.ok()?;
+            self.found.with(|memory| memory.lister.get_or_insert(address).clone());
             Some(members.into_iter().map(|(_, address)| address).collect())
         };
         join_all(candidates.map(list)).await.into_iter().flatten().next()

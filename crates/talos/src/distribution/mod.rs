@@ -44,6 +44,8 @@ pub(crate) struct TalosDistribution {
     issued: OnceLock<Kubernetes>,
     /// Where its config has moved a node that is not managed whole.
     moved: OnceLock<TalosRoute>,
+    /// At the first look at such a node.
+    was_healthy: OnceLock<bool>,
     /// It has been installed or upgraded with the wanted image, whatever its config says yet.
     has_image: AtomicBool,
     was_changed: AtomicBool,
@@ -73,6 +75,7 @@ impl TalosDistribution {
             found: Found::default(),
             issued: OnceLock::new(),
             moved: OnceLock::new(),
+            was_healthy: OnceLock::new(),
             has_image: false.into(),
             was_changed: false.into(),
             has_booted: false.into(),

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use slipway_api::{Error, Result};
 use slipway_kubernetes::NodeSummary;
 use slipway_membership::{DatastoreStatus, EtcdMember, NodeChange, NodeRole, Presence, Survey};
+use slipway_talos_config::MachineConfig;
 use slipway_version::Version;
 
 use super::{FormerMember, Next, Scope, TalosDistribution, Target};
@@ -71,6 +72,9 @@ impl TalosDistribution {
                 Next::Reboot => NodeChange::Restart { drain: false },
             };
         }
+        if !is_whole && self.asks_less_of(probe, &live, &survey) {
+            survey.target.presence = Presence::Installed { problem: None };
+        }
         let is_settled = survey.change == NodeChange::None && survey.target.is_healthy();
         if is_settled && self.is_cordon_stale(probe).await == Some(true) {
             let problem = Some("it has yet to see that its Node is uncordoned".into());
@@ -91,6 +95,19 @@ impl TalosDistribution {
             }
         }
         Ok(survey)
+    }
+
+    /// A config's resource answers for the kubelet and etcd, and for the rest only if that was well
+    /// before: an extension may wait for ever. A config that is only staged changes nothing.
+    fn asks_less_of(&self, probe: &Probe, live: &MachineConfig, survey: &Survey) -> bool {
+        let was_healthy = *self
+            .was_healthy
+            .get_or_init(|| probe.machine.is_healthy() && !self.has_booted.load(Relaxed));
+        let is_staged = survey.change == NodeChange::None
+            && self.target.config.as_ref().is_some_and(|it| it.digest() != live.digest());
+        let serves = self.target.role == NodeRole::Worker || probe.etcd_member_id().is_some();
+        let runs = serves && probe.service_problem("kubelet").is_none();
+        probe.machine.is_installed() && (is_staged || (runs && !was_healthy))
     }
 
     /// Asks whether the target serves and, before it is changed, whether the others do.
@@ -121,7 +138,10 @@ impl TalosDistribution {
             Some(endpoint) => route.to(address).via(Some(endpoint.clone())),
             // etcd may be on a network that only the nodes reach.
             None if forwards => route.onward_to(address),
-            None => route.to(address),
+            None => {
+                let endpoint = route.endpoint.clone().filter(|it| *it != route.node);
+                route.to(address).via(endpoint.or(self.found.lister()).or(route.endpoint.clone()))
+            }
         }
     }
 
