@@ -51,8 +51,7 @@ fn a_plan_names_the_keys_of_config_and_no_value(cluster: &Cluster) {
     let config = "config = yamlencode({ etcd-s3-secret-key = \"S3cretValue\" })";
     for place in ["server", "cluster"] {
         cluster.add(place, config);
-        let plan = cluster.run(&["plan"]).ok().never_says("S3cretValue");
-        plan.says(if place == "server" { "etcd-s3-secret-key" } else { "k3s will restart" });
+        cluster.run(&["plan"]).ok().says("etcd-s3-secret-key").never_says("S3cretValue");
         cluster.edit(config, "");
     }
 }

@@ -93,7 +93,7 @@ fn a_binary_that_was_replaced_by_hand_still_gets_its_restart(cluster: &Cluster) 
 fn an_edited_config_and_a_stopped_service_are_repaired(cluster: &Cluster) {
     let host = cluster.host(11);
     host.sh("echo 'debug: true' >>/etc/rancher/k3s/config.yaml; systemctl stop k3s").ok();
-    cluster.apply().says("debug: true").says("the service is not running");
+    cluster.apply().says("In `config`: debug.").says("the service is not running");
     host.sh("cat /etc/rancher/k3s/config.yaml").never_says("debug");
 }
 

@@ -86,7 +86,9 @@ fn a_removal_that_is_killed_at_each_step_is_finished_by_the_next_apply(cluster: 
 fn a_host_keeps_its_role(cluster: &Cluster) {
     cluster.put("terraform.tfvars", "hosts = [12, 21]");
     cluster.edit("\"NET.${each.key}\"", "\"NET.12\"");
-    cluster.try_apply().fails_with("it is a k3s server, and a host has one role");
+    cluster.try_apply().fails_with("Two nodes have one machine");
+    let alone = ["apply", "-auto-approve", "-target=k3s_agent.node"];
+    cluster.run(&alone).fails_with("it is a k3s server, and a host has one role");
     cluster
         .host(12)
         .sh("test ! -e /etc/systemd/system/k3s-agent.service; systemctl is-active k3s")

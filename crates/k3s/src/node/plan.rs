@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use slipway_membership::NodeChange;
 
 use super::{K3sNodeSpec, PriorNode};
-use crate::{K3sDatastore, K3sRole, K3sVersion};
+use crate::{K3sConfig, K3sDatastore, K3sRole, K3sVersion};
 
 /// k3s 1.34 brings etcd 3.6, which needs the etcd of this release or a later one before it.
 const READY_FOR_ETCD_3_6: &str = "v1.33.7+k3s3";
@@ -36,12 +36,14 @@ impl K3sNodeSpec {
         }
     }
 
-    /// The keys of `config` that differ from those of `before`. Their values may be secret.
+    /// The keys of its `config`, and of its cluster's, that differ from those of `before`. Their
+    /// values may be secret.
     pub fn changed_keys(&self, before: &Self) -> BTreeSet<String> {
-        let [old, new] = [before, self].map(|spec| serde_json::json!(spec.config));
-        let keys =
-            [&old, &new].into_iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys());
-        keys.filter(|key| old.get(key) != new.get(key)).cloned().collect()
+        let mut keys = changed_keys(&before.config, &self.config);
+        if self.role.kind() == K3sRole::Server {
+            keys.extend(changed_keys(&before.handle.cluster.config, &self.handle.cluster.config));
+        }
+        keys
     }
 
     /// A warning, if k3s advises another release between the two.
@@ -53,6 +55,12 @@ impl K3sNodeSpec {
             format!("{to} has etcd 3.6. k3s advises running {ready} or a later 1.33 first.")
         })
     }
+}
+
+fn changed_keys(old: &K3sConfig, new: &K3sConfig) -> BTreeSet<String> {
+    let [old, new] = [old, new].map(|config| serde_json::json!(config));
+    let keys = [&old, &new].into_iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys());
+    keys.filter(|key| old.get(key) != new.get(key)).cloned().collect()
 }
 
 impl PriorNode {
