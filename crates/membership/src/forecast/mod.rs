@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use self::NodeProposal::{Create, Destroy, Keep, Replace};
 use self::departure::Departure;
 use self::sum::PlanSum;
-use crate::{Coordinator, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan, Survey};
+use crate::{Coordinator, NextNode, NodeRecord, NodeRole, RemovalPlan, Survey};
 
 /// What the CLI proposes for one resource.
 pub enum NodeProposal<'a> {
@@ -82,10 +82,9 @@ impl Coordinator {
         }
         match proposal {
             Keep { prior, next, seems_empty } => {
-                let is_bereft = seems_empty && prior.joined == Joined::Yes && holds_data(prior);
-                let is_emptied =
-                    is_bereft && look.clone().await.is_some_and(|it| !it.has_cluster());
-                self.forecast.sum().keep(prior, next, is_emptied)?;
+                let survey =
+                    if seems_empty && holds_data(prior) { look.clone().await } else { None };
+                self.forecast.sum().keep(prior, next, survey.as_ref())?;
             }
             Create { next, earlier } => {
                 let stored = next.address.as_ref().filter(|_| earlier.is_none());

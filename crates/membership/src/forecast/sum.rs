@@ -7,7 +7,7 @@ use super::departure::{Data, Departure};
 use crate::holders::Holder;
 use crate::planner::NO_DATA;
 use crate::removal::Cause;
-use crate::{Consent, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan};
+use crate::{Consent, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan, Survey};
 
 const WAYS_OUT: &str = "To restore a snapshot, empty every control plane and, on Talos, set a new \
     `restore_snapshot` on them. To start again with an empty cluster, set \
@@ -20,6 +20,8 @@ pub(super) struct PlanSum {
     remaining: Vec<Remaining>,
     /// A control plane that had joined is empty, and no other is known to hold the data.
     is_emptied: bool,
+    /// The names of the control planes that stay, and are empty. The apply makes them join anew.
+    rejoining: BTreeSet<String>,
     /// The control planes that each node is to have, if it has joined and stays.
     awaited: Vec<Vec<String>>,
     /// The name that each machine is to have.
@@ -41,13 +43,18 @@ impl PlanSum {
         self.remain(next, None)
     }
 
+    /// There is a `survey` for a control plane that may have lost its data.
     pub fn keep(
         &mut self,
         prior: &NodeRecord,
         next: &NextNode,
-        is_emptied: bool,
+        survey: Option<&Survey>,
     ) -> Result<(), PlanNotice> {
-        self.is_emptied |= is_emptied;
+        self.is_emptied |=
+            prior.joined == Joined::Yes && survey.is_some_and(|it| !it.has_cluster());
+        if let Some(survey) = survey.filter(|it| it.target.holds_no_data()) {
+            self.rejoining.extend(survey.own_names().into_iter().chain(next.name.clone()));
+        }
         if prior.joined == Joined::Yes && !prior.has_external_datastore {
             self.awaited.push(next.control_planes.clone());
         }
@@ -177,7 +184,10 @@ impl PlanSum {
         let staying =
             self.remaining.iter().filter(|it| !it.is_new).flat_map(|it| it.names.clone()).collect();
         let stays = |member: &&Holder| {
-            member.is_in(&staying) && !member.is_in(leaving) && !member.is_in(&gone.emptied)
+            member.is_in(&staying)
+                && !member.is_in(leaving)
+                && !member.is_in(&self.rejoining)
+                && !member.is_in(&gone.emptied)
         };
         let down: Vec<_> =
             gone.plan.down.iter().filter(stays).map(|it| it.0.join(" or ")).collect();
