@@ -88,12 +88,15 @@ fn it_is_restored_after_two_vms_are_lost(cluster: &Cluster) {
     cluster.reset_by_hand(11, "--graceful=false");
     cluster.edit("  machine_id ", "restore_snapshot = \"saved.snapshot\"\nmachine_id ");
     let lost = ["cp2", "cp3"].map(|name| format!("-replace=proxmox_vm.node[\"{name}\"]"));
-    let restored = cluster.run(&["apply", "-auto-approve", &lost[0], &lost[1]]).ok();
+    let restored = cluster
+        .run(&["apply", "-auto-approve", "-target=talos_machine_config.node", &lost[0], &lost[1]])
+        .ok();
     restored.says("restores the cluster").never_says("empty cluster");
     cluster.kubectl("wait nodes --all --for=condition=Ready --timeout=60s");
     assert_eq!(cluster.members(13), NAMES[..3]);
     cluster.kubectl("get configmap kept");
-    cluster.assert_settled();
+    cluster.edit("restore_snapshot = \"saved.snapshot\"", "");
+    cluster.apply().says("0 destroyed");
 }
 
 #[test]
