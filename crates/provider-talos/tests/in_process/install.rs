@@ -113,3 +113,16 @@ fn a_host_name_suits_the_contract_on_either_generation_of_the_api() {
         assert_eq!(config.contains("HostnameConfig"), contract == "v1.13");
     }
 }
+
+#[test]
+fn a_machine_id_that_is_another_uuid_stops_the_install_unless_it_is_not_to_be_verified() {
+    let site = Site::with_machines(NODES, &[11]);
+    // The install is all that matters here.
+    site.fleet.remove_image("etcd");
+    site.add("machine_id = \"00112233-4455-6677-8899-aabbccddeeff\"");
+    site.try_apply().fails_with("set `verify_machine_id = false`");
+    assert_eq!(site.calls("ApplyConfiguration"), 0);
+    site.add("verify_machine_id = false");
+    site.try_apply().fails_with("etcd is Failed");
+    assert!(site.config_of(11).contains("n11"));
+}
