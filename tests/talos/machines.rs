@@ -1,7 +1,5 @@
 //! Which resource has which machine, and workers that leave their change to another.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
 use slipway_lab::talos::{Hardware, Mode};
 
 use crate::cluster::{Cluster, NEEDS_REBOOT, NODES, patch_of, resource};
@@ -49,9 +47,8 @@ fn create_before_destroy_wipes_nothing(cluster: &Cluster) {
 }
 
 fn a_renamed_resource_leaves_its_node_joined(cluster: &Cluster) {
-    static RENAMES: AtomicUsize = AtomicUsize::new(0);
-    for parallelism in ["-parallelism=1", "-parallelism=10"] {
-        let old = format!("talos_machine_config.old{}", RENAMES.fetch_add(1, Relaxed));
+    for (round, parallelism) in ["-parallelism=1", "-parallelism=10"].into_iter().enumerate() {
+        let old = format!("talos_machine_config.old{round}");
         cluster.run(&["state", "mv", &resource(21), &old]).ok();
         cluster.run(&["apply", "-auto-approve", parallelism]).ok().says("1 added");
         cluster.assert_settled();

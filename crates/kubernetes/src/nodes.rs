@@ -32,6 +32,11 @@ impl NodeSummary {
             kubelet: status.node_info.and_then(|info| Version::of(&info.kubelet_version)),
         }
     }
+
+    /// A Node that is Ready elsewhere is another machine's, which may have taken the name since.
+    pub fn may_be_at(&self, address: &str) -> bool {
+        !self.is_ready || self.addresses.iter().any(|own| own == address)
+    }
 }
 
 impl Kubernetes {

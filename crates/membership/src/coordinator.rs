@@ -22,7 +22,7 @@ pub struct Coordinators {
 }
 
 impl Coordinators {
-    /// `parallelism` is the CLI's, if it is known. It decides only how long workers wait.
+    /// `parallelism` is the CLI's, if it is known. At 1, no job waits for another to start.
     pub fn new(parallelism: Option<usize>) -> Self {
         Self { parallelism, ..Self::default() }
     }

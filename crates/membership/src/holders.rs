@@ -26,6 +26,10 @@ impl Holder {
     }
 }
 
+pub(crate) fn names_of(holders: &[Holder]) -> BTreeSet<String> {
+    holders.iter().flat_map(|holder| holder.0.clone()).collect()
+}
+
 impl Survey {
     /// A machine that does not answer is not among them, and neither is one that has left etcd.
     pub(crate) fn holders(&self) -> Vec<Holder> {
@@ -42,6 +46,16 @@ impl Survey {
     pub(crate) fn own_names(&self) -> BTreeSet<String> {
         let member = self.own_member().into_iter().flat_map(|own| Holder::of(own).0);
         member.chain([self.target.address.clone()]).collect()
+    }
+
+    /// No control plane but the target is known to hold the data.
+    pub(crate) fn has_no_other_holder(&self) -> bool {
+        let own = self.own_names();
+        self.holders().iter().all(|holder| holder.is_in(&own))
+    }
+
+    pub(crate) fn has_external_datastore(&self) -> bool {
+        matches!(self.datastore, DatastoreStatus::External)
     }
 
     /// Every control plane says that it has no data.

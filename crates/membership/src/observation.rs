@@ -208,6 +208,13 @@ pub struct Observed {
     pub given_up: BTreeSet<String>,
 }
 
+impl Observed {
+    /// A control plane holds data, or an API server answers.
+    pub fn has_cluster(&self) -> bool {
+        self.survey.has_cluster() || self.kubernetes_answers
+    }
+}
+
 /// The steps of this run that leave no trace to observe. Forgetting them is safe.
 #[derive(Debug, Clone, Default)]
 pub struct Progress {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use slipway_api::{Error, Result};
 use tokio::time::Instant;
 
-use crate::holders::Holder;
+use crate::holders::{Holder, names_of};
 use crate::removal::Cause;
 use crate::{Job, RemovalPlan};
 
@@ -109,7 +109,7 @@ impl Teardown {
             self.kept.extend(plan.names.iter().cloned());
         }
         if plan.is_teardown {
-            self.leaving.extend(plan.holders.iter().flat_map(|holder| holder.0.clone()));
+            self.leaving.extend(names_of(&plan.holders));
         }
         if !plan.holders.is_empty() {
             self.holders.push(plan.holders.clone());

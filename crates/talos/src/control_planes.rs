@@ -52,10 +52,20 @@ impl ControlPlanes {
 /// A node's own list of members, and whether it has a quorum to be current.
 async fn member_list(reached: &Result<Reached>) -> Option<(bool, Vec<proto::machine::EtcdMember>)> {
     let Ok(Reached::Configured(connection)) = reached else { return None };
-    let services = connection.services().await.ok()?;
-    // The call would hang on a node whose etcd does not run.
-    let etcd = services.iter().find(|it| it.id == "etcd" && it.state == "Running")?;
+    let etcd = running_etcd(connection).await?;
     Some((etcd.is_up(), connection.etcd_members().await.ok()?))
+}
+
+/// A call to etcd would hang on a node where it does not run.
+pub(crate) async fn running_etcd(
+    connection: &TalosConnection,
+) -> Option<proto::machine::ServiceInfo> {
+    connection
+        .services()
+        .await
+        .ok()?
+        .into_iter()
+        .find(|it| it.id == "etcd" && it.state == "Running")
 }
 
 fn identify(listed: proto::machine::EtcdMember, probes: &[Probe]) -> EtcdMember {

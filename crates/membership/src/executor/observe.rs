@@ -41,10 +41,8 @@ impl Run<'_> {
                 local_volumes = api.local_volumes(name).await?;
             }
             if let Some(former) = self.job.former_name.as_ref().filter(|it| *it != name) {
-                // Another machine may have taken the name since.
-                has_former_node = api.node(former).await?.is_some_and(|node| {
-                    !node.is_ready || node.addresses.contains(&self.job.address)
-                });
+                has_former_node =
+                    api.node(former).await?.is_some_and(|it| it.may_be_at(&self.job.address));
             }
         }
         let may_bootstrap = self.job.wanted.role == NodeRole::ControlPlane

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use slipway_api::{Error, Result};
 
 use super::run::{PATIENCE, Run};
+use crate::holders::names_of;
 use crate::removal::{Cause, FORCE};
 use crate::rollout::stopped_at;
 use crate::{Goal, Joined, NodeApi, NodeRole, Observed, Presence, Survey};
@@ -30,9 +31,8 @@ impl Run<'_> {
     /// Whether a control plane may go though it is the last holder, or etcd has no quorum.
     pub fn may_end_cluster(&self, survey: &Survey) -> bool {
         let (plan, holders) = (&self.job.removal, survey.holders());
-        let own = survey.own_names();
-        let planned = plan.holders.iter().flat_map(|holder| holder.0.clone()).collect();
-        let is_last = survey.target.is_installed() && holders.iter().all(|it| it.is_in(&own));
+        let planned = names_of(&plan.holders);
+        let is_last = survey.target.is_installed() && survey.has_no_other_holder();
         let is_as_planned = plan.lacked_quorum && holders.iter().all(|it| it.is_in(&planned));
         let has_no_quorum = !survey.has_quorum();
         self.is_allowed_to_end(survey)
@@ -52,7 +52,7 @@ impl Run<'_> {
     pub fn given_up(&self) -> BTreeSet<String> {
         let plan = &self.job.removal;
         let is_alone = plan.cause == Cause::Destroy && self.coordinator.parallelism == 1;
-        plan.down.iter().filter(|_| is_alone).flat_map(|member| member.0.clone()).collect()
+        if is_alone { names_of(&plan.down) } else { BTreeSet::new() }
     }
 
     /// One round, so that the next look can find that the whole cluster goes.

@@ -7,8 +7,7 @@ use tokio::time::Instant;
 use super::run::Run;
 use crate::removal::Cause;
 use crate::{
-    DatastoreStatus, Goal, Joined, NodeApi, NodeChange, NodeRole, Observed, Presence, Progress,
-    Restore, Step,
+    Goal, Joined, NodeApi, NodeChange, NodeRole, Observed, Presence, Progress, Restore, Step,
 };
 
 /// A step that keeps succeeding and keeps being called for is not working.
@@ -52,7 +51,7 @@ impl Run<'_> {
             Step::Bootstrap { on } => {
                 self.coordinator.rollout.check_not_halted()?;
                 progress.is_restoring = wanted.restore != Restore::No;
-                let is_external = matches!(survey.datastore, DatastoreStatus::External);
+                let is_external = survey.has_external_datastore();
                 {
                     let mut rollout = rollout.state();
                     rollout.bootstrap_node = Some(on.clone());
@@ -137,9 +136,9 @@ impl Run<'_> {
                 }
                 machine.wipe(work).await?;
                 progress.wiped = true;
-                let is_external = matches!(survey.datastore, DatastoreStatus::External);
-                let is_last_server = wanted.role == NodeRole::ControlPlane
-                    && survey.holders().iter().all(|it| it.is_in(&survey.own_names()));
+                let is_external = survey.has_external_datastore();
+                let is_last_server =
+                    wanted.role == NodeRole::ControlPlane && survey.has_no_other_holder();
                 rollout.state().teardown.has_ended |=
                     is_external && is_last_server && self.job.removal.cause == Cause::Destroy;
             }

@@ -34,7 +34,7 @@ impl Run<'_> {
             return Ok(is_crowded || idle >= SCHEDULING_GRACE);
         }
         // The machines of a new cluster may take until the timeout.
-        let has_cluster = observed.survey.has_cluster() || observed.kubernetes_answers;
+        let has_cluster = observed.has_cluster();
         let is_late = idle >= KEEPER_PATIENCE && (has_cluster || has_failed);
         self.waited_in_vain |= is_late || self.work.deadline.remaining() < KEEPER_PATIENCE / 6;
         if self.waited_in_vain && !observed.control_planes_go_first {

@@ -103,7 +103,7 @@ fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision
     let survey = &observed.survey;
     let is_control_plane = wanted.role == NodeRole::ControlPlane;
     if !survey.target.is_healthy() {
-        let has_cluster = survey.has_cluster() || observed.kubernetes_answers;
+        let has_cluster = observed.has_cluster();
         if wanted.goal == Goal::Configured && !has_cluster && !progress.was_healthy {
             return Done;
         }

@@ -49,7 +49,7 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
 
 /// An installed machine that has not joined. Nothing can help a worker before there is a cluster.
 pub fn await_cluster(observed: &Observed, wanted: &Wanted) -> Decision {
-    let has_cluster = observed.survey.has_cluster() || observed.kubernetes_answers;
+    let has_cluster = observed.has_cluster();
     if wanted.role == NodeRole::Worker && wanted.goal == Goal::Present && !has_cluster {
         return AfterControlPlanes("no control plane runs the cluster yet".into());
     }
@@ -99,7 +99,7 @@ fn bootstrap(observed: &Observed, wanted: &Wanted) -> Decision {
         return Wait(unsure(unasked).into());
     }
     let is_empty = wanted.restore == Restore::No;
-    let is_external = matches!(survey.datastore, DatastoreStatus::External);
+    let is_external = survey.has_external_datastore();
     if is_empty && observed.has_existed && !wanted.may_rebuild && !is_external {
         return Refuse(NO_DATA.into());
     }

@@ -17,8 +17,8 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
             Presence::Installed { .. } | Presence::Waiting | Presence::Starting(_)
         );
     let is_control_plane = wanted.role == NodeRole::ControlPlane;
-    let is_external = matches!(survey.datastore, DatastoreStatus::External);
-    let is_last = is_control_plane && is_last(survey);
+    let is_external = survey.has_external_datastore();
+    let is_last = is_control_plane && survey.has_no_other_holder();
     if observed.everything_goes || progress.ends_cluster {
         return end_cluster(observed, wanted, progress, can_wipe);
     }
@@ -63,12 +63,6 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
     }
 }
 
-/// No other control plane is known to hold the data.
-fn is_last(survey: &Survey) -> bool {
-    let own = survey.own_names();
-    survey.holders().iter().all(|holder| holder.is_in(&own))
-}
-
 fn may_lose_data(observed: &Observed, wanted: &Wanted) -> bool {
     let has_worked = wanted.joined != Joined::No
         || observed.has_existed
@@ -78,7 +72,7 @@ fn may_lose_data(observed: &Observed, wanted: &Wanted) -> bool {
 
 fn why_data_is_at_risk(survey: &Survey) -> &'static str {
     match survey.datastore {
-        _ if is_last(survey) => {
+        _ if survey.has_no_other_holder() => {
             "No other control plane is known to hold the cluster's data. Keep this one until \
              another has joined, or plan again if they have changed since the plan. To start again \
              with an empty cluster, set `allow_cluster_rebuild = true`."
@@ -108,7 +102,7 @@ fn end_cluster(
     if wanted.role == NodeRole::Worker {
         return Take(Step::Wipe);
     }
-    let may_hold_data = !matches!(survey.datastore, DatastoreStatus::External)
+    let may_hold_data = !survey.has_external_datastore()
         && !survey.target.holds_no_data()
         && (survey.target.is_installed() || wanted.joined != Joined::No);
     let must_save = may_hold_data && !observed.is_saved && !progress.tried_to_save;

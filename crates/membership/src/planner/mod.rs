@@ -13,7 +13,7 @@ use crate::{Goal, NodeChange, Observed, Presence, Progress, Restore, Wanted};
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let (survey, target) = (&observed.survey, &observed.survey.target);
-    let has_cluster = survey.has_cluster() || observed.kubernetes_answers;
+    let has_cluster = observed.has_cluster();
     match (wanted.goal, &target.presence) {
         (Goal::Absent, _) => leave::next(observed, wanted, progress),
         (_, Presence::Foreign(_)) => Decision::Refuse(target.describe()),

@@ -8,7 +8,7 @@ use slipway_membership::{NodeRole, Presence};
 use slipway_talos_config::MachineConfig;
 
 use super::TalosDistribution;
-use crate::control_planes::member_addresses;
+use crate::control_planes::{member_addresses, running_etcd};
 use crate::probe::Probe;
 use crate::{Reached, TalosAddress};
 
@@ -85,9 +85,7 @@ impl TalosDistribution {
     ) -> Option<Vec<TalosAddress>> {
         let list = async |address| {
             let connection = self.route_to(&address).configured().await.ok()?;
-            let services = connection.services().await.ok()?;
-            // The call would hang on a node whose etcd does not run.
-            services.iter().find(|it| it.id == "etcd" && it.state == "Running")?;
+            running_etcd(&connection).await?;
             let members = member_addresses(&connection).await.ok()?;
             self.found.with(|memory| memory.lister.get_or_insert(address).clone());
             Some(members.into_iter().map(|(_, address)| address).collect())

@@ -91,9 +91,7 @@ impl TalosNode<'_> {
             return false;
         };
         let found = kubernetes.find_node(old).await.ok().and_then(|(node, _)| node);
-        found.as_ref().map(NodeSummary::of).is_some_and(|node| {
-            !node.is_ready || node.addresses.contains(&self.spec.address.to_string())
-        })
+        found.is_some_and(|node| NodeSummary::of(&node).may_be_at(&self.spec.address.to_string()))
     }
 
     /// A Node that has only ever lacked a CNI has no problem.
