@@ -9,7 +9,7 @@ RELEASE := $(CARGO_TARGET_DIR)/release/slipway
 CLIPPY := $(CURDIR)/scripts/clippy
 PLATFORM := linux_$(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
 
-.PHONY: demo check test test-extended soak fuzz bench acceptance lint docs dist lab build release tools services
+.PHONY: demo check test test-extended soak peers fuzz bench acceptance lint docs dist lab build release tools services
 
 # Builds a Talos cluster in the lab, shows it and destroys it.
 demo: tools build
@@ -31,6 +31,11 @@ test-extended: services
 # Every test, with every case of the sweeps and the larger clusters.
 soak: services
 	scripts/test soak
+
+# Switches to and from the other providers' own binaries. PEER_BPG, PEER_TELMATE, PEER_SIDEROLABS and
+# PEER_OPENSTACK hold their paths; the tests of one that is not given show as ignored.
+peers: $(if $(PEER_OPENSTACK),services,tools)
+	scripts/test main peers
 
 fuzz:
 	scripts/fuzz $(ONLY)

@@ -11,6 +11,7 @@ mod kubernetes;
 mod project;
 mod secrets;
 pub mod sweep;
+pub mod upstream;
 pub mod web;
 
 use std::future::Future;

@@ -12,6 +12,8 @@ use crate::{Diagnostic, Field, Key, Model, Partial, Schema, Value};
 
 /// The private entry that holds what the configuration set at our last apply.
 pub(crate) const CONFIGURED: &str = "configured";
+/// The private entry that says that the last apply was another provider's.
+pub(crate) const UPSTREAM: &str = "upstream";
 
 /// What one call from the CLI gathers beside its result. It outlives the handler, so an error or
 /// a panic loses none of it.
@@ -31,6 +33,7 @@ pub(crate) struct Gathered {
     pub config: Value,
     /// What the diagnostics' paths lead into.
     pub schema: Option<&'static Schema>,
+    pub type_name: String,
 }
 
 impl Context {
@@ -42,6 +45,17 @@ impl Context {
     /// The variables that the provider was started with. Validation sees none.
     pub fn environment(&self) -> &Environment {
         &self.environment
+    }
+
+    /// Whether the configuration calls the resource by this one of its names.
+    pub fn is_type(&self, name: &str) -> bool {
+        self.gathered().type_name == name
+    }
+
+    /// Whether the last apply was that of the provider which the type stands in for. See
+    /// [`Resource::managed_upstream`](crate::Resource::managed_upstream).
+    pub fn is_upstream_state(&self) -> bool {
+        self.recall(UPSTREAM) == Some(true)
     }
 
     pub(crate) fn gathered(&self) -> MutexGuard<'_, Gathered> {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use crate::lifecycle::{AnyDataSource, AnyFunction, AnyResource, Typed};
-use crate::{DataSource, Diagnostic, Function, Resource, Result};
+use crate::{Context, DataSource, Diagnostic, Function, Resource, Result};
 
 pub(crate) type Named<T> = BTreeMap<&'static str, Box<T>>;
 
@@ -26,6 +26,12 @@ impl<P> Registry<P> {
 
     pub fn resource<R: Resource<Provider = P>>(&mut self, name: &'static str) {
         self.resources.insert(name, Box::new(Typed::<R>(PhantomData)));
+    }
+
+    /// The resource that a call is about.
+    pub(crate) fn called(&self, name: &str, cx: &Context) -> Result<&dyn AnyResource<P>> {
+        cx.gathered().type_name = name.to_owned();
+        find(&self.resources, name).map(Box::as_ref)
     }
 
     pub fn data_source<D: DataSource<Provider = P>>(&mut self, name: &'static str) {

@@ -1,4 +1,4 @@
-use crate::{Diagnostic, Model, Result, Sdk, Value};
+use crate::{Diagnostic, Model, Result, Sdk, Shape, Value};
 
 /// A resource's state as it was saved.
 pub struct Stored<'a> {
@@ -30,10 +30,13 @@ impl Stored<'_> {
         if self.sdk == Sdk::Framework {
             return Ok(state);
         }
-        // The legacy SDK stores "" for an unset string, whatever that string is to hold.
+        // The legacy SDK stores "" or 0 for what is unset, whatever it is to hold, and its providers
+        // store text that they never looked at. The refresh reads what the object really has.
         Ok(schema.transform(&state, &|attribute, value| {
-            let is_unset = value == Value::from("") && (attribute.check_type)(&value).is_err();
-            if is_unset { Value::Null } else { value }
+            let is_optional_leaf =
+                matches!(attribute.shape, Shape::Leaf(_)) && !attribute.is_required();
+            let is_unfit = is_optional_leaf && (attribute.check_type)(&value).is_err();
+            if is_unfit { Value::Null } else { value }
         }))
     }
 }

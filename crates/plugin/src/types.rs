@@ -38,6 +38,13 @@ pub trait Resource: Model {
     /// without a refresh, and in an apply before it is changed. It has no private state yet.
     fn opened(&self, _provider: &Self::Provider) {}
 
+    /// If the provider that this type stands in for wrote this state: the part that it managed.
+    /// Taking any of that out of the configuration is then a change, and so is setting an
+    /// `unrecorded` field. Tell by an output that it lacks, and that an import or a refresh fills.
+    fn managed_upstream(&self, _cx: &Context) -> Option<Self> {
+        None
+    }
+
     /// Refines a plan other than a destroy. There is no provider while its settings are unknown.
     /// If only this hook finds a change, it runs a second time, on the plan of an update.
     async fn plan(

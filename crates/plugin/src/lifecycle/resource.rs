@@ -3,7 +3,7 @@ use std::any::TypeId;
 use async_trait::async_trait;
 
 use super::Typed;
-use crate::context::CONFIGURED;
+use crate::context::{CONFIGURED, UPSTREAM};
 use crate::plan::engine::{self, Configured, Outcome, Rules};
 use crate::plan::reconcile;
 use crate::schema::Placement;
@@ -91,7 +91,9 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
     }
 
     async fn read(&self, state: &Value, provider: &R::Provider, cx: &Context) -> Result<Value> {
-        Ok(match cx.abandonable(R::from_object(state)?.read(provider, cx)).await? {
+        let stored = R::from_object(state)?;
+        take_over(&stored, cx);
+        Ok(match cx.abandonable(stored.read(provider, cx)).await? {
             // The apply opens this state again, and must find it as the plan did.
             Some(current) => {
                 fill_defaults::<R>(&reconcile::respell(R::schema(), &current.to_object(), state))
@@ -119,6 +121,8 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             prior: prior.map(R::from_object).transpose()?,
             prior_object: prior.cloned().unwrap_or_default(),
         };
+        // A plan need not follow a refresh.
+        intent.prior.iter().for_each(|prior| take_over(prior, cx));
         cx.abandonable(R::interpret(&mut intent, provider, cx)).await?;
         let (is_interpreted, config) = (intent.config != config, intent.config);
 
@@ -127,6 +131,7 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             unset: R::UNSET,
             sdk: R::SDK,
             configured: configured.as_ref(),
+            is_upstream_state: cx.is_upstream_state(),
             inherits: R::inherits(&Partial::new(&config)),
         };
         let refine = async |outcome| -> Result<Outcome> {
@@ -191,6 +196,9 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             prior => wanted.update(R::from_object(prior)?, provider, cx).await?,
         };
         cx.remember(CONFIGURED, &configured);
+        if cx.is_upstream_state() {
+            cx.remember(UPSTREAM, &false);
+        }
 
         let (state, surprises) =
             reconcile::settle(R::schema(), &result.to_object(), planned, R::UNSET);
@@ -201,6 +209,14 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             cx.report(Diagnostic::error("The result differs from the plan", detail).at(path));
         }
         Ok(state)
+    }
+}
+
+/// Another provider's state stands in for the record of what its configuration set.
+fn take_over<R: Resource>(stored: &R, cx: &Context) {
+    if let Some(managed) = stored.managed_upstream(cx) {
+        cx.remember(CONFIGURED, &engine::stated(R::schema(), &managed.to_object()));
+        cx.remember(UPSTREAM, &true);
     }
 }
 

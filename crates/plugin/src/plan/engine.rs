@@ -15,8 +15,10 @@ pub type Configured = BTreeSet<String>;
 pub struct Rules<'a> {
     pub unset: Unset,
     pub sdk: Sdk,
-    /// `None` until our first apply: after an import, or in state that another provider wrote.
+    /// `None` after an import, until our first apply.
     pub configured: Option<&'a Configured>,
+    /// The last apply was another provider's.
+    pub is_upstream_state: bool,
     /// The object starts as a copy, so what is unset comes from the original, not from defaults.
     pub inherits: bool,
 }
@@ -89,6 +91,16 @@ pub fn configured(schema: &Schema, config: &Value) -> Configured {
     names
 }
 
+/// What a configuration must have set to give this state: its blocks, and what is not a default.
+pub fn stated(schema: &Schema, state: &Value) -> Configured {
+    let config = schema.transform(state, &|attribute, value| {
+        let is_default = attribute.default.iter().any(|it| attribute.means_the_same(it, &value));
+        let is_chosen = attribute.computed || is_default || is_blank(&value);
+        if is_chosen { Value::Null } else { value }
+    });
+    configured(schema, &config)
+}
+
 #[derive(Clone, Default)]
 struct Place {
     /// The closest path that leads to the same thing in the prior and in the planned state.
@@ -125,14 +137,21 @@ impl Place {
     }
 }
 
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || *value == Value::from("")
+}
+
 /// Whether an import, or another provider's state, says too little to show that `planned` is a change.
-fn cannot_tell(attribute: &Attribute, prior: &Value, planned: &Value, sdk: Sdk) -> bool {
-    let is_blank = |value: &Value| value.is_null() || *value == Value::from("");
+fn cannot_tell(attribute: &Attribute, prior: &Value, planned: &Value, rules: Rules<'_>) -> bool {
+    let is_imported = rules.configured.is_none();
+    if !is_imported && !rules.is_upstream_state {
+        return false;
+    }
     let never_recorded = *prior == attribute.absent() || Some(prior) == attribute.default.as_ref();
-    (attribute.unrecorded && never_recorded)
+    (is_imported && attribute.unrecorded && never_recorded)
         || (Some(prior) == attribute.masked.as_ref() && !is_blank(planned) && planned.is_wholly_known())
         // The legacy SDK stores an unset string either way.
-        || (sdk == Sdk::Legacy && is_blank(prior) && is_blank(planned))
+        || (rules.sdk == Sdk::Legacy && is_blank(prior) && is_blank(planned))
 }
 
 /// What a `dynamic` block with an unknown `for_each` yields where the CLI expects a list: one
@@ -165,9 +184,7 @@ impl Planner<'_> {
 
             if let Some(prior) = prior {
                 let absent = attribute.absent();
-                if self.rules.configured.is_none()
-                    && cannot_tell(attribute, prior, &planned, self.rules.sdk)
-                {
+                if cannot_tell(attribute, prior, &planned, self.rules) {
                     self.outcome.excused |= self.outcome.changed;
                     self.outcome.changed = false;
                 }

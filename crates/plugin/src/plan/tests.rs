@@ -95,7 +95,7 @@ fn plan(
         Machine::schema(),
         config,
         prior,
-        Rules { unset, sdk: Sdk::Legacy, configured, inherits: false },
+        Rules { unset, sdk: Sdk::Legacy, configured, is_upstream_state: false, inherits: false },
     )
 }
 
@@ -304,8 +304,13 @@ fn an_input_that_import_cannot_know_changes_nothing() {
 
 #[test]
 fn a_copy_inherits_what_is_unset() {
-    let rules =
-        Rules { unset: Unset::LeaveAlone, sdk: Sdk::Legacy, configured: None, inherits: true };
+    let rules = Rules {
+        unset: Unset::LeaveAlone,
+        sdk: Sdk::Legacy,
+        configured: None,
+        is_upstream_state: false,
+        inherits: true,
+    };
     let planned =
         engine::plan(Machine::schema(), &machine(r#"{"zone": "a"}"#), None, rules).planned;
     assert_eq!((planned.get("cores"), planned.get("source")), (&Value::Unknown, &Value::Null));

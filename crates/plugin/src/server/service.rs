@@ -194,7 +194,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
     ) -> Reply<pb::DiagnosticsReply> {
         let (request, cx) = (request.into_inner(), Context::default());
         guarded(&cx, async {
-            let resource = find(&self.registry.resources, &request.type_name)?;
+            let resource = self.registry.called(&request.type_name, &cx)?;
             let config = decode(&cx, request.config.as_ref(), resource.schema())?;
             if !request.capabilities.is_some_and(|client| client.write_only) {
                 let found = validate::no_write_only_values(resource.schema(), &config);
@@ -213,7 +213,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
     ) -> Reply<pb::StateReply> {
         let (request, (cx, provider)) = (request.into_inner(), self.begin(&[]));
         let state = guarded(&cx, async {
-            let resource = find(&self.registry.resources, &request.type_name)?;
+            let resource = self.registry.called(&request.type_name, &cx)?;
             let stored =
                 stored(&request.type_name, request.version, &request.state, resource.sdk());
             resource.upgrade(&stored, provider.as_deref())
@@ -231,7 +231,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
         let state = guarded(&cx, async {
             // The source's provider is no guide: OpenTofu 1.11 sends only its local name.
             let (from, to) = (&request.source_type_name, &request.type_name);
-            let resource = find(&self.registry.resources, to)?;
+            let resource = self.registry.called(to, &cx)?;
             let source =
                 stored(from, request.source_version, &request.source_state, resource.sdk());
             let is_itself = (self.registry.resources.get(from.as_str()))
@@ -255,9 +255,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
         let pb::ImportRequest { type_name, id } = request.into_inner();
         let (cx, provider) = self.begin(&[]);
         let state = guarded(&cx, async {
-            find(&self.registry.resources, &type_name)?
-                .import(&id, configured(&provider)?, &cx)
-                .await
+            self.registry.called(&type_name, &cx)?.import(&id, configured(&provider)?, &cx).await
         })
         .await;
         let private = replies::private(&cx);
@@ -270,7 +268,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
         let request = request.into_inner();
         let (cx, provider) = self.begin(&request.private);
         let state = guarded(&cx, async {
-            let resource = find(&self.registry.resources, &request.type_name)?;
+            let resource = self.registry.called(&request.type_name, &cx)?;
             let state = decode(&cx, request.state.as_ref(), resource.schema())?;
             match provider {
                 Some(provider) => resource.read(&state, &provider, &cx).await,
@@ -294,7 +292,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
         let request = request.into_inner();
         let (cx, provider) = self.begin(&request.private);
         let outcome = guarded(&cx, async {
-            let resource = find(&self.registry.resources, &request.type_name)?;
+            let resource = self.registry.called(&request.type_name, &cx)?;
             resource.plan(change(&cx, &request, resource.schema())?, provider.as_deref(), &cx).await
         })
         .await
@@ -318,7 +316,7 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
         // In a task of its own, so that a dropped connection cannot abandon a write half-way.
         let applied = tokio::spawn(async move {
             let state = guarded(&cx, async {
-                let resource = find(&registry.resources, &request.type_name)?;
+                let resource = registry.called(&request.type_name, &cx)?;
                 let change = change(&cx, &request, resource.schema())?;
                 let apply = resource.apply(&change, configured(&provider)?, &cx);
                 Ok(guarded(&cx, apply).await.or_else(|| {

@@ -33,6 +33,10 @@ fn from_raw(raw: &RawValue, ty: &Type, levels_left: u8) -> Result<Value> {
     Ok(match ty {
         _ if raw.get() == "null" => Value::Null,
         Type::Bool => Value::Bool(parse(raw, ty)?),
+        // As in the CLIs. An argument that takes both a number and a boolean is a string.
+        Type::String if matches!(raw.get().as_bytes(), [b't' | b'f' | b'-' | b'0'..=b'9', ..]) => {
+            Value::String(raw.get().into())
+        }
         Type::String => Value::String(parse(raw, ty)?),
         Type::Number => Value::Number(raw.get().parse().map_err(|_| ty.mismatch())?),
         Type::List(element) => Value::List(each(element)?),

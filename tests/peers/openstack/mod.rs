@@ -1,0 +1,1 @@
+//! Switching from this provider, and back.
