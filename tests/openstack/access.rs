@@ -152,6 +152,7 @@ fn the_doctor_says_how_far_it_got_and_changes_nothing() {
     let doctor = |name: &str, value: &str| {
         let mut project = site.empty_project(Cli::Tofu);
         project.set_env("PROXMOX_VE_ENDPOINT", "");
+        project.set_env("PM_API_URL", "");
         project.set_env(name, value);
         project.put("clouds.yaml", "clouds: {here: {region_name: Nowhere}}");
         project.put("secure.yaml", "clouds: {here: {auth: {password: MARKER}}}");

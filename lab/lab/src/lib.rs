@@ -117,6 +117,8 @@ impl Lab {
                 direct.push(format!(",{}", self.subnet));
             }
         }
+        let token = self.proxmox.api_token();
+        let (token_id, token_secret) = token.split_once('=').unwrap_or_default();
         let variables: [(&str, OsString); _] = [
             ("PATH", self.path.clone()),
             ("TF_CLI_CONFIG_FILE", self.cli_config.clone().into()),
@@ -124,8 +126,13 @@ impl Lab {
             ("NO_PROXY", direct.clone()),
             ("no_proxy", direct),
             ("PROXMOX_VE_ENDPOINT", self.proxmox.endpoint().into()),
-            ("PROXMOX_VE_API_TOKEN", self.proxmox.api_token().into()),
+            ("PROXMOX_VE_API_TOKEN", token.as_str().into()),
             ("PROXMOX_VE_INSECURE", "true".into()),
+            ("PM_API_URL", format!("{}api2/json", self.proxmox.endpoint()).into()),
+            ("PM_API_TOKEN_ID", token_id.into()),
+            ("PM_API_TOKEN_SECRET", token_secret.into()),
+            ("PM_TLS_INSECURE", "true".into()),
+            ("LAB_ROOT_PASSWORD", self.proxmox.root_password().into()),
             ("TALOS_IMAGE_FACTORY_URL", self.factory.url().into()),
             ("LAB_SUBNET", self.subnet.to_string().into()),
             ("LAB_REQUEST_LOG", self.request_log().into()),

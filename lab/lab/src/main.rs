@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 use rustix::process::{Pid, Signal, kill_process};
+use slipway_lab::proxmox::Version;
 use slipway_lab::{Lab, Namespace, Options};
 use tokio::process::Command;
 use tokio::signal::unix::{self, SignalKind};
@@ -34,6 +35,9 @@ enum Cli {
         /// Also start a real OpenStack control plane. Needs root and `scripts/setup-openstack`.
         #[arg(long)]
         openstack: bool,
+        /// The release of Proxmox VE: 8.0, 8.4 or 9.1. Telmate's provider 2.9 needs 8.0.
+        #[arg(long, value_name = "RELEASE", default_value = "9.1")]
+        proxmox: Version,
         /// The program and its arguments.
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
@@ -41,7 +45,7 @@ enum Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli::Run { hosts, latency, openstack, command } = Cli::parse();
+    let Cli::Run { hosts, latency, openstack, proxmox, command } = Cli::parse();
     tracing_subscriber::fmt()
         .with_max_level(tracing::Level::WARN)
         .with_writer(io::stderr)
@@ -49,7 +53,8 @@ fn main() -> ExitCode {
         .without_time()
         .init();
     let latency = Duration::from_millis(latency.into());
-    let options = Options { hosts, openstack, latency, ..Options::default() };
+    let options =
+        Options { hosts, openstack, latency, proxmox_version: proxmox, ..Options::default() };
     ExitCode::from(isolate_and_run(options, &command).unwrap_or_else(|error| {
         eprintln!("slipway-lab: {error:#}");
         LAB_FAILED

@@ -28,7 +28,7 @@ pub(crate) fn is_privilege(name: &str) -> bool {
 }
 
 pub(crate) fn privileges_of(version: Version) -> impl Iterator<Item = &'static str> {
-    let own = if version == Version::V8 { ONLY_8 } else { ONLY_9 };
+    let own = if version == Version::V9 { ONLY_9 } else { ONLY_8 };
     PRIVILEGES.split_whitespace().chain(own.split_whitespace())
 }
 
@@ -71,6 +71,11 @@ pub(crate) struct Account {
 }
 
 impl Account {
+    /// The name, without that of a token.
+    pub fn user(&self) -> &str {
+        self.name.split_once('!').map_or(&self.name, |(user, _)| user)
+    }
+
     pub fn has(&self, path: &str, privilege: &str) -> bool {
         let covers = |grant: &&Grant| {
             path.strip_prefix(&grant.path)

@@ -1,6 +1,7 @@
 //! How a simulator is set up.
 
 use std::net::TcpListener;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ impl SimulatorOptions {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Version {
+    /// Proxmox VE 8.0, the last that reports a VM's `memory` as a number. It has the schema of 8.4.
+    V8_0,
     /// Proxmox VE 8.4.
     V8,
     /// Proxmox VE 9.1.
@@ -55,9 +58,19 @@ pub enum Version {
     V9,
 }
 
+impl FromStr for Version {
+    type Err = &'static str;
+
+    fn from_str(release: &str) -> Result<Self, Self::Err> {
+        let mut all = [Self::V8_0, Self::V8, Self::V9].into_iter();
+        all.find(|version| version.release() == release).ok_or("the lab has 8.0, 8.4 and 9.1")
+    }
+}
+
 impl Version {
     pub(crate) fn release(self) -> &'static str {
         match self {
+            Self::V8_0 => "8.0",
             Self::V8 => "8.4",
             Self::V9 => "9.1",
         }
@@ -65,8 +78,17 @@ impl Version {
 
     pub(crate) fn qemu(self) -> &'static str {
         match self {
+            Self::V8_0 => "8.0.2",
             Self::V8 => "9.2.0",
             Self::V9 => "10.1.2",
+        }
+    }
+
+    pub(crate) fn kernel(self) -> &'static str {
+        match self {
+            Self::V8_0 => "6.2",
+            Self::V8 => "6.8",
+            Self::V9 => "6.17",
         }
     }
 }

@@ -1,4 +1,6 @@
-//! Ticket login, and the caller's own permissions.
+//! Ticket login, users and their permissions.
+
+use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -72,11 +74,40 @@ fn capabilities(call: &Call, account: &Account) -> Value {
     areas.into_iter().map(|(area, root, kinds)| (area, held(root, kinds))).collect()
 }
 
+/// Users here are in no group, so without a privilege on all groups a user sees only itself, and a
+/// token nobody.
+pub(super) fn users(call: &Call) -> Value {
+    let sees_all = call.require("/access/groups", &["User.Modify", "Sys.Audit"]).is_ok();
+    let accounts = call.server.accounts.lock().unwrap();
+    let users: BTreeSet<_> = accounts.by_name.values().map(|account| account.user()).collect();
+    let entry = |user: &str| {
+        let realm = user.rsplit('@').next();
+        let mut entry = json!({ "userid": user, "enable": 1, "expire": 0, "realm-type": realm });
+        if call.flag("full") {
+            let prefix = format!("{user}!");
+            let tokens = accounts.by_name.keys().filter_map(|name| name.strip_prefix(&prefix));
+            let tokens: Vec<_> =
+                tokens.map(|id| json!({ "tokenid": id, "expire": 0, "privsep": 1 })).collect();
+            entry["groups"] = "".into();
+            entry["tokens"] = json!(Some(tokens).filter(|tokens| !tokens.is_empty()));
+        }
+        entry
+    };
+    let visible = users.into_iter().filter(|user| sees_all || *user == call.user.name);
+    visible.filter(|_| call.get("enabled") != Some("0")).map(entry).collect()
+}
+
 pub(super) fn permissions(call: &Call) -> Result<Value> {
-    if call.get("userid").is_some_and(|user| user != call.user.name) {
-        return Err(ApiError::not_simulated("reading the permissions of others"));
+    let asked = call.get("userid").unwrap_or(&call.user.name);
+    if asked != call.user.name && asked.split('!').next() != Some(call.user.name.as_str()) {
+        call.require("/access", &["Sys.Audit"])?;
     }
     let accounts: Vec<_> = call.server.accounts.lock().unwrap().by_name.values().cloned().collect();
+    // A token never holds more than its user, so a user holds what its tokens do.
+    let holders: Vec<_> = (accounts.iter())
+        .filter(|account| account.name == asked || account.user() == asked)
+        .map(|account| Call::new(&call.server, account.clone()))
+        .collect();
     let granted = accounts.iter().flat_map(|account| account.granted_paths());
     let usual = ["/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms"];
     let paths = match call.get("path") {
@@ -85,7 +116,8 @@ pub(super) fn permissions(call: &Call) -> Result<Value> {
     };
     let mut reply = json!({});
     for path in paths {
-        let held = privileges_of(call.server.version).filter(|name| call.has(path, name));
+        let held = privileges_of(call.server.version)
+            .filter(|name| holders.iter().any(|holder| holder.has(path, name)));
         let held: Value = held.map(|name| (name, 1)).collect();
         if held != json!({}) || call.get("path").is_some() {
             reply[path] = held;

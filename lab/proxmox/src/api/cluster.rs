@@ -143,7 +143,7 @@ pub(super) fn status(call: &Call) -> Value {
 }
 
 pub(super) fn node_status(call: &Call) -> Value {
-    let kernel = if call.server.version == Version::V8 { "6.8" } else { "6.17" };
+    let kernel = call.server.version.kernel();
     json!({
         "uptime": UPTIME, "cpu": 0.01, "loadavg": ["0.01", "0.01", "0.01"], "kversion": format!("Linux {kernel}"),
         "pveversion": format!("pve-manager/{}.1/0000000000000000", call.server.version.release()),

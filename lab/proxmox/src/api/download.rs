@@ -1,26 +1,58 @@
-//! `download-url`, which here fetches from loopback addresses alone.
+//! `download-url` and `query-url-metadata`, which here fetch from loopback addresses alone.
 
 use std::io::{self, BufReader, Write};
 
 use reqwest::redirect::Policy;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::{Host, Url};
 
 use super::files::{target_volume, verify_checksum};
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::model::File;
+use crate::schema::regex;
 use crate::spool::Spool;
 
 const MAX_REDIRECTS: usize = 20;
 
-pub(super) fn download(call: &Call) -> Result<Value> {
-    call.require(&format!("/storage/{}", call.text("storage")), &["Datastore.AllocateTemplate"])?;
+fn check_may_dial(call: &Call) -> Result<()> {
     let may_dial = (call.has("/", "Sys.Audit") && call.has("/", "Sys.Modify"))
         || call.has(&format!("/nodes/{}", call.node), "Sys.AccessNetwork");
-    if !may_dial {
-        return Err(ApiError::denied_without_detail());
+    if may_dial { Ok(()) } else { Err(ApiError::denied_without_detail()) }
+}
+
+/// What a HEAD request tells. A size of 0 is left out, like one that is not known.
+pub(super) async fn metadata(call: &Call) -> Result<Value> {
+    check_may_dial(call)?;
+    let (client, url) = client_for(call)?;
+    let authority = url.authority().to_owned();
+    let Ok(response) = client.head(url).send().await else {
+        fail!("invalid server response: '500 Can't connect to {authority}'");
+    };
+    if response.status() != 200 {
+        fail!("invalid server response: '{}'", response.status());
     }
+    let header = |name: &str| response.headers().get(name)?.to_str().ok();
+    let disposition = header("content-disposition").unwrap_or_default();
+    let name = (regex!(r#"filename="([^"]*)""#).captures(disposition))
+        .or_else(|| regex!("filename=([^;]*)").captures(disposition))
+        .or_else(|| regex!(r"^[^?]+/([^?/]*)(?:\?.*)?$").captures(call.text("url")));
+    let mut reply = json!({});
+    if let Some(name) = name.filter(|name| !name[1].is_empty()) {
+        reply["filename"] = name[1].into();
+    }
+    if let Some(size @ 1..) = header("content-length").and_then(|size| size.parse::<u64>().ok()) {
+        reply["size"] = size.into();
+    }
+    if let Some(kind) = header("content-type").and_then(|kind| kind.split(';').next()) {
+        reply["mimetype"] = kind.into();
+    }
+    Ok(reply)
+}
+
+pub(super) fn download(call: &Call) -> Result<Value> {
+    call.require(&format!("/storage/{}", call.text("storage")), &["Datastore.AllocateTemplate"])?;
+    check_may_dial(call)?;
     let volid = target_volume(call)?;
     let file_name = call.parse_volume(&volid)?.1.file_name;
     Ok(call.spawn("download", &file_name, |call| run(call, volid)).upid.as_str().into())
@@ -69,8 +101,7 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// Failures carry wget's exit codes, as on the server.
-async fn fetch(call: &Call) -> Result<File> {
+fn client_for(call: &Call) -> Result<(reqwest::Client, Url)> {
     let Some(url) = Url::parse(call.text("url")).ok().filter(is_loopback) else {
         fail!("the Proxmox simulator fetches from loopback addresses only");
     };
@@ -84,11 +115,17 @@ async fn fetch(call: &Call) -> Result<File> {
     let client = reqwest::Client::builder().no_proxy().redirect(redirects).tls_certs_only([]);
     let client =
         client.tls_danger_accept_invalid_certs(call.get("verify-certificates") == Some("0"));
+    Ok((client.build().map_err(ApiError::failed)?, url))
+}
+
+/// Failures carry wget's exit codes, as on the server.
+async fn fetch(call: &Call) -> Result<File> {
+    let (client, url) = client_for(call)?;
     let failed = |error: reqwest::Error| {
         call.log(error.to_string());
         ApiError::failed(if error.is_status() { "exit code 8" } else { "exit code 4" })
     };
-    let response = client.build().map_err(failed)?.get(url).send().await;
+    let response = client.get(url).send().await;
     let mut response = response.and_then(|response| response.error_for_status()).map_err(failed)?;
     let mut spool = Spool::new()?;
     while let Some(chunk) = response.chunk().await.map_err(failed)? {

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::volumes::NewDisk;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
-use crate::model::{GIB, Volume, merged};
+use crate::model::{GIB, Volume, merged, sha1};
 use crate::schema::{parse_size, split_list};
-use crate::{BootSource, Storage};
+use crate::{BootSource, Storage, StorageKind};
 
 /// Only reported. Every storage is thin, and none fills up.
 const CAPACITY: u64 = 4096 * GIB;
@@ -45,6 +45,30 @@ pub(super) fn resource(call: &Call, storage: &Storage, node: &str) -> Value {
         "content": storage.content.join(","), "shared": u8::from(storage.is_shared()),
         "maxdisk": CAPACITY, "disk": used(call, storage, node),
     })
+}
+
+/// The storage's section of `storage.cfg`.
+pub(super) fn config(call: &Call) -> Result<Value> {
+    let storage = call.server.storage(call.text("storage"))?;
+    let mut config = match storage.kind {
+        StorageKind::Directory => json!({ "path": storage.root() }),
+        StorageKind::LvmThin => json!({ "vgname": "pve", "thinpool": "data" }),
+        StorageKind::Nfs => json!({
+            "path": storage.root(), "server": call.server.address.to_string(),
+            "export": format!("/srv/{}", storage.id),
+        }),
+    };
+    if storage.is_shared() {
+        config["shared"] = 1.into();
+    }
+    if let Some(nodes) = &storage.nodes {
+        config["nodes"] = nodes.join(",").into();
+    }
+    let common = json!({
+        "storage": storage.id, "type": storage.type_name(), "content": storage.content.join(","),
+        "digest": sha1(&format!("{:?}", call.server.layout.storages)),
+    });
+    Ok(merged(config, common))
 }
 
 pub(super) fn list(call: &Call) -> Value {

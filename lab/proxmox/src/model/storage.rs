@@ -138,14 +138,18 @@ impl Storage {
         }
     }
 
+    /// Where a storage of files would be on a real node.
+    pub(crate) fn root(&self) -> String {
+        if self.id == "local" { "/var/lib/vz".into() } else { format!("/mnt/pve/{}", self.id) }
+    }
+
     /// Where the volume would be on a real node.
     pub(crate) fn path(&self, name: &VolumeName) -> String {
         let VolumeName { content, file_name, .. } = name;
-        let root = match self.kind {
-            StorageKind::LvmThin => return format!("/dev/pve/{file_name}"),
-            _ if self.id == "local" => "/var/lib/vz".into(),
-            _ => format!("/mnt/pve/{}", self.id),
-        };
+        if !self.has_files() {
+            return format!("/dev/pve/{file_name}");
+        }
+        let root = self.root();
         match (*content, name.owner) {
             (_, Some(owner)) => format!("{root}/images/{owner}/{file_name}"),
             ("iso", _) => format!("{root}/template/iso/{file_name}"),

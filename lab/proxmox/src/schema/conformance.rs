@@ -9,6 +9,10 @@ use super::tables::Field;
 use super::{Schema, Table, family, formats, regex};
 use crate::Version;
 
+/// The extract of the schemas that this test is given leaves these out.
+const FROM_THE_SOURCE: [&str; 3] =
+    ["GET /access/users", "GET /nodes/{node}/query-url-metadata", "GET /storage/{storage}"];
+
 #[test]
 #[ignore = "needs CONFORMANCE_DIR"]
 fn tables_agree_with_the_published_schemas() {
@@ -20,6 +24,9 @@ fn tables_agree_with_the_published_schemas() {
         let schema = Schema::of(version);
         for (name, method, path) in schema.routes() {
             let theirs = &published["paths"][&path][method];
+            if theirs.is_null() && FROM_THE_SOURCE.contains(&name) {
+                continue;
+            }
             let at = format!("{version:?} {name}");
             assert!(theirs.is_object(), "{at} is not published");
             let table = &schema.tables[name];

@@ -35,7 +35,7 @@ impl Schema {
             LazyLock::new(|| Schema { tables: tables::read(Version::V8) });
         static V9: LazyLock<Schema> =
             LazyLock::new(|| Schema { tables: tables::read(Version::V9) });
-        if version == Version::V8 { &V8 } else { &V9 }
+        if version == Version::V9 { &V9 } else { &V8 }
     }
 
     pub fn is_config_key(&self, key: &str) -> bool {

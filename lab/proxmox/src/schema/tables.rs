@@ -105,7 +105,7 @@ fn expand(name: &str) -> Vec<String> {
 }
 
 pub(super) fn read(version: Version) -> BTreeMap<&'static str, Table> {
-    let other_version = if version == Version::V8 { "only=9" } else { "only=8" };
+    let other_version = if version == Version::V9 { "only=8" } else { "only=9" };
     let mut tables = BTreeMap::<_, Table>::new();
     let mut current = "";
     for line in include_str!("config.txt").lines().chain(include_str!("routes.txt").lines()) {

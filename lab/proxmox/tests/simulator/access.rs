@@ -119,3 +119,22 @@ async fn a_pools_grant_covers_its_members_and_hides_the_rest() {
     assert_eq!(lab.get("/pools?poolid=team").await[0]["members"][0]["vmid"], 100);
     assert_eq!(lab.ask("GET", "/cluster/nextid", &[("vmid", "9000")]).await.status, 400);
 }
+
+#[tokio::test]
+async fn a_token_reads_the_users_and_its_own_users_privileges_only_if_it_may_audit() {
+    let mut lab = Lab::with(|options| options.version = Version::V8).await;
+    let users = lab.ask("GET", "/access/users", &[("full", "1")]).await.data();
+    assert_eq!(users[1]["userid"], "slipway@pve");
+    assert_eq!(users[1]["tokens"][0]["tokenid"], "lab");
+    let of_user = [("userid", "slipway@pve"), ("path", "/")];
+    assert_eq!(lab.ask("GET", "/access/permissions", &of_user).await.data()["/"]["VM.Monitor"], 1);
+
+    lab.token = lab
+        .sim
+        .add_token("slipway@pve!weak", &[Grant::all_except("/", &["Sys.Audit", "User.Modify"])]);
+    assert_eq!(lab.get("/access/users").await, Value::Array(Vec::new()));
+    assert_eq!(
+        lab.ask("GET", "/access/permissions", &of_user).await.error(),
+        (403, "Permission check failed (/access, Sys.Audit)")
+    );
+}

@@ -130,3 +130,11 @@ async fn the_cluster_listing_lags_behind() {
     crate::lab::eventually(async || entry().await["status"] == "running").await;
     assert_eq!(entry().await["name"], "fresh");
 }
+
+#[tokio::test]
+async fn memory_is_a_number_only_before_8_1() {
+    for (release, memory) in [("8.0", serde_json::json!(1024)), ("8.4", "1024".into())] {
+        let lab = Lab::with(|options| options.version = release.parse().unwrap()).await;
+        assert_eq!(lab.get("/nodes/pve01/qemu/9000/config").await["memory"], memory);
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use serde_json::json;
 use slipway_lab_proxmox::BootSource;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
@@ -118,4 +119,30 @@ async fn only_an_iso_is_decompressed() {
         let expected = (status == "OK").then(|| b"plain".to_vec());
         assert_eq!(stored(&lab, &format!("local:{content}/{name}")), expected);
     }
+}
+
+#[tokio::test]
+async fn a_url_is_described_without_being_downloaded() {
+    let lab = Lab::start().await;
+    let describe = async |status, body: &[u8]| {
+        let url = serve_once(status, body.into()).await;
+        lab.ask("GET", "/nodes/pve01/query-url-metadata", &[("url", &url)]).await
+    };
+    assert_eq!(describe("200 OK", b"abc").await.data(), json!({"filename": "image", "size": 3}));
+    assert_eq!(describe("200 OK", b"").await.data(), json!({"filename": "image"}));
+    assert_eq!(
+        describe("404 Not Found", b"").await.error(),
+        (500, "invalid server response: '404 Not Found'")
+    );
+}
+
+#[tokio::test]
+async fn only_a_storage_of_files_has_a_path() {
+    let lab = Lab::start().await;
+    assert_eq!(lab.get("/storage/local").await["path"], "/var/lib/vz");
+    assert_eq!(lab.get("/storage/local-lvm").await.get("path"), None);
+    assert_eq!(
+        lab.ask("GET", "/storage/x1", &[]).await.error(),
+        (500, "storage 'x1' does not exist")
+    );
 }

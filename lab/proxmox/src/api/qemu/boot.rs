@@ -46,7 +46,7 @@ fn check_hardware(call: &Call, vm: &Vm) -> Result<()> {
         let nic = call.schema().props(&slot, &vm.config[&slot]);
         match check_bridge(call, &nic) {
             // Version 9 reads a VirtIO NIC's bridge for its MTU. Otherwise only QEMU finds out.
-            Err(error) if call.server.version == Version::V8 || nic["model"] != "virtio" => {
+            Err(error) if call.server.version != Version::V9 || nic["model"] != "virtio" => {
                 call.log(error.to_string());
                 fail!("start failed: QEMU exited with code 1");
             }

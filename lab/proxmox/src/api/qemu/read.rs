@@ -12,7 +12,12 @@ use crate::{Nic, Version};
 pub(super) const HIDDEN: &str = "**********";
 
 fn shown(call: &Call, key: &str, value: &str) -> Value {
-    if key == "cipassword" { HIDDEN.into() } else { call.schema().config_json(key, value) }
+    match (key, value.parse::<u64>()) {
+        ("cipassword", _) => HIDDEN.into(),
+        // It became a property string with qemu-server 8.0.8, which 8.1 shipped.
+        ("memory", Ok(mib)) if call.server.version == Version::V8_0 => mib.into(),
+        _ => call.schema().config_json(key, value),
+    }
 }
 
 /// Pending values show as if they were in force, unless `current` is set.
