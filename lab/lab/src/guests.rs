@@ -1,4 +1,4 @@
-//! Gives each VM that boots Talos a simulated node.
+//! Gives each VM that boots Talos a simulated node. Any other that enables its agent has an idle guest.
 
 use std::collections::HashMap;
 use std::io;
@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use tokio::sync::Mutex;
 
-use crate::proxmox::{self, BootSource, GuestOs, GuestSpec, Guests, Interface};
+use crate::proxmox::{self, BootSource, GuestOs, GuestSpec, Guests, IdleGuests, Interface};
 use crate::talos::{Disk, Fleet, Hardware, Mode, Node, Platform, Release};
 
 /// The buses in the order in which Linux names their disks, with the start of those names.
@@ -33,7 +33,7 @@ impl TalosGuests {
     async fn boot(&self, vm: &GuestSpec) -> Result<GuestOs> {
         let known = self.node(vm.vmid).await;
         let Some(hardware) = hardware(vm, self.subnet, known.as_ref())? else {
-            return Ok(GuestOs::Absent);
+            return Ok(if is_idle(vm) { GuestOs::Running } else { GuestOs::Absent });
         };
         if let Some(node) = known {
             node.refit(hardware).await?;
@@ -70,9 +70,20 @@ impl Guests for TalosGuests {
     }
 
     async fn agent(&self, vm: &GuestSpec) -> Option<Vec<Interface>> {
-        let mode = self.node(vm.vmid).await?.mode();
-        matches!(mode, Mode::Maintenance | Mode::Configured).then(|| vm.interfaces())
+        let Some(node) = self.node(vm.vmid).await else { return IdleGuests.agent(vm).await };
+        matches!(node.mode(), Mode::Maintenance | Mode::Configured).then(|| vm.interfaces())
     }
+}
+
+/// A Talos VM is never idle, since its provider would dial the address that the agent reports.
+fn is_idle(vm: &GuestSpec) -> bool {
+    let boots_talos = vm.boot.iter().any(|source| match source {
+        BootSource::Iso(name) | BootSource::Image(name) | BootSource::Template { name, .. } => {
+            is_talos(name)
+        }
+        BootSource::Blank => false,
+    });
+    vm.has_agent && !boots_talos
 }
 
 /// `None` unless the VM has an address in the lab, and has or once had a Talos image to boot.

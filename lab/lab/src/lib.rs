@@ -10,7 +10,7 @@ mod options;
 use std::ffi::OsString;
 use std::fs::{File, Permissions};
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,6 +32,8 @@ pub use slipway_lab_proxmox as proxmox;
 pub use slipway_lab_talos as talos;
 
 const PROXMOX_PORT: u16 = 8006;
+/// Providers dial 22 unless they are told otherwise, but it takes root, and another server may have it.
+const SSH_PORTS: [u16; 2] = [22, 8022];
 const REQUEST_LOG: &str = "requests.jsonl";
 
 /// A running lab. Dropping it ends everything too, but only [`Lab::stop`] waits for that.
@@ -95,6 +97,7 @@ impl Lab {
             latency: options.latency,
             version: options.proxmox_version,
             layout: options.proxmox_layout,
+            ssh_ports: SSH_PORTS.into(),
             ..proxmox::SimulatorOptions::new(listener)
         });
         let proxmox = proxmox.await.context("cannot start the Proxmox simulator")?;
@@ -117,6 +120,7 @@ impl Lab {
                 direct.push(format!(",{}", self.subnet));
             }
         }
+        let ssh_port = self.proxmox.ssh_addresses().values().next().map(SocketAddr::port);
         let token = self.proxmox.api_token();
         let (token_id, token_secret) = token.split_once('=').unwrap_or_default();
         let variables: [(&str, OsString); _] = [
@@ -128,6 +132,9 @@ impl Lab {
             ("PROXMOX_VE_ENDPOINT", self.proxmox.endpoint().into()),
             ("PROXMOX_VE_API_TOKEN", token.as_str().into()),
             ("PROXMOX_VE_INSECURE", "true".into()),
+            ("PROXMOX_VE_SSH_USERNAME", "root".into()),
+            ("PROXMOX_VE_SSH_PASSWORD", self.proxmox.root_password().into()),
+            ("LAB_SSH_PORT", ssh_port.unwrap_or_default().to_string().into()),
             ("PM_API_URL", format!("{}api2/json", self.proxmox.endpoint()).into()),
             ("PM_API_TOKEN_ID", token_id.into()),
             ("PM_API_TOKEN_SECRET", token_secret.into()),

@@ -49,6 +49,9 @@ pub enum GuestOs {
 pub struct NoGuests;
 
 /// Every VM acts as if it booted an operating system with an agent, though nothing runs.
+///
+/// A card without a static address gets a lease from a range that is reserved for documentation,
+/// where nothing answers. So does one with a loopback address, which bpg's provider passes over.
 pub struct IdleGuests;
 
 #[async_trait]
@@ -67,6 +70,18 @@ impl Guests for IdleGuests {
     }
     async fn stop(&self, _: u32) {}
     async fn destroy(&self, _: u32) {}
+
+    async fn agent(&self, spec: &GuestSpec) -> Option<Vec<Interface>> {
+        let mut interfaces = spec.interfaces();
+        let ranges = [[198, 51, 100], [203, 0, 113], [192, 0, 2]].into_iter().cycle();
+        for (card, [a, b, c]) in interfaces.iter_mut().skip(1).zip(ranges) {
+            if card.addresses.iter().all(|address| address.addr().is_loopback()) {
+                let host = (spec.vmid % 250) as u8 + 2;
+                card.addresses.push(IpNet::new_assert(IpAddr::from([a, b, c, host]), 24));
+            }
+        }
+        Some(interfaces)
+    }
 }
 
 /// The machine as its guest sees it at power-on.
@@ -77,6 +92,8 @@ pub struct GuestSpec {
     pub name: String,
     /// From `smbios1`; all zeros when that has none.
     pub uuid: String,
+    /// Whether the VM's config enables the guest agent.
+    pub has_agent: bool,
     pub nics: Vec<Nic>,
     /// Without CD-ROMs, the EFI disk and the TPM state.
     pub disks: Vec<GuestDisk>,

@@ -47,6 +47,8 @@ pub struct VolumeInfo {
     pub size: u64,
     /// The bytes of an uploaded or downloaded file, for as long as the volume exists.
     pub path: Option<PathBuf>,
+    /// The permissions that a file has on its node.
+    pub mode: u32,
 }
 
 impl Simulator {
@@ -78,6 +80,7 @@ impl Simulator {
             volid: volid.clone(),
             size: volume.size,
             path: volume.file.as_ref().map(|file| file.to_path_buf()),
+            mode: volume.mode,
         });
         volumes.collect()
     }

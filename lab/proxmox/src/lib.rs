@@ -19,6 +19,7 @@ mod schema;
 mod server;
 mod simulator;
 mod spool;
+mod ssh;
 mod tasks;
 
 pub use access::Grant;

@@ -29,6 +29,8 @@ pub struct SimulatorOptions {
     /// Multiplies every wait of the server: lock timeouts, the shutdown timeout, the age of statistics.
     pub time_scale: f64,
     pub layout: Layout,
+    /// Each node answers SSH at the first of these that it can have; 0 is any. It may be empty.
+    pub ssh_ports: Vec<u16>,
 }
 
 impl SimulatorOptions {
@@ -43,6 +45,7 @@ impl SimulatorOptions {
             qemu: None,
             time_scale: 0.05,
             layout: Layout::default(),
+            ssh_ports: Vec::new(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What all requests and tasks share.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ pub(crate) struct Server {
     pub layout: Layout,
     pub time_scale: f64,
     pub latency: Duration,
-    pub address: std::net::IpAddr,
+    pub address: IpAddr,
     pub guests: Arc<dyn Guests>,
     pub on_request: OnRequest,
     pub cluster: Mutex<Cluster>,
@@ -45,6 +46,15 @@ impl Server {
     /// The node that answers at the endpoint.
     pub fn own_node(&self) -> &str {
         &self.layout.nodes[0]
+    }
+
+    /// The nodes' addresses count up from the endpoint's.
+    pub fn address_of(&self, node: &str) -> IpAddr {
+        let index = self.layout.nodes.iter().take_while(|known| *known != node).count();
+        match self.address {
+            IpAddr::V4(first) => Ipv4Addr::from_bits(first.to_bits() + index as u32).into(),
+            other => other,
+        }
     }
 
     pub fn storage(&self, id: &str) -> Result<&Storage> {

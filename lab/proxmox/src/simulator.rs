@@ -1,5 +1,6 @@
 //! Starting and stopping a simulator, and acting on it from outside.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -18,7 +19,7 @@ use crate::spool::Spool;
 use crate::tasks::Outcome;
 use crate::{
     ApiError, BootSource, Fault, Grant, HeldLock, Injected, SimulatorOptions, TALOS_ISO,
-    TEMPLATE_ID, http,
+    TEMPLATE_ID, http, ssh,
 };
 
 /// How often a real node refreshes the statistics behind `/cluster/resources`, in seconds.
@@ -30,6 +31,7 @@ pub struct Simulator {
     address: SocketAddr,
     api_token: String,
     ca_pem: String,
+    ssh_addresses: BTreeMap<String, SocketAddr>,
 }
 
 impl Simulator {
@@ -43,6 +45,7 @@ impl Simulator {
             qemu,
             time_scale,
             layout,
+            ssh_ports,
         } = options;
         let Some(own_node) = layout.nodes.first().filter(|_| time_scale > 0.0) else {
             let problem = "a simulator needs a node and a time scale above zero";
@@ -80,7 +83,12 @@ impl Simulator {
         server.spawn(http::listen(server.clone(), listener, tls));
         server.spawn(gather_statistics(server.clone()));
 
-        let mut simulator = Self { server, address, api_token: String::new(), ca_pem };
+        let (api_token, ssh_addresses) = Default::default();
+        let mut simulator = Self { server, address, api_token, ca_pem, ssh_addresses };
+        for node in &simulator.server.layout.nodes {
+            let address = ssh::start(&simulator.server, node, &ssh_ports).await?;
+            simulator.ssh_addresses.extend(address.map(|address| (node.clone(), address)));
+        }
         simulator.api_token = simulator.add_token("slipway@pve!lab", &[Grant::all("/")]);
         Ok(simulator)
     }
@@ -95,6 +103,11 @@ impl Simulator {
     /// `https://IP:PORT/`
     pub fn endpoint(&self) -> String {
         format!("https://{}/", self.address)
+    }
+
+    /// Where each node answers SSH, for root with [`Self::root_password`].
+    pub fn ssh_addresses(&self) -> &BTreeMap<String, SocketAddr> {
+        &self.ssh_addresses
     }
 
     /// `user@realm!name=secret`, with every privilege. Like any token, it is not root.

@@ -90,6 +90,18 @@ async fn other_vms_get_no_node_and_labs_keep_apart() {
 }
 
 #[tokio::test]
+async fn a_vm_without_a_node_has_an_agent_that_reports_a_documentation_address() {
+    let lab = start().await;
+    let clone = [("newid", "100")];
+    lab.proxmox().call("POST", "/nodes/pve01/qemu/9000/clone", &clone).await.unwrap();
+    power(&lab, "100", "start").await;
+    let path = "/nodes/pve01/qemu/100/agent/network-get-interfaces";
+    let reply = lab.proxmox().call("GET", path, &[]).await.unwrap();
+    assert_eq!(reply["result"][1]["ip-addresses"][0]["ip-address"], "198.51.100.102");
+    lab.stop().await;
+}
+
+#[tokio::test]
 async fn both_clis_find_hashicorps_providers_in_the_mirror() {
     let lab = start().await;
     for cli in ["tofu", "terraform"] {

@@ -135,7 +135,7 @@ pub(super) fn status(call: &Call) -> Value {
     let nodes = server.layout.nodes.iter().zip(1..).map(|(node, number)| {
         json!({
             "id": format!("node/{node}"), "type": "node", "name": node, "nodeid": number, "level": "",
-            "ip": server.address.to_string(), "local": u8::from(number == 1),
+            "ip": server.address_of(node).to_string(), "local": u8::from(number == 1),
             "online": u8::from(is_online(call, node)),
         })
     });
@@ -161,6 +161,16 @@ pub(super) fn network(call: &Call) -> Value {
         let path = format!("/sdn/zones/localnetwork/{bridge}");
         wanted && call.require(&path, &["SDN.Audit", "SDN.Use"]).is_ok()
     };
-    let entry = |bridge| json!({ "iface": bridge, "type": "bridge", "active": 1, "autostart": 1, "method": "manual" });
+    let entry = |bridge: &String| {
+        let entry = json!({ "iface": bridge, "type": "bridge", "active": 1, "autostart": 1 });
+        if call.server.layout.bridges.first() != Some(bridge) {
+            return merged(entry, json!({ "method": "manual" }));
+        }
+        let address = call.server.address_of(&call.node).to_string();
+        let settings = json!({
+            "method": "static", "address": address, "netmask": "24", "cidr": format!("{address}/24"),
+        });
+        merged(entry, settings)
+    };
     call.server.layout.bridges.iter().filter(visible).map(entry).collect()
 }

@@ -5,11 +5,12 @@ use std::io::{self, BufRead, BufReader, Read};
 use aws_lc_rs::digest;
 use serde_json::Value;
 
-use crate::BootSource;
+use super::volumes::NewDisk;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::model::{File, Volume};
 use crate::schema::regex;
+use crate::{BootSource, Storage};
 
 /// The ID that the new file will have.
 pub(super) fn target_volume(call: &Call) -> Result<String> {
@@ -98,20 +99,44 @@ fn label(header: &[u8]) -> Option<String> {
     Some(String::from_utf8_lossy(line).split_once('\n')?.0.into())
 }
 
+fn header_of(file: &File) -> io::Result<Vec<u8>> {
+    let mut header = Vec::new();
+    std::fs::File::open(&**file)?.take(1024).read_to_end(&mut header)?;
+    Ok(header)
+}
+
+/// `None` unless the image has that format.
+fn virtual_size(header: &[u8], format: &str) -> Option<u64> {
+    let number = |at: usize| header.get(at..at + 8)?.try_into().ok();
+    match (format, header.get(..4)?) {
+        ("qcow2", b"QFI\xfb") => number(24).map(u64::from_be_bytes),
+        ("vmdk", b"KDMV") => number(12).map(|count| u64::from_le_bytes(count).saturating_mul(512)),
+        _ => None,
+    }
+}
+
 impl Call {
+    /// Copies an image on the node to a new disk of the call's VM, whose ID it returns. The image's
+    /// format is told by its content, so an `.img` may be a qcow2.
+    pub async fn import_path(
+        &self,
+        path: &str,
+        storage: &Storage,
+        format: Option<&str>,
+    ) -> Result<String> {
+        let Volume { size, origin, file, .. } = self.file_at(path)?;
+        let header = file.as_ref().map(header_of).transpose()?.unwrap_or_default();
+        let size = virtual_size(&header, "qcow2").or(virtual_size(&header, "vmdk")).unwrap_or(size);
+        let format = format.filter(|_| storage.has_files()).unwrap_or("raw");
+        self.allocate(NewDisk { storage, owner: self.vmid, name: None, format, size, origin }).await
+    }
+
     /// Replaces any file of that name. A disk image must be what its name says.
     pub fn store_file(&self, volid: &str, file: File) -> Result<()> {
         let (storage, name) = self.parse_volume(volid)?;
-        let mut header = Vec::new();
-        std::fs::File::open(&*file)?.take(1024).read_to_end(&mut header)?;
-        let number = |at: usize| header.get(at..at + 8)?.try_into().ok();
+        let header = header_of(&file)?;
         let size = match name.format.as_str() {
-            "qcow2" => {
-                number(24).filter(|_| header.starts_with(b"QFI\xfb")).map(u64::from_be_bytes)
-            }
-            "vmdk" => number(12)
-                .filter(|_| header.starts_with(b"KDMV"))
-                .map(|sectors| u64::from_le_bytes(sectors).saturating_mul(512)),
+            format @ ("qcow2" | "vmdk") => virtual_size(&header, format),
             _ => Some(file.metadata()?.len().next_multiple_of(512)),
         };
         let Some(size) = size else {

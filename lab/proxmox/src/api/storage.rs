@@ -5,21 +5,16 @@ use serde_json::{Value, json};
 use super::volumes::NewDisk;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
-use crate::model::{GIB, Volume, merged, sha1};
+use crate::model::{GIB, merged, sha1};
 use crate::schema::{parse_size, split_list};
 use crate::{BootSource, Storage, StorageKind};
 
 /// Only reported. Every storage is thin, and none fills up.
 const CAPACITY: u64 = 4096 * GIB;
 
-/// Disks hold no data here, so only files take room.
-fn bytes_on_disk(volume: &Volume) -> Option<u64> {
-    Some(volume.file.as_ref()?.metadata().ok()?.len())
-}
-
 fn used(call: &Call, storage: &Storage, node: &str) -> u64 {
     let volumes = call.cluster().volumes_on(storage, node);
-    volumes.iter().filter_map(|(_, _, volume)| bytes_on_disk(volume)).sum()
+    volumes.iter().filter_map(|(_, _, volume)| volume.bytes_on_disk()).sum()
 }
 
 fn describe(call: &Call, storage: &Storage) -> Value {
@@ -111,7 +106,7 @@ pub(super) fn content(call: &Call) -> Result<Value> {
             && call.about(&call.node, 0).check_volume_access(&volid).is_ok();
         let mut entry = json!({
             "volid": volid, "content": name.content, "format": name.format, "ctime": volume.created,
-            "size": bytes_on_disk(&volume).unwrap_or(volume.size),
+            "size": volume.bytes_on_disk().unwrap_or(volume.size),
         });
         if let Some(owner) = name.owner {
             entry["vmid"] = owner.into();
@@ -167,7 +162,7 @@ pub(super) fn volume(call: &Call) -> Result<Value> {
     let volume = call.existing_volume(&volid)?;
     let format =
         if ["qcow2", "vmdk"].contains(&name.format.as_str()) { &name.format } else { "raw" };
-    let used = bytes_on_disk(&volume).unwrap_or(0);
+    let used = volume.bytes_on_disk().unwrap_or(0);
     Ok(json!({ "path": storage.path(&name), "size": volume.size, "used": used, "format": format }))
 }
 

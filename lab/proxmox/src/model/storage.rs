@@ -19,11 +19,17 @@ pub(crate) struct Volume {
     pub origin: BootSource,
     pub created: u64,
     pub file: Option<File>,
+    pub mode: u32,
 }
 
 impl Volume {
     pub fn new(size: u64, origin: BootSource) -> Self {
-        Self { size, origin, created: now(), file: None }
+        Self { size, origin, created: now(), file: None, mode: 0o644 }
+    }
+
+    /// Disks hold no data here, so only files take room.
+    pub fn bytes_on_disk(&self) -> Option<u64> {
+        Some(self.file.as_ref()?.metadata().ok()?.len())
     }
 }
 
@@ -131,6 +137,10 @@ impl Storage {
             regex!(r"^vztmpl/[^/]+\.tar(?:\.(gz|xz|zst|bz2))?$").captures(name)
         {
             volume("vztmpl", &format!("t{}", parts.get(1).map_or("ar", |m| m.as_str())), "", None)
+        } else if let Some(parts) =
+            regex!(r"^backup/[^/]+\.(tgz|(?:tar|vma)(?:\.(?:gz|lzo|zst|bz2))?)$").captures(name)
+        {
+            volume("backup", &parts[1], "", None)
         } else if regex!("^snippets/[^/]+$").is_match(name) {
             volume("snippets", "snippet", "", None)
         } else {
@@ -149,12 +159,19 @@ impl Storage {
         if !self.has_files() {
             return format!("/dev/pve/{file_name}");
         }
-        let root = self.root();
-        match (*content, name.owner) {
-            (_, Some(owner)) => format!("{root}/images/{owner}/{file_name}"),
-            ("iso", _) => format!("{root}/template/iso/{file_name}"),
-            ("vztmpl", _) => format!("{root}/template/cache/{file_name}"),
-            _ => format!("{root}/{content}/{file_name}"),
+        match name.owner {
+            Some(owner) => format!("{}/{owner}/{file_name}", self.folder(content)),
+            None => format!("{}/{file_name}", self.folder(content)),
         }
+    }
+
+    pub(crate) fn folder(&self, content: &str) -> String {
+        let below = match content {
+            "iso" => "template/iso",
+            "vztmpl" => "template/cache",
+            "backup" => "dump",
+            same => same,
+        };
+        format!("{}/{below}", self.root())
     }
 }

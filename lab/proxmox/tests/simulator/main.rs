@@ -9,4 +9,5 @@ mod faults;
 mod files;
 mod lab;
 mod power;
+mod ssh;
 mod transport;

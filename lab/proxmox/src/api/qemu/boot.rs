@@ -72,6 +72,7 @@ pub(super) fn prepare(call: &Call) -> Result<GuestSpec> {
         vmid: call.vmid,
         name: vm.get("name").unwrap_or_default().into(),
         uuid: vm.prop("smbios1", "uuid").unwrap_or_else(|| uuid::Uuid::nil().to_string()),
+        has_agent: vm.has_agent(),
         nics: vm.slots("net").into_iter().map(nic).collect(),
         boot: boot_drives(&vm).iter().filter_map(|drive| source(call, drive)).collect(),
         cloud_init,

@@ -51,6 +51,11 @@ pub(super) async fn realise(
         let volid = call.allocate(blank(cloudinit_name(call.vmid), format, CLOUDINIT_SIZE)).await?;
         drive.set_volume(&volid);
         drive.props.insert("media".into(), "cdrom".into());
+    } else if let Some(path) = drive.get("import-from").filter(|source| source.starts_with('/')) {
+        let volid = call.import_path(path, storage, format.as_deref()).await?;
+        drive.props.remove("import-from");
+        drive.set_volume(&volid);
+        drive.set_size(call.existing_volume(&volid)?.size);
     } else if let Some(source) = drive.props.remove("import-from") {
         check_importable(call, &source)?;
         drive.set_volume(&source);
@@ -100,9 +105,6 @@ fn look_up(call: &Call, drive: &mut Drive) -> Result<()> {
 }
 
 fn check_importable(call: &Call, source: &str) -> Result<()> {
-    if source.starts_with('/') {
-        return Err(ApiError::not_simulated("importing from a path of the host"));
-    }
     let (storage, name) = call.parse_volume(source)?;
     if name.format == "ova" {
         return Err(ApiError::not_simulated("importing from an OVA archive"));
