@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use reqwest::header::COOKIE;
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use slipway_api::http::{HttpProxy, HttpSettings};
@@ -9,7 +10,7 @@ use slipway_api::{Error, Kind, Result};
 
 use crate::login::Login;
 use crate::transport::Transport;
-use crate::{Params, ProxmoxCredentials, ProxmoxEndpoint, RequestLog};
+use crate::{ExtraHeaders, Params, ProxmoxCredentials, ProxmoxEndpoint, RequestLog};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// The server closes an idle connection after 5 s.
@@ -24,6 +25,7 @@ pub struct ProxmoxClientSettings {
     pub tls13_only: bool,
     /// It replaces the usual proxy variables.
     pub proxy: Option<String>,
+    pub headers: ExtraHeaders,
     pub log: Option<RequestLog>,
 }
 
@@ -43,20 +45,23 @@ impl ProxmoxClient {
             ca_certificate,
             tls13_only,
             proxy,
+            headers: ExtraHeaders(headers),
             log,
         } = settings;
         let authorities = ca_certificate.map(|pem| ServerTrust::from_pem(&slipway_pki::tidy(&pem)));
         let not_pem = |error: Error| error.with_message("the CA certificate is not in PEM form");
         let authorities = authorities.transpose().map_err(not_pem)?;
         let trust = if insecure { ServerTrust::Any } else { authorities.unwrap_or_default() };
+        let cookies = headers.get(COOKIE).and_then(|it| it.to_str().ok()).map(str::to_owned);
         let http = HttpSettings {
             tls: TlsSettings { trust, identity: None, tls13_only },
             proxy: proxy.map_or(HttpProxy::System, HttpProxy::Url),
+            headers,
             connect_timeout: Some(CONNECT_LIMIT),
             idle_timeout: Some(IDLE_LIMIT),
             ..HttpSettings::default()
         };
-        let transport = Transport { http: http.client()?, endpoint, log };
+        let transport = Transport { http: http.client()?, endpoint, log, cookies };
         Ok(Self { transport, login: Login::new(credentials), insecure })
     }
 

@@ -65,7 +65,8 @@ impl Login {
             }
         };
         let current = session.insert(current);
-        let cookie = format!("PVEAuthCookie={}", current.ticket.expose_secret());
+        let others = transport.cookies.as_ref().map(|own| format!("; {own}")).unwrap_or_default();
+        let cookie = format!("PVEAuthCookie={}{others}", current.ticket.expose_secret());
         headers.insert(COOKIE, secret_header(&cookie)?);
         headers.insert("csrfpreventiontoken", secret_header(current.csrf_token.expose_secret())?);
         Ok(headers)

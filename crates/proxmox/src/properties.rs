@@ -65,6 +65,11 @@ impl Properties {
         self.values.get(name).map(String::as_str)
     }
 
+    /// Each name with its value, sorted by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// # Panics
     /// If the value holds a comma: the format has no way to escape one, so callers refuse it first.
     pub fn set(&mut self, name: &str, value: impl Into<String>) {

@@ -27,6 +27,8 @@ pub(crate) struct Transport {
     pub http: reqwest::Client,
     pub endpoint: ProxmoxEndpoint,
     pub log: Option<RequestLog>,
+    /// The user's own, which a ticket must not displace.
+    pub cookies: Option<String>,
 }
 
 impl Transport {

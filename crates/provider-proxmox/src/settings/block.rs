@@ -10,6 +10,9 @@ use slipway_proxmox_vm::{
 
 use super::ssh::Ssh;
 
+const NO_PERMISSION_CHECK: &str = "the provider asks for no privilege that it does not use, and an \
+    error names one that is missing. `slipway doctor` checks them beforehand.";
+
 /// Virtual machines, images and pools on Proxmox VE 8.4 and 9. An API token is all that it needs.
 ///
 /// It takes the settings of bpg's provider, and those of Telmate's (`pm_*`). What the block sets
@@ -71,6 +74,9 @@ pub struct ProxmoxBlock {
     pm_tls_insecure: Option<bool>,
     /// A proxy, instead of the usual variables. Or `PM_PROXY`.
     pm_proxy_server: Option<String>,
+    /// Headers for every request, as in `Name,value,Other-Name,value`, such as those that a proxy in
+    /// front of the API asks for. Or `PM_HTTP_HEADERS`.
+    pm_http_headers: Option<SecretString>,
     /// How many `proxmox_vm_qemu` are changed at once. There is no limit unless it is set.
     #[tf(range = 1..=10_000)]
     pm_parallel: Option<u32>,
@@ -89,6 +95,12 @@ pub struct ProxmoxBlock {
     /// Not needed.
     #[tf(deprecated = "what the provider does not know in a VM's config is always kept.")]
     pm_dangerously_ignore_unknown_attributes: Option<bool>,
+    /// Not needed.
+    #[tf(deprecated = NO_PERMISSION_CHECK)]
+    pm_minimum_permission_check: Option<bool>,
+    /// Not needed.
+    #[tf(deprecated = NO_PERMISSION_CHECK)]
+    pm_minimum_permission_list: Option<Vec<String>>,
 }
 
 impl ProxmoxBlock {
@@ -145,6 +157,7 @@ impl ProxmoxBlock {
                 (None, None) => None,
             },
             proxy: self.pm_proxy_server.clone(),
+            headers: self.pm_http_headers.clone(),
             temp_dir: self.tmp_dir.clone(),
             random_ids: self
                 .random_vm_ids
@@ -177,6 +190,7 @@ fn explain(error: ProxmoxSettingsError) -> Diagnostic {
             ProxmoxSetting::Username => diagnostic.at(ProxmoxBlock::USERNAME),
             ProxmoxSetting::CaCertificate => diagnostic.at(ProxmoxBlock::CA_CERTIFICATE),
             ProxmoxSetting::RandomIds => diagnostic.at(ProxmoxBlock::RANDOM_VM_ID_START),
+            ProxmoxSetting::Headers => diagnostic.at(ProxmoxBlock::PM_HTTP_HEADERS),
             // The schema has checked the argument, so the variable is at fault.
             ProxmoxSetting::MinTls => diagnostic,
         },

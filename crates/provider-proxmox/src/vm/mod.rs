@@ -12,5 +12,6 @@ mod translate;
 pub mod values;
 
 pub(crate) use engine::Caller;
+pub(crate) use link::Direction;
 pub(crate) use model::{CloneSource, SCSI_CONTROLLERS, Vm};
 pub(crate) use plan::{Removal, announce_repair, refuse_if_protected, review, review_replacement};

@@ -2,7 +2,7 @@
 
 use slipway_api::{Error, Result};
 use slipway_plugin::{Context, Diagnostic};
-use slipway_proxmox_vm::{VmCheckpoint, VmLookup};
+use slipway_proxmox_vm::{ObservedVm, VmCheckpoint, VmLookup, VmSpec};
 
 use super::engine::Caller;
 use super::link::Direction;
@@ -23,11 +23,20 @@ impl Vm {
         if self.clone.is_none() && self.boot_order.is_none() {
             self.boot_order = Some(self.default_boot_order());
         }
-        let checkpoint = |reached: VmCheckpoint<'_>| self.save(reached, cx, save);
-        let (spec, caller) = (self.spec(None), Caller::saving(cx, &checkpoint));
-        let created = proxmox.cluster.create_vm(&spec, &caller).await;
-        let created = created.explain(format!("Cannot create {}", self.label()))?;
+        let created = self.create_as(&self.spec(None), proxmox, cx, save).await?;
         Ok(self.applied(&created))
+    }
+
+    pub async fn create_as(
+        &self,
+        spec: &VmSpec,
+        proxmox: &Proxmox,
+        cx: &Context,
+        save: Save<'_>,
+    ) -> slipway_plugin::Result<ObservedVm> {
+        let checkpoint = |reached: VmCheckpoint<'_>| self.save(reached, cx, save);
+        let created = proxmox.cluster.create_vm(spec, &Caller::saving(cx, &checkpoint)).await;
+        created.explain(format!("Cannot create {}", self.label()))
     }
 
     pub async fn update_with(
@@ -37,10 +46,39 @@ impl Vm {
         cx: &Context,
         save: Save<'_>,
     ) -> slipway_plugin::Result<Self> {
-        let checkpoint = |reached: VmCheckpoint<'_>| prior.save(reached, cx, save);
-        let (spec, caller) = (self.spec(Some(&prior)), Caller::saving(cx, &checkpoint));
-        let changed = proxmox.cluster.change_vm(&spec, &prior.record(), &caller).await;
-        Ok(self.applied(&changed.explain(format!("Cannot update {}", prior.label()))?))
+        let changed = prior.change_to(&self.spec(Some(&prior)), proxmox, cx, save).await?;
+        Ok(self.applied(&changed))
+    }
+
+    pub async fn change_to(
+        &self,
+        spec: &VmSpec,
+        proxmox: &Proxmox,
+        cx: &Context,
+        save: Save<'_>,
+    ) -> slipway_plugin::Result<ObservedVm> {
+        let checkpoint = |reached: VmCheckpoint<'_>| self.save(reached, cx, save);
+        let caller = Caller::saving(cx, &checkpoint);
+        let changed = proxmox.cluster.change_vm(spec, &self.record(), &caller).await;
+        changed.explain(format!("Cannot update {}", self.label()))
+    }
+
+    /// It warns if the ID has passed to another VM.
+    pub async fn look_up(&mut self, proxmox: &Proxmox, cx: &Context) -> Result<VmLookup> {
+        let Some(id) = self.vm_id.or(self.id.as_ref().and_then(|id| id.parse().ok())) else {
+            return Err(Error::refused("its state has no ID"));
+        };
+        self.vm_id = Some(id);
+        let asks_agent = self.address_wait().is_some();
+        let found = proxmox.cluster.read_vm(&self.record(), asks_agent, &Caller::new(cx)).await?;
+        if let VmLookup::IdReused = found {
+            let detail = format!(
+                "The VM that now has ID {id} has another SMBIOS UUID, so it is left alone. If it is \
+                 the same machine, import it as `{id}` before you apply."
+            );
+            cx.report(Diagnostic::warning(format!("{} is gone", self.label()), detail));
+        }
+        Ok(found)
     }
 
     fn save(&self, reached: VmCheckpoint<'_>, cx: &Context, save: Save<'_>) {
@@ -59,27 +97,14 @@ impl Vm {
 }
 
 pub async fn refresh(mut vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Option<Vm>> {
-    let Some(id) = vm.vm_id.or(vm.id.as_ref().and_then(|id| id.parse().ok())) else {
-        return Err(Error::refused("its state has no ID"));
-    };
-    vm.vm_id = Some(id);
-    let asks_agent = vm.address_wait().is_some();
-    match proxmox.cluster.read_vm(&vm.record(), asks_agent, &Caller::new(cx)).await? {
+    match vm.look_up(proxmox, cx).await? {
         // State that came from another type does no more than name the VM.
         VmLookup::Found(found) if vm.started.is_none() && vm.current_node.is_none() => {
             Ok(Some(vm.refreshed(&found, Direction::Import, cx)))
         }
         VmLookup::Found(found) => Ok(Some(vm.refreshed(&found, Direction::Read, cx))),
-        VmLookup::Gone => remains_of(vm, proxmox, cx).await,
+        VmLookup::Gone | VmLookup::IdReused => remains_of(vm, proxmox, cx).await,
         VmLookup::Unclear => Ok(Some(vm)),
-        VmLookup::IdReused => {
-            let detail = format!(
-                "The VM that now has ID {id} has another SMBIOS UUID, so it is left alone. If it is \
-                 the same machine, import it as `{id}` before you apply."
-            );
-            cx.report(Diagnostic::warning(format!("{} is gone", vm.label()), detail));
-            remains_of(vm, proxmox, cx).await
-        }
     }
 }
 

@@ -2,10 +2,12 @@
 
 use secrecy::ExposeSecret;
 use slipway_plugin::{Parsed, Set};
-use slipway_proxmox::{Properties, VolumeId};
+use slipway_proxmox::VolumeId;
 use slipway_proxmox_vm::config::{GIBIBYTE, split_slot};
 
-use super::model::{DiskSize, Display, Network, Pairs, QemuDisk, Serial, UnusedDisk, VmQemu};
+use super::blocks::{Display, Network, Pci, QemuDisk, Serial, UnusedDisk, Usb};
+use super::model::VmQemu;
+use super::values::{CardAddress, DiskSize};
 use crate::vm::Vm;
 use crate::vm::devices::cloud_init::Initialization;
 use crate::vm::devices::disk::Disk;
@@ -19,29 +21,21 @@ fn take<T>(field: &mut T, found: Option<T>) {
     }
 }
 
-fn pairs(entries: &[(&str, Option<&Word>)]) -> Parsed<Pairs> {
-    let mut pairs = Properties::parse("", "");
-    for (name, value) in entries {
-        value
-            .filter(|value| !value.is_empty())
-            .into_iter()
-            .for_each(|value| pairs.set(name, &**value));
-    }
-    Parsed(Pairs(pairs))
-}
-
 /// Updates optional arguments. One that the user did not set stays unset, except in an import.
-struct Optional {
-    is_import: bool,
+pub(crate) struct Optional {
+    pub is_import: bool,
 }
 
 impl Optional {
-    fn update<T: ToString>(&self, field: &mut Option<T>, found: T) {
+    pub const UNLESS_UNSET: Self = Self { is_import: false };
+    pub const ALL: Self = Self { is_import: true };
+
+    pub fn update<T: ToString>(&self, field: &mut Option<T>, found: T) {
         self.update_unless(field, found, |_| false);
     }
 
     /// Keeps the user's spelling if it `means_the_same`.
-    fn update_unless<T: ToString>(
+    pub fn update_unless<T: ToString>(
         &self,
         field: &mut Option<T>,
         found: T,
@@ -52,23 +46,37 @@ impl Optional {
             *field = Some(found);
         }
     }
+
+    /// For an argument that is unset when it is 0.
+    pub fn update_number(&self, field: &mut u32, found: Option<u32>) {
+        if *field > 0 || self.is_import {
+            *field = found.unwrap_or_default();
+        }
+    }
+
+    /// For a mode that may be spelled out, or be empty, when it is the server's `default`.
+    fn update_mode(&self, field: &mut Option<Word>, found: &Option<Word>, default: &str) {
+        let found = found.clone().filter(|mode| &**mode != default).unwrap_or_default();
+        let is_default = found.is_empty();
+        self.update_unless(field, found, |own| is_default && &**own == default);
+    }
 }
 
 impl VmQemu {
-    pub fn absorb(&mut self, vm: &Vm, is_import: bool) {
-        let optional = Optional { is_import };
+    pub fn absorb(&mut self, vm: &Vm, optional: &Optional) {
         self.absorb_identity(vm);
-        let inherits_name = self.name.is_empty() && self.clone.is_some();
+        let inherits_name = self.name.is_empty() && self.is_clone();
         take(&mut self.name, vm.name.clone().filter(|_| !inherits_name));
         take(&mut self.desc, vm.description.clone());
         take(&mut self.onboot, vm.on_boot);
         take(&mut self.bios, vm.bios.clone());
         take(&mut self.kvm, vm.kvm);
         take(&mut self.tablet, vm.tablet_device);
-        take(&mut self.hotplug, vm.hotplug.clone());
+        take(&mut self.hotplug, vm.hotplug.clone().map(|Parsed(features)| features.into()));
         take(&mut self.agent, vm.agent.as_ref().and_then(|agent| agent.enabled).map(u32::from));
-        self.qemu_os =
-            vm.operating_system.clone().and_then(|system| system.r#type).unwrap_or("other".into());
+        let system = vm.operating_system.clone().and_then(|system| system.r#type);
+        self.qemu_os = system.or(Some("other".into()));
+        self.machine = vm.machine.clone();
         self.scsihw = vm.scsi_hardware.clone();
         let tags = vm.tags.clone().unwrap_or_default();
         optional.update_unless(&mut self.tags, tags.print(), |own| {
@@ -76,24 +84,14 @@ impl VmQemu {
         });
         optional.update(&mut self.pool, vm.pool_id.clone().unwrap_or_default());
         optional.update(&mut self.args, vm.kvm_arguments.clone().unwrap_or_default());
-        if is_import {
+        if optional.is_import {
             self.iso =
                 vm.cdrom.clone().and_then(|cdrom| cdrom.file_id).filter(|file| file.contains(':'));
         }
         self.absorb_compute(vm);
-        self.absorb_devices(vm, &optional);
-        self.absorb_cloud_init(&vm.initialization.clone().unwrap_or_default(), &optional);
-
-        let order = vm.boot_order.clone().unwrap_or_default();
-        let first_disk = order
-            .iter()
-            .find(|slot| vm.disk.iter().any(|disk| disk.interface == ***slot))
-            .filter(|_| self.clone.is_none());
-        self.bootdisk.get_or_insert_with(|| first_disk.cloned().unwrap_or_default());
-        // An empty order is the old form on the server, which Telmate's provider wrote.
-        if !order.is_empty() && self.boot_order().is_some_and(|own| own != order) {
-            self.boot = format!("order={}", order.print()).as_str().into();
-        }
+        self.absorb_devices(vm, optional);
+        self.absorb_passthrough(vm, optional);
+        self.absorb_cloud_init(&vm.initialization.clone().unwrap_or_default(), optional);
     }
 
     /// What a checkpoint needs.
@@ -129,30 +127,17 @@ impl VmQemu {
         take(&mut self.sockets, cpu.sockets);
         take(&mut self.vcpus, cpu.hotplugged);
         take(&mut self.numa, cpu.numa);
-        let mut found = Properties::parse("cpu", cpu.r#type.as_deref().unwrap_or("kvm64"));
-        cpu.flags
-            .filter(|flags| !flags.is_empty())
-            .into_iter()
-            .for_each(|flags| found.set("flags", flags.print()));
-        if found != Properties::parse("cpu", &self.cpu) {
-            self.cpu = found.to_string();
-        }
     }
 
     fn absorb_devices(&mut self, vm: &Vm, optional: &Optional) {
-        let before = std::mem::take(&mut self.disk);
-        let earlier = |disk: &Disk| {
-            before.iter().enumerate().find(|(index, own)| own.interface(*index) == disk.interface)
-        };
-        self.disk = vm
-            .disk
-            .iter()
-            .map(|disk| QemuDisk::of(disk, earlier(disk).map(|(_, own)| own), optional))
-            .collect();
-        let untagged = |index: usize| self.network.get(index).map_or(-1, |card| card.tag.min(0));
+        let disks = vm.disk.iter();
+        self.disk =
+            disks.map(|disk| QemuDisk::of(disk, self.disk_on(&disk.interface), optional)).collect();
         let cards =
             vm.network_device.iter().take_while(|card| card.enabled != Some(false)).enumerate();
-        self.network = cards.map(|(index, card)| Network::of(card, untagged(index))).collect();
+        self.network = cards
+            .map(|(index, card)| Network::of(card, self.network.get(index), optional))
+            .collect();
         let ports = vm.serial_device.iter().zip(0..);
         self.serial = Set(ports
             .map(|(port, id)| Serial { id, r#type: port.device.clone().unwrap_or_default() })
@@ -164,12 +149,31 @@ impl VmQemu {
         })));
     }
 
+    /// A block stands for its position, and cannot name a resource mapping.
+    fn absorb_passthrough(&mut self, vm: &Vm, optional: &Optional) {
+        let fits = |host: &Option<Word>| !optional.is_import || given(host).is_some();
+        let ports = vm.usb.iter().take_while(|port| fits(&port.host)).map(|port| Usb {
+            host: port.host.clone().unwrap_or_default(),
+            usb3: port.usb3 == Some(true),
+        });
+        self.usb = ports.collect();
+        let cards = (vm.hostpci.iter().zip(0..)).take_while(|(card, index)| {
+            split_slot(&card.device).1 == Some(*index) && fits(&card.id)
+        });
+        let cards = cards.map(|(card, _)| Pci {
+            host: card.id.clone().unwrap_or_default(),
+            rombar: u32::from(card.rombar == Some(true)),
+            pcie: u32::from(card.pcie == Some(true)),
+        });
+        self.hostpci = cards.collect();
+    }
+
     fn absorb_cloud_init(&mut self, found: &Initialization, optional: &Optional) {
         let (account, dns) =
             (found.user_account.clone().unwrap_or_default(), found.dns.clone().unwrap_or_default());
         optional.update(&mut self.ciuser, account.username.unwrap_or_default());
         let keys = account.keys.unwrap_or_default();
-        optional.update(&mut self.sshkeys, Parsed(KeyLines(keys)));
+        optional.update(&mut self.sshkeys, KeyLines(keys).into());
         if account.password.is_none_or(|password| password.expose_secret().is_empty())
             && self.cipassword.is_some()
         {
@@ -181,27 +185,6 @@ impl VmQemu {
         if self.nameserver.as_deref().and_then(Setting::parse).as_ref() != Some(&servers) {
             self.nameserver = Some(servers.print().replace(';', " "));
         }
-        let snippets = pairs(&[
-            ("user", found.user_data_file_id.as_ref()),
-            ("network", found.network_data_file_id.as_ref()),
-            ("meta", found.meta_data_file_id.as_ref()),
-            ("vendor", found.vendor_data_file_id.as_ref()),
-        ]);
-        optional.update(&mut self.cicustom, snippets);
-
-        let Self { ipconfig0, ipconfig1, ipconfig2, ipconfig3, ipconfig4, ipconfig5, .. } = self;
-        let fields = [ipconfig0, ipconfig1, ipconfig2, ipconfig3, ipconfig4, ipconfig5];
-        for (index, field) in fields.into_iter().enumerate() {
-            let found = found.ip_config.get(index).cloned().unwrap_or_default();
-            let (v4, v6) = (found.ipv4.unwrap_or_default(), found.ipv6.unwrap_or_default());
-            let parts = [
-                ("ip", v4.address.as_ref()),
-                ("gw", v4.gateway.as_ref()),
-                ("ip6", v6.address.as_ref()),
-                ("gw6", v6.gateway.as_ref()),
-            ];
-            optional.update(field, pairs(&parts));
-        }
     }
 }
 
@@ -212,49 +195,46 @@ impl QemuDisk {
             disk.datastore_id.clone().unwrap_or_default(),
             disk.path_in_datastore.clone().unwrap_or_default(),
         );
+        let size = DiskSize((disk.size.unwrap_or_default() * GIBIBYTE as f64) as u64).into();
+        let mut own = own.cloned().unwrap_or_default();
+        optional.update_mode(&mut own.discard, &disk.discard, "ignore");
+        optional.update_mode(&mut own.aio, &disk.aio, "io_uring");
         let speed = disk.speed.clone().unwrap_or_default();
-        // 0 stands for the server's default, which is the same as 1.
-        let opted_in = |own: Option<u32>, found| u32::from(own == Some(1) && found == Some(true));
-        let mut discard = own.and_then(|own| own.discard.clone());
-        let found = disk.discard.clone().filter(|mode| &**mode != "ignore").unwrap_or_default();
-        let is_default = found.is_empty();
-        optional.update_unless(&mut discard, found, |own| is_default && &**own == "ignore");
         Self {
             r#type: bus.into(),
             slot,
-            size: Parsed(DiskSize((disk.size.unwrap_or_default() * GIBIBYTE as f64) as u64)),
+            size,
             format: disk.file_format.clone(),
             cache: disk.cache.clone().unwrap_or_default(),
-            backup: opted_in(own.map(|own| own.backup), disk.backup),
-            replicate: opted_in(own.map(|own| own.replicate), disk.replicate),
             iothread: u32::from(disk.iothread == Some(true)),
             ssd: u32::from(disk.ssd == Some(true)),
-            discard,
             mbps: speed.total.unwrap_or_default(),
             mbps_rd: speed.read.unwrap_or_default(),
             mbps_rd_max: speed.read_burstable.unwrap_or_default(),
             mbps_wr: speed.write.unwrap_or_default(),
             mbps_wr_max: speed.write_burstable.unwrap_or_default(),
             volume: Some(format!("{storage}:{file}").as_str().into()),
-            media: own.and_then(|own| own.media.clone()).or(Some("disk".into())),
-            storage_type: own
-                .filter(|own| own.storage == storage)
-                .and_then(|own| own.storage_type.clone()),
+            media: own.media.take().or(Some("disk".into())),
+            storage_type: own.storage_type.take().filter(|_| own.storage == storage),
             file: Some(file),
             storage,
+            ..own
         }
     }
 }
 
 impl Network {
-    fn of(card: &NetworkDevice, untagged: i64) -> Self {
+    fn of(card: &NetworkDevice, own: Option<&Self>, optional: &Optional) -> Self {
+        let (untagged, mut mtu) = own.map_or((-1, 0), |own| (own.tag.min(0), own.mtu));
+        optional.update_number(&mut mtu, card.mtu);
         Self {
             model: card.model.clone().unwrap_or_default(),
-            macaddr: card.mac_address,
+            macaddr: card.mac_address.map(|mac| CardAddress(Some(*mac)).into()),
             bridge: given(&card.bridge).unwrap_or("nat").into(),
             tag: card.vlan_id.filter(|tag| *tag > 0).map_or(untagged, i64::from),
             firewall: card.firewall == Some(true),
             rate: card.rate_limit,
+            mtu,
             queues: card.queues,
             link_down: card.disconnected == Some(true),
         }

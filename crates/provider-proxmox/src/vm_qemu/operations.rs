@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use slipway_plugin::{Context, Diagnostic, Result};
-use slipway_proxmox_vm::HaSettings;
+use slipway_proxmox::Config;
+use slipway_proxmox_vm::{HaSettings, ObservedVm};
 
+use super::from_vm::Optional;
 use super::model::VmQemu;
 use crate::explain::Explain;
 use crate::provider::Proxmox;
 use crate::vm::Vm;
 use crate::vm::values::{given, owned};
 
-/// In private state: `ipconfig0` to `ipconfig5` as the user last applied them; null after an import.
-pub(super) const APPLIED_ADDRESSES: &str = "applied_addresses";
 /// In private state: the VM was protected at the last refresh. Telmate has no argument for that.
 pub(super) const PROTECTED: &str = "protected";
 
@@ -54,12 +54,13 @@ impl VmQemu {
     pub(super) async fn finish(
         mut self,
         vm: Vm,
+        found: &ObservedVm,
         prior: Option<&Self>,
         proxmox: &Proxmox,
         cx: &Context,
     ) -> Result<Self> {
-        self.absorb(&vm, false);
-        self.absorb_outputs(&vm);
+        let vm = vm.applied(found);
+        self.absorb_all(&vm, &found.config, &Optional::UNLESS_UNSET);
         cx.checkpoint(&Self {
             hastate: prior.and_then(|prior| prior.hastate.clone()),
             ..self.clone()
@@ -69,7 +70,6 @@ impl VmQemu {
         let changed = proxmox.cluster.change_ha(id, &self.ha(), &before, &deadline).await;
         changed.explain(format!("Cannot change HA for {}", vm.label()))?;
         self.name_storage_types(proxmox).await;
-        cx.remember(APPLIED_ADDRESSES, &self.ipconfig_texts());
         Ok(self)
     }
 
@@ -87,24 +87,26 @@ impl VmQemu {
         }
     }
 
-    pub(super) fn ipconfig_texts(&self) -> [String; 6] {
-        self.ipconfigs().map(|pairs| pairs.map(ToString::to_string).unwrap_or_default())
+    fn absorb_all(&mut self, vm: &Vm, config: &Config, optional: &Optional) {
+        self.absorb(vm, optional);
+        self.absorb_config(config, optional);
+        self.absorb_outputs(vm);
     }
 
     pub(super) async fn observe(
         mut self,
         vm: Vm,
-        is_import: bool,
+        config: &Config,
+        optional: &Optional,
         proxmox: &Proxmox,
     ) -> Result<Self> {
-        self.absorb(&vm, is_import);
-        self.absorb_outputs(&vm);
+        self.absorb_all(&vm, config, optional);
         self.name_storage_types(proxmox).await;
         let id = vm.vm_id.unwrap_or_default();
         let Ok(is_under_ha) = proxmox.cluster.is_under_ha(id, false).await else { return Ok(self) };
         if !is_under_ha {
             self.hastate = self.hastate.map(|_| String::new());
-        } else if is_import || given(&self.hastate).is_some() {
+        } else if optional.is_import || given(&self.hastate).is_some() {
             let found = proxmox.cluster.read_ha(id).await;
             let HaSettings { state, group } =
                 found.explain(format!("Cannot read HA for {}", vm.label()))?;

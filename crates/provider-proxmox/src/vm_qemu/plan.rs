@@ -1,12 +1,14 @@
 //! What replaces the VM, and what becomes unknown, by Telmate's rules.
 
-use slipway_plugin::{Context, Parsed, Plan, Result};
+use slipway_plugin::{Context, Diagnostic, Parsed, Plan, Result};
 use slipway_proxmox_vm::owes_start;
 
-use super::model::{Pairs, QemuDisk, VmQemu};
-use super::operations::APPLIED_ADDRESSES;
+use super::blocks::QemuDisk;
+use super::model::VmQemu;
+use super::values::{Backup, Pairs, Spelled};
 use crate::provider::Proxmox;
-use crate::vm::{self, Caller};
+use crate::vm::values::Word;
+use crate::vm::{self, Caller, Vm};
 
 pub async fn refine(
     plan: &mut Plan<VmQemu>,
@@ -14,9 +16,8 @@ pub async fn refine(
     cx: &Context,
 ) -> Result<()> {
     let prior = plan.prior().cloned();
-    if let Some(prior) = &prior {
-        replace_if_another_machine(plan, prior, cx);
-    }
+    plan_id(plan, prior.as_ref(), cx);
+    plan_unset_backups(plan, prior.as_ref());
     if prior.is_some() && owes_start(&Caller::new(cx)) {
         plan.set(VmQemu::RUNNING, &Some(true));
     }
@@ -33,55 +34,96 @@ pub async fn refine(
     if prior.is_some() && !plan.is_update() {
         return Ok(());
     }
+    fill_in_what_is_missing(plan, prior.as_ref());
     if let Some(prior) = &prior {
-        forget_what_changes(plan, prior);
+        forget_volumes(plan, prior);
+        forget_boot_order(plan, prior);
+        forget_address(plan, prior);
     }
     let is_complete = plan.config().known().is_some();
-    match plan.planned_so_far().filter(|_| is_complete) {
-        Some(wanted) => {
-            let before = prior.as_ref().map(|prior| prior.to_vm(None, None));
-            let mut after = wanted.to_vm(prior.as_ref(), None);
+    let Some(wanted) = plan.planned_so_far().filter(|_| is_complete) else { return Ok(()) };
+    let mut after = wanted.to_vm(prior.as_ref(), None);
+    match &prior {
+        None if !wanted.is_clone() => skip_absent_boot_devices(&mut after, cx),
+        None => {}
+        Some(prior) => {
             // An order that is spelled out must still hold, though it is not written again.
-            if wanted.boot.starts_with("order=") {
-                after.boot_order = wanted.boot_order();
+            if plan.config().value(VmQemu::BOOT).is_some_and(|boot| boot.starts_with("order=")) {
+                after.boot_order = wanted.boot_order(Some(prior));
             }
-            vm::review(&after, before.as_ref(), true, proxmox, cx).await
+            warn_of_hidden_restart(&wanted, prior, &after, cx);
         }
-        None => Ok(()),
     }
+    let before = prior.as_ref().map(|prior| prior.to_vm(None, None));
+    vm::review(&after, before.as_ref(), true, proxmox, cx).await
 }
 
-/// A new ID or address replaces the VM, as in Telmate's provider. An address that was changed by
-/// hand is only put back.
-fn replace_if_another_machine(plan: &mut Plan<VmQemu>, prior: &VmQemu, cx: &Context) {
-    match plan.config().get(VmQemu::VMID) {
-        Some(None | Some(0)) => {}
-        Some(id) if id == prior.real_id() => {}
+fn plan_id(plan: &mut Plan<VmQemu>, prior: Option<&VmQemu>, cx: &Context) {
+    match (plan.config().get(VmQemu::VMID), prior) {
+        (Some(Some(0)), None) => {
+            let detail = "The VM gets a free ID, but whatever reads its `vmid` gets 0, as with \
+                          Telmate's provider. Leave `vmid` out, or set it to null, for the real ID.";
+            cx.report(Diagnostic::warning("`vmid` will stay 0", detail).at(VmQemu::VMID));
+        }
+        (_, None) | (Some(None | Some(0)), _) => {}
+        (id, Some(prior)) if id == Some(prior.real_id()) => {}
         _ => plan.replace(VmQemu::VMID),
     }
-    let Some(applied) = cx.recall(APPLIED_ADDRESSES).unwrap_or(Some(prior.ipconfig_texts())) else {
-        return;
-    };
-    let keys = [
-        VmQemu::IPCONFIG0,
-        VmQemu::IPCONFIG1,
-        VmQemu::IPCONFIG2,
-        VmQemu::IPCONFIG3,
-        VmQemu::IPCONFIG4,
-        VmQemu::IPCONFIG5,
-    ];
-    for (key, applied) in keys.into_iter().zip(applied) {
-        let wanted = plan
-            .config()
-            .get(key)
-            .map(|pairs| pairs.unwrap_or(Parsed(Pairs::default())).to_string());
-        if plan.may_change(key) && wanted != Some(applied) {
-            plan.replace(key);
+}
+
+/// The default is `0` up to Telmate 2.9.12, and `true` since. Both include the disk, and every
+/// release can load the first. But once one disk is excluded, 2.9.14 no longer refreshes any.
+fn plan_unset_backups(plan: &mut Plan<VmQemu>, prior: Option<&VmQemu>) {
+    let disks = plan.config().nested(VmQemu::DISK);
+    let written: Option<Vec<_>> = disks.iter().map(|disk| disk.get(QemuDisk::BACKUP)).collect();
+    let unset = disks.iter().enumerate().filter(|(_, disk)| !disk.is_set(QemuDisk::BACKUP));
+    let unset: Vec<_> = unset.map(|(at, disk)| (at, disk.path(QemuDisk::BACKUP))).collect();
+    for (position, path) in unset {
+        let Some(written) = &written else {
+            plan.set_unknown(path);
+            continue;
+        };
+        let before = prior.and_then(|prior| prior.disk.get(position)?.backup);
+        let is_boolean = written.iter().flatten().any(|backup| **backup == Backup::False)
+            || before.is_some_and(|backup| backup.is_boolean());
+        plan.set_nested(&path, &Parsed(if is_boolean { Backup::True } else { Backup::Zero }));
+    }
+}
+
+/// What is not worth an update of its own.
+fn fill_in_what_is_missing(plan: &mut Plan<VmQemu>, prior: Option<&VmQemu>) {
+    if let Some(prior) = prior.filter(|_| !plan.config().is_set(VmQemu::VMID)) {
+        plan.set(VmQemu::VMID, &prior.real_id());
+    }
+    for (key, seconds) in VmQemu::WAITS {
+        if !plan.config().is_set(key) && plan.planned().value(key).is_none() {
+            plan.set(key, &Some(seconds));
         }
     }
 }
 
-fn forget_what_changes(plan: &mut Plan<VmQemu>, prior: &VmQemu) {
+/// The server lets a new VM's order name them, and people who boot from the network rely on that.
+fn skip_absent_boot_devices(vm: &mut Vm, cx: &Context) {
+    let config = vm.as_config();
+    let is_absent = |slot: &mut Word| !config.has(slot);
+    for slot in vm.boot_order.iter_mut().flat_map(|order| order.extract_if(.., is_absent)) {
+        let summary = format!("The boot order names {slot}, which the VM does not have");
+        cx.report(Diagnostic::warning(summary, "The firmware skips it.").at(VmQemu::BOOT));
+    }
+}
+
+/// For the changes that the translation does not show.
+fn warn_of_hidden_restart(wanted: &VmQemu, prior: &VmQemu, translated: &Vm, cx: &Context) {
+    let causes =
+        [("boot", wanted.respells_boot(prior)), ("cpu", wanted.changes_cpu_options(prior))];
+    let verb = if wanted.automatic_reboot { "will restart" } else { "will need a restart" };
+    for (key, _) in causes.iter().filter(|(_, holds)| *holds && prior.running == Some(true)) {
+        let summary = format!("{} {verb}", translated.label());
+        cx.report(Diagnostic::warning(summary, format!("The cause: changing {key}.")));
+    }
+}
+
+fn forget_volumes(plan: &mut Plan<VmQemu>, prior: &VmQemu) {
     let (mut unknown, mut slots) = (Vec::new(), Vec::new());
     for (position, disk) in plan.config().nested(VmQemu::DISK).iter().enumerate() {
         let Some(before) = prior.disk.get(position) else { continue };
@@ -109,13 +151,32 @@ fn forget_what_changes(plan: &mut Plan<VmQemu>, prior: &VmQemu) {
     }
     slots.into_iter().for_each(|(path, slot)| plan.set_nested(&path, &slot));
     unknown.into_iter().for_each(|path| plan.set_unknown(path));
-    if plan.may_change(VmQemu::DISK) && !plan.config().is_set(VmQemu::BOOTDISK) {
-        plan.set_unknown(VmQemu::BOOTDISK);
+}
+
+/// The server takes a device that goes out of the order.
+fn forget_boot_order(plan: &mut Plan<VmQemu>, prior: &VmQemu) {
+    let devices = |vm: &VmQemu| {
+        let disks = vm.disk.iter().enumerate().map(|(position, disk)| disk.interface(position));
+        (Vec::from_iter(disks), vm.network.len(), vm.usb.len(), vm.hostpci.len())
+    };
+    let plugs = plan.config().known().and(plan.planned_so_far());
+    let plugs = plugs.is_none_or(|wanted| devices(&wanted) != devices(prior));
+    let keys = [VmQemu::BOOT, VmQemu::BOOTDISK];
+    let changes = plugs || keys.into_iter().any(|key| plan.may_change(key));
+    for key in keys {
+        if changes && !plan.config().is_set(key) {
+            plan.set_unknown(key);
+        }
     }
+}
+
+fn forget_address(plan: &mut Plan<VmQemu>, prior: &VmQemu) {
+    let meaning = |pairs: Option<Spelled<Pairs>>| pairs.unwrap_or_default().meaning;
+    let readdresses = (VmQemu::IPCONFIGS.into_iter().zip(prior.ipconfigs()))
+        .any(|(key, before)| plan.planned().get(key).map(meaning) != Some(meaning(before.clone())));
     let concerns_address = [
+        readdresses,
         plan.may_change(VmQemu::NETWORK),
-        plan.planned_so_far()
-            .is_none_or(|wanted| wanted.ipconfig_texts() != prior.ipconfig_texts()),
         plan.may_change(VmQemu::AGENT),
         plan.may_change(VmQemu::SSH_FORWARD_IP),
         plan.may_change(VmQemu::DEFINE_CONNECTION_INFO),

@@ -1,18 +1,16 @@
 use slipway_plugin::{
-    Context, Diagnostic, Model, Partial, Plan, Resource, Result, Sdk, Stored, async_trait,
+    Context, Diagnostic, Intent, Model, Partial, Plan, Resource, Result, Sdk, Stored, async_trait,
 };
-use slipway_proxmox_vm::config::DISK_SLOTS;
-use slipway_proxmox_vm::is_mark;
+use slipway_proxmox_vm::{VmLookup, is_mark};
 
-use super::model::{QemuDisk, VmQemu};
-use super::operations::{APPLIED_ADDRESSES, PROTECTED};
+use super::from_vm::Optional;
+use super::model::VmQemu;
+use super::operations::PROTECTED;
 use super::plan::refine;
-use super::stored;
+use super::{checks, interpret, stored};
+use crate::explain::Explain;
 use crate::provider::Proxmox;
-use crate::vm::devices::cloud_init::validate_password;
-use crate::vm::devices::disk::lacks;
-use crate::vm::values::{given, slot_on};
-use crate::vm::{self, Removal, Vm};
+use crate::vm::{self, Direction, Removal, Vm};
 
 #[async_trait]
 impl Resource for VmQemu {
@@ -20,32 +18,16 @@ impl Resource for VmQemu {
     const SDK: Sdk = Sdk::Legacy;
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
-        let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
-        let ports = config.get(Self::SERIAL).map(|ports| ports.0).unwrap_or_default();
-        if (0..ports.len()).any(|id| ports.iter().all(|port| port.id as usize != id)) {
-            refuse(config.path(Self::SERIAL), "The `id`s must run from 0 without a gap.");
-        }
-        if given(&config.value(Self::HAGROUP)).is_some() && !config.is_set(Self::HASTATE) {
-            refuse(config.path(Self::HAGROUP), "It needs `hastate`.");
-        }
-        let passwords = [Self::CIPASSWORD, Self::CIPASSWORD_WO];
-        validate_password(config, passwords, Self::CIPASSWORD_WO_VERSION, cx);
-        let mut slots = Vec::new();
-        for (position, disk) in config.nested(Self::DISK).iter().enumerate() {
-            let bus = disk.get(QemuDisk::TYPE).unwrap_or_default();
-            for key in [QemuDisk::SSD, QemuDisk::IOTHREAD] {
-                if let Some(why) = lacks(&bus, key.name()).filter(|_| disk.get(key) == Some(1)) {
-                    refuse(disk.path(key), why);
-                }
-            }
-            let Some(slot) = disk.known().map(|disk| disk.interface(position)) else { continue };
-            if let Err(why) = slot_on(&slot, DISK_SLOTS) {
-                refuse(disk.path(QemuDisk::SLOT), &why);
-            } else if slots.contains(&slot) {
-                refuse(disk.path(QemuDisk::SLOT), &format!("Two disks would go on {slot}."));
-            }
-            slots.push(slot);
-        }
+        checks::together(config, cx);
+    }
+
+    fn managed_upstream(&self, _: &Context) -> Option<Self> {
+        self.is_from_telmate().then(|| self.clone())
+    }
+
+    async fn interpret(intent: &mut Intent<Self>, _: Option<&Proxmox>, cx: &Context) -> Result<()> {
+        interpret::as_telmate_does(intent, cx);
+        Ok(())
     }
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
@@ -67,36 +49,38 @@ impl Resource for VmQemu {
             }
             cx.checkpoint(&partial);
         };
-        let vm = self.as_vm(proxmox).create_with(proxmox, cx, &save).await?;
-        self.finish(vm, None, proxmox, cx).await
+        let vm = self.as_vm(proxmox);
+        let found = vm.create_as(&self.reword(vm.spec(None), None, cx), proxmox, cx, &save).await?;
+        self.finish(vm, &found, None, proxmox, cx).await
     }
 
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Option<Self>> {
-        if cx.recall::<Option<[String; 6]>>(APPLIED_ADDRESSES).is_none() {
-            cx.remember(APPLIED_ADDRESSES, &self.ipconfig_texts());
+        let mut vm = self.as_vm(proxmox);
+        let label = vm.label();
+        let look = async { vm.look_up(proxmox, cx).await.map(Some) };
+        let found = match proxmox.refresh(VmLookup::Unclear, &label, cx, look).await? {
+            Some(VmLookup::Found(found)) => found,
+            Some(VmLookup::Unclear) => return Ok(Some(self)),
+            Some(VmLookup::Gone | VmLookup::IdReused) | None => return Ok(None),
+        };
+        let vm = vm.refreshed(&found, Direction::Read, cx);
+        if vm.protection == Some(true) || cx.recall::<bool>(PROTECTED).is_some() {
+            cx.remember(PROTECTED, &vm.protection);
         }
-        match self.as_vm(proxmox).read(proxmox, cx).await? {
-            // Only a VM that was really read has this.
-            Some(vm) if vm.current_node.is_some() => {
-                if vm.protection == Some(true) || cx.recall::<bool>(PROTECTED).is_some() {
-                    cx.remember(PROTECTED, &vm.protection);
-                }
-                self.observe(vm, false, proxmox).await.map(Some)
-            }
-            kept => Ok(kept.map(|_| self)),
-        }
+        self.observe(vm, &found.config, &Optional::UNLESS_UNSET, proxmox).await.map(Some)
     }
 
     async fn update(self, prior: Self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
         let _slot = proxmox.qemu_slots.acquire().await;
         let save = |vm: &Vm| {
             let mut reached = prior.clone();
-            reached.absorb(vm, false);
+            reached.absorb(vm, &Optional::UNLESS_UNSET);
             cx.checkpoint(&reached);
         };
-        let wanted = self.to_vm(Some(&prior), proxmox.qemu_timeout);
-        let vm = wanted.update_with(prior.as_vm(proxmox), proxmox, cx, &save).await?;
-        self.finish(vm, Some(&prior), proxmox, cx).await
+        let (vm, before) = (self.to_vm(Some(&prior), proxmox.qemu_timeout), prior.as_vm(proxmox));
+        let spec = self.reword(vm.spec(Some(&before)), Some(&prior), cx);
+        let found = before.change_to(&spec, proxmox, cx, &save).await?;
+        self.finish(vm, &found, Some(&prior), proxmox, cx).await
     }
 
     async fn delete(self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
@@ -105,11 +89,13 @@ impl Resource for VmQemu {
     }
 
     async fn import(id: &str, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
-        let vm = Vm::import(id, proxmox, cx).await?;
-        cx.remember(APPLIED_ADDRESSES, &None::<[String; 6]>);
-        Self::from_fields([Self::TARGET_NODE.encode(&vm.node_name)])?
-            .observe(vm, true, proxmox)
-            .await
+        let mut vm = Vm::import(id, proxmox, cx).await?;
+        let found = vm.look_up(proxmox, cx).await.explain(format!("Cannot import {}", vm.label()));
+        let VmLookup::Found(found) = found? else {
+            return Err(Diagnostic::error(format!("Cannot import {}", vm.label()), "It is gone."));
+        };
+        let qemu = Self::from_fields([Self::TARGET_NODE.encode(&vm.node_name)])?;
+        qemu.observe(vm, &found.config, &Optional::ALL, proxmox).await
     }
 
     fn upgrade(stored: &Stored<'_>) -> Result<Self> {

@@ -6,16 +6,19 @@ use slipway_plugin::Parsed;
 use slipway_proxmox::Properties;
 use slipway_proxmox_vm::config::GIBIBYTE;
 
-use super::model::{Network, Pairs, QemuDisk, VmQemu};
+use super::blocks::{Network, QemuDisk, QemuTimeouts};
+use super::model::VmQemu;
+use super::values::Pairs;
 use crate::vm::devices::agent::{Agent, WaitForIp};
 use crate::vm::devices::cdrom::Cdrom;
 use crate::vm::devices::cloud_init::{Dns, Initialization, IpConfig, Ipv4, Ipv6, UserAccount};
 use crate::vm::devices::compute::{Cpu, Memory};
 use crate::vm::devices::disk::{Disk, Speed};
 use crate::vm::devices::network::NetworkDevice;
+use crate::vm::devices::passthrough::{PciDevice, UsbDevice};
 use crate::vm::devices::peripherals::{SerialDevice, Vga};
 use crate::vm::devices::system::OperatingSystem;
-use crate::vm::values::{Setting, SshKeys, Tags, Word, given};
+use crate::vm::values::{Setting, Tags, Word, given};
 use crate::vm::{CloneSource, Vm};
 
 /// An optional argument that was set before and no longer is must be cleared, not left alone.
@@ -24,27 +27,15 @@ fn or_cleared<T: Clone + Default>(now: &Option<T>, before: Option<&Option<T>>) -
 }
 
 impl VmQemu {
-    pub fn ipconfigs(&self) -> [Option<&Properties>; 6] {
-        [
-            &self.ipconfig0,
-            &self.ipconfig1,
-            &self.ipconfig2,
-            &self.ipconfig3,
-            &self.ipconfig4,
-            &self.ipconfig5,
-        ]
-        .map(|addresses| addresses.as_ref().map(|Parsed(Pairs(pairs))| pairs))
-    }
-
-    /// A `vmid` of 0 stays in the state, as it is written.
-    pub fn real_id(&self) -> Option<u32> {
-        let in_id = || self.id.as_ref()?.rsplit('/').next()?.parse().ok();
-        self.vmid.filter(|id| *id > 0).or_else(in_id)
-    }
-
-    pub fn to_vm(&self, prior: Option<&Self>, timeout: Option<u64>) -> Vm {
+    /// `pm_timeout` is the provider's setting.
+    pub fn to_vm(&self, prior: Option<&Self>, pm_timeout: Option<u64>) -> Vm {
         let base = Vm::unconfigured(self.target_node.clone());
+        let QemuTimeouts { create, update, delete, default, .. } =
+            self.timeouts.clone().unwrap_or_default();
+        let seconds = |limit: Option<Duration>| limit.or(default).map(|limit| limit.as_secs());
+        let timeout = seconds(if self.is_new() { create } else { update }).or(pm_timeout);
         let timeout = timeout.unwrap_or(base.timeout_create);
+        let is_new_and_blank = self.is_new() && !self.is_clone();
         let cpu = Properties::parse("cpu", &self.cpu);
         let mut ports = self.serial.0.clone();
         ports.sort_by_key(|port| port.id);
@@ -69,12 +60,10 @@ impl VmQemu {
                 ..CloneSource::default()
             }),
             bios: Some(self.bios.clone()),
-            // Telmate's provider wrote the old form, and respelling that would restart the VM.
-            boot_order: self.boot_order().filter(|order| {
-                prior.is_none_or(|prior| prior.boot_order().as_ref() != Some(order))
-            }),
+            machine: self.machine.clone(),
+            boot_order: self.new_boot_order(prior),
             scsi_hardware: self.scsihw.clone(),
-            hotplug: Some(self.hotplug.clone()),
+            hotplug: Some(Parsed(self.hotplug.meaning.clone())),
             kvm: Some(self.kvm),
             tablet_device: Some(self.tablet),
             cpu: Some(Cpu {
@@ -93,26 +82,35 @@ impl VmQemu {
             }),
             agent: Some(Agent {
                 enabled: Some(self.agent == 1),
-                timeout: Some(Duration::from_secs(self.guest_agent_ready_timeout)),
+                timeout: create.or(Some(Duration::from_secs(self.guest_agent_ready_timeout))),
                 wait_for_ip: Some(WaitForIp {
                     disabled: !self.define_connection_info,
                     ..WaitForIp::default()
                 }),
                 ..Agent::default()
             }),
-            operating_system: Some(OperatingSystem { r#type: Some(self.qemu_os.clone()) }),
-            disk: self
-                .disk
-                .iter()
-                .enumerate()
-                .map(|(index, disk)| disk.to_disk(index, prior))
-                .collect(),
+            operating_system: Some(OperatingSystem {
+                r#type: self.qemu_os.clone().or(is_new_and_blank.then(|| "l26".into())),
+            }),
+            disk: self.disks(prior),
             cdrom: given(&self.iso).map(|iso| Cdrom {
                 file_id: Some(iso.into()),
                 interface: Some("ide2".into()),
                 enabled: None,
             }),
-            network_device: self.network.iter().map(Network::to_card).collect(),
+            network_device: self.cards(prior),
+            usb: Vec::from_iter(self.usb.iter().map(|port| UsbDevice {
+                host: Some(port.host.clone()),
+                usb3: Some(port.usb3),
+                ..UsbDevice::default()
+            })),
+            hostpci: Vec::from_iter(self.hostpci.iter().zip(0..).map(|(card, index)| PciDevice {
+                device: format!("hostpci{index}"),
+                id: Some(card.host.clone()),
+                rombar: Some(card.rombar == 1),
+                pcie: Some(card.pcie == 1),
+                ..PciDevice::default()
+            })),
             serial_device: ports
                 .into_iter()
                 .map(|port| SerialDevice { device: Some(port.r#type) })
@@ -135,10 +133,10 @@ impl VmQemu {
             timeout_move_disk: timeout,
             timeout_start_vm: timeout,
             timeout_shutdown_vm: timeout,
+            timeout_stop_vm: seconds(delete).unwrap_or(base.timeout_stop_vm),
 
             // Telmate has no word for these, so they are left alone.
             protection: None,
-            machine: None,
             acpi: None,
             keyboard_layout: None,
             hook_script_file_id: None,
@@ -146,21 +144,20 @@ impl VmQemu {
         }
     }
 
-    /// `None` leaves a clone's order alone: a block may be an empty disk beside the inherited system.
-    pub fn boot_order(&self) -> Option<Vec<Word>> {
-        if let Some(order) = self.boot.strip_prefix("order=") {
-            return Setting::parse(order);
-        }
-        let first_disk = self.disk.first().map(|disk| disk.interface(0));
-        let slot = |letter| match letter {
-            'c' => given(&self.bootdisk).or(first_disk.as_deref()),
-            'd' => given(&self.iso).map(|_| "ide2"),
-            _ => self.network.first().map(|_| "net0"),
-        };
-        let names_no_disk =
-            given(&self.bootdisk).is_none() && (&*self.boot == "c" || first_disk.is_none());
-        let is_blind = self.clone.is_some() && self.boot.contains('c') && names_no_disk;
-        (!is_blind).then(|| self.boot.chars().filter_map(slot).map(Word::from).collect())
+    fn disks(&self, prior: Option<&Self>) -> Vec<Disk> {
+        let disks = self.disk.iter().enumerate().map(|(position, disk)| {
+            let slot = disk.interface(position);
+            let before = prior.and_then(|prior| prior.disk_on(&slot));
+            disk.to_disk(slot, before, self.is_new())
+        });
+        disks.collect()
+    }
+
+    fn cards(&self, prior: Option<&Self>) -> Vec<NetworkDevice> {
+        let cards = self.network.iter().enumerate().map(|(index, card)| {
+            card.to_card(prior.and_then(|prior| prior.network.get(index)), self.is_new())
+        });
+        cards.collect()
     }
 
     fn initialization(&self, prior: Option<&Self>) -> Option<Initialization> {
@@ -168,11 +165,11 @@ impl VmQemu {
         let version = self.cipassword_wo_version.or(prior.and_then(|p| p.cipassword_wo_version));
         let password = or_cleared(&self.cipassword, prior.map(|p| &p.cipassword))
             .or(version.map(|_| "".into()));
-        let keys = (self.sshkeys.clone().map(|Parsed(lines)| lines.0))
-            .or_else(|| prior?.sshkeys.as_ref().map(|_| SshKeys::default()));
-        let snippets = (self.cicustom.clone().map(|Parsed(pairs)| pairs))
-            .or_else(|| prior?.cicustom.as_ref().map(|_| Pairs::default()));
-        let addresses = self.ipconfigs();
+        let keys = or_cleared(&self.sshkeys, prior.map(|p| &p.sshkeys)).map(|it| it.meaning.0);
+        let snippets = or_cleared(&self.cicustom, prior.map(|p| &p.cicustom)).map(|it| it.meaning);
+        let addresses = Vec::from_iter(self.ipconfigs().into_iter().enumerate().map(|(n, now)| {
+            or_cleared(now, prior.map(|p| p.ipconfigs()[n])).map(|it| it.meaning.0)
+        }));
         let count = addresses.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         let texts = [
             given(&self.nameserver),
@@ -186,17 +183,15 @@ impl VmQemu {
 
         let part = |pairs: &Properties, name| Some(Word::from(pairs.get(name).unwrap_or_default()));
         let snippet = |name| snippets.as_ref().and_then(|Pairs(pairs)| part(pairs, name));
-        let ip_config = addresses[..count].iter().map(|pairs| IpConfig {
+        let ip_config = addresses[..count].iter().map(Option::as_ref).map(|pairs| IpConfig {
             ipv4: pairs
                 .map(|pairs| Ipv4 { address: part(pairs, "ip"), gateway: part(pairs, "gw") }),
             ipv6: pairs
                 .map(|pairs| Ipv6 { address: part(pairs, "ip6"), gateway: part(pairs, "gw6") }),
         });
         let own_drive = given(&self.cloudinit_cdrom_storage).map(Word::from);
-        let is_new_and_blank = self.clone.is_none() && self.id.is_none();
+        let is_new_and_blank = self.is_new() && !self.is_clone();
         Some(Initialization {
-            interface: ((own_drive.is_some() && self.id.is_none()) || is_new_and_blank)
-                .then(|| "ide3".into()),
             datastore_id: own_drive
                 .or_else(|| Some(self.disk.first().filter(|_| is_new_and_blank)?.storage.clone())),
             dns: Some(Dns {
@@ -221,27 +216,24 @@ impl VmQemu {
 }
 
 impl QemuDisk {
-    pub fn interface(&self, position: usize) -> String {
-        format!("{}{}", self.r#type, self.slot.unwrap_or(position as u32))
-    }
-
-    fn to_disk(&self, position: usize, prior: Option<&VmQemu>) -> Disk {
-        let mut earlier = prior.into_iter().flat_map(|prior| prior.disk.iter().enumerate());
-        let before = earlier.find(|(at, disk)| disk.interface(*at) == self.interface(position));
-        let was_set = before.is_some_and(|(_, disk)| given(&disk.discard).is_some());
+    /// A new VM's disk inherits no option, since Telmate's provider writes each drive whole.
+    fn to_disk(&self, slot: String, before: Option<&Self>, is_new: bool) -> Disk {
+        let mode = |field: fn(&Self) -> &Option<Word>, default| {
+            let resets = is_new || before.is_some_and(|before| given(field(before)).is_some());
+            given(field(self)).or(resets.then_some(default)).map(Word::from)
+        };
         let in_volume = given(&self.volume).and_then(|volume| Some(volume.split_once(':')?.1));
         Disk {
-            interface: self.interface(position),
+            interface: slot,
             datastore_id: Some(self.storage.clone()),
             path_in_datastore: in_volume.or(given(&self.file)).map(Word::from),
             file_format: self.format.clone(),
-            size: Some(self.size.0.0 as f64 / GIBIBYTE as f64),
+            size: Some(self.size.meaning.0 as f64 / GIBIBYTE as f64),
             cache: Some(self.cache.clone()),
-            backup: (self.backup == 1).then_some(true),
-            replicate: (self.replicate == 1).then_some(true),
             iothread: Some(self.iothread == 1),
             ssd: Some(self.ssd == 1),
-            discard: given(&self.discard).or(was_set.then_some("ignore")).map(Word::from),
+            discard: mode(|disk| &disk.discard, "ignore"),
+            aio: mode(|disk| &disk.aio, "io_uring"),
             speed: Some(Speed {
                 total: Some(self.mbps),
                 read: Some(self.mbps_rd),
@@ -256,10 +248,11 @@ impl QemuDisk {
 }
 
 impl Network {
-    fn to_card(&self) -> NetworkDevice {
+    fn to_card(&self, before: Option<&Self>, is_new: bool) -> NetworkDevice {
+        let sets_mtu = self.mtu > 0 || is_new || before.is_some_and(|before| before.mtu > 0);
         NetworkDevice {
             model: Some(self.model.clone()),
-            mac_address: self.macaddr,
+            mac_address: self.macaddr.as_ref().and_then(|address| address.meaning.0).map(Parsed),
             bridge: Some(if &*self.bridge == "nat" {
                 Word::default()
             } else {
@@ -267,8 +260,9 @@ impl Network {
             }),
             vlan_id: Some(self.tag.try_into().unwrap_or(0)),
             firewall: Some(self.firewall),
-            rate_limit: self.rate,
-            queues: self.queues,
+            rate_limit: self.rate.or(is_new.then_some(0.0)),
+            queues: self.queues.or(is_new.then_some(0)),
+            mtu: sets_mtu.then_some(self.mtu),
             disconnected: Some(self.link_down),
             ..NetworkDevice::default()
         }

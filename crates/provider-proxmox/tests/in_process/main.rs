@@ -23,6 +23,7 @@ mod site;
 mod storages;
 mod support;
 mod sweep;
+mod telmate;
 mod user_data;
 mod web;
 

@@ -20,7 +20,9 @@ pub struct ConfigEdit {
 impl ConfigEdit {
     /// Whether a changed key is one that the guest must boot to learn of.
     pub fn is_news_for_cloud_init(&self, key: &str) -> bool {
-        is_cloud_init_key(key) && !(key == "cipassword" && self.restates_password)
+        let is_respelled = (key.starts_with("ipconfig") || key == "cicustom")
+            && self.before.properties(key) == self.after.properties(key);
+        is_cloud_init_key(key) && !is_respelled && !(key == "cipassword" && self.restates_password)
     }
 
     pub fn changed_keys(&self) -> BTreeSet<String> {

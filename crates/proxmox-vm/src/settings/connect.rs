@@ -7,7 +7,7 @@ use super::credentials::credentials;
 use super::error::{ProxmoxSetting, ProxmoxSettingsError};
 use super::ssh;
 use super::values::{ProxmoxSettings, RequestLogSettings, TlsDefaults};
-use super::variables::{Sourced, text_or_variable, variables};
+use super::variables::{Sourced, exposed, text_or_variable, variables};
 use crate::cluster::ProxmoxCluster;
 
 pub const TLS_VERSIONS: &[&str] = &["1.0", "1.1", "1.2", "1.3"];
@@ -44,6 +44,10 @@ impl ProxmoxSettings {
         }
         let is_lax = self.tls_defaults(environment) == TlsDefaults::Lax;
         let proxy = self.proxy.clone().or_else(|| environment.text(&["PM_PROXY"]));
+        let headers =
+            Sourced::new(exposed(&self.headers), None, Some("PM_HTTP_HEADERS"), environment).value;
+        let headers = (headers.unwrap_or_default().parse())
+            .map_err(|why| ProxmoxSettingsError::invalid(ProxmoxSetting::Headers, why))?;
         let client = ProxmoxClient::new(slipway_proxmox::ProxmoxClientSettings {
             endpoint,
             credentials,
@@ -51,6 +55,7 @@ impl ProxmoxSettings {
             ca_certificate,
             tls13_only: min_tls.map_or(!is_lax, |version| version == "1.3"),
             proxy: proxy.filter(|url| !url.is_empty()),
+            headers,
             log: self.log.as_ref().map(open_log).transpose()?,
         });
         let temp_dir = text_or_variable(self.temp_dir.as_deref(), "TMPDIR", environment);

@@ -25,6 +25,7 @@ pub enum ProxmoxSetting {
     ApiToken,
     Username,
     CaCertificate,
+    Headers,
     MinTls,
     RandomIds,
 }

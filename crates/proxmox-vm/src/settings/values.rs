@@ -37,6 +37,8 @@ pub struct ProxmoxSettings {
     pub tls_defaults: Option<TlsDefaults>,
     /// `PM_PROXY`, and then the usual proxy variables.
     pub proxy: Option<String>,
+    /// As `Name,value,Other-Name,value`. `PM_HTTP_HEADERS`.
+    pub headers: Option<SecretString>,
     /// `PROXMOX_VE_TMPDIR`.
     pub temp_dir: Option<String>,
     /// Without it, new VMs take the lowest free IDs.
