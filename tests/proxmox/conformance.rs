@@ -54,6 +54,8 @@ fn shortfall(schema: &Value, entry: &Entry) -> Option<&'static str> {
             return (*nesting != entry.kind["block_".len()..] && ours.is_null())
                 .then_some("missing");
         }
+        // Telmate's is a number or a boolean, by its release, and text takes both.
+        "int" if name == "backup" => r#""string""#,
         "int" | "float" => r#""number""#,
         "bool" => r#""bool""#,
         "string" => r#""string""#,

@@ -98,7 +98,8 @@ fn every_setting_reaches_a_vm_from_an_iso_and_is_cleared_when_removed() {
              tags: a;b
              onboot: 1
              bios: ovmf
-             boot: order=ide2;virtio0;net0
+             boot: dcn
+             bootdisk: virtio0
              ostype: l24
              memory: 2048
              balloon: 1024
@@ -130,12 +131,12 @@ fn every_setting_reaches_a_vm_from_an_iso_and_is_cleared_when_removed() {
     project.write(&qemu(&(iso + &system)));
     project.apply().says("0 added, 1 changed, 0 destroyed");
     let gone = "description tags onboot bios vcpus kvm cipassword cicustom vga serial0 net0 scsi1";
-    site.assert_config(100, &(gone.replace(' ', ":\n") + ":\nboot: order=virtio0\ncpu: host"));
+    site.assert_config(100, &(gone.replace(' ', ":\n") + ":\nboot: dcn\ncpu: host"));
     assert_eq!(project.state("proxmox_vm_qemu.a")["unused_disk"][0]["storage"], "local");
 }
 
 #[test]
-fn a_new_address_replaces_the_vm_but_one_changed_by_hand_is_only_put_back() {
+fn an_address_is_put_back_in_place_and_a_new_id_replaces_the_vm() {
     let site = Site::start();
     let project = site.project(&qemu_clone(r#"ipconfig0 = "ip=127.78.0.5/24""#));
     project.apply();
@@ -147,11 +148,9 @@ fn a_new_address_replaces_the_vm_but_one_changed_by_hand_is_only_put_back() {
 
     project.edit("name = ", "vmid = 100\nname = ");
     project.assert_settled();
-    for (old, new) in [("0.5/", "0.7/"), ("vmid = 100", "vmid = 101")] {
-        project.edit(old, new);
-        assert_eq!(project.plan().changes(), ["proxmox_vm_qemu.a: delete, create"]);
-        project.apply();
-    }
+    project.edit("vmid = 100", "vmid = 101");
+    assert_eq!(project.plan().changes(), ["proxmox_vm_qemu.a: delete, create"]);
+    project.apply();
     assert_eq!(site.vm_ids(), [101, 9000]);
 }
 
@@ -202,7 +201,7 @@ fn what_telmate_would_get_wrong_is_refused() {
         (disk(r#"size = "20""#), "is not a size with its unit"),
         (disk(r#"size = "20G"; ssd = 1"#), "cannot pose as an SSD"),
         (r#"ipconfig0 = "ip=127.78.0.5""#.into(), "CIDR form"),
-        ("disk_gb = 20".into(), "Use a `disk` block"),
+        (r#"storage = "local""#.into(), "It needs `disk_gb`"),
         (r#"args = "-no-hpet""#.into(), "only root@pam"),
     ] {
         project.write(&qemu_clone(&body));

@@ -16,6 +16,8 @@ pub struct Request {
     pub path: String,
     /// From the query and the body.
     pub params: BTreeMap<String, Value>,
+    /// By their names in lower case.
+    pub headers: BTreeMap<String, String>,
     /// 0 until it is answered, and for good if the reply was lost.
     pub status: u16,
 }

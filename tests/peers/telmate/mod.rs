@@ -1,1 +1,25 @@
-//! Switching from this provider, and back.
+//! Telmate/proxmox, from 2.9.0 to 2.9.14.
+
+mod conformance;
+mod real;
+
+use serde_json::Value;
+
+use crate::schemas::{assert_differences, ours};
+use crate::support::upstream::TELMATE;
+
+/// Compares the provider's settings and `proxmox_vm_qemu` with those of a release.
+#[track_caller]
+fn assert_takes_the_schema_of(mut release: Value) {
+    // Its pool has other arguments than bpg's, whose short name ours bears.
+    release["resource_schemas"].as_object_mut().unwrap().remove("proxmox_pool");
+    let mut expected = vec![
+        // Text, so that it takes the number of the early releases and the boolean of the late ones.
+        "proxmox_vm_qemu.disk.backup: type",
+    ];
+    // Nothing can refer to a provider's settings, so no HCL notices.
+    if release["provider"]["block"]["attributes"]["pm_http_headers"].is_object() {
+        expected.push("provider.pm_http_headers: sensitive");
+    }
+    assert_differences(&release, &ours(TELMATE), 2, &expected);
+}

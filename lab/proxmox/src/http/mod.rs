@@ -80,9 +80,11 @@ async fn exchange(server: Arc<Server>, request: hyper::Request<Incoming>) -> Opt
     let (method, full_path) = (head.method.as_str(), head.uri.path());
     let path = full_path.strip_prefix(API_ROOT).unwrap_or(full_path);
     let params = input.as_ref().map(|input| input.params.clone()).unwrap_or_default();
+    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+    let headers = head.headers.iter().map(|(name, it)| (name.to_string(), text(it))).collect();
     let index = {
         let mut requests = server.requests.lock().unwrap();
-        requests.push(Request { method: method.into(), path: path.into(), params, status: 0 });
+        requests.push(Request { method: method.into(), path: path.into(), params, headers, status: 0 });
         requests.len() - 1
     };
     let effects: Vec<_> =

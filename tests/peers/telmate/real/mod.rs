@@ -1,0 +1,5 @@
+//! With the binaries in `PEER_TELMATE`.
+
+mod generator;
+mod release;
+mod vms;

@@ -1,0 +1,117 @@
+//! One provider makes a stack, the other edits it, and the first takes it back.
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use slipway_lab::Options;
+use slipway_lab::proxmox::Version;
+
+use super::generator::{ISO, Machine, POOL, SNIPPET};
+use super::release::Release;
+use crate::support::upstream::{Side, Switching, TELMATE};
+use crate::support::{Cli, World};
+use crate::telmate::assert_takes_the_schema_of;
+
+const IDS: std::ops::Range<u32> = 100..124;
+/// Telmate's provider spends most of an apply asleep.
+const PROVIDER: &str = "provider \"proxmox\" { pm_parallel = 24 }\n";
+const APPLY: &[&str] = &["apply", "-auto-approve", "-parallelism=24"];
+
+struct Stack<'a> {
+    world: World,
+    project: Switching,
+    release: &'a Release,
+    maker: Side,
+}
+
+impl<'a> Stack<'a> {
+    fn start(cli: Cli, release: &'a Release, maker: Side) -> Self {
+        let world = World::with(Options { proxmox_version: Version::V8_0, ..Options::default() });
+        let proxmox = world.lab().proxmox();
+        for file in [ISO, SNIPPET] {
+            proxmox.add_file("pve01", file, &[1; 4096]).unwrap();
+        }
+        world.wait(proxmox.call("POST", "/pools", &[("poolid", POOL)])).unwrap();
+        let project = world.empty_project(cli);
+        let project = Switching::new(project, TELMATE, &release.binary, maker, PROVIDER);
+        Self { world, project, release, maker }
+    }
+
+    #[track_caller]
+    fn assert_settled(&self, step: &str) {
+        self.world.lab().proxmox().refresh_statistics();
+        let plan = self.project.run(&["plan", "-detailed-exitcode", "-compact-warnings"]);
+        let (binary, side) = (self.release.binary.display(), self.project.side());
+        assert_eq!(plan.code, Some(0), "{binary}: {side:?} {step}:\n{}{}", plan.stdout, plan.stderr);
+    }
+
+    #[track_caller]
+    fn apply(&self, machines: &[Machine]) {
+        let hcl = machines.iter().map(|machine| machine.hcl(self.release, self.maker));
+        self.project.write(&(hcl.collect::<String>() + PROVIDER));
+        let applied = self.project.run(APPLY).ok().says(" 0 destroyed");
+        applied.never_says("0 added, 0 changed").never_says("will restart");
+        self.assert_settled("after its own apply");
+    }
+
+    #[track_caller]
+    fn switch(&mut self) {
+        let vms = |stack: &Self| Vec::from_iter(IDS.map(|id| stack.world.lab().proxmox().vm(id)));
+        let before = format!("{:#?}", vms(self));
+        self.project.switch();
+        self.assert_settled("after the switch");
+        self.project.run(APPLY).ok();
+        assert!(format!("{:#?}", vms(self)) == before, "the switch has touched a VM");
+    }
+
+    /// How often each VM has started, and how many of its changes wait for a restart.
+    fn starts(&self) -> Vec<(u32, usize)> {
+        let vms = IDS.map(|id| self.world.lab().proxmox().vm(id).unwrap());
+        vms.map(|vm| (vm.starts, vm.pending.len() + vm.pending_deletes.len())).collect()
+    }
+}
+
+fn there_and_back(release: &Release, maker: Side, seed: u64) {
+    let mut rng = StdRng::seed_from_u64(seed);
+    let mut machines = Vec::from_iter(IDS.map(|id| Machine::generate(id, &mut rng)));
+    let mut stack = Stack::start(Cli::BOTH[seed as usize % 2], release, maker);
+    stack.apply(&machines);
+    let starts = stack.starts();
+    for _ in 0..2 {
+        stack.switch();
+        let editor = stack.project.side();
+        machines = machines.iter().map(|machine| machine.edited(editor, &mut rng)).collect();
+        stack.apply(&machines);
+    }
+    stack.switch();
+    assert_eq!(stack.starts(), starts);
+}
+
+/// `SLIPWAY_SEED` gives other VMs.
+fn with_each_release(maker: Side) {
+    let seed = std::env::var("SLIPWAY_SEED").map_or(1, |seed| seed.parse().unwrap());
+    std::thread::scope(|scope| {
+        for (binary, seed) in TELMATE.required_binaries().into_iter().zip(seed..) {
+            scope.spawn(move || there_and_back(&Release::of(&binary), maker, seed));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs PEER_TELMATE"]
+fn its_stack_is_edited_here_and_goes_back() {
+    with_each_release(Side::Upstream);
+}
+
+#[test]
+#[ignore = "needs PEER_TELMATE"]
+fn our_stack_is_edited_there_and_comes_back() {
+    with_each_release(Side::Slipway);
+}
+
+#[test]
+#[ignore = "needs PEER_TELMATE"]
+fn every_argument_of_each_release_is_there() {
+    for binary in TELMATE.required_binaries() {
+        assert_takes_the_schema_of(Release::of(&binary).schema);
+    }
+}
