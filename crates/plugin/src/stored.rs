@@ -1,4 +1,4 @@
-use crate::{Diagnostic, Model, Result, Sdk, Shape, Value};
+use crate::{Attribute, Diagnostic, Model, Result, Sdk, Shape, Value};
 
 /// A resource's state as it was saved.
 pub struct Stored<'a> {
@@ -30,13 +30,26 @@ impl Stored<'_> {
         if self.sdk == Sdk::Framework {
             return Ok(state);
         }
-        // The legacy SDK stores "" or 0 for what is unset, whatever it is to hold, and its providers
-        // store text that they never looked at. The refresh reads what the object really has.
-        Ok(schema.transform(&state, &|attribute, value| {
-            let is_optional_leaf =
-                matches!(attribute.shape, Shape::Leaf(_)) && !attribute.is_required();
-            let is_unfit = is_optional_leaf && (attribute.check_type)(&value).is_err();
-            if is_unfit { Value::Null } else { value }
-        }))
+        Ok(schema.transform(&state, &without_leavings))
+    }
+}
+
+/// The legacy SDK stores `""` or 0 for what is unset, whatever it is to hold, and null for a block
+/// that is empty or that its provider could not read. The refresh reads what the object really has.
+fn without_leavings(attribute: &Attribute, value: Value) -> Value {
+    match (&attribute.shape, value) {
+        (Shape::Nested(_, inner), Value::List(blocks)) => {
+            let is_whole = |block: &Value| {
+                let mut required = inner.attributes.iter().filter(|it| it.is_required());
+                required.all(|it| !block.get(it.name).is_null())
+            };
+            let or_empty = |block: Value| match block {
+                Value::Null => inner.object(Attribute::absent),
+                block => block,
+            };
+            Value::List(blocks.into_iter().filter(is_whole).map(or_empty).collect())
+        }
+        (Shape::Leaf(_), value) if (attribute.check_type)(&value).is_err() => Value::Null,
+        (_, value) => value,
     }
 }

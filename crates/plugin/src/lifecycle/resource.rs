@@ -58,7 +58,7 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
     }
 
     fn validate(&self, config: &Value, cx: &Context) {
-        super::check(config, cx, R::validate);
+        super::check(&without_unfit_blanks::<R>(config), cx, R::validate);
     }
 
     fn upgrade(&self, stored: &Stored<'_>, provider: Option<&R::Provider>) -> Result<Value> {
@@ -116,23 +116,26 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             return Ok(Outcome::default());
         }
         let prior = Some(&prior).filter(|prior| !prior.is_null());
-        let mut intent = Intent {
-            config: config.clone(),
-            prior: prior.map(R::from_object).transpose()?,
-            prior_object: prior.cloned().unwrap_or_default(),
-        };
+        let model = prior.map(R::from_object).transpose()?;
         // A plan need not follow a refresh.
-        intent.prior.iter().for_each(|prior| take_over(prior, cx));
+        model.iter().for_each(|stored| take_over(stored, cx));
+        let mut intent = Intent {
+            config: without_unfit_blanks::<R>(&config),
+            prior: model,
+            prior_object: prior.cloned().unwrap_or_default(),
+            configured: cx.recall(CONFIGURED),
+            inherits: R::inherits(&Partial::new(&config)),
+        };
         cx.abandonable(R::interpret(&mut intent, provider, cx)).await?;
-        let (is_interpreted, config) = (intent.config != config, intent.config);
+        let is_interpreted = intent.config != config;
+        let Intent { config, configured, inherits, .. } = intent;
 
-        let configured = cx.recall(CONFIGURED);
         let rules = Rules {
             unset: R::UNSET,
             sdk: R::SDK,
             configured: configured.as_ref(),
             is_upstream_state: cx.is_upstream_state(),
-            inherits: R::inherits(&Partial::new(&config)),
+            inherits,
         };
         let refine = async |outcome| -> Result<Outcome> {
             let mut plan = Plan {
@@ -175,6 +178,7 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
 
     async fn apply(&self, change: &Change, provider: &R::Provider, cx: &Context) -> Result<Value> {
         let Change { prior, planned, config } = change;
+        let config = &without_unfit_blanks::<R>(config);
         if planned.is_null() {
             R::from_object(prior)?.delete(provider, cx).await?;
             return Ok(Value::Null);
@@ -210,6 +214,17 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
         }
         Ok(state)
     }
+}
+
+/// To the legacy SDK, `""` leaves the choice to the provider, whatever the field is to hold.
+fn without_unfit_blanks<R: Resource>(config: &Value) -> Value {
+    if R::SDK == Sdk::Framework {
+        return config.clone();
+    }
+    R::schema().transform(config, &|attribute, value| {
+        let is_blank = attribute.computed && value == Value::from("");
+        if is_blank && (attribute.check_type)(&value).is_err() { Value::Null } else { value }
+    })
 }
 
 /// Another provider's state stands in for the record of what its configuration set.

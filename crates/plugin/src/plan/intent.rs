@@ -1,7 +1,8 @@
 //! What a configuration asks for, where that is not what it says.
 
+use super::engine::{Configured, stated};
 use crate::schema::Nesting;
-use crate::{Field, Key, Model, Partial, Schema, Shape, Value};
+use crate::{Field, Key, Model, Partial, Path, Schema, Shape, Value};
 
 /// The configuration that the plan will follow. Changing it makes the CLI relax its checks, as it
 /// does for providers on HashiCorp's legacy SDK, whose habits this lets a resource keep.
@@ -9,6 +10,8 @@ pub struct Intent<M> {
     pub(crate) config: Value,
     pub(crate) prior: Option<M>,
     pub(crate) prior_object: Value,
+    pub(crate) configured: Option<Configured>,
+    pub(crate) inherits: bool,
 }
 
 impl<M: Model> Intent<M> {
@@ -24,6 +27,28 @@ impl<M: Model> Intent<M> {
     /// Plans as if the user had written `value`.
     pub fn put<T: Field>(&mut self, key: Key<M, T>, value: &T) {
         self.insert(key.name(), key.encode(value).1);
+    }
+
+    /// The same, for a field inside a block that the user wrote.
+    pub fn put_nested(&mut self, path: &Path, value: &impl Field) {
+        *self.config.at_mut(path).expect("the path lies in the configuration") = value.encode();
+    }
+
+    /// Gives what is unset its default, even in an object that starts as a copy.
+    pub fn take_defaults(&mut self) {
+        self.inherits = false;
+    }
+
+    /// Once the user writes any of these blocks, all that the state has of them counts as
+    /// configured, and so goes if it is not written. An import is still left alone.
+    pub fn manage_once_written<T: Field>(&mut self, blocks: Key<M, T>) {
+        let (name, is_written) = (blocks.name(), self.config().is_set(blocks));
+        if let Some(configured) = self.configured.as_mut().filter(|it| !it.contains(name))
+            && is_written
+        {
+            let stated = stated(M::schema(), &self.prior_object).into_iter();
+            configured.extend(stated.filter(|entry| entry.split('[').next() == Some(name)));
+        }
     }
 
     /// Plans no change to a field of an object that exists.

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 
 use slipway_plugin::Model;
 use slipway_proxmox::{Config, Properties};
-use slipway_proxmox_vm::config::slots;
+use slipway_proxmox_vm::config::{slots, split_slot};
 use slipway_proxmox_vm::edit::ConfigDraft;
 
+use super::bpg::Dialect;
 use super::values::{Setting, Word};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,6 +29,9 @@ pub(crate) type Claim = (String, Option<&'static str>);
 pub(crate) struct Link {
     pub draft: ConfigDraft,
     direction: Direction,
+    dialect: Dialect,
+    /// What is being linked is new, so a write of it disturbs nothing.
+    pub is_fresh: bool,
     /// What the model manages. What an earlier model claimed and this one does not was removed.
     pub claims: BTreeSet<Claim>,
 }
@@ -48,8 +52,14 @@ pub(crate) trait Device: Model + Default {
 }
 
 impl Link {
-    pub fn new(config: Config, direction: Direction, id: u32) -> Self {
-        Self { draft: ConfigDraft::new(id, config), direction, claims: BTreeSet::new() }
+    pub fn new(config: Config, direction: Direction, dialect: Dialect, id: u32) -> Self {
+        let (draft, is_fresh) = (ConfigDraft::new(id, config), direction == Direction::Create);
+        Self { draft, direction, dialect, is_fresh, claims: BTreeSet::new() }
+    }
+
+    /// Whether a block takes the place of what a clone's source had, instead of changing it.
+    pub fn displaces_inherited(&self) -> bool {
+        (self.direction, self.dialect) == (Direction::Create, Dialect::Bpg)
     }
 
     pub fn reads(&self) -> bool {
@@ -87,12 +97,30 @@ impl Link {
     ) {
         self.claim(key);
         let absent = absent.into();
-        let current = self.draft.config.get(key).and_then(T::parse).unwrap_or(absent.clone());
+        // The server stores a space for text that it was sent empty.
+        let text = self.draft.config.get(key).filter(|text| *text != " ");
+        let current = text.and_then(T::parse).unwrap_or(absent.clone());
         self.sync(field, current, |link, wanted| {
             link.draft
                 .config
                 .set(key, if *wanted == absent { String::new() } else { wanted.print() });
         });
+    }
+
+    /// A key that bpg's provider writes even with the value `absent`.
+    pub fn explicit_key<T: Setting + Clone>(
+        &mut self,
+        field: &mut Option<T>,
+        key: &str,
+        absent: impl Into<T>,
+    ) {
+        let before = self.draft.config.get(key).map(str::to_owned);
+        self.key(field, key, absent);
+        let is_written = self.is_fresh || self.draft.config.get(key) != before.as_deref();
+        if let Some(wanted) = field.as_ref().filter(|_| is_written && self.dialect == Dialect::Bpg)
+        {
+            self.draft.config.set(key, wanted.print());
+        }
     }
 
     /// A key that a new VM always states, and that stays even with the value `absent`.
@@ -143,6 +171,18 @@ impl Link {
         blocks.truncate(gone.unwrap_or(blocks.len()));
     }
 
+    /// Numbered blocks that, if there are any, are all that a clone of bpg's keeps.
+    pub fn numbered_exclusively<D: Device>(&mut self, blocks: &mut Vec<D>, prefix: &str) {
+        self.numbered(blocks, prefix);
+        if self.displaces_inherited() && !blocks.is_empty() {
+            let is_extra = |key: &&str| matches!(split_slot(key), (bus, Some(number)) if bus == prefix && number as usize >= blocks.len());
+            self.draft
+                .steps
+                .unplug
+                .extend(self.draft.config.keys().filter(is_extra).map(Into::into));
+        }
+    }
+
     /// Blocks that name their own key, which lies on one of `buses`.
     pub fn named<D: Device>(
         &mut self,
@@ -178,12 +218,15 @@ impl Link {
             return true;
         }
         self.claim(key);
+        let was_fresh = self.is_fresh;
         if is_there {
             device.link(self, key);
         } else {
+            self.is_fresh = true;
             // On a clone an unset field is None, and a new device has nothing to inherit.
             device.or_defaults().link(self, key);
         }
+        self.is_fresh = was_fresh;
         true
     }
 }
@@ -214,6 +257,23 @@ impl PropertyLink<'_> {
         let absent = absent.into();
         let read = |text: Option<&str>| text.and_then(T::parse).unwrap_or(absent.clone());
         self.custom(field, name, read, |wanted| (*wanted != absent).then(|| wanted.print()))
+    }
+
+    /// A property that bpg's provider writes even with the value `absent`.
+    pub fn explicit<T: Property>(
+        self,
+        field: &mut Option<T>,
+        name: &'static str,
+        absent: impl Into<T>,
+    ) -> Self {
+        let before = self.link.draft.config.property(self.key, name);
+        let Self { link, key } = self.with(field, name, absent);
+        let is_written = link.is_fresh || link.draft.config.property(key, name) != before;
+        if let Some(wanted) = field.as_ref().filter(|_| is_written && link.dialect == Dialect::Bpg)
+        {
+            link.draft.config.edit(key, |properties| properties.set(name, wanted.print()));
+        }
+        Self { link, key }
     }
 
     /// A property that the server insists on, so it is written even at its default.

@@ -1,5 +1,6 @@
-//! `proxmox_vm`: bpg's schema, as a front of the VM engine.
+//! `proxmox_vm` and `proxmox_virtual_environment_vm`: bpg's schema, as a front of the VM engine.
 
+mod bpg;
 pub mod devices;
 mod engine;
 mod from_telmate;

@@ -16,24 +16,26 @@ use super::devices::passthrough::{PciDevice, UsbDevice, Virtiofs};
 use super::devices::peripherals::{AudioDevice, Rng, SerialDevice, Vga, Watchdog};
 use super::devices::system::{OperatingSystem, Smbios, Startup};
 use super::values::{
-    EMPTY, Note, Tags, Word, dns_name, given, known_features, single_items, valid_tags,
+    EMPTY, Note, Tags, Word, distinct_features, dns_name, given, no_blank_items, node_name,
+    valid_tags,
 };
 
 pub const SCSI_CONTROLLERS: &[&str] =
     &["virtio-scsi-pci", "virtio-scsi-single", "lsi", "lsi53c810", "megasas", "pvscsi"];
 
-/// A QEMU virtual machine. `proxmox_vm` and `proxmox_virtual_environment_vm` are the same resource.
+/// A QEMU virtual machine.
 ///
-/// An argument that you leave out takes its default on a blank VM, and is left alone on a clone or
-/// an imported VM. Removing an argument resets it. Devices that you never wrote a block for, such
-/// as a template's or a CSI driver's, are left alone.
+/// An argument that you leave out takes its default on a blank VM, and is left alone on an imported
+/// one. On a clone, `proxmox_vm` leaves it alone too, and `proxmox_virtual_environment_vm` does what
+/// bpg's provider does. Removing an argument resets it. A disk that you never wrote a block for,
+/// such as a template's or a CSI driver's, is left alone.
 ///
 /// Import it by its ID, as `100` or `pve01/100`.
 #[derive(Model, Clone, Default)]
 pub(crate) struct Vm {
     /// The node to create the VM on. A VM that HA or an administrator moves is left where it is.
     /// A change replaces the VM, unless `migrate` is set or the VM is already there.
-    #[tf(check = dns_name)]
+    #[tf(check = node_name)]
     pub node_name: String,
     /// The cluster-wide ID. A free one is taken if it is unset.
     #[tf(optional, computed, replace, range = 100..=999_999_999)]
@@ -74,13 +76,13 @@ pub(crate) struct Vm {
     pub machine: Option<String>,
     /// The slots to boot from, in order. A blank VM tries its CD-ROM, the first disk of each bus,
     /// and then `net0`; Talos's ISO, which halts once Talos is installed, comes after the disks.
-    #[tf(optional, computed, check = single_items)]
+    #[tf(optional, computed, check = no_blank_items)]
     pub boot_order: Option<Vec<Word>>,
     /// The SCSI controller.
     #[tf(default = "virtio-scsi-pci", one_of = SCSI_CONTROLLERS)]
     pub scsi_hardware: Option<String>,
     /// What may change while the VM runs: `0`, `1`, or a list such as `network,disk,usb,cpu,memory`.
-    #[tf(default = "network,disk,usb", check = known_features)]
+    #[tf(default = "network,disk,usb", check = distinct_features)]
     pub hotplug: Option<Parsed<Hotplug>>,
     /// Whether the guest has ACPI.
     #[tf(default = true)]

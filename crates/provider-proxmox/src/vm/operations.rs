@@ -2,8 +2,9 @@
 
 use slipway_api::{Error, Result};
 use slipway_plugin::{Context, Diagnostic};
-use slipway_proxmox_vm::{VmCheckpoint, VmLookup};
+use slipway_proxmox_vm::{VmCheckpoint, VmLookup, VmSpec};
 
+use super::bpg::{Dialect, password};
 use super::engine::Caller;
 use super::link::Direction;
 use super::model::Vm;
@@ -24,10 +25,18 @@ impl Vm {
             self.boot_order = Some(self.default_boot_order());
         }
         let checkpoint = |reached: VmCheckpoint<'_>| self.save(reached, cx, save);
-        let (spec, caller) = (self.spec(None), Caller::saving(cx, &checkpoint));
+        let (spec, caller) = (self.spec_to_apply(None, cx), Caller::saving(cx, &checkpoint));
         let created = proxmox.cluster.create_vm(&spec, &caller).await;
         let created = created.explain(format!("Cannot create {}", self.label()))?;
-        Ok(self.applied(&created))
+        if Dialect::of(cx) == Dialect::Bpg && self.clone.is_some() {
+            let whole = Self::describing(&created.config);
+            self.boot_order = self.boot_order.or(whole.boot_order);
+            if self.network_device.is_empty() {
+                self.network_device = whole.network_device;
+            }
+        }
+        password::remember(&self, cx);
+        Ok(self.applied(&created, cx))
     }
 
     pub async fn update_with(
@@ -38,9 +47,18 @@ impl Vm {
         save: Save<'_>,
     ) -> slipway_plugin::Result<Self> {
         let checkpoint = |reached: VmCheckpoint<'_>| prior.save(reached, cx, save);
-        let (spec, caller) = (self.spec(Some(&prior)), Caller::saving(cx, &checkpoint));
+        let (spec, caller) =
+            (self.spec_to_apply(Some(&prior), cx), Caller::saving(cx, &checkpoint));
         let changed = proxmox.cluster.change_vm(&spec, &prior.record(), &caller).await;
-        Ok(self.applied(&changed.explain(format!("Cannot update {}", prior.label()))?))
+        let changed = changed.explain(format!("Cannot update {}", prior.label()))?;
+        password::remember(&self, cx);
+        Ok(self.applied(&changed, cx))
+    }
+
+    fn spec_to_apply(&self, prior: Option<&Self>, cx: &Context) -> VmSpec {
+        let (mut wanted, mut prior) = (self.clone(), prior.cloned());
+        password::unmask(&mut wanted, prior.as_mut(), cx);
+        wanted.spec(prior.as_ref(), Dialect::of(cx))
     }
 
     fn save(&self, reached: VmCheckpoint<'_>, cx: &Context, save: Save<'_>) {
@@ -48,7 +66,7 @@ impl Vm {
         match reached {
             VmCheckpoint::Claimed(identity) => vm.take_identity(identity),
             VmCheckpoint::PartlyChanged(seen) => {
-                vm.absorb(&seen.config, Direction::Read);
+                vm.absorb(&seen.config, Direction::Read, Dialect::of(cx));
                 // Without a refresh, nothing else shows that a restart is still owed.
                 vm.pending_changes = Some(seen.pending.iter().cloned().collect());
             }
@@ -66,7 +84,7 @@ pub async fn refresh(mut vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Opti
     let asks_agent = vm.address_wait().is_some();
     match proxmox.cluster.read_vm(&vm.record(), asks_agent, &Caller::new(cx)).await? {
         // State that came from another type does no more than name the VM.
-        VmLookup::Found(found) if vm.started.is_none() && vm.current_node.is_none() => {
+        VmLookup::Found(found) if vm.template.is_none() && vm.current_node.is_none() => {
             Ok(Some(vm.refreshed(&found, Direction::Import, cx)))
         }
         VmLookup::Found(found) => Ok(Some(vm.refreshed(&found, Direction::Read, cx))),
@@ -92,7 +110,7 @@ async fn remains_of(vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Option<Vm
 pub async fn import(id: u32, proxmox: &Proxmox, cx: &Context) -> Result<Vm> {
     let found = proxmox.cluster.find_vm(id, &Caller::new(cx)).await?;
     let found = found.ok_or_else(|| Error::refused("there is no VM with that ID"))?;
-    let vm = Vm { started: None, ..Vm::unconfigured(found.node.clone()) };
+    let vm = Vm { started: None, template: None, ..Vm::unconfigured(found.node.clone()) };
     Ok(vm.refreshed(&found, Direction::Import, cx))
 }
 

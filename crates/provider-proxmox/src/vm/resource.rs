@@ -1,5 +1,5 @@
 use slipway_plugin::{
-    Context, Diagnostic, Partial, Plan, Resource, Result, Sdk, Stored, Unset, async_trait,
+    Context, Diagnostic, Intent, Partial, Plan, Resource, Result, Sdk, Stored, Unset, async_trait,
 };
 
 use super::devices::cloud_init::Initialization;
@@ -7,7 +7,7 @@ use super::devices::compute::Memory;
 use super::devices::disk::Disk;
 use super::devices::passthrough::{PciDevice, UsbDevice, validate_source};
 use super::model::{CloneSource, Vm};
-use super::plan::{Removal, refine, refuse_if_protected};
+use super::plan::{Removal, interpret, refine, refuse_if_protected};
 use super::{from_telmate, operations};
 use crate::explain::Explain;
 use crate::provider::Proxmox;
@@ -52,6 +52,15 @@ impl Resource for Vm {
 
     fn inherits(config: &Partial<'_, Self>) -> bool {
         config.is_set(Self::CLONE)
+    }
+
+    async fn interpret(intent: &mut Intent<Self>, _: Option<&Proxmox>, cx: &Context) -> Result<()> {
+        interpret(intent, cx);
+        Ok(())
+    }
+
+    fn managed_upstream(&self, _: &Context) -> Option<Self> {
+        self.managed_by_bpg()
     }
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {

@@ -9,6 +9,7 @@ use slipway_proxmox_vm::config::{
 };
 use slipway_proxmox_vm::edit::ConfigEdit;
 
+use super::bpg::Dialect;
 use super::devices::agent::Agent;
 use super::devices::cdrom::Cdrom;
 use super::devices::cloud_init::{Initialization, MASK};
@@ -26,14 +27,14 @@ impl Vm {
         link.key(&mut self.name, "name", "");
         link.key(&mut self.description, "description", Parsed(Note::default()));
         link.key(&mut self.tags, "tags", Tags::default());
-        link.key(&mut self.on_boot, "onboot", false);
-        link.key(&mut self.protection, "protection", false);
-        link.key(&mut self.bios, "bios", "seabios");
-        link.key(&mut self.scsi_hardware, "scsihw", "lsi");
+        link.explicit_key(&mut self.on_boot, "onboot", false);
+        link.explicit_key(&mut self.protection, "protection", false);
+        link.explicit_key(&mut self.bios, "bios", "seabios");
+        link.explicit_key(&mut self.scsi_hardware, "scsihw", "lsi");
         link.key(&mut self.hotplug, "hotplug", Parsed(Hotplug::default()));
-        link.key(&mut self.acpi, "acpi", true);
+        link.explicit_key(&mut self.acpi, "acpi", true);
         link.key(&mut self.kvm, "kvm", true);
-        link.key(&mut self.tablet_device, "tablet", true);
+        link.explicit_key(&mut self.tablet_device, "tablet", true);
         link.key(&mut self.keyboard_layout, "keyboard", "");
         link.key(&mut self.kvm_arguments, "args", "");
         link.key(&mut self.hook_script_file_id, "hookscript", "");
@@ -42,8 +43,7 @@ impl Vm {
             // The server refuses the old form beside the new one.
             link.draft.config.edit("boot", |boot| boot.remove("legacy"));
         }
-        if !self.machine.as_ref().is_some_and(|machine| is_pinned_form(&link.draft.config, machine))
-        {
+        if !self.machine.as_ref().is_some_and(|it| is_pinned_form(&link.draft.config, it)) {
             link.key(&mut self.machine, "machine", "");
         }
         link.claim("machine");
@@ -74,20 +74,34 @@ impl Vm {
         NetworkDevice::link_all(&mut self.network_device, link);
         link.numbered(&mut self.usb, "usb");
         link.numbered(&mut self.virtiofs, "virtiofs");
-        link.numbered(&mut self.serial_device, "serial");
+        link.numbered_exclusively(&mut self.serial_device, "serial");
     }
 
     /// Takes over what the config says.
-    pub fn absorb(&mut self, config: &Config, direction: Direction) {
+    pub fn absorb(&mut self, config: &Config, direction: Direction, dialect: Dialect) {
+        let before = (dialect == Dialect::Bpg).then(|| self.clone());
         let mut own = config.clone();
         self.reboot_group_tag = Some(take_group_tags(&mut own)).filter(|tag| !tag.is_empty());
-        self.link(&mut Link::new(own, direction, self.vm_id.unwrap_or_default()));
+        self.link(&mut Link::new(own, direction, dialect, self.vm_id.unwrap_or_default()));
         self.template = Some(is_template(config));
         self.uuid = system_uuid(config).map(Parsed);
+        if let Some(before) = before {
+            self.store_as_bpg(&before, config);
+            if direction == Direction::Import {
+                self.trim_import_as_bpg();
+            }
+        }
     }
 
-    fn written(&self, config: Config, direction: Direction) -> Link {
-        let mut link = Link::new(config, direction, self.vm_id.unwrap_or_default());
+    /// A model with a block for everything that the config has.
+    pub fn describing(config: &Config) -> Self {
+        let mut vm = Self::default();
+        vm.absorb(config, Direction::Import, Dialect::Slipway);
+        vm
+    }
+
+    fn written(&self, config: Config, direction: Direction, dialect: Dialect) -> Link {
+        let mut link = Link::new(config, direction, dialect, self.vm_id.unwrap_or_default());
         self.clone().link(&mut link);
         let order = self.boot_order.as_ref();
         link.draft.boot_order = order.map(|order| order.iter().map(Word::to_string).collect());
@@ -96,7 +110,7 @@ impl Vm {
 
     /// The config that this state describes, for judging a plan without asking the server.
     pub fn as_config(&self) -> Config {
-        self.written(Config::default(), Direction::Create).draft.config
+        self.written(Config::default(), Direction::Create, Dialect::Slipway).draft.config
     }
 
     pub fn default_boot_order(&self) -> Vec<Word> {
@@ -115,7 +129,7 @@ impl Vm {
 }
 
 /// For Windows, the server pins the machine type to its QEMU's version: `q35` becomes `pc-q35-9.2`.
-fn is_pinned_form(config: &Config, machine: &str) -> bool {
+pub fn is_pinned_form(config: &Config, machine: &str) -> bool {
     let family = match machine {
         "" | "pc" => "pc-i440fx-",
         "q35" => "pc-q35-",
@@ -127,19 +141,24 @@ fn is_pinned_form(config: &Config, machine: &str) -> bool {
 
 impl Vm {
     /// The first config of a blank VM.
-    pub fn blank_edit(&self) -> Result<ConfigEdit, String> {
+    pub fn blank_edit(&self, dialect: Dialect) -> Result<ConfigEdit, String> {
         let mut wanted = self.clone();
         wanted.cpu.get_or_insert_with(|| Cpu::default().or_defaults());
         wanted.memory.get_or_insert_with(|| Memory::default().or_defaults());
         let boot_order = wanted.default_boot_order();
         wanted.boot_order.get_or_insert(boot_order);
-        wanted.edit(None, &Config::default())
+        wanted.edit(None, &Config::default(), dialect)
     }
 
     /// Without `prior`, the VM was just made and nothing in it was removed.
-    pub fn edit(&self, prior: Option<&Vm>, current: &Config) -> Result<ConfigEdit, String> {
+    pub fn edit(
+        &self,
+        prior: Option<&Vm>,
+        current: &Config,
+        dialect: Dialect,
+    ) -> Result<ConfigEdit, String> {
         let Some(prior) = prior else {
-            return self.written(current.clone(), Direction::Create).draft.finish(current);
+            return self.written(current.clone(), Direction::Create, dialect).draft.finish(current);
         };
         let mut wanted = self.clone();
         refuse_foreign_disks(&wanted, prior, current)?;
@@ -156,7 +175,7 @@ impl Vm {
         wanted.memory =
             wanted.memory.or(prior.memory.as_ref().map(|_| Memory::default().or_defaults()));
 
-        let claims = |vm: &Vm| vm.written(current.clone(), Direction::Write).claims;
+        let claims = |vm: &Vm| vm.written(current.clone(), Direction::Write, dialect).claims;
         let (mut config, mut unplug) = (current.clone(), BTreeSet::new());
         for (key, property) in claims(prior).difference(&claims(&wanted)) {
             match property {
@@ -183,7 +202,7 @@ impl Vm {
             }
         }
 
-        let mut link = wanted.written(config, Direction::Write);
+        let mut link = wanted.written(config, Direction::Write, dialect);
         link.draft.steps.unplug.extend(unplug);
         let password = |vm: &Vm| {
             vm.initialization.as_ref().and_then(Initialization::password).map(str::to_owned)

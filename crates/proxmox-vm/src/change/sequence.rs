@@ -62,14 +62,19 @@ impl Machine<'_> {
 
         let mut downtime = None;
         if self.is_running(&deadline).await? {
+            let stops_for = match spec.power {
+                PowerState::Template => Some("becoming a template"),
+                PowerState::Running => edit.steps.offline.as_deref(),
+                PowerState::Stopped => None,
+            };
+            if let Some(change) = stops_for.filter(|_| !spec.restart.is_allowed) {
+                return Err(Error::refused(format!(
+                    "{change} needs the VM stopped, and `reboot_after_update` is off"
+                )));
+            }
             if !spec.should_run() {
                 self.shut_down(spec.timeouts.shut_down).await?;
-            } else if let Some(change) = &edit.steps.offline {
-                if !spec.restart.is_allowed {
-                    return Err(Error::refused(format!(
-                        "{change} needs the VM stopped, and `reboot_after_update` is off"
-                    )));
-                }
+            } else if stops_for.is_some() {
                 downtime = Some(self.go_down_for_restart(spec).await?);
             }
         }

@@ -44,7 +44,9 @@ impl FromStr for Hotplug {
 
 impl fmt::Display for Hotplug {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let features: Vec<_> = self.features().collect();
+        let mut features: Vec<_> = self.features().collect();
+        // So that the default reads as the server documents it.
+        features.sort_by_key(|feature| *feature != "network");
         f.write_str(&if features.is_empty() { "0".to_owned() } else { features.join(",") })
     }
 }

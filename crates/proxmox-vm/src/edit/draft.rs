@@ -44,10 +44,12 @@ impl ConfigDraft {
                 steps.offline = Some("removing the TPM".into());
             }
         }
-        // The server takes an unplugged device out of the boot order, and refuses an absent one.
+        // The server takes an unplugged device out of the boot order, and refuses an absent one
+        // in any config but a VM's first.
+        let is_first = *current == Config::default();
         let is_away = |slot: &str| {
             steps.unplug.contains(slot)
-                || steps.ssh_imports.iter().any(|import| import.slot == slot)
+                || (!is_first && steps.ssh_imports.iter().any(|import| import.slot == slot))
         };
         for config in [&mut before, &mut after] {
             let Some(order) = config.property("boot", "order") else { continue };

@@ -42,6 +42,16 @@ impl Addresses<'_> {
         own.flat_map(GuestInterface::addresses).filter(is_usable).collect()
     }
 
+    /// Beside a static address: whether the cards that use DHCP are all still without a lease.
+    pub fn awaits_lease(&self) -> bool {
+        let given = |card: &str| self.config.property(&card.replace("net", "ipconfig"), "ip");
+        let (leased, fixed): (Vec<_>, Vec<_>) = (self.cards())
+            .filter_map(|(card, mac)| Some((given(&card)?, mac)))
+            .partition(|(address, _)| address == "dhcp");
+        let has_lease = |(_, mac): &(_, String)| self.of_card(mac).iter().any(IpAddr::is_ipv4);
+        !fixed.is_empty() && !leased.is_empty() && !leased.iter().any(has_lease)
+    }
+
     pub fn ipv4(&self) -> Option<IpAddr> {
         self.cards().find_map(|(card, mac)| {
             let reported = || self.of_card(&mac).into_iter().find(IpAddr::is_ipv4);
@@ -70,6 +80,7 @@ impl Addresses<'_> {
         let all: Vec<_> = self.cards().flat_map(|(_, mac)| self.of_card(&mac)).collect();
         let has = |family: fn(&IpAddr) -> bool| all.iter().any(family);
         !all.is_empty()
+            && !self.awaits_lease()
             && (!wanted.ipv4 || has(IpAddr::is_ipv4))
             && (!wanted.ipv6 || has(IpAddr::is_ipv6))
     }

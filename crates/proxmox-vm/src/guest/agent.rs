@@ -37,7 +37,7 @@ impl Machine<'_> {
         }
     }
 
-    /// Waits for the agent's addresses, unless the VM has a static one.
+    /// Waits for the agent's addresses, unless the VM has a static one and no card uses DHCP.
     pub async fn await_addresses(
         &self,
         wanted: &AddressWait,
@@ -47,7 +47,8 @@ impl Machine<'_> {
             return Ok(Vec::new());
         }
         let mut known = Addresses { config, interfaces: Vec::new() };
-        let is_static = known.ipv4().is_some() && !wanted.ipv4 && !wanted.ipv6;
+        let is_static =
+            known.ipv4().is_some() && !known.awaits_lease() && !wanted.ipv4 && !wanted.ipv6;
         if is_static || known.cards().next().is_none() {
             // Asking a guest that is still in its firmware would only cost three seconds.
             let answer = if self.is_booting { None } else { self.ask_agent(config).await };

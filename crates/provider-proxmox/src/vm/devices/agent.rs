@@ -11,7 +11,7 @@ pub(crate) struct Agent {
     #[tf(default = false)]
     pub enabled: Option<bool>,
     /// How long a start waits for the agent to report an address. A refresh never waits, and
-    /// neither does a VM with a static address.
+    /// neither does a VM whose addresses are static.
     #[tf(local, default = "15m")]
     pub timeout: Option<Duration>,
     /// Whether the guest trims its disks after one is moved.
@@ -41,9 +41,9 @@ pub(crate) struct WaitForIp {
 impl Agent {
     pub fn link(&mut self, link: &mut Link) {
         link.properties("agent")
-            .with(&mut self.enabled, "enabled", false)
-            .with(&mut self.trim, "fstrim_cloned_disks", false)
-            .with(&mut self.r#type, "type", "virtio");
+            .explicit(&mut self.enabled, "enabled", false)
+            .explicit(&mut self.trim, "fstrim_cloned_disks", false)
+            .explicit(&mut self.r#type, "type", "virtio");
         // The server refuses the other properties without this one.
         if link.draft.config.has("agent")
             && link.draft.config.property("agent", "enabled").is_none()

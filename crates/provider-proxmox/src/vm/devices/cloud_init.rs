@@ -96,7 +96,7 @@ pub(crate) struct IpConfig {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Ipv4 {
-    /// An address with its prefix length, such as `192.0.2.10/24`, or `dhcp`.
+    /// An address with its prefix length, such as `192.0.2.10/24`, or `dhcp`, or `manual` for none.
     #[tf(default = "", check = ipv4_address)]
     pub address: Option<Word>,
     /// The default gateway.
@@ -106,7 +106,7 @@ pub(crate) struct Ipv4 {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Ipv6 {
-    /// An address with its prefix length, such as `2001:db8::10/64`, or `dhcp` or `auto`.
+    /// An address with its prefix length, such as `2001:db8::10/64`, or `dhcp`, `auto` or `manual`.
     #[tf(default = "", check = ipv6_address)]
     pub address: Option<Word>,
     /// The default gateway.
@@ -119,9 +119,9 @@ pub(crate) struct UserAccount {
     /// The user's name; empty for the image's own user.
     #[tf(default = "")]
     pub username: Option<String>,
-    /// The password, or its hash. Proxmox never shows it, so a change made by hand goes unseen,
-    /// and after an import it is written only along with the first other change. The state holds
-    /// it; `password_wo` keeps it out.
+    /// The password, or its hash. Proxmox never shows it, so a change made by hand goes unseen.
+    /// The state of a `proxmox_vm` holds it, unless you use `password_wo`, and after an import it
+    /// is written along with the first other change. Under bpg's name the state holds a mask.
     #[tf(default = "", masked = MASK)]
     pub password: Option<SecretString>,
     /// The password or its hash, kept out of the plan and the state. It is written when
@@ -144,7 +144,7 @@ fn parses_as<T: FromStr>(text: &str, or_words: &[&str], expected: &str) -> Resul
 pub fn ipv4_address(text: Word) -> Result<(), String> {
     parses_as::<Ipv4Net>(
         &text,
-        &["dhcp"],
+        &["dhcp", "manual"],
         "an IPv4 address in CIDR form, such as \"192.0.2.10/24\", or \"dhcp\"",
     )
 }
@@ -152,7 +152,7 @@ pub fn ipv4_address(text: Word) -> Result<(), String> {
 pub fn ipv6_address(text: Word) -> Result<(), String> {
     let expected =
         "an IPv6 address in CIDR form, such as \"2001:db8::10/64\", or \"dhcp\" or \"auto\"";
-    parses_as::<Ipv6Net>(&text, &["dhcp", "auto"], expected)
+    parses_as::<Ipv6Net>(&text, &["dhcp", "auto", "manual"], expected)
 }
 
 pub fn ipv4_gateway(text: Word) -> Result<(), String> {
@@ -197,6 +197,13 @@ fn drive_slot(slot: String) -> Result<(), String> {
 }
 
 impl Initialization {
+    pub const SNIPPETS: [Key<Self, Option<Word>>; 4] = [
+        Self::USER_DATA_FILE_ID,
+        Self::VENDOR_DATA_FILE_ID,
+        Self::NETWORK_DATA_FILE_ID,
+        Self::META_DATA_FILE_ID,
+    ];
+
     pub fn validate(block: &Partial<'_, Self>, cx: &Context) {
         let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
         if block.is_set(Self::USER_DATA) && block.is_set(Self::USER_ACCOUNT) {
@@ -212,13 +219,7 @@ impl Initialization {
                 refuse(account.path(UserAccount::PASSWORD_WO), detail);
             }
         }
-        let snippets = [
-            Self::USER_DATA_FILE_ID,
-            Self::VENDOR_DATA_FILE_ID,
-            Self::NETWORK_DATA_FILE_ID,
-            Self::META_DATA_FILE_ID,
-        ];
-        for key in snippets.into_iter().filter(|key| given(&block.value(*key)).is_some()) {
+        for key in Self::SNIPPETS.into_iter().filter(|key| given(&block.value(*key)).is_some()) {
             if Self::may_be_inline(block) {
                 refuse(block.path(key), "Snippets and inline data cannot be mixed.");
             }
@@ -231,7 +232,9 @@ impl Initialization {
         for ipv4 in block.nested(Self::IP_CONFIG).iter().flat_map(|ip| ip.nested(IpConfig::IPV4)) {
             let address = ipv4.value(Ipv4::ADDRESS);
             if address.as_deref() == Some("dhcp") && given(&ipv4.value(Ipv4::GATEWAY)).is_some() {
-                refuse(ipv4.path(Ipv4::GATEWAY), "With DHCP, the gateway comes from the lease.");
+                let detail = "With DHCP, the gateway comes from the lease.";
+                let warning = Diagnostic::warning("`gateway` has no effect", detail);
+                cx.report(warning.at(ipv4.path(Ipv4::GATEWAY)));
             }
         }
     }
@@ -401,6 +404,9 @@ impl IpConfig {
             if link.imports() {
                 block.ipv4 = link.draft.config.property(&key, "ip").map(|_| Ipv4::default());
                 block.ipv6 = link.draft.config.property(&key, "ip6").map(|_| Ipv6::default());
+            }
+            if link.displaces_inherited() && (block.ipv4.is_some() || block.ipv6.is_some()) {
+                link.draft.config.remove(&key);
             }
             if let Some(Ipv4 { address, gateway }) = &mut block.ipv4 {
                 link.properties(&key).with(address, "ip", "").with(gateway, "gw", "");

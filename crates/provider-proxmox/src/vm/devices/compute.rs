@@ -3,7 +3,7 @@
 use slipway_plugin::Model;
 
 use crate::vm::link::{Device, Link};
-use crate::vm::values::{EMPTY, Word, single_items, slot_on};
+use crate::vm::values::{EMPTY, Word, no_blank_items, slot_on};
 
 pub const NUMA_SLOTS: &[(&str, u32)] = &[("numa", 8)];
 
@@ -22,7 +22,7 @@ pub(crate) struct Cpu {
     #[tf(default = "qemu64")]
     pub r#type: Option<Word>,
     /// Features to switch on or off, such as `+aes` or `-pcid`.
-    #[tf(default = EMPTY, check = single_items)]
+    #[tf(default = EMPTY, check = no_blank_items)]
     pub flags: Option<Vec<Word>>,
     /// How many of the CPUs are plugged in; 0 for all.
     #[tf(default = 0, range = 0..=2304)]
@@ -30,8 +30,9 @@ pub(crate) struct Cpu {
     /// The most CPU time that the VM may use, in CPUs; 0 for no limit.
     #[tf(default = 0, range = 0..=128)]
     pub limit: Option<f64>,
-    /// The VM's weight against others on its host; 0 for the server's default.
-    #[tf(default = 0, range = 0..=10_000)]
+    /// The VM's weight against others on its host; 0 for the server's default. Proxmox takes
+    /// more than 10000 as 10000.
+    #[tf(default = 0, range = 0..=262_144)]
     pub units: Option<u32>,
     /// Whether the guest sees NUMA.
     #[tf(default = false)]
@@ -42,6 +43,7 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
+    pub const MOST_UNITS: u32 = 10_000;
     pub const KEYS: &[&str] =
         &["cores", "sockets", "cpu", "arch", "vcpus", "cpulimit", "cpuunits", "numa", "affinity"];
 
@@ -55,6 +57,9 @@ impl Cpu {
             |model| model.unwrap_or("kvm64").into(),
             |model| Some(model.to_string()),
         );
+        if let Some(model) = self.r#type.as_ref().filter(|_| link.displaces_inherited()) {
+            link.draft.config.edit("cpu", |cpu| cpu.set("cputype", &**model));
+        }
         // The server refuses flags without a model.
         if link.draft.config.has("cpu") && link.draft.config.property("cpu", "cputype").is_none() {
             link.draft.config.edit("cpu", |cpu| cpu.set("cputype", "kvm64"));
@@ -62,7 +67,7 @@ impl Cpu {
         link.key(&mut self.hotplugged, "vcpus", 0u32);
         link.key(&mut self.limit, "cpulimit", 0);
         link.key(&mut self.units, "cpuunits", 0u32);
-        link.key(&mut self.numa, "numa", false);
+        link.explicit_key(&mut self.numa, "numa", false);
         link.key(&mut self.affinity, "affinity", "");
     }
 }
@@ -90,7 +95,7 @@ impl Memory {
     pub const KEYS: &[&str] = &["memory", "balloon", "ivshmem", "hugepages", "keephugepages"];
 
     pub fn link(&mut self, link: &mut Link) {
-        link.properties("memory").with(&mut self.dedicated, "current", 512u32);
+        link.properties("memory").explicit(&mut self.dedicated, "current", 512u32);
         link.stated_key(&mut self.floating, "balloon", 0);
         if self.shared == Some(0) && !link.reads() {
             link.draft.config.remove("ivshmem");
@@ -151,9 +156,9 @@ impl Device for AmdSev {
     fn link(&mut self, link: &mut Link, key: &str) {
         link.properties(key)
             .required(&mut self.r#type, "type")
-            .with(&mut self.allow_smt, "allow-smt", true)
-            .with(&mut self.kernel_hashes, "kernel-hashes", false)
-            .with(&mut self.no_debug, "no-debug", false)
-            .with(&mut self.no_key_sharing, "no-key-sharing", false);
+            .explicit(&mut self.allow_smt, "allow-smt", true)
+            .explicit(&mut self.kernel_hashes, "kernel-hashes", false)
+            .explicit(&mut self.no_debug, "no-debug", false)
+            .explicit(&mut self.no_key_sharing, "no-key-sharing", false);
     }
 }

@@ -1,4 +1,4 @@
-use slipway_plugin::{Context, Diagnostic, Model, Partial};
+use slipway_plugin::{Context, Diagnostic, Model, Partial, Path};
 use slipway_proxmox::{Config, VolumeId};
 use slipway_proxmox_vm::config::{
     DISK_SLOTS, Drive, FORMATS, gibibytes_like, is_iso_typed, split_slot,
@@ -8,7 +8,7 @@ use slipway_proxmox_vm::edit::{Capacity, DiskSpec};
 use crate::vm::link::{Device, Link};
 use crate::vm::values::{Word, given, owned, percent_decode, percent_encode, slot_on};
 
-const DEFAULT_SIZE: f64 = 8.0;
+pub const DEFAULT_SIZE: f64 = 8.0;
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Disk {
@@ -31,8 +31,8 @@ pub(crate) struct Disk {
     /// An image of content type `import` to fill a new disk from. A disk that exists keeps its data.
     #[tf(unrecorded, default = "", check = importable)]
     pub import_from: Option<Word>,
-    /// Like `import_from`, and it also takes an image of content type `iso` if the provider has an
-    /// `ssh` block.
+    /// Like `import_from`, and it also takes an image of content type `iso` if the provider can
+    /// log in to the node with SSH.
     #[tf(unrecorded, replace, default = "", check = file_id)]
     pub file_id: Option<Word>,
     /// How QEMU issues I/O.
@@ -129,10 +129,8 @@ impl Disk {
         let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
         let slot = disk.get(Self::INTERFACE).unwrap_or_default();
         let bus = split_slot(&slot).0;
-        for key in [Self::SSD, Self::IOTHREAD] {
-            if let Some(why) = lacks(bus, key.name()).filter(|_| disk.value(key) == Some(true)) {
-                refuse(disk.path(key), why);
-            }
+        for (path, why) in Self::idle_options(disk) {
+            cx.report(Diagnostic::warning(format!("`{path}` has no effect"), why).at(path));
         }
         if disk
             .value(Self::QUEUES)
@@ -145,6 +143,14 @@ impl Disk {
         {
             refuse(disk.path(Self::FILE_ID), "Set either `file_id` or `import_from`.");
         }
+    }
+
+    /// The options that are switched on though the disk's bus lacks them, each with the reason.
+    pub fn idle_options(disk: &Partial<'_, Self>) -> Vec<(Path, &'static str)> {
+        let slot = disk.get(Self::INTERFACE).unwrap_or_default();
+        let on = [Self::SSD, Self::IOTHREAD].into_iter().filter(|it| disk.value(*it) == Some(true));
+        on.filter_map(|key| Some((disk.path(key), lacks(split_slot(&slot).0, key.name())?)))
+            .collect()
     }
 
     pub fn spec(&self) -> DiskSpec {
@@ -187,20 +193,24 @@ impl Device for Disk {
             self.path_in_datastore = Some(drive.volume.name.as_str().into());
         }
         link.properties(slot)
-            .with(&mut self.aio, "aio", "io_uring")
-            .with(&mut self.backup, "backup", true)
-            .with(&mut self.cache, "cache", "none")
-            .with(&mut self.discard, "discard", "ignore")
-            .with(&mut self.iothread, "iothread", false)
+            .explicit(&mut self.aio, "aio", "io_uring")
+            .explicit(&mut self.backup, "backup", true)
+            .explicit(&mut self.cache, "cache", "none")
+            .explicit(&mut self.discard, "discard", "ignore")
             .with(&mut self.queues, "queues", 0u32)
-            .with(&mut self.replicate, "replicate", true)
-            .with(&mut self.ssd, "ssd", false)
+            .explicit(&mut self.replicate, "replicate", true)
             .custom(
                 &mut self.serial,
                 "serial",
                 |serial| percent_decode(serial.unwrap_or_default()),
                 |serial| (!serial.is_empty()).then(|| percent_encode(serial)),
             );
+        for (flag, name) in [(&mut self.iothread, "iothread"), (&mut self.ssd, "ssd")] {
+            match lacks(split_slot(slot).0, name) {
+                Some(_) => link.properties(slot).with(flag, name, false),
+                None => link.properties(slot).explicit(flag, name, false),
+            };
+        }
 
         if link.imports()
             && link

@@ -1,7 +1,7 @@
 //! The small volumes that firmware keeps its state on.
 
 use slipway_plugin::Model;
-use slipway_proxmox_vm::config::FORMATS;
+use slipway_proxmox_vm::config::{Drive, FORMATS, is_on};
 
 use super::disk::read_volume;
 use crate::vm::link::{Device, Link};
@@ -19,7 +19,8 @@ pub(crate) struct EfiDisk {
     #[tf(default = "2m", replace, one_of = &["2m", "4m"])]
     pub r#type: Option<Word>,
     /// Whether Microsoft's and the distributions' Secure Boot keys are enrolled from the start.
-    #[tf(default = false, replace)]
+    /// A change makes the EFI disk anew, and the old one stays as an unused disk.
+    #[tf(default = false)]
     pub pre_enrolled_keys: Option<bool>,
 }
 
@@ -50,6 +51,7 @@ fn link_formatted(
         link.draft.steps.offline = Some(format!("moving {slot}"));
     }
     let before = link.draft.config.properties(slot);
+    link.is_fresh &= !existed;
     properties(link);
     if let Some(name) =
         before.differences(&link.draft.config.properties(slot)).next().filter(|_| existed)
@@ -60,8 +62,23 @@ fn link_formatted(
 
 impl Device for EfiDisk {
     fn link(&mut self, link: &mut Link, slot: &str) {
+        let has_keys =
+            link.draft.config.property(slot, "pre-enrolled-keys").is_some_and(|it| is_on(&it));
+        if let Some(old) = Drive::at(&link.draft.config, slot)
+            && !link.reads()
+            && self.pre_enrolled_keys == Some(!has_keys)
+        {
+            // The keys are written to the volume when it is made.
+            self.datastore_id.get_or_insert(old.volume.storage.as_str().into());
+            let size = link.draft.config.property(slot, "efitype");
+            self.r#type = self.r#type.take().or(size.as_deref().map(Word::from));
+            link.draft.config.remove(slot);
+            link.draft.steps.unplug.insert(slot.into());
+            link.draft.steps.offline = Some(format!("making {slot} anew"));
+            link.is_fresh = true;
+        }
         link_formatted(link, slot, &mut self.datastore_id, &mut self.file_format, |link| {
-            link.properties(slot).with(&mut self.r#type, "efitype", "2m").with(
+            link.properties(slot).explicit(&mut self.r#type, "efitype", "2m").explicit(
                 &mut self.pre_enrolled_keys,
                 "pre-enrolled-keys",
                 false,
@@ -73,7 +90,7 @@ impl Device for EfiDisk {
 impl Device for TpmState {
     fn link(&mut self, link: &mut Link, slot: &str) {
         link_formatted(link, slot, &mut self.datastore_id, &mut None, |link| {
-            link.properties(slot).with(&mut self.version, "version", "v1.2");
+            link.properties(slot).explicit(&mut self.version, "version", "v1.2");
         });
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct NetworkDevice {
     /// The emulated card.
     #[tf(default = "virtio", one_of = MODELS)]
     pub model: Option<Word>,
-    /// The MAC address. Proxmox picks one if it is unset, and it then stays.
+    /// The MAC address. Proxmox picks one if it is unset or empty, and it then stays.
     #[tf(optional, computed)]
     pub mac_address: Option<Parsed<Mac>>,
     /// The VLAN tag; 0 for none.
@@ -65,7 +65,7 @@ impl NetworkDevice {
             let count = (0..NIC_SLOTS[0].1).rfind(is_there).map_or(0, |last| last + 1);
             *cards = vec![Self { enabled: Some(false), ..Self::default() }; count as usize];
         }
-        link.numbered(cards, "net");
+        link.numbered_exclusively(cards, "net");
     }
 }
 
@@ -81,7 +81,7 @@ impl Device for NetworkDevice {
             .with(&mut self.bridge, "bridge", "")
             .with(&mut self.vlan_id, "tag", 0u32)
             .with(&mut self.trunks, "trunks", "")
-            .with(&mut self.firewall, "firewall", false)
+            .explicit(&mut self.firewall, "firewall", false)
             .with(&mut self.disconnected, "link_down", false)
             .with(&mut self.mtu, "mtu", 0u32)
             .with(&mut self.queues, "queues", 0u32)

@@ -42,10 +42,10 @@ impl Device for PciDevice {
             .with(&mut self.id, "host", "")
             .with(&mut self.mapping, "mapping", "")
             .with(&mut self.mdev, "mdev", "")
-            .with(&mut self.pcie, "pcie", false)
-            .with(&mut self.rombar, "rombar", true)
+            .explicit(&mut self.pcie, "pcie", false)
+            .explicit(&mut self.rombar, "rombar", true)
             .with(&mut self.rom_file, "romfile", "")
-            .with(&mut self.xvga, "x-vga", false);
+            .explicit(&mut self.xvga, "x-vga", false);
     }
 }
 
@@ -67,7 +67,7 @@ impl Device for UsbDevice {
         link.properties(key)
             .with(&mut self.host, "host", "")
             .with(&mut self.mapping, "mapping", "")
-            .with(&mut self.usb3, "usb3", false);
+            .explicit(&mut self.usb3, "usb3", false);
     }
 }
 
@@ -106,9 +106,9 @@ impl Device for Virtiofs {
     fn link(&mut self, link: &mut Link, key: &str) {
         link.properties(key)
             .mandatory(&mut self.mapping, "dirid")
-            .with(&mut self.cache, "cache", "auto")
-            .with(&mut self.direct_io, "direct-io", false)
-            .with(&mut self.expose_acl, "expose-acl", false)
-            .with(&mut self.expose_xattr, "expose-xattr", false);
+            .explicit(&mut self.cache, "cache", "auto")
+            .explicit(&mut self.direct_io, "direct-io", false)
+            .explicit(&mut self.expose_acl, "expose-acl", false)
+            .explicit(&mut self.expose_xattr, "expose-xattr", false);
     }
 }

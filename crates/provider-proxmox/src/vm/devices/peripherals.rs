@@ -25,7 +25,7 @@ impl Device for AudioDevice {
 
     fn link(&mut self, link: &mut Link, key: &str) {
         link.sync(&mut self.enabled, true, |_, _| {});
-        link.properties(key).required(&mut self.device, "device").with(
+        link.properties(key).required(&mut self.device, "device").explicit(
             &mut self.driver,
             "driver",
             "spice",
@@ -50,8 +50,8 @@ impl Device for Rng {
     fn link(&mut self, link: &mut Link, key: &str) {
         link.properties(key)
             .mandatory(&mut self.source, "source")
-            .with(&mut self.max_bytes, "max_bytes", 1024u32)
-            .with(&mut self.period, "period", 1000u32);
+            .explicit(&mut self.max_bytes, "max_bytes", 1024u32)
+            .explicit(&mut self.period, "period", 1000u32);
     }
 }
 
@@ -101,8 +101,8 @@ pub(crate) struct Vga {
 impl Vga {
     pub fn link(&mut self, link: &mut Link) {
         link.properties("vga")
-            .with(&mut self.r#type, "type", "std")
-            .with(&mut self.memory, "memory", 16u32)
+            .explicit(&mut self.r#type, "type", "std")
+            .explicit(&mut self.memory, "memory", 16u32)
             .with(&mut self.clipboard, "clipboard", "");
     }
 }
@@ -127,11 +127,10 @@ impl Device for Watchdog {
 
     fn link(&mut self, link: &mut Link, key: &str) {
         link.sync(&mut self.enabled, true, |_, _| {});
-        link.properties(key).with(&mut self.model, "model", "i6300esb").custom(
+        link.properties(key).explicit(&mut self.model, "model", "i6300esb").explicit(
             &mut self.action,
             "action",
-            |action| action.unwrap_or("reset").into(),
-            |action| Some(action.to_string()),
+            "reset",
         );
         if !link.draft.config.has(key) {
             link.draft.config.set(key, "i6300esb");

@@ -23,7 +23,7 @@ pub(crate) struct OperatingSystem {
 
 impl OperatingSystem {
     pub fn link(&mut self, link: &mut Link) {
-        link.key(&mut self.r#type, "ostype", "other");
+        link.explicit_key(&mut self.r#type, "ostype", "other");
     }
 }
 

@@ -9,6 +9,7 @@ use slipway_proxmox_vm::{
 };
 
 use super::wanted_config::Planned;
+use crate::vm::bpg::Dialect;
 use crate::vm::devices::agent::Agent;
 use crate::vm::devices::cloud_init::Initialization;
 use crate::vm::model::{CloneSource, Vm};
@@ -18,14 +19,18 @@ use crate::vm::values::owned;
 const DESTROY_GRACE: u64 = 30;
 
 impl Vm {
-    pub fn spec(&self, prior: Option<&Self>) -> VmSpec {
+    pub fn spec(&self, prior: Option<&Self>, dialect: Dialect) -> VmSpec {
+        let wanted = match dialect {
+            Dialect::Slipway => self.clone(),
+            Dialect::Bpg => self.as_bpg_plans(prior),
+        };
         let pool_owner = prior.filter(|_| self.pool_id.is_none()).unwrap_or(self);
         // Addresses that the plan promised stay as they are.
         let lacks_addresses = self.ipv4_address.is_none() || self.ipv4_addresses.is_none();
         VmSpec {
             node: self.node_name.clone(),
             id: self.vm_id,
-            name: match self.name.as_deref() {
+            name: match wanted.name.as_deref() {
                 None => Naming::Inherited,
                 Some("") => Naming::Nameless,
                 Some(name) => Naming::Named(name.into()),
@@ -33,7 +38,7 @@ impl Vm {
             uuid: self.smbios.as_ref().and_then(|smbios| smbios.uuid).map(|uuid| *uuid),
             pool: owned(&pool_owner.pool_id),
             source: self.clone.as_ref().map(CloneSource::spec),
-            config: Arc::new(Planned { wanted: self.clone(), prior: prior.cloned() }),
+            config: Arc::new(Planned { wanted, prior: prior.cloned(), dialect }),
             power: match (self.is_template(), self.should_run()) {
                 (true, _) => PowerState::Template,
                 (false, true) => PowerState::Running,

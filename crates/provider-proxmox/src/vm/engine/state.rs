@@ -6,6 +6,7 @@ use slipway_plugin::{Context, Parsed};
 use slipway_proxmox::GuestInterface;
 use slipway_proxmox_vm::{ObservedVm, VmIdentity};
 
+use crate::vm::bpg::Dialect;
 use crate::vm::link::Direction;
 use crate::vm::model::Vm;
 
@@ -20,14 +21,19 @@ impl Vm {
     }
 
     /// The state after an apply. Outputs that the plan promised stay as they are.
-    pub fn applied(mut self, found: &ObservedVm) -> Self {
-        self.take_config(found, Direction::Read);
+    pub fn applied(mut self, found: &ObservedVm, cx: &Context) -> Self {
+        self.take_config(found, Direction::Read, cx);
         self.fill_addresses(found);
         self
     }
 
     pub fn refreshed(mut self, found: &ObservedVm, direction: Direction, cx: &Context) -> Self {
-        self.take_config(found, direction);
+        let is_bpgs = self.managed_by_bpg().is_some();
+        self.take_config(found, direction, cx);
+        // bpg's provider cannot read a NUMA node that has no `hostnodes`, and stores an empty block.
+        if is_bpgs && self.clone.is_none() && found.config.has("numa0") {
+            self.numa = Self::describing(&found.config).numa;
+        }
         self.started = found.running.or(self.started);
         self.pool_id = Some(found.pool.clone().unwrap_or_default());
         // An agent that is silent for a moment takes no address away.
@@ -40,9 +46,9 @@ impl Vm {
         self
     }
 
-    fn take_config(&mut self, found: &ObservedVm, direction: Direction) {
+    fn take_config(&mut self, found: &ObservedVm, direction: Direction, cx: &Context) {
         (self.vm_id, self.id) = (Some(found.id), Some(found.id.to_string()));
-        self.absorb(&found.config, direction);
+        self.absorb(&found.config, direction, Dialect::of(cx));
         self.current_node = Some(found.node.clone());
         self.unused_disks = Some(found.unused_volumes());
         self.pending_changes = Some(found.pending.iter().cloned().collect());

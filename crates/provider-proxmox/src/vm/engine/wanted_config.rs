@@ -2,6 +2,7 @@ use slipway_proxmox::Config;
 use slipway_proxmox_vm::WantedConfig;
 use slipway_proxmox_vm::edit::{ConfigEdit, DiskSpec};
 
+use crate::vm::bpg::Dialect;
 use crate::vm::devices::cdrom::Cdrom;
 use crate::vm::devices::disk::Disk;
 use crate::vm::model::Vm;
@@ -10,15 +11,20 @@ use crate::vm::model::Vm;
 pub(super) struct Planned {
     pub wanted: Vm,
     pub prior: Option<Vm>,
+    pub dialect: Dialect,
 }
 
 impl WantedConfig for Planned {
     fn edit(&self, id: u32, current: &Config) -> Result<ConfigEdit, String> {
-        Vm { vm_id: Some(id), ..self.wanted.clone() }.edit(self.prior.as_ref(), current)
+        let mut wanted = Vm { vm_id: Some(id), ..self.wanted.clone() };
+        if self.dialect == Dialect::Bpg {
+            wanted.fit_as_bpg(self.prior.as_ref(), current);
+        }
+        wanted.edit(self.prior.as_ref(), current, self.dialect)
     }
 
     fn blank(&self) -> Result<ConfigEdit, String> {
-        self.wanted.blank_edit()
+        self.wanted.blank_edit(self.dialect)
     }
 
     fn disks(&self) -> Vec<DiskSpec> {

@@ -1,9 +1,11 @@
 //! Makes the plan tell the truth.
 
+mod interpret;
 mod refine;
 mod review;
 mod unknowns;
 
+pub(crate) use interpret::interpret;
 pub(crate) use refine::refine;
 pub(crate) use review::{
     Removal, announce_repair, refuse_if_protected, review, review_replacement,

@@ -7,6 +7,7 @@ use slipway_proxmox_vm::{owes_restart, owes_start};
 use super::review::{announce_repair, review, review_replacement};
 use super::unknowns::{forget_addresses, forget_volumes};
 use crate::provider::Proxmox;
+use crate::vm::bpg::{Dialect, leave_to_source, password};
 use crate::vm::devices::cloud_init::{Initialization, UserAccount};
 use crate::vm::devices::network::NetworkDevice;
 use crate::vm::devices::system::Smbios;
@@ -18,9 +19,14 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
     if let Some((proxmox, id)) = proxmox.zip(plan.prior().and_then(|prior| prior.vm_id)) {
         proxmox.cluster.account_for(id);
     }
+    let is_bpg_clone = Dialect::of(cx) == Dialect::Bpg && plan.config().is_set(Vm::CLONE);
+    if is_bpg_clone {
+        leave_to_source(plan);
+    }
     give_cards_their_macs(plan, cx)?;
     plan_group_tag(plan);
     forget_stored_password(plan);
+    password::show_change(plan, cx);
     match plan.prior().cloned() {
         None => {
             let cards = plan
@@ -56,7 +62,7 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
         return review_replacement(wanted.as_ref(), prior, proxmox).await;
     }
     match plan.planned_so_far() {
-        Some(wanted) if plan.prior().is_none() || plan.is_update() => {
+        Some(mut wanted) if plan.prior().is_none() || plan.is_update() => {
             let may_restart = plan.may_change(Vm::CPU) || plan.may_change(Vm::MEMORY);
             if !is_complete
                 && may_restart
@@ -67,7 +73,9 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
             }
             // An unknown block reads as a removed one, so an update is judged once all is known.
             if is_complete || plan.prior().is_none() {
-                review(&wanted, plan.prior(), is_complete, proxmox, cx).await?;
+                let mut prior = plan.prior().cloned();
+                password::unmask_for_review(&mut wanted, prior.as_mut(), cx);
+                review(&wanted, prior.as_ref(), is_complete, proxmox, cx).await?;
             }
             Ok(())
         }
@@ -156,6 +164,18 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
         let detail = "An earlier apply changed its config, and ended before the restart.";
         cx.report(Diagnostic::warning(format!("{} will restart", prior.label()), detail));
     }
+    if cx.is_upstream_state()
+        && prior.clone.is_none()
+        && !prior.network_device.is_empty()
+        && !plan.config().is_set(Vm::NETWORK_DEVICE)
+    {
+        let detail = "It has no `network_device` block, which to bpg's provider means that they \
+                      stay. Write `network_device = []` to remove them.";
+        cx.report(Diagnostic::warning(
+            format!("{} keeps its network cards", prior.label()),
+            detail,
+        ));
+    }
     let target = plan.planned().get(Vm::NODE_NAME);
     let moves =
         plan.may_change(Vm::NODE_NAME) && (target.is_none() || target != prior.current_node);
@@ -172,8 +192,10 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
     }
 
     let wanted = plan.config().known().and(plan.planned_so_far());
-    let changed =
-        wanted.as_ref().and_then(|wanted| wanted.edit(Some(prior), &prior.as_config()).ok());
+    let edit = |wanted: &Vm| wanted.edit(Some(prior), &prior.as_config(), Dialect::Slipway).ok();
+    let changed = wanted.as_ref().and_then(edit);
+    let stores_order = Dialect::of(cx) == Dialect::Slipway
+        || prior.boot_order.as_ref().is_some_and(|order| !order.is_empty());
     let plugs = changed.as_ref().is_none_or(|edit| {
         !edit.steps.unplug.is_empty()
             || edit.changed_keys().iter().any(|key| is_device(key) && !edit.before.has(key))
@@ -182,7 +204,9 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
         Some(wanted) if plan.is_removed(Vm::BOOT_ORDER) => {
             plan.set(Vm::BOOT_ORDER, &Some(wanted.default_boot_order()))
         }
-        _ if plugs && !plan.config().is_set(Vm::BOOT_ORDER) => plan.set_unknown(Vm::BOOT_ORDER),
+        _ if plugs && stores_order && !plan.config().is_set(Vm::BOOT_ORDER) => {
+            plan.set_unknown(Vm::BOOT_ORDER)
+        }
         _ => {}
     }
     forget_volumes(plan, prior, moves || plan.may_change(Vm::TEMPLATE));

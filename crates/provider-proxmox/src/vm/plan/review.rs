@@ -9,6 +9,7 @@ use slipway_proxmox_vm::edit::{ConfigEdit, RootOnly, first_needing_root, keys_ne
 use slipway_proxmox_vm::{can_show_it_is_back, explain_shrinking, preflight, slots_to_repair};
 
 use crate::provider::Proxmox;
+use crate::vm::bpg::Dialect;
 use crate::vm::devices::disk::Disk;
 use crate::vm::engine::Caller;
 use crate::vm::model::Vm;
@@ -56,7 +57,7 @@ pub async fn review_replacement(
     for disk in &mut fresh.disk {
         disk.path_in_datastore = None;
     }
-    match proxmox.cluster.obstacle_on_storages(&fresh.spec(None)).await {
+    match proxmox.cluster.obstacle_on_storages(&fresh.spec(None, Dialect::Slipway)).await {
         Ok(Some(why)) => Err(cannot_plan(prior, &why)),
         _ => Ok(()),
     }
@@ -74,8 +75,9 @@ pub async fn review(
         |detail: String| Diagnostic::error(format!("Cannot plan {}", wanted.label()), detail);
     let before = prior.map(Vm::as_config).unwrap_or_default();
     let edit = match prior {
-        None if wanted.clone.is_none() => wanted.blank_edit(),
-        _ => wanted.edit(prior, &before),
+        // The dialects differ only in what they spell out.
+        None if wanted.clone.is_none() => wanted.blank_edit(Dialect::Slipway),
+        _ => wanted.edit(prior, &before, Dialect::Slipway),
     };
     let edit = edit.map_err(|why| cannot(format!("{why}.")))?;
     let pci = wanted.hostpci.iter().map(|it| ("hostpci", "id", [&it.mapping, &it.id]));
@@ -90,7 +92,7 @@ pub async fn review(
     }
     match prior {
         Some(prior) => review_update(wanted, prior, &before, &edit, cx)?,
-        None if is_complete && wanted.clone.is_none() => review_boot_order(wanted, &edit, cx)?,
+        None if is_complete && wanted.clone.is_none() => review_boot_order(wanted, &edit, cx),
         None => {}
     }
 
@@ -111,7 +113,8 @@ pub async fn review(
              Or give the provider an `ssh` block.",
         ));
     }
-    let (cluster, spec, caller) = (&proxmox.cluster, wanted.spec(prior), Caller::new(cx));
+    let (cluster, caller) = (&proxmox.cluster, Caller::new(cx));
+    let spec = wanted.spec(prior, Dialect::of(cx));
     match prior.map(Vm::record) {
         None => {
             let must_inherit = is_complete && preflight::absent_boot_device(&edit).is_some();
@@ -153,10 +156,12 @@ fn root_only_argument(key: &str, why: RootOnly) -> String {
     format!("`{argument}`")
 }
 
-fn review_boot_order(wanted: &Vm, edit: &ConfigEdit, cx: &Context) -> Result<()> {
+fn review_boot_order(wanted: &Vm, edit: &ConfigEdit, cx: &Context) {
     let order = edit.after.property("boot", "order").unwrap_or_default();
-    if let Some(slot) = order.split(';').find(|slot| !slot.is_empty() && !edit.after.has(slot)) {
-        return Err(Diagnostic::invalid(format!("The VM has no device {slot}.")).at(Vm::BOOT_ORDER));
+    if let Some(slot) = preflight::absent_boot_device(edit) {
+        let detail = "Proxmox takes that for a new VM, but refuses any later order that names it.";
+        let warning = Diagnostic::warning(format!("The VM has no device {slot} to boot"), detail);
+        cx.report(warning.at(Vm::BOOT_ORDER));
     }
     let cdrom = wanted.cdrom.as_ref().filter(|cdrom| cdrom.holds_talos());
     if !wanted.disk.is_empty()
@@ -166,7 +171,6 @@ fn review_boot_order(wanted: &Vm, edit: &ConfigEdit, cx: &Context) -> Result<()>
                       would not come up. Put the disk first in `boot_order`: an empty disk is skipped.";
         cx.report(Diagnostic::warning("The VM boots from its CD-ROM first", detail).at(Vm::CDROM));
     }
-    Ok(())
 }
 
 fn review_update(
@@ -224,6 +228,25 @@ fn review_update(
         });
     }
 
+    if wanted.efi_disk.is_some() && edit.steps.unplug.contains("efidisk0") {
+        let detail = "A new `pre_enrolled_keys` needs a new volume, which has none of the guest's \
+                      UEFI boot entries and keys.";
+        let warning = Diagnostic::warning(format!("{label} will get a new EFI disk"), detail);
+        cx.report(warning.at(Vm::EFI_DISK));
+    }
+
+    let needs_stop = |cause: &str| {
+        let detail =
+            format!("{label} must be stopped for {cause}, and `reboot_after_update` is off.");
+        Err(Diagnostic::error("The change needs a restart", detail))
+    };
+    if prior.started == Some(true)
+        && wanted.is_template()
+        && !prior.is_template()
+        && !wanted.reboot_after_update
+    {
+        return needs_stop("becoming a template");
+    }
     if prior.started != Some(true) || !wanted.should_run() {
         return Ok(());
     }
@@ -244,11 +267,7 @@ fn review_update(
             format!("{label} will need a restart"),
             format!("Until its next start, {cause} has no effect."),
         ),
-        (false, Some(_)) => {
-            let detail =
-                format!("{label} must be stopped for {cause}, and `reboot_after_update` is off.");
-            return Err(Diagnostic::error("The change needs a restart", detail));
-        }
+        (false, Some(_)) => return needs_stop(&cause),
     };
     if wanted.reboot_group.is_some() && !can_show_it_is_back(&wanted.restart_policy(), &edit.after)
     {

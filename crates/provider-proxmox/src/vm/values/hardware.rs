@@ -1,10 +1,11 @@
 //! Slots, hot-plug features and MAC addresses.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use slipway_plugin::Parsed;
-use slipway_proxmox_vm::config::{Hotplug, split_slot};
+use slipway_proxmox_vm::config::{Hotplug, split_list, split_slot};
 
 /// Checks a slot against buses and how many slots each has.
 pub fn slot_on(slot: &str, buses: &[(&str, u32)]) -> Result<(), String> {
@@ -22,6 +23,14 @@ pub fn known_features(hotplug: Parsed<Hotplug>) -> Result<(), String> {
     match hotplug.features().find(|feature| !FEATURES.contains(feature)) {
         Some(other) => Err(format!("{other:?} is not {}.", slipway_plugin::describe(FEATURES))),
         None => Ok(()),
+    }
+}
+
+pub fn distinct_features(text: String) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    match split_list(&text).find(|feature| !seen.insert(*feature)) {
+        Some(feature) => Err(format!("It names {feature:?} twice.")),
+        None => known_features(Parsed(text.parse().unwrap_or_default())),
     }
 }
 

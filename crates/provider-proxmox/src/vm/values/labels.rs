@@ -9,7 +9,7 @@ use slipway_proxmox_vm::config::{GroupTag, split_list};
 
 use super::setting::Setting;
 
-/// Text whose trailing white space Proxmox drops, and whose line ends do not matter.
+/// Text whose outer white space and line ends do not matter.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Note(String);
 
@@ -17,7 +17,7 @@ impl FromStr for Note {
     type Err = std::convert::Infallible;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Ok(Self(text.trim_end().replace("\r\n", "\n")))
+        Ok(Self(text.trim().replace("\r\n", "\n")))
     }
 }
 
@@ -90,4 +90,12 @@ pub fn dns_name(name: String) -> Result<(), String> {
         return Ok(());
     }
     Err(format!("{name:?} is not a DNS name: use letters, digits, hyphens and dots."))
+}
+
+pub fn node_name(name: String) -> Result<(), String> {
+    if name.is_empty() {
+        Err("It is empty. Name a node, such as `pve01`.".into())
+    } else {
+        dns_name(name)
+    }
 }

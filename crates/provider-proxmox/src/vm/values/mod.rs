@@ -5,9 +5,9 @@ mod labels;
 mod setting;
 mod ssh_keys;
 
-pub(crate) use hardware::{Mac, known_features, slot_on};
-pub(crate) use labels::{Note, Tags, dns_name, valid_tags};
+pub(crate) use hardware::{Mac, distinct_features, known_features, slot_on};
+pub(crate) use labels::{Note, Tags, dns_name, node_name, valid_tags};
 pub(crate) use setting::{
-    EMPTY, Setting, Word, given, owned, percent_decode, percent_encode, single_items,
+    EMPTY, Setting, Word, given, no_blank_items, owned, percent_decode, percent_encode,
 };
 pub(crate) use ssh_keys::{KeyLines, SshKeys, public_keys};

@@ -128,10 +128,10 @@ impl Setting for Vec<Word> {
 }
 
 /// A check for lists that Proxmox stores as one string.
-pub fn single_items(items: Vec<Word>) -> Result<(), String> {
-    match items.iter().find(|item| item.is_empty() || item.contains([';', ' '])) {
-        Some(item) => Err(format!("{:?} is not one item; give each its own element.", &**item)),
-        None => Ok(()),
+pub fn no_blank_items(items: Vec<Word>) -> Result<(), String> {
+    match items.iter().any(|item| split_list(item).next().is_none()) {
+        true => Err("An element is empty.".into()),
+        false => Ok(()),
     }
 }
 
