@@ -1,5 +1,6 @@
-//! `proxmox_vm`: bpg's schema, as a front of the VM engine.
+//! `proxmox_vm` and `proxmox_virtual_environment_vm`: bpg's schema, as a front of the VM engine.
 
+mod bpg;
 pub mod devices;
 mod engine;
 mod from_telmate;
@@ -11,6 +12,7 @@ mod resource;
 mod translate;
 pub mod values;
 
+pub(crate) use bpg::Dialect;
 pub(crate) use engine::Caller;
 pub(crate) use link::Direction;
 pub(crate) use model::{CloneSource, SCSI_CONTROLLERS, Vm};

@@ -4,6 +4,7 @@ use slipway_api::{Error, Result};
 use slipway_plugin::{Context, Diagnostic};
 use slipway_proxmox_vm::{ObservedVm, VmCheckpoint, VmLookup, VmSpec};
 
+use super::bpg::{Dialect, password};
 use super::engine::Caller;
 use super::link::Direction;
 use super::model::Vm;
@@ -23,8 +24,16 @@ impl Vm {
         if self.clone.is_none() && self.boot_order.is_none() {
             self.boot_order = Some(self.default_boot_order());
         }
-        let created = self.create_as(&self.spec(None), proxmox, cx, save).await?;
-        Ok(self.applied(&created))
+        let created = self.create_as(&self.spec_to_apply(None, cx), proxmox, cx, save).await?;
+        if Dialect::of(cx) == Dialect::Bpg && self.clone.is_some() {
+            let whole = Self::describing(&created.config);
+            self.boot_order = self.boot_order.or(whole.boot_order);
+            if self.network_device.is_empty() {
+                self.network_device = whole.network_device;
+            }
+        }
+        password::remember(&self, cx);
+        Ok(self.applied(&created, cx))
     }
 
     pub async fn create_as(
@@ -46,8 +55,16 @@ impl Vm {
         cx: &Context,
         save: Save<'_>,
     ) -> slipway_plugin::Result<Self> {
-        let changed = prior.change_to(&self.spec(Some(&prior)), proxmox, cx, save).await?;
-        Ok(self.applied(&changed))
+        let spec = self.spec_to_apply(Some(&prior), cx);
+        let changed = prior.change_to(&spec, proxmox, cx, save).await?;
+        password::remember(&self, cx);
+        Ok(self.applied(&changed, cx))
+    }
+
+    fn spec_to_apply(&self, prior: Option<&Self>, cx: &Context) -> VmSpec {
+        let (mut wanted, mut prior) = (self.clone(), prior.cloned());
+        password::unmask(&mut wanted, prior.as_mut(), cx);
+        wanted.spec(prior.as_ref(), Dialect::of(cx))
     }
 
     pub async fn change_to(
@@ -86,7 +103,7 @@ impl Vm {
         match reached {
             VmCheckpoint::Claimed(identity) => vm.take_identity(identity),
             VmCheckpoint::PartlyChanged(seen) => {
-                vm.absorb(&seen.config, Direction::Read);
+                vm.absorb(&seen.config, Direction::Read, Dialect::of(cx));
                 // Without a refresh, nothing else shows that a restart is still owed.
                 vm.pending_changes = Some(seen.pending.iter().cloned().collect());
             }
@@ -99,7 +116,7 @@ impl Vm {
 pub async fn refresh(mut vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Option<Vm>> {
     match vm.look_up(proxmox, cx).await? {
         // State that came from another type does no more than name the VM.
-        VmLookup::Found(found) if vm.started.is_none() && vm.current_node.is_none() => {
+        VmLookup::Found(found) if vm.template.is_none() && vm.current_node.is_none() => {
             Ok(Some(vm.refreshed(&found, Direction::Import, cx)))
         }
         VmLookup::Found(found) => Ok(Some(vm.refreshed(&found, Direction::Read, cx))),
@@ -117,7 +134,7 @@ async fn remains_of(vm: Vm, proxmox: &Proxmox, cx: &Context) -> Result<Option<Vm
 pub async fn import(id: u32, proxmox: &Proxmox, cx: &Context) -> Result<Vm> {
     let found = proxmox.cluster.find_vm(id, &Caller::new(cx)).await?;
     let found = found.ok_or_else(|| Error::refused("there is no VM with that ID"))?;
-    let vm = Vm { started: None, ..Vm::unconfigured(found.node.clone()) };
+    let vm = Vm { started: None, template: None, ..Vm::unconfigured(found.node.clone()) };
     Ok(vm.refreshed(&found, Direction::Import, cx))
 }
 

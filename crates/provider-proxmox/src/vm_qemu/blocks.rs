@@ -21,7 +21,7 @@ pub(crate) struct Display {
     pub memory: Option<u32>,
 }
 
-#[derive(Model, Clone)]
+#[derive(Model, Clone, Default)]
 pub(crate) struct Network {
     /// The emulated card.
     #[tf(one_of = MODELS)]

@@ -5,6 +5,7 @@ use slipway_proxmox::Properties;
 use slipway_proxmox_vm::config::{DISK_SLOTS, Hotplug};
 
 use super::blocks::QemuDisk;
+use super::flat;
 use super::model::VmQemu;
 use super::values::{DiskSize, Pairs, Spelled};
 use crate::vm::devices::cloud_init::{
@@ -34,6 +35,15 @@ pub fn together(config: &Partial<'_, VmQemu>, cx: &Context) {
     }
     if given(&config.value(VmQemu::HAGROUP)).is_some() && !config.is_set(VmQemu::HASTATE) {
         refuse(config.path(VmQemu::HAGROUP), "It needs `hastate`.");
+    }
+    let is_given = |key| flat::is_given(config, key);
+    if is_given(VmQemu::STORAGE) && config.is_set(VmQemu::DISK) {
+        refuse(config.path(VmQemu::STORAGE), "Set either `storage` or `disk` blocks.");
+    } else if is_given(VmQemu::STORAGE) && !config.is_set(VmQemu::DISK_GB) {
+        refuse(config.path(VmQemu::STORAGE), "It needs `disk_gb`.");
+    }
+    if is_given(VmQemu::NIC) && config.is_set(VmQemu::NETWORK) {
+        refuse(config.path(VmQemu::NIC), "Set either `nic` or `network` blocks.");
     }
     if config.get(VmQemu::PXE) == Some(true) {
         let boot = config.get(VmQemu::BOOT).map(Option::unwrap_or_default);

@@ -1,51 +1,93 @@
 //! Where a configuration does not mean to Telmate's provider what it says.
 
 use slipway_plugin::{Context, Diagnostic, Intent};
+use slipway_proxmox_vm::config::bears_id;
 
+use super::flat;
 use super::model::VmQemu;
+use crate::vm::values::given;
 
-/// In private state: the kinds of block that Telmate's provider stored, and the user never wrote.
-const INHERITED: &str = "inherited_blocks";
+/// In private state: what the state has, and the user never wrote a block for. Each entry is a kind
+/// of block, such as `disk`, or another VM's volume.
+const UNWRITTEN: &str = "unwritten_blocks";
 
 pub fn as_telmate_does(intent: &mut Intent<VmQemu>, cx: &Context) {
     intent.take_blank_as_unset();
-    let Some(prior) = intent.prior().cloned() else { return };
-    // Telmate's provider never stores the first value of this.
-    if prior.ci_wait.is_none() {
-        intent.keep(VmQemu::CI_WAIT);
+    if let Some(prior) = intent.prior().cloned() {
+        // Telmate's provider never stores the first value of this.
+        if prior.ci_wait.is_none() {
+            intent.keep(VmQemu::CI_WAIT);
+        }
+        let noted: Option<Vec<String>> = cx.recall(UNWRITTEN);
+        let earlier = noted.as_deref().unwrap_or_default();
+        let mut kept = keep_unwritten_kinds(intent, &prior, earlier, cx);
+        kept.extend(keep_foreign_disks(intent, &prior, earlier, cx));
+        if noted.is_some() || !kept.is_empty() {
+            cx.remember(UNWRITTEN, &kept);
+        }
     }
-    keep_inherited_devices(intent, &prior, cx);
+    flat::expand(intent);
 }
 
 /// Telmate's provider stores the devices that a clone inherits, plans to remove those that have no
-/// block, and never does. Here that plan would detach the system's disk.
-fn keep_inherited_devices(intent: &mut Intent<VmQemu>, prior: &VmQemu, cx: &Context) {
-    let noted: Option<Vec<String>> = cx.recall(INHERITED);
-    let is_inherited = |kind: &str| match cx.is_upstream_state() {
-        true => prior.is_clone(),
-        false => noted.iter().flatten().any(|name| name == kind),
-    };
+/// block, and never does. Here that plan would detach the system's disk. The same goes for devices
+/// that the flat arguments made.
+fn keep_unwritten_kinds(
+    intent: &mut Intent<VmQemu>,
+    prior: &VmQemu,
+    noted: &[String],
+    cx: &Context,
+) -> Vec<String> {
     let config = intent.config();
+    let flat_disk = prior.storage.is_some() || flat::is_given(&config, VmQemu::STORAGE);
+    let flat_card = prior.nic.is_some() || flat::is_given(&config, VmQemu::NIC);
     let kinds = [
-        (VmQemu::DISK.name(), config.is_set(VmQemu::DISK), prior.disk.len()),
-        (VmQemu::NETWORK.name(), config.is_set(VmQemu::NETWORK), prior.network.len()),
-        (VmQemu::USB.name(), config.is_set(VmQemu::USB), prior.usb.len()),
-        (VmQemu::HOSTPCI.name(), config.is_set(VmQemu::HOSTPCI), prior.hostpci.len()),
+        (VmQemu::DISK.name(), config.is_set(VmQemu::DISK), prior.disk.len(), flat_disk),
+        (VmQemu::NETWORK.name(), config.is_set(VmQemu::NETWORK), prior.network.len(), flat_card),
+        (VmQemu::USB.name(), config.is_set(VmQemu::USB), prior.usb.len(), false),
+        (VmQemu::HOSTPCI.name(), config.is_set(VmQemu::HOSTPCI), prior.hostpci.len(), false),
     ];
-    let kept: Vec<_> = (kinds.into_iter())
-        .filter(|&(kind, is_written, stored)| !is_written && stored > 0 && is_inherited(kind))
-        .map(|(kind, ..)| kind)
-        .collect();
-    for kind in &kept {
+    let is_inherited = cx.is_upstream_state() && prior.is_clone();
+    let mut kept = Vec::new();
+    for (kind, is_written, stored, is_flat) in kinds {
+        let stays = is_inherited || is_flat || noted.iter().any(|name| name == kind);
+        if is_written || stored == 0 || !stays {
+            continue;
+        }
         intent.leave_to_provider(kind);
-        if cx.is_upstream_state() {
+        kept.push(kind.into());
+        if is_inherited && !is_flat {
             let detail = "A clone keeps the devices of a kind for which it has no block at all. To \
                           remove one, write the blocks, apply a change, and then remove its block.";
             let summary = format!("{} keeps its `{kind}` devices", prior.to_vm(None, None).label());
             cx.report(Diagnostic::warning(summary, detail));
         }
     }
-    if noted.is_some() || !kept.is_empty() {
-        cx.remember(INHERITED, &kept);
+    kept
+}
+
+/// It also stores what a CSI driver has attached.
+fn keep_foreign_disks(
+    intent: &mut Intent<VmQemu>,
+    prior: &VmQemu,
+    noted: &[String],
+    cx: &Context,
+) -> Vec<String> {
+    let disks = intent.config().nested(VmQemu::DISK);
+    let written: Vec<_> = disks.iter().map(|disk| disk.known()).collect();
+    let mut kept = Vec::new();
+    for (position, disk) in prior.disk.iter().enumerate() {
+        let Some((volume, file)) = given(&disk.volume).zip(given(&disk.file)) else { continue };
+        let is_foreign = !bears_id(file, prior.real_id().unwrap_or_default());
+        let has_block = written.iter().enumerate().any(|(at, block)| match block {
+            Some(block) => block.interface(at) == disk.interface(position),
+            None => at == position,
+        });
+        let was_there = cx.is_upstream_state() || noted.iter().any(|name| name == volume);
+        if is_foreign && was_there && !has_block {
+            intent.keep_block(VmQemu::DISK, position);
+            kept.push(volume.into());
+        }
     }
+    kept
 }

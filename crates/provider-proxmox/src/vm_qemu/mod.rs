@@ -3,6 +3,7 @@
 mod blocks;
 mod boot;
 mod checks;
+mod flat;
 mod from_config;
 mod from_vm;
 mod interpret;

@@ -7,16 +7,17 @@ use uuid::Uuid;
 
 use super::blocks::{Display, Network, Pci, QemuDisk, QemuTimeouts, Serial, UnusedDisk, Usb};
 use super::checks;
-use super::values::{Pairs, Spelled};
+use super::values::{CardAddress, Pairs, Spelled};
 use crate::vm::SCSI_CONTROLLERS;
 use crate::vm::devices::cloud_init::not_blank;
 use crate::vm::devices::disk::file_id;
+use crate::vm::devices::network::MODELS;
 use crate::vm::devices::system::SYSTEMS;
 use crate::vm::values::{KeyLines, Note, Word, dns_name, given};
 
 const NO_SLEEP: &str = "the provider waits for the server's tasks, never for a fixed time.";
-const USE_DISK: &str = "it has no effect, as in Telmate 2.9.14. Use a `disk` block.";
-const USE_NETWORK: &str = "it has no effect, as in Telmate 2.9.14. Use a `network` block.";
+const USE_DISK: &str = "use a `disk` block.";
+const USE_NETWORK: &str = "use a `network` block.";
 
 /// A QEMU virtual machine, with the arguments of Telmate's provider 2.9.0 to 2.9.14. It runs on the
 /// same engine as `proxmox_vm`, which is the better choice for new configurations.
@@ -272,27 +273,27 @@ pub(crate) struct VmQemu {
     /// Not needed.
     #[tf(unrecorded, deprecated = "it has no effect, as in Telmate's provider. Use `ipconfig0`.")]
     pub os_network_config: Option<String>,
-    /// Not needed.
+    /// The first disk's least size in GiB, beside `storage`.
     #[tf(unrecorded, deprecated = USE_DISK)]
     pub disk_gb: Option<f64>,
-    /// Not needed.
+    /// The first disk's storage, for a VM without `disk` blocks.
     #[tf(unrecorded, deprecated = USE_DISK)]
-    pub storage: Option<String>,
-    /// Not needed.
-    #[tf(unrecorded, deprecated = USE_DISK)]
-    pub storage_type: Option<String>,
-    /// Not needed.
+    pub storage: Option<Word>,
+    /// The bus on which that disk is made: unless it is set, `scsi` with cloud-init and else `virtio`.
+    #[tf(unrecorded, one_of = &["", "ide", "sata", "scsi", "virtio"], deprecated = USE_DISK)]
+    pub storage_type: Option<Word>,
+    /// The first card's model, for a VM without `network` blocks.
+    #[tf(unrecorded, one_of = MODELS, deprecated = USE_NETWORK)]
+    pub nic: Option<Word>,
+    /// That card's bridge.
     #[tf(unrecorded, deprecated = USE_NETWORK)]
-    pub nic: Option<String>,
-    /// Not needed.
-    #[tf(unrecorded, deprecated = USE_NETWORK)]
-    pub bridge: Option<String>,
-    /// Not needed.
-    #[tf(unrecorded, default = -1, deprecated = USE_NETWORK)]
+    pub bridge: Option<Word>,
+    /// That card's VLAN tag; -1 for none.
+    #[tf(unrecorded, default = -1, range = -1..=4094, deprecated = USE_NETWORK)]
     pub vlan: i64,
-    /// Not needed.
+    /// That card's MAC address.
     #[tf(unrecorded, deprecated = USE_NETWORK)]
-    pub mac: Option<String>,
+    pub mac: Option<Spelled<CardAddress>>,
 
     /// `NODE/qemu/ID`, as of when the VM was created or imported.
     #[tf(computed)]

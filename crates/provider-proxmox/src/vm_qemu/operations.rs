@@ -59,7 +59,7 @@ impl VmQemu {
         proxmox: &Proxmox,
         cx: &Context,
     ) -> Result<Self> {
-        let vm = vm.applied(found);
+        let vm = vm.applied(found, cx);
         self.absorb_all(&vm, &found.config, &Optional::UNLESS_UNSET);
         cx.checkpoint(&Self {
             hastate: prior.and_then(|prior| prior.hastate.clone()),

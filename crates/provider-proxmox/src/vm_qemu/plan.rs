@@ -7,7 +7,6 @@ use super::blocks::QemuDisk;
 use super::model::VmQemu;
 use super::values::{Backup, Pairs, Spelled};
 use crate::provider::Proxmox;
-use crate::vm::values::Word;
 use crate::vm::{self, Caller, Vm};
 
 pub async fn refine(
@@ -43,16 +42,12 @@ pub async fn refine(
     let is_complete = plan.config().known().is_some();
     let Some(wanted) = plan.planned_so_far().filter(|_| is_complete) else { return Ok(()) };
     let mut after = wanted.to_vm(prior.as_ref(), None);
-    match &prior {
-        None if !wanted.is_clone() => skip_absent_boot_devices(&mut after, cx),
-        None => {}
-        Some(prior) => {
-            // An order that is spelled out must still hold, though it is not written again.
-            if plan.config().value(VmQemu::BOOT).is_some_and(|boot| boot.starts_with("order=")) {
-                after.boot_order = wanted.boot_order(Some(prior));
-            }
-            warn_of_hidden_restart(&wanted, prior, &after, cx);
+    if let Some(prior) = &prior {
+        // An order that is spelled out must still hold, though it is not written again.
+        if plan.config().value(VmQemu::BOOT).is_some_and(|boot| boot.starts_with("order=")) {
+            after.boot_order = wanted.boot_order(Some(prior));
         }
+        warn_of_hidden_restart(&wanted, prior, &after, cx);
     }
     let before = prior.as_ref().map(|prior| prior.to_vm(None, None));
     vm::review(&after, before.as_ref(), true, proxmox, cx).await
@@ -99,16 +94,6 @@ fn fill_in_what_is_missing(plan: &mut Plan<VmQemu>, prior: Option<&VmQemu>) {
         if !plan.config().is_set(key) && plan.planned().value(key).is_none() {
             plan.set(key, &Some(seconds));
         }
-    }
-}
-
-/// The server lets a new VM's order name them, and people who boot from the network rely on that.
-fn skip_absent_boot_devices(vm: &mut Vm, cx: &Context) {
-    let config = vm.as_config();
-    let is_absent = |slot: &mut Word| !config.has(slot);
-    for slot in vm.boot_order.iter_mut().flat_map(|order| order.extract_if(.., is_absent)) {
-        let summary = format!("The boot order names {slot}, which the VM does not have");
-        cx.report(Diagnostic::warning(summary, "The firmware skips it.").at(VmQemu::BOOT));
     }
 }
 

@@ -10,7 +10,7 @@ use super::plan::refine;
 use super::{checks, interpret, stored};
 use crate::explain::Explain;
 use crate::provider::Proxmox;
-use crate::vm::{self, Direction, Removal, Vm};
+use crate::vm::{self, Dialect, Direction, Removal, Vm};
 
 #[async_trait]
 impl Resource for VmQemu {
@@ -50,7 +50,9 @@ impl Resource for VmQemu {
             cx.checkpoint(&partial);
         };
         let vm = self.as_vm(proxmox);
-        let found = vm.create_as(&self.reword(vm.spec(None), None, cx), proxmox, cx, &save).await?;
+        let found = vm
+            .create_as(&self.reword(vm.spec(None, Dialect::Slipway), None, cx), proxmox, cx, &save)
+            .await?;
         self.finish(vm, &found, None, proxmox, cx).await
     }
 
@@ -78,7 +80,7 @@ impl Resource for VmQemu {
             cx.checkpoint(&reached);
         };
         let (vm, before) = (self.to_vm(Some(&prior), proxmox.qemu_timeout), prior.as_vm(proxmox));
-        let spec = self.reword(vm.spec(Some(&before)), Some(&prior), cx);
+        let spec = self.reword(vm.spec(Some(&before), Dialect::Slipway), Some(&prior), cx);
         let found = before.change_to(&spec, proxmox, cx, &save).await?;
         self.finish(vm, &found, Some(&prior), proxmox, cx).await
     }

@@ -49,12 +49,9 @@ impl VmQemu {
             &mut self.hagroup,
             &mut self.ciuser,
             &mut self.startup,
-            &mut self.storage,
-            &mut self.storage_type,
-            &mut self.nic,
-            &mut self.bridge,
-            &mut self.mac,
         ]);
+        forget_empty([&mut self.storage, &mut self.storage_type, &mut self.nic, &mut self.bridge]);
+        forget_empty([&mut self.mac]);
         forget_empty([&mut self.sshkeys]);
         forget_empty([&mut self.cicustom]);
         forget_empty(self.ipconfigs_mut());

@@ -239,7 +239,7 @@ fn a_vm_boots_from_the_network_even_if_its_order_names_a_disk_that_it_lacks() {
     let site = Site::start();
     let body = format!(r#"pxe = true; boot = "order=net0;scsi0"; cores = 1; {}"#, card(""));
     let project = site.project(&qemu(&body));
-    project.apply().says("names scsi0, which the VM does not have");
+    project.apply().says("has no device scsi0 to boot");
     project.edit("cores = 1", "cores = 2");
     project.apply();
     assert_text(&site, &[("boot", "order=net0;scsi0")]);
@@ -283,17 +283,7 @@ fn each_timeout_limits_its_operation() {
 fn what_has_no_effect_is_accepted_with_a_warning() {
     let site = Site::start();
     let project = site.project("");
-    for argument in [
-        "disk_gb = 20",
-        r#"storage = "local""#,
-        r#"storage_type = "scsi""#,
-        r#"nic = "virtio""#,
-        r#"bridge = "vmbr0""#,
-        "vlan = 7",
-        r#"mac = "02:00:00:00:00:01""#,
-        r#"os_network_config = "auto eth0""#,
-        r#"os_type = "ubuntu""#,
-    ] {
+    for argument in [r#"os_network_config = "auto eth0""#, r#"os_type = "ubuntu""#] {
         project.write(&qemu(argument));
         project.run(&["validate"]).ok().says("has no effect");
     }
@@ -301,6 +291,52 @@ fn what_has_no_effect_is_accepted_with_a_warning() {
         r#"pm_minimum_permission_check = false; pm_minimum_permission_list = ["VM.Audit"]"#;
     project.write(&(qemu("") + &block(r#"provider "proxmox""#, settings)));
     project.apply().says("`slipway doctor` checks them");
+}
+
+#[test]
+fn the_flat_arguments_make_and_change_the_first_disk_and_card() {
+    let site = Site::start();
+    let body = r#"storage = "local-lvm"; disk_gb = 6; nic = "e1000"; bridge = "vmbr1"; vlan = 7
+        mac = "02:00:00:00:00:01""#;
+    let project = site.project(&qemu(body));
+    project.apply().says("use a `disk` block");
+    let card = "e1000=02:00:00:00:00:01,bridge=vmbr1,tag=7";
+    assert_text(&site, &[("virtio0", "local-lvm:vm-100-disk-0,size=6G"), ("net0", card)]);
+
+    let blanks = json!({ "/storage": "", "/disk_gb": 0, "/nic": "", "/bridge": "", "/vlan": -1 });
+    store_as_telmate(&project, &blanks);
+    project.assert_settled();
+    project.edit("disk_gb = 6", "disk_gb = 5");
+    project.assert_settled();
+    project.edit("disk_gb = 5", "disk_gb = 8");
+    project.edit("local-lvm", "shared");
+    project.edit("vlan = 7", "");
+    project.apply().says("0 added, 1 changed");
+    project.write(&qemu("cores = 2"));
+    project.apply().says("0 added, 1 changed");
+    let card = card.trim_end_matches(",tag=7");
+    assert_text(&site, &[("virtio0", "shared:100/vm-100-disk-0.raw,size=8G"), ("net0", card)]);
+}
+
+#[test]
+fn another_vms_disk_that_telmate_stored_stays_without_a_block() {
+    let site = Site::start();
+    let claim = [("vmid", "9999"), ("filename", "vm-9999-claim"), ("size", "4G")];
+    site.by_hand("POST", "/nodes/pve01/storage/local-lvm/content", &claim);
+    let volume = disk(r#"volume = "local-lvm:vm-9999-claim""#);
+    let project = site.project(&qemu(&(disk("") + &volume)));
+    project.apply();
+    store_as_telmate(&project, &json!({}));
+    project.assert_settled();
+    project.write(&qemu(&disk("")));
+    project.assert_settled();
+    for cores in [2, 3] {
+        project.write(&qemu(&format!("cores = {cores}; {}", disk(""))));
+        project.apply().says("1 changed");
+    }
+    site.assert_config(100, "scsi1: local-lvm:vm-9999-claim");
+    site.set_by_hand(100, &[("delete", "scsi1")]);
+    project.assert_settled();
 }
 
 #[test]

@@ -84,7 +84,13 @@ async fn exchange(server: Arc<Server>, request: hyper::Request<Incoming>) -> Opt
     let headers = head.headers.iter().map(|(name, it)| (name.to_string(), text(it))).collect();
     let index = {
         let mut requests = server.requests.lock().unwrap();
-        requests.push(Request { method: method.into(), path: path.into(), params, headers, status: 0 });
+        requests.push(Request {
+            method: method.into(),
+            path: path.into(),
+            params,
+            headers,
+            status: 0,
+        });
         requests.len() - 1
     };
     let effects: Vec<_> =

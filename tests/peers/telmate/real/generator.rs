@@ -166,7 +166,8 @@ impl Machine {
         let forms = self.chosen().filter(|(part, _)| part.within == within).map(|(_, form)| form);
         let lines = forms.filter(fits).flat_map(|form| form.split("; "));
         let is_known = |line: &&str| {
-            within.is_none_or(|(block, _)| !release.declaration(Some(block), name_in(line)).is_null())
+            within
+                .is_none_or(|(block, _)| !release.declaration(Some(block), name_in(line)).is_null())
         };
         let as_boolean = |line| match line {
             "backup = 1" if release.is_late() => "backup = true",

@@ -41,7 +41,13 @@ impl<'a> Stack<'a> {
         self.world.lab().proxmox().refresh_statistics();
         let plan = self.project.run(&["plan", "-detailed-exitcode", "-compact-warnings"]);
         let (binary, side) = (self.release.binary.display(), self.project.side());
-        assert_eq!(plan.code, Some(0), "{binary}: {side:?} {step}:\n{}{}", plan.stdout, plan.stderr);
+        assert_eq!(
+            plan.code,
+            Some(0),
+            "{binary}: {side:?} {step}:\n{}{}",
+            plan.stdout,
+            plan.stderr
+        );
     }
 
     #[track_caller]
