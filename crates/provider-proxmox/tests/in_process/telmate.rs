@@ -107,12 +107,13 @@ fn the_arguments_of_later_releases_work_and_are_cleared_when_removed() {
     let site = Site::start();
     let root = format!(r#"pm_user = "root@pam"; pm_password = "{}""#, site.root_password());
     let root = block(r#"provider "proxmox""#, &root);
-    let limits = "iops = 1; iops_max = 2; iops_max_length = 3; iops_rd = 4; iops_rd_max = 5; \
-        iops_rd_max_length = 6; iops_wr = 7; iops_wr_max = 8; iops_wr_max_length = 9";
+    let limits = "iops_rd = 4; iops_rd_max = 5; iops_rd_max_length = 6; iops_wr = 7; \
+        iops_wr_max = 8; iops_wr_max_length = 9";
     let body = [
         r#"machine = "q35"; startup = "order=2,up=30"; cpu = "host,hidden=1"; "#,
         r#"ipconfig15 = "ip=dhcp"; "#,
         &disk(&format!(r#"aio = "threads"; {limits}"#)),
+        &disk("iops = 1; iops_max = 2; iops_max_length = 3"),
         &card(r#"mtu = 1400; macaddr = """#),
         &block("usb", r#"host = "1-2"; usb3 = true"#),
         &block("hostpci", r#"host = "0000:01:00.0"; pcie = 1"#),
@@ -122,7 +123,7 @@ fn the_arguments_of_later_releases_work_and_are_cleared_when_removed() {
     project.apply();
     let expected = format!(
         "machine: q35\nstartup: order=2,up=30\ncpu: host,hidden=1\nipconfig15: ip=dhcp
-         scsi0: aio=threads,{}\nnet0: mtu=1400
+         scsi0: aio=threads,{}\nscsi1: iops=1,iops_max=2,iops_max_length=3\nnet0: mtu=1400
          usb0: host=1-2,usb3=1\nhostpci0: host=0000:01:00.0,pcie=1,rombar=0",
         limits.replace(" = ", "=").replace("; ", ",")
     );
@@ -200,7 +201,7 @@ fn an_address_changes_or_goes_in_place() {
 #[test]
 fn an_unset_boot_order_is_the_servers() {
     let site = Site::start();
-    let iso = format!(r#"iso = "{TALOS_ISO}"; "#);
+    let iso = format!(r#"iso = "{TALOS_ISO}"; oncreate = false; "#);
     let project = site.project(&qemu(&iso));
     project.apply();
     assert_text(&site, &[("boot", "order=ide2"), ("ostype", "l26")]);
@@ -269,7 +270,7 @@ fn each_timeout_limits_its_operation() {
         let gate = Gate::default();
         site.inject(Fault::on(method, path, Effect::HoldTask(gate.clone())));
         project.run(&[command, "-auto-approve"]).fails().says(phrase);
-        gate.open();
+        gate.release();
         site.world.wait(site.settle());
     };
     times_out("POST", "/nodes/*/qemu", "apply", "7s");
