@@ -16,10 +16,22 @@ fn assert_takes_the_schema_of(mut release: Value) {
     let mut expected = vec![
         // Text, so that it takes the number of the early releases and the boolean of the late ones.
         "proxmox_vm_qemu.disk.backup: type",
+        // Its SDK declares every ID optional, and then refuses one that is written.
+        "proxmox_vm_qemu.id: read-only",
+        // Secrets. Nothing can refer to a provider's settings, so no HCL notices.
+        "provider.pm_otp: sensitive",
+        "provider.pm_http_headers: sensitive",
+        // A VM has room for no more.
+        "proxmox_vm_qemu.hostpci: fewer blocks",
+        "proxmox_vm_qemu.network: fewer blocks",
+        "proxmox_vm_qemu.serial: fewer blocks",
+        "proxmox_vm_qemu.usb: fewer blocks",
+        "proxmox_vm_qemu.vga: fewer blocks",
     ];
-    // Nothing can refer to a provider's settings, so no HCL notices.
-    if release["provider"]["block"]["attributes"]["pm_http_headers"].is_object() {
-        expected.push("provider.pm_http_headers: sensitive");
-    }
+    let declared = release.to_string();
+    expected.retain(|line| {
+        let name = line.split(['.', ':']).nth_back(1).unwrap();
+        declared.contains(&format!("\"{name}\":"))
+    });
     assert_differences(&release, &ours(TELMATE), 2, &expected);
 }

@@ -29,7 +29,7 @@ pub fn as_telmate_does(intent: &mut Intent<VmQemu>, cx: &Context) {
     flat::expand(intent);
 }
 
-/// Telmate's provider stores the devices that a clone inherits, plans to remove those that have no
+/// Telmate's provider stores the disks and cards that a clone inherits, plans to remove those that have no
 /// block, and never does. Here that plan would detach the system's disk. The same goes for devices
 /// that the flat arguments made.
 fn keep_unwritten_kinds(
@@ -44,8 +44,6 @@ fn keep_unwritten_kinds(
     let kinds = [
         (VmQemu::DISK.name(), config.is_set(VmQemu::DISK), prior.disk.len(), flat_disk),
         (VmQemu::NETWORK.name(), config.is_set(VmQemu::NETWORK), prior.network.len(), flat_card),
-        (VmQemu::USB.name(), config.is_set(VmQemu::USB), prior.usb.len(), false),
-        (VmQemu::HOSTPCI.name(), config.is_set(VmQemu::HOSTPCI), prior.hostpci.len(), false),
     ];
     let is_inherited = cx.is_upstream_state() && prior.is_clone();
     let mut kept = Vec::new();

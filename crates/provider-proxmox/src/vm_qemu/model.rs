@@ -331,8 +331,10 @@ macro_rules! ipconfigs {
     ]};
 }
 
+type PairsKey = Key<VmQemu, Option<Spelled<Pairs>>>;
+
 impl VmQemu {
-    pub const IPCONFIGS: [Key<Self, Option<Spelled<Pairs>>>; 16] = [
+    pub const IPCONFIGS: [PairsKey; 16] = [
         Self::IPCONFIG0,
         Self::IPCONFIG1,
         Self::IPCONFIG2,
@@ -357,6 +359,12 @@ impl VmQemu {
 
     pub fn ipconfigs(&self) -> [&Option<Spelled<Pairs>>; 16] {
         ipconfigs!(&self)
+    }
+
+    /// The arguments that are `name=value` pairs, each named as its key in the config.
+    pub fn pairs(&self) -> impl Iterator<Item = (PairsKey, &Option<Spelled<Pairs>>)> {
+        let addresses = Self::IPCONFIGS.into_iter().zip(self.ipconfigs());
+        addresses.chain([(Self::CICUSTOM, &self.cicustom)])
     }
 
     pub fn ipconfigs_mut(&mut self) -> [&mut Option<Spelled<Pairs>>; 16] {

@@ -15,6 +15,8 @@ use crate::vm::values::{given, owned};
 
 /// In private state: the VM was protected at the last refresh. Telmate has no argument for that.
 pub(super) const PROTECTED: &str = "protected";
+/// In private state: the state has the spellings that were sent. After an import it has normal forms.
+pub(super) const SPELLED_AS_SENT: &str = "spelled_as_sent";
 
 impl VmQemu {
     pub(super) fn with_protection(&self, cx: &Context) -> Vm {
@@ -59,6 +61,7 @@ impl VmQemu {
         proxmox: &Proxmox,
         cx: &Context,
     ) -> Result<Self> {
+        cx.remember(SPELLED_AS_SENT, &true);
         let vm = vm.applied(found, cx);
         self.absorb_all(&vm, &found.config, &Optional::UNLESS_UNSET);
         cx.checkpoint(&Self {

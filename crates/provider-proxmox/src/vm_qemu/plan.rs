@@ -5,6 +5,7 @@ use slipway_proxmox_vm::owes_start;
 
 use super::blocks::QemuDisk;
 use super::model::VmQemu;
+use super::operations::SPELLED_AS_SENT;
 use super::values::{Backup, Pairs, Spelled};
 use crate::provider::Proxmox;
 use crate::vm::{self, Caller, Vm};
@@ -17,6 +18,10 @@ pub async fn refine(
     let prior = plan.prior().cloned();
     plan_id(plan, prior.as_ref(), cx);
     plan_unset_backups(plan, prior.as_ref());
+    let knows_spelling = cx.is_upstream_state() || cx.recall(SPELLED_AS_SENT) == Some(true);
+    if let Some(prior) = prior.as_ref().filter(|_| knows_spelling || plan.is_update()) {
+        plan_new_spellings(plan, prior);
+    }
     if prior.is_some() && owes_start(&Caller::new(cx)) {
         plan.set(VmQemu::RUNNING, &Some(true));
     }
@@ -83,6 +88,18 @@ fn plan_unset_backups(plan: &mut Plan<VmQemu>, prior: Option<&VmQemu>) {
             || before.is_some_and(|backup| backup.is_boolean());
         plan.set_nested(&path, &Parsed(if is_boolean { Backup::True } else { Backup::Zero }));
     }
+}
+
+/// Telmate's provider would restart or replace a VM that still had the old text.
+fn plan_new_spellings(plan: &mut Plan<VmQemu>, prior: &VmQemu) {
+    let config = plan.config();
+    let pairs = prior.pairs().filter_map(|(key, before)| {
+        Some((config.path(key), config.value(key)?.text, &before.as_ref()?.text))
+    });
+    let hotplug = config.get(VmQemu::HOTPLUG);
+    let hotplug = hotplug.map(|it| (config.path(VmQemu::HOTPLUG), it.text, &prior.hotplug.text));
+    let changed: Vec<_> = pairs.chain(hotplug).filter(|(_, now, before)| now != *before).collect();
+    changed.into_iter().for_each(|(path, text, _)| plan.set_nested(&path, &text));
 }
 
 /// What is not worth an update of its own.

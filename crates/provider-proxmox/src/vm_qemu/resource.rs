@@ -51,7 +51,7 @@ impl Resource for VmQemu {
         };
         let vm = self.as_vm(proxmox);
         let found = vm
-            .create_as(&self.reword(vm.spec(None, Dialect::Slipway), None, cx), proxmox, cx, &save)
+            .create_as(&self.reword(vm.spec(None, Dialect::Slipway), None), proxmox, cx, &save)
             .await?;
         self.finish(vm, &found, None, proxmox, cx).await
     }
@@ -80,7 +80,7 @@ impl Resource for VmQemu {
             cx.checkpoint(&reached);
         };
         let (vm, before) = (self.to_vm(Some(&prior), proxmox.qemu_timeout), prior.as_vm(proxmox));
-        let spec = self.reword(vm.spec(Some(&before), Dialect::Slipway), Some(&prior), cx);
+        let spec = self.reword(vm.spec(Some(&before), Dialect::Slipway), Some(&prior));
         let found = before.change_to(&spec, proxmox, cx, &save).await?;
         self.finish(vm, &found, Some(&prior), proxmox, cx).await
     }

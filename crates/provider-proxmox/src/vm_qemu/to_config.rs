@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use slipway_plugin::Context;
 use slipway_proxmox::{Config, Properties};
 use slipway_proxmox_vm::edit::{ConfigEdit, DiskSpec};
 use slipway_proxmox_vm::{VmSpec, WantedConfig};
@@ -18,18 +17,14 @@ struct InTelmatesWords {
     translated: Arc<dyn WantedConfig>,
     wanted: VmQemu,
     prior: Option<VmQemu>,
-    /// `ipconfigN` and `cicustom`, from the configuration: the plan may have an older spelling.
-    written: Vec<(&'static str, String)>,
 }
 
 impl VmQemu {
-    pub fn reword(&self, spec: VmSpec, prior: Option<&Self>, cx: &Context) -> VmSpec {
-        let keys = Self::IPCONFIGS.into_iter().chain([Self::CICUSTOM]);
+    pub fn reword(&self, spec: VmSpec, prior: Option<&Self>) -> VmSpec {
         let config = Arc::new(InTelmatesWords {
             translated: spec.config.clone(),
             wanted: self.clone(),
             prior: prior.cloned(),
-            written: keys.filter_map(|key| Some((key.name(), cx.written(key)??.text))).collect(),
         });
         VmSpec { config, ..spec }
     }
@@ -84,18 +79,26 @@ impl InTelmatesWords {
         draft.spell("cpu", &wanted.cpu);
         draft.spell("memory", wanted.memory.to_string());
         draft.spell("hotplug", &wanted.hotplug.text);
+        let is_respelled = prior.is_some_and(|prior| prior.hotplug.text != wanted.hotplug.text);
+        // With these two in it, any new text waits for a restart.
+        if is_respelled && !["cpu", "memory"].iter().any(|it| wanted.hotplug.text.contains(it)) {
+            draft.after.set("hotplug", &wanted.hotplug.text);
+        }
         draft.spell("agent", draft.after.properties("agent").to_string());
-        // To Proxmox, 0 means no balloon device, and so no figures for the guest's memory.
-        if wanted.balloon == 0 {
+        // To Proxmox, 0 means no balloon device, and so no figures for the guest's memory. But it
+        // holds a new `memory` against a balloon that the same request deletes.
+        let balloon = draft.before.get("balloon").and_then(|size| size.parse().ok());
+        if wanted.balloon == 0 && balloon.is_none_or(|size: u32| size <= wanted.memory) {
             draft.spell("balloon", "");
         }
     }
 
     fn cloud_init(&self, draft: &mut Draft<'_>) {
         // Their spelling means nothing to the guest, so any update can put it right.
-        for (key, text) in &self.written {
-            if Properties::parse(key, text) == draft.after.properties(key) {
-                draft.after.set(key, text);
+        for (key, pairs) in self.wanted.pairs() {
+            let Some(text) = pairs.as_ref().map(|pairs| &pairs.text) else { continue };
+            if Properties::parse(key.name(), text) == draft.after.properties(key.name()) {
+                draft.after.set(key.name(), text);
             }
         }
         if let Some(servers) = given(&self.wanted.nameserver) {

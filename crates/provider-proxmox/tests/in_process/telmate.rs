@@ -199,6 +199,33 @@ fn an_address_changes_or_goes_in_place() {
 }
 
 #[test]
+fn a_new_spelling_is_sent_without_a_restart() {
+    let site = Site::start();
+    let project = site.project(&qemu_clone(&format!(r#"ipconfig0 = "{ADDRESS}""#)));
+    project.apply();
+    let (address, hotplug) = ("gw=127.78.0.1,ip=127.78.0.5/24", "usb,disk,network");
+    project.edit(&format!("{ADDRESS}\""), &format!("{address}\"\nhotplug = \"{hotplug}\""));
+    project.apply().says("1 changed").never_says("restart");
+    assert_text(&site, &[("ipconfig0", address), ("hotplug", hotplug)]);
+    store_as_telmate(&project, &json!({}));
+    project.assert_settled();
+    project.run(&["state", "rm", VM]).ok();
+    project.run(&["import", VM, "pve01/qemu/100"]).ok();
+    project.assert_settled();
+    assert_eq!(site.vm(100).unwrap().starts, 1);
+}
+
+#[test]
+fn memory_shrinks_below_a_balloon_that_goes() {
+    let site = Site::start();
+    let project = site.project(&qemu("memory = 4096; balloon = 1024"));
+    project.apply();
+    project.write(&qemu(""));
+    project.apply();
+    assert_text(&site, &[("memory", "512"), ("balloon", "0")]);
+}
+
+#[test]
 fn an_unset_boot_order_is_the_servers() {
     let site = Site::start();
     let iso = format!(r#"iso = "{TALOS_ISO}"; oncreate = false; "#);

@@ -133,10 +133,13 @@ impl Machine {
         PARTS.iter().zip(&self.forms).map(|(part, form)| (part, part.forms[*form]))
     }
 
+    fn is_stopped(&self) -> bool {
+        self.chosen().any(|(_, form)| form == "oncreate = false")
+    }
+
     /// What the `editor` can add, change or remove without a restart.
     pub fn edited(&self, editor: Side, rng: &mut StdRng) -> Self {
-        let is_stopped = self.chosen().any(|(_, form)| form == "oncreate = false");
-        let reach = match (editor, is_stopped) {
+        let reach = match (editor, self.is_stopped()) {
             // It starts every VM that it updates.
             (Side::Upstream, true) => return self.clone(),
             (Side::Upstream, false) => Edit::Always,
@@ -159,6 +162,8 @@ impl Machine {
         let is_clone = self.source.contains("clone");
         let fits = |form: &&str| match name_in(form) {
             "boot" | "bootdisk" => !self.source.contains("boot"),
+            // It takes the warning of a start without an EFI disk for a failure.
+            "bios" => self.is_stopped(),
             "qemu_os" => !is_clone || form.contains("l26"),
             name if CLOUD_INIT.contains(&name) => is_clone,
             name => !release.declaration(within.map(|(block, _)| block), name).is_null(),
@@ -198,8 +203,8 @@ impl Machine {
             (false, Side::Slipway) => &[r#"boot = "c""#, "clone_wait = 0", "additional_wait = 0"],
         };
         needed.iter().copied().for_each(&mut insist);
-        // Every third VM has the waits that are the default.
-        if release.is_late() && !self.id.is_multiple_of(3) {
+        // Every sixth VM has the waits that are the default.
+        if release.is_late() && !self.id.is_multiple_of(6) {
             lines.extend(["clone_wait = 0", "additional_wait = 0"]);
         }
         let mut body = lines.join("\n");

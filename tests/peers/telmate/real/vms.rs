@@ -12,9 +12,9 @@ use crate::support::{Cli, World};
 use crate::telmate::assert_takes_the_schema_of;
 
 const IDS: std::ops::Range<u32> = 100..124;
-/// Telmate's provider spends most of an apply asleep.
-const PROVIDER: &str = "provider \"proxmox\" { pm_parallel = 24 }\n";
-const APPLY: &[&str] = &["apply", "-auto-approve", "-parallelism=24"];
+/// Telmate's provider spends most of an apply asleep, but gives up on a storage that is too busy.
+const PROVIDER: &str = "provider \"proxmox\" { pm_parallel = 8 }\n";
+const APPLY: &[&str] = &["apply", "-auto-approve", "-parallelism=8", "-compact-warnings"];
 
 struct Stack<'a> {
     world: World,
@@ -37,26 +37,13 @@ impl<'a> Stack<'a> {
     }
 
     #[track_caller]
-    fn assert_settled(&self, step: &str) {
-        self.world.lab().proxmox().refresh_statistics();
-        let plan = self.project.run(&["plan", "-detailed-exitcode", "-compact-warnings"]);
-        let (binary, side) = (self.release.binary.display(), self.project.side());
-        assert_eq!(
-            plan.code,
-            Some(0),
-            "{binary}: {side:?} {step}:\n{}{}",
-            plan.stdout,
-            plan.stderr
-        );
-    }
-
-    #[track_caller]
     fn apply(&self, machines: &[Machine]) {
         let hcl = machines.iter().map(|machine| machine.hcl(self.release, self.maker));
         self.project.write(&(hcl.collect::<String>() + PROVIDER));
         let applied = self.project.run(APPLY).ok().says(" 0 destroyed");
         applied.never_says("0 added, 0 changed").never_says("will restart");
-        self.assert_settled("after its own apply");
+        self.world.lab().proxmox().refresh_statistics();
+        self.project.assert_settled();
     }
 
     #[track_caller]
@@ -64,8 +51,7 @@ impl<'a> Stack<'a> {
         let vms = |stack: &Self| Vec::from_iter(IDS.map(|id| stack.world.lab().proxmox().vm(id)));
         let before = format!("{:#?}", vms(self));
         self.project.switch();
-        self.assert_settled("after the switch");
-        self.project.run(APPLY).ok();
+        self.project.run(APPLY).ok().says("0 added, 0 changed, 0 destroyed");
         assert!(format!("{:#?}", vms(self)) == before, "the switch has touched a VM");
     }
 
@@ -97,7 +83,9 @@ fn with_each_release(maker: Side) {
     let seed = std::env::var("SLIPWAY_SEED").map_or(1, |seed| seed.parse().unwrap());
     std::thread::scope(|scope| {
         for (binary, seed) in TELMATE.required_binaries().into_iter().zip(seed..) {
-            scope.spawn(move || there_and_back(&Release::of(&binary), maker, seed));
+            let thread = std::thread::Builder::new().name(binary.display().to_string());
+            let work = move || there_and_back(&Release::of(&binary), maker, seed);
+            thread.spawn_scoped(scope, work).unwrap();
         }
     });
 }
