@@ -45,7 +45,11 @@ fn keep_unwritten_kinds(
         (VmQemu::DISK.name(), config.is_set(VmQemu::DISK), prior.disk.len(), flat_disk),
         (VmQemu::NETWORK.name(), config.is_set(VmQemu::NETWORK), prior.network.len(), flat_card),
     ];
-    let is_inherited = cx.is_upstream_state() && prior.is_clone();
+    // An import has every device too, and no `clone`.
+    let is_inherited = match prior.is_clone() {
+        true => cx.is_upstream_state(),
+        false => given(&config.value(VmQemu::CLONE)).is_some(),
+    };
     let mut kept = Vec::new();
     for (kind, is_written, stored, is_flat) in kinds {
         let stays = is_inherited || is_flat || noted.iter().any(|name| name == kind);
