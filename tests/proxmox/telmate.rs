@@ -130,8 +130,9 @@ fn every_setting_reaches_a_vm_from_an_iso_and_is_cleared_when_removed() {
     assert!(!site.config(100)["scsi1"].contains("discard"));
     project.write(&qemu(&(iso + &system)));
     project.apply().says("0 added, 1 changed, 0 destroyed");
-    let gone = "description tags onboot bios vcpus kvm cipassword cicustom vga serial0 net0 scsi1";
+    let gone = "description tags vcpus cipassword cicustom vga serial0 net0 scsi1";
     site.assert_config(100, &(gone.replace(' ', ":\n") + ":\nboot: dcn\ncpu: host"));
+    site.assert_config(100, "onboot: 0\nbios: seabios\nkvm: 1");
     assert_eq!(project.state("proxmox_vm_qemu.a")["unused_disk"][0]["storage"], "local");
 }
 

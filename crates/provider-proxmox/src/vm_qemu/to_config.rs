@@ -84,7 +84,16 @@ impl InTelmatesWords {
         if is_respelled && !["cpu", "memory"].iter().any(|it| wanted.hotplug.text.contains(it)) {
             draft.after.set("hotplug", &wanted.hotplug.text);
         }
-        draft.spell("agent", draft.after.properties("agent").to_string());
+        // Telmate's next update writes these, and one that is new to a running VM stays pending.
+        draft.spell("bios", &wanted.bios);
+        for (key, is_on) in [("kvm", wanted.kvm), ("numa", wanted.numa), ("tablet", wanted.tablet)]
+        {
+            draft.spell(key, is_on.print());
+        }
+        draft.spell("scsihw", draft.after.get("scsihw").unwrap_or("lsi").to_owned());
+        let mut agent = draft.after.properties("agent");
+        agent.set("enabled", wanted.agent.to_string());
+        draft.spell("agent", agent.to_string());
         // To Proxmox, 0 means no balloon device, and so no figures for the guest's memory. But it
         // holds a new `memory` against a balloon that the same request deletes.
         let balloon = draft.before.get("balloon").and_then(|size| size.parse().ok());

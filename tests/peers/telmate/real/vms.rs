@@ -1,9 +1,11 @@
 //! One provider makes a stack, the other edits it, and the first takes it back.
 
+use std::collections::BTreeSet;
+
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use slipway_lab::Options;
-use slipway_lab::proxmox::Version;
+use slipway_lab::proxmox::{Version, VmInfo};
 
 use super::generator::{ISO, Machine, POOL, SNIPPET};
 use super::release::Release;
@@ -48,17 +50,26 @@ impl<'a> Stack<'a> {
 
     #[track_caller]
     fn switch(&mut self) {
-        let vms = |stack: &Self| Vec::from_iter(IDS.map(|id| stack.world.lab().proxmox().vm(id)));
-        let before = format!("{:#?}", vms(self));
+        let before = format!("{:#?}", self.vms());
         self.project.switch();
         self.project.run(APPLY).ok().says("0 added, 0 changed, 0 destroyed");
-        assert!(format!("{:#?}", vms(self)) == before, "the switch has touched a VM");
+        assert!(format!("{:#?}", self.vms()) == before, "the switch has touched a VM");
     }
 
-    /// How often each VM has started, and how many of its changes wait for a restart.
-    fn starts(&self) -> Vec<(u32, usize)> {
-        let vms = IDS.map(|id| self.world.lab().proxmox().vm(id).unwrap());
-        vms.map(|vm| (vm.starts, vm.pending.len() + vm.pending_deletes.len())).collect()
+    fn vms(&self) -> Vec<VmInfo> {
+        IDS.map(|id| self.world.lab().proxmox().vm(id).unwrap()).collect()
+    }
+
+    fn starts(&self) -> Vec<u32> {
+        self.vms().iter().map(|vm| vm.starts).collect()
+    }
+
+    /// The changes that wait for a restart, as in `100 cores`.
+    fn pending(&self) -> BTreeSet<String> {
+        let keys = |(id, vm): (u32, VmInfo)| {
+            vm.pending.into_keys().chain(vm.pending_deletes).map(move |key| format!("{id} {key}"))
+        };
+        IDS.zip(self.vms()).flat_map(keys).collect()
     }
 }
 
@@ -72,7 +83,12 @@ fn there_and_back(release: &Release, maker: Side, seed: u64) {
         stack.switch();
         let editor = stack.project.side();
         machines = machines.iter().map(|machine| machine.edited(editor, &mut rng)).collect();
+        let earlier = stack.pending();
         stack.apply(&machines);
+        // Telmate's provider writes every key again, in its own spelling, and leaves some pending.
+        let pending = &stack.pending() - &earlier;
+        assert!(pending.is_empty() || editor == Side::Upstream, "{pending:?}");
+        println!("{:?} leaves pending: {pending:?}", (maker, editor));
     }
     stack.switch();
     assert_eq!(stack.starts(), starts);
