@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod recorded_vms;
 mod schemas;
 
 mod bpg;

@@ -17,7 +17,7 @@ fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
     map.as_object().into_iter().flatten()
 }
 
-fn only_provider(mut printed: Value) -> Value {
+pub fn only_provider(mut printed: Value) -> Value {
     printed["provider_schemas"].as_object_mut().unwrap().values_mut().next().unwrap().take()
 }
 

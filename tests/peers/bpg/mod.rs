@@ -1,1 +1,4 @@
-//! Switching from this provider, and back.
+//! bpg/proxmox.
+
+mod conformance;
+mod real;

@@ -43,11 +43,12 @@ impl<M: Model> Intent<M> {
     /// configured, and so goes if it is not written. An import is still left alone.
     pub fn manage_once_written<T: Field>(&mut self, blocks: Key<M, T>) {
         let (name, is_written) = (blocks.name(), self.config().is_set(blocks));
-        if let Some(configured) = self.configured.as_mut().filter(|it| !it.contains(name))
+        let is_block = |entry: &String| entry.split_once('[').is_some_and(|(own, _)| own == name);
+        if let Some(configured) = &mut self.configured
             && is_written
+            && !configured.iter().any(is_block)
         {
-            let stated = stated(M::schema(), &self.prior_object).into_iter();
-            configured.extend(stated.filter(|entry| entry.split('[').next() == Some(name)));
+            configured.extend(stated(M::schema(), &self.prior_object).into_iter().filter(is_block));
         }
     }
 

@@ -22,7 +22,7 @@ impl Vm {
         save: Save<'_>,
     ) -> slipway_plugin::Result<Self> {
         if self.clone.is_none() && self.boot_order.is_none() {
-            self.boot_order = Some(self.default_boot_order());
+            self.boot_order = Some(self.default_boot_order(Dialect::of(cx)));
         }
         let checkpoint = |reached: VmCheckpoint<'_>| self.save(reached, cx, save);
         let (spec, caller) = (self.spec_to_apply(None, cx), Caller::saving(cx, &checkpoint));

@@ -113,12 +113,13 @@ impl Vm {
         self.written(Config::default(), Direction::Create, Dialect::Slipway).draft.config
     }
 
-    pub fn default_boot_order(&self) -> Vec<Word> {
+    pub fn default_boot_order(&self, dialect: Dialect) -> Vec<Word> {
         let cdrom = self.cdrom.as_ref().map(|cdrom| Cdrom::slot(Some(cdrom), &Config::default()));
         let disks = ["ide0", "sata0", "scsi0", "virtio0"].into_iter();
         let disks = disks.filter(|slot| self.disk.iter().any(|disk| disk.interface == *slot));
-        let card =
-            self.network_device.first().filter(|card| card.enabled != Some(false)).map(|_| "net0");
+        let has_card = self.network_device.first().is_some_and(|card| card.enabled != Some(false));
+        // bpg names it in any case, so a card that is added later can be booted.
+        let card = (has_card || dialect == Dialect::Bpg).then_some("net0");
         // The firmware skips a disk that is still empty.
         let (early, late) = match self.cdrom.as_ref().is_some_and(Cdrom::holds_talos) {
             true => (None, cdrom.as_deref()),
@@ -145,7 +146,7 @@ impl Vm {
         let mut wanted = self.clone();
         wanted.cpu.get_or_insert_with(|| Cpu::default().or_defaults());
         wanted.memory.get_or_insert_with(|| Memory::default().or_defaults());
-        let boot_order = wanted.default_boot_order();
+        let boot_order = wanted.default_boot_order(dialect);
         wanted.boot_order.get_or_insert(boot_order);
         wanted.edit(None, &Config::default(), dialect)
     }

@@ -1,6 +1,7 @@
 //! The `proxmox` provider through the in-process driver, against the simulator, on paused time.
 
 mod access;
+mod bpg_vm;
 mod clones;
 mod crowds;
 mod disks;

@@ -11,8 +11,6 @@ fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
     let ipv4 = |arguments| block("initialization.ip_config.ipv4", arguments);
     let root_only = "an API token never counts as root";
     for (body, phrase) in [
-        (disk(r#"interface = "virtio0"; ssd = true"#), "cannot pose as an SSD"),
-        (disk(r#"interface = "sata0"; iothread = true"#), "Only SCSI and VirtIO"),
         (disk(r#"interface = "virtio0"; queues = 4"#), "Only a SCSI disk has queues"),
         (disk(r#"interface = "ide4""#), "is not one of ide0 to ide3"),
         (disk(r#"interface = "scsi0""#).repeat(2), "Two `disk` blocks"),
@@ -21,11 +19,11 @@ fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
         (disk(r#"interface = "ide3""#) + &block("cdrom", r#"file_id = "none""#), "cannot go on"),
         (ipv4(r#"address = "127.78.0.5""#), "CIDR form"),
         (ipv4(r#"address = "127.78.0.5/24"; gateway = "127.78.0.1/24""#), "without a prefix"),
-        (ipv4(r#"address = "dhcp"; gateway = "127.78.0.1""#), "from the lease"),
         (block("initialization.ip_config.ipv6", r#"address = "::1/129""#), "CIDR form"),
         (block("network_device", r#"mac_address = "02:00:00:00:00""#), "not a MAC address"),
         (block("network_device", r#"bridge = "vmbr0,tag=7""#), "holds a comma"),
-        (r#"boot_order = ["scsi0"]"#.into(), "has no device scsi0"),
+        (r#"hotplug = "disk,usb,disk""#.into(), "twice"),
+        (r#"boot_order = [" "]"#.into(), "An element is empty"),
         (r#"kvm_arguments = "-no-hpet""#.into(), root_only),
         (block("cpu", r#"affinity = "0-1""#), root_only),
         (block("hostpci", r#"device = "hostpci0"; id = "0000:01:00""#), "a resource `mapping`"),
@@ -35,6 +33,8 @@ fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
         project.write(&vm("a", &body));
         project.run(&["plan"]).fails_with(phrase);
     }
+    project.write(&vm("a", "").replace("pve01", ""));
+    project.run(&["plan"]).fails_with("Name a node").says("node_name");
     project.write(&clone("a", &disk(r#"interface = "scsi0"; size = 2"#)));
     project.run(&["plan"]).fails_with("has 4 GiB, and a disk cannot shrink to 2");
     project.write(&clone("a", "network_device = []"));
@@ -58,4 +58,49 @@ fn a_token_can_manage_a_vm_that_root_gave_options_of_its_own() {
     project.edit("1024", "2048");
     project.apply();
     site.assert_config(100, "cores: 2\nmemory: 2048\naffinity: 0-1\nargs: -no-hpet\nhugepages: 2");
+}
+
+#[test]
+fn what_is_only_pointless_is_applied_and_the_next_plan_is_empty() {
+    let disk = |arguments| block("disk", arguments);
+    let ip = |family, arguments| block(&format!("initialization.ip_config.{family}"), arguments);
+    let card = "network_device = [{ bridge = \"vmbr0\", mac_address = \"\", model = null, mtu = null, \
+        vlan_id = null, trunks = null, firewall = null, disconnected = null, queues = null, \
+        rate_limit = null, enabled = null }]";
+    for (body, warning, config) in [
+        (disk(r#"interface = "virtio0"; ssd = true"#), "cannot pose as an SSD", "virtio0: size=8G"),
+        (disk(r#"interface = "sata0"; iothread = true"#), "Only SCSI and VirtIO", "sata0: size=8G"),
+        (
+            ip("ipv4", r#"address = "dhcp"; gateway = "127.78.0.1""#),
+            "from the lease",
+            "ipconfig0: ip=dhcp",
+        ),
+        (ip("ipv4", r#"address = "manual""#), "", "ipconfig0: ip=manual"),
+        (ip("ipv6", r#"address = "manual""#), "", "ipconfig0: ip6=manual"),
+        (r#"boot_order = ["net0"]"#.into(), "has no device net0", "boot: order=net0"),
+        (block("cpu", r#"flags = ["+aes;-pcid"]"#), "", "cpu: flags=+aes;-pcid"),
+        (block("cpu", "units = 20000"), "takes it as 10000", "cpuunits: 10000"),
+        (card.into(), "", "net0: bridge=vmbr0"),
+    ] {
+        let site = Site::start();
+        let ran = site.project(&vm("a", &body)).apply().says(warning);
+        assert_eq!(ran.text().contains("Warning"), !warning.is_empty(), "{}", ran.text());
+        site.assert_config(100, config);
+    }
+}
+
+#[test]
+fn a_running_vm_becomes_a_template_only_if_it_may_be_stopped() {
+    let site = Site::start();
+    let project = site.project(&vm("a", "reboot_after_update = false"));
+    project.apply();
+    project.write(&vm("a", "reboot_after_update = false\ntemplate = true"));
+    site.assert_refused(
+        &project,
+        &["apply", "-auto-approve"],
+        "must be stopped for becoming a template",
+    );
+    project.edit("reboot_after_update = false", "");
+    project.apply();
+    site.assert_config(100, "template: 1");
 }

@@ -202,7 +202,7 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
     });
     match &wanted {
         Some(wanted) if plan.is_removed(Vm::BOOT_ORDER) => {
-            plan.set(Vm::BOOT_ORDER, &Some(wanted.default_boot_order()))
+            plan.set(Vm::BOOT_ORDER, &Some(wanted.default_boot_order(Dialect::Slipway)))
         }
         _ if plugs && stores_order && !plan.config().is_set(Vm::BOOT_ORDER) => {
             plan.set_unknown(Vm::BOOT_ORDER)
