@@ -231,3 +231,19 @@ fn new_secure_boot_keys_make_only_the_efi_disk_anew() {
     );
     site.assert_config(100, &expected);
 }
+
+#[test]
+fn an_rng_that_bpg_never_gave_a_clone_causes_no_restart_until_it_is_written_anew() {
+    let (site, rng) = (Site::start(), block("rng", r#"source = "/dev/urandom""#));
+    let project = site.project(&as_bpg(clone("a", &format!("started = false\n{rng}"))));
+    project.apply();
+    site.assert_config(100, "rng0: /dev/urandom");
+    site.set_by_hand(100, &[("delete", "rng0")]);
+    disown(&project);
+    project.assert_settled().says("has no `rng` device");
+    for (body, config) in [(&*rng, "rng0:"), ("", "rng0:"), (&rng, "rng0: /dev/urandom")] {
+        project.write(&as_bpg(clone("a", body)));
+        project.apply();
+        site.assert_config(100, config);
+    }
+}

@@ -105,6 +105,7 @@ const PARTS: &[Part] = &[
         "agent {; enabled = false; }",
     ]),
     (Edits::Any, &[r#"operating_system {; type = "l26"; }"#, r#"operating_system {; type = "other"; }"#]),
+    (Edits::Grow, &[r#"numa {; device = "numa0"; cpus = "0"; memory = 512; hostnodes = "0"; }"#]),
     (Edits::Any, &["serial_device {; }", "serial_device {; }; serial_device {; }"]),
     (Edits::Grow, &[r#"vga {; type = "std"; }"#, r#"vga {; type = "qxl"; memory = 32; }"#]),
     (Edits::Any, &["audio_device {; }", r#"audio_device {; device = "AC97"; }"#]),
@@ -162,9 +163,16 @@ impl Machine {
     pub fn parts(&self) -> Vec<&'static str> {
         let chosen = self.forms.iter().zip(PARTS).filter_map(|(form, part)| Some(part.1[(*form)?]));
         let mut parts: Vec<_> = [self.source].into_iter().chain(chosen).collect();
-        if !parts.iter().any(|part| part.contains(r#"interface = "scsi0""#)) {
-            parts.retain(|part| !part.starts_with("boot_order") || self.source.contains("clone"));
-        }
+        let has = |text: &str| parts.iter().any(|part| part.contains(text));
+        // bpg's provider gives a new clone no `rng`, and does not grow a disk that it imports there.
+        // Proxmox adds a clone's new CD-ROM to the order that came with it.
+        let unfit: &[&str] = match (has("clone {"), has("cdrom"), has(r#"interface = "scsi0""#)) {
+            (true, true, _) => &["rng", "import_from", "boot_order"],
+            (true, false, _) => &["rng", "import_from"],
+            (false, _, false) => &["boot_order"],
+            (false, _, true) => &[],
+        };
+        parts.retain(|part| !unfit.iter().any(|text| part.contains(text)));
         parts
     }
 

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use regex_lite::Regex;
 use slipway_lab::proxmox::VmInfo;
 
-/// What the server picks anew for each VM, and the names of a key's main property.
+/// What the server picks anew for each VM, a rate's padding, and the names of main properties.
 const CHANCE: &str =
-    r"=BC:24:11(:..){3}|-disk-\d+|uuid=.*|^(cputype|file|model|enabled|type|source)=";
+    r"=BC:24:11(:..){3}|-disk-\d+|uuid=.*|00000$|^(cputype|file|model|enabled|type|source)=";
 /// By a key without its number: what the server assumes if the config is silent.
 const ASSUMED: &str = "acpi:1 agent:0 agent:fstrim_cloned_disks=0 agent:virtio bios:seabios \
     cores:1 net:firewall=0 numa:0 onboot:0 ostype:other protection:0 scsihw:lsi sockets:1 tablet:1 \

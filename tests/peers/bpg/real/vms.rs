@@ -195,9 +195,7 @@ fn both_ways(seed: u64) {
         let mut trial = Trial { faults: Faults::new(), excused: BTreeSet::new() };
         trial.step("create", [&mut first, &mut second], &made, &made_hcl);
         let excused_at_first = trial.excused.len();
-        if trial.faults.is_empty() {
-            trial.step("edit", [&mut second, &mut first], &edited, &edited_hcl);
-        }
+        trial.step("edit", [&mut second, &mut first], &edited, &edited_hcl);
 
         for (id, faults) in &trial.faults {
             let [old, new] = [&made, &edited].map(|all| &all[(id - FIRST_ID) as usize]);

@@ -37,6 +37,10 @@ impl Vm {
             }
             return;
         };
+        let rng = |vm: &Self| vm.rng.as_ref().map(Model::to_object);
+        if prior.has_idle_rng(current) && rng(self) == rng(prior) {
+            self.rng = None;
+        }
         // The state has bpg's word for these keys being absent, which must not be written back.
         if !current.has("keyboard") && self.keyboard_layout == prior.keyboard_layout {
             self.keyboard_layout = None;

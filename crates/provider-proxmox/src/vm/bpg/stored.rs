@@ -39,10 +39,18 @@ impl Vm {
         Some(vm)
     }
 
+    /// bpg's provider stores a clone's `rng` and never adds it. To add it now would restart the VM.
+    pub fn has_idle_rng(&self, config: &Config) -> bool {
+        self.clone.is_some() && self.rng.is_some() && !config.has("rng0")
+    }
+
     /// Turns what was read from `config` into what bpg would have made of it and of `before`.
     pub fn store_as_bpg(&mut self, before: &Self, config: &Config) {
         if self.clone.is_some() {
             self.replace_inherited(&[before], &Self::unconfigured(String::new()));
+        }
+        if before.has_idle_rng(config) {
+            self.rng.clone_from(&before.rng);
         }
         // Without these keys bpg reads its own defaults. State that has the server's stays true.
         if !config.has("keyboard") && before.keyboard_layout.as_deref() != Some("") {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use slipway_plugin::{Context, Parsed};
+use slipway_plugin::{Context, Diagnostic, Parsed};
 use slipway_proxmox::GuestInterface;
 use slipway_proxmox_vm::{ObservedVm, VmIdentity};
 
@@ -33,6 +33,11 @@ impl Vm {
         // bpg's provider cannot read a NUMA node that has no `hostnodes`, and stores an empty block.
         if is_bpgs && self.clone.is_none() && found.config.has("numa0") {
             self.numa = Self::describing(&found.config).numa;
+        }
+        if self.has_idle_rng(&found.config) {
+            let detail = "bpg's provider adds none to a new clone. To add it, which restarts the VM, \
+                          apply once without the `rng` block and once with it.";
+            cx.report(Diagnostic::warning(format!("{} has no `rng` device", self.label()), detail));
         }
         self.started = found.running.or(self.started);
         self.pool_id = Some(found.pool.clone().unwrap_or_default());
