@@ -88,6 +88,11 @@ data "proxmox_vm" "template" {
   vm_id     = 9000
 }
 
+data "proxmox_virtual_environment_vm" "template" {
+  node_name = "pve01"
+  vm_id     = 9000
+}
+
 output "mac_address" {
   value = provider::proxmox::mac_address("web")
 }

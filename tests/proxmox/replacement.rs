@@ -80,10 +80,12 @@ fn a_download_that_comes_before_its_old_resource_goes_stays_or_is_refused() {
     let project = site.project(&download("a", "iso", &one, &more));
     project.apply();
     project.edit(&one, &two);
-    project.try_apply().fails_with("A file of that name exists");
+    let replace = || project.run(&["apply", "-auto-approve", "-replace=proxmox_download_file.a"]);
+    replace().fails_with("A file of that name exists");
     assert_eq!(site.bytes_of(FILE), b"one");
     project.edit("= false", "= true");
-    project.apply();
+    replace().ok();
+    project.assert_settled();
     assert_eq!(site.bytes_of(FILE), b"two");
     site.clean_up(&project);
 }

@@ -47,7 +47,7 @@ impl Context {
         &self.environment
     }
 
-    /// Whether the configuration calls the resource by this one of its names.
+    /// Whether the configuration calls the type by this one of its names.
     pub fn is_type(&self, name: &str) -> bool {
         self.gathered().type_name == name
     }
@@ -108,10 +108,15 @@ impl Context {
         Partial::new(&self.gathered().config).get(key)
     }
 
+    /// Whether an apply of ours has written this state, unlike an import or another provider.
+    pub fn is_recorded(&self) -> bool {
+        self.recall::<Vec<String>>(CONFIGURED).is_some()
+    }
+
     /// Says that the state is not from an import, so that an `unrecorded` field that it lacks was
     /// really unset. Without this, only state that we have written counts as such.
     pub fn assume_all_recorded(&self) {
-        if self.recall::<Vec<String>>(CONFIGURED).is_none() {
+        if !self.is_recorded() {
             self.remember(CONFIGURED, &[""; 0]);
         }
     }

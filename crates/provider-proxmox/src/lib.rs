@@ -43,8 +43,9 @@ impl Provider for Proxmox {
             data_source lookups::Node: "node",
             data_source lookups::Datastores: "datastores",
             data_source lookups::Vms: "vms",
-            data_source lookups::OneVm: "vm",
         }
+        registry.data_source::<lookups::OneVm>("proxmox_virtual_environment_vm");
+        registry.data_source::<lookups::VmDetails>("proxmox_vm");
         registry.resource::<vm_qemu::VmQemu>("proxmox_vm_qemu");
         registry.function::<mac_address::MacAddress>("mac_address");
     }

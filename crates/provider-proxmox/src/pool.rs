@@ -22,7 +22,7 @@ pub(crate) struct Pool {
     /// The same as `pool_id`.
     #[tf(computed)]
     id: Option<String>,
-    /// What the pool holds.
+    /// What the pool holds, in the order of their `id`.
     #[tf(computed, volatile)]
     members: Option<Vec<Member>>,
 }
@@ -62,7 +62,9 @@ impl Pool {
             datastore_id: member.storage,
             vm_id: member.vmid,
         };
-        Ok(proxmox.cluster.client.pool(name).await?.map(|pool| Self {
+        let mut found = proxmox.cluster.client.pool(name).await?;
+        found.iter_mut().for_each(|pool| pool.members.sort_by(|a, b| a.id.cmp(&b.id)));
+        Ok(found.map(|pool| Self {
             pool_id: name.to_owned(),
             comment: pool.comment,
             id: Some(name.to_owned()),

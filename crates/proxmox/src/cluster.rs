@@ -152,15 +152,35 @@ impl ProxmoxClient {
         self.get(&["nodes", node, "status"], Params::new()).await
     }
 
-    /// The address by which the other nodes know a node.
+    /// The address of the node's interface that has a gateway. Failing that, the one by which the
+    /// other nodes know it, and then any.
     pub async fn node_address(&self, node: &str) -> Result<Option<String>> {
         #[derive(Deserialize)]
-        struct Entry {
+        struct Interface {
+            address: Option<String>,
+            gateway: Option<String>,
+            address6: Option<String>,
+            gateway6: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Member {
             name: String,
             ip: Option<String>,
         }
-        let entries: Vec<Entry> = self.get(&["cluster", "status"], Params::new()).await?;
-        Ok(entries.into_iter().filter(|entry| entry.name == node).find_map(|entry| entry.ip))
+        let interfaces: Vec<Interface> =
+            self.get(&["nodes", node, "network"], Params::new()).await?;
+        let each = || interfaces.iter();
+        let routed = (each().find_map(|it| it.gateway.as_ref().and(it.address.clone())))
+            .or_else(|| each().find_map(|it| it.gateway6.as_ref().and(it.address6.clone())));
+        if routed.is_some() {
+            return Ok(routed);
+        }
+        let members: Vec<Member> = match self.get(&["cluster", "status"], Params::new()).await {
+            Err(error) if error.kind == Kind::Denied => Vec::new(),
+            members => members?,
+        };
+        let recorded = members.into_iter().filter(|it| it.name == node).find_map(|it| it.ip);
+        Ok(recorded.or_else(|| each().find_map(|it| it.address.clone())))
     }
 
     /// Leaves out, without saying so, whatever the caller may not audit.

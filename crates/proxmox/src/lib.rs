@@ -31,6 +31,6 @@ pub use pools::{PoolMember, ResourcePool};
 pub use properties::Properties;
 pub use qemu::{GuestInterface, Qemu};
 pub use retry::retry;
-pub use storage::{Storage, Upload, Volume, VolumeId};
+pub use storage::{Storage, Upload, UrlMetadata, Volume, VolumeId};
 pub use task::ProxmoxTask;
 pub use transport::RequestLog;

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
 
-use crate::loose::{flag, parsed};
+use crate::loose::{flag, optional, parsed};
 use crate::{Params, ProxmoxClient, ProxmoxTask};
 
 /// `storage:name`, such as `local:iso/talos.iso` or `local-lvm:vm-100-disk-0`.
@@ -96,6 +96,16 @@ pub struct Volume {
     pub ctime: u64,
 }
 
+/// What a node learns from the head of a URL.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct UrlMetadata {
+    /// The name that the web server suggests, or else the end of the URL.
+    pub filename: Option<String>,
+    #[serde(deserialize_with = "optional")]
+    pub size: Option<u64>,
+}
+
 /// What to upload. It is read as it is sent.
 #[derive(Clone, Copy)]
 pub enum Upload<'a> {
@@ -157,6 +167,11 @@ impl ProxmoxClient {
     pub async fn delete_file(&self, node: &str, file: &VolumeId) -> Result<ProxmoxTask<'_>> {
         let path = ["nodes", node, "storage", &file.storage, "content", &file.to_string()];
         self.submit(Method::DELETE, &path, &Params::new()).await
+    }
+
+    /// `params` are `url` and `verify-certificates`, as for [`Self::download`].
+    pub async fn url_metadata(&self, node: &str, params: Params) -> Result<UrlMetadata> {
+        self.get(&["nodes", node, "query-url-metadata"], params).await
     }
 
     /// Has the node download a file. It will not overwrite one.

@@ -1,1 +1,3 @@
-//! Switching from this provider, and back.
+//! bpg/proxmox.
+
+mod real;

@@ -129,6 +129,7 @@ impl<P: Provider> Service<P> {
         let result = guarded(&cx, async {
             let source = find(types, &request.type_name)?;
             let config = decode(&cx, request.config.as_ref(), source.schema())?;
+            cx.gathered().type_name = request.type_name.clone();
             source.read(&config, configured(&provider)?, &cx).await
         })
         .await;

@@ -45,6 +45,7 @@ impl Place {
 }
 
 /// Notes what a plan does with the file that the resource has, or with the one that it wants.
+/// An update that wants its file stores it again.
 pub(super) async fn claim<M: Model>(
     plan: &Plan<M>,
     [had, wanted]: [Option<Place>; 2],
@@ -55,7 +56,8 @@ pub(super) async fn claim<M: Model>(
     let Some(proxmox) = proxmox else { return Ok(()) };
     // The CLI plans the new half of a replacement by itself, with no prior state.
     let (place, action) = match (had, wanted) {
-        (Some(had), _) if !plan.is_replacement() => (had, Action::Keep),
+        (Some(had), None) if !plan.is_replacement() => (had, Action::Keep),
+        (Some(had), Some(_)) if !plan.is_replacement() => (had, Action::Store),
         (Some(had), Some(wanted)) if had != wanted => (had, Action::Delete),
         (None, Some(wanted)) => (wanted, Action::Store),
         _ => return Ok(()),

@@ -3,7 +3,7 @@ use std::time::Duration;
 use slipway_api::{Error, Kind};
 use slipway_images::{Checksum, Compression, Fetch, Source, Transport};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
-use slipway_proxmox::{Params, Upload, VolumeId};
+use slipway_proxmox::{Params, Upload, UrlMetadata, VolumeId};
 use slipway_wait::Deadline;
 
 use super::claims::{Place, claim, claim_deletion};
@@ -22,6 +22,8 @@ const SIZES: &str = "sizes";
 /// cannot undo: `.xz`, or anything of content type `import`. Then the provider downloads, verifies
 /// and decompresses it as a stream, into a sparse file in `tmp_dir`, and uploads that.
 ///
+/// A new URL, checksum or size under the same `id` downloads the file again, as an update in place.
+///
 /// Import it as `pve01/local:iso/name.iso`.
 #[derive(Model, Clone)]
 pub(crate) struct DownloadFile {
@@ -35,19 +37,20 @@ pub(crate) struct DownloadFile {
     #[tf(replace, one_of = &["iso", "import", "vztmpl"])]
     content_type: String,
     /// Where to get it. It is required.
-    #[tf(unrecorded, replace, check = web_address)]
+    #[tf(unrecorded, check = web_address)]
     url: Option<String>,
     /// The name to store it under: unless set, the end of the URL without `.xz`, `.zst`, `.gz` or `.bz2`.
+    /// If Proxmox would refuse that name, it is the one that the web server suggests.
     #[tf(optional, computed, replace)]
     file_name: Option<String>,
     /// The checksum of the file as it is published, before decompression.
-    #[tf(unrecorded, replace)]
+    #[tf(unrecorded)]
     checksum: Option<String>,
     /// That checksum's algorithm.
-    #[tf(unrecorded, replace, one_of = &["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])]
+    #[tf(unrecorded, one_of = &["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])]
     checksum_algorithm: Option<String>,
     /// How the file is compressed, if the end of its URL does not say. `lzo` works only for `iso`.
-    #[tf(unrecorded, replace, one_of = &["xz", "zst", "gz", "bz2", "lzo"])]
+    #[tf(unrecorded, one_of = &["xz", "zst", "gz", "bz2", "lzo"])]
     decompression_algorithm: Option<String>,
     /// Whether the file is downloaded again when its size changes, on the storage or at the URL.
     #[tf(unrecorded, default = true)]
@@ -85,55 +88,121 @@ impl DownloadFile {
         self.url.as_deref().unwrap_or_default().parse().map_err(|cause| format!("{cause}"))
     }
 
-    /// The file's ID, and the compression to undo.
-    fn target(&self) -> Result<(VolumeId, Option<String>), String> {
-        let published = self.source()?.file_name().unwrap_or_default();
-        let (implied, plain) = compression_of(&published, &self.content_type);
-        let (implied, plain) =
-            match plain.strip_suffix(".lzo").filter(|_| self.content_type == "iso") {
-                Some(plain) => (Some("lzo".to_owned()), plain),
-                None => (implied.map(|compression| compression.to_string()), plain),
-            };
-        let file = file_id(
-            &self.datastore_id,
-            &self.content_type,
-            self.file_name.as_deref().unwrap_or(plain),
-        )?;
+    /// The compression that a published name shows, and the name without it.
+    fn unpacked<'a>(&self, published: &'a str) -> (Option<String>, &'a str) {
+        let (implied, plain) = compression_of(published, &self.content_type);
+        match plain.strip_suffix(".lzo").filter(|_| self.content_type == "iso") {
+            Some(plain) => (Some("lzo".to_owned()), plain),
+            None => (implied.map(|compression| compression.to_string()), plain),
+        }
+    }
+
+    fn published_name(&self) -> String {
+        self.source().ok().and_then(|source| source.file_name()).unwrap_or_default()
+    }
+
+    /// The compression to undo.
+    fn compression(&self) -> Option<String> {
+        let implied = self.unpacked(&self.published_name()).0;
         // bpg's users call xz `zst`, because a node's zstd program also reads xz.
-        let named = self
-            .decompression_algorithm
-            .clone()
-            .filter(|named| named != "zst" || implied.as_deref() != Some("xz"));
-        Ok((file, named.or(implied)))
+        let named = self.decompression_algorithm.clone();
+        named.filter(|named| named != "zst" || implied.as_deref() != Some("xz")).or(implied)
+    }
+
+    /// The algorithm and the sum. To Proxmox, an empty sum is none.
+    fn checksum(&self) -> Option<(&str, &str)> {
+        let sum = self.checksum.as_deref().map(str::trim).filter(|sum| !sum.is_empty());
+        self.checksum_algorithm.as_deref().zip(sum)
+    }
+
+    async fn target(&self, proxmox: Option<&Proxmox>, cx: &Context) -> Result<VolumeId, String> {
+        let named = |name: &str| file_id(&self.datastore_id, &self.content_type, name);
+        if let Some(name) = &self.file_name {
+            return named(name);
+        }
+        let by_url = named(self.unpacked(&self.published_name()).1);
+        let Some(proxmox) = proxmox.filter(|_| by_url.is_err()) else { return by_url };
+        let suggested = self.ask_node(proxmox, cx).await.and_then(|found| found.filename);
+        let plain = |name: &str| match self.decompression_algorithm {
+            Some(_) => named(self.unpacked(name).1),
+            None => named(name),
+        };
+        suggested.and_then(|name| plain(&name).ok()).map_or(by_url, Ok)
     }
 
     fn transport(&self) -> Transport {
         Transport { insecure: !self.verify, tls13_only: false }
     }
 
-    async fn published_size(&self, cx: &Context) -> Option<u64> {
-        slipway_images::probe(&self.source().ok()?, &self.transport(), &cx.deadline(PROBE_LIMIT))
-            .await
-            .ok()?
-            .size
+    /// In the node's messages, a URL's secrets are hidden as far as the next space.
+    fn url_params(&self) -> Params {
+        Params::new()
+            .maybe("url", self.url.as_ref().map(|url| url.trim().replace(' ', "%20")))
+            .flag("verify-certificates", self.verify)
+    }
+
+    async fn ask_node(&self, proxmox: &Proxmox, cx: &Context) -> Option<UrlMetadata> {
+        let ask = proxmox.cluster.client.url_metadata(&self.node_name, self.url_params());
+        cx.deadline(PROBE_LIMIT).race("the URL", ask).await.ok()?.ok()
+    }
+
+    /// The size at the URL, if it is given. It fails if neither we nor the node get an answer.
+    async fn published_size(
+        &self,
+        proxmox: Option<&Proxmox>,
+        cx: &Context,
+    ) -> slipway_api::Result<Option<u64>> {
+        let (source, deadline) = (self.source().map_err(Error::refused)?, cx.deadline(PROBE_LIMIT));
+        match (slipway_images::probe(&source, &self.transport(), &deadline).await, proxmox) {
+            (Err(error), Some(proxmox)) => {
+                self.ask_node(proxmox, cx).await.map(|found| found.size).ok_or(from_source(error))
+            }
+            (probed, _) => Ok(probed?.size),
+        }
+    }
+
+    /// `is_as_published` says that the stored file has the size that the URL had.
+    async fn remember_sizes(&self, is_as_published: bool, proxmox: &Proxmox, cx: &Context) {
+        let published = match is_as_published {
+            true => self.size,
+            false => self.published_size(Some(proxmox), cx).await.ok().flatten(),
+        };
+        cx.remember(SIZES, &(self.size.unwrap_or_default(), published));
+    }
+
+    /// Notes the file that has just been stored.
+    async fn record(
+        &mut self,
+        file: &VolumeId,
+        proxmox: &Proxmox,
+        deadline: &Deadline,
+        cx: &Context,
+    ) -> slipway_api::Result<()> {
+        let found = proxmox.cluster.find_file(&self.node_name, file, deadline).await?;
+        Stamp::remember(found.as_ref(), cx);
+        self.size = found.map(|found| found.size);
+        self.remember_sizes(self.compression().is_none(), proxmox, cx).await;
+        Ok(())
+    }
+
+    /// The compression, if the node cannot undo it.
+    fn own_decompression(&self) -> Option<String> {
+        self.compression().filter(|algorithm| algorithm == "xz" || self.content_type != "iso")
     }
 
     async fn transfer(
         &self,
         file: &VolumeId,
-        compression: Option<&str>,
         proxmox: &Proxmox,
         deadline: &Deadline,
     ) -> slipway_api::Result<()> {
         let node = &self.node_name;
-        if let Some(algorithm) =
-            compression.filter(|algorithm| *algorithm == "xz" || self.content_type != "iso")
-        {
-            let checksum = self.checksum_algorithm.as_ref().zip(self.checksum.as_ref());
+        if let Some(algorithm) = self.own_decompression() {
             let request = Fetch {
                 source: self.source().map_err(Error::refused)?,
                 compression: Some(algorithm.parse::<Compression>().map_err(from_source)?),
-                checksum: checksum
+                checksum: self
+                    .checksum()
                     .map(|(kind, sum)| Checksum::new(kind, sum))
                     .transpose()
                     .map_err(from_source)?,
@@ -145,13 +214,10 @@ impl DownloadFile {
             return proxmox.cluster.upload_file(node, file, what, deadline).await;
         }
 
-        // In the node's messages, a URL's secrets are hidden as far as the next space.
-        let params = Params::new()
-            .maybe("url", self.url.as_ref().map(|url| url.trim().replace(' ', "%20")))
-            .flag("verify-certificates", self.verify)
-            .maybe("compression", compression)
-            .maybe("checksum", self.checksum.as_deref().map(str::trim))
-            .maybe("checksum-algorithm", self.checksum_algorithm.as_ref());
+        let (algorithm, sum) = self.checksum().unzip();
+        let params = (self.url_params().maybe("compression", self.compression()))
+            .maybe("checksum", sum)
+            .maybe("checksum-algorithm", algorithm);
         let (mut retry, mut in_doubt) =
             (slipway_proxmox::retry(deadline, format!("the download of {file}")), false);
         loop {
@@ -176,40 +242,71 @@ impl DownloadFile {
 }
 
 /// Where the configuration puts the file, if that is known yet.
-fn planned_place(plan: &Plan<DownloadFile>) -> Option<Result<Place, String>> {
+async fn planned_place(
+    plan: &Plan<DownloadFile>,
+    proxmox: Option<&Proxmox>,
+    cx: &Context,
+) -> Option<Result<Place, String>> {
     let file_name = plan.config().get(DownloadFile::FILE_NAME)?;
+    // With a name of its own, the file's ID does not depend on a URL that is unknown.
     if file_name.is_none() {
         plan.config().get(DownloadFile::URL)?;
     }
-    let mut wanted = DownloadFile { file_name, ..plan.planned_so_far()? };
-    // With a name of its own, the file's ID does not depend on a URL that is unknown.
-    wanted.url.get_or_insert_with(|| "http://localhost/".into());
-    Some(wanted.target().map(|(file, _)| Place { node: wanted.node_name.clone(), file }))
+    let wanted = DownloadFile { file_name, ..plan.planned_so_far()? };
+    let file = wanted.target(proxmox, cx).await;
+    // Without a provider, the node could not be asked for a name.
+    if file.is_err() && wanted.file_name.is_none() && proxmox.is_none() {
+        return None;
+    }
+    Some(file.map(|file| Place { node: wanted.node_name, file }))
 }
 
-async fn replace_if_resized(plan: &mut Plan<DownloadFile>, prior: &DownloadFile, cx: &Context) {
-    let Some((stored, published)) = cx.recall::<(u64, Option<u64>)>(SIZES) else {
-        return;
+/// Whether the configuration may ask for other bytes. After an import there is nothing to compare.
+fn has_new_source(plan: &Plan<DownloadFile>, prior: &DownloadFile) -> bool {
+    let is_unchecked = (plan.planned().get(DownloadFile::CHECKSUM))
+        .is_some_and(|sum| sum.unwrap_or_default().trim().is_empty());
+    let has_new_checksum = !is_unchecked
+        && (plan.may_change(DownloadFile::CHECKSUM)
+            || plan.may_change(DownloadFile::CHECKSUM_ALGORITHM));
+    prior.url.is_some()
+        && (has_new_checksum
+            || plan.may_change(DownloadFile::URL)
+            || plan.may_change(DownloadFile::DECOMPRESSION_ALGORITHM))
+}
+
+/// Why `overwrite` calls for a new download, if it does.
+async fn new_size(prior: &DownloadFile, proxmox: Option<&Proxmox>, cx: &Context) -> Option<String> {
+    let (stored, published) = cx.recall::<(u64, Option<u64>)>(SIZES)?;
+    let place = if prior.size.is_some_and(|size| size != stored) {
+        "on the storage"
+    } else if published? != prior.published_size(proxmox, cx).await.ok()?? {
+        "at its URL"
+    } else {
+        return None;
     };
-    if plan.is_replacement() || plan.planned().get(DownloadFile::OVERWRITE) != Some(true) {
-        return;
-    }
-    let place = match prior.size {
-        Some(size) if size != stored => "on the storage",
-        _ if published.is_some()
-            && prior.published_size(cx).await.is_some_and(|size| Some(size) != published) =>
-        {
-            "at its URL"
-        }
-        _ => return,
+    Some(format!("Its size has changed {place}. `overwrite = false` keeps it as it is."))
+}
+
+/// Plans a new download of a file that exists, and returns whether there is one.
+async fn plan_again(
+    plan: &mut Plan<DownloadFile>,
+    prior: &DownloadFile,
+    proxmox: Option<&Proxmox>,
+    cx: &Context,
+) -> bool {
+    let reason = if has_new_source(plan, prior) {
+        Some("Its URL, checksum or compression changes.".into())
+    } else if plan.planned().get(DownloadFile::OVERWRITE) == Some(true) {
+        new_size(prior, proxmox, cx).await
+    } else {
+        None
     };
-    let detail = format!("Its size has changed {place}. `overwrite = false` keeps it as it is.");
-    cx.report(Diagnostic::warning(
-        format!("{} will be downloaded again", prior.id.as_deref().unwrap_or_default()),
-        detail,
-    ));
+    let Some(reason) = reason else { return false };
+    let summary = format!("{} will be downloaded again", prior.id.as_deref().unwrap_or_default());
+    let detail = format!("{reason} Disks that were made from it stay as they are.");
+    cx.report(Diagnostic::warning(summary, detail));
     plan.set_unknown(DownloadFile::SIZE);
-    plan.replace(DownloadFile::SIZE);
+    true
 }
 
 #[async_trait]
@@ -222,7 +319,7 @@ impl Resource for DownloadFile {
             refuse(config.path(Self::URL), "`url` is required.");
         }
         match (config.get(Self::CHECKSUM_ALGORITHM), config.get(Self::CHECKSUM)) {
-            (Some(Some(algorithm)), Some(Some(sum))) => {
+            (Some(Some(algorithm)), Some(Some(sum))) if !sum.trim().is_empty() => {
                 if let Err(cause) = Checksum::new(&algorithm, &sum) {
                     refuse(config.path(Self::CHECKSUM), &format!("{cause}."));
                 }
@@ -243,28 +340,44 @@ impl Resource for DownloadFile {
         }
     }
 
+    fn managed_upstream(&self, cx: &Context) -> Option<Self> {
+        (self.url.is_some() && !cx.is_recorded()).then(|| self.clone())
+    }
+
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
-        let (prior, wanted) = (plan.prior().cloned(), planned_place(plan));
-        if let Some(prior) = &prior {
-            replace_if_resized(plan, prior, cx).await;
-        }
-        let had = prior.as_ref().map(Self::place).transpose()?;
-        let places = [had, wanted.clone().and_then(Result::ok)];
         let source = plan.config().value(Self::URL).map(Into::into);
-        claim(plan, places, source, proxmox, cx).await?;
-        if prior.is_some() {
-            return Ok(());
+        if let Some(prior) = plan.prior().cloned() {
+            let had = prior.place()?;
+            let follows_url = !plan.config().is_set(Self::FILE_NAME)
+                && prior.url.is_some()
+                && plan.may_change(Self::URL);
+            let mut wanted = None;
+            if follows_url || plan.is_replacement() {
+                wanted = planned_place(plan, proxmox, cx).await.and_then(Result::ok);
+            }
+            if follows_url && wanted.as_ref() != Some(&had) {
+                plan.replace(Self::URL);
+            }
+            if !plan.is_replacement() {
+                wanted = plan_again(plan, &prior, proxmox, cx).await.then(|| had.clone());
+            }
+            if let Some(proxmox) = proxmox.filter(|_| wanted.is_some()) {
+                proxmox.require_reachable().await?;
+            }
+            return claim(plan, [Some(had), wanted], source, proxmox, cx).await;
         }
+        if let Some(proxmox) = proxmox {
+            proxmox.require_reachable().await?;
+        }
+        let wanted = planned_place(plan, proxmox, cx).await;
+        claim(plan, [None, wanted.clone().and_then(Result::ok)], source, proxmox, cx).await?;
         if let Some(wanted) = wanted {
             let file = wanted.map_err(|why| Diagnostic::invalid(why).at(Self::FILE_NAME))?.file;
             let name = plan.config().value(Self::FILE_NAME);
             plan.set(Self::FILE_NAME, &name.or(Some(file.parts().1.into())));
             plan.set(Self::ID, &Some(file.to_string()));
         }
-        match proxmox {
-            Some(proxmox) => proxmox.require_reachable().await,
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     async fn plan_destroy(&self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
@@ -272,7 +385,7 @@ impl Resource for DownloadFile {
     }
 
     async fn create(mut self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
-        let (file, compression) = self.target().map_err(Diagnostic::invalid)?;
+        let file = self.target(Some(proxmox), cx).await.map_err(Diagnostic::invalid)?;
         let (summary, node) = (format!("Cannot download {file}"), self.node_name.clone());
         let mut history = lock_file(&node, &file, proxmox, cx).await.explain(&summary)?;
         let deadline = cx.deadline(Duration::from_secs(self.upload_timeout));
@@ -290,7 +403,7 @@ impl Resource for DownloadFile {
         self.id = Some(file.to_string());
         self.file_name.get_or_insert_with(|| file.parts().1.into());
         cx.checkpoint(&self);
-        let transferred = self.transfer(&file, compression.as_deref(), proxmox, &deadline).await;
+        let transferred = self.transfer(&file, proxmox, &deadline).await;
         if transferred
             .as_ref()
             .is_err_and(|error| matches!(error.kind, Kind::Invalid | Kind::Refused | Kind::Denied))
@@ -299,17 +412,16 @@ impl Resource for DownloadFile {
         }
         transferred.explain(&summary)?;
         *history = History::Stored;
-
-        let found = proxmox.cluster.find_file(&node, &file, &deadline).await.explain(&summary)?;
-        Stamp::remember(found.as_ref(), cx);
-        self.size = found.map(|found| found.size);
-        let published =
-            if compression.is_some() { self.published_size(cx).await } else { self.size };
-        cx.remember(SIZES, &(self.size.unwrap_or_default(), published));
+        self.record(&file, proxmox, &deadline, cx).await.explain(summary)?;
         Ok(self)
     }
 
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Option<Self>> {
+        if self.url.is_some() && cx.recall::<(u64, Option<u64>)>(SIZES).is_none() {
+            // bpg's provider undoes no compression that it was not told of.
+            let is_as_published = cx.is_upstream_state() && self.decompression_algorithm.is_none();
+            self.remember_sizes(is_as_published, proxmox, cx).await;
+        }
         let label = self.id.clone().unwrap_or_default();
         let file: VolumeId = label.parse().map_err(Diagnostic::invalid)?;
         let read = async {
@@ -320,8 +432,26 @@ impl Resource for DownloadFile {
         proxmox.refresh(self.clone(), &label, cx, read).await
     }
 
-    /// Whatever concerns the file itself replaces it.
-    async fn update(self, _: Self, _: &Proxmox, _: &Context) -> Result<Self> {
+    async fn update(mut self, _: Self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
+        // The plan leaves the size open only for a new download.
+        if self.size.is_some() {
+            return Ok(self);
+        }
+        let Place { node, file } = self.place()?;
+        let summary = format!("Cannot download {file}");
+        let mut history = lock_file(&node, &file, proxmox, cx).await.explain(&summary)?;
+        let deadline = cx.deadline(Duration::from_secs(self.upload_timeout));
+        // An upload takes the old file's place once it is whole, but the node never overwrites.
+        if self.own_decompression().is_none() {
+            let answer = self.published_size(Some(proxmox), cx).await.explain(&summary);
+            answer.map_err(|error| {
+                error.advise("The old file was kept. To delete it and try anyway, use `-replace`.")
+            })?;
+            proxmox.cluster.delete_file(&node, &file, &deadline).await.explain(&summary)?;
+        }
+        self.transfer(&file, proxmox, &deadline).await.explain(&summary)?;
+        *history = History::Stored;
+        self.record(&file, proxmox, &deadline, cx).await.explain(summary)?;
         Ok(self)
     }
 

@@ -12,8 +12,10 @@ pub(super) const ENDINGS: &[(&str, &[&str])] = &[
 
 /// The file's ID, with its name cleaned as the server would clean it.
 pub(super) fn file_id(storage: &str, content: &str, name: &str) -> Result<VolumeId, String> {
-    let clean = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c), "_");
     let endings = ENDINGS.iter().find(|(kind, _)| *kind == content).map(|(_, endings)| *endings);
+    // The server never sees the name of a file that goes over SSH.
+    let marks = if endings.is_some() { "_.-" } else { "_.-+=@~" };
+    let clean = name.replace(|c: char| !c.is_ascii_alphanumeric() && !marks.contains(c), "_");
     if let Some(endings) =
         endings.filter(|endings| !endings.iter().any(|end| clean.to_lowercase().ends_with(end)))
     {

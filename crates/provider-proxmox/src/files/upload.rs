@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_api::{Error, Kind};
-use slipway_images::{Checksum, Fetch, Source, SourceProbe, Transport};
+use slipway_images::{Checksum, Fetch, Source, Transport};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
 use slipway_proxmox::{Upload, VolumeId};
 use slipway_wait::Deadline;
@@ -10,15 +10,15 @@ use slipway_wait::Deadline;
 use super::claims::{Place, claim, claim_deletion};
 use super::locks::{History, lock_file};
 use super::naming::{ENDINGS, compression_of, file_id};
-use super::source::{PROBE_LIMIT, from_source};
+use super::source::{Fingerprint, PROBE_LIMIT, from_source};
 use super::stamp::Stamp;
 use super::stored;
 use crate::explain::Explain;
 use crate::provider::Proxmox;
 
 /// A file that the provider uploads: from this machine, from a URL, or from text. An image that
-/// ends in `.xz`, `.zst`, `.gz` or `.bz2` is decompressed on the way. Snippets and backups need the
-/// provider's `ssh` block; for cloud-init data, a VM's `initialization.user_data` does not.
+/// ends in `.xz`, `.zst`, `.gz` or `.bz2` is decompressed on the way. Snippets and backups need
+/// SSH to the node; for cloud-init data, a VM's `initialization.user_data` does not.
 ///
 /// Import it as `pve01/local:snippets/name.yaml`.
 #[derive(Model, Clone)]
@@ -83,8 +83,8 @@ struct SourceFile {
     /// The oldest TLS to accept at the URL: 1.3 if empty, and never less than 1.2.
     #[tf(default = "", one_of = &["", "1.0", "1.1", "1.2", "1.3"])]
     min_tls: String,
-    /// bpg's provider keeps a note of its own here.
-    #[tf(default = false, check = not_set)]
+    /// bpg's provider keeps a note of its own here. Setting it uploads the file once more.
+    #[tf(default = false)]
     changed: bool,
 }
 
@@ -107,14 +107,6 @@ fn sha256(sum: String) -> Result<(), String> {
     }
 }
 
-fn not_set(changed: bool) -> Result<(), String> {
-    if changed {
-        Err("A changed source is noticed by itself. To upload again, use `-replace`.".into())
-    } else {
-        Ok(())
-    }
-}
-
 fn parse_mode(text: &str) -> Result<u32, String> {
     let mode = u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= 0o7777);
     mode.ok_or_else(|| format!("{text:?} is not an octal mode such as \"0700\"."))
@@ -122,15 +114,6 @@ fn parse_mode(text: &str) -> Result<u32, String> {
 
 fn needs_ssh(content: &str) -> bool {
     ENDINGS.iter().all(|(kind, _)| *kind != content)
-}
-
-/// The three outputs that describe the source.
-fn fingerprint(probe: SourceProbe) -> (Option<u64>, Option<String>, Option<String>) {
-    (
-        probe.size,
-        probe.modified.map(|at| humantime::format_rfc3339_seconds(at).to_string()),
-        probe.tag.map(|tag| tag.split('"').nth(1).unwrap_or(&tag).to_owned()),
-    )
 }
 
 impl SourceFile {
@@ -145,10 +128,10 @@ impl SourceFile {
         }
     }
 
-    async fn probe(&self, cx: &Context) -> Option<SourceProbe> {
-        slipway_images::probe(&self.source().ok()?, &self.transport(), &cx.deadline(PROBE_LIMIT))
-            .await
-            .ok()
+    async fn fingerprint(&self, cx: &Context) -> Option<Fingerprint> {
+        let (source, deadline) = (self.source().ok()?, cx.deadline(PROBE_LIMIT));
+        let probe = slipway_images::probe(&source, &self.transport(), &deadline).await.ok()?;
+        Some(Fingerprint::new(&source, probe))
     }
 }
 
@@ -164,18 +147,18 @@ impl SourceRaw {
     }
 }
 
-/// Where the file goes. It depends on no content, so it is known even while that is not.
-fn target(storage: &str, content: Option<&str>, name: &str) -> Result<VolumeId, String> {
+fn implied_content(name: &str) -> Option<&'static str> {
+    let name = name.to_lowercase();
     let fits = |(kind, endings): &&(&str, &[&str])| {
-        endings.iter().any(|end| compression_of(name, kind).1.ends_with(end))
+        endings.iter().any(|end| compression_of(&name, kind).1.ends_with(end))
     };
-    let implied = ENDINGS.iter().find(fits).map(|(kind, _)| *kind);
-    let implied =
-        implied.or([".yaml", ".yml"].iter().any(|end| name.ends_with(end)).then_some("snippets"));
-    let content = content
-        .or(implied)
-        .ok_or_else(|| format!("The name {name:?} does not say what it is. Set `content_type`."))?;
-    file_id(storage, content, compression_of(name, content).1)
+    let is_snippet = [".yaml", ".yml"].iter().any(|end| name.ends_with(end));
+    ENDINGS.iter().find(fits).map(|(kind, _)| *kind).or(is_snippet.then_some("snippets"))
+}
+
+/// The name that `source_file` has where it lies, if that is known.
+fn original_name(source: &Partial<'_, SourceFile>) -> Option<String> {
+    Some(source.get(SourceFile::PATH)?.parse::<Source>().ok()?.file_name().unwrap_or_default())
 }
 
 fn source_name(file: &Partial<'_, File>) -> Option<String> {
@@ -184,9 +167,7 @@ fn source_name(file: &Partial<'_, File>) -> Option<String> {
     }
     let source = file.nested(File::SOURCE_FILE).pop()?;
     match source.get(SourceFile::FILE_NAME)? {
-        name if name.is_empty() => Some(
-            source.get(SourceFile::PATH)?.parse::<Source>().ok()?.file_name().unwrap_or_default(),
-        ),
+        name if name.is_empty() => original_name(&source),
         name => Some(name),
     }
 }
@@ -199,10 +180,18 @@ fn source_of(file: &Partial<'_, File>) -> Option<SecretString> {
     }
 }
 
+/// Where the file goes. It depends on no content, so it is known even while that is not.
 fn planned_file(plan: &Plan<File>) -> Option<Result<VolumeId, String>> {
-    let storage = plan.config().get(File::DATASTORE_ID)?;
-    let content = plan.config().get(File::CONTENT_TYPE)?;
-    Some(target(&storage, content.as_deref(), &source_name(&plan.planned())?))
+    let (storage, name) = (plan.config().get(File::DATASTORE_ID)?, source_name(&plan.planned())?);
+    let given = plan.config().get(File::CONTENT_TYPE)?;
+    let mut content = given.as_deref().or(implied_content(&name));
+    if let (None, Some(source)) = (content, plan.planned().nested(File::SOURCE_FILE).first()) {
+        content = implied_content(&original_name(source)?);
+    }
+    Some(match content {
+        Some(content) => file_id(&storage, content, compression_of(&name, content).1),
+        None => Err(format!("The name {name:?} does not say what it is. Set `content_type`.")),
+    })
 }
 
 impl File {
@@ -210,16 +199,27 @@ impl File {
         Place::new(&self.node_name, self.id.as_deref())
     }
 
-    /// Only what is known on both sides counts: bpg's provider stores 0 or "" for the rest, and
-    /// makes up a tag for a local file.
-    fn is_outdated_by(&self, now: SourceProbe) -> bool {
-        fn differs<T: PartialEq + Default>(old: &Option<T>, new: Option<T>) -> bool {
-            old.as_ref().zip(new).is_some_and(|(old, new)| *old != T::default() && *old != new)
+    fn fingerprint(&self) -> Fingerprint {
+        Fingerprint {
+            size: self.file_size.filter(|size| *size > 0),
+            modified: self.file_modification_date.clone().unwrap_or_default(),
+            tag: self.file_tag.clone().unwrap_or_default(),
         }
-        let (size, modified, tag) = fingerprint(now);
-        differs(&self.file_size, size)
-            || differs(&self.file_modification_date, modified)
-            || differs(&self.file_tag, tag)
+    }
+
+    fn record(&mut self, Fingerprint { size, modified, tag }: Fingerprint) {
+        (self.file_size, self.file_modification_date, self.file_tag) =
+            (size, Some(modified), Some(tag));
+    }
+
+    /// bpg's provider uploads nothing for a new date, such as a fresh checkout gives.
+    async fn take_over_source(&mut self, cx: &Context) {
+        if let Some(source) = &self.source_file
+            && let Some(now) = source.fingerprint(cx).await
+            && self.file_size == now.size
+        {
+            self.record(now);
+        }
     }
 
     async fn transfer(
@@ -273,19 +273,43 @@ impl Resource for File {
         if count == 2 || !(config.is_set(Self::SOURCE_FILE) || config.is_set(Self::SOURCE_RAW)) {
             cx.report(Diagnostic::invalid("Give either a `source_file` or a `source_raw` block."));
         }
+        for source in config.nested(Self::SOURCE_FILE) {
+            if source.get(SourceFile::CHANGED) == Some(true) {
+                let detail =
+                    "A changed source is noticed by itself. To upload again, use `-replace`.";
+                let warning = Diagnostic::warning("`changed` is not needed", detail);
+                cx.report(warning.at(source.path(SourceFile::CHANGED)));
+            }
+        }
+    }
+
+    fn managed_upstream(&self, cx: &Context) -> Option<Self> {
+        let is_imported = self.source_file.is_none() && self.source_raw.is_none();
+        (!is_imported && !cx.is_recorded()).then(|| self.clone())
     }
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
         if let Some(prior) = plan.prior().cloned()
             && let Some(source) = prior.source_file.as_ref().filter(|_| !plan.is_replacement())
-            && source.probe(cx).await.is_some_and(|now| prior.is_outdated_by(now))
+            && source
+                .fingerprint(cx)
+                .await
+                .is_some_and(|now| now.differs_from(&prior.fingerprint()))
         {
             plan.set_unknown(Self::FILE_SIZE);
             plan.replace(Self::FILE_SIZE);
         }
-        let file = planned_file(plan);
-        let wanted = plan.config().get(Self::NODE_NAME).zip(file.clone().and_then(Result::ok));
         let had = plan.prior().map(Self::place).transpose()?;
+        let had_mode =
+            plan.prior().and_then(|it| it.file_mode.as_deref()).is_some_and(|it| !it.is_empty());
+        if had_mode
+            && !plan.config().is_set(Self::FILE_MODE)
+            && had.as_ref().is_some_and(|had| needs_ssh(had.file.parts().0))
+        {
+            plan.replace(Self::FILE_MODE);
+        }
+        let file = planned_file(plan).filter(|_| had.is_none() || plan.is_replacement());
+        let wanted = plan.config().get(Self::NODE_NAME).zip(file.clone().and_then(Result::ok));
         let places = [had, wanted.map(|(node, file)| Place { node, file })];
         let source = source_of(&plan.config());
         claim(plan, places, source, proxmox, cx).await?;
@@ -297,17 +321,15 @@ impl Resource for File {
         plan.set(Self::FILE_NAME, &Some(name.into()));
         plan.set(Self::ID, &Some(file.to_string()));
         if !needs_ssh(content) && plan.config().is_set(Self::FILE_MODE) {
-            return Err(Diagnostic::invalid(format!(
-                "The API sets the mode of `{content}` files itself."
-            ))
-            .at(Self::FILE_MODE));
+            let detail = format!("The API sets the mode of `{content}` files itself.");
+            cx.report(Diagnostic::warning("`file_mode` has no effect", detail).at(Self::FILE_MODE));
         }
         let Some(proxmox) = proxmox else { return Ok(()) };
         if needs_ssh(content) && !proxmox.cluster.has_ssh() {
             let detail = format!("The Proxmox API takes no uploads of type `{content}`.");
             return Err(Diagnostic::error(format!("{file} needs SSH"), detail).advise(
                 "With a token alone, give cloud-init data inline, as a VM's `initialization.user_data`, \
-                 `network_data` and `meta_data`. Or give the provider an `ssh` block.",
+                 `network_data` and `meta_data`. Or set the provider's `ssh.username`.",
             ));
         }
         proxmox.require_reachable().await
@@ -332,8 +354,8 @@ impl Resource for File {
         // A replacement starts with the private state of what it replaces.
         Stamp::remember(None, cx);
         if let Some(source) = &self.source_file {
-            (self.file_size, self.file_modification_date, self.file_tag) =
-                fingerprint(source.probe(cx).await.unwrap_or_default());
+            let fingerprint = source.fingerprint(cx).await.unwrap_or_default();
+            self.record(fingerprint);
         }
         let transferred = self.transfer(&file, proxmox, &deadline).await;
         // A file that was there before is not ours to delete unless we have replaced it.
@@ -351,7 +373,10 @@ impl Resource for File {
         Ok(self)
     }
 
-    async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Option<Self>> {
+    async fn read(mut self, proxmox: &Proxmox, cx: &Context) -> Result<Option<Self>> {
+        if cx.is_upstream_state() && Stamp::recall(cx).is_none() {
+            self.take_over_source(cx).await;
+        }
         let label = self.id.clone().unwrap_or_default();
         let file: VolumeId = label.parse().map_err(Diagnostic::invalid)?;
         let read = async {

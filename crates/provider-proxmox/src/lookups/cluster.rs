@@ -3,6 +3,11 @@ use slipway_plugin::{Context, DataSource, Model, Result, async_trait};
 use super::look_up::look_up;
 use crate::provider::Proxmox;
 
+/// To two places.
+fn rounded(share: f64) -> f64 {
+    (share * 100.0).round() / 100.0
+}
+
 /// The version of the node behind the endpoint.
 #[derive(Model)]
 pub(crate) struct Version {
@@ -47,7 +52,7 @@ pub(crate) struct Nodes {
     /// Whether each is up.
     #[tf(computed)]
     online: Option<Vec<bool>>,
-    /// Logical CPUs.
+    /// Logical CPUs; 1 for a node that is down.
     #[tf(computed)]
     cpu_count: Option<Vec<u64>>,
     /// CPU use, from 0 to 1.
@@ -82,8 +87,8 @@ impl DataSource for Nodes {
             id: Some("nodes".into()),
             names: Some(each().map(|node| node.node.clone()).collect()),
             online: Some(each().map(|node| node.status == "online").collect()),
-            cpu_count: Some(each().map(|node| node.maxcpu).collect()),
-            cpu_utilization: Some(each().map(|node| node.cpu).collect()),
+            cpu_count: Some(each().map(|node| node.maxcpu.max(1)).collect()),
+            cpu_utilization: Some(each().map(|node| rounded(node.cpu)).collect()),
             memory_available: Some(each().map(|node| node.maxmem).collect()),
             memory_used: Some(each().map(|node| node.mem).collect()),
             ssl_fingerprints: Some(each().map(|node| node.ssl_fingerprint.clone()).collect()),
@@ -110,7 +115,7 @@ pub(crate) struct Node {
     /// Physical cores.
     #[tf(computed)]
     cpu_cores: Option<u64>,
-    /// Logical CPUs.
+    /// Logical CPUs. Before bpg 0.95 it was what `cpu_cores` is.
     #[tf(computed)]
     cpu_count: Option<u64>,
     /// CPU use, from 0 to 1.
@@ -145,7 +150,7 @@ impl DataSource for Node {
             cpu_sockets: Some(status.cpuinfo.sockets),
             cpu_cores: Some(status.cpuinfo.cores),
             cpu_count: Some(status.cpuinfo.cpus),
-            cpu_utilization: Some(status.cpu),
+            cpu_utilization: Some(rounded(status.cpu)),
             memory_total: Some(status.memory.total),
             memory_used: Some(status.memory.used),
             memory_available: Some(status.memory.free),

@@ -19,7 +19,7 @@ pub(crate) struct Datastores {
 struct Filters {
     /// Only the storage of this name.
     id: Option<String>,
-    /// Only storages that allow one of these content types.
+    /// Only enabled storages that allow one of these content types.
     content_types: Option<Set<String>>,
     /// Only storages that the node shares with this other one.
     target: Option<String>,
@@ -64,7 +64,7 @@ impl DataSource for Datastores {
 
         let described = storages.into_iter().map(|storage| Datastore {
             node_name: node.clone(),
-            content_types: Set(storage.content.split(',').map(String::from).collect()),
+            content_types: Set(storage.content.split_terminator(',').map(String::from).collect()),
             active: storage.active,
             enabled: storage.enabled,
             shared: storage.shared,
@@ -77,8 +77,8 @@ impl DataSource for Datastores {
         });
         let is_wanted = |store: &Datastore| {
             id.as_ref().is_none_or(|id| *id == store.id)
-                && content_types.as_ref().is_none_or(|kinds| {
-                    kinds.0.iter().any(|kind| store.content_types.0.contains(kind))
+                && content_types.as_ref().filter(|kinds| !kinds.0.is_empty()).is_none_or(|kinds| {
+                    store.enabled && kinds.0.iter().any(|kind| store.content_types.0.contains(kind))
                 })
         };
         Ok(Self { datastores: Some(described.filter(is_wanted).collect()), ..self })

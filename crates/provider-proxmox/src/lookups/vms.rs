@@ -1,17 +1,18 @@
 use regex::Regex;
-use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
-use slipway_proxmox_vm::config::split_group_tags;
+use slipway_plugin::{Context, DataSource, Diagnostic, Model, Partial, Result, async_trait};
+use slipway_proxmox_vm::config::{split_group_tags, split_list};
 
 use super::look_up::look_up;
 use crate::provider::Proxmox;
-use crate::vm::values::{Setting, Tags};
+use crate::vm::values::Tags;
 
-/// The VMs and templates that match, in the order of their IDs.
+/// The VMs and templates that match. `proxmox_vms` has them in the order of their IDs, and
+/// `proxmox_virtual_environment_vms` by node first, as bpg's provider does.
 #[derive(Model)]
 pub(crate) struct Vms {
     /// Only those on this node.
     node_name: Option<String>,
-    /// Only those with all of these tags.
+    /// Only those with all of these tags, in upper or lower case.
     tags: Option<Tags>,
     /// Only those that pass every filter.
     #[tf(block)]
@@ -21,7 +22,7 @@ pub(crate) struct Vms {
     id: Option<String>,
     /// The VMs.
     #[tf(computed)]
-    vms: Option<Vec<OneVm>>,
+    vms: Option<Vec<ListedVm>>,
 }
 
 #[derive(Model)]
@@ -36,49 +37,81 @@ struct Filter {
     regex: bool,
 }
 
-/// One VM or template.
+#[derive(Model)]
+pub(super) struct ListedVm {
+    /// Its node.
+    node_name: String,
+    /// Its ID.
+    vm_id: u32,
+    /// `vm_id`, as a string.
+    id: String,
+    /// Its name.
+    name: String,
+    /// `running` or `stopped`.
+    pub status: String,
+    /// Its tags, sorted.
+    pub tags: Vec<String>,
+    /// Whether it is a template.
+    pub template: bool,
+}
+
+/// One VM or template. The data source `proxmox_vm` tells more of it.
 #[derive(Model)]
 pub(crate) struct OneVm {
     /// Its node.
     node_name: String,
     /// Its ID.
     vm_id: u32,
+    /// `running` or `stopped`. Setting it has no effect.
+    #[tf(optional, computed)]
+    status: Option<String>,
+    /// Whether it is a template. Setting it has no effect.
+    #[tf(optional, computed)]
+    template: Option<bool>,
     /// `vm_id`, as a string.
     #[tf(computed)]
     id: Option<String>,
     /// Its name.
     #[tf(computed)]
     name: Option<String>,
-    /// `running` or `stopped`.
+    /// Its tags, sorted.
     #[tf(computed)]
-    status: Option<String>,
-    /// Its tags.
-    #[tf(computed)]
-    tags: Option<Tags>,
-    /// Whether it is a template.
-    #[tf(computed)]
-    template: Option<bool>,
+    tags: Option<Vec<String>>,
 }
 
-impl From<(String, slipway_proxmox::Guest)> for OneVm {
-    fn from((node_name, guest): (String, slipway_proxmox::Guest)) -> Self {
+impl ListedVm {
+    fn new(node: &str, guest: slipway_proxmox::Guest) -> Self {
+        let mut tags =
+            Vec::from_iter(split_list(&split_group_tags(&guest.tags).0).map(String::from));
+        tags.sort();
         Self {
-            node_name,
+            node_name: node.to_owned(),
             vm_id: guest.vmid,
-            id: Some(guest.vmid.to_string()),
-            name: Some(guest.name.unwrap_or_default()),
-            status: Some(guest.status),
-            tags: Tags::parse(&split_group_tags(&guest.tags).0),
-            template: Some(guest.template),
+            id: guest.vmid.to_string(),
+            name: guest.name.unwrap_or_default(),
+            status: guest.status,
+            tags,
+            template: guest.template,
         }
     }
 }
 
 /// Asks the node itself: the cluster's listing does not know a new VM's name and tags yet.
-async fn vms_on(node: &str, proxmox: &Proxmox, cx: &Context) -> Result<Vec<OneVm>> {
+async fn vms_on(node: &str, proxmox: &Proxmox, cx: &Context) -> Result<Vec<ListedVm>> {
     let guests =
         look_up(&format!("the VMs on {node}"), cx, || proxmox.cluster.client.vms_on(node)).await?;
-    Ok(guests.into_iter().map(|guest| (node.to_owned(), guest).into()).collect())
+    Ok(guests.into_iter().map(|guest| ListedVm::new(node, guest)).collect())
+}
+
+pub(super) async fn find_vm(
+    node: &str,
+    id: u32,
+    proxmox: &Proxmox,
+    cx: &Context,
+) -> Result<ListedVm> {
+    let found = vms_on(node, proxmox, cx).await?.into_iter().find(|vm| vm.vm_id == id);
+    let detail = format!("It does not exist on {node}, or VM.Audit on it is missing.");
+    found.ok_or_else(|| Diagnostic::error(format!("Cannot read VM {id}"), detail))
 }
 
 impl Filter {
@@ -93,11 +126,11 @@ impl Filter {
         })
     }
 
-    fn subject(&self, vm: &OneVm) -> String {
+    fn subject(&self, vm: &ListedVm) -> String {
         match self.name.as_str() {
-            "name" => vm.name.clone().unwrap_or_default(),
-            "status" => vm.status.clone().unwrap_or_default(),
-            "template" => (vm.template == Some(true)).to_string(),
+            "name" => vm.name.clone(),
+            "status" => vm.status.clone(),
+            "template" => vm.template.to_string(),
             _ => vm.node_name.clone(),
         }
     }
@@ -109,7 +142,7 @@ impl DataSource for Vms {
 
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
         let mut vms = Vec::new();
-        if let Some(node) = &self.node_name {
+        if let Some(node) = self.node_name.as_ref().filter(|node| !node.is_empty()) {
             vms = vms_on(node, proxmox, cx).await?;
         } else {
             for node in look_up("the nodes", cx, || proxmox.cluster.client.nodes()).await? {
@@ -124,12 +157,17 @@ impl DataSource for Vms {
             }
         }
         let tags = self.tags.as_ref().map(Tags::normalised).unwrap_or_default();
-        vms.retain(|vm| vm.tags.as_ref().is_some_and(|own| own.normalised().is_superset(&tags)));
+        vms.retain(|vm| {
+            tags.iter().all(|tag| vm.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)))
+        });
         for filter in &self.filter {
             let patterns = filter.patterns()?;
             vms.retain(|vm| patterns.iter().any(|pattern| pattern.is_match(&filter.subject(vm))));
         }
         vms.sort_by_key(|vm| vm.vm_id);
+        if cx.is_type("proxmox_virtual_environment_vms") {
+            vms.sort_by(|a, b| a.node_name.cmp(&b.node_name));
+        }
         Ok(Self { id: Some("vms".into()), vms: Some(vms), ..self })
     }
 }
@@ -138,10 +176,22 @@ impl DataSource for Vms {
 impl DataSource for OneVm {
     type Provider = Proxmox;
 
+    fn validate(config: &Partial<'_, Self>, cx: &Context) {
+        if config.is_set(Self::STATUS) || config.is_set(Self::TEMPLATE) {
+            let detail = "They are read from the VM. To choose VMs by them, use a `filter` of `proxmox_vms`.";
+            cx.report(Diagnostic::warning("`status` and `template` have no effect", detail));
+        }
+    }
+
     async fn read(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
-        let Self { node_name, vm_id, .. } = self;
-        let found = vms_on(&node_name, proxmox, cx).await?.into_iter().find(|vm| vm.vm_id == vm_id);
-        let detail = format!("{node_name} has no such VM, or VM.Audit on it is missing.");
-        found.ok_or_else(|| Diagnostic::error(format!("Cannot read VM {vm_id}"), detail))
+        let found = find_vm(&self.node_name, self.vm_id, proxmox, cx).await?;
+        Ok(Self {
+            status: Some(found.status),
+            template: Some(found.template),
+            id: Some(found.id),
+            name: Some(found.name),
+            tags: Some(found.tags),
+            ..self
+        })
     }
 }

@@ -13,7 +13,8 @@ use super::ssh::Ssh;
 /// Virtual machines, images and pools on Proxmox VE 8.4 and 9. An API token is all that it needs.
 ///
 /// It takes the settings of bpg's provider, and those of Telmate's (`pm_*`). What the block sets
-/// wins over the environment. `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` apply.
+/// wins over the environment, also an empty `api_token`, `username` or `password`.
+/// `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` apply.
 #[derive(Model)]
 pub struct ProxmoxBlock {
     /// The API's address, such as `https://pve.example.com:8006/`. Or `PROXMOX_VE_ENDPOINT`.
@@ -51,6 +52,7 @@ pub struct ProxmoxBlock {
     #[tf(default = 99_999, range = 100..=999_999_999)]
     random_vm_id_end: u32,
     /// SSH to the nodes. Only snippets, and disks from images of content type `iso`, need it.
+    /// Its variables and defaults apply without the block too.
     #[tf(block)]
     ssh: Option<Ssh>,
 
@@ -121,10 +123,11 @@ impl ProxmoxBlock {
             );
         }
         let text = |bpg: &Option<String>, telmate: &Option<String>| {
-            bpg.clone().filter(|text| !text.is_empty()).or(telmate.clone())
+            bpg.clone().filter(|text| !text.is_empty()).or(telmate.clone()).or(bpg.clone())
         };
         let secret = |bpg: &Option<SecretString>, telmate: &Option<SecretString>| {
-            bpg.clone().filter(|text| !text.expose_secret().is_empty()).or(telmate.clone())
+            let given = bpg.clone().filter(|text| !text.expose_secret().is_empty());
+            given.or(telmate.clone()).or(bpg.clone())
         };
         Ok(ProxmoxSettings {
             endpoint: text(&self.endpoint, &self.pm_api_url),

@@ -27,7 +27,7 @@ pub(crate) struct Ssh {
     /// The file in which a node's host key is recorded on first use, and checked from then on.
     /// It is `~/.ssh/known_hosts` unless set.
     known_hosts_file: Option<String>,
-    /// Where a node's address comes from: the cluster's own record, or the node's name in DNS.
+    /// Where a node's address comes from: its interface with a gateway, or its name in DNS.
     #[tf(default = "api", one_of = &["api", "dns"])]
     node_address_source: String,
     /// Addresses that take the place of those.

@@ -189,3 +189,37 @@ fn a_token_that_sees_only_its_own_pool_works_beside_others_vms() {
     project.destroy();
     assert_eq!(site.vm_ids(), [101, 9000]);
 }
+
+#[test]
+fn an_empty_argument_turns_its_variable_off() {
+    let site = Site::start();
+    let root_only = vm("a", r#"kvm_arguments = "-no-hpet""#);
+    let mut project = site.project(&root_only);
+    project.set_env("PROXMOX_VE_USERNAME", "root@pam");
+    project.set_env("PROXMOX_VE_PASSWORD", site.root_password());
+    project.run(&["plan"]).fails_with("only root@pam");
+    project.write(&(provider(r#"api_token = """#) + &root_only));
+    project.run(&["plan"]).ok();
+    for other in ["username", "password"] {
+        project.write(&(provider(&format!(r#"api_token = ""; {other} = """#)) + &root_only));
+        project.run(&["plan"]).fails_with("has no credentials");
+    }
+}
+
+#[test]
+fn ssh_needs_a_user_from_anywhere_and_no_block() {
+    let site = Site::start();
+    site.add_file("pve01", "local:iso/disk.img", &[1; 512]).unwrap();
+    let disk = vm("a", &block("disk", r#"interface = "scsi0"; file_id = "local:iso/disk.img""#));
+    let mut project = site.project(&(provider("ssh { agent = true }") + VERSION));
+    project.set_env("HOME", project.path(""));
+    project.run(&["plan"]).ok();
+    project.write(&disk);
+    project.run(&["plan"]).fails_with("`ssh.username`");
+    let login = format!(r#"username = "root@pam"; password = "{}""#, site.root_password());
+    project.write(&(provider(&login) + &disk));
+    project.run(&["plan"]).ok();
+    project.write(&disk);
+    project.set_env("PROXMOX_VE_SSH_USERNAME", "root");
+    project.run(&["plan"]).ok();
+}

@@ -93,6 +93,65 @@ fn the_cluster_is_looked_up_on_either_version() {
 }
 
 #[test]
+fn vms_and_members_come_in_the_order_that_bpg_gives() {
+    let site = Site::start();
+    site.by_hand("POST", "/nodes/pve02/qemu", &[("vmid", "200")]);
+    let project = site.project(
+        r#"resource "proxmox_pool" "it" { pool_id = "lab" }
+        data "proxmox_virtual_environment_vms" "it" { node_name = "" }
+        data "proxmox_vms" "it" {}
+        output "ids" {
+          value = [data.proxmox_virtual_environment_vms.it.vms[*].vm_id, data.proxmox_vms.it.vms[*].vm_id]
+        }"#,
+    );
+    project.apply();
+    assert_eq!(project.output("ids"), json!([[9000, 200], [200, 9000]]));
+    site.by_hand("POST", "/nodes/pve01/qemu", &[("vmid", "1000")]);
+    site.by_hand("PUT", "/pools", &[("poolid", "lab"), ("vms", "200,1000")]);
+    project.apply();
+    assert_eq!(project.state("proxmox_pool.it")["members"][0]["id"], "qemu/1000");
+}
+
+#[test]
+fn one_vm_is_looked_up_in_each_of_bpgs_forms() {
+    let site = Site::start();
+    let config = [
+        ("vmid", "100"),
+        ("cpu", "host,flags=+aes"),
+        ("cores", "2"),
+        ("vga", "qxl,memory=32"),
+        ("ide0", "none,media=cdrom"),
+    ];
+    site.by_hand("POST", "/nodes/pve01/qemu", &config);
+    let lookup = |kind: &str, arguments: &str| {
+        block(&format!(r#"data "{kind}" "it""#), &format!(r#"node_name = "pve01"; {arguments}"#))
+            + &format!(r#"output "it" {{ value = data.{kind}.it }}"#)
+    };
+    let project = site.project(&lookup("proxmox_vm", r#"id = 100; timeouts = { read = "1m" }"#));
+    project.apply();
+    let found = project.output("it");
+    let picked =
+        "/vm_id /description /cpu/type /cpu/flags /cpu/cores /cpu/sockets /vga/memory /rng /cdrom"
+            .split(' ')
+            .map(|path| found.pointer(path).unwrap().clone());
+    let cdrom = json!({ "ide0": { "file_id": "none" } });
+    let expected = json!([100, "", "host", ["+aes"], 2, null, 32, null, cdrom]);
+    assert_eq!(serde_json::Value::from_iter(picked), expected);
+
+    let long_name = "proxmox_virtual_environment_vm";
+    project.write(&lookup(long_name, r#"vm_id = 100; template = true; status = "running""#));
+    project.apply().says("have no effect");
+    let found = project.output("it");
+    assert_eq!((&found["template"], &found["status"]), (&json!(false), &json!("stopped")));
+    for (arguments, phrase) in
+        [("", "Set either"), ("id = 7.5", "not a VM's ID"), ("id = 101", "does not exist")]
+    {
+        project.write(&lookup("proxmox_vm", arguments));
+        project.run(&["plan"]).fails_with(phrase);
+    }
+}
+
+#[test]
 fn properties_that_the_provider_does_not_know_survive_an_update() {
     let site = Site::start();
     let body = block("disk", r#"interface = "scsi0"; ssd = false"#) + "cpu { type = \"host\" }";

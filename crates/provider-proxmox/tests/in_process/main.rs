@@ -5,6 +5,7 @@ mod clones;
 mod crowds;
 mod disks;
 mod faults;
+mod file_changes;
 mod file_claims;
 mod files;
 mod guests;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
+use axum::http::header::CONTENT_DISPOSITION;
 use axum::http::{StatusCode, Uri};
 use axum::serve::ListenerExt;
 use slipway_driver::Clock;
@@ -21,7 +22,10 @@ impl Web {
         let web = Self { origin, files: Arc::default() };
         let files = web.files.clone();
         let serve = move |uri: Uri| async move {
-            files.lock().unwrap().get(&uri.path()[1..]).cloned().ok_or(StatusCode::NOT_FOUND)
+            let bytes = files.lock().unwrap().get(&uri.to_string()[1..]).cloned();
+            let name = uri.query().and_then(|query| query.strip_prefix("as="));
+            let header = name.map(|name| [(CONTENT_DISPOSITION, format!("filename={name}"))]);
+            bytes.map(|bytes| (header, bytes)).ok_or(StatusCode::NOT_FOUND)
         };
         // Nagle's delay passes in real time.
         let listener = listener.tap_io(|socket| socket.set_nodelay(true).unwrap());
@@ -29,7 +33,7 @@ impl Web {
         web
     }
 
-    /// Returns the file's URL.
+    /// Returns the file's URL. With `?as=NAME` at its end, the server suggests that name.
     pub fn publish(&self, name: &str, bytes: &[u8]) -> String {
         self.files.lock().unwrap().insert(name.into(), bytes.into());
         format!("{}/{name}", self.origin)

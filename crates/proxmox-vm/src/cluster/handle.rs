@@ -72,7 +72,7 @@ impl ProxmoxCluster {
 
     pub async fn shell_on(&self, node: &str, deadline: &Deadline) -> Result<NodeShell> {
         let access =
-            self.ssh.as_ref().ok_or_else(|| failed(node, "the provider has no `ssh` block"))?;
+            self.ssh.as_ref().ok_or_else(|| failed(node, "the provider has no SSH user"))?;
         access.connect(&self.client, node, deadline).await
     }
 

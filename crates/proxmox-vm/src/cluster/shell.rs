@@ -19,7 +19,7 @@ pub(crate) struct SshAccess {
     /// With no host yet.
     pub target: Target,
     pub nodes: Vec<NodeAddress>,
-    /// Any other node is found by its name in DNS, instead of by the cluster's record of it.
+    /// Any other node is found by its name in DNS, instead of through the API.
     pub by_name: bool,
 }
 

@@ -32,8 +32,7 @@ impl ProxmoxSettings {
             return Err(ProxmoxSettingsError::invalid(ProxmoxSetting::RandomIds, why));
         }
         let credentials = credentials(self, environment)?;
-        let ssh = self.ssh.as_ref().map(|ssh| ssh::access(ssh, &credentials, environment));
-        let ssh = ssh.transpose()?;
+        let ssh = ssh::access(self.ssh.as_ref(), &credentials, environment)?;
         let invalid = |why| ProxmoxSettingsError::invalid(ProxmoxSetting::Endpoint, why);
         let endpoint = endpoint.parse().map_err(invalid)?;
         let ca_certificate = self.ca_certificate(environment);

@@ -11,7 +11,16 @@ pub(super) fn credentials(
     settings: &ProxmoxSettings,
     environment: &Environment,
 ) -> Result<ProxmoxCredentials, ProxmoxSettingsError> {
-    let find = |given: Option<&str>, bpg, telmate| Sourced::new(given, bpg, telmate, environment);
+    // Under bpg's provider, that is how a block chooses between two logins in the environment.
+    let is_turned_off = |variable: &&str| match *variable {
+        "API_TOKEN" => exposed(&settings.api_token) == Some(""),
+        "USERNAME" => settings.username.as_deref() == Some(""),
+        "PASSWORD" => exposed(&settings.password) == Some(""),
+        _ => false,
+    };
+    let find = |given: Option<&str>, bpg: Option<&str>, telmate| {
+        Sourced::new(given, bpg.filter(|it| !is_turned_off(it)), telmate, environment)
+    };
     let halves = [
         find(settings.api_token_id.as_deref(), None, Some("PM_API_TOKEN_ID")),
         find(exposed(&settings.api_token_secret), None, Some("PM_API_TOKEN_SECRET")),

@@ -7,6 +7,7 @@ use crate::cluster::NodeAddress;
 
 /// What is unset or empty here is taken from the variables named. Each `PROXMOX_VE_` variable may
 /// also be spelled `PM_VE_`, and the other `PM_` variables are those of Telmate's provider.
+/// An empty `api_token`, `username` or `password` turns its `PROXMOX_VE_` variable off instead.
 #[derive(Default)]
 pub struct ProxmoxSettings {
     /// `PROXMOX_VE_ENDPOINT`, `PM_API_URL`.
@@ -78,7 +79,7 @@ pub struct NodeSshSettings {
     /// Without it, `~/.ssh/known_hosts`.
     pub known_hosts_file: Option<PathBuf>,
     pub nodes: Vec<NodeAddress>,
-    /// Any other node is found by its name in DNS, instead of by the cluster's record of it.
+    /// Any other node is found by its name in DNS, instead of through the API.
     pub finds_nodes_in_dns: bool,
 }
 

@@ -169,6 +169,7 @@ pub(super) fn network(call: &Call) -> Value {
         let address = call.server.address_of(&call.node).to_string();
         let settings = json!({
             "method": "static", "address": address, "netmask": "24", "cidr": format!("{address}/24"),
+            "gateway": call.server.address.to_string(),
         });
         merged(entry, settings)
     };

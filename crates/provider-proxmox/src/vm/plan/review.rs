@@ -110,7 +110,7 @@ pub async fn review(
             format!("The API cannot import {}, which has the content type `iso`.", import.image);
         return Err(cannot(detail).at(Vm::DISK).advise(
             "With a token alone, store the image with `content_type = \"import\"` and use `import_from`. \
-             Or give the provider an `ssh` block.",
+             Or set the provider's `ssh.username`.",
         ));
     }
     let (cluster, caller) = (&proxmox.cluster, Caller::new(cx));

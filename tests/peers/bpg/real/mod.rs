@@ -1,0 +1,3 @@
+//! With the binaries in `PEER_BPG`.
+
+mod files;
