@@ -72,7 +72,7 @@ dist: tools release
 	PATH="$$PATH:$(SLIPWAY_TOOLS)/release/bin" scripts/dist dist "$(PLATFORM)=$(RELEASE)"
 
 # A shell in a lab, to rehearse your own HCL. As root, `WITH="--hosts --openstack"` adds those.
-lab: $(if $(WITH),services,tools) build
+lab: $(if $(filter --hosts --openstack,$(WITH)),services,tools) build
 	@"$(BIN)/slipway-lab" run $(WITH) -- $(or $(shell printenv SHELL),sh)
 
 build:
