@@ -8,6 +8,7 @@ use crate::support::{Cli, Ran};
 
 fn doctor(site: &Site, variables: &[(&str, &str)]) -> Ran {
     let mut project = site.world.empty_project(Cli::Tofu);
+    project.unset_env("PM_");
     let own = [
         ("ENDPOINT", site.endpoint()),
         ("API_TOKEN", site.api_token()),

@@ -48,6 +48,9 @@ impl site::Site {
 
     pub fn project_for(&self, cli: Cli, hcl: &str) -> Project {
         let mut project = self.world.project(cli, hcl);
+        // These are for the simulator of the lab, not for that of the site.
+        project.unset_env("PM_");
+        project.unset_env("PROXMOX_VE_SSH_");
         project.set_env("PROXMOX_VE_ENDPOINT", self.endpoint());
         project.set_env("PROXMOX_VE_API_TOKEN", self.api_token());
         project

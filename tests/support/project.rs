@@ -58,6 +58,11 @@ impl Project {
         self.env.push((name.into(), value.into()));
     }
 
+    /// Takes out the variables whose names start so.
+    pub fn unset_env(&mut self, prefix: &str) {
+        self.env.retain(|(name, _)| !name.starts_with(prefix));
+    }
+
     /// Replaces the configuration, and declares the providers that it mentions.
     pub fn write(&self, hcl: &str) {
         let mentions = |name: &String| {

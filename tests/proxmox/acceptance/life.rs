@@ -25,9 +25,9 @@ pub struct Life<'a> {
 
 fn project(world: &World, cli: Cli, hcl: &str) -> Project {
     let mut project = world.project(cli, hcl);
-    for name in ["PROXMOX_VE_API_TOKEN", "PROXMOX_VE_INSECURE"] {
-        project.set_env(name, "");
-    }
+    // Nothing of the lab's login may reach a real cluster.
+    project.unset_env("PROXMOX_VE_");
+    project.unset_env("PM_");
     acceptance::pass_on(&mut project, &["PROXMOX_VE_", "PM_"]);
     project
 }

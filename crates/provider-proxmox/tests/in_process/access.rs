@@ -191,7 +191,7 @@ fn a_token_that_sees_only_its_own_pool_works_beside_others_vms() {
 }
 
 #[test]
-fn an_empty_argument_turns_its_variable_off() {
+fn of_several_logins_in_the_environment_the_one_that_bpg_takes_is_taken() {
     let site = Site::start();
     let root_only = vm("a", r#"kvm_arguments = "-no-hpet""#);
     let mut project = site.project(&root_only);
@@ -200,6 +200,19 @@ fn an_empty_argument_turns_its_variable_off() {
     project.run(&["plan"]).fails_with("only root@pam");
     project.write(&(provider(r#"api_token = """#) + &root_only));
     project.run(&["plan"]).ok();
+    let mut with_telmates_token = site.project(&root_only);
+    let token = site.api_token();
+    let (id, secret) = token.split_once('=').unwrap();
+    for (name, value) in [
+        ("PROXMOX_VE_API_TOKEN", ""),
+        ("PROXMOX_VE_USERNAME", "root@pam"),
+        ("PROXMOX_VE_PASSWORD", &site.root_password()),
+        ("PM_API_TOKEN_ID", id),
+        ("PM_API_TOKEN_SECRET", secret),
+    ] {
+        with_telmates_token.set_env(name, value);
+    }
+    with_telmates_token.run(&["plan"]).ok();
     for other in ["username", "password"] {
         project.write(&(provider(&format!(r#"api_token = ""; {other} = """#)) + &root_only));
         project.run(&["plan"]).fails_with("has no credentials");

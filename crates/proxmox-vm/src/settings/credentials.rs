@@ -34,7 +34,10 @@ pub(super) fn credentials(
     let is_split = halves.iter().any(|half| half.is_given);
     let whole = exposed(&settings.api_token).filter(|token| !token.is_empty());
     let mut token = find(whole.or(joined.as_deref().filter(|_| is_split)), Some("API_TOKEN"), None);
-    token.value = token.value.or(joined);
+    // bpg's provider never reads Telmate's variables, so its own login comes before their token.
+    let has = |variable| find(None, Some(variable), None).value.is_some();
+    let has_bpg_login = has("AUTH_TICKET") || (has("USERNAME") && has("PASSWORD"));
+    token.value = token.value.or(joined.filter(|_| !has_bpg_login));
     let ticket = find(exposed(&settings.ticket), Some("AUTH_TICKET"), None);
     let user = find(settings.username.as_deref(), Some("USERNAME"), Some("PM_USER"));
 

@@ -199,7 +199,7 @@ fn there_and_back(cli: Cli, binary: &Path, first: Side) {
     #[rustfmt::skip]
     call("POST", "/nodes/pve02/qemu", &[
         ("vmid", "200"), ("name", "by-hand"), ("tags", "web;db"), ("description", "Notes"),
-        ("cpu", "host,flags=+aes"), ("cores", "2"), ("cpulimit", "1.5"), ("vga", "qxl,memory=32"),
+        ("cpu", "host,flags=+aes"), ("cores", "2"), ("cpulimit", "2"), ("vga", "qxl,memory=32"),
         ("ide0", "none,media=cdrom"), ("rng0", "/dev/urandom,period=500"),
     ]);
     proxmox.refresh_statistics();
