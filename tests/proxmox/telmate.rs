@@ -115,7 +115,7 @@ fn every_setting_reaches_a_vm_from_an_iso_and_is_cleared_when_removed() {
              cipassword: $5$a$b
              searchdomain: lab.test
              cicustom: user=local:snippets/user.yaml
-             vga: qxl,memory=32
+             vga: type=qxl,memory=32
              serial0: socket
              net0: bridge=vmbr1,tag=7,rate=5,link_down=1
              virtio0: size=512M

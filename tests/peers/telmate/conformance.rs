@@ -49,7 +49,7 @@ fn the_recorded_vms_stay_as_they_are_and_then_follow_the_hcl_in_place() {
         ("telmate-2.9.14", "telmate-2.9.14", Cli::Tofu),
     ] {
         let world = World::start();
-        restore_vms(&world, configs);
+        restore_vms(&world, &read_recorded(configs, "vm-configs.txt"));
         let project = switched(&world, cli, release, &read_recorded(release, "main.tf"));
         let kept = |state: Value| {
             ["clone_wait", "additional_wait", "preprovision", "boot"].map(|it| state[it].clone())
@@ -87,7 +87,7 @@ fn moved(name: &str, node: &str) -> String {
 #[ignore = "needs CONFORMANCE_DIR"]
 fn the_recorded_vms_move_to_proxmox_vm() {
     let world = World::start();
-    restore_vms(&world, "telmate-2.9.14");
+    restore_vms(&world, &read_recorded("telmate-2.9.14", "vm-configs.txt"));
     let hcl = ["iso", "clone", "many", "plain"].map(|name| moved(name, "pve01")).concat();
     apply_without_a_write(&world, &switched(&world, Cli::Terraform, "telmate-2.9.14", &hcl));
 

@@ -90,7 +90,9 @@ impl InTelmatesWords {
         {
             draft.spell(key, is_on.print());
         }
-        draft.spell("scsihw", draft.after.get("scsihw").unwrap_or("lsi").to_owned());
+        for (key, default) in [("scsihw", "lsi"), ("ostype", "other")] {
+            draft.spell(key, draft.after.get(key).unwrap_or(default).to_owned());
+        }
         let mut agent = draft.after.properties("agent");
         agent.set("enabled", wanted.agent.to_string());
         draft.spell("agent", agent.to_string());
@@ -131,6 +133,12 @@ impl InTelmatesWords {
         for (index, card) in self.wanted.network.iter().enumerate() {
             let address = card.macaddr.as_ref().map(|address| address.text.as_str());
             draft.spell_property(&format!("net{index}"), "macaddr", given(&address));
+        }
+        if let Some(display) = self.wanted.vga.0.first() {
+            let mut others = draft.after.properties("vga");
+            others.remove("type");
+            let text = format!("type={},{others}", display.r#type);
+            draft.spell("vga", text.trim_end_matches(','));
         }
         for (index, port) in self.wanted.usb.iter().enumerate() {
             let speed = if port.usb3 { ",usb3=1" } else { "" };

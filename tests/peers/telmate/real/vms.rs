@@ -88,7 +88,6 @@ fn there_and_back(release: &Release, maker: Side, seed: u64) {
         // Telmate's provider writes every key again, in its own spelling, and leaves some pending.
         let pending = &stack.pending() - &earlier;
         assert!(pending.is_empty() || editor == Side::Upstream, "{pending:?}");
-        println!("{:?} leaves pending: {pending:?}", (maker, editor));
     }
     stack.switch();
     assert_eq!(stack.starts(), starts);
