@@ -20,6 +20,8 @@ enum Edits {
     Grow,
     /// The same, and it may go.
     GrowOrGo,
+    /// The same, and it may not come.
+    GrowIfThere,
     Never,
 }
 
@@ -57,6 +59,7 @@ const PARTS: &[Part] = &[
     (Edits::Never, &[r#"boot_order = ["scsi0"]"#]),
     (Edits::Any, &[
         "cpu {; cores = 2; }",
+        r#"cpu {; numa = true; }; numa {; device = "numa0"; cpus = "0"; memory = 512; hostnodes = "0"; }"#,
         r#"cpu {; cores = 2; sockets = 2; type = "x86-64-v2-AES"; numa = true; }"#,
         r#"cpu {; type = "host"; flags = ["+aes", "-pcid"]; units = 200; }"#,
         r#"cpu {; cores = 4; hotplugged = 2; limit = 2; type = "kvm64"; }"#,
@@ -66,18 +69,19 @@ const PARTS: &[Part] = &[
         "memory {; dedicated = 4096; floating = 4096; }",
         "memory {; dedicated = 512; floating = 256; }",
     ]),
-    (Edits::Grow, &[
+    // bpg's provider matches disks by their position, so only the last may come or go.
+    (Edits::GrowIfThere, &[
         r#"disk {; interface = "scsi0"; }"#,
         r#"disk {; interface = "scsi0"; size = 10; discard = "on"; ssd = true; }"#,
         r#"disk {; interface = "scsi0"; size = 12; cache = "writeback"; aio = "threads"; }"#,
     ]),
-    (Edits::GrowOrGo, &[
-        r#"disk {; interface = "scsi1"; datastore_id = "shared"; file_format = "qcow2"; size = 2; backup = false; }"#,
-        r#"disk {; interface = "scsi1"; datastore_id = "shared"; file_format = "qcow2"; size = 3; serial = "data"; speed {; read = 100; iops_write = 500; }; }"#,
-    ]),
     (Edits::Never, &[
         r#"disk {; interface = "virtio0"; import_from = "shared:import/cloud.raw"; size = 5; iothread = true; }"#,
         r#"disk {; interface = "virtio0"; size = 1; replicate = false; }"#,
+    ]),
+    (Edits::GrowOrGo, &[
+        r#"disk {; interface = "scsi1"; datastore_id = "shared"; file_format = "qcow2"; size = 2; backup = false; }"#,
+        r#"disk {; interface = "scsi1"; datastore_id = "shared"; file_format = "qcow2"; size = 3; serial = "data"; speed {; read = 100; iops_write = 500; }; }"#,
     ]),
     (Edits::Any, &[
         r#"cdrom {; file_id = "shared:iso/live.iso"; }"#,
@@ -105,7 +109,6 @@ const PARTS: &[Part] = &[
         "agent {; enabled = false; }",
     ]),
     (Edits::Any, &[r#"operating_system {; type = "l26"; }"#, r#"operating_system {; type = "other"; }"#]),
-    (Edits::Grow, &[r#"numa {; device = "numa0"; cpus = "0"; memory = 512; hostnodes = "0"; }"#]),
     (Edits::Any, &["serial_device {; }", "serial_device {; }; serial_device {; }"]),
     (Edits::Grow, &[r#"vga {; type = "std"; }"#, r#"vga {; type = "qxl"; memory = 32; }"#]),
     (Edits::Any, &["audio_device {; }", r#"audio_device {; device = "AC97"; }"#]),
@@ -145,6 +148,7 @@ impl Machine {
                 Edits::ComeAndGo => next.is_none() || form.is_none(),
                 Edits::Grow => next > form,
                 Edits::GrowOrGo => next > form || next.is_none(),
+                Edits::GrowIfThere => next > form && form.is_some(),
                 Edits::Never => false,
             };
             let all = (0..forms.len()).map(Some).chain([None]);
@@ -164,15 +168,18 @@ impl Machine {
         let chosen = self.forms.iter().zip(PARTS).filter_map(|(form, part)| Some(part.1[(*form)?]));
         let mut parts: Vec<_> = [self.source].into_iter().chain(chosen).collect();
         let has = |text: &str| parts.iter().any(|part| part.contains(text));
-        // bpg's provider gives a new clone no `rng`, and does not grow a disk that it imports there.
-        // Proxmox adds a clone's new CD-ROM to the order that came with it.
-        let unfit: &[&str] = match (has("clone {"), has("cdrom"), has(r#"interface = "scsi0""#)) {
-            (true, true, _) => &["rng", "import_from", "boot_order"],
-            (true, false, _) => &["rng", "import_from"],
-            (false, _, false) => &["boot_order"],
-            (false, _, true) => &[],
-        };
-        parts.retain(|part| !unfit.iter().any(|text| part.contains(text)));
+        let (is_clone, has_boot_disk) = (has("clone {"), has(r#"interface = "scsi0""#));
+        let unfit = [
+            ("boot_order", !is_clone && !has_boot_disk),
+            // Proxmox adds a clone's new CD-ROM to its order, and bpg's provider keeps planning that.
+            ("boot_order", is_clone && has("cdrom")),
+            // It gives a new clone no `rng`, and does not grow a disk that it imports there.
+            ("rng", is_clone),
+            ("import_from", is_clone),
+            // Beside one disk that is written, it would remove a clone's others.
+            ("disk {; interface", is_clone && !has_boot_disk),
+        ];
+        parts.retain(|part| !unfit.iter().any(|(text, holds)| *holds && part.contains(text)));
         parts
     }
 

@@ -79,11 +79,19 @@ impl Twin {
         self.proxmox.vm(id).unwrap()
     }
 
-    fn apply(&self, hcl: &str) {
+    /// Returns the error of each VM that has one.
+    fn apply(&self, hcl: &str) -> BTreeMap<u32, String> {
         self.project.write(hcl);
-        let ran = self.project.run(APPLY);
-        assert_eq!(ran.code, Some(0), "{:?} failed:\n{}", self.project.side(), ran.stderr);
-        ran.says(", 0 destroyed");
+        let ran = self.project.run(APPLY).says(", 0 to destroy");
+        let named = |error: &str| {
+            let id = error
+                .split_once("_vm.vm")
+                .and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+            (id.unwrap_or_else(|| panic!("{}", ran.stderr)), error.replace('\n', " "))
+        };
+        let errors: BTreeMap<_, _> = ran.stderr.split("\nError: ").skip(1).map(named).collect();
+        assert_eq!(ran.code == Some(0), errors.is_empty(), "{}", ran.stderr);
+        errors
     }
 
     /// What the plan would do to each VM that it changes.
@@ -94,6 +102,10 @@ impl Twin {
         let describe = |change: &Value| {
             let mut paths = Vec::new();
             differences("", &change["before"], &change["after"], &mut paths);
+            let unknown = change["after_unknown"].as_object().into_iter().flatten();
+            paths.extend(
+                unknown.filter(|(_, it)| **it == true).map(|(name, _)| format!("{name}: ?")),
+            );
             let id = change["after"]["vm_id"].as_u64().unwrap() as u32;
             (id, format!("{} {}", change["actions"], paths.join(", ")))
         };
@@ -150,15 +162,24 @@ impl Trial {
 
     /// Each twin applies, and the other provider takes it over.
     fn step(&mut self, name: &str, [bpgs, ours]: [&mut Twin; 2], machines: &[Machine], hcl: &str) {
-        std::thread::scope(|scope| {
-            scope.spawn(|| bpgs.apply(hcl));
-            ours.apply(hcl);
+        let (bpgs_errors, our_errors) = std::thread::scope(|scope| {
+            let errors = scope.spawn(|| bpgs.apply(hcl));
+            let our_errors = ours.apply(hcl);
+            (errors.join().unwrap(), our_errors)
         });
-        for (id, change) in bpgs.planned() {
+        for (id, error) in our_errors {
+            self.faults.entry(id).or_default().push(format!("our {name} fails: {error}"));
+        }
+        for (id, change) in bpgs_errors.into_iter().chain(bpgs.planned()) {
             println!("bpg's own {name} of VM {id} does not settle: {change}");
             self.excused.insert(id);
         }
-        self.expect_empty(&format!("our plan after our {name}"), ours.planned());
+        for (id, change) in ours.planned() {
+            self.faults
+                .entry(id)
+                .or_default()
+                .push(format!("our {name} does not settle: {change}"));
+        }
 
         for id in machines.iter().map(|machine| machine.id).filter(|id| !self.excused.contains(id))
         {
