@@ -23,6 +23,9 @@ pub(super) async fn run(
         ("[", [left, "-eq", right, "]"]) => {
             return Ok((number(left, 10)? != number(right, 10)?).into());
         }
+        ("[", [left, "-gt", right, "]"]) => {
+            return Ok((number(left, 10)? <= number(right, 10)?).into());
+        }
         ("id", ["-u"]) => streams.print("0"),
         ("echo", words) => streams.print(words.join(" ")),
         ("cat", []) => streams.output = input(),
@@ -33,6 +36,10 @@ pub(super) async fn run(
         ("wc", ["-c"]) => {
             let size = input().len();
             streams.print(size.to_string());
+        }
+        ("wc", ["-l"]) => {
+            let count = input().iter().filter(|byte| **byte == b'\n').count();
+            streams.print(count.to_string());
         }
         ("grep", [word]) if word.chars().all(char::is_alphanumeric) => {
             let text = String::from_utf8_lossy(&input()).into_owned();

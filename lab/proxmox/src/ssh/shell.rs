@@ -156,7 +156,7 @@ impl Shell {
         }
         if simple.errors_to_output {
             own.output.extend(own.errors.bytes());
-        } else {
+        } else if !simple.drops_errors {
             streams.errors += &own.errors;
         }
         match &simple.output {

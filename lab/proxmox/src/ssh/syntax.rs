@@ -31,6 +31,7 @@ pub(super) struct Simple {
     pub input: Option<Word>,
     pub output: Option<Word>,
     pub errors_to_output: bool,
+    pub drops_errors: bool,
 }
 
 pub(super) enum Part {
@@ -148,6 +149,8 @@ impl<'a> Parser<'a> {
         loop {
             if self.operator("2>&1") {
                 simple.errors_to_output = true;
+            } else if self.take_match(regex!(r"^2>/dev/null\b")).is_some() {
+                simple.drops_errors = true;
             } else if self.rest.starts_with("2>") {
                 return Err(self.unexpected());
             } else if self.take(">") {

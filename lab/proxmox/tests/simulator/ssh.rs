@@ -54,6 +54,7 @@ async fn the_shell_does_what_a_real_one_does() {
         r#"f(){ if [ -z "$1" ]; then echo none; elif [ "$1" = a ]; then echo a; else "$@"; fi; }; f; f a; f echo "b  c""#,
         r#"set -e; a=$(echo "u: v 'w:x'" | grep v | cut -d : -f 3 | cut -d \' -f 1); echo "$a""#,
         "set -e; [ a = b ] && echo no; [ 1 -eq 2 ] || echo yes; a=$([ a = b ]); echo too far",
+        r#"a=$(missing 2>/dev/null); n=$(echo a | wc -l); [ $n -gt 1 ] || [ $n -gt 0 ] && echo "$a$n""#,
         r#"sh -c 'trap "echo bye" EXIT; echo "$2" | wc -c; [ a = b ]' sh one three"#,
     ] {
         let real = std::process::Command::new("bash").args(["-c", script]).output().unwrap();

@@ -256,22 +256,21 @@ fn there_and_back(cli: Cli, binary: &Path, first: Side) {
     assert_eq!(call("GET", "/pools", &[]), serde_json::json!([]));
 }
 
-#[test]
-#[ignore = "needs PEER_BPG"]
-fn bpgs_stack_is_switched_edited_and_switched_back() {
-    for (binary, cli) in
-        BPG.required_binaries().iter().zip([Cli::Tofu, Cli::Terraform].iter().cycle())
-    {
-        there_and_back(*cli, binary, Side::Upstream);
+/// The releases take turns with the CLIs.
+fn with_each_release(first: Side, clis: [Cli; 2]) {
+    for (binary, cli) in BPG.required_binaries().iter().zip(clis.into_iter().cycle()) {
+        there_and_back(cli, binary, first);
     }
 }
 
 #[test]
 #[ignore = "needs PEER_BPG"]
+fn bpgs_stack_is_switched_edited_and_switched_back() {
+    with_each_release(Side::Upstream, [Cli::Tofu, Cli::Terraform]);
+}
+
+#[test]
+#[ignore = "needs PEER_BPG"]
 fn our_stack_is_edited_by_bpg_and_comes_back() {
-    for (binary, cli) in
-        BPG.required_binaries().iter().zip([Cli::Terraform, Cli::Tofu].iter().cycle())
-    {
-        there_and_back(*cli, binary, Side::Slipway);
-    }
+    with_each_release(Side::Slipway, [Cli::Terraform, Cli::Tofu]);
 }
