@@ -40,7 +40,8 @@ peers: $(if $(PEER_OPENSTACK),services,tools)
 fuzz:
 	scripts/fuzz $(ONLY)
 
-# Only the providers are measured, so the lab around them needs no release build.
+# Only the providers are measured, so the lab around them needs no release build. It takes the
+# variables of `peers` too.
 bench: services release
 	cargo bench --locked --profile dev --bench measures -- "$(RELEASE)" $(ONLY)
 

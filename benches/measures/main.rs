@@ -7,6 +7,7 @@ mod nodes;
 mod openstack;
 mod plugin;
 mod proxmox;
+mod upstream;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -120,6 +121,10 @@ fn main() {
         ("patches", nodes::patches),
         ("unreachable", nodes::unreachable),
         ("openstack", openstack::example),
+        ("bpg", upstream::bpg),
+        ("telmate", upstream::telmate),
+        ("siderolabs", upstream::siderolabs),
+        ("official-openstack", upstream::openstack),
     ];
     for (name, measure) in measures {
         if only.is_empty() || only.iter().any(|it| it == name) {

@@ -127,10 +127,14 @@ pub fn assert_differences(theirs: &Value, ours: &Value, claimed: usize, expected
             attributes
         });
         for (path, attribute) in &theirs {
-            let differences = match ours.get(path) {
+            let mut differences = match ours.get(path) {
                 Some(ours) => compare(attribute, ours).collect(),
                 None => vec!["missing"],
             };
+            // The legacy SDK declares every `id` as optional, and refuses one that is set.
+            if *path == format!("{name}.id") && attribute["computed"] == true {
+                differences.retain(|difference| *difference != "read-only");
+            }
             found.extend(differences.iter().map(|difference| format!("{path}: {difference}")));
         }
         for (path, attribute) in ours.iter().filter(|(path, _)| !theirs.contains_key(*path)) {

@@ -28,7 +28,28 @@ fn the_schemas_differ_only_as_the_manual_says() {
     let mut theirs = recorded("bpg-0.111.1");
     // bpg's is an experiment with another schema. Ours has that of its long name.
     theirs["resource_schemas"].as_object_mut().unwrap().remove("proxmox_vm");
-    assert_differences(&theirs, &ours(BPG), 15, &[]);
+    let mut expected = [
+        "provider.otp: sensitive",
+        "proxmox_virtual_environment_file.source_raw.data: sensitive",
+        "proxmox_virtual_environment_vm.rng: fewer blocks",
+        "proxmox_virtual_environment_vm.usb: fewer blocks",
+        "data.proxmox_vm.id: type",
+        "data.proxmox_vm.tags: type",
+    ]
+    .map(String::from)
+    .to_vec();
+    let outputs = "active enabled id node_name shared space_available space_total space_used \
+        space_used_fraction type";
+    for name in ["data.proxmox_datastores", "data.proxmox_virtual_environment_datastores"] {
+        expected.push(format!("{name}.datastores: read-only"));
+        expected.extend(outputs.split(' ').map(|it| format!("{name}.datastores.{it}: read-only")));
+    }
+    assert_differences(
+        &theirs,
+        &ours(BPG),
+        15,
+        &expected.iter().map(|it| &**it).collect::<Vec<_>>(),
+    );
 }
 
 /// A project with the recorded HCL and state, whose files come from `web`.
@@ -113,6 +134,7 @@ fn the_recorded_vms_stay_as_they_are_and_then_lose_what_the_hcl_loses() {
         project.edit(line, "");
     }
     project.edit(r#"tags        = ["db", "prod"]"#, "");
+    project.edit(r#"description = "Made from an ISO.\nTwo lines.\n""#, "");
     project.apply().says("0 added, 4 changed, 0 destroyed");
     let config = |id, key| proxmox.vm(id).unwrap().config.get(key).cloned().unwrap_or_default();
     assert!(!config(104, "net0").contains("tag="));

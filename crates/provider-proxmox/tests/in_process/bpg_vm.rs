@@ -95,6 +95,8 @@ fn a_template_keeps_its_state_and_follows_its_image() {
     project.edit_state(|_, vm| vm["started"] = Value::Null);
     project.apply().says("0 added, 0 changed");
     assert_eq!(project.state(ADDRESS)["cpu"], json!([]));
+    project.edit("name = \"a\"", "name = \"b\"");
+    project.apply();
     project.edit("a.raw", "b.raw");
     assert_eq!(project.plan().changes(), [format!("{ADDRESS}: delete, create")]);
 }
@@ -246,4 +248,15 @@ fn an_rng_that_bpg_never_gave_a_clone_causes_no_restart_until_it_is_written_anew
         project.apply();
         site.assert_config(100, config);
     }
+}
+
+#[test]
+fn tags_and_cards_that_only_bpgs_state_has_are_named_and_cause_no_change() {
+    let site = Site::start();
+    let project = made_by_bpg(&site, "tags = [\"x\"]\nnetwork_device {}");
+    project.write(&as_bpg(vm("a", "")));
+    project.apply().says("0 added, 0 changed").says("has tags that").says("has network cards that");
+    project.write(&as_bpg(vm("a", "tags = []\nnetwork_device = []")));
+    project.apply();
+    site.assert_config(100, "tags:\nnet0:");
 }

@@ -160,6 +160,12 @@ impl Machine {
         edited
     }
 
+    /// Whether bpg's provider would only forget something that `edited` lacks, and leave it on the VM.
+    pub fn is_left_with_more_than(&self, edited: &Self) -> bool {
+        let has = |vm: &Self, name| vm.parts().iter().any(|part| part.starts_with(name));
+        ["tags", "initialization"].into_iter().any(|name| has(self, name) && !has(edited, name))
+    }
+
     pub fn address(&self) -> String {
         format!("proxmox_virtual_environment_vm.vm{}", self.id)
     }

@@ -21,6 +21,8 @@ pub fn hardware(vm: &VmInfo) -> BTreeSet<String> {
     let mut config = vm.config.clone();
     config.extend(vm.pending.clone());
     config.retain(|key, _| !vm.pending_deletes.contains(key));
+    // bpg's provider takes this name off a clone with its first update.
+    config.retain(|key, value| key != "name" || !value.starts_with("Copy-of-VM-"));
     let mut lines =
         BTreeSet::from([format!("on {}, in {:?}, runs: {}", vm.node, vm.pool, vm.running)]);
     for (key, value) in &config {
@@ -28,6 +30,12 @@ pub fn hardware(vm: &VmInfo) -> BTreeSet<String> {
             "meta" | "vmgenid" => continue,
             "cipassword" => {
                 lines.insert(key.clone());
+                continue;
+            }
+            "boot" => {
+                let order = value.trim_start_matches("order=").split(';');
+                let present: Vec<_> = order.filter(|slot| config.contains_key(*slot)).collect();
+                lines.insert(format!("boot: {present:?}"));
                 continue;
             }
             "scsi" | "virtio" | "sata" => "disk",
@@ -39,8 +47,6 @@ pub fn hardware(vm: &VmInfo) -> BTreeSet<String> {
                 (!property.is_empty() && !is_assumed).then(|| format!("{key}: {property}")),
             );
         }
-        // The order of this list counts.
-        lines.extend((key == "boot").then(|| format!("boot: {value}")));
     }
     lines
 }

@@ -145,10 +145,13 @@ fn differences(path: &str, before: &Value, after: &Value, found: &mut Vec<String
     }
 }
 
+#[derive(Default)]
 struct Trial {
     faults: Faults,
     /// bpg's provider plans to change these right after its own apply, so it judges nothing there.
     excused: BTreeSet<u32>,
+    /// The twins of these are meant to differ.
+    unlike: BTreeSet<u32>,
 }
 
 impl Trial {
@@ -184,7 +187,7 @@ impl Trial {
         for id in machines.iter().map(|machine| machine.id).filter(|id| !self.excused.contains(id))
         {
             let [theirs, own] = [&*bpgs, &*ours].map(|twin| hardware(&twin.vm(id)));
-            if theirs != own {
+            if theirs != own && !self.unlike.contains(&id) {
                 let (lacking, extra) = (&theirs - &own, &own - &theirs);
                 let fault = format!("{name}: only bpg's has {lacking:?}, and only ours {extra:?}");
                 self.faults.entry(id).or_default().push(fault);
@@ -213,9 +216,11 @@ fn both_ways(seed: u64) {
         let [made_hcl, edited_hcl] =
             [&made, &edited].map(|all| all.iter().map(|it| it.hcl(has)).collect::<String>());
 
-        let mut trial = Trial { faults: Faults::new(), excused: BTreeSet::new() };
+        let mut trial = Trial::default();
         trial.step("create", [&mut first, &mut second], &made, &made_hcl);
         let excused_at_first = trial.excused.len();
+        let unlike = made.iter().zip(&edited).filter(|(old, new)| old.is_left_with_more_than(new));
+        trial.unlike.extend(unlike.map(|(old, _)| old.id));
         trial.step("edit", [&mut second, &mut first], &edited, &edited_hcl);
 
         for (id, faults) in &trial.faults {

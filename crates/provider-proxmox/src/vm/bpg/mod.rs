@@ -7,7 +7,7 @@ mod stored;
 
 use slipway_plugin::Context;
 
-pub(super) use self::plan::leave_to_source;
+pub(super) use self::plan::{leave_to_source, settle_leavings};
 use super::model::Vm;
 
 /// Whose habits a VM's resource has.

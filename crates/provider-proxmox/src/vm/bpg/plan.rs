@@ -1,6 +1,6 @@
-//! What a clone's new blocks inherit. The rest of what they leave unset has its default.
+//! What bpg's provider leaves as it is where the configuration is silent.
 
-use slipway_plugin::{Field, Key, Model, Partial, Path, Plan};
+use slipway_plugin::{Context, Diagnostic, Field, Key, Model, Partial, Path, Plan};
 
 use crate::vm::devices::cloud_init::{Dns, Initialization, UserAccount};
 use crate::vm::devices::compute::Cpu;
@@ -22,6 +22,7 @@ impl Inherited {
     }
 }
 
+/// What a clone's new blocks inherit. The rest of what they leave unset has its default.
 pub fn leave_to_source(plan: &mut Plan<Vm>) {
     let (config, prior) = (plan.config(), plan.prior());
     let mut inherited = Inherited(Vec::new());
@@ -55,4 +56,28 @@ pub fn leave_to_source(plan: &mut Plan<Vm>) {
     inherited.add(&vm, prior, Vm::PROTECTION);
     inherited.add(&vm, prior, Vm::NETWORK_DEVICE);
     inherited.0.into_iter().for_each(|path| plan.set_unknown(path));
+}
+
+/// bpg's state has a VM's tags and cards whether or not its HCL ever did, and its plan removes
+/// neither once the HCL has none. So the switch must not, and must not pass over them in silence.
+pub fn settle_leavings(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
+    let warn = |what: &str, detail: &str| {
+        cx.report(Diagnostic::warning(
+            format!("{} has {what} that its HCL lacks", prior.label()),
+            detail,
+        ));
+    };
+    let has_cards = prior.clone.is_none() && !prior.network_device.is_empty();
+    if has_cards && !plan.config().is_set(Vm::NETWORK_DEVICE) {
+        warn("network cards", "They stay. Write `network_device = []` to remove them.");
+    }
+    let none = Vm::TAGS.default();
+    if prior.tags.is_some() && prior.tags != none && !plan.config().is_set(Vm::TAGS) {
+        let detail = "They go with its next change. To keep them, write them in `tags`, or name \
+                      `tags` in `ignore_changes`. To remove them now, write `tags = []`.";
+        warn("tags", detail);
+        if plan.is_update() {
+            plan.set(Vm::TAGS, &none);
+        }
+    }
 }

@@ -17,7 +17,7 @@ impl Vm {
         if self.current_node.is_some() || self.uuid.is_some() || self.template.is_none() {
             return None;
         }
-        let mut vm = Self { hotplug: None, pool_id: None, ..self.clone() };
+        let mut vm = Self { hotplug: None, pool_id: None, tags: None, ..self.clone() };
         // These count from the moment that the HCL has any of their blocks.
         (vm.network_device, vm.numa, vm.vga) = (Vec::new(), Vec::new(), None);
         let id = self.id.as_ref()?.parse().ok()?;

@@ -39,7 +39,7 @@ impl Vm {
                           apply once without the `rng` block and once with it.";
             cx.report(Diagnostic::warning(format!("{} has no `rng` device", self.label()), detail));
         }
-        self.started = found.running.or(self.started);
+        self.started = found.running.or(self.started).or(self.is_template().then_some(false));
         self.pool_id = Some(found.pool.clone().unwrap_or_default());
         // An agent that is silent for a moment takes no address away.
         if found.interfaces.is_some() {

@@ -7,7 +7,7 @@ use slipway_proxmox_vm::{owes_restart, owes_start};
 use super::review::{announce_repair, review, review_replacement};
 use super::unknowns::{forget_addresses, forget_volumes};
 use crate::provider::Proxmox;
-use crate::vm::bpg::{Dialect, leave_to_source, password};
+use crate::vm::bpg::{Dialect, leave_to_source, password, settle_leavings};
 use crate::vm::devices::cloud_init::{Initialization, UserAccount};
 use crate::vm::devices::network::NetworkDevice;
 use crate::vm::devices::system::Smbios;
@@ -164,17 +164,8 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
         let detail = "An earlier apply changed its config, and ended before the restart.";
         cx.report(Diagnostic::warning(format!("{} will restart", prior.label()), detail));
     }
-    if cx.is_upstream_state()
-        && prior.clone.is_none()
-        && !prior.network_device.is_empty()
-        && !plan.config().is_set(Vm::NETWORK_DEVICE)
-    {
-        let detail = "It has no `network_device` block, which to bpg's provider means that they \
-                      stay. Write `network_device = []` to remove them.";
-        cx.report(Diagnostic::warning(
-            format!("{} keeps its network cards", prior.label()),
-            detail,
-        ));
+    if cx.is_upstream_state() {
+        settle_leavings(plan, prior, cx);
     }
     let target = plan.planned().get(Vm::NODE_NAME);
     let moves =
