@@ -65,7 +65,7 @@ impl Vm {
         {
             cpu.r#type = Cpu::TYPE.default();
         }
-        // Before 0.86 it stores no order that the HCL lacks, and would restart the VM to remove it.
+        // Before 0.88 it stores no order that the HCL lacks, and would restart the VM to remove it.
         if before.template.is_some() && before.boot_order.as_ref().is_none_or(Vec::is_empty) {
             self.boot_order.clone_from(&before.boot_order);
         }
