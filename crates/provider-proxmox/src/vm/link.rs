@@ -32,6 +32,8 @@ pub(crate) struct Link {
     dialect: Dialect,
     /// What is being linked is new, so a write of it disturbs nothing.
     pub is_fresh: bool,
+    /// The same holds for these keys, which an added block brings.
+    pub fresh_keys: BTreeSet<String>,
     /// What the model manages. What an earlier model claimed and this one does not was removed.
     pub claims: BTreeSet<Claim>,
 }
@@ -54,7 +56,20 @@ pub(crate) trait Device: Model + Default {
 impl Link {
     pub fn new(config: Config, direction: Direction, dialect: Dialect, id: u32) -> Self {
         let (draft, is_fresh) = (ConfigDraft::new(id, config), direction == Direction::Create);
-        Self { draft, direction, dialect, is_fresh, claims: BTreeSet::new() }
+        Self {
+            draft,
+            direction,
+            dialect,
+            is_fresh,
+            fresh_keys: BTreeSet::new(),
+            claims: BTreeSet::new(),
+        }
+    }
+
+    /// Whether a value goes into `key` even if the server would assume it.
+    fn spells_out(&self, key: &str, is_changed: bool) -> bool {
+        self.dialect == Dialect::Bpg
+            && (is_changed || self.is_fresh || self.fresh_keys.contains(key))
     }
 
     /// Whether a block takes the place of what a clone's source had, instead of changing it.
@@ -116,9 +131,8 @@ impl Link {
     ) {
         let before = self.draft.config.get(key).map(str::to_owned);
         self.key(field, key, absent);
-        let is_written = self.is_fresh || self.draft.config.get(key) != before.as_deref();
-        if let Some(wanted) = field.as_ref().filter(|_| is_written && self.dialect == Dialect::Bpg)
-        {
+        let is_changed = self.draft.config.get(key) != before.as_deref();
+        if let Some(wanted) = field.as_ref().filter(|_| self.spells_out(key, is_changed)) {
             self.draft.config.set(key, wanted.print());
         }
     }
@@ -268,9 +282,8 @@ impl PropertyLink<'_> {
     ) -> Self {
         let before = self.link.draft.config.property(self.key, name);
         let Self { link, key } = self.with(field, name, absent);
-        let is_written = link.is_fresh || link.draft.config.property(key, name) != before;
-        if let Some(wanted) = field.as_ref().filter(|_| is_written && link.dialect == Dialect::Bpg)
-        {
+        let is_changed = link.draft.config.property(key, name) != before;
+        if let Some(wanted) = field.as_ref().filter(|_| link.spells_out(key, is_changed)) {
             link.draft.config.edit(key, |properties| properties.set(name, wanted.print()));
         }
         Self { link, key }

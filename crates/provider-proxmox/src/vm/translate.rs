@@ -102,10 +102,14 @@ impl Vm {
 
     fn written(&self, config: Config, direction: Direction, dialect: Dialect) -> Link {
         let mut link = Link::new(config, direction, dialect, self.vm_id.unwrap_or_default());
-        self.clone().link(&mut link);
+        self.write(&mut link);
+        link
+    }
+
+    fn write(&self, link: &mut Link) {
+        self.clone().link(link);
         let order = self.boot_order.as_ref();
         link.draft.boot_order = order.map(|order| order.iter().map(Word::to_string).collect());
-        link
     }
 
     /// The config that this state describes, for judging a plan without asking the server.
@@ -177,8 +181,9 @@ impl Vm {
             wanted.memory.or(prior.memory.as_ref().map(|_| Memory::default().or_defaults()));
 
         let claims = |vm: &Vm| vm.written(current.clone(), Direction::Write, dialect).claims;
+        let (old, new) = (claims(prior), claims(&wanted));
         let (mut config, mut unplug) = (current.clone(), BTreeSet::new());
-        for (key, property) in claims(prior).difference(&claims(&wanted)) {
+        for (key, property) in old.difference(&new) {
             match property {
                 Some(name) if !unplug.contains(key) => config.edit(key, |rest| rest.remove(name)),
                 Some(_) => {}
@@ -203,7 +208,11 @@ impl Vm {
             }
         }
 
-        let mut link = wanted.written(config, Direction::Write, dialect);
+        let is_fresh = |key: &String| !current.has(key) && old.iter().all(|(own, _)| own != key);
+        let mut link =
+            Link::new(config, Direction::Write, dialect, wanted.vm_id.unwrap_or_default());
+        link.fresh_keys = new.into_iter().map(|(key, _)| key).filter(is_fresh).collect();
+        wanted.write(&mut link);
         link.draft.steps.unplug.extend(unplug);
         let password = |vm: &Vm| {
             vm.initialization.as_ref().and_then(Initialization::password).map(str::to_owned)

@@ -260,3 +260,14 @@ fn tags_and_cards_that_only_bpgs_state_has_are_named_and_cause_no_change() {
     project.apply();
     site.assert_config(100, "tags:\nnet0:");
 }
+
+#[test]
+fn an_added_block_is_stated_even_if_it_holds_only_defaults() {
+    let site = Site::start();
+    site.set_by_hand(9000, &[("delete", "agent,ostype")]);
+    let project = site.project(&as_bpg(clone("a", "")));
+    project.apply();
+    project.write(&as_bpg(clone("a", "agent { enabled = false }\noperating_system {}")));
+    project.apply().says("will restart");
+    site.assert_config(100, "agent: 0\nostype: other");
+}

@@ -75,9 +75,9 @@ pub async fn review(
         |detail: String| Diagnostic::error(format!("Cannot plan {}", wanted.label()), detail);
     let before = prior.map(Vm::as_config).unwrap_or_default();
     let edit = match prior {
-        // The dialects differ only in what they spell out.
+        // bpg's dialect would name a card that the HCL does not.
         None if wanted.clone.is_none() => wanted.blank_edit(Dialect::Slipway),
-        _ => wanted.edit(prior, &before, Dialect::Slipway),
+        _ => wanted.edit(prior, &before, Dialect::of(cx)),
     };
     let edit = edit.map_err(|why| cannot(format!("{why}.")))?;
     let pci = wanted.hostpci.iter().map(|it| ("hostpci", "id", [&it.mapping, &it.id]));
