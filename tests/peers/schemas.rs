@@ -18,7 +18,10 @@ fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 pub fn only_provider(mut printed: Value) -> Value {
-    printed["provider_schemas"].as_object_mut().unwrap().values_mut().next().unwrap().take()
+    match printed.get_mut("provider_schemas").and_then(Value::as_object_mut) {
+        Some(providers) => providers.values_mut().next().unwrap().take(),
+        None => printed,
+    }
 }
 
 /// The schema in `data/peers/RELEASE-schema.json`.
@@ -124,10 +127,14 @@ pub fn assert_differences(theirs: &Value, ours: &Value, claimed: usize, expected
             attributes
         });
         for (path, attribute) in &theirs {
-            let differences = match ours.get(path) {
+            let mut differences = match ours.get(path) {
                 Some(ours) => compare(attribute, ours).collect(),
                 None => vec!["missing"],
             };
+            // The legacy SDK declares every `id` as optional, and refuses one that is set.
+            if *path == format!("{name}.id") && attribute["computed"] == true {
+                differences.retain(|difference| *difference != "read-only");
+            }
             found.extend(differences.iter().map(|difference| format!("{path}: {difference}")));
         }
         for (path, attribute) in ours.iter().filter(|(path, _)| !theirs.contains_key(*path)) {

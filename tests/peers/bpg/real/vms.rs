@@ -79,11 +79,19 @@ impl Twin {
         self.proxmox.vm(id).unwrap()
     }
 
-    fn apply(&self, hcl: &str) {
+    /// Returns the error of each VM that has one.
+    fn apply(&self, hcl: &str) -> BTreeMap<u32, String> {
         self.project.write(hcl);
-        let ran = self.project.run(APPLY);
-        assert_eq!(ran.code, Some(0), "{:?} failed:\n{}", self.project.side(), ran.stderr);
-        ran.says(", 0 destroyed");
+        let ran = self.project.run(APPLY).says(", 0 to destroy");
+        let named = |error: &str| {
+            let id = error
+                .split_once("_vm.vm")
+                .and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+            (id.unwrap_or_else(|| panic!("{}", ran.stderr)), error.replace('\n', " "))
+        };
+        let errors: BTreeMap<_, _> = ran.stderr.split("\nError: ").skip(1).map(named).collect();
+        assert_eq!(ran.code == Some(0), errors.is_empty(), "{}", ran.stderr);
+        errors
     }
 
     /// What the plan would do to each VM that it changes.
@@ -94,6 +102,10 @@ impl Twin {
         let describe = |change: &Value| {
             let mut paths = Vec::new();
             differences("", &change["before"], &change["after"], &mut paths);
+            let unknown = change["after_unknown"].as_object().into_iter().flatten();
+            paths.extend(
+                unknown.filter(|(_, it)| **it == true).map(|(name, _)| format!("{name}: ?")),
+            );
             let id = change["after"]["vm_id"].as_u64().unwrap() as u32;
             (id, format!("{} {}", change["actions"], paths.join(", ")))
         };
@@ -133,10 +145,13 @@ fn differences(path: &str, before: &Value, after: &Value, found: &mut Vec<String
     }
 }
 
+#[derive(Default)]
 struct Trial {
     faults: Faults,
     /// bpg's provider plans to change these right after its own apply, so it judges nothing there.
     excused: BTreeSet<u32>,
+    /// The twins of these are meant to differ.
+    unlike: BTreeSet<u32>,
 }
 
 impl Trial {
@@ -150,20 +165,29 @@ impl Trial {
 
     /// Each twin applies, and the other provider takes it over.
     fn step(&mut self, name: &str, [bpgs, ours]: [&mut Twin; 2], machines: &[Machine], hcl: &str) {
-        std::thread::scope(|scope| {
-            scope.spawn(|| bpgs.apply(hcl));
-            ours.apply(hcl);
+        let (bpgs_errors, our_errors) = std::thread::scope(|scope| {
+            let errors = scope.spawn(|| bpgs.apply(hcl));
+            let our_errors = ours.apply(hcl);
+            (errors.join().unwrap(), our_errors)
         });
-        for (id, change) in bpgs.planned() {
+        for (id, error) in our_errors {
+            self.faults.entry(id).or_default().push(format!("our {name} fails: {error}"));
+        }
+        for (id, change) in bpgs_errors.into_iter().chain(bpgs.planned()) {
             println!("bpg's own {name} of VM {id} does not settle: {change}");
             self.excused.insert(id);
         }
-        self.expect_empty(&format!("our plan after our {name}"), ours.planned());
+        for (id, change) in ours.planned() {
+            self.faults
+                .entry(id)
+                .or_default()
+                .push(format!("our {name} does not settle: {change}"));
+        }
 
         for id in machines.iter().map(|machine| machine.id).filter(|id| !self.excused.contains(id))
         {
             let [theirs, own] = [&*bpgs, &*ours].map(|twin| hardware(&twin.vm(id)));
-            if theirs != own {
+            if theirs != own && !self.unlike.contains(&id) {
                 let (lacking, extra) = (&theirs - &own, &own - &theirs);
                 let fault = format!("{name}: only bpg's has {lacking:?}, and only ours {extra:?}");
                 self.faults.entry(id).or_default().push(fault);
@@ -192,9 +216,11 @@ fn both_ways(seed: u64) {
         let [made_hcl, edited_hcl] =
             [&made, &edited].map(|all| all.iter().map(|it| it.hcl(has)).collect::<String>());
 
-        let mut trial = Trial { faults: Faults::new(), excused: BTreeSet::new() };
+        let mut trial = Trial::default();
         trial.step("create", [&mut first, &mut second], &made, &made_hcl);
         let excused_at_first = trial.excused.len();
+        let unlike = made.iter().zip(&edited).filter(|(old, new)| old.is_left_with_more_than(new));
+        trial.unlike.extend(unlike.map(|(old, _)| old.id));
         trial.step("edit", [&mut second, &mut first], &edited, &edited_hcl);
 
         for (id, faults) in &trial.faults {

@@ -17,7 +17,7 @@ impl Vm {
         if self.current_node.is_some() || self.uuid.is_some() || self.template.is_none() {
             return None;
         }
-        let mut vm = Self { hotplug: None, pool_id: None, ..self.clone() };
+        let mut vm = Self { hotplug: None, pool_id: None, tags: None, ..self.clone() };
         // These count from the moment that the HCL has any of their blocks.
         (vm.network_device, vm.numa, vm.vga) = (Vec::new(), Vec::new(), None);
         let id = self.id.as_ref()?.parse().ok()?;
@@ -65,7 +65,7 @@ impl Vm {
         {
             cpu.r#type = Cpu::TYPE.default();
         }
-        // Before 0.86 it stores no order that the HCL lacks, and would restart the VM to remove it.
+        // Before 0.88 it stores no order that the HCL lacks, and would restart the VM to remove it.
         if before.template.is_some() && before.boot_order.as_ref().is_none_or(Vec::is_empty) {
             self.boot_order.clone_from(&before.boot_order);
         }
