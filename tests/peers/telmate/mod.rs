@@ -16,8 +16,6 @@ fn assert_takes_the_schema_of(mut release: Value) {
     let mut expected = vec![
         // Text, so that it takes the number of the early releases and the boolean of the late ones.
         "proxmox_vm_qemu.disk.backup: type",
-        // Its SDK declares every ID optional, and then refuses one that is written.
-        "proxmox_vm_qemu.id: read-only",
         // Secrets. Nothing can refer to a provider's settings, so no HCL notices.
         "provider.pm_otp: sensitive",
         "provider.pm_http_headers: sensitive",
