@@ -151,6 +151,8 @@ fn is_whole(stored: &Value, opened: &Value) -> bool {
             old.len() == new.len()
                 && old.iter().all(|it| new.iter().any(|other| is_whole(it, other)))
         }
+        // An argument that has become text, to take more than a number.
+        (Value::Number(old), Value::String(new)) => old.to_string() == *new,
         _ => stored.is_null() || stored == opened,
     }
 }
