@@ -42,13 +42,21 @@ impl<M: Model> Intent<M> {
     /// Once the user writes any of these blocks, all that the state has of them counts as
     /// configured, and so goes if it is not written. An import is still left alone.
     pub fn manage_once_written<T: Field>(&mut self, blocks: Key<M, T>) {
-        let (name, is_written) = (blocks.name(), self.config().is_set(blocks));
-        let is_block = |entry: &String| entry.split_once('[').is_some_and(|(own, _)| own == name);
+        let is_written = self.config().is_set(blocks);
+        let is_block = |entry: &String| lies_in(entry, blocks.name());
         if let Some(configured) = &mut self.configured
             && is_written
             && !configured.iter().any(is_block)
         {
             configured.extend(stated(M::schema(), &self.prior_object).into_iter().filter(is_block));
+        }
+    }
+
+    /// While the user writes none of these blocks, none counts as removed.
+    pub fn leave_alone_unless_written<T: Field>(&mut self, blocks: Key<M, T>) {
+        let is_written = self.config().is_set(blocks);
+        if let Some(configured) = self.configured.as_mut().filter(|_| !is_written) {
+            configured.retain(|entry| !lies_in(entry, blocks.name()));
         }
     }
 
@@ -93,4 +101,8 @@ fn without_blanks(schema: &Schema, config: &Value) -> Value {
         (Value::List(it) | Value::Set(it), _) if attribute.computed && it.is_empty() => Value::Null,
         (value, _) => value.clone(),
     })
+}
+
+fn lies_in(entry: &str, blocks: &str) -> bool {
+    entry.split_once('[').is_some_and(|(name, _)| name == blocks)
 }

@@ -67,7 +67,7 @@ impl Link {
     }
 
     /// Whether a value goes into `key` even if the server would assume it.
-    fn spells_out(&self, key: &str, is_changed: bool) -> bool {
+    pub fn spells_out(&self, key: &str, is_changed: bool) -> bool {
         self.dialect == Dialect::Bpg
             && (is_changed || self.is_fresh || self.fresh_keys.contains(key))
     }
@@ -140,7 +140,9 @@ impl Link {
     /// A key that a new VM always states, and that stays even with the value `absent`.
     pub fn stated_key(&mut self, field: &mut Option<u32>, key: &str, absent: u32) {
         let current = self.draft.config.get(key).and_then(u32::parse).unwrap_or(absent);
-        if let (Direction::Create, Some(wanted)) = (self.direction, &field) {
+        self.claim(key);
+        let is_stated = self.direction == Direction::Create || self.spells_out(key, false);
+        if let Some(wanted) = field.filter(|_| is_stated) {
             self.draft.config.set(key, wanted.print());
         }
         self.sync(field, current, |link, wanted| link.draft.config.set(key, wanted.print()));

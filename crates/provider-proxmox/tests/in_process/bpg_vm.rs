@@ -34,12 +34,13 @@ fn made_by_bpg(site: &Site, body: &str) -> Project {
 fn what_leaves_the_hcl_after_the_switch_leaves_the_vm() {
     let card = |arguments| block("network_device", arguments);
     let ipv4 = |arguments| block("initialization.ip_config.ipv4", arguments);
+    let disk = |number| block("disk", &format!("interface = \"scsi{number}\""));
     let memory = |arguments| block("memory", arguments);
     let two_cards = card("vlan_id = 10") + &card(r#"bridge = "vmbr1""#);
     let cases: [(String, String, &str); _] = [
         (two_cards.clone(), card("vlan_id = 10"), "net1:"),
         (two_cards, card(r#"bridge = "vmbr1""#), "net0: bridge=vmbr1\nnet1:"),
-        (block("disk", r#"interface = "scsi1""#), "".into(), "scsi1:"),
+        (disk(0) + &disk(1), disk(0), "scsi0: size=8G\nscsi1:"),
         (block("cdrom", r#"file_id = "none""#), "".into(), "ide3:"),
         ("tags = [\"a\"]\ndescription = \"b\"".into(), "".into(), "tags:\ndescription:"),
         ("protection = true\non_boot = false".into(), "".into(), "protection: 0\nonboot: 1"),
@@ -251,14 +252,20 @@ fn an_rng_that_bpg_never_gave_a_clone_causes_no_restart_until_it_is_written_anew
 }
 
 #[test]
-fn tags_and_cards_that_only_bpgs_state_has_are_named_and_cause_no_change() {
+fn tags_cards_and_disks_that_only_bpgs_state_has_are_named_and_cause_no_change() {
     let site = Site::start();
-    let project = made_by_bpg(&site, "tags = [\"x\"]\nnetwork_device {}");
+    let project =
+        made_by_bpg(&site, "tags = [\"x\"]\nnetwork_device {}\ndisk { interface = \"scsi0\" }");
     project.write(&as_bpg(vm("a", "")));
-    project.apply().says("0 added, 0 changed").says("has tags that").says("has network cards that");
+    project
+        .apply()
+        .says("0 added, 0 changed")
+        .says("has tags that")
+        .says("has network cards that")
+        .says("has disks that");
     project.write(&as_bpg(vm("a", "tags = []\nnetwork_device = []")));
     project.apply();
-    site.assert_config(100, "tags:\nnet0:");
+    site.assert_config(100, "tags:\nnet0:\nscsi0: size=8G");
 }
 
 #[test]
@@ -267,7 +274,10 @@ fn an_added_block_is_stated_even_if_it_holds_only_defaults() {
     site.set_by_hand(9000, &[("delete", "agent,ostype")]);
     let project = site.project(&as_bpg(clone("a", "")));
     project.apply();
-    project.write(&as_bpg(clone("a", "agent { enabled = false }\noperating_system {}")));
+    project.write(&as_bpg(clone(
+        "a",
+        "agent { enabled = false }\noperating_system {}\nmemory {}\ncpu { type = \"kvm64\" }",
+    )));
     project.apply().says("will restart");
-    site.assert_config(100, "agent: 0\nostype: other");
+    site.assert_config(100, "agent: 0\nostype: other\nballoon: 0\ncpu: kvm64");
 }

@@ -162,8 +162,18 @@ impl Machine {
 
     /// Whether bpg's provider would only forget something that `edited` lacks, and leave it on the VM.
     pub fn is_left_with_more_than(&self, edited: &Self) -> bool {
-        let has = |vm: &Self, name| vm.parts().iter().any(|part| part.starts_with(name));
-        ["tags", "initialization"].into_iter().any(|name| has(self, name) && !has(edited, name))
+        let has = |vm: &Self, text| vm.parts().iter().any(|part| part.contains(text));
+        let kept = [
+            "tags",
+            "cdrom",
+            "initialization",
+            "dns",
+            "user_account",
+            "keys",
+            "password",
+            "disk {; interface",
+        ];
+        kept.into_iter().any(|text| has(self, text) && !has(edited, text))
     }
 
     pub fn address(&self) -> String {

@@ -58,8 +58,8 @@ pub fn leave_to_source(plan: &mut Plan<Vm>) {
     inherited.0.into_iter().for_each(|path| plan.set_unknown(path));
 }
 
-/// bpg's state has a VM's tags and cards whether or not its HCL ever did, and its plan removes
-/// neither once the HCL has none. So the switch must not, and must not pass over them in silence.
+/// bpg's state has a VM's tags, cards and disks whether or not its HCL ever did, and its plan
+/// keeps them while the HCL has none. So the switch must not, and must not pass over them in silence.
 pub fn settle_leavings(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
     let warn = |what: &str, detail: &str| {
         cx.report(Diagnostic::warning(
@@ -70,6 +70,12 @@ pub fn settle_leavings(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
     let has_cards = prior.clone.is_none() && !prior.network_device.is_empty();
     if has_cards && !plan.config().is_set(Vm::NETWORK_DEVICE) {
         warn("network cards", "They stay. Write `network_device = []` to remove them.");
+    }
+    if !prior.disk.is_empty() && !plan.config().is_set(Vm::DISK) {
+        warn(
+            "disks",
+            "They stay. Write a `disk` block for each that is to stay, to detach the others.",
+        );
     }
     let none = Vm::TAGS.default();
     if prior.tags.is_some() && prior.tags != none && !plan.config().is_set(Vm::TAGS) {

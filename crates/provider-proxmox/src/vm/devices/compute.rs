@@ -57,7 +57,7 @@ impl Cpu {
             |model| model.unwrap_or("kvm64").into(),
             |model| Some(model.to_string()),
         );
-        if let Some(model) = self.r#type.as_ref().filter(|_| link.displaces_inherited()) {
+        if let Some(model) = self.r#type.as_ref().filter(|_| link.spells_out("cpu", false)) {
             link.draft.config.edit("cpu", |cpu| cpu.set("cputype", &**model));
         }
         // The server refuses flags without a model.

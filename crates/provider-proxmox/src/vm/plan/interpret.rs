@@ -20,6 +20,9 @@ pub fn interpret(intent: &mut Intent<Vm>, cx: &Context) {
         intent.manage_once_written(Vm::NUMA);
         intent.manage_once_written(Vm::VGA);
     }
+    if cx.is_upstream_state() {
+        intent.leave_alone_unless_written(Vm::DISK);
+    }
     password::mask(intent, cx);
     as_the_server_takes_it(intent, cx);
 
