@@ -199,10 +199,8 @@ impl Machine {
         parts
     }
 
-    /// Without the parts that a release lacks. `has` tells whether it knows a top-level name.
-    pub fn hcl(&self, has: impl Fn(&str) -> bool) -> String {
-        let known = self.parts().into_iter().filter(|part| has(part.split(' ').next().unwrap()));
-        let (id, body) = (self.id, known.collect::<Vec<_>>().join("\n").replace("; ", "\n"));
+    pub fn hcl(&self) -> String {
+        let (id, body) = (self.id, self.parts().join("\n").replace("; ", "\n"));
         let body = body.replace("ID", &id.to_string());
         format!(
             "resource \"proxmox_virtual_environment_vm\" \"vm{id}\" {{\nvm_id = {id}\n{body}\n}}\n"
