@@ -162,8 +162,18 @@ impl Machine {
 
     /// Whether bpg's provider would only forget something that `edited` lacks, and leave it on the VM.
     pub fn is_left_with_more_than(&self, edited: &Self) -> bool {
-        let has = |vm: &Self, name| vm.parts().iter().any(|part| part.starts_with(name));
-        ["tags", "initialization"].into_iter().any(|name| has(self, name) && !has(edited, name))
+        let has = |vm: &Self, text| vm.parts().iter().any(|part| part.contains(text));
+        let kept = [
+            "tags",
+            "cdrom",
+            "initialization",
+            "dns",
+            "user_account",
+            "keys",
+            "password",
+            "disk {; interface",
+        ];
+        kept.into_iter().any(|text| has(self, text) && !has(edited, text))
     }
 
     pub fn address(&self) -> String {
@@ -189,10 +199,8 @@ impl Machine {
         parts
     }
 
-    /// Without the parts that a release lacks. `has` tells whether it knows a top-level name.
-    pub fn hcl(&self, has: impl Fn(&str) -> bool) -> String {
-        let known = self.parts().into_iter().filter(|part| has(part.split(' ').next().unwrap()));
-        let (id, body) = (self.id, known.collect::<Vec<_>>().join("\n").replace("; ", "\n"));
+    pub fn hcl(&self) -> String {
+        let (id, body) = (self.id, self.parts().join("\n").replace("; ", "\n"));
         let body = body.replace("ID", &id.to_string());
         format!(
             "resource \"proxmox_virtual_environment_vm\" \"vm{id}\" {{\nvm_id = {id}\n{body}\n}}\n"
