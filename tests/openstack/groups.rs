@@ -1,5 +1,7 @@
 //! Security groups, their rules, and the ports that use them.
 
+use std::time::Instant;
+
 use serde_json::json;
 use slipway_lab::cloud::Method;
 use slipway_lab::cloud::Service::Neutron;
@@ -12,6 +14,7 @@ data "openstack_networking_network_v2" "lab" { name = "lab" }
 
 resource "openstack_networking_secgroup_v2" "a" {
   name = "a"
+  timeouts { delete = "25s" }
   rule { remote_group_id = "self" }
   rule {
     protocol       = "TCP"
@@ -67,7 +70,9 @@ fn groups_and_rules_that_were_changed_by_hand_are_drift() {
     let network = project.state("openstack_networking_port_v2.a")["network_id"].take();
     let user = json!({"network_id": network, "name": "by-hand", "security_groups": [group]});
     let user = member.create(Neutron, "ports", "port", user);
+    let started = Instant::now();
     project.run(&["destroy", "-auto-approve"]).fails_with(&format!("{user} (by-hand)"));
+    assert!(started.elapsed().as_secs() >= 25, "its user had the whole timeout to go");
     member.delete(Neutron, &format!("ports/{user}"));
     project.destroy();
 }

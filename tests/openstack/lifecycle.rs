@@ -40,9 +40,10 @@ pub fn import(project: &Project) {
     // Before any check can fail, so that what was made can still be destroyed.
     std::fs::rename(held, project.path("terraform.tfstate")).unwrap();
     std::fs::remove_file(project.path("imports.tf")).unwrap();
+    // The updates record what an import cannot learn, such as tags, user data and a port's blocks.
     planned
         .ok()
-        .says(&format!("{} to import, 0 to add, 0 to change, 0 to destroy", addresses.len()));
+        .says(&format!("{} to import, 0 to add, 6 to change, 0 to destroy", addresses.len()));
 }
 
 #[test]

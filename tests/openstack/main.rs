@@ -14,6 +14,7 @@ mod groups;
 mod lifecycle;
 mod servers;
 mod switching;
+mod way_back;
 
 use slipway_driver::{Clock, Project};
 use slipway_provider_openstack::OpenStack;

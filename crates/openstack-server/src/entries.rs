@@ -28,7 +28,7 @@ pub fn without_empty(mut fields: Json) -> Json {
     fields
 }
 
-/// Adds entries such as `value_specs`.
+/// Adds entries such as more hints.
 pub fn extended(mut fields: Json, extra: &Entries) -> Json {
     extra.iter().for_each(|(key, value)| fields[key] = value.as_str().into());
     fields

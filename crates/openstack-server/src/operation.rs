@@ -96,10 +96,19 @@ impl<'a> Operation<'a> {
 
     /// Removes something that may still be in use by what is being removed beside it.
     pub async fn release(&self, request: Request) -> Result<()> {
+        self.release_within(RELEASE_LIMIT, request).await
+    }
+
+    /// The same, for what a server may use without naming it. A server can take minutes to go.
+    pub async fn release_by_deadline(&self, request: Request) -> Result<()> {
+        self.release_within(Duration::MAX, request).await
+    }
+
+    async fn release_within(&self, limit: Duration, request: Request) -> Result<()> {
         let mut poll = self.poll("it to come free");
         loop {
             match self.try_call(request.clone()).await {
-                Err(error) if error.kind == Kind::Conflict && poll.elapsed() < RELEASE_LIMIT => {
+                Err(error) if error.kind == Kind::Conflict && poll.elapsed() < limit => {
                     poll.pause(error).await?;
                 }
                 outcome => return outcome.map(drop),

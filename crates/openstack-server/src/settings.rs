@@ -9,8 +9,8 @@ use slipway_openstack::{CloudConfig, Layer, OpenStackClient, Tuning};
 
 use crate::connection::Connection;
 
-/// What is set here wins over the chosen `cloud`, which wins over the `OS_` variables. The names
-/// are those that error messages quote.
+/// What is set here wins over the chosen `cloud`, which wins over the `OS_` variables, except for
+/// those of the region, the endpoint type and TLS. The names are those that error messages quote.
 #[derive(Clone, Default)]
 pub struct OpenStackSettings {
     /// An entry of clouds.yaml and secure.yaml.

@@ -108,14 +108,6 @@ impl Context {
         Partial::new(&self.gathered().config).get(key)
     }
 
-    /// Says that the state is not from an import, so that an `unrecorded` field that it lacks was
-    /// really unset. Without this, only state that we have written counts as such.
-    pub fn assume_all_recorded(&self) {
-        if self.recall::<Vec<String>>(CONFIGURED).is_none() {
-            self.remember(CONFIGURED, &[""; 0]);
-        }
-    }
-
     /// Reads a value of the resource's private state. The CLIs withhold that from the `delete`
     /// of a tainted object that is being replaced.
     pub fn recall<T: DeserializeOwned>(&self, name: &str) -> Option<T> {

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use serde_json::{Value as Json, json};
 use slipway_openstack_server::entries::{self, without_empty};
 use slipway_plugin::{
-    Context, Diagnostic, Field, Key, Model, Partial, Result, Set, Shape, Type, Value,
+    Context, Diagnostic, Field, Key, Model, Partial, Result, Set, Shape, Type, Value, describe,
 };
 
 pub(crate) type Map = BTreeMap<String, String>;
@@ -201,14 +201,55 @@ normalised!(Mac, |text: &str| Ok::<_, &str>(text.to_lowercase().replace('-', ":"
 normalised!(JsonObject, |text: &str| {
     // The official provider stores a profile that it may not read as "null".
     let object = serde_json::from_str::<Option<BTreeMap<String, Json>>>(text);
-    let object = object.or(Err("a JSON object"))?.unwrap_or_default();
-    Ok::<_, &str>(if object.is_empty() { String::new() } else { json!(object).to_string() })
+    let mut object = json!(object.or(Err("a JSON object"))?.unwrap_or_default());
+    object.sort_all_objects();
+    Ok::<_, &str>(if entries::is_empty(&object) { String::new() } else { object.to_string() })
 });
+normalised!(
+    /// A word that may be written in either case.
+    Keyword,
+    |text: &str| Ok::<_, &str>(text.to_lowercase())
+);
+
+impl Keyword {
+    pub fn check(&self, choices: &[&str]) -> Result<(), String> {
+        match choices.contains(&&*self.0) {
+            true => Ok(()),
+            false => Err(format!("{:?} is not one of {}.", self.0, describe(choices))),
+        }
+    }
+}
+
+/// Adds `value_specs` to a request's fields. They are all text, so `"true"` stands for true.
+pub fn with_value_specs(mut fields: Json, specs: &Map) -> Json {
+    for (name, text) in specs {
+        fields[name] = text.parse::<bool>().map_or_else(|_| text.as_str().into(), Json::from);
+    }
+    fields
+}
+
+pub fn is_empty_value(value: &Value) -> bool {
+    [Value::Null, "".into(), false.into(), 0.into(), NO_LIST, NO_SET, NO_MAP].contains(value)
+}
 
 /// Whether an argument is known to hold something other than its type's empty value.
 pub fn is_filled<M: Model, T: Field>(config: &Partial<'_, M>, key: Key<M, T>) -> bool {
-    let empty = [Value::Null, "".into(), false.into(), 0.into(), NO_LIST, NO_SET, NO_MAP];
-    config.get(key).is_some_and(|value| !empty.contains(&value.encode()))
+    config.get(key).is_some_and(|value| !is_empty_value(&value.encode()))
+}
+
+/// Warns of what the official provider takes too, though it does nothing.
+pub fn report_pointless<M: Model, T: Field>(key: Key<M, T>, why: &str, cx: &Context) {
+    cx.report(Diagnostic::warning(format!("`{}` has no effect", key.name()), why).at(key));
+}
+
+pub fn report_extra_hints<M: Model, T>(config: &Partial<'_, M>, key: Key<M, Set<T>>, cx: &Context)
+where
+    Set<T>: Field,
+{
+    if config.get(key).is_some_and(|hints| hints.0.len() > 1) {
+        let detail = "Put all hints in one block.";
+        cx.report(Diagnostic::warning("Only one `scheduler_hints` block is used", detail).at(key));
+    }
 }
 
 /// Reports arguments that exclude each other.

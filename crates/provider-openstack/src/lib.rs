@@ -3,6 +3,7 @@
 mod compute;
 mod explain;
 mod fields;
+mod history;
 mod image;
 mod lookups;
 mod managed;

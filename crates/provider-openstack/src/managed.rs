@@ -9,15 +9,13 @@ use slipway_plugin::{
 };
 
 use super::explain::explain;
-use super::fields::text;
+use super::fields::{is_empty_value, text};
+use super::history;
 use super::operation::{LOOKUP_LIMIT, Op};
 use super::provider::OpenStack;
 
 /// A refresh makes one short try.
 const REFRESH_LIMIT: Duration = Duration::from_secs(30);
-const PROJECT: &str = "project";
-const IMPORTED: &str = "imported";
-const DESTROYED: &str = "destroyed";
 
 /// The fields that [`resource!`] adds.
 pub(crate) trait Placed: Model + Clone + Default {
@@ -40,6 +38,11 @@ pub(crate) trait Managed: Placed {
     const CHOSEN: &'static [&'static str] = &[];
 
     fn check(_config: &Partial<'_, Self>, _cx: &Context) {}
+
+    /// Where the cloud may choose a value, an empty one means the same as none.
+    fn drop_blanks(intent: &mut Intent<Self>, _cx: &Context) {
+        intent.take_blank_as_unset();
+    }
 
     /// Drops the changes that are none in meaning.
     async fn reinterpret(
@@ -76,25 +79,6 @@ pub(crate) trait Managed: Placed {
     }
 }
 
-/// Whether the state comes from an import, and has not been written since.
-pub fn is_imported(cx: &Context) -> bool {
-    cx.recall(IMPORTED) == Some(true)
-}
-
-/// Whether the state came from an import at some time.
-pub fn was_imported(cx: &Context) -> bool {
-    cx.recall::<bool>(IMPORTED).is_some()
-}
-
-pub fn note_final_destroy(cx: &Context) {
-    cx.remember(DESTROYED, &true);
-}
-
-/// Whether a delete is certainly not the first half of a replacement.
-pub fn is_final_destroy(cx: &Context) -> bool {
-    cx.recall(DESTROYED) == Some(true)
-}
-
 /// Declares a resource, less the fields that all have. Its behaviour is its [`Managed`].
 macro_rules! resource {
     ($(#[$doc:meta])* pub(crate) struct $name:ident { $($fields:tt)* }) => {
@@ -115,7 +99,7 @@ macro_rules! resource {
 
         const _: () = {
             use slipway_plugin::{Context, Intent, Key, Partial, Plan, Resource, Result};
-            use $crate::{fields::text, managed, provider::OpenStack};
+            use $crate::{fields::text, history, managed, provider::OpenStack};
 
             impl managed::Placed for $name {
                 const REGION_KEY: Key<Self, Option<String>> = Self::REGION;
@@ -145,6 +129,9 @@ macro_rules! resource {
                 fn validate(config: &Partial<'_, Self>, cx: &Context) {
                     <Self as managed::Managed>::check(config, cx);
                 }
+                fn managed_upstream(&self, cx: &Context) -> Option<Self> {
+                    history::is_foreign(cx).then(|| self.clone())
+                }
                 async fn interpret(it: &mut Intent<Self>, cloud: Option<&OpenStack>, cx: &Context) -> Result<()> {
                     managed::interpret(it, cloud, cx).await
                 }
@@ -153,7 +140,7 @@ macro_rules! resource {
                     Ok(())
                 }
                 async fn plan_destroy(&self, _: &OpenStack, cx: &Context) -> Result<()> {
-                    managed::note_final_destroy(cx);
+                    history::note_final_destroy(cx);
                     Ok(())
                 }
                 async fn create(self, cloud: &OpenStack, cx: &Context) -> Result<Self> {
@@ -198,7 +185,7 @@ fn limit<T: Managed>(written: Option<Duration>) -> Duration {
 /// Seen from another project, everything seems gone and would be made again.
 async fn check_project(op: &Op<'_>) -> Result<()> {
     let project = op.project().await?;
-    match op.cx.recall::<String>(PROJECT) {
+    match history::project(op.cx) {
         Some(own) if own != project.id() => Err(Error::refused(format!(
             "it belongs to the project {own}, but the provider is logged in to {} ({}). Check \
              `tenant_name`, `cloud` and the OS_ variables. If it has really moved, remove it from \
@@ -207,7 +194,7 @@ async fn check_project(op: &Op<'_>) -> Result<()> {
             project.id()
         ))),
         _ => {
-            op.cx.remember(PROJECT, &project.id());
+            history::note_project(project.id(), op.cx);
             Ok(())
         }
     }
@@ -218,7 +205,7 @@ pub async fn interpret<T: Managed>(
     cloud: Option<&OpenStack>,
     cx: &Context,
 ) -> slipway_plugin::Result<()> {
-    intent.take_blank_as_unset();
+    T::drop_blanks(intent, cx);
     T::CHOSEN.iter().for_each(|block| intent.leave_to_provider(block));
     let prior = intent.prior().cloned().unwrap_or_default();
     let op = cloud.map(|cloud| Op::new(cloud, prior.region(), LOOKUP_LIMIT, cx));
@@ -233,7 +220,25 @@ pub async fn interpret<T: Managed>(
 pub fn plan<T: Managed>(plan: &mut Plan<T>, cx: &Context) {
     if let Some(prior) = plan.prior().cloned() {
         T::refine(plan, &prior, cx);
+        if history::awaits_record(cx)
+            && !plan.is_update()
+            && !plan.is_replacement()
+            && knows_less(&prior, plan)
+        {
+            // Any change has the plan made again as an update, in which this is left as it is.
+            plan.set_unknown(T::REGION_KEY);
+        }
     }
+}
+
+/// Whether something is written that the import could not learn, such as user data. Until an
+/// update has recorded it, the official provider would replace the object.
+fn knows_less<T: Managed>(imported: &T, plan: &Plan<T>) -> bool {
+    let Some(Value::Map(written)) = plan.config().known().map(|it| it.to_object()) else {
+        return false;
+    };
+    let imported = imported.to_object();
+    written.iter().any(|(name, value)| !is_empty_value(value) && is_empty_value(imported.get(name)))
 }
 
 /// Creates or updates.
@@ -247,6 +252,9 @@ pub async fn write<T: Managed>(
         None => ("create", wanted.timeouts().create),
         Some(_) => ("update", wanted.timeouts().update),
     };
+    if prior.is_none() || cx.is_upstream_state() {
+        history::record_as_written(cx);
+    }
     let op = Op::new(cloud, wanted.region(), limit::<T>(timeout), cx);
     let mut actual = wanted.clone();
     actual.set_region(&op.region);
@@ -258,9 +266,7 @@ pub async fn write<T: Managed>(
         }
     };
     work.await.map_err(|error| failure(verb, &actual, &error))?;
-    if is_imported(cx) {
-        cx.remember(IMPORTED, &false);
-    }
+    history::note_write(cx);
     T::from_object(&completed(wanted.to_object(), &actual.to_object(), T::CHOSEN))
 }
 
@@ -294,9 +300,6 @@ pub async fn read<T: Managed>(
     cloud: &OpenStack,
     cx: &Context,
 ) -> slipway_plugin::Result<Option<T>> {
-    if !is_imported(cx) {
-        cx.assume_all_recorded();
-    }
     let op = Op::new(cloud, prior.region(), REFRESH_LIMIT, cx);
     let mut current = prior.clone();
     let work = async {
@@ -339,7 +342,7 @@ pub async fn import<T: Managed>(
     let mut object = T::default();
     object.set_id(id.trim());
     object.set_region(&op.region);
-    cx.remember(IMPORTED, &true);
+    history::note_import(cx);
     match object.adopt(&op).await {
         Ok(true) => Ok(object),
         Ok(false) => {

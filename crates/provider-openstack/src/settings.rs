@@ -11,7 +11,8 @@ use super::explain::explain;
 
 /// Servers, networks, volumes and images on OpenStack, under the official provider's names.
 ///
-/// What is written here wins over the chosen `cloud`, which wins over the `OS_` variables.
+/// What is written here wins over the chosen `cloud`, which wins over the `OS_` variables. Only `OS_REGION_NAME`,
+/// `OS_ENDPOINT_TYPE`, `OS_CACERT`, `OS_CERT`, `OS_KEY` and `OS_INSECURE` win over the cloud.
 #[derive(Model)]
 pub struct OpenStackBlock {
     /// An entry of clouds.yaml and secure.yaml. Or `OS_CLOUD`.

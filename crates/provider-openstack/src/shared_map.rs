@@ -7,17 +7,23 @@ use super::fields::Map;
 
 const OWN_KEYS: &str = "own_keys";
 
+/// The official provider removes every entry that is not written, so in its state all are the
+/// user's but those that `is_the_clouds`. Where nothing is written, it leaves the map alone.
 pub fn leave_foreign_entries<M: Model>(
     intent: &mut Intent<M>,
     key: Key<M, Option<Map>>,
     prior: &Option<Map>,
+    is_the_clouds: fn(&str) -> bool,
     cx: &Context,
 ) {
-    let Some(written) = intent.config().get(key) else { return };
+    let Some(written) = intent.config().value(key) else { return };
     let own: Vec<String> = cx.recall(OWN_KEYS).unwrap_or_default();
     let mut wanted = prior.clone().unwrap_or_default();
-    wanted.retain(|name, _| !own.contains(name));
-    wanted.extend(written.unwrap_or_default());
+    match cx.is_upstream_state() {
+        true => wanted.retain(|name, _| is_the_clouds(name)),
+        false => wanted.retain(|name, _| !own.contains(name)),
+    }
+    wanted.extend(written);
     if wanted == prior.clone().unwrap_or_default() {
         intent.keep(key);
     } else {

@@ -11,8 +11,10 @@ use slipway_openstack_server::{Operation, entries};
 use slipway_plugin::{Context, Diagnostic, Intent, Model, Partial, Plan, Set, async_trait};
 
 use super::fields::{
-    Map, Mirror, NO_LIST, NO_MAP, Wire, changes, exclusive, is_filled, mirror, text,
+    Keyword, Map, Mirror, NO_LIST, NO_MAP, Wire, changes, exclusive, is_filled, mirror,
+    report_extra_hints, report_pointless, text,
 };
+use super::history::{is_imported, was_imported};
 use super::managed::{Managed, Placed, edited, resource};
 use super::operation::Op;
 use super::{retired, shared_map};
@@ -43,11 +45,11 @@ resource! {
         /// The type, by name or ID. A change retypes the volume.
         #[tf(optional, computed)]
         volume_type: Option<String>,
-        /// Whether a change of type may move the data.
-        #[tf(default = "never", one_of = &["never", "on-demand"], unrecorded)]
-        volume_retype_policy: String,
-        /// An image to fill it from.
-        #[tf(default = "", replace, unrecorded)]
+        /// Whether a change of type may move the data: `never` or `on-demand`.
+        #[tf(default = "never", check = retype_policy, unrecorded)]
+        volume_retype_policy: Keyword,
+        /// An image to fill it from. A change replaces the volume.
+        #[tf(default = "", unrecorded)]
         image_id: String,
         /// A snapshot to fill it from.
         #[tf(default = "", replace, unrecorded)]
@@ -61,8 +63,8 @@ resource! {
         /// A consistency group to put it in.
         #[tf(default = "", replace, unrecorded)]
         consistency_group_id: String,
-        /// Must be empty: Cinder no longer has it.
-        #[tf(default = "")]
+        /// Has no effect: Cinder no longer has it.
+        #[tf(default = "", unrecorded)]
         source_replica: String,
         /// Where to place it.
         #[tf(block, replace, unrecorded)]
@@ -74,6 +76,15 @@ resource! {
 }
 
 mirror!(Volume: name, description);
+
+fn retype_policy(policy: Keyword) -> Result<(), String> {
+    policy.check(&["never", "on-demand"])
+}
+
+/// Cinder shows these among the metadata, and lets no user remove them.
+fn is_cinders_key(name: &str) -> bool {
+    ["attached_mode", "readonly"].contains(&name)
+}
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Hints {
@@ -191,8 +202,9 @@ impl Managed for Volume {
         );
         if is_filled(config, Self::SOURCE_REPLICA) {
             let detail = "Cinder no longer makes a volume from a replica. Use `source_vol_id`.";
-            cx.report(Diagnostic::invalid(detail).at(Self::SOURCE_REPLICA));
+            report_pointless(Self::SOURCE_REPLICA, detail, cx);
         }
+        report_extra_hints(config, Self::SCHEDULER_HINTS, cx);
     }
 
     async fn reinterpret(
@@ -201,7 +213,18 @@ impl Managed for Volume {
         cx: &Context,
     ) -> Result<()> {
         let Some(prior) = intent.prior().cloned() else { return Ok(()) };
-        shared_map::leave_foreign_entries(intent, Self::METADATA, &prior.metadata, cx);
+        shared_map::leave_foreign_entries(
+            intent,
+            Self::METADATA,
+            &prior.metadata,
+            is_cinders_key,
+            cx,
+        );
+        for source in [Self::SNAPSHOT_ID, Self::SOURCE_VOL_ID, Self::BACKUP_ID] {
+            if was_imported(cx) && intent.config().get(source).is_some_and(|it| it.is_empty()) {
+                intent.keep(source);
+            }
+        }
         let Some(op) = op else { return Ok(()) };
         if let Some(image) = intent.config().get(Self::IMAGE_ID).filter(|it| *it != prior.image_id)
         {
@@ -233,6 +256,13 @@ impl Managed for Volume {
     }
 
     fn refine(plan: &mut Plan<Self>, prior: &Self, cx: &Context) {
+        // After an import, the state only comes to name an image or not, as is written.
+        let image = plan.planned().get(Self::IMAGE_ID);
+        let is_recorded =
+            is_imported(cx) && (prior.image_id.is_empty() || image.as_deref() == Some(""));
+        if plan.may_change(Self::IMAGE_ID) && !is_recorded {
+            plan.replace(Self::IMAGE_ID);
+        }
         let Some(size) = plan.planned().get(Self::SIZE).filter(|_| plan.is_update()) else {
             return;
         };
@@ -304,7 +334,7 @@ impl Managed for Volume {
             self.alter(Altered::Size, json!({"os-extend": {"new_size": self.size}}), op).await?;
         }
         if self.volume_type != prior.volume_type {
-            let retype = json!({"new_type": self.volume_type, "migration_policy": self.volume_retype_policy});
+            let retype = json!({"new_type": self.volume_type, "migration_policy": self.volume_retype_policy.0});
             self.alter(Altered::Type, json!({"os-retype": retype}), op).await?;
         }
         self.absorb(&op.get(OF, self.id()).await?);
@@ -343,6 +373,14 @@ impl Managed for Volume {
             self.clear_mark(op).await?;
         }
         self.volume_retype_policy = Self::VOLUME_RETYPE_POLICY.default();
+        self.snapshot_id = actual.field("snapshot_id");
+        self.source_vol_id = actual.field("source_volid");
+        self.backup_id = actual.field("backup_id");
+        // A copy inherits what its source says of an image.
+        if [&self.snapshot_id, &self.source_vol_id, &self.backup_id].iter().all(|it| it.is_empty())
+        {
+            self.image_id = actual.child("volume_image_metadata").field("image_id");
+        }
         self.absorb(&actual);
         Ok(true)
     }

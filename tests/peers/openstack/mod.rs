@@ -1,1 +1,5 @@
-//! Switching from this provider, and back.
+//! Switching from the official OpenStack provider, and back.
+
+mod conformance;
+mod generator;
+mod real;

@@ -105,9 +105,8 @@ pub(super) fn read(name: &str, layers: &Layers, environment: &Environment) -> Re
     // Of two settings with one name, the later wins.
     let mut settings: Vec<_> = parts.iter().flat_map(Cloud::settings).collect();
     let regions = parts.iter().rev().find_map(|part| part.regions.as_deref()).unwrap_or_default();
-    let region = (layers.0[0].0.get("region_name").cloned())
+    let region = (layers.get("region_name"))
         .or_else(|| parts.iter().rev().find_map(|part| part.region_name.clone()))
-        .or_else(|| layers.get("region_name"))
         .or_else(|| Some(regions.first()?.name.clone()));
     if let Some(region) = region {
         let own = regions.iter().filter(|it| it.name == region);

@@ -1,7 +1,5 @@
 use std::collections::BTreeMap;
 
-use slipway_input::Environment;
-
 const ALIASES: [(&str, &str); 5] = [
     ("tenant_id", "project_id"),
     ("tenant_name", "project_name"),
@@ -29,13 +27,13 @@ impl<K: AsRef<str>> FromIterator<(K, String)> for Layer {
 }
 
 impl Layer {
-    pub(super) fn from_environment(environment: &Environment) -> Self {
+    pub(super) fn from_variables<'a>(variables: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
         let setting = |(name, value): (&str, &str)| {
             let name = name.strip_prefix("OS_")?.to_lowercase();
             // An openrc file that was saved on Windows leaves this behind.
             Some((name, value.trim_end_matches('\r').to_owned()))
         };
-        environment.iter().filter_map(setting).collect()
+        variables.filter_map(setting).collect()
     }
 }
 

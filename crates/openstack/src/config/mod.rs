@@ -17,6 +17,10 @@ pub use self::layer::Layer;
 use self::layer::Layers;
 use self::tls::Tls;
 
+/// The variables that win over the chosen cloud, as with the official provider.
+const OVER_THE_CLOUD: [&str; 6] =
+    ["OS_REGION_NAME", "OS_ENDPOINT_TYPE", "OS_CACERT", "OS_CERT", "OS_KEY", "OS_INSECURE"];
+
 impl Layers {
     fn require(&self, name: &str) -> Result<String> {
         self.get(name).ok_or_else(|| missing(name))
@@ -125,10 +129,11 @@ impl CloudConfig {
     pub fn resolve(written: Layer, environment: &Environment) -> Result<Self> {
         let insists_on_project =
             written.0.keys().any(|it| it == "project_id" || it == "project_name");
-        let mut layers = Layers(vec![written, Layer::from_environment(environment)]);
+        let mut layers = Layers(vec![written, Layer::from_variables(environment.iter())]);
         if let Some(cloud) = layers.get("cloud") {
-            let layer = clouds::read(&cloud, &layers, environment)?;
-            layers.0.insert(1, layer);
+            let cloud = clouds::read(&cloud, &layers, environment)?;
+            let stronger = environment.iter().filter(|(name, _)| OVER_THE_CLOUD.contains(name));
+            layers.0.splice(1..1, [Layer::from_variables(stronger), cloud]);
         }
         let mut overrides = BTreeMap::new();
         for (name, url) in layers.0.iter().rev().flat_map(|layer| &layer.0) {

@@ -73,6 +73,25 @@ fn what_is_written_beats_the_cloud_which_beats_the_environment() {
 }
 
 #[test]
+fn the_variables_for_the_region_the_endpoint_type_and_tls_beat_the_cloud() {
+    let clouds =
+        CLOUDS.replace("    regions:", "    region_name: north\n    cacert: a.pem\n    regions:");
+    let chosen = |written: &[(&str, &str)], env: &[(&str, &str)]| {
+        let config =
+            resolve(clouds.as_bytes(), written, &[env, &[("cloud", "one")]].concat()).unwrap();
+        json!([config.region, config.overrides.get("compute"), config.tls.ca])
+    };
+    let env = [("region_name", "south"), ("cacert", "b.pem")];
+    assert_eq!(chosen(&[], &[]), json!(["north", null, "a.pem"]));
+    assert_eq!(chosen(&[], &env), json!(["south", "https://nova.test", "b.pem"]));
+    assert_eq!(chosen(&[("region_name", "east")], &env), json!(["east", null, "b.pem"]));
+
+    let env = [("cloud", "one"), ("endpoint_type", "admin"), ("insecure", "false")];
+    let config = resolve(CLOUDS.as_bytes(), &[], &env).unwrap();
+    assert_eq!((&*config.interface, config.tls.insecure), ("admin", false));
+}
+
+#[test]
 fn clouds_yaml_is_found_in_the_home_folder_of_the_environment() {
     let home = tempfile::tempdir().unwrap();
     let folder = home.path().join(".config/openstack");

@@ -79,6 +79,12 @@ impl<M: Model> Plan<M> {
         self.outcome.replace.push(path.into());
     }
 
+    /// Takes back the replacement that the declarations ask for because of this field.
+    pub fn change_in_place<T: Field>(&mut self, key: Key<M, T>) {
+        let field = Path::from(key);
+        self.outcome.replace.retain(|path| !path.0.starts_with(&field.0));
+    }
+
     fn put(&mut self, path: &Path, value: Value) {
         let slot = self.outcome.planned.at_mut(path).expect("the path lies in the planned object");
         self.outcome.changed |= *slot != value;

@@ -1,10 +1,10 @@
 use serde_json::json;
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object, Request};
-use slipway_openstack_server::entries::{extended, without_empty};
+use slipway_openstack_server::entries::without_empty;
 use slipway_plugin::{Context, Intent, async_trait};
 
-use crate::fields::{Map, NO_MAP, text};
+use crate::fields::{Map, NO_MAP, text, with_value_specs};
 use crate::managed::{Managed, Placed, edited, resource};
 use crate::operation::Op;
 
@@ -79,9 +79,10 @@ impl Managed for Keypair {
                 "the user already has one of that name. Import it by its name, or choose another",
             ));
         }
-        let key = bare(text(&self.public_key));
+        // The official provider compares Nova's copy with what is written, to the last newline.
+        let key = slipway_input::text(text(&self.public_key)).trim_start();
         let fields = json!({"name": self.name, "public_key": key, "user_id": self.user_id});
-        let request = OF.create(without_empty(extended(fields, &self.value_specs)));
+        let request = OF.create(without_empty(with_value_specs(fields, &self.value_specs)));
         let exists = || async { Ok(self.look_up(&self.name, op).await?.is_some()) };
         let made = match op.act(request.clone(), exists).await? {
             Some(reply) => OF.open(reply),

@@ -1,10 +1,9 @@
 use serde_json::json;
 use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
-use slipway_openstack_server::entries::extended;
 use slipway_plugin::{Context, Diagnostic, Model, Partial, async_trait};
 
-use crate::fields::{Map, NO_LIST, NO_MAP};
+use crate::fields::{Map, NO_LIST, NO_MAP, with_value_specs};
 use crate::managed::{Managed, Placed, resource};
 use crate::operation::Op;
 
@@ -70,7 +69,7 @@ impl Managed for ServerGroup {
     }
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
-        let create = |fields| OF.create(extended(fields, &self.value_specs));
+        let create = |fields| OF.create(with_value_specs(fields, &self.value_specs));
         let request = match self.rules.as_ref().map_or(0, |it| it.max_server_per_host) {
             0 => create(json!({"name": self.name, "policies": self.policies})),
             most => create(json!({"name": self.name, "policy": self.policies.first(), "rules": {"max_server_per_host": most}}))

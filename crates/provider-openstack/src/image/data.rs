@@ -9,6 +9,7 @@ use slipway_images::{Checksum, Compression, Fetch, Fetched, Source, fetch};
 use slipway_openstack::Object;
 
 use super::{Image, OF, checksum};
+use crate::fields::report_pointless;
 use crate::managed::Placed;
 use crate::operation::Op;
 
@@ -19,15 +20,13 @@ const SIGNATURES: [(&[u8], Compression); 4] = [
     (b"\x28\xb5\x2f\xfd", Compression::Zst),
 ];
 
-fn compression_of(file: &Path) -> Result<Compression> {
+fn compression_of(file: &Path) -> Result<Option<Compression>> {
     let mut start = Vec::new();
     std::fs::File::open(file)
         .and_then(|file| file.take(8).read_to_end(&mut start))
         .map_err(Error::refused)?;
     let found = SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature));
-    found
-        .map(|(_, kind)| *kind)
-        .ok_or(Error::refused("`decompress` is set, but the source is not gzip, bzip2, xz or zstd"))
+    Ok(found.map(|(_, kind)| *kind))
 }
 
 impl Image {
@@ -48,15 +47,20 @@ impl Image {
         Ok(Source::Url(url))
     }
 
-    /// The file to upload. There is none if Glance is to download it.
-    pub(super) async fn obtain(&mut self, op: &Op<'_>) -> Result<Option<Fetched>> {
+    /// Fills in `image_cache_path` if it is not set.
+    pub(super) fn cache_folder(&mut self, op: &Op<'_>) -> PathBuf {
         let usual = || {
             format!(
                 "{}/.terraform/image_cache",
                 op.cx.environment().home().unwrap_or_default().display()
             )
         };
-        let folder = PathBuf::from(&*self.image_cache_path.get_or_insert_with(usual));
+        PathBuf::from(&*self.image_cache_path.get_or_insert_with(usual))
+    }
+
+    /// The file to upload. There is none if Glance is to download it.
+    pub(super) async fn obtain(&mut self, op: &Op<'_>) -> Result<Option<Fetched>> {
+        let folder = self.cache_folder(op);
         let source = self.source()?;
         if self.web_download {
             return Ok(None);
@@ -85,7 +89,16 @@ impl Image {
         if !self.decompress || compression.is_some() {
             return Ok(Some(file));
         }
-        let second = request(Source::Path(file.path().into()), Some(compression_of(file.path())?));
+        let Some(compression) = compression_of(file.path())? else {
+            if self.local_file_path.is_empty() {
+                return Err(Error::refused(
+                    "`decompress` is set, but the source is not gzip, bzip2, xz or zstd",
+                ));
+            }
+            report_pointless(Self::DECOMPRESS, "The file is not gzip, bzip2, xz or zstd.", op.cx);
+            return Ok(Some(file));
+        };
+        let second = request(Source::Path(file.path().into()), Some(compression));
         fetch(second, &op.deadline).await.map(Some).map_err(Error::refused)
     }
 

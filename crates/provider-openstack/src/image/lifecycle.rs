@@ -9,13 +9,17 @@ use slipway_openstack_server::mark::{self, CreationMark, MarkPlace};
 use slipway_plugin::{Context, Diagnostic, Intent, Partial, async_trait};
 
 use super::{Image, OF, properties};
-use crate::fields::{Mirror, changes, exclusive, is_filled, text};
+use crate::fields::{Mirror, changes, exclusive, is_filled, report_pointless, text};
 use crate::managed::{Managed, Placed};
 use crate::operation::Op;
 use crate::shared_map;
 
 fn step(op: &str, key: &str, value: Json) -> Json {
     json!({"op": op, "path": format!("/{}", key.replace('~', "~0").replace('/', "~1")), "value": value})
+}
+
+fn is_glances_key(name: &str) -> bool {
+    name.starts_with("os_") || ["stores", "direct_url"].contains(&name)
 }
 
 impl Image {
@@ -61,7 +65,10 @@ impl Managed for Image {
         exclusive!(config, cx, Self::WEB_DOWNLOAD, Self::DECOMPRESS);
         exclusive!(config, cx, Self::WEB_DOWNLOAD, Self::VERIFY_CHECKSUM);
         exclusive!(config, cx, Self::WEB_DOWNLOAD, Self::IMAGE_SOURCE_CHECKSUM);
-        exclusive!(config, cx, Self::WEB_DOWNLOAD, Self::IMAGE_SOURCE_PASSWORD);
+        if is_filled(config, Self::WEB_DOWNLOAD) && is_filled(config, Self::IMAGE_SOURCE_PASSWORD) {
+            let why = "With `web_download`, Glance is given only the URL.";
+            report_pointless(Self::IMAGE_SOURCE_PASSWORD, why, cx);
+        }
     }
 
     async fn reinterpret(
@@ -70,7 +77,13 @@ impl Managed for Image {
         cx: &Context,
     ) -> Result<()> {
         match intent.prior().map(|prior| prior.properties.clone()) {
-            Some(prior) => shared_map::leave_foreign_entries(intent, Self::PROPERTIES, &prior, cx),
+            Some(prior) => shared_map::leave_foreign_entries(
+                intent,
+                Self::PROPERTIES,
+                &prior,
+                is_glances_key,
+                cx,
+            ),
             None => {
                 let config = intent.config();
                 let lacks = |key| config.get(key).is_some() && !is_filled(&config, key);
@@ -144,6 +157,7 @@ impl Managed for Image {
     }
 
     async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
+        self.cache_folder(op);
         let exists = self.refresh(op).await?;
         if exists {
             self.patch(Vec::new(), &[mark::KEY], op).await?;

@@ -1,11 +1,11 @@
 use serde_json::json;
 use slipway_api::Result;
-use slipway_openstack::Collection;
+use slipway_openstack::{Collection, Object};
 use slipway_openstack_server::lookup::the_one;
 use slipway_plugin::async_trait;
 
-use super::{Lookup, described, lookup, matching};
-use crate::fields::{Map, Mirror, Wire, mirror};
+use super::{Lookup, described, has_values, lookup};
+use crate::fields::{Map, Mirror, Wire, mirror, text};
 use crate::operation::Op;
 
 const OF: Collection = Collection::FLAVORS;
@@ -55,21 +55,43 @@ mirror! {
     is_public as "os-flavor-access:is_public"
 }
 
+impl Flavor {
+    /// A list leaves out a flavor that is disabled.
+    async fn candidates(&self, op: &Op<'_>) -> Result<Vec<Object>> {
+        match text(&self.flavor_id) {
+            "" => op.list(OF, OF.all().join("detail").filter("is_public", "none")).await,
+            id => Ok(Vec::from_iter(op.find(OF, id).await?)),
+        }
+    }
+
+    fn is_met_by(&self, flavor: &Object) -> bool {
+        // No swap is "" in some versions, and 0 in others.
+        has_values(flavor, &self.mirrored())
+            && flavor.field::<u32>("ram") >= self.min_ram.unwrap_or(0)
+            && flavor.field::<u32>("disk") >= self.min_disk.unwrap_or(0)
+            && self.swap.is_none_or(|swap| swap == flavor.field::<u32>("swap"))
+    }
+
+    fn forget_zeros(&mut self) {
+        for number in [&mut self.vcpus, &mut self.ram, &mut self.disk, &mut self.swap] {
+            number.take_if(|it| *it == 0);
+        }
+        self.rx_tx_factor.take_if(|it| *it == 0.0);
+    }
+}
+
 #[async_trait]
 impl Lookup for Flavor {
     const KIND: &'static str = "flavor";
 
     async fn find(&mut self, op: &Op<'_>) -> Result<String> {
+        let mut found = self.candidates(op).await?;
+        // To the official provider, 0 means any.
+        if !found.iter().any(|it| self.is_met_by(it)) {
+            self.forget_zeros();
+        }
+        found.retain(|it| self.is_met_by(it));
         let mut wanted = self.mirrored();
-        let mut found =
-            matching(OF, OF.all().join("detail").filter("is_public", "none"), &wanted, &[], op)
-                .await?;
-        // No swap is "" in some versions, and 0 in others.
-        found.retain(|it| {
-            it.field::<u32>("ram") >= self.min_ram.unwrap_or(0)
-                && it.field::<u32>("disk") >= self.min_disk.unwrap_or(0)
-                && self.swap.is_none_or(|swap| swap == it.field::<u32>("swap"))
-        });
         (wanted["min_ram"], wanted["min_disk"], wanted["swap"]) =
             (json!(self.min_ram), json!(self.min_disk), json!(self.swap));
         let flavor = the_one(found, &described(Self::KIND, &wanted))?;

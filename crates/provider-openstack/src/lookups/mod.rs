@@ -11,7 +11,7 @@ pub(crate) use network::Network;
 use serde_json::Value as Json;
 use slipway_api::Result;
 use slipway_openstack::{Collection, Object, Request};
-use slipway_openstack_server::entries::without_empty;
+use slipway_openstack_server::entries::{is_empty, without_empty};
 use slipway_plugin::{Set, async_trait};
 pub(crate) use subnet::Subnet;
 
@@ -71,6 +71,14 @@ fn has_tags(object: &Object, tags: &Option<Set<String>>) -> bool {
     tags.iter().flat_map(|tags| &tags.0).all(|tag| held.contains(tag))
 }
 
+fn has_values(object: &Object, wanted: &Json) -> bool {
+    // A flag that a cloud has no extension for is off.
+    let is_met = |actual: &Json, value: &Json| {
+        is_empty(value) || actual == value || actual.is_null() && *value == false
+    };
+    wanted.as_object().into_iter().flatten().all(|(key, value)| is_met(&object[key], value))
+}
+
 /// The objects that have every value of `wanted`. Of those keys, the service filters by `sent`.
 async fn matching(
     of: Collection,
@@ -83,12 +91,6 @@ async fn matching(
         listing.filter(key, wanted[*key].as_str().unwrap_or_default())
     };
     let mut found = op.list(of, sent.iter().fold(listing, filter)).await?;
-    let wanted = without_empty(wanted.clone());
-    // A flag that a cloud has no extension for is off.
-    let is_met =
-        |actual: &Json, value: &Json| actual == value || actual.is_null() && *value == false;
-    found.retain(|it| {
-        wanted.as_object().into_iter().flatten().all(|(key, value)| is_met(&it[key], value))
-    });
+    found.retain(|it| has_values(it, wanted));
     Ok(found)
 }

@@ -76,6 +76,7 @@ impl Lookup for Network {
     const KIND: &'static str = "network";
 
     async fn find(&mut self, op: &Op<'_>) -> Result<String> {
+        self.mtu.take_if(|it| *it == 0);
         let mut wanted = self.mirrored();
         let mut found = matching(OF, OF.all(), &wanted, &["id", "name", "tenant_id"], op).await?;
         found.retain(|it| has_tags(it, &self.tags));

@@ -99,6 +99,7 @@ impl Lookup for Subnet {
 
     async fn find(&mut self, op: &Op<'_>) -> Result<String> {
         self.enable_dhcp = self.dhcp_enabled;
+        self.ip_version.take_if(|it| *it == 0);
         let wanted = self.mirrored();
         let mut found =
             matching(OF, OF.all(), &wanted, &["id", "name", "network_id", "cidr", "tenant_id"], op)

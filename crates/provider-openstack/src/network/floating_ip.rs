@@ -6,7 +6,7 @@ use slipway_openstack_server::lookup::is_uuid;
 use slipway_plugin::{Context, Intent, Partial, Plan, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
-use crate::fields::{Address, NO_LIST, Wire, exclusive, mirror, text};
+use crate::fields::{Address, NO_LIST, Wire, exclusive, mirror, report_pointless, text};
 use crate::managed::{Managed, Placed, edited, reopen};
 use crate::operation::Op;
 
@@ -25,8 +25,8 @@ neutron_resource! {
         /// Which of the port's addresses it leads to.
         #[tf(optional, computed)]
         fixed_ip: Option<Address>,
-        /// The external subnet to take it from.
-        #[tf(optional, computed, replace, unrecorded)]
+        /// The external subnet to take a new address from.
+        #[tf(optional, computed, unrecorded)]
         subnet_id: Option<String>,
         /// Subnets to try in turn for a new address, until one has a free one.
         #[tf(default = NO_LIST)]
@@ -86,9 +86,16 @@ impl Managed for FloatingIp {
         Ok(())
     }
 
-    fn refine(plan: &mut Plan<Self>, _: &Self, _: &Context) {
+    fn refine(plan: &mut Plan<Self>, prior: &Self, cx: &Context) {
         if plan.may_change(Self::PORT_ID) {
             reopen(plan, Self::FIXED_IP);
+        }
+        if plan.is_update() && plan.may_change(Self::SUBNET_ID) && prior.subnet_id.is_some() {
+            report_pointless(
+                Self::SUBNET_ID,
+                "The address stays. Use `-replace` to have one of that subnet.",
+                cx,
+            );
         }
     }
 

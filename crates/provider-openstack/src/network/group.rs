@@ -1,11 +1,12 @@
 use serde_json::{Value as Json, json};
 use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
+use slipway_openstack_server::Operation;
 use slipway_plugin::{Context, Diagnostic, Intent, Partial, Set, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
 use super::rule::{InlineRule, flaw, normal};
-use crate::fields::{Mirror, Wire, mirror};
+use crate::fields::{Mirror, Wire, mirror, text};
 use crate::managed::{Managed, Placed};
 use crate::operation::Op;
 
@@ -93,7 +94,7 @@ impl Group {
         Ok(())
     }
 
-    async fn users(&self, op: &Op<'_>) -> Result<String> {
+    async fn users(&self, op: &Operation<'_>) -> Result<String> {
         let listing = Collection::PORTS.all().filter("security_groups", self.id());
         let describe = |port: &Object| match (port.text("name"), port.text("device_id")) {
             ("", "") => port.id().to_owned(),
@@ -117,8 +118,8 @@ impl Managed for Group {
     }
 
     async fn reinterpret(intent: &mut Intent<Self>, _: Option<&Op<'_>>, _: &Context) -> Result<()> {
-        // Unlike other types' descriptions, the official provider leaves an unset one alone.
-        if !intent.config().is_set(Self::DESCRIPTION) {
+        // Unlike other types' descriptions, the official provider leaves an empty one alone.
+        if intent.config().get(Self::DESCRIPTION).is_some_and(|it| text(&it).is_empty()) {
             intent.keep(Self::DESCRIPTION);
         }
         Ok(())
@@ -147,15 +148,15 @@ impl Managed for Group {
     }
 
     async fn remove(&self, op: &Op<'_>) -> Result<()> {
-        match object::delete(self, op).await {
-            Err(error) if error.kind == Kind::Conflict => {
-                Err(match self.users(op).await?.as_str() {
+        match op.release_by_deadline(Self::OF.one(self.id()).delete()).await {
+            Err(error) if error.kind == Kind::TimedOut => Err(
+                match self.users(&op.despite_interruption()).await.unwrap_or_default().as_str() {
                     "" => error,
                     ports => Error::refused(format!(
                         "these ports still use it: {ports}. Take it off them first"
                     )),
-                })
-            }
+                },
+            ),
             outcome => outcome,
         }
     }

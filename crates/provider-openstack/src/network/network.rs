@@ -106,7 +106,11 @@ impl Managed for Network {
     const CHOSEN: &'static [&'static str] = &["segments"];
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
-        object::create(self, self.fields(), op).await.map(drop)
+        let mut fields = self.fields();
+        // A cloud without its extension refuses even false.
+        fields["router:external"] = self.external.filter(|it| *it).into();
+        fields["vlan_transparent"] = self.transparent_vlan.filter(|it| *it).into();
+        object::create(self, fields, op).await.map(drop)
     }
 
     async fn refresh(&mut self, op: &Op<'_>) -> Result<bool> {

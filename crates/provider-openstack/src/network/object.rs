@@ -1,7 +1,7 @@
 //! The life of a Neutron object that has a description and tags.
 
 use serde_json::{Value as Json, json};
-use slipway_api::Result;
+use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
 use slipway_openstack_server::entries::{differ, retagged};
 use slipway_openstack_server::mark::{CreationMark, MarkPlace};
@@ -84,11 +84,7 @@ fn read_into<T: Neutron>(model: &mut T, actual: &Object) {
     *labels.description = Some(actual.field("description"));
     *labels.tenant_id =
         Some(actual["project_id"].as_str().unwrap_or(actual.text("tenant_id")).into());
-    // There is no `all_tags` before an import, which takes every tag for ours.
-    match labels.all_tags {
-        Some(_) => labels.tags.0.retain(|tag| tags.contains(tag)),
-        None => labels.tags.0.clone_from(&tags),
-    }
+    labels.tags.0.retain(|tag| tags.contains(tag));
     *labels.all_tags = Some(Set(tags));
 }
 
@@ -159,15 +155,16 @@ pub async fn delete<T: Neutron>(model: &T, op: &Op<'_>) -> Result<()> {
     op.release(T::OF.one(model.id()).delete()).await
 }
 
-/// Tries each subnet until one has a free address, or tries once with none if there are none.
+/// Tries each subnet until one exists and has a free address, or tries once with none if there are none.
 pub async fn in_first_free_subnet<T, F: Future<Output = Result<T>>>(
     subnets: &[String],
     mut attempt: impl FnMut(Option<String>) -> F,
 ) -> Result<T> {
     let mut subnets = subnets.iter().cloned().peekable();
+    let is_unusable = |it: &Error| it.kind == Kind::Missing || it.message.contains("IP address");
     loop {
         match attempt(subnets.next()).await {
-            Err(error) if error.message.contains("IP address") && subnets.peek().is_some() => {}
+            Err(error) if is_unusable(&error) && subnets.peek().is_some() => {}
             outcome => return outcome,
         }
     }

@@ -103,6 +103,6 @@ impl Managed for RouterInterface {
             subnet => json!({"subnet_id": subnet}),
         };
         let router = Collection::ROUTERS.one(&self.router_id);
-        op.release(router.join("remove_router_interface").put(body)).await
+        op.release_by_deadline(router.join("remove_router_interface").put(body)).await
     }
 }

@@ -35,8 +35,8 @@ resource! {
         #[tf(default = 0, replace, range = 0..=65535)]
         port_range_max: u32,
         /// The other end, as a range.
-        #[tf(optional, computed, replace)]
-        remote_ip_prefix: Option<Prefix>,
+        #[tf(optional, computed, replace, check = is_range)]
+        remote_ip_prefix: Option<String>,
         /// The other end, as the ports of a security group.
         #[tf(optional, computed, replace)]
         remote_group_id: Option<String>,
@@ -55,6 +55,11 @@ resource! {
 mirror! {
     GroupRule: security_group_id, direction, ethertype, protocol, port_range_min, port_range_max,
     remote_ip_prefix, remote_group_id, remote_address_group_id, description, tenant_id
+}
+
+/// The field is plain text, because Neutron keeps the host's bits of a range as they are sent.
+fn is_range(_: Prefix) -> Result<(), String> {
+    Ok(())
 }
 
 /// A rule that its group holds itself.
@@ -91,7 +96,7 @@ mirror! {
     remote_group_id, description
 }
 
-/// A rule in the one spelling that all its equivalents share, which is also how it is sent.
+/// A rule in the one spelling that all its equivalents share.
 pub fn normal(rule: &Json, group: &str) -> Json {
     let rule = Object(rule.clone());
     let protocol = rule.text("protocol").to_lowercase();
@@ -170,6 +175,15 @@ impl GroupRule {
     async fn post(&self, op: &Op<'_>) -> Result<Object> {
         let group = &self.security_group_id;
         let mut fields = normal(&self.mirrored(), group);
+        // The official provider replaces a rule that Neutron does not hold as it is written.
+        if !self.protocol.eq_ignore_ascii_case("any") {
+            fields["protocol"] = self.protocol.to_json();
+        }
+        if !normal(&fields, group)["protocol"].is_null() {
+            fields["port_range_min"] = Some(self.port_range_min).filter(|it| *it > 0).into();
+            fields["port_range_max"] = Some(self.port_range_max).filter(|it| *it > 0).into();
+        }
+        fields["remote_ip_prefix"] = self.remote_ip_prefix.to_json();
         fields["tenant_id"] = self.tenant_id.to_json();
         let (listing, own) = (OF.all().filter("security_group_id", group), normal(&fields, group));
         let request = OF.create(without_empty(fields));
@@ -206,9 +220,19 @@ impl Managed for GroupRule {
     }
 
     async fn reinterpret(intent: &mut Intent<Self>, _: Option<&Op<'_>>, _: &Context) -> Result<()> {
-        let (Some(prior), Some(written)) = (intent.prior(), intent.config().known()) else {
-            return Ok(());
-        };
+        // The state holds a range in small letters, as Neutron shows it.
+        if let Some(range) = intent.config().value(Self::REMOTE_IP_PREFIX) {
+            intent.put(Self::REMOTE_IP_PREFIX, &Some(range.to_lowercase()));
+        }
+        let Some(prior) = intent.prior().cloned() else { return Ok(()) };
+        let (held, written) =
+            (&prior.remote_ip_prefix, intent.config().value(Self::REMOTE_IP_PREFIX));
+        if Prefix::from_json(&written.to_json()) == Prefix::from_json(&held.to_json())
+            && written.is_some()
+        {
+            intent.keep(Self::REMOTE_IP_PREFIX);
+        }
+        let Some(written) = intent.config().known() else { return Ok(()) };
         if traffic(&written.mirrored(), "") == traffic(&prior.mirrored(), "") {
             intent.keep(Self::PROTOCOL);
             intent.keep(Self::PORT_RANGE_MIN);
@@ -219,12 +243,13 @@ impl Managed for GroupRule {
     }
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
-        let mut rule = match self.post(op).await {
-            Err(error) if error.kind == Kind::Conflict => self.take_over(error, op).await?,
-            made => made?,
+        let (mut rule, is_taken_over) = match self.post(op).await {
+            Err(error) if error.kind == Kind::Conflict => (self.take_over(error, op).await?, true),
+            made => (made?, false),
         };
-        // A rule's description cannot be changed.
-        if rule.text("description") != self.description {
+        // A rule cannot be changed, not even its description or its spelling.
+        let lacks_range = rule["remote_ip_prefix"].is_null() && self.remote_ip_prefix.is_some();
+        if rule.text("description") != self.description || is_taken_over && lacks_range {
             op.try_call(OF.one(rule.id()).delete()).await?;
             rule = self.post(op).await?;
         }

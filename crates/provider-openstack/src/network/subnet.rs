@@ -1,12 +1,12 @@
 use serde_json::Value as Json;
 use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
-use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Set, async_trait};
+use slipway_plugin::{Context, Diagnostic, Intent, Model, Partial, Plan, Set, async_trait};
 
 use super::object::{self, Neutron, neutron_resource};
 use super::wanted::Wanted;
 use crate::fields::{Address, Mirror, NO_LIST, Prefix, exclusive, mirror};
-use crate::managed::{Managed, reopen};
+use crate::managed::{Managed, Placed, reopen};
 use crate::operation::Op;
 
 const IPV6_MODES: &[&str] = &["", "slaac", "dhcpv6-stateful", "dhcpv6-stateless"];
@@ -56,8 +56,8 @@ neutron_resource! {
         /// The segment of a routed network.
         #[tf(default = "")]
         segment_id: String,
-        /// The owners of ports that may use it.
-        #[tf(optional, computed)]
+        /// The owners of ports that may use it. Unless it is set, they are left alone.
+        #[tf(default = NO_LIST)]
         service_types: Option<Vec<String>>,
         /// The parts of the range that Neutron hands out. By default, all but the gateway.
         #[tf(block)]
@@ -118,6 +118,14 @@ impl Managed for Subnet {
         }
     }
 
+    /// Were it `computed`, an empty list could not clear it.
+    async fn reinterpret(intent: &mut Intent<Self>, _: Option<&Op<'_>>, _: &Context) -> Result<()> {
+        if !intent.config().is_set(Self::SERVICE_TYPES) {
+            intent.keep(Self::SERVICE_TYPES);
+        }
+        Ok(())
+    }
+
     fn refine(plan: &mut Plan<Self>, _: &Self, _: &Context) {
         if plan.may_change(Self::NO_GATEWAY) {
             reopen(plan, Self::GATEWAY_IP);
@@ -151,6 +159,6 @@ impl Managed for Subnet {
     }
 
     async fn remove(&self, op: &Op<'_>) -> Result<()> {
-        object::delete(self, op).await
+        op.release_by_deadline(Self::OF.one(self.id()).delete()).await
     }
 }

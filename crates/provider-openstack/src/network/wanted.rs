@@ -3,9 +3,9 @@
 use std::ops::{Deref, DerefMut};
 
 use serde_json::Value as Json;
-use slipway_openstack_server::entries::{extended, is_empty};
+use slipway_openstack_server::entries::is_empty;
 
-use crate::fields::Map;
+use crate::fields::{Map, with_value_specs};
 
 /// An object's fields. Unless it is forced, a null leaves a field alone, and an empty value is
 /// left out of a create.
@@ -47,7 +47,7 @@ impl Wanted {
 
     /// Lets `value_specs` overrule what is there.
     pub fn extend(&mut self, extra: &Map) {
-        self.fields = extended(self.fields.take(), extra);
+        self.fields = with_value_specs(self.fields.take(), extra);
         self.forced.retain(|name| !extra.contains_key(*name));
     }
 
@@ -88,5 +88,12 @@ mod tests {
         assert_eq!(forced.for_update(&plain()), Some(json!({"gateway_ip": null, "fixed_ips": []})));
         assert_eq!(forced.for_update(&forced), None);
         assert_eq!(plain().for_update(&forced), None);
+    }
+
+    #[test]
+    fn value_specs_overrule_and_can_be_booleans() {
+        let mut fields = Wanted::from(json!({"name": "a"}));
+        fields.extend(&[("name", "b"), ("ha", "true")].map(|(k, v)| (k.into(), v.into())).into());
+        assert_eq!(fields.for_create(), json!({"name": "b", "ha": true}));
     }
 }

@@ -1,5 +1,6 @@
 //! What the provider does without a cloud. tests/openstack has the rest.
 
+mod official;
 mod outages;
 mod plans;
 mod settings;

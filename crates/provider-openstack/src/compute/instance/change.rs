@@ -8,7 +8,8 @@ use slipway_openstack_server::server::{
 
 use super::Instance;
 use crate::fields::{filled, text};
-use crate::managed::{Placed, is_final_destroy, is_imported};
+use crate::history::{is_final_destroy, is_imported};
+use crate::managed::Placed;
 use crate::operation::Op;
 
 impl Instance {

@@ -8,7 +8,7 @@ use slipway_openstack_server::server::{self, InjectedFile, ServerNetworks, Serve
 use super::disks::BlockDevice;
 use super::hints::Hints;
 use super::networks::{self, Interface};
-use super::read::NO_IMAGE;
+use super::read::{NO_IMAGE, go_time};
 use super::{File, Instance};
 use crate::fields::{filled, text};
 use crate::managed::Managed;
@@ -63,7 +63,7 @@ impl Instance {
         for interface in &mut self.network {
             interface.resolve(op).await?;
         }
-        let networks = match (&*self.network, &*self.network_mode) {
+        let networks = match (&*self.network, &*self.network_mode.0) {
             ([], "none") => ServerNetworks::None,
             ([], _) => ServerNetworks::Auto,
             (blocks, _) => ServerNetworks::Interfaces(blocks.iter().map(Interface::spec).collect()),
@@ -103,6 +103,7 @@ impl Instance {
         };
         let booted = booted.await;
         let cleared = server::clear_mark(&id, &op.despite_interruption()).await;
-        booted.and(cleared)
+        self.updated = go_time(&booted.and(cleared)?);
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use slipway_plugin::Model;
 
 use crate::fields::{Map, NO_LIST, NO_MAP, filled};
 
-#[derive(Model, Clone, Default)]
+#[derive(Model, Clone, Default, PartialEq)]
 pub(crate) struct Hints {
     /// A server group.
     #[tf(default = "")]

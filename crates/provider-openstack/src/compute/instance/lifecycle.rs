@@ -1,9 +1,9 @@
 //! Which file does what in a server's life.
 
 use slipway_api::Result;
-use slipway_plugin::{Context, Intent, Partial, Plan, async_trait};
+use slipway_plugin::{Context, Intent, Partial, Plan, Set, async_trait};
 
-use super::{Instance, plan};
+use super::{Instance, groups, plan};
 use crate::managed::Managed;
 use crate::operation::Op;
 
@@ -15,6 +15,14 @@ impl Managed for Instance {
 
     fn check(config: &Partial<'_, Self>, cx: &Context) {
         plan::check(config, cx);
+    }
+
+    fn drop_blanks(intent: &mut Intent<Self>, cx: &Context) {
+        let is_emptied = groups::are_emptied(intent, cx);
+        intent.take_blank_as_unset();
+        if is_emptied {
+            intent.put(Self::SECURITY_GROUPS, &Some(Set::default()));
+        }
     }
 
     async fn reinterpret(
@@ -30,6 +38,7 @@ impl Managed for Instance {
     }
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
+        groups::note_written(op.cx);
         self.boot(op).await
     }
 
@@ -38,7 +47,9 @@ impl Managed for Instance {
     }
 
     async fn change(&mut self, prior: &Self, op: &Op<'_>) -> Result<()> {
-        self.alter(prior, op).await
+        self.alter(prior, op).await?;
+        groups::note_written(op.cx);
+        Ok(())
     }
 
     async fn remove(&self, op: &Op<'_>) -> Result<()> {

@@ -3,6 +3,7 @@
 mod change;
 mod create;
 mod disks;
+mod groups;
 mod hints;
 mod lifecycle;
 mod networks;
@@ -15,10 +16,16 @@ use slipway_plugin::{Model, Set};
 use self::disks::BlockDevice;
 use self::hints::Hints;
 use self::networks::Interface;
-use crate::fields::{Map, NO_MAP, NO_SET};
+use crate::fields::{Keyword, Map, NO_MAP, NO_SET};
 use crate::managed::resource;
 
-const POWER_STATES: &[&str] = &["active", "shutoff", "paused", "shelved_offloaded"];
+fn power_state(state: Keyword) -> Result<(), String> {
+    state.check(&["active", "shutoff", "paused", "shelved_offloaded"])
+}
+
+fn network_mode(mode: Keyword) -> Result<(), String> {
+    mode.check(&["", "auto", "none"])
+}
 
 resource! {
     /// A server. Whatever would wipe its disk is planned as a replacement, never as an update.
@@ -65,18 +72,18 @@ resource! {
         /// The hypervisor to start on, for an administrator.
         #[tf(optional, computed, replace)]
         hypervisor_hostname: Option<String>,
-        /// Instead of `network` blocks: let Nova choose a network, or have none.
-        #[tf(default = "", replace, unrecorded, one_of = &["", "auto", "none"])]
-        network_mode: String,
+        /// Instead of `network` blocks: `auto` lets Nova choose a network, and `none` gives it none.
+        #[tf(default = "", replace, unrecorded, check = network_mode)]
+        network_mode: Keyword,
         /// Keys and values. Those that others add are left alone.
         #[tf(default = NO_MAP)]
         metadata: Map,
         /// Tags. Those that others add are left alone.
         #[tf(default = NO_SET)]
         tags: Set<String>,
-        /// What it should be doing. A refresh records any other status, such as `rescue`, and leaves it alone.
-        #[tf(default = "active", one_of = POWER_STATES)]
-        power_state: String,
+        /// `active`, `shutoff`, `paused` or `shelved_offloaded`. A refresh records any other status, such as `rescue`, and leaves it alone.
+        #[tf(default = "active", check = power_state)]
+        power_state: Keyword,
         /// Shut the guest down before a destroy.
         #[tf(default = false, unrecorded)]
         stop_before_destroy: bool,
@@ -92,7 +99,8 @@ resource! {
         /// Where to place it.
         #[tf(block, replace, unrecorded)]
         scheduler_hints: Set<Hints>,
-        /// Files to put on its disk, where the cloud still does that.
+        /// Files to put on its disk, where the cloud still does that. Another path replaces the server, and
+        /// other content does not.
         #[tf(block, replace, unrecorded)]
         personality: Set<File>,
         /// Ways around some clouds' limits.
@@ -101,7 +109,7 @@ resource! {
         /// The IPv4 address of the `access_network`, or else its first.
         #[tf(computed)]
         access_ip_v4: Option<String>,
-        /// The same for IPv6, in brackets.
+        /// The same for IPv6.
         #[tf(computed)]
         access_ip_v6: Option<String>,
         /// All metadata, whoever added it.

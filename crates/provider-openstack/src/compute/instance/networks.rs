@@ -22,7 +22,7 @@ pub(crate) struct Interface {
     /// The IPv4 address.
     #[tf(optional, computed, replace)]
     fixed_ip_v4: Option<String>,
-    /// The IPv6 address. One that Nova chose is shown in brackets.
+    /// The IPv6 address.
     #[tf(optional, computed, replace)]
     fixed_ip_v6: Option<String>,
     /// Whether `access_ip_v4` and `access_ip_v6` come from this interface.
@@ -33,6 +33,7 @@ pub(crate) struct Interface {
     mac: Option<String>,
 }
 
+/// State may hold an IPv6 address in brackets, as the official provider did before 3.2.
 fn unbracketed(address: &Option<String>) -> &str {
     text(address).trim_matches(['[', ']'])
 }
@@ -70,12 +71,8 @@ impl Interface {
     fn take_addresses(&mut self, addresses: &[String]) {
         for (field, is_v6) in [(&mut self.fixed_ip_v4, false), (&mut self.fixed_ip_v6, true)] {
             if !addresses.iter().any(|it| it == unbracketed(field)) {
-                let found = addresses.iter().find(|it| it.contains(':') == is_v6);
-                *field = Some(
-                    found
-                        .map(|it| if is_v6 { format!("[{it}]") } else { it.clone() })
-                        .unwrap_or_default(),
-                );
+                let found = addresses.iter().rfind(|it| it.contains(':') == is_v6);
+                *field = Some(found.cloned().unwrap_or_default());
             }
         }
     }
@@ -109,15 +106,22 @@ pub fn complete(interfaces: &mut Vec<Interface>, ports: Vec<ServerPort>) {
     }
 }
 
-/// The IPv4 and the IPv6 address to reach the server at.
-pub fn access_addresses(interfaces: &[Interface], server: &Server) -> [Option<String>; 2] {
+/// Whether both list the same interfaces, in any order.
+pub fn are_same(ours: &[Interface], theirs: &[Interface]) -> bool {
+    let is_held =
+        |it: &Interface| theirs.iter().any(|held| held.mac == it.mac && it.describes(held));
+    ours.len() == theirs.len() && ours.iter().all(is_held)
+}
+
+/// The IPv4 and the IPv6 address to reach the server at, with a fallback for each.
+pub fn access_addresses(
+    interfaces: &[Interface],
+    [v4, v6]: [&Option<String>; 2],
+) -> [Option<String>; 2] {
     let preferred = || interfaces.iter().rev().filter(|it| it.access_network).chain(interfaces);
     let first = |field: fn(&Interface) -> &Option<String>, fallback| {
         let found = preferred().map(|it| text(field(it))).find(|it| !it.is_empty());
         Some(found.unwrap_or(text(fallback)).to_owned())
     };
-    [
-        first(|it| &it.fixed_ip_v4, &server.access_ipv4),
-        first(|it| &it.fixed_ip_v6, &server.access_ipv6),
-    ]
+    [first(|it| &it.fixed_ip_v4, v4), first(|it| &it.fixed_ip_v6, v6)]
 }

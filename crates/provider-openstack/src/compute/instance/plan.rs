@@ -2,16 +2,18 @@
 
 use slipway_api::{Kind, Result};
 use slipway_openstack::Collection;
-use slipway_openstack_server::lookup::{self, group_names};
+use slipway_openstack_server::lookup;
 use slipway_openstack_server::server::ServerStatus;
 use slipway_plugin::{Context, Diagnostic, Intent, Key, Partial, Plan, Set};
 
 use super::disks::BlockDevice;
-use super::networks::Interface;
+use super::hints::Hints;
+use super::networks::{self, Interface};
 use super::read::NO_IMAGE;
-use super::{Instance, user_data};
-use crate::fields::{Wire, exclusive, is_filled, text};
-use crate::managed::{edited, is_imported, reopen, was_imported};
+use super::{File, Instance, groups, user_data};
+use crate::fields::{Map, exclusive, is_filled, report_extra_hints, text};
+use crate::history::{awaits_record, is_imported, was_imported};
+use crate::managed::{edited, reopen};
 use crate::operation::Op;
 use crate::retired::has_succeeded;
 
@@ -44,9 +46,7 @@ pub fn check(config: &Partial<'_, Instance>, cx: &Context) {
         let detail = "Nova dropped `personality` before it gained `hypervisor_hostname`, `multiattach` and `volume_type`. Use `user_data`.";
         cx.report(Diagnostic::invalid(detail).at(Instance::PERSONALITY));
     }
-    if config.get(Instance::SCHEDULER_HINTS).is_some_and(|hints| hints.0.len() > 1) {
-        cx.report(Diagnostic::invalid("Put all hints in one block.").at(Instance::SCHEDULER_HINTS));
-    }
+    report_extra_hints(config, Instance::SCHEDULER_HINTS, cx);
 }
 
 pub async fn reinterpret(
@@ -68,6 +68,14 @@ pub async fn reinterpret(
             Instance::USER_DATA,
             &if is_unset { written } else { user_data::fingerprint(&written) },
         );
+    }
+    // The official provider takes the digest even of an empty text.
+    let config = intent.config();
+    if (prior.is_none() || awaits_record(cx))
+        && config.is_set(Instance::USER_DATA)
+        && config.get(Instance::USER_DATA).as_deref() == Some("")
+    {
+        intent.put(Instance::USER_DATA, &user_data::fingerprint(""));
     }
     let Some(prior) = prior else { return Ok(()) };
 
@@ -94,11 +102,13 @@ pub async fn reinterpret(
     let status = prior.status();
     let power = intent.config().get(Instance::POWER_STATE);
     let wants_shelved =
-        power.is_some_and(|it| ServerStatus::named(&it) == ServerStatus::ShelvedOffloaded);
+        power.is_some_and(|it| ServerStatus::named(&it.0) == ServerStatus::ShelvedOffloaded);
     if !status.is_workable() || wants_shelved && status == ServerStatus::Shelved {
         intent.keep(Instance::POWER_STATE);
     }
     keep_same_interfaces(intent, &prior, cx);
+    keep_same_files(intent, &prior, cx);
+    keep_same_hints(intent, &prior);
     // The image of a server that boots from a volume is the `block_device`'s business.
     if text(&prior.image_id) == NO_IMAGE
         && prior.block_device.iter().any(BlockDevice::is_boot_volume)
@@ -112,10 +122,11 @@ pub async fn reinterpret(
     let Some(op) = op else { return Ok(()) };
     keep_same_image(intent, &prior, op).await?;
     keep_same_flavor(intent, &prior, op).await?;
-    keep_same_groups(intent, &prior, op).await
+    groups::keep_same(intent, &prior, op).await
 }
 
-/// Nova does not tell an import the order of the interfaces.
+/// Nova does not tell an import the order of the interfaces. Its first update records the written
+/// one, since the official provider replaces a server whose state has another.
 fn keep_same_interfaces(intent: &mut Intent<Instance>, prior: &Instance, cx: &Context) {
     let Some(written) =
         intent.config().get(Instance::NETWORK).filter(|it| it.len() == prior.network.len())
@@ -124,15 +135,45 @@ fn keep_same_interfaces(intent: &mut Intent<Instance>, prior: &Instance, cx: &Co
     };
     let mut kept = prior.network.clone();
     let mut unmatched: Vec<_> = kept.iter_mut().collect();
+    let mut as_written = Vec::new();
     for interface in &written {
         let candidates = if was_imported(cx) { unmatched.len() } else { 1 };
         let Some(at) = unmatched.iter().take(candidates).position(|it| interface.describes(it))
         else {
             return;
         };
-        unmatched.remove(at).access_network = interface.access_network;
+        let found = unmatched.remove(at);
+        found.access_network = interface.access_network;
+        as_written.push(found.clone());
     }
-    intent.put(Instance::NETWORK, &kept);
+    intent.put(Instance::NETWORK, if awaits_record(cx) { &as_written } else { &kept });
+}
+
+/// The official provider compares only the paths, so its state may hold content from long ago.
+fn keep_same_files(intent: &mut Intent<Instance>, prior: &Instance, cx: &Context) {
+    let Some(written) = intent.config().get(Instance::PERSONALITY) else { return };
+    let by_path = |files: &Set<File>| -> Map {
+        files.0.iter().map(|it| (it.file.clone(), it.content.clone())).collect()
+    };
+    let (written, held) = (by_path(&written), by_path(&prior.personality));
+    if written != held && written.keys().eq(held.keys()) {
+        intent.keep(Instance::PERSONALITY);
+        let detail = "Nova writes the files of `personality` only to a new server. Use `-replace` to have one.";
+        cx.report(
+            Diagnostic::warning("The server keeps its old files", detail).at(Instance::PERSONALITY),
+        );
+    }
+}
+
+/// A block that holds no hint, as with `group = null`, is the same as none.
+fn keep_same_hints(intent: &mut Intent<Instance>, prior: &Instance) {
+    let is_blank = |hints: &Set<Hints>| hints.0.iter().all(|it| *it == Hints::default());
+    let written = intent.config().get(Instance::SCHEDULER_HINTS);
+    if written.is_some_and(|it| !it.0.is_empty() && is_blank(&it))
+        && is_blank(&prior.scheduler_hints)
+    {
+        intent.keep(Instance::SCHEDULER_HINTS);
+    }
 }
 
 /// An ID and a name that are both written must change together.
@@ -202,32 +243,25 @@ async fn keep_same_flavor(
     Ok(())
 }
 
-async fn keep_same_groups(
-    intent: &mut Intent<Instance>,
-    prior: &Instance,
-    op: &Op<'_>,
-) -> Result<()> {
-    let held = prior.security_groups.clone().unwrap_or_default();
-    let written = intent
-        .config()
-        .value(Instance::SECURITY_GROUPS)
-        .filter(|it| it.to_json() != held.to_json());
-    if let Some(written) = written
-        && Set(group_names(&written.0, op).await?).to_json()
-            == Set(group_names(&held.0, op).await?).to_json()
-    {
-        intent.keep(Instance::SECURITY_GROUPS);
-    }
-    Ok(())
-}
-
 pub fn refine(plan: &mut Plan<Instance>, prior: &Instance, cx: &Context) {
     if plan.may_change(Instance::NETWORK) {
         if plan.planned().nested(Instance::NETWORK).len() != prior.network.len() {
             plan.replace(Instance::NETWORK);
         }
-        plan.set_unknown(Instance::ACCESS_IP_V4);
-        plan.set_unknown(Instance::ACCESS_IP_V6);
+        let planned = plan.planned().get(Instance::NETWORK);
+        match planned.filter(|it| awaits_record(cx) && networks::are_same(it, &prior.network)) {
+            Some(interfaces) => {
+                plan.change_in_place(Instance::NETWORK);
+                let held = [&prior.access_ip_v4, &prior.access_ip_v6];
+                let [v4, v6] = networks::access_addresses(&interfaces, held);
+                plan.set(Instance::ACCESS_IP_V4, &v4);
+                plan.set(Instance::ACCESS_IP_V6, &v6);
+            }
+            None => {
+                plan.set_unknown(Instance::ACCESS_IP_V4);
+                plan.set_unknown(Instance::ACCESS_IP_V6);
+            }
+        }
     }
     if plan.may_change(Instance::BLOCK_DEVICE) && !is_imported(cx) {
         plan.replace(Instance::BLOCK_DEVICE);

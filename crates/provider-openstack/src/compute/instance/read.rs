@@ -7,7 +7,7 @@ use slipway_plugin::Set;
 
 use super::disks::BlockDevice;
 use super::{Instance, networks};
-use crate::fields::text;
+use crate::fields::{Keyword, text};
 use crate::managed::Placed;
 use crate::operation::Op;
 
@@ -15,19 +15,19 @@ use crate::operation::Op;
 pub const NO_IMAGE: &str = "Attempt to boot from volume - no image supplied";
 
 /// As Go prints a time, which is what the official provider's users parse.
-fn go_time(text: &str) -> Option<String> {
+pub fn go_time(text: &str) -> Option<String> {
     Some(text.replace('T', " ").replace('Z', " +0000 UTC"))
 }
 
 impl Instance {
     pub(super) fn status(&self) -> ServerStatus {
-        ServerStatus::named(&self.power_state)
+        ServerStatus::named(&self.power_state.0)
     }
 
     pub(super) async fn absorb(&mut self, actual: &Server, op: &Op<'_>) -> Result<()> {
         self.name.clone_from(&actual.name);
         self.key_pair = text(&actual.key_pair).to_owned();
-        self.power_state = actual.status.to_string().to_lowercase();
+        self.power_state = Keyword(actual.status.to_string().to_lowercase());
         (self.created, self.updated) = (go_time(&actual.created), go_time(&actual.updated));
         // A migration changes these, and must not replace the server.
         self.availability_zone.get_or_insert_with(|| text(&actual.availability_zone).to_owned());
@@ -41,7 +41,8 @@ impl Instance {
         self.all_metadata = Some(actual.metadata.clone());
         self.all_tags = Some(Set(actual.tags.clone()));
         self.network.iter_mut().for_each(|interface| interface.refresh(actual));
-        [self.access_ip_v4, self.access_ip_v6] = networks::access_addresses(&self.network, actual);
+        [self.access_ip_v4, self.access_ip_v6] =
+            networks::access_addresses(&self.network, [&actual.access_ipv4, &actual.access_ipv6]);
         self.absorb_names(actual, op).await
     }
 
@@ -90,11 +91,14 @@ impl Instance {
         }
         self.user_data_replace_on_change = Self::USER_DATA_REPLACE_ON_CHANGE.default();
         self.metadata.clone_from(&actual.metadata);
-        self.tags.0.clone_from(&actual.tags);
         networks::complete(&mut self.network, server::ports(&actual, op).await?);
         if actual.image_id.is_none() {
             let volume = server::boot_volume(&actual, op).await?;
             self.block_device.extend(volume.map(BlockDevice::guess));
+            if let Some(device) = self.block_device.first().filter(|it| it.is_boot_image()) {
+                self.image_name =
+                    Some(lookup::image_name(&device.uuid, op).await?.unwrap_or_default());
+            }
         }
         Ok(true)
     }

@@ -1,14 +1,20 @@
-use serde_json::{Value as Json, json};
+//! A port, with its groups, address pairs and DHCP options.
+
+mod addresses;
+mod binding;
+
+use serde_json::Value as Json;
 use slipway_api::Result;
 use slipway_openstack::{Collection, Object};
 use slipway_plugin::{Context, Intent, Model, Partial, Plan, Set, async_trait};
 
+use self::addresses::FixedIp;
+use self::binding::Binding;
 use super::object::{self, Neutron, neutron_resource};
 use super::wanted::Wanted;
-use crate::fields::{
-    Address, JsonObject, Mac, Map, Mirror, NO_SET, Wire, exclusive, is_filled, mirror,
-};
-use crate::managed::{Managed, was_imported};
+use crate::fields::{Address, Mac, Map, Mirror, NO_SET, Wire, exclusive, is_filled, mirror};
+use crate::history::{records_as_written, was_imported};
+use crate::managed::{Managed, reopen};
 use crate::operation::Op;
 
 neutron_resource! {
@@ -65,7 +71,7 @@ neutron_resource! {
         /// How it is plugged in.
         #[tf(block)]
         binding: Option<Binding>,
-        /// Every address, in the order of the `fixed_ip` blocks.
+        /// Every address, in Neutron's order, which need not be that of the `fixed_ip` blocks.
         #[tf(computed)]
         all_fixed_ips: Option<Vec<String>>,
         /// Every security group, whoever added it.
@@ -81,18 +87,6 @@ mirror! {
     Port: network_id, name, admin_state_up, mac_address, device_owner, device_id, port_security_enabled,
     dns_name, qos_policy_id, allowed_address_pairs, extra_dhcp_option as "extra_dhcp_opts"
 }
-
-#[derive(Model, Clone, Default)]
-pub(crate) struct FixedIp {
-    /// The subnet.
-    #[tf(default = "")]
-    subnet_id: String,
-    /// The address. Without it, Neutron chooses.
-    #[tf(default = "")]
-    ip_address: Address,
-}
-
-mirror!(FixedIp: subnet_id, ip_address);
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct AddressPair {
@@ -117,47 +111,6 @@ pub(crate) struct DhcpOption {
 }
 
 mirror!(DhcpOption: name as "opt_name", value as "opt_value", ip_version);
-
-#[derive(Model, Clone, Default)]
-pub(crate) struct Binding {
-    /// The host, for an administrator.
-    #[tf(optional, computed)]
-    host_id: Option<String>,
-    /// Settings for the driver, as JSON.
-    #[tf(optional, computed)]
-    profile: Option<JsonObject>,
-    /// Such as `direct` for SR-IOV.
-    #[tf(default = "normal")]
-    vnic_type: String,
-    /// The kind of interface that Neutron chose.
-    #[tf(computed)]
-    vif_type: Option<String>,
-    /// Its details.
-    #[tf(computed)]
-    vif_details: Option<Map>,
-}
-
-mirror! {
-    Binding: host_id as "binding:host_id", vnic_type as "binding:vnic_type", vif_type as "binding:vif_type",
-    vif_details as "binding:vif_details"
-}
-
-impl FixedIp {
-    /// Takes from `pool` the address that each block stands for, the exact ones first.
-    fn assign(blocks: &[Self], pool: &mut Vec<Self>) -> Vec<Option<Self>> {
-        let mut found = vec![None; blocks.len()];
-        let mut order: Vec<_> = blocks.iter().enumerate().collect();
-        order.sort_by_key(|(_, block)| block.ip_address.0.is_empty());
-        for (index, block) in order {
-            let fits = |it: &Self| {
-                ["", &it.subnet_id].contains(&&*block.subnet_id)
-                    && ["", &it.ip_address.0].contains(&&*block.ip_address.0)
-            };
-            found[index] = pool.iter().position(fits).map(|at| pool.remove(at));
-        }
-        found
-    }
-}
 
 impl Port {
     /// The groups on the port that others have added, and may.
@@ -192,13 +145,10 @@ impl Neutron for Port {
             fields.force("security_groups", self.security_group_ids.to_json());
         }
         if self.no_fixed_ip || !self.fixed_ip.is_empty() {
-            fields.force("fixed_ips", self.fixed_ip.to_json());
+            fields.force("fixed_ips", FixedIp::filled(&self.fixed_ip).to_json());
         }
         if let Some(binding) = &self.binding {
-            let profile = binding.profile.as_ref().map(|it| serde_json::from_str(&it.0));
-            fields["binding:profile"] = profile.map(|it| it.unwrap_or(json!({}))).into();
-            fields["binding:host_id"] = binding.host_id.to_json();
-            fields["binding:vnic_type"] = binding.vnic_type.to_json();
+            binding.send(&mut fields);
         }
         fields
     }
@@ -215,29 +165,13 @@ impl Neutron for Port {
                 }
             }
         }
-        // A block without an address keeps the one that it has.
         if changes["fixed_ips"].is_array() {
-            let held = FixedIp::assign(&self.fixed_ip, &mut Wire::from_json(&actual["fixed_ips"]));
-            let blocks = held.iter().zip(&self.fixed_ip);
-            changes["fixed_ips"] =
-                blocks.map(|(held, new)| held.as_ref().unwrap_or(new).to_json()).collect();
+            changes["fixed_ips"] = self.wanted_addresses(actual).to_json();
         }
     }
 
     fn absorb(&mut self, actual: &Object) {
-        let mut spare: Vec<FixedIp> = Wire::from_json(&actual["fixed_ips"]);
-        let known = self.all_fixed_ips.clone().unwrap_or_default();
-        let place = |it: &FixedIp| known.iter().position(|known| *known == it.ip_address.0);
-        spare.sort_by_key(|it| (place(it).unwrap_or(usize::MAX), it.ip_address.0.contains(':')));
-        let held = FixedIp::assign(&self.fixed_ip, &mut spare);
-        let is_intact = held.iter().all(Option::is_some);
-        let all: Vec<_> = held.into_iter().flatten().chain(spare).collect();
-        self.all_fixed_ips = Some(all.iter().map(|it| it.ip_address.0.clone()).collect());
-        self.no_fixed_ip &= all.is_empty();
-        if !is_intact {
-            self.fixed_ip = all;
-        }
-
+        self.absorb_addresses(actual);
         for pair in &mut self.allowed_address_pairs.0 {
             if Some(&pair.mac_address) == self.mac_address.as_ref() {
                 pair.mac_address = Mac::default();
@@ -245,11 +179,7 @@ impl Neutron for Port {
         }
         self.all_security_group_ids = Wire::from_json(&actual["security_groups"]);
         self.dns_assignment = Wire::from_json(&actual["dns_assignment"]);
-        let profile = Map::from_json(&actual["binding:profile"]);
-        let profile =
-            if profile.is_empty() { "".into() } else { actual["binding:profile"].to_string() };
-        self.binding =
-            Some(Binding { profile: Some(JsonObject(profile)), ..Wire::from_json(actual) });
+        self.binding = Some(Binding::read(actual));
     }
 }
 
@@ -261,25 +191,22 @@ impl Managed for Port {
     fn check(config: &Partial<'_, Self>, cx: &Context) {
         exclusive!(config, cx, Self::FIXED_IP, Self::NO_FIXED_IP);
         exclusive!(config, cx, Self::SECURITY_GROUP_IDS, Self::NO_SECURITY_GROUPS);
+        addresses::check(config, cx);
     }
 
     async fn reinterpret(
         intent: &mut Intent<Self>,
-        _: Option<&Op<'_>>,
+        op: Option<&Op<'_>>,
         cx: &Context,
     ) -> Result<()> {
+        binding::reinterpret(intent, cx);
         let Some(prior) = intent.prior().cloned() else { return Ok(()) };
-        if let Some(written) = intent.config().get(Self::FIXED_IP) {
-            let held = FixedIp::assign(&written, &mut prior.fixed_ip.clone());
-            let is_met = held.len() == prior.fixed_ip.len() && held.iter().all(Option::is_some);
-            if is_met || written.is_empty() && !is_filled(&intent.config(), Self::NO_FIXED_IP) {
-                intent.keep(Self::FIXED_IP);
-            }
-        }
+        addresses::reinterpret(intent, &prior, op, cx).await?;
         let config = intent.config();
         let names_groups =
             config.is_set(Self::SECURITY_GROUP_IDS) || is_filled(&config, Self::NO_SECURITY_GROUPS);
-        if !names_groups && was_imported(cx) {
+        // Such an import holds the groups that it found, which were never written.
+        if !names_groups && was_imported(cx) && !records_as_written(cx) {
             intent.keep(Self::SECURITY_GROUP_IDS);
             intent.keep(Self::NO_SECURITY_GROUPS);
         }
@@ -297,11 +224,12 @@ impl Managed for Port {
     fn refine(plan: &mut Plan<Self>, _: &Self, _: &Context) {
         // Only then: user data often holds the address, and would replace its server.
         if plan.may_change(Self::FIXED_IP) || plan.may_change(Self::NO_FIXED_IP) {
-            plan.set_unknown(Self::ALL_FIXED_IPS);
+            reopen(plan, Self::ALL_FIXED_IPS);
         }
     }
 
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
+        binding::note_profile(op.cx);
         object::create(self, self.fields(), op).await.map(drop)
     }
 
@@ -330,7 +258,15 @@ impl Managed for Port {
             let tolerated = self.tolerated(&actual.field::<Vec<_>>("security_groups"), op).await?;
             self.security_group_ids.0.extend(tolerated);
         }
-        object::update(self, prior, op).await.map(drop)
+        let gets_addresses = self.all_fixed_ips.is_none();
+        object::update(self, prior, op).await?;
+        binding::note_profile(op.cx);
+        // The reply to an update need not list them in Neutron's usual order.
+        if gets_addresses {
+            self.all_fixed_ips = None;
+            object::read(self, op).await?;
+        }
+        Ok(())
     }
 
     async fn remove(&self, op: &Op<'_>) -> Result<()> {
@@ -338,11 +274,6 @@ impl Managed for Port {
     }
 
     async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
-        let Some(actual) = object::adopt(self, op).await? else { return Ok(false) };
-        self.fixed_ip = Wire::from_json(&actual["fixed_ips"]);
-        self.security_group_ids = Wire::from_json(&actual["security_groups"]);
-        self.no_fixed_ip = self.fixed_ip.is_empty();
-        self.no_security_groups = self.security_group_ids.0.is_empty();
-        Ok(true)
+        Ok(object::adopt(self, op).await?.is_some())
     }
 }
