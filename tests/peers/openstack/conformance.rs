@@ -40,7 +40,7 @@ fn without_data_blocks(hcl: &str) -> String {
     let mut is_inside = false;
     let is_kept = |line: &&str| {
         let is_data = is_inside || line.starts_with("data ");
-        is_inside = is_data && !(line.ends_with('}') && !line.starts_with(' '));
+        is_inside = is_data && (line.starts_with(' ') || !line.ends_with('}'));
         !is_data
     };
     hcl.lines().filter(is_kept).map(|line| format!("{line}\n")).collect()
