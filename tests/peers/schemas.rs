@@ -18,7 +18,10 @@ fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn only_provider(mut printed: Value) -> Value {
-    printed["provider_schemas"].as_object_mut().unwrap().values_mut().next().unwrap().take()
+    match printed.get_mut("provider_schemas").and_then(Value::as_object_mut) {
+        Some(providers) => providers.values_mut().next().unwrap().take(),
+        None => printed,
+    }
 }
 
 /// The schema in `data/peers/RELEASE-schema.json`.
