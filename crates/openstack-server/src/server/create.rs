@@ -60,9 +60,9 @@ pub async fn finish_boot(id: &str, spec: &ServerSpec, op: &Operation<'_>) -> Res
     Ok(BootedServer { server: power::set(server, spec.power, op).await?, ports })
 }
 
-/// Call it once the ID is saved, even if the boot has failed. Returns the time of that change.
-pub async fn clear_mark(id: &str, op: &Operation<'_>) -> Result<String> {
-    Ok(OF.open(op.call(OF.update(id, json!({"description": null}))).await?).field("updated"))
+/// Call it once the ID is saved, even if the boot has failed.
+pub async fn clear_mark(id: &str, op: &Operation<'_>) -> Result<()> {
+    op.call(OF.update(id, json!({"description": null}))).await.map(drop)
 }
 
 fn request(spec: &ServerSpec, mark: &str) -> Request {

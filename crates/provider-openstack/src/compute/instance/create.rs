@@ -103,7 +103,11 @@ impl Instance {
         };
         let booted = booted.await;
         let cleared = server::clear_mark(&id, &op.despite_interruption()).await;
-        self.updated = go_time(&booted.and(cleared)?);
+        booted.and(cleared)?;
+        // Nova's reply to a change has the time of the one before. The time is not worth a taint.
+        if let Ok(server) = server::get(&id, op).await {
+            self.updated = go_time(&server.updated);
+        }
         Ok(())
     }
 }
