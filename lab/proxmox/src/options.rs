@@ -1,6 +1,7 @@
 //! How a simulator is set up.
 
 use std::net::TcpListener;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +29,8 @@ pub struct SimulatorOptions {
     /// Multiplies every wait of the server: lock timeouts, the shutdown timeout, the age of statistics.
     pub time_scale: f64,
     pub layout: Layout,
+    /// Each node answers SSH at the first of these that it can have; 0 is any. It may be empty.
+    pub ssh_ports: Vec<u16>,
 }
 
 impl SimulatorOptions {
@@ -42,12 +45,15 @@ impl SimulatorOptions {
             qemu: None,
             time_scale: 0.05,
             layout: Layout::default(),
+            ssh_ports: Vec::new(),
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Version {
+    /// Proxmox VE 8.0, the last that reports a VM's `memory` as a number. It has the schema of 8.4.
+    V8_0,
     /// Proxmox VE 8.4.
     V8,
     /// Proxmox VE 9.1.
@@ -55,9 +61,19 @@ pub enum Version {
     V9,
 }
 
+impl FromStr for Version {
+    type Err = &'static str;
+
+    fn from_str(release: &str) -> Result<Self, Self::Err> {
+        let mut all = [Self::V8_0, Self::V8, Self::V9].into_iter();
+        all.find(|version| version.release() == release).ok_or("the lab has 8.0, 8.4 and 9.1")
+    }
+}
+
 impl Version {
     pub(crate) fn release(self) -> &'static str {
         match self {
+            Self::V8_0 => "8.0",
             Self::V8 => "8.4",
             Self::V9 => "9.1",
         }
@@ -65,8 +81,17 @@ impl Version {
 
     pub(crate) fn qemu(self) -> &'static str {
         match self {
+            Self::V8_0 => "8.0.2",
             Self::V8 => "9.2.0",
             Self::V9 => "10.1.2",
+        }
+    }
+
+    pub(crate) fn kernel(self) -> &'static str {
+        match self {
+            Self::V8_0 => "6.2",
+            Self::V8 => "6.8",
+            Self::V9 => "6.17",
         }
     }
 }

@@ -46,7 +46,7 @@ fn check_hardware(call: &Call, vm: &Vm) -> Result<()> {
         let nic = call.schema().props(&slot, &vm.config[&slot]);
         match check_bridge(call, &nic) {
             // Version 9 reads a VirtIO NIC's bridge for its MTU. Otherwise only QEMU finds out.
-            Err(error) if call.server.version == Version::V8 || nic["model"] != "virtio" => {
+            Err(error) if call.server.version != Version::V9 || nic["model"] != "virtio" => {
                 call.log(error.to_string());
                 fail!("start failed: QEMU exited with code 1");
             }
@@ -72,6 +72,7 @@ pub(super) fn prepare(call: &Call) -> Result<GuestSpec> {
         vmid: call.vmid,
         name: vm.get("name").unwrap_or_default().into(),
         uuid: vm.prop("smbios1", "uuid").unwrap_or_else(|| uuid::Uuid::nil().to_string()),
+        has_agent: vm.has_agent(),
         nics: vm.slots("net").into_iter().map(nic).collect(),
         boot: boot_drives(&vm).iter().filter_map(|drive| source(call, drive)).collect(),
         cloud_init,
