@@ -48,6 +48,26 @@ pub fn import(project: &Project) {
 
 #[test]
 #[ignore = "needs root"]
+fn a_router_gets_its_gateway_later() {
+    let hcl = r#"data "openstack_networking_network_v2" "public" { name = "public" }
+        resource "openstack_networking_router_v2" "a" { name = "a" }"#;
+    let site = Site::start();
+    let project = site.project(Cli::Terraform, hcl);
+    project.try_apply().ok();
+    project.edit(
+        "name = \"a\"",
+        "external_network_id = data.openstack_networking_network_v2.public.id",
+    );
+    project.try_apply().ok().says("0 added, 1 changed");
+    assert!(
+        project.state("openstack_networking_router_v2.a")["external_fixed_ip"][0]["ip_address"]
+            .is_string()
+    );
+    project.destroy();
+}
+
+#[test]
+#[ignore = "needs root"]
 fn every_type_is_made_changed_repaired_imported_and_destroyed() {
     let site = Site::start();
     let (before, member) = (site.inventory(), site.member());

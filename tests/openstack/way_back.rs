@@ -162,6 +162,9 @@ fn after_an_import_and_its_apply_the_state_holds_just_what_is_written() {
     assert_eq!(project.state(&group)["delete_default_rules"], true);
 
     import_again(&project, &volume);
+    project.edit("size     = 1", "size = 1\nvolume_retype_policy = \"on-demand\"");
+    assert_eq!(project.plan().changes(), [format!("{volume}: update")]);
+    project.edit("volume_retype_policy = \"on-demand\"", "");
     project.edit("image_id = data.openstack_images_image_v2.lab.id", "");
     project.edit("# more", &format!("fixed_ip {{ ip_address = {} }}", found["all_fixed_ips"][0]));
     let plan = project.plan();

@@ -238,7 +238,10 @@ fn knows_less<T: Managed>(imported: &T, plan: &Plan<T>) -> bool {
         return false;
     };
     let imported = imported.to_object();
-    written.iter().any(|(name, value)| !is_empty_value(value) && is_empty_value(imported.get(name)))
+    written.iter().filter(|(_, value)| !is_empty_value(value)).any(|(name, value)| match value {
+        Value::String(_) => value != imported.get(name),
+        _ => is_empty_value(imported.get(name)),
+    })
 }
 
 /// Creates or updates.

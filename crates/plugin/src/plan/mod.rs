@@ -71,7 +71,11 @@ impl<M: Model> Plan<M> {
 
     /// Leaves a computed field, at any depth, to the apply.
     pub fn set_unknown(&mut self, path: impl Into<Path>) {
-        self.put(&path.into(), Value::Unknown);
+        let path = path.into();
+        // By the strict rules, a plan has just the blocks that are written.
+        let mut blocks = M::schema().attributes.iter().filter(|it| it.is_block());
+        self.outcome.relaxed |= blocks.any(|it| path == Path::default().attribute(it.name));
+        self.put(&path, Value::Unknown);
     }
 
     /// Replaces the object because of the change at `path`.
