@@ -114,6 +114,29 @@ resource "openstack_networking_port_v2" "a" {
 
 #[test]
 #[ignore = "needs root"]
+fn a_floating_ip_keeps_leading_to_the_second_address_of_a_port() {
+    let hcl = r#"data "openstack_networking_network_v2" "lab" { name = "lab" }
+        resource "openstack_networking_port_v2" "a" {
+          network_id = data.openstack_networking_network_v2.lab.id
+          fixed_ip { ip_address = "10.77.0.7" }
+          fixed_ip { ip_address = "10.77.0.8" }
+        }
+        resource "openstack_networking_floatingip_v2" "a" {
+          pool        = "public"
+          description = "one"
+          port_id     = openstack_networking_port_v2.a.id
+          fixed_ip    = "10.77.0.8"
+        }"#;
+    let site = Site::start();
+    let project = in_process(&site, hcl);
+    project.try_apply().ok();
+    project.edit("one", "two");
+    project.apply().says("0 added, 1 changed");
+    project.destroy();
+}
+
+#[test]
+#[ignore = "needs root"]
 fn an_imported_servers_interfaces_are_recorded_in_the_written_order() {
     let (site, address) = (Site::start(), "openstack_compute_instance_v2.a");
     let blocks = ["7", "8"]

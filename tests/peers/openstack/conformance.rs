@@ -33,7 +33,7 @@ fn every_argument_is_declared_as_in_the_official_provider() {
         "openstack_networking_router_v2.vendor_options: type",
     ];
     let expected: Vec<_> = ids.iter().map(String::as_str).chain(others).collect();
-    assert_differences(&theirs, &ours, 19, &expected);
+    assert_differences(&theirs, &ours, 20, &expected);
 }
 
 fn without_data_blocks(hcl: &str) -> String {

@@ -55,9 +55,14 @@ async fn pool_id(pool: &str, op: &Op<'_>) -> Result<String> {
 impl Neutron for FloatingIp {
     const OF: Collection = Collection::FLOATING_IPS;
 
-    fn amend(&self, changes: &mut Json, _: &Object) {
+    /// Neutron associates it anew at every update, and must be told which of a port's addresses.
+    fn amend(&self, changes: &mut Json, actual: &Object) {
         if changes.get("fixed_ip_address").is_some() {
             changes["port_id"] = self.port_id.to_json();
+        } else if changes.get("port_id").is_none() && actual["port_id"].is_string() {
+            for name in ["port_id", "fixed_ip_address"] {
+                changes[name] = actual[name].clone();
+            }
         }
     }
 }

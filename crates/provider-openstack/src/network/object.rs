@@ -113,9 +113,18 @@ pub async fn update<T: Neutron>(model: &mut T, prior: &T, op: &Op<'_>) -> Result
         fields
     };
     let (mut prior, actual) = (prior.clone(), op.get(T::OF, model.id()).await?);
-    let mut changes = described(model).for_update(&described(&mut prior));
-    changes.iter_mut().for_each(|changes| model.amend(changes, &actual));
+    let changes = described(model).for_update(&described(&mut prior));
     finish(model, actual, changes, prior.labels().tags, op).await
+}
+
+async fn send<T: Neutron>(
+    model: &T,
+    mut changes: Json,
+    actual: &Object,
+    op: &Op<'_>,
+) -> Result<Object> {
+    model.amend(&mut changes, actual);
+    Ok(T::OF.open(op.call(T::OF.update(model.id(), changes)).await?))
 }
 
 async fn finish<T: Neutron>(
@@ -126,7 +135,7 @@ async fn finish<T: Neutron>(
     op: &Op<'_>,
 ) -> Result<Object> {
     if let Some(changes) = changes {
-        actual = T::OF.open(op.call(T::OF.update(model.id(), changes)).await?);
+        actual = send(model, changes, &actual, op).await?;
     }
     let wanted = model.labels().tags.clone();
     if differ(&wanted.0, &prior_tags.0) {
@@ -145,7 +154,7 @@ pub async fn read<T: Neutron>(model: &mut T, op: &Op<'_>) -> Result<Option<Objec
 pub async fn adopt<T: Neutron>(model: &mut T, op: &Op<'_>) -> Result<Option<Object>> {
     let Some(actual) = read(model, op).await? else { return Ok(None) };
     if MARK_PLACE.read(&actual).is_some() {
-        op.call(T::OF.update(model.id(), json!({"description": ""}))).await?;
+        send(model, json!({"description": ""}), &actual, op).await?;
         *model.labels().description = Some(String::new());
     }
     Ok(Some(actual))
