@@ -220,7 +220,6 @@ resource "openstack_compute_instance_v2" "on_copy" {
 resource "openstack_compute_volume_attach_v2" "data" {
   instance_id = openstack_compute_instance_v2.on_volume.id
   volume_id   = openstack_blockstorage_volume_v3.data.id
-  tag         = "data"
 }
 
 # Stands for whatever reads these, and would be replaced if one were spelled in another way.
