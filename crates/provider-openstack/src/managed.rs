@@ -294,6 +294,14 @@ fn completed(planned: Value, actual: &Value, chosen: &[&str]) -> Value {
                 planned.into_iter().zip(actual).map(|(p, a)| completed(p, a, &[])).collect(),
             )
         }
+        (Value::Set(planned), Value::Set(actual)) => {
+            let mut unclaimed: Vec<_> = actual.iter().filter(|it| !planned.contains(it)).collect();
+            let outcome = |planned: Value| {
+                let is_it = |it: &&Value| completed(planned.clone(), it, &[]) == **it;
+                unclaimed.iter().position(is_it).map_or(planned, |at| unclaimed.remove(at).clone())
+            };
+            Value::Set(planned.into_iter().map(outcome).collect())
+        }
         (planned, _) => planned,
     }
 }
@@ -370,4 +378,19 @@ pub fn edited<T: Model>(
     prior: &Option<String>,
 ) -> Option<String> {
     intent.config().value(key).filter(|written| written != text(prior))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_element_of_a_set_is_completed_from_the_one_that_it_has_become() {
+        let segment = |kind: &str, id: Value| {
+            Value::Map([("kind".into(), kind.into()), ("id".into(), id)].into())
+        };
+        let planned = Value::Set(vec![segment("vlan", Value::Null)]);
+        let actual = Value::Set(vec![segment("flat", 0.into()), segment("vlan", 7.into())]);
+        assert!(completed(planned, &actual, &[]) == Value::Set(vec![segment("vlan", 7.into())]));
+    }
 }
