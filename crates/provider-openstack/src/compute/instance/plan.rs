@@ -69,9 +69,11 @@ pub async fn reinterpret(
             &if is_unset { written } else { user_data::fingerprint(&written) },
         );
     }
-    // The official provider takes the digest even of an empty text.
+    // The official provider takes the digest even of an empty text. HCL that is generated from an
+    // import must plan no change, and is known by an argument that only we have.
     let config = intent.config();
-    if (prior.is_none() || awaits_record(cx))
+    let suits_official_provider = !config.is_set(Instance::USER_DATA_REPLACE_ON_CHANGE);
+    if (prior.is_none() || awaits_record(cx) && suits_official_provider)
         && config.is_set(Instance::USER_DATA)
         && config.get(Instance::USER_DATA).as_deref() == Some("")
     {
