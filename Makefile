@@ -40,7 +40,8 @@ peers: $(if $(PEER_OPENSTACK),services,tools)
 fuzz:
 	scripts/fuzz $(ONLY)
 
-# Only the providers are measured, so the lab around them needs no release build.
+# Only the providers are measured, so the lab around them needs no release build. It takes the
+# variables of `peers` too.
 bench: services release
 	cargo bench --locked --profile dev --bench measures -- "$(RELEASE)" $(ONLY)
 
@@ -72,7 +73,7 @@ dist: tools release
 	PATH="$$PATH:$(SLIPWAY_TOOLS)/release/bin" scripts/dist dist "$(PLATFORM)=$(RELEASE)"
 
 # A shell in a lab, to rehearse your own HCL. As root, `WITH="--hosts --openstack"` adds those.
-lab: $(if $(WITH),services,tools) build
+lab: $(if $(filter --hosts --openstack,$(WITH)),services,tools) build
 	@"$(BIN)/slipway-lab" run $(WITH) -- $(or $(shell printenv SHELL),sh)
 
 build:

@@ -17,7 +17,7 @@ fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
     map.as_object().into_iter().flatten()
 }
 
-fn only_provider(mut printed: Value) -> Value {
+pub fn only_provider(mut printed: Value) -> Value {
     match printed.get_mut("provider_schemas").and_then(Value::as_object_mut) {
         Some(providers) => providers.values_mut().next().unwrap().take(),
         None => printed,
@@ -127,10 +127,14 @@ pub fn assert_differences(theirs: &Value, ours: &Value, claimed: usize, expected
             attributes
         });
         for (path, attribute) in &theirs {
-            let differences = match ours.get(path) {
+            let mut differences = match ours.get(path) {
                 Some(ours) => compare(attribute, ours).collect(),
                 None => vec!["missing"],
             };
+            // The legacy SDK declares every `id` as optional, and refuses one that is set.
+            if *path == format!("{name}.id") && attribute["computed"] == true {
+                differences.retain(|difference| *difference != "read-only");
+            }
             found.extend(differences.iter().map(|difference| format!("{path}: {difference}")));
         }
         for (path, attribute) in ours.iter().filter(|(path, _)| !theirs.contains_key(*path)) {

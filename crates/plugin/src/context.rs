@@ -47,7 +47,7 @@ impl Context {
         &self.environment
     }
 
-    /// Whether the configuration calls the resource by this one of its names.
+    /// Whether the configuration calls the type by this one of its names.
     pub fn is_type(&self, name: &str) -> bool {
         self.gathered().type_name == name
     }
@@ -106,6 +106,11 @@ impl Context {
     /// In `create` and `update`: a field as the user wrote it, before `interpret` and the plan.
     pub fn written<M: Model, T: Field>(&self, key: Key<M, T>) -> Option<T> {
         Partial::new(&self.gathered().config).get(key)
+    }
+
+    /// Whether an apply of ours has written this state, unlike an import or another provider.
+    pub fn is_recorded(&self) -> bool {
+        self.recall::<Vec<String>>(CONFIGURED).is_some()
     }
 
     /// Reads a value of the resource's private state. The CLIs withhold that from the `delete`

@@ -102,10 +102,14 @@ impl Vm {
 
     fn written(&self, config: Config, direction: Direction, dialect: Dialect) -> Link {
         let mut link = Link::new(config, direction, dialect, self.vm_id.unwrap_or_default());
-        self.clone().link(&mut link);
+        self.write(&mut link);
+        link
+    }
+
+    fn write(&self, link: &mut Link) {
+        self.clone().link(link);
         let order = self.boot_order.as_ref();
         link.draft.boot_order = order.map(|order| order.iter().map(Word::to_string).collect());
-        link
     }
 
     /// The config that this state describes, for judging a plan without asking the server.
@@ -113,12 +117,13 @@ impl Vm {
         self.written(Config::default(), Direction::Create, Dialect::Slipway).draft.config
     }
 
-    pub fn default_boot_order(&self) -> Vec<Word> {
+    pub fn default_boot_order(&self, dialect: Dialect) -> Vec<Word> {
         let cdrom = self.cdrom.as_ref().map(|cdrom| Cdrom::slot(Some(cdrom), &Config::default()));
         let disks = ["ide0", "sata0", "scsi0", "virtio0"].into_iter();
         let disks = disks.filter(|slot| self.disk.iter().any(|disk| disk.interface == *slot));
-        let card =
-            self.network_device.first().filter(|card| card.enabled != Some(false)).map(|_| "net0");
+        let has_card = self.network_device.first().is_some_and(|card| card.enabled != Some(false));
+        // bpg names it in any case, so a card that is added later can be booted.
+        let card = (has_card || dialect == Dialect::Bpg).then_some("net0");
         // The firmware skips a disk that is still empty.
         let (early, late) = match self.cdrom.as_ref().is_some_and(Cdrom::holds_talos) {
             true => (None, cdrom.as_deref()),
@@ -145,7 +150,7 @@ impl Vm {
         let mut wanted = self.clone();
         wanted.cpu.get_or_insert_with(|| Cpu::default().or_defaults());
         wanted.memory.get_or_insert_with(|| Memory::default().or_defaults());
-        let boot_order = wanted.default_boot_order();
+        let boot_order = wanted.default_boot_order(dialect);
         wanted.boot_order.get_or_insert(boot_order);
         wanted.edit(None, &Config::default(), dialect)
     }
@@ -176,8 +181,9 @@ impl Vm {
             wanted.memory.or(prior.memory.as_ref().map(|_| Memory::default().or_defaults()));
 
         let claims = |vm: &Vm| vm.written(current.clone(), Direction::Write, dialect).claims;
+        let (old, new) = (claims(prior), claims(&wanted));
         let (mut config, mut unplug) = (current.clone(), BTreeSet::new());
-        for (key, property) in claims(prior).difference(&claims(&wanted)) {
+        for (key, property) in old.difference(&new) {
             match property {
                 Some(name) if !unplug.contains(key) => config.edit(key, |rest| rest.remove(name)),
                 Some(_) => {}
@@ -202,7 +208,11 @@ impl Vm {
             }
         }
 
-        let mut link = wanted.written(config, Direction::Write, dialect);
+        let is_fresh = |key: &String| !current.has(key) && old.iter().all(|(own, _)| own != key);
+        let mut link =
+            Link::new(config, Direction::Write, dialect, wanted.vm_id.unwrap_or_default());
+        link.fresh_keys = new.into_iter().map(|(key, _)| key).filter(is_fresh).collect();
+        wanted.write(&mut link);
         link.draft.steps.unplug.extend(unplug);
         let password = |vm: &Vm| {
             vm.initialization.as_ref().and_then(Initialization::password).map(str::to_owned)

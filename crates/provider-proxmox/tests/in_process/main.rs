@@ -1,10 +1,12 @@
 //! The `proxmox` provider through the in-process driver, against the simulator, on paused time.
 
 mod access;
+mod bpg_vm;
 mod clones;
 mod crowds;
 mod disks;
 mod faults;
+mod file_changes;
 mod file_claims;
 mod files;
 mod guests;

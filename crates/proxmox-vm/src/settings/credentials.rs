@@ -11,7 +11,16 @@ pub(super) fn credentials(
     settings: &ProxmoxSettings,
     environment: &Environment,
 ) -> Result<ProxmoxCredentials, ProxmoxSettingsError> {
-    let find = |given: Option<&str>, bpg, telmate| Sourced::new(given, bpg, telmate, environment);
+    // Under bpg's provider, that is how a block chooses between two logins in the environment.
+    let is_turned_off = |variable: &&str| match *variable {
+        "API_TOKEN" => exposed(&settings.api_token) == Some(""),
+        "USERNAME" => settings.username.as_deref() == Some(""),
+        "PASSWORD" => exposed(&settings.password) == Some(""),
+        _ => false,
+    };
+    let find = |given: Option<&str>, bpg: Option<&str>, telmate| {
+        Sourced::new(given, bpg.filter(|it| !is_turned_off(it)), telmate, environment)
+    };
     let halves = [
         find(settings.api_token_id.as_deref(), None, Some("PM_API_TOKEN_ID")),
         find(exposed(&settings.api_token_secret), None, Some("PM_API_TOKEN_SECRET")),
@@ -25,7 +34,10 @@ pub(super) fn credentials(
     let is_split = halves.iter().any(|half| half.is_given);
     let whole = exposed(&settings.api_token).filter(|token| !token.is_empty());
     let mut token = find(whole.or(joined.as_deref().filter(|_| is_split)), Some("API_TOKEN"), None);
-    token.value = token.value.or(joined);
+    // bpg's provider never reads Telmate's variables, so its own login comes before their token.
+    let has = |variable| find(None, Some(variable), None).value.is_some();
+    let has_bpg_login = has("AUTH_TICKET") || (has("USERNAME") && has("PASSWORD"));
+    token.value = token.value.or(joined.filter(|_| !has_bpg_login));
     let ticket = find(exposed(&settings.ticket), Some("AUTH_TICKET"), None);
     let user = find(settings.username.as_deref(), Some("USERNAME"), Some("PM_USER"));
 

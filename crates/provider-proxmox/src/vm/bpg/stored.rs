@@ -17,7 +17,7 @@ impl Vm {
         if self.current_node.is_some() || self.uuid.is_some() || self.template.is_none() {
             return None;
         }
-        let mut vm = Self { hotplug: None, pool_id: None, ..self.clone() };
+        let mut vm = Self { hotplug: None, pool_id: None, tags: None, ..self.clone() };
         // These count from the moment that the HCL has any of their blocks.
         (vm.network_device, vm.numa, vm.vga) = (Vec::new(), Vec::new(), None);
         let id = self.id.as_ref()?.parse().ok()?;
@@ -39,10 +39,18 @@ impl Vm {
         Some(vm)
     }
 
+    /// bpg's provider stores a clone's `rng` and never adds it. To add it now would restart the VM.
+    pub fn has_idle_rng(&self, config: &Config) -> bool {
+        self.clone.is_some() && self.rng.is_some() && !config.has("rng0")
+    }
+
     /// Turns what was read from `config` into what bpg would have made of it and of `before`.
     pub fn store_as_bpg(&mut self, before: &Self, config: &Config) {
         if self.clone.is_some() {
             self.replace_inherited(&[before], &Self::unconfigured(String::new()));
+        }
+        if before.has_idle_rng(config) {
+            self.rng.clone_from(&before.rng);
         }
         // Without these keys bpg reads its own defaults. State that has the server's stays true.
         if !config.has("keyboard") && before.keyboard_layout.as_deref() != Some("") {
@@ -57,7 +65,7 @@ impl Vm {
         {
             cpu.r#type = Cpu::TYPE.default();
         }
-        // Before 0.86 it stores no order that the HCL lacks, and would restart the VM to remove it.
+        // Before 0.88 it stores no order that the HCL lacks, and would restart the VM to remove it.
         if before.template.is_some() && before.boot_order.as_ref().is_none_or(Vec::is_empty) {
             self.boot_order.clone_from(&before.boot_order);
         }

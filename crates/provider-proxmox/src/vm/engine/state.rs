@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use slipway_plugin::{Context, Parsed};
+use slipway_plugin::{Context, Diagnostic, Parsed};
 use slipway_proxmox::GuestInterface;
 use slipway_proxmox_vm::{ObservedVm, VmIdentity};
 
@@ -34,7 +34,12 @@ impl Vm {
         if is_bpgs && self.clone.is_none() && found.config.has("numa0") {
             self.numa = Self::describing(&found.config).numa;
         }
-        self.started = found.running.or(self.started);
+        if self.has_idle_rng(&found.config) {
+            let detail = "bpg's provider adds none to a new clone. To add it, which restarts the VM, \
+                          apply once without the `rng` block and once with it.";
+            cx.report(Diagnostic::warning(format!("{} has no `rng` device", self.label()), detail));
+        }
+        self.started = found.running.or(self.started).or(self.is_template().then_some(false));
         self.pool_id = Some(found.pool.clone().unwrap_or_default());
         // An agent that is silent for a moment takes no address away.
         if found.interfaces.is_some() {
