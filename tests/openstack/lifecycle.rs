@@ -40,9 +40,30 @@ pub fn import(project: &Project) {
     // Before any check can fail, so that what was made can still be destroyed.
     std::fs::rename(held, project.path("terraform.tfstate")).unwrap();
     std::fs::remove_file(project.path("imports.tf")).unwrap();
+    // The updates record what an import cannot learn, such as tags, user data and a port's blocks.
     planned
         .ok()
-        .says(&format!("{} to import, 0 to add, 0 to change, 0 to destroy", addresses.len()));
+        .says(&format!("{} to import, 0 to add, 6 to change, 0 to destroy", addresses.len()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_router_gets_its_gateway_later() {
+    let hcl = r#"data "openstack_networking_network_v2" "public" { name = "public" }
+        resource "openstack_networking_router_v2" "a" { name = "a" }"#;
+    let site = Site::start();
+    let project = site.project(Cli::Terraform, hcl);
+    project.try_apply().ok();
+    project.edit(
+        "name = \"a\"",
+        "external_network_id = data.openstack_networking_network_v2.public.id",
+    );
+    project.try_apply().ok().says("0 added, 1 changed");
+    assert!(
+        project.state("openstack_networking_router_v2.a")["external_fixed_ip"][0]["ip_address"]
+            .is_string()
+    );
+    project.destroy();
 }
 
 #[test]

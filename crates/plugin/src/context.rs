@@ -113,14 +113,6 @@ impl Context {
         self.recall::<Vec<String>>(CONFIGURED).is_some()
     }
 
-    /// Says that the state is not from an import, so that an `unrecorded` field that it lacks was
-    /// really unset. Without this, only state that we have written counts as such.
-    pub fn assume_all_recorded(&self) {
-        if !self.is_recorded() {
-            self.remember(CONFIGURED, &[""; 0]);
-        }
-    }
-
     /// Reads a value of the resource's private state. The CLIs withhold that from the `delete`
     /// of a tainted object that is being replaced.
     pub fn recall<T: DeserializeOwned>(&self, name: &str) -> Option<T> {

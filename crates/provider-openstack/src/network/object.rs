@@ -1,7 +1,7 @@
 //! The life of a Neutron object that has a description and tags.
 
 use serde_json::{Value as Json, json};
-use slipway_api::Result;
+use slipway_api::{Error, Kind, Result};
 use slipway_openstack::{Collection, Object};
 use slipway_openstack_server::entries::{differ, retagged};
 use slipway_openstack_server::mark::{CreationMark, MarkPlace};
@@ -84,11 +84,7 @@ fn read_into<T: Neutron>(model: &mut T, actual: &Object) {
     *labels.description = Some(actual.field("description"));
     *labels.tenant_id =
         Some(actual["project_id"].as_str().unwrap_or(actual.text("tenant_id")).into());
-    // There is no `all_tags` before an import, which takes every tag for ours.
-    match labels.all_tags {
-        Some(_) => labels.tags.0.retain(|tag| tags.contains(tag)),
-        None => labels.tags.0.clone_from(&tags),
-    }
+    labels.tags.0.retain(|tag| tags.contains(tag));
     *labels.all_tags = Some(Set(tags));
 }
 
@@ -117,9 +113,18 @@ pub async fn update<T: Neutron>(model: &mut T, prior: &T, op: &Op<'_>) -> Result
         fields
     };
     let (mut prior, actual) = (prior.clone(), op.get(T::OF, model.id()).await?);
-    let mut changes = described(model).for_update(&described(&mut prior));
-    changes.iter_mut().for_each(|changes| model.amend(changes, &actual));
+    let changes = described(model).for_update(&described(&mut prior));
     finish(model, actual, changes, prior.labels().tags, op).await
+}
+
+async fn send<T: Neutron>(
+    model: &T,
+    mut changes: Json,
+    actual: &Object,
+    op: &Op<'_>,
+) -> Result<Object> {
+    model.amend(&mut changes, actual);
+    Ok(T::OF.open(op.call(T::OF.update(model.id(), changes)).await?))
 }
 
 async fn finish<T: Neutron>(
@@ -130,7 +135,7 @@ async fn finish<T: Neutron>(
     op: &Op<'_>,
 ) -> Result<Object> {
     if let Some(changes) = changes {
-        actual = T::OF.open(op.call(T::OF.update(model.id(), changes)).await?);
+        actual = send(model, changes, &actual, op).await?;
     }
     let wanted = model.labels().tags.clone();
     if differ(&wanted.0, &prior_tags.0) {
@@ -149,7 +154,7 @@ pub async fn read<T: Neutron>(model: &mut T, op: &Op<'_>) -> Result<Option<Objec
 pub async fn adopt<T: Neutron>(model: &mut T, op: &Op<'_>) -> Result<Option<Object>> {
     let Some(actual) = read(model, op).await? else { return Ok(None) };
     if MARK_PLACE.read(&actual).is_some() {
-        op.call(T::OF.update(model.id(), json!({"description": ""}))).await?;
+        send(model, json!({"description": ""}), &actual, op).await?;
         *model.labels().description = Some(String::new());
     }
     Ok(Some(actual))
@@ -159,15 +164,16 @@ pub async fn delete<T: Neutron>(model: &T, op: &Op<'_>) -> Result<()> {
     op.release(T::OF.one(model.id()).delete()).await
 }
 
-/// Tries each subnet until one has a free address, or tries once with none if there are none.
+/// Tries each subnet until one exists and has a free address, or tries once with none if there are none.
 pub async fn in_first_free_subnet<T, F: Future<Output = Result<T>>>(
     subnets: &[String],
     mut attempt: impl FnMut(Option<String>) -> F,
 ) -> Result<T> {
     let mut subnets = subnets.iter().cloned().peekable();
+    let is_unusable = |it: &Error| it.kind == Kind::Missing || it.message.contains("IP address");
     loop {
         match attempt(subnets.next()).await {
-            Err(error) if error.message.contains("IP address") && subnets.peek().is_some() => {}
+            Err(error) if is_unusable(&error) && subnets.peek().is_some() => {}
             outcome => return outcome,
         }
     }
