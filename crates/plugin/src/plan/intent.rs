@@ -53,7 +53,7 @@ impl<M: Model> Intent<M> {
     }
 
     /// Once the user writes any of these blocks, all that the state has of them counts as
-    /// configured, and so goes if it is not written. An import is still left alone.
+    /// configured, and so goes if it is not written. An import is left alone until its first update.
     pub fn manage_once_written<T: Field>(&mut self, blocks: Key<M, T>) {
         let is_written = self.config().is_set(blocks);
         let is_block = |entry: &String| lies_in(entry, blocks.name());

@@ -27,6 +27,7 @@ impl Vm {
         let created = self.create_as(&self.spec_to_apply(None, cx), proxmox, cx, save).await?;
         if Dialect::of(cx) == Dialect::Bpg && self.clone.is_some() {
             let whole = Self::describing(&created.config);
+            Self { vm_id: Some(created.id), ..whole.clone() }.warn_of_inherited(cx);
             self.boot_order = self.boot_order.or(whole.boot_order);
             if self.network_device.is_empty() {
                 self.network_device = whole.network_device;
@@ -58,11 +59,17 @@ impl Vm {
         let spec = self.spec_to_apply(Some(&prior), cx);
         let changed = prior.change_to(&spec, proxmox, cx, save).await?;
         password::remember(&self, cx);
-        Ok(self.applied(&changed, cx))
+        let mut applied = self.clone().applied(&changed, cx);
+        applied.replace_inherited(&[&self, &prior], &self);
+        Ok(applied)
     }
 
     fn spec_to_apply(&self, prior: Option<&Self>, cx: &Context) -> VmSpec {
         let (mut wanted, mut prior) = (self.clone(), prior.cloned());
+        // A default that merely stays may stand in for what the VM has inherited.
+        if let Some(prior) = &prior {
+            wanted.replace_inherited(&[self, prior], &Self::default());
+        }
         password::unmask(&mut wanted, prior.as_mut(), cx);
         wanted.spec(prior.as_ref(), Dialect::of(cx))
     }

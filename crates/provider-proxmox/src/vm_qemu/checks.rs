@@ -45,6 +45,18 @@ pub fn together(config: &Partial<'_, VmQemu>, cx: &Context) {
     if is_given(VmQemu::NIC) && config.is_set(VmQemu::NETWORK) {
         refuse(config.path(VmQemu::NIC), "Set either `nic` or `network` blocks.");
     }
+    let dependent = [
+        (VmQemu::STORAGE, config.path(VmQemu::DISK_GB), config.value(VmQemu::DISK_GB) > Some(0.0)),
+        (VmQemu::NIC, config.path(VmQemu::BRIDGE), given(&config.value(VmQemu::BRIDGE)).is_some()),
+        (VmQemu::NIC, config.path(VmQemu::VLAN), config.is_set(VmQemu::VLAN)),
+        (VmQemu::NIC, config.path(VmQemu::MAC), config.is_set(VmQemu::MAC)),
+    ];
+    for (main, path, _) in
+        dependent.into_iter().filter(|(main, _, is_set)| *is_set && !is_given(*main))
+    {
+        let detail = format!("It counts only beside `{}`.", main.name());
+        cx.report(Diagnostic::warning(format!("`{path}` has no effect"), detail).at(path));
+    }
     if config.get(VmQemu::PXE) == Some(true) {
         let boot = config.get(VmQemu::BOOT).map(Option::unwrap_or_default);
         if given(&config.value(VmQemu::CLONE)).is_some() {

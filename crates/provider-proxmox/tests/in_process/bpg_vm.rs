@@ -281,3 +281,46 @@ fn an_added_block_is_stated_even_if_it_holds_only_defaults() {
     project.apply().says("will restart");
     site.assert_config(100, "agent: 0\nostype: other\nballoon: 0\ncpu: kvm64");
 }
+
+#[test]
+fn the_defaults_in_a_clones_state_never_displace_what_it_inherited() {
+    let moved = block("moved", &format!("from = {ADDRESS}; to = proxmox_vm.a"));
+    for edited in [as_bpg(vm("a", "on_boot = false")), clone("a", "on_boot = false") + &moved] {
+        for refresh in ["-refresh=true", "-refresh=false"] {
+            let site = Site::start();
+            site.set_by_hand(
+                9000,
+                &[("bios", "ovmf"), ("machine", "q35"), ("description", "kept")],
+            );
+            let project = site.project(&as_bpg(clone("a", "")));
+            project.apply().never_says("Warning");
+            disown(&project);
+            project.write(&edited);
+            project.run(&["apply", "-auto-approve", refresh]).ok();
+            project.assert_settled();
+            site.assert_config(100, "bios: ovmf\nmachine: q35\ndescription: kept");
+            assert!(site.config(100).get("onboot").is_none_or(|it| it == "0"));
+            assert_eq!(site.vm(100).unwrap().starts, 1);
+        }
+    }
+}
+
+#[test]
+fn a_default_that_a_clone_is_not_sent_is_named() {
+    let site = Site::start();
+    site.set_by_hand(9000, &[("bios", "ovmf")]);
+    let project = site.project(&as_bpg(clone("a", "bios = \"seabios\"\nacpi = true")));
+    project.apply().says("keeps its source's `bios`").never_says("source's `acpi`");
+}
+
+#[test]
+fn a_password_that_is_added_later_takes_the_place_of_the_templates() {
+    let site = Site::start();
+    site.set_by_hand(9000, &[("cipassword", "$5$a$OLD")]);
+    let account = block("initialization.user_account", r#"username = "ops""#);
+    let project = site.project(&as_bpg(clone("a", &account)));
+    project.apply();
+    project.edit("\"ops\"", "\"ops\"\npassword = \"$5$a$NEW\"");
+    project.apply();
+    site.assert_config(100, "cipassword: $5$a$NEW");
+}

@@ -348,6 +348,8 @@ fn the_flat_arguments_make_and_change_the_first_disk_and_card() {
     project.apply().says("0 added, 1 changed");
     let card = card.trim_end_matches(",tag=7");
     assert_text(&site, &[("virtio0", "shared:100/vm-100-disk-0.raw,size=8G"), ("net0", card)]);
+    project.write(&qemu("vlan = 7; disk_gb = 9"));
+    project.run(&["validate"]).ok().says("`vlan` has no effect").says("only beside `storage`");
 }
 
 #[test]

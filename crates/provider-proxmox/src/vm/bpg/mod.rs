@@ -5,7 +5,7 @@ mod plan;
 mod sent;
 mod stored;
 
-use slipway_plugin::Context;
+use slipway_plugin::{Context, Diagnostic};
 
 pub(super) use self::plan::{leave_to_source, settle_leavings};
 use super::model::Vm;
@@ -23,22 +23,51 @@ impl Dialect {
     }
 }
 
+/// Calls `$each!(field, KEY)` for the arguments that bpg neither sends nor reads for a clone while
+/// they have their defaults. Its state then has the default, whatever the VM has.
+macro_rules! for_inherited {
+    ($each:ident) => {
+        $each!(acpi, ACPI);
+        $each!(bios, BIOS);
+        $each!(description, DESCRIPTION);
+        $each!(keyboard_layout, KEYBOARD_LAYOUT);
+        $each!(kvm_arguments, KVM_ARGUMENTS);
+        $each!(machine, MACHINE);
+        $each!(name, NAME);
+        $each!(scsi_hardware, SCSI_HARDWARE);
+        $each!(tablet_device, TABLET_DEVICE);
+        $each!(tags, TAGS);
+    };
+}
+
 impl Vm {
-    /// bpg neither sends nor reads these arguments of a clone while they have their defaults. Each
-    /// that is so in all of `models` gets the value that it has in `replacement`.
-    fn replace_inherited(&mut self, models: &[&Self], replacement: &Self) {
-        macro_rules! each {
-            ($($field:ident: $key:ident),*) => {$(
+    /// Each of those that has its default in all of `models` gets its value in `replacement`.
+    pub(super) fn replace_inherited(&mut self, models: &[&Self], replacement: &Self) {
+        macro_rules! replace {
+            ($field:ident, $key:ident) => {
                 let default = Self::$key.default();
                 if models.iter().all(|vm| vm.$field.is_none() || vm.$field == default) {
                     self.$field.clone_from(&replacement.$field);
                 }
-            )*};
+            };
         }
-        each!(
-            acpi: ACPI, bios: BIOS, description: DESCRIPTION, keyboard_layout: KEYBOARD_LAYOUT,
-            kvm_arguments: KVM_ARGUMENTS, machine: MACHINE, name: NAME,
-            scsi_hardware: SCSI_HARDWARE, tablet_device: TABLET_DEVICE, tags: TAGS
-        );
+        for_inherited!(replace);
+    }
+
+    /// For a new clone as it really is: names each default that the user wrote in vain.
+    pub(super) fn warn_of_inherited(&self, cx: &Context) {
+        macro_rules! check {
+            ($field:ident, $key:ident) => {
+                let written = cx.written(Self::$key).flatten();
+                if written.is_some() && written == Self::$key.default() && written != self.$field {
+                    let summary =
+                        format!("{} keeps its source's `{}`", self.label(), Self::$key.name());
+                    let detail = "As with bpg's provider, a clone is not sent this argument's \
+                                  default. `proxmox_vm` sends it.";
+                    cx.report(Diagnostic::warning(summary, detail).at(Self::$key));
+                }
+            };
+        }
+        for_inherited!(check);
     }
 }

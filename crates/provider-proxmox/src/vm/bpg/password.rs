@@ -62,9 +62,18 @@ pub fn mask(intent: &mut Intent<Vm>, cx: &Context) {
     if intent.prior().and_then(stored) == Some(password.expose_secret()) {
         return;
     }
-    if let Some(known) = cx.recall::<String>(DIGEST)
-        && known.split_once('$').is_some_and(|(salt, _)| digest(salt, &password) != known)
-    {
+    let is_new = match cx.recall::<String>(DIGEST) {
+        Some(known) => {
+            known.split_once('$').is_some_and(|(salt, _)| digest(salt, &password) != known)
+        }
+        // Our last apply had no password, so the mask is that of a clone's source.
+        None => {
+            cx.is_recorded()
+                && !cx.is_upstream_state()
+                && intent.prior().and_then(stored) == Some(MASK)
+        }
+    };
+    if is_new {
         cx.remember(DIGEST, &"");
     }
     intent.put_nested(&account.path(UserAccount::PASSWORD), &MASK.to_owned());
