@@ -12,17 +12,7 @@ use crate::support::{Cli, Project, World, conformance_dir};
 #[test]
 #[ignore = "needs CONFORMANCE_DIR"]
 fn every_argument_is_declared_as_in_the_official_provider() {
-    let theirs = recorded("openstack-3.4.0");
-    let ours = ours(OPENSTACK);
-    // Its SDK declares every ID optional, and then refuses one that is written.
-    let kinds = [("resource_schemas", ""), ("data_source_schemas", "data.")];
-    let ids = kinds.into_iter().flat_map(|(kind, prefix)| {
-        let names = ours[kind].as_object().unwrap().keys();
-        let shared = names.filter(|name| !theirs[kind][name].is_null()).collect::<Vec<_>>();
-        shared.into_iter().map(move |name| format!("{prefix}{name}.id: read-only"))
-    });
-    let ids: Vec<_> = ids.collect();
-    let others = [
+    let expected = [
         // Secrets. Nothing can refer to a provider's settings, so no HCL notices.
         "provider.application_credential_secret: sensitive",
         "provider.key: sensitive",
@@ -32,8 +22,7 @@ fn every_argument_is_declared_as_in_the_official_provider() {
         "openstack_compute_volume_attach_v2.vendor_options: type",
         "openstack_networking_router_v2.vendor_options: type",
     ];
-    let expected: Vec<_> = ids.iter().map(String::as_str).chain(others).collect();
-    assert_differences(&theirs, &ours, 20, &expected);
+    assert_differences(&recorded("openstack-3.4.0"), &ours(OPENSTACK), 20, &expected);
 }
 
 fn without_data_blocks(hcl: &str) -> String {
