@@ -12,8 +12,6 @@ use crate::support::{Cli, Project, World, conformance_dir};
 #[test]
 #[ignore = "needs CONFORMANCE_DIR"]
 fn every_argument_is_declared_as_in_the_official_provider() {
-    let theirs = recorded("openstack-3.4.0");
-    let ours = ours(OPENSTACK);
     let expected = [
         // Secrets. Nothing can refer to a provider's settings, so no HCL notices.
         "provider.application_credential_secret: sensitive",
@@ -24,7 +22,7 @@ fn every_argument_is_declared_as_in_the_official_provider() {
         "openstack_compute_volume_attach_v2.vendor_options: type",
         "openstack_networking_router_v2.vendor_options: type",
     ];
-    assert_differences(&theirs, &ours, 20, &expected);
+    assert_differences(&recorded("openstack-3.4.0"), &ours(OPENSTACK), 20, &expected);
 }
 
 fn without_data_blocks(hcl: &str) -> String {
