@@ -1,9 +1,9 @@
 //! A call and its caller, and the refusals that handlers share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::Node;
 
@@ -21,6 +21,8 @@ pub(super) struct Call {
     /// The encoded messages; only an upload has more than one.
     pub requests: Vec<Bytes>,
     pub caller: Arc<Caller>,
+    /// The first error among the nodes of a call to several, whose own status is OK all the same.
+    pub failure: OnceLock<Code>,
 }
 
 pub(super) struct Caller {

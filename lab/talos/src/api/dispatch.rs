@@ -6,6 +6,7 @@ use tonic::Status;
 use super::call::{
     ADMIN, Call, ETCD_BACKUP, OPERATOR, READER, Reply, not_authorized, not_simulated,
 };
+use super::resources::watch;
 use super::{apply, containers, etcd, files, kubeconfig, machine, resources, upgrade};
 use crate::Node;
 
@@ -36,6 +37,7 @@ pub(super) async fn dispatch(node: &Node, call: &Call) -> Reply {
     match method {
         "ApplyConfiguration" => unary(apply::apply(node, &call.caller, request(call)?).await?),
         "Version" => unary(machine::version(node)),
+        "Memory" => unary(machine::memory()),
         "ServiceList" => unary(machine::service_list(node)),
         "ServiceRestart" => unary(containers::restart_service(node, request(call)?).await?),
         "Containers" => unary(containers::list(node, &request(call)?)?),
@@ -64,6 +66,7 @@ pub(super) async fn dispatch(node: &Node, call: &Call) -> Reply {
         "/cosi.resource.State/List" => {
             stream(resources::list(node, &call.caller, &request(call)?)?)
         }
+        watch::PATH => stream([watch::begin(node, &call.caller, &request(call)?)?]),
         "/machine.ImageService/Pull" if unified => {
             stream([upgrade::pull(node, &request(call)?).await?])
         }
@@ -93,12 +96,14 @@ fn allowed_roles(method: &str) -> &'static [&'static str] {
     match method {
         "EtcdMemberList" | "EtcdStatus" => &[ADMIN, OPERATOR, READER, ETCD_BACKUP],
         "Version"
+        | "Memory"
         | "ServiceList"
         | "List"
         | "Containers"
         | "Logs"
         | "Events"
         | "/storage.StorageService/Disks"
+        | watch::PATH
         | "/cosi.resource.State/Get"
         | "/cosi.resource.State/List" => &[ADMIN, OPERATOR, READER],
         "EtcdSnapshot" => &[ADMIN, OPERATOR, ETCD_BACKUP],

@@ -8,6 +8,7 @@ use crate::proto::machine::reset_request::WipeMode;
 use crate::proto::machine::{
     FeaturesInfo, PlatformInfo, Reboot, Reset, ResetRequest, ServiceList, Version, VersionInfo,
 };
+use crate::proto::node::{MemInfo, Memory};
 use crate::proto::storage::{self, disk::DiskType};
 use crate::state::{Sequence, State, Wipe};
 
@@ -37,6 +38,11 @@ pub(super) fn service_list(node: &Node) -> ServiceList {
         state.boot.services.iter().map(|(id, service)| service.describe(id)).collect()
     });
     ServiceList { metadata: None, services }
+}
+
+/// Every machine has 4 GiB.
+pub(super) fn memory() -> Memory {
+    Memory { metadata: None, meminfo: Some(MemInfo { memtotal: 4 << 20 }) }
 }
 
 pub(super) fn disks(node: &Node) -> storage::Disks {

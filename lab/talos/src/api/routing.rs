@@ -119,6 +119,7 @@ async fn fan_out(endpoint: &Node, targets: &[&str], call: &Call) -> Vec<Vec<u8>>
             Ok(parts) => Entries::decode(&parts.concat()[..]).unwrap_or_default().messages,
             Err(status) => {
                 let (code, message) = (status.code(), status.message().to_owned());
+                call.failure.get_or_init(|| code);
                 metadata.error = format!("rpc error: code = {code:?} desc = {message}");
                 metadata.status = Some(common::Status { code: code.into(), message });
                 vec![Vec::new()]

@@ -2,10 +2,11 @@
 
 use std::convert::Infallible;
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use bytes::{Buf, BufMut, Bytes};
+use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -15,9 +16,11 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::metadata::MetadataMap;
 use tonic::{Code, Status, Streaming};
 
 use super::call::{ADMIN, Call, Caller, READER, Reply};
+use super::resources::watch::{self, Watch};
 use super::{dispatch, events, routing};
 use crate::{Mode, Node, tls};
 
@@ -49,7 +52,8 @@ impl Node {
         let role = if in_maintenance { READER } else { ADMIN };
         let caller = Arc::new(Caller { roles: vec![role.into()], in_maintenance });
         let requests = requests.into_iter().map(Bytes::from).collect();
-        dispatch::dispatch(self, &Call { path: path.into(), requests, caller }).await
+        let call = Call { path: path.into(), requests, caller, failure: OnceLock::new() };
+        dispatch::dispatch(self, &call).await
     }
 }
 
@@ -89,30 +93,44 @@ async fn respond(
         let (node, path, caller) = (node.clone(), path.clone(), caller.clone());
         let hang_up = hang_up.clone();
         async move {
-            let call = Call { path, requests: messages.try_collect().await?, caller };
+            let requests = messages.try_collect().await?;
+            let call = Call { path, requests, caller, failure: OnceLock::new() };
             let mut entry = LogEntry { node: &node, path: &call.path, code: Code::Cancelled };
             tokio::time::sleep(node.site.latency).await;
             let answer = routing::route(&node, &metadata, &call);
-            let reply = with_fault(&node, &call, &hang_up, answer).await;
-            entry.code = reply.as_ref().map_or_else(Status::code, |_| Code::Ok);
-            let reply = stream::iter(reply?.into_iter().map(Ok));
-            let later = match call.path == events::PATH {
-                true => {
-                    let (target, stamp) = routing::sole_target(&node, &metadata)?;
-                    let (request, filter) = (dispatch::request(&call)?, dispatch::request(&call)?);
-                    let events = events::follow(target, &request, &filter);
-                    Some(events.map_ok(move |event| [event, stamp.clone()].concat()))
-                }
-                false => None,
-            };
-            Ok::<_, Status>(tonic::Response::new(
-                reply.chain(stream::iter(later).flatten()).boxed(),
-            ))
+            let reply = with_fault(&node, &call, &hang_up, answer).await.and_then(|first| {
+                let later = later_messages(&node, &metadata, &call)?;
+                Ok(stream::iter(first.into_iter().map(Ok)).chain(later).boxed())
+            });
+            let of_nodes = call.failure.get().copied().unwrap_or(Code::Ok);
+            entry.code = reply.as_ref().map_or_else(Status::code, |_| of_nodes);
+            reply.map(tonic::Response::new)
         }
     });
     // On the wire, a unary request or reply is a stream of one message.
     let mut grpc = tonic::server::Grpc::new(PlainBytes).max_decoding_message_size(MAX_MESSAGE);
     Ok(grpc.streaming(handler, request).await)
+}
+
+/// What a live stream sends after its first reply.
+fn later_messages(
+    node: &Node,
+    metadata: &MetadataMap,
+    call: &Call,
+) -> Result<BoxStream<'static, Result<Vec<u8>, Status>>, Status> {
+    Ok(match call.path.as_str() {
+        events::PATH => {
+            let (target, stamp) = routing::sole_target(node, metadata)?;
+            let (request, filter) = (dispatch::request(call)?, dispatch::request(call)?);
+            let events = events::follow(target, &request, &filter);
+            events.map_ok(move |event| [event, stamp.clone()].concat()).boxed()
+        }
+        watch::PATH => {
+            let (target, _) = routing::sole_target(node, metadata)?;
+            Watch::new(target, &call.caller, &dispatch::request(call)?)?.follow()?.boxed()
+        }
+        _ => stream::empty().boxed(),
+    })
 }
 
 async fn with_fault(

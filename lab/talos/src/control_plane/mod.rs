@@ -3,4 +3,5 @@
 pub(crate) mod api_server;
 mod controllers;
 mod interceptor;
+mod kube_proxy;
 mod manifest_apply;

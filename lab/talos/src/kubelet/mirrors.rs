@@ -23,8 +23,7 @@ pub(super) async fn sync(node: &Node, kubelet: &Kubernetes, owner: &Value) -> Re
         } else if pod["metadata"]["annotations"][MIRROR].is_string() {
             mirrors.push(pod);
         } else if pod["status"]["phase"] == "Pending" {
-            let ready = json!({"type": "Ready", "status": "True"});
-            report(kubelet, pod, &json!({"phase": "Running", "conditions": [ready]})).await?;
+            report(node, kubelet, pod, &running(pod)).await?;
         }
     }
     for kind in StaticPod::ALL {
@@ -61,7 +60,7 @@ async fn sync_mirror(
         Some(_) => {}
         None => kubelet.create(&format!("/api/v1/namespaces/{NAMESPACE}/pods"), mirror).await?,
     }
-    report(kubelet, mirror, status).await
+    report(node, kubelet, mirror, status).await
 }
 
 fn mirror(pod: &Pod, owner: &Value) -> Value {
@@ -91,8 +90,29 @@ fn gist(status: &Value) -> [&Value; 3] {
     ["containerID", "ready", "state"].map(|key| &status["containerStatuses"][0][key])
 }
 
-async fn report(kubelet: &Kubernetes, pod: &Value, status: &Value) -> Result<()> {
-    kubelet.merge(&format!("{}/status", path(pod)), &json!({"status": status})).await.map(drop)
+/// The status of a pod whose containers have all started.
+fn running(pod: &Value) -> Value {
+    let containers = pod["spec"]["containers"].as_array().into_iter().flatten().map(|container| {
+        json!({
+            "name": container["name"],
+            "image": container["image"],
+            "imageID": "",
+            "ready": true,
+            "restartCount": 0,
+            "state": {"running": {}},
+        })
+    });
+    json!({
+        "phase": "Running",
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "containerStatuses": Value::from_iter(containers),
+    })
+}
+
+async fn report(node: &Node, kubelet: &Kubernetes, pod: &Value, status: &Value) -> Result<()> {
+    let mut patch = json!({"status": status});
+    patch["status"]["hostIP"] = json!(node.address());
+    kubelet.merge(&format!("{}/status", path(pod)), &patch).await.map(drop)
 }
 
 async fn remove(kubelet: &Kubernetes, pod: &Value) -> Result<()> {

@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::{Item, item, to_struct};
-use crate::proto::node::{EtcdMemberSpec, KubeletSpec, RenderStatusSpec};
+use crate::proto::node::{
+    BootstrapManifestsConfigSpec, EtcdMemberSpec, KubeletSpec, RenderStatusSpec,
+};
 use crate::proto::resources::{ApiServerConfigSpec, ComponentConfigSpec};
 use crate::proto::static_pods::{StaticPodSpec, StaticPodStatusSpec};
 use crate::state::State;
@@ -18,6 +20,16 @@ pub(super) fn component(state: &State, pod: StaticPod) -> Vec<Item> {
             StaticPod::ApiServer => item(id, &ApiServerConfigSpec { image }, yaml),
             _ => item(id, &ComponentConfigSpec { enabled, image }, yaml),
         }
+    }))
+}
+
+pub(super) fn manifests_config(state: &State) -> Vec<Item> {
+    let config = &state.boot.config;
+    Vec::from_iter(config.is_control_plane().then(|| {
+        let name = Some(&*config.cluster.network.cni.name).filter(|name| !name.is_empty());
+        let cni_name = name.unwrap_or("flannel").to_owned();
+        let yaml = json!({"cniName": cni_name});
+        item("manifests", &BootstrapManifestsConfigSpec { cni_name }, yaml)
     }))
 }
 

@@ -35,7 +35,7 @@ pub(crate) enum OnDemand {
     Manifests,
 }
 
-pub(crate) static KINDS: [Kind; 24] = [
+pub(crate) static KINDS: [Kind; 27] = [
     Kind {
         namespace: "meta",
         name: "ResourceDefinitions.meta.cosi.dev",
@@ -227,6 +227,30 @@ pub(crate) static KINDS: [Kind; 24] = [
         columns: &["running", "healthy", "unknown"],
         sensitive: false,
         source: Source::Own(status::services),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "VolumeStatuses.block.talos.dev",
+        aliases: &["VolumeStatus"],
+        columns: &["phase", "size"],
+        sensitive: false,
+        source: Source::Own(machine::volumes),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "Diagnostics.runtime.talos.dev",
+        aliases: &["Diagnostic"],
+        columns: &["message"],
+        sensitive: false,
+        source: Source::Own(status::diagnostics),
+    },
+    Kind {
+        namespace: "controlplane",
+        name: "BootstrapManifestsConfigs.kubernetes.talos.dev",
+        aliases: &["BootstrapManifestsConfig"],
+        columns: &[],
+        sensitive: false,
+        source: Source::Own(control_plane::manifests_config),
     },
 ];
 

@@ -3,11 +3,16 @@
 use serde_json::json;
 
 use super::{Item, item};
+use crate::proto::node::VolumeStatusSpec;
+use crate::proto::node::volume_status_spec::Phase;
 use crate::proto::resources::{
     DiskSpec, HostnameStatusSpec, MachineConfigSpec, NodenameSpec, SystemInformationSpec,
 };
 use crate::proto::static_pods::PlatformMetadataSpec;
 use crate::state::State;
+
+/// The EFI partition, META and STATE.
+const SYSTEM_PARTITIONS: u64 = (2101 + 1 + 100) << 20;
 
 pub(super) fn configs(state: &State) -> Vec<Item> {
     let live = Some(&state.boot.config).filter(|config| !config.text.is_empty());
@@ -17,6 +22,18 @@ pub(super) fn configs(state: &State) -> Vec<Item> {
         Some(item(id, &MachineConfigSpec { yaml_marshalled: text.clone().into() }, json!(text)))
     });
     items.collect()
+}
+
+/// Only EPHEMERAL, which takes the rest of the system disk.
+pub(super) fn volumes(state: &State) -> Vec<Item> {
+    let installed = state.disk.installation.as_ref().filter(|_| state.boot.config.is_complete());
+    let disk = installed.and_then(|it| state.hardware.disk(it.device.as_ref()?));
+    Vec::from_iter(disk.map(|disk| {
+        let (parent_location, size) = (disk.path(), disk.bytes.saturating_sub(SYSTEM_PARTITIONS));
+        let yaml = json!({"phase": "ready", "parentLocation": parent_location, "size": size});
+        let spec = VolumeStatusSpec { phase: Phase::Ready.into(), parent_location, size };
+        item("EPHEMERAL", &spec, yaml)
+    }))
 }
 
 pub(super) fn disks(state: &State) -> Vec<Item> {

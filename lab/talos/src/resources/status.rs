@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Item, item};
-use crate::proto::node::{ServiceSpec, TimeStatusSpec};
+use crate::proto::node::{DiagnosticSpec, ServiceSpec, TimeStatusSpec};
 use crate::proto::resources::{
     MachineStage, MachineStatusSpec, MachineStatusStatus, UnmetCondition,
 };
@@ -76,6 +76,19 @@ pub(super) fn services(state: &State) -> Vec<Item> {
         item(id, &ServiceSpec { running: true, healthy, unknown }, yaml)
     });
     items.collect()
+}
+
+/// Of Talos's checks, only that of the kubelet's serving certificate.
+pub(super) fn diagnostics(state: &State) -> Vec<Item> {
+    let kubelet = state.boot.kubelet.live.as_ref();
+    Vec::from_iter(kubelet.filter(|it| it.awaits_certificate).map(|_| {
+        let message = "kubelet server certificate rotation is enabled, but CSR is not approved";
+        item(
+            "kubelet-csr",
+            &DiagnosticSpec { message: message.into() },
+            json!({"message": message}),
+        )
+    }))
 }
 
 pub(super) fn time(state: &State) -> Vec<Item> {

@@ -1,7 +1,8 @@
-//! COSI Get and List.
+//! COSI Get, List and Watch.
 
 mod cluster;
 mod network;
+pub(super) mod watch;
 
 use tonic::Status;
 
@@ -42,12 +43,12 @@ pub(super) fn list(
     Ok(resources.into_iter().map(|resource| ListResponse { resource: Some(resource) }).collect())
 }
 
-fn read(
-    node: &Node,
+/// `None` for a kind in another namespace than its own, where there is nothing.
+fn find_kind(
     caller: &Caller,
     namespace: &str,
     name: &str,
-) -> Result<Vec<Resource>, Status> {
+) -> Result<Option<&'static Kind>, Status> {
     let unsupported =
         |what, name| Status::permission_denied(format!("{what} {name:?} is not supported"));
     let kind = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name));
@@ -58,9 +59,16 @@ fn read(
     if !KINDS.iter().any(|kind| kind.namespace == namespace) {
         return Err(unsupported("namespace", namespace));
     }
-    if kind.name != name || kind.namespace != namespace {
-        return Ok(Vec::new());
-    }
+    Ok(Some(kind).filter(|kind| kind.name == name && kind.namespace == namespace))
+}
+
+fn read(
+    node: &Node,
+    caller: &Caller,
+    namespace: &str,
+    name: &str,
+) -> Result<Vec<Resource>, Status> {
+    let Some(kind) = find_kind(caller, namespace, name)? else { return Ok(Vec::new()) };
     match kind.source {
         Source::Own(items) => node.update(|state| publish_all(items(state), state, kind)),
         Source::OnDemand(which) => {
