@@ -16,6 +16,13 @@ pub const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
 /// A null is skipped, so that a patch can be conditional.
 pub(crate) type Patches = Option<Vec<Option<String>>>;
 
+/// A list in which siderolabs' provider reads a null as an empty text.
+pub(crate) type Texts = Option<Vec<Option<String>>>;
+
+pub fn texts(list: &Texts) -> Vec<String> {
+    list.iter().flatten().map(|text| text.clone().unwrap_or_default()).collect()
+}
+
 /// Credentials for the Talos API.
 #[derive(Model, Clone)]
 pub(crate) struct ClientConfiguration {

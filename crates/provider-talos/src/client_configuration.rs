@@ -4,7 +4,7 @@ use secrecy::SecretString;
 use slipway_plugin::{Context, DataSource, Model, Result, async_trait};
 use slipway_talos_config::{ClientCredentials, talosconfig};
 
-use crate::arguments::ClientConfiguration;
+use crate::arguments::{ClientConfiguration, Texts, texts};
 use crate::provider::Talos;
 
 /// A talosconfig, for talosctl.
@@ -18,9 +18,9 @@ pub(crate) struct Talosconfig {
     /// From `talos_machine_secrets`.
     client_configuration: ClientConfiguration,
     /// The control planes that talosctl dials.
-    endpoints: Option<Vec<String>>,
+    endpoints: Texts,
     /// The nodes that it acts on by default.
-    nodes: Option<Vec<String>>,
+    nodes: Texts,
     /// The file.
     #[tf(computed)]
     talos_config: Option<SecretString>,
@@ -29,10 +29,10 @@ pub(crate) struct Talosconfig {
 pub fn render(
     cluster_name: &str,
     credentials: &ClientCredentials,
-    lists: [&Option<Vec<String>>; 2],
+    lists: [&Texts; 2],
 ) -> Option<SecretString> {
-    let [endpoints, nodes] = lists.map(|list| list.as_deref().unwrap_or_default());
-    Some(talosconfig(cluster_name, credentials, endpoints, nodes))
+    let [endpoints, nodes] = lists.map(texts);
+    Some(talosconfig(cluster_name, credentials, &endpoints, &nodes))
 }
 
 #[async_trait]

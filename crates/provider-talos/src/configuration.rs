@@ -1,15 +1,17 @@
 //! `talos_machine_configuration`.
 
 use secrecy::SecretString;
-use slipway_plugin::{Context, DataSource, Diagnostic, Model, Parsed, Result, async_trait};
-use slipway_talos::{apply_patches, config_warning};
-use slipway_talos_config::{Input, KubernetesVersion, MachineType, Secrets, generate};
+use slipway_plugin::{
+    Context, DataSource, Diagnostic, Model, Parsed, Partial, Result, async_trait,
+};
+use slipway_talos::{apply_patches, check_patches, config_warning};
+use slipway_talos_config::{Input, MachineType, Secrets, check_endpoint, generate};
 
 use crate::arguments::Patches;
 use crate::bundle::MachineSecrets;
+use crate::defaults::is_talos_version;
 use crate::notices::{diagnostic, report};
 use crate::provider::Talos;
-use crate::secrets::is_contract;
 
 /// A machine config, as `talosctl gen config` makes it.
 #[derive(Model)]
@@ -20,6 +22,7 @@ pub(crate) struct Configuration {
     /// Names the cluster in kubeconfigs.
     cluster_name: String,
     /// The URL of the Kubernetes API.
+    #[tf(check = is_endpoint)]
     cluster_endpoint: String,
     /// From `talos_machine_secrets`.
     machine_secrets: MachineSecrets,
@@ -29,10 +32,10 @@ pub(crate) struct Configuration {
     #[tf(sensitive)]
     config_patches: Patches,
     /// Such as `v1.34.3`. The default comes from the provider's `siderolabs_defaults`.
-    #[tf(optional, computed, check = is_kubernetes_version)]
+    #[tf(optional, computed)]
     kubernetes_version: Option<String>,
-    /// The config contract, `v1.6` to `v1.14`. The default comes from `siderolabs_defaults`.
-    #[tf(optional, computed, check = is_contract)]
+    /// The config contract, `v1.0` to `v1.14`. The default comes from `siderolabs_defaults`.
+    #[tf(optional, computed, check = is_talos_version)]
     talos_version: Option<String>,
     /// Only `false`: Talos's comments are not reproduced.
     #[tf(check = without_comments)]
@@ -45,8 +48,8 @@ pub(crate) struct Configuration {
     machine_configuration: Option<SecretString>,
 }
 
-fn is_kubernetes_version(text: String) -> Result<(), String> {
-    text.parse::<KubernetesVersion>().map(drop).map_err(|cause| format!("{cause}."))
+fn is_endpoint(url: String) -> Result<(), String> {
+    check_endpoint(&url).map_err(|cause| format!("{cause}."))
 }
 
 fn without_comments(wanted: bool) -> Result<(), String> {
@@ -59,21 +62,33 @@ fn without_comments(wanted: bool) -> Result<(), String> {
 impl DataSource for Configuration {
     type Provider = Talos;
 
+    // With new secrets it is read only in the apply, when the machines may exist already.
+    fn validate(config: &Partial<'_, Self>, cx: &Context) {
+        let patches = config.value(Self::CONFIG_PATCHES).unwrap_or_default();
+        report(check_patches(&patches).err(), cx);
+    }
+
     async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Self> {
         let secrets = Secrets::from(&self.machine_secrets);
         talos.session.learn(&secrets.certs.os);
-        let contract = self.talos_version.get_or_insert(talos.upstream.contract.to_string());
+        let (defaults, release) = (&talos.defaults, talos.defaults.release);
+        if self.talos_version.is_none() || self.kubernetes_version.is_none() {
+            defaults.unpinned().into_iter().for_each(|warning| cx.report(warning));
+        }
+        let talos_version = self.talos_version.get_or_insert(release.contract.to_string());
+        let (contract, warning) = defaults.contract(talos_version)?;
+        warning.into_iter().for_each(|warning| cx.report(warning.at(Self::TALOS_VERSION)));
         let input = Input {
-            contract: contract.parse().map_err(Diagnostic::invalid)?,
+            contract,
             machine_type: *self.machine_type,
             cluster_name: &self.cluster_name,
             cluster_endpoint: &self.cluster_endpoint,
             secrets: &secrets,
             kubernetes_version: self
                 .kubernetes_version
-                .get_or_insert(talos.upstream.kubernetes.into()),
+                .get_or_insert(release.kubernetes.trim_start_matches('v').into()),
             install_disk: Some("/dev/sda"),
-            install_image: Some(&format!("ghcr.io/siderolabs/installer:{}", talos.upstream.talos)),
+            install_image: Some(&release.installer()),
             hostname: None,
             extra_sans: &[],
         };

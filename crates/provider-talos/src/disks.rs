@@ -1,7 +1,9 @@
 //! `talos_machine_disks`.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use slipway_api::{Error, Kind, Retry};
 use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
 use slipway_talos::Reached;
@@ -11,6 +13,10 @@ use crate::notices::cannot;
 use crate::provider::Talos;
 
 const LONGEST_SELECTOR: usize = 4096;
+/// A disk without its empty fields.
+const FILLED: &str = "filled_disk";
+static HAS_FIELD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bhas\s*\(\s*disk\s*\.").expect("it is valid"));
 const UNITS: [(&str, &str); 6] =
     [("kB", "KiB"), ("MB", "MiB"), ("GB", "GiB"), ("TB", "TiB"), ("PB", "PiB"), ("EB", "EiB")];
 
@@ -96,7 +102,10 @@ fn compile(selector: &str) -> Result<cel::Program, String> {
     if selector.len() > LONGEST_SELECTOR {
         return Err(format!("A selector may have at most {LONGEST_SELECTOR} bytes."));
     }
-    cel::Program::compile(selector).map_err(|cause| cause.to_string())
+    // Talos's disk is a protobuf message, which has a field only if it is not empty.
+    let selector = HAS_FIELD.replace_all(selector, format!("has({FILLED}."));
+    cel::Program::compile(if selector.is_empty() { "true" } else { &selector })
+        .map_err(|cause| cause.to_string())
 }
 
 fn is_selector(selector: String) -> Result<(), String> {
@@ -106,7 +115,13 @@ fn is_selector(selector: String) -> Result<(), String> {
 /// Evaluates a selector with the names that Talos gives it.
 fn selects(selector: &cel::Program, disk: &slipway_talos::Disk) -> Result<bool, String> {
     let mut names = cel::Context::default();
-    names.add_variable("disk", disk).map_err(|cause| cause.to_string())?;
+    let disk = cel::to_value(disk).map_err(|cause| cause.to_string())?;
+    if let cel::Value::Map(fields) = &disk {
+        let mut filled = HashMap::clone(&fields.map);
+        filled.retain(|_, value| !value.is_zero());
+        names.add_variable_from_value(FILLED, filled);
+    }
+    names.add_variable_from_value("disk", disk);
     names.add_variable_from_value("system_disk", false);
     for ((decimal, binary), power) in UNITS.into_iter().zip(1..) {
         names.add_variable_from_value(decimal, 1000_u64.pow(power));
@@ -122,7 +137,7 @@ fn selects(selector: &cel::Program, disk: &slipway_talos::Disk) -> Result<bool, 
 /// Only `*` is special.
 fn glob(pattern: Arc<String>, text: Arc<String>) -> bool {
     let parts: Vec<_> = pattern.split('*').map(regex::escape).collect();
-    regex::Regex::new(&format!("(?s)^{}$", parts.join(".*"))).is_ok_and(|it| it.is_match(&text))
+    Regex::new(&format!("(?s)^{}$", parts.join(".*"))).is_ok_and(|it| it.is_match(&text))
 }
 
 #[async_trait]
@@ -142,7 +157,7 @@ impl DataSource for Disks {
         let found = found.map_err(|error| cannot("list the disks of", &self.node, error))?;
 
         let invalid = |cause| Diagnostic::invalid(cause).at(Self::SELECTOR);
-        let selector = compile(self.selector.as_deref().unwrap_or("true")).map_err(invalid)?;
+        let selector = compile(self.selector.as_deref().unwrap_or_default()).map_err(invalid)?;
         let mut disks = Vec::new();
         for disk in found {
             if selects(&selector, &disk).map_err(invalid)? {

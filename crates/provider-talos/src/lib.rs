@@ -6,6 +6,7 @@ mod bootstrap;
 mod bundle;
 mod client_configuration;
 mod configuration;
+mod defaults;
 mod disks;
 mod factory;
 mod health;

@@ -8,7 +8,7 @@ use slipway_talos_config::{Authority, Secrets, validity_from};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use crate::arguments::ClientConfiguration;
+use crate::arguments::{ClientConfiguration, Texts};
 use crate::bundle::MachineSecrets;
 use crate::client_configuration;
 use crate::kubeconfig::KubernetesClient;
@@ -23,9 +23,9 @@ pub(crate) struct OfflineTalosconfig {
     /// From `talos_machine_secrets`.
     machine_secrets: MachineSecrets,
     /// The control planes that talosctl dials.
-    endpoints: Option<Vec<String>>,
+    endpoints: Texts,
     /// The nodes that it acts on by default.
-    nodes: Option<Vec<String>>,
+    nodes: Texts,
     /// When the certificate starts, in RFC 3339. With neither this nor `crt_ttl`, it is valid while its CA is.
     not_before: Option<String>,
     /// How long it lasts from `not_before`, or from now. Defaults to `87600h`.

@@ -8,18 +8,19 @@ use slipway_node_resource::parallelism;
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Result};
 use slipway_talos::factory::ImageFactory;
 use slipway_talos::{TalosAccess, TalosSession};
-use slipway_talos_config::{Authority, Contract, Secrets};
+use slipway_talos_config::{Authority, Secrets};
 use url::Url;
 
+use crate::apply::Rivals;
 use crate::arguments::{ClientConfiguration, address};
 use crate::bundle::MachineSecrets;
+use crate::defaults::{Defaults, is_release};
 use crate::notices::diagnostic;
 use crate::planned_secrets::PlannedSecrets;
 
 const PUBLIC_FACTORY: &str = "https://factory.talos.dev";
 
-/// Builds Talos clusters and keeps them alive. It also has every type of `siderolabs/talos` 0.9
-/// to 0.11.
+/// Builds Talos clusters and keeps them alive. It also has every type of `siderolabs/talos` 0.11.
 #[derive(Model)]
 pub struct TalosSettings {
     /// The Image Factory. Defaults to `TALOS_IMAGE_FACTORY_URL`, or `https://factory.talos.dev`.
@@ -29,28 +30,25 @@ pub struct TalosSettings {
     machine_secrets: Option<MachineSecrets>,
     /// Lets a resource that was given `client_configuration_wo` be refreshed and reset.
     client_configuration: Option<ClientConfiguration>,
-    /// The release of `siderolabs/talos` whose default Talos, Kubernetes and installer versions
-    /// its types take. Set it to the release that you come from.
-    #[tf(default = "0.11", one_of = &["0.9", "0.10", "0.11"])]
-    siderolabs_defaults: String,
-}
-
-/// What a release of `siderolabs/talos` assumes where its user names no version.
-pub(crate) struct UpstreamDefaults {
-    pub contract: Contract,
-    pub talos: &'static str,
-    pub kubernetes: &'static str,
+    /// The release of `siderolabs/talos` that you come from, `0.5` to `0.11`. Its types take their
+    /// default Talos, Kubernetes and installer versions from it, and render no newer config than it
+    /// knew. The defaults are otherwise those of `0.11`.
+    #[tf(check = is_release)]
+    siderolabs_defaults: Option<String>,
 }
 
 pub struct Talos {
     pub(crate) factory: ImageFactory,
-    pub(crate) upstream: UpstreamDefaults,
+    pub(crate) defaults: Defaults,
     pub(crate) session: TalosSession,
     secrets: Option<Secrets>,
     client: Option<ClientConfiguration>,
     /// Only a plan refreshes, so this tells it from an apply. It only shortens a health check.
     pub(crate) has_refreshed: AtomicBool,
     pub(crate) planned_secrets: PlannedSecrets,
+    /// The plan makes secrets with no `talos_version`, so its configs may well name none.
+    pub(crate) seems_unpinned: AtomicBool,
+    pub(crate) rivals: Rivals,
     bootstrapped_nodes: Mutex<HashSet<String>>,
 }
 
@@ -65,19 +63,17 @@ impl Talos {
                 })?
             }
         };
-        let (contract, talos, kubernetes) = match settings.siderolabs_defaults.as_str() {
-            "0.9" => (Contract::V1_11, "v1.11.0", "1.34.0"),
-            "0.10" => (Contract::V1_12, "v1.12.0", "1.35.0"),
-            _ => (Contract::V1_13, "v1.13.0", "1.36.0"),
-        };
         Ok(Self {
             factory: ImageFactory::new(factory_url).map_err(Diagnostic::invalid)?,
-            upstream: UpstreamDefaults { contract, talos, kubernetes },
+            defaults: Defaults::of(settings.siderolabs_defaults.as_deref())
+                .map_err(Diagnostic::invalid)?,
             session: TalosSession::new(parallelism(cx.environment())),
             secrets: settings.machine_secrets.as_ref().map(Secrets::from),
             client: settings.client_configuration,
             has_refreshed: false.into(),
             planned_secrets: PlannedSecrets::default(),
+            seems_unpinned: false.into(),
+            rivals: Rivals::default(),
             bootstrapped_nodes: Mutex::default(),
         })
     }

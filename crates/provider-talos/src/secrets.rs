@@ -3,15 +3,16 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use slipway_pki::renewal::{USUAL_WINDOW, is_due};
 use slipway_plugin::{
-    Context, DataSource, Diagnostic, Model, Path, Plan, Resource, Result, async_trait,
+    Context, DataSource, Diagnostic, Model, Path, Plan, Resource, Result, Stored, async_trait,
 };
-use slipway_talos_config::{Contract, Secrets, certificate_validity};
+use slipway_talos_config::{Secrets, certificate_validity};
 
 use crate::arguments::ClientConfiguration;
 use crate::bundle::MachineSecrets;
+use crate::defaults::is_talos_version;
 use crate::notices::unusable_secrets;
 use crate::provider::Talos;
 
@@ -25,7 +26,7 @@ pub(crate) struct SecretsResource {
     #[tf(computed)]
     id: Option<String>,
     /// The Talos release whose kinds of key are made, such as `v1.12`. It counts only at creation.
-    #[tf(optional, computed, unrecorded, check = is_contract)]
+    #[tf(optional, computed, unrecorded, check = is_talos_version)]
     talos_version: Option<String>,
     /// The keys.
     #[tf(computed)]
@@ -42,7 +43,7 @@ pub(crate) struct SecretsResource {
 #[derive(Model)]
 pub(crate) struct EphemeralSecrets {
     /// The Talos release whose kinds of key are made, such as `v1.12`.
-    #[tf(optional, computed, check = is_contract)]
+    #[tf(optional, computed, check = is_talos_version)]
     talos_version: Option<String>,
     /// The keys.
     #[tf(computed)]
@@ -86,17 +87,26 @@ impl IssuedClient {
     }
 }
 
-pub fn is_contract(text: String) -> Result<(), String> {
-    text.parse::<Contract>().map(drop).map_err(|cause| format!("{cause}."))
+/// The state that releases before 0.2 of siderolabs' provider wrote.
+#[derive(Model)]
+struct SecretsV0 {
+    /// As `talosctl gen secrets` writes them.
+    machine_secrets: SecretString,
 }
 
 impl SecretsResource {
     async fn generate(talos_version: Option<String>, talos: &Talos) -> Result<Self> {
-        let talos_version = talos_version.unwrap_or(talos.upstream.contract.to_string());
-        let contract = talos_version.parse().map_err(Diagnostic::invalid)?;
+        let talos_version = talos_version.unwrap_or(talos.defaults.release.contract.to_string());
+        let (contract, _) = talos.defaults.contract(&talos_version)?;
         let secrets = tokio::task::spawn_blocking(move || Secrets::generate(contract)).await;
         let secrets = secrets.map_err(unusable_secrets)?.map_err(unusable_secrets)?;
         Self::of(secrets, talos_version)
+    }
+
+    /// Keys that were made elsewhere get the oldest version that has their kinds.
+    fn adopt(secrets: Secrets) -> Result<Self> {
+        let is_aescbc = secrets.secrets.aescbc_encryption_secret.is_some();
+        Self::of(secrets, if is_aescbc { "v1.2" } else { "v1.3" }.into())
     }
 
     fn of(secrets: Secrets, talos_version: String) -> Result<Self> {
@@ -124,7 +134,10 @@ impl Resource for SecretsResource {
         let Some(client) =
             plan.prior().and_then(|prior| prior.client_configuration.as_ref()?.whole())
         else {
-            talos.inspect(|talos| talos.planned_secrets.add(cx));
+            if let Some(talos) = talos {
+                talos.planned_secrets.add(cx);
+                talos.seems_unpinned.fetch_or(!plan.config().is_set(Self::TALOS_VERSION), Relaxed);
+            }
             return Ok(());
         };
         talos.inspect(|talos| talos.planned_secrets.keep(&client.ca_certificate, cx));
@@ -181,7 +194,15 @@ impl Resource for SecretsResource {
         };
         let text = slipway_input::read(path).map_err(|cause| unreadable(&cause))?;
         let secrets = Secrets::from_yaml(&text).map_err(|cause| unreadable(&cause))?;
-        Ok(Self { talos_version: None, ..Self::of(secrets, String::new())? })
+        Self::adopt(secrets)
+    }
+
+    fn upgrade(stored: &Stored<'_>) -> Result<Self> {
+        if stored.version != 0 {
+            return stored.decode();
+        }
+        let text = stored.decode::<SecretsV0>()?.machine_secrets;
+        Self::adopt(Secrets::from_yaml(text.expose_secret()).map_err(unusable_secrets)?)
     }
 }
 

@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use crate::{
     Authority, ConfigError, Contract, Result,
     document::{Document, Id},
+    images::{INSTALL_IMAGE, KUBELET_IMAGE},
     network::node_addresses,
     schema::Decoder,
     value::Value,
@@ -49,10 +50,6 @@ pub(crate) const HOSTNAME: Setting =
     Setting("machine.network.hostname", "HostnameConfig", "hostname");
 pub(crate) const ENDPOINT: Setting =
     Setting("cluster.controlPlane.endpoint", "KubeClusterConfig", "endpoint");
-pub(crate) const KUBELET_IMAGE: Setting =
-    Setting("machine.kubelet.image", "KubeletConfig", "image");
-const INSTALL_IMAGE: Setting =
-    Setting("machine.install.image", "UnattendedInstallConfig", "installer.image");
 
 /// The whole config of one machine.
 #[derive(Clone)]
@@ -64,13 +61,17 @@ pub struct MachineConfig {
     /// The main document with its empty lists and maps, as a text or a JSON6902 patch left it. The
     /// next JSON6902 patch may add to them.
     pub(crate) unsettled_main: Option<Value>,
+    /// The text that it was read from, or that a JSON6902 patch made of that.
+    pub(crate) source: Option<SecretString>,
 }
 
 impl MachineConfig {
     /// Reads a config, also one from a newer Talos: fields, values and kinds that this release does
     /// not know are kept, and [`validate`](Self::validate) lists them.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut config = Self { documents: Vec::new(), contract: None, unsettled_main: None };
+        let source = Some(text.into());
+        let mut config =
+            Self { documents: Vec::new(), contract: None, unsettled_main: None, source };
         let mut seen = HashSet::new();
         for node in yaml::read(text)? {
             let id = Id::of(&node)?;
@@ -90,7 +91,13 @@ impl MachineConfig {
         Ok(config)
     }
 
-    /// The text to send to a node, laid out as talosctl does it without comments.
+    /// The text to send to a node. As with Talos's own patcher, one that was read stays as it was
+    /// until a patch changes it, and a JSON6902 patch has a layout of its own.
+    pub fn text(&self) -> SecretString {
+        self.source.clone().unwrap_or_else(|| self.to_yaml())
+    }
+
+    /// The data, laid out as talosctl does it without comments.
     pub fn to_yaml(&self) -> SecretString {
         self.documents
             .iter()

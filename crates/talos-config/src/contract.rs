@@ -9,6 +9,11 @@ use crate::{ConfigError, Result};
 pub struct Contract(u8);
 
 impl Contract {
+    pub const V1_0: Self = Self(0);
+    pub const V1_1: Self = Self(1);
+    pub const V1_2: Self = Self(2);
+    pub const V1_3: Self = Self(3);
+    pub const V1_5: Self = Self(5);
     pub const V1_6: Self = Self(6);
     pub const V1_7: Self = Self(7);
     pub const V1_8: Self = Self(8);
@@ -21,7 +26,7 @@ impl Contract {
 
     /// Every known contract, oldest first.
     pub fn all() -> impl Iterator<Item = Self> {
-        (Self::V1_6.0..=Self::V1_14.0).map(Self)
+        (Self::V1_0.0..=Self::V1_14.0).map(Self)
     }
 
     /// The minor versions of Kubernetes 1 that this release of Talos runs.
@@ -37,10 +42,9 @@ impl FromStr for Contract {
     fn from_str(text: &str) -> Result<Self> {
         let minor = parse_minor(text);
         Self::all().find(|contract| Some(u32::from(contract.0)) == minor).ok_or_else(|| {
-            let known: Vec<_> = Self::all().map(|contract| contract.to_string()).collect();
+            let (oldest, newest) = (Self::V1_0, Self::V1_14);
             ConfigError::new(format!(
-                "unknown Talos version contract {text:?}; the known ones are {}",
-                known.join(", ")
+                "unknown Talos version contract {text:?}; the known ones are {oldest} to {newest}"
             ))
         })
     }
@@ -52,7 +56,7 @@ impl fmt::Display for Contract {
     }
 }
 
-/// A full Kubernetes version, read with or without its `v` and shown with it.
+/// A full Kubernetes version, read with or without its `v` and shown with it. A digest may follow.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KubernetesVersion {
     pub minor: u32,
@@ -64,7 +68,7 @@ impl FromStr for KubernetesVersion {
     type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self> {
-        match Version::parse_image_tag(text) {
+        match Version::parse_image_tag(text.split_once("@sha256:").map_or(text, |(tag, _)| tag)) {
             Some(Version { minor, patch, .. }) => {
                 Ok(Self { minor, patch, tag: format!("v{}", text.trim_start_matches('v')) })
             }

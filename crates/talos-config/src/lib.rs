@@ -10,6 +10,7 @@ mod document;
 mod error;
 mod generate;
 mod identity;
+mod images;
 mod limits;
 mod network;
 mod patch;
@@ -28,6 +29,8 @@ pub use config::{MachineConfig, MachineType};
 pub use contract::{Contract, KubernetesVersion};
 pub use error::{ConfigError, Result, Warning};
 pub use generate::{Input, generate};
+pub use images::Downgrade;
+pub use network::check_endpoint;
 pub use patch::Patch;
 pub use pki::{
     Authority, Certs, ClientCredentials, ClusterIdentity, ClusterSecrets, Kubeconfig, Secrets,

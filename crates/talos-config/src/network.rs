@@ -39,7 +39,8 @@ pub(crate) fn address(text: &str) -> Option<IpAddr> {
     text.parse::<IpNet>().map(|net| net.addr()).ok().or_else(|| text.parse().ok())
 }
 
-pub(crate) fn check_endpoint(text: &str) -> Result<()> {
+/// Checks the URL of a Kubernetes API.
+pub fn check_endpoint(text: &str) -> Result<()> {
     let is_whole = text.contains("://") && !text.contains(char::is_whitespace);
     match url::Url::parse(text) {
         Ok(url) if is_whole && url.scheme() == "https" && url.port() != Some(0) => Ok(()),

@@ -24,6 +24,7 @@ mod reconfigure;
 mod registration;
 mod rejection;
 mod resources;
+mod rollback;
 mod route;
 mod services;
 mod serving;
@@ -50,9 +51,10 @@ pub use node::{
     TalosNodeState, TalosNodeStatus, TalosRemoval, USUAL_CONTRACT, USUAL_KUBERNETES,
 };
 pub use notice::{SpecField, TalosNotice};
-pub use patches::{apply_patches, config_warning};
+pub use patches::{apply_patches, check_patches, config_warning};
 pub use preview::{ConfigPreview, check_identity};
 pub use proto::resources::DiskSpec as Disk;
+pub use rollback::Rollback;
 pub use route::{Reached, TalosRoute};
 pub use session::{TalosAccess, TalosSession};
 pub use standalone::{StandaloneNode, StandaloneReset};

@@ -92,7 +92,7 @@ impl TalosConnection {
         mode: Mode,
         dry_run: bool,
     ) -> Result<ApplyConfiguration> {
-        let data = config.to_yaml().expose_secret().into();
+        let data = config.text().expose_secret().into();
         let request =
             ApplyConfigurationRequest { data, mode: mode.into(), dry_run, try_mode_timeout: None };
         self.call("ApplyConfiguration", request, WRITE_LIMIT).await.map_err(|error| {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::path::Path;
 
 use slipway_talos_config::{Finding, MachineConfig, Patch, Severity};
 
@@ -16,20 +17,42 @@ pub fn apply_patches(
     let mut warnings = Vec::new();
     for (index, patch) in patches.iter().enumerate() {
         let Some(patch) = patch else { continue };
-        let (name, at) = (format!("config_patches[{index}]"), SpecField::Patch(index));
-        let invalid =
-            |cause: &dyn Display| TalosNotice::error(format!("Invalid patch {name}"), cause).at(at);
-        let text = match patch.strip_prefix('@') {
+        let text = match file_of(patch) {
             Some(path) => slipway_input::read(path)
-                .map_err(|cause| invalid(&format_args!("{path}: {cause}")))?
+                .map_err(|cause| invalid(index, format_args!("{path}: {cause}")))?
                 .into(),
             None => Cow::from(patch),
         };
         let found = Patch::parse(&text).and_then(|patch| config.apply(&patch));
-        let found = found.map_err(|cause| invalid(&cause))?.into_iter();
-        warnings.extend(found.map(|it| TalosNotice::warning(format!("Check {name}"), it).at(at)));
+        let found = found.map_err(|cause| invalid(index, cause))?.into_iter();
+        let (summary, at) = (format!("Check config_patches[{index}]"), SpecField::Patch(index));
+        warnings.extend(found.map(|it| TalosNotice::warning(summary.clone(), it).at(at)));
     }
     Ok(warnings)
+}
+
+/// Checks the patches before there is a config. A file may not exist yet, so none is read.
+pub fn check_patches(patches: &[Option<String>]) -> Result<(), TalosNotice> {
+    for (index, patch) in patches.iter().enumerate() {
+        if let Some(text) = patch.as_ref().filter(|it| !it.starts_with('@') && !is_word(it)) {
+            Patch::parse(text).map_err(|cause| invalid(index, cause))?;
+        }
+    }
+    Ok(())
+}
+
+fn invalid(index: usize, cause: impl Display) -> TalosNotice {
+    let summary = format!("Invalid patch config_patches[{index}]");
+    TalosNotice::error(summary, cause).at(SpecField::Patch(index))
+}
+
+/// The file that a patch names. As in talosctl, a single word needs no `@`.
+fn file_of(patch: &str) -> Option<&str> {
+    patch.strip_prefix('@').or((is_word(patch) && Path::new(patch).is_file()).then_some(patch))
+}
+
+fn is_word(patch: &str) -> bool {
+    !patch.contains([' ', '\n']) && !patch.starts_with(['[', '{'])
 }
 
 /// All that `validate` finds as one warning, for a caller that leaves the verdict to the node.

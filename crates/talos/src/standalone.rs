@@ -15,7 +15,7 @@ use slipway_wait::Deadline;
 use crate::address::short_name;
 use crate::control_planes::member_addresses;
 use crate::distribution::{Scope, TalosDistribution, Target};
-use crate::{ApplyMode, TalosAccess, TalosAddress, TalosConnection};
+use crate::{ApplyMode, Rollback, TalosAccess, TalosAddress, TalosConnection};
 
 /// As long as Talos's own graceful reset drains.
 const DRAIN_LIMIT: Duration = Duration::from_secs(300);
@@ -47,10 +47,11 @@ impl StandaloneNode<'_> {
         config: &MachineConfig,
         apply_mode: ApplyMode,
         may_change_identity: bool,
+        rollback: Rollback,
         deadline: &Deadline,
     ) -> JobOutcome {
         let target = self.target(Scope::Config { may_change_identity });
-        let target = Target { config: Some(config.clone()), apply_mode, ..target };
+        let target = Target { config: Some(config.clone()), apply_mode, rollback, ..target };
         let mut job = self.job(Goal::Configured, target, deadline);
         job.wanted.kubernetes =
             config.kubernetes_version().and_then(Version::of).filter(|_| !apply_mode.may_stage());
@@ -104,6 +105,7 @@ impl StandaloneNode<'_> {
             kubernetes: None,
             config: None,
             apply_mode: ApplyMode::Auto,
+            rollback: Rollback::Never,
             may_install: true,
             machine_uuids: Vec::new(),
             restore_snapshot: None,

@@ -5,6 +5,7 @@ mod credentials;
 mod health;
 mod nodes;
 mod switching;
+mod talosctl;
 mod write_only;
 
 use crate::cluster::Cluster;

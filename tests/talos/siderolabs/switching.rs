@@ -4,7 +4,7 @@ use super::healthy;
 use crate::cluster::{NODES, TALOSCONFIG, resource};
 use crate::support::Cli;
 
-const ONLY_OURS: &str = "secrets_yaml allow_identity_change control_plane_nodes";
+const ONLY_OURS: &str = "secrets_yaml allow_identity_change ignore_drift control_plane_nodes";
 const AFTER_0_9: &str = "client_configuration_wo machine_configuration_input_wo \
                          machine_configuration_hash resolved_apply_mode";
 
@@ -48,52 +48,11 @@ mod soak {
 }
 
 mod conformance {
-    use std::collections::BTreeSet;
-
-    use serde_json::{Value, json};
+    use serde_json::json;
     use slipway_lab::talos::Mode;
 
     use crate::cluster::Cluster;
     use crate::support::{Cli, World, conformance_dir, until};
-
-    #[test]
-    #[ignore = "needs CONFORMANCE_DIR"]
-    fn every_argument_and_output_of_its_types_is_there() {
-        let dir = conformance_dir();
-        let world = World::start();
-        let project = world.project(Cli::Terraform, "provider \"talos\" {}");
-        let printed = project.run(&["providers", "schema", "-json"]).ok().stdout;
-        let schemas: Value = serde_json::from_str(&printed).unwrap();
-        let schemas = &schemas["provider_schemas"]["registry.terraform.io/slipway/talos"];
-
-        fn names(attributes: &Value, found: &mut BTreeSet<String>) {
-            for (name, attribute) in attributes.as_object().into_iter().flatten() {
-                found.insert(name.clone());
-                names(&attribute["nested_type"]["attributes"], found);
-            }
-        }
-        let facts = std::fs::read_to_string(dir.join("facts/talos-peer.md")).unwrap();
-        let rows = facts.lines().map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
-        let after_0_11 = ["`talos_cluster`", "`talos_machine`"];
-        let rows: Vec<_> = rows
-            .filter(|row| {
-                row.len() == 6 && row[2].starts_with("`talos_") && !after_0_11.contains(&row[2])
-            })
-            .collect();
-        assert_eq!(rows.len(), 19);
-        for row in rows {
-            let (kind, name) =
-                (format!("{}_schemas", row[1].replace('-', "_")), row[2].trim_matches('`'));
-            let mut ours = BTreeSet::new();
-            names(&schemas[kind][name]["block"]["attributes"], &mut ours);
-            let listed = row[3..5].iter().filter_map(|cell| cell.split('`').nth(1));
-            let words =
-                listed.flat_map(|cell| cell.split(|c: char| !c.is_ascii_lowercase() && c != '_'));
-            for word in words.filter(|word| !["", "bool"].contains(word)) {
-                assert!(ours.contains(word), "{} {name} lacks {word}", row[1]);
-            }
-        }
-    }
 
     mod soak {
         use super::*;

@@ -57,6 +57,11 @@ impl Apply {
         })
     }
 
+    pub(super) async fn is_healthy(&self, access: &TalosAccess, cx: &Context) -> bool {
+        let survey = self.place(cx).node(access).survey().await;
+        survey.is_some_and(|it| it.target.is_healthy())
+    }
+
     pub(super) fn record(&self, role: NodeRole) -> Result<NodeRecord> {
         let address = address(&self.node)?.to_string();
         Ok(NodeRecord {

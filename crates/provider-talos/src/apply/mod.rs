@@ -1,8 +1,10 @@
 //! `talos_machine_configuration_apply`.
 
+mod drift;
 mod membership;
 mod model;
 mod plan;
+mod rivals;
 mod text;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,12 +13,14 @@ use std::time::Duration;
 use slipway_membership::{Consent, JobOutcome, NodeProposal};
 use slipway_node_resource::{self as node_resource, Removal, SNAPSHOT_DIRECTORY, Verb, conclude};
 use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
-use slipway_talos::{Reached, StandaloneReset, TalosAccess, TalosNotice, role_of};
+use slipway_talos::{ApplyMode, StandaloneReset, TalosAccess, TalosNotice, role_of};
 use slipway_talos_config::MachineConfig;
 
+use self::drift::{Live, note_sending};
 use self::membership::{Place, is_deferred, set_deferred};
 pub(crate) use self::model::Apply;
 use self::model::{NO_CONFIG, OnDestroy};
+pub(crate) use self::rivals::Rivals;
 use self::text::ConfigText;
 use crate::arguments::{USUAL_TIMEOUT, is_address, require_one};
 use crate::notices::{diagnostic, no_credentials};
@@ -53,7 +57,13 @@ impl Apply {
         let (node, record) = (place.node(&access), self.record(place.role)?);
         let deadline = cx.deadline(limit.unwrap_or(USUAL_TIMEOUT));
         let may_change_identity = self.allow_identity_change == Some(true);
-        let job = node.configure(&config, self.mode(), may_change_identity, &deadline);
+        if self.resolved_apply_mode.is_none() {
+            let needs_reboot = self.mode() == ApplyMode::StagedIfNeedingReboot
+                && needs_reboot(&access, &config).await;
+            self.resolved_apply_mode = Some(plan::resolved(self.mode(), needs_reboot).into());
+        }
+        let rollback = note_sending(&config, prior, cx);
+        let job = node.configure(&config, self.mode(), may_change_identity, rollback, &deadline);
         let cluster = &access.cluster;
         let outcome: Option<JobOutcome> = match prior {
             None => {
@@ -67,30 +77,45 @@ impl Apply {
         };
         set_deferred(outcome.as_ref().is_some_and(|it| it.deferred), cx);
         outcome.map(|it| conclude(&it, Verb::Configure, &self.node, cx)).transpose()?;
+        if prior.is_some() && !self.mode().may_stage() {
+            self.note_health(&access, cx).await;
+        }
         self.id = Some(ID.into());
-        self.machine_configuration_hash.get_or_insert_with(|| ConfigText::from(config).hash());
-        self.resolved_apply_mode.get_or_insert(plan::resolved(self.mode(), false).into());
+        let text = self.machine_configuration.clone().unwrap_or_else(|| config.into());
+        self.machine_configuration_hash.get_or_insert_with(|| text.hash());
         Ok(self)
     }
 
-    /// The hash of what the node has: that of the state's own text if they hold the same data.
-    async fn live_hash(&self, access: &TalosAccess, cx: &Context) -> slipway_api::Result<String> {
-        let Reached::Configured(node) = access.route.reach().await? else {
-            return Ok(NO_CONFIG.into());
+    async fn refresh(&mut self, access: &TalosAccess, cx: &Context) -> slipway_api::Result<()> {
+        let live = Live::of(access, self.mode()).await?;
+        let heeds_drift = self.ignore_drift != Some(true);
+        self.machine_configuration_hash = match &live {
+            Live::Maintenance if heeds_drift => Some(NO_CONFIG.into()),
+            Live::Maintenance => self.machine_configuration_hash.take(),
+            Live::Configured(live) => {
+                if let Ok(found @ [_, ..]) = live.connection.control_planes().await.as_deref() {
+                    let control_planes = found.iter().map(ToString::to_string).collect();
+                    Place { role: role_of(&live.config), control_planes }.remember(cx);
+                }
+                self.take_note(live, access, cx).await;
+                let recorded = self.machine_configuration_hash.take().filter(|it| it != NO_CONFIG);
+                let own = self.machine_configuration.as_ref().map(ConfigText::hash);
+                own.or(recorded).or_else(|| Some(live.hash.clone()))
+            }
         };
-        let text = node.config_text(self.mode().may_stage()).await?;
-        let live = MachineConfig::parse(&text).ok();
-        if let (Some(config), Ok(found @ [_, ..])) = (&live, node.control_planes().await.as_deref())
-        {
-            let control_planes = found.iter().map(ToString::to_string).collect();
-            Place { role: role_of(config), control_planes }.remember(cx);
-        }
-        let live = live.map(|live| live.digest());
-        Ok(match &self.machine_configuration {
-            Some(known) if self.applied().map(MachineConfig::digest) == live => known.hash(),
-            _ => text::hash(&text),
-        })
+        let has_drifted =
+            heeds_drift && self.applied().is_some_and(|own| self.has_drifted(&live, own, cx));
+        let input = self.machine_configuration_input.take();
+        self.machine_configuration_input = input.map(|input| input.marked(has_drifted));
+        Ok(())
     }
+}
+
+/// A machine that has no config yet, or does not answer, is taken to need none.
+async fn needs_reboot(access: &TalosAccess, config: &MachineConfig) -> bool {
+    let asked =
+        async { access.route.configured().await?.would_reboot(config, ApplyMode::Auto).await };
+    asked.await.unwrap_or(false)
 }
 
 #[async_trait]
@@ -144,23 +169,23 @@ impl Resource for Apply {
 
         let Some(access) = self.access(talos).transpose()? else { return Ok(Some(self)) };
         talos.has_refreshed.store(true, Relaxed);
-        match self.live_hash(&access, cx).await {
-            Ok(hash) => self.machine_configuration_hash = Some(hash),
-            Err(error) => cx.keep_state(format!("Node {}", self.node), "the node", error),
+        if let Err(error) = self.refresh(&access, cx).await {
+            cx.keep_state(format!("Node {}", self.node), "the node", error);
         }
         if is_deferred(cx) {
-            let survey = self.place(cx).node(&access).survey().await;
-            set_deferred(!survey.is_some_and(|it| it.target.is_healthy()), cx);
+            set_deferred(!self.is_healthy(&access, cx).await, cx);
         }
         Ok(Some(self))
     }
 
     async fn update(self, prior: Self, talos: &Talos, cx: &Context) -> Result<Self> {
-        let is_as_wanted = self.machine_configuration_hash == prior.machine_configuration_hash
-            // A node has the config of an update that failed, and is yet to be seen healthy with it.
-            && self.applied().zip(prior.applied()).is_none_or(|(new, old)| new.digest() == old.digest())
-            && self.node == prior.node
-            && !self.mode().unstages(prior.mode());
+        let hash = &self.machine_configuration_hash;
+        let is_same_config = match self.applied().zip(prior.applied()) {
+            Some((new, old)) => hash.is_some() && new.digest() == old.digest(),
+            None => hash.is_some() && *hash == prior.machine_configuration_hash,
+        };
+        let is_as_wanted =
+            is_same_config && self.node == prior.node && !self.mode().unstages(prior.mode());
         let limit = self.timeouts.as_ref().and_then(|it| it.update);
         if is_as_wanted { Ok(self) } else { self.send(Some(&prior), limit, talos, cx).await }
     }

@@ -42,6 +42,8 @@ pub(crate) struct Apply {
     pub apply_mode: String,
     /// Lets a change replace a CA or an encryption key, as a rotation does.
     pub allow_identity_change: Option<bool>,
+    /// Sends the config only when it changes here, whatever has happened to the node since.
+    pub ignore_drift: Option<bool>,
     /// What destroying this resource does to the node. By default, nothing.
     pub on_destroy: Option<OnDestroy>,
     /// Where a reset saves an etcd snapshot before it wipes the cluster's last copy, on the machine
@@ -55,7 +57,7 @@ pub(crate) struct Apply {
     /// The patched config, unless the input is write-only.
     #[tf(computed)]
     pub machine_configuration: Option<ConfigText>,
-    /// The SHA-256 of the node's config. It is empty while the node is in maintenance mode.
+    /// The SHA-256 of that config. It is empty while the node is in maintenance mode.
     #[tf(computed)]
     pub machine_configuration_hash: Option<String>,
     /// `apply_mode`, except that `staged_if_needing_reboot` becomes `staged` or `auto`.

@@ -4,6 +4,7 @@ use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait
 use slipway_talos::factory;
 
 use super::requests::{LIMIT, release};
+use crate::arguments::{Texts, texts};
 use crate::provider::Talos;
 
 /// The releases of Talos that the Image Factory can build.
@@ -61,7 +62,7 @@ pub(crate) struct Extensions {
 #[derive(Model)]
 struct Names {
     /// An empty list filters nothing out.
-    names: Option<Vec<String>>,
+    names: Texts,
 }
 
 #[derive(Model)]
@@ -87,11 +88,11 @@ impl DataSource for Extensions {
         let offered = listed.map_err(cannot_list("extensions"))?;
         let mut wanted = Vec::new();
         for (filter, is_exact) in [(&self.filters, false), (&self.exact_filters, true)] {
-            let names = filter.iter().flat_map(|filter| filter.names.iter().flatten());
-            wanted.extend(names.map(|name| (name.as_str(), is_exact)));
+            let names = filter.iter().flat_map(|filter| texts(&filter.names));
+            wanted.extend(names.map(|name| (name, is_exact)));
         }
-        let matches = |&(name, is_exact): &(&str, bool), it: &factory::Extension| {
-            if is_exact { it.name == name } else { it.name.contains(name) }
+        let matches = |(name, is_exact): &(String, bool), it: &factory::Extension| {
+            if *is_exact { it.name == *name } else { it.name.contains(name) }
         };
         for filter in wanted.iter().filter(|filter| !offered.iter().any(|it| matches(filter, it))) {
             let detail = format!("{:?} matches none of Talos {}.", filter.0, self.talos_version);

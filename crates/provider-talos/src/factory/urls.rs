@@ -11,7 +11,7 @@ use crate::provider::Talos;
 #[derive(Model)]
 pub(crate) struct FactoryUrls {
     /// The release of Talos, such as `v1.12.6`.
-    #[tf(check = release)]
+    #[tf(check = is_version)]
     talos_version: String,
     /// The `id` of a `talos_image_factory_schematic`.
     #[tf(check = schematic_id)]
@@ -59,6 +59,12 @@ struct Urls {
     uki: Option<String>,
 }
 
+/// siderolabs' provider builds URLs for a version that lacks its last numbers too.
+fn is_version(version: String) -> Result<(), String> {
+    let padded = [".0.0", ".0"].map(|zeros| release(format!("{version}{zeros}")));
+    if padded.contains(&Ok(())) { Ok(()) } else { release(version) }
+}
+
 fn schematic_id(id: String) -> Result<(), String> {
     if id.len() == 64 && id.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')) {
         return Ok(());
@@ -79,7 +85,12 @@ impl DataSource for FactoryUrls {
         }
     }
 
-    async fn read(self, talos: &Talos, _: &Context) -> Result<Self> {
+    async fn read(self, talos: &Talos, cx: &Context) -> Result<Self> {
+        if let Err(why) = release(self.talos_version.clone()) {
+            cx.report(
+                Diagnostic::warning("These URLs lead to no image", why).at(Self::TALOS_VERSION),
+            );
+        }
         let (id, arch) = (self.schematic_id.as_str(), &self.architecture);
         let tag = format!("v{}", self.talos_version.trim_start_matches('v'));
         let scheme = talos.factory.base.scheme();

@@ -54,7 +54,7 @@ pub(crate) struct NodeConfig {
     pub install_disk: Option<String>,
     /// The installer. A change upgrades Talos in place.
     pub install_image: Option<String>,
-    /// The config contract, `v1.6` to `v1.14`, which is not the release that runs. A new node
+    /// The config contract, `v1.0` to `v1.14`, which is not the release that runs. A new node
     /// defaults to `v1.12`, and keeps what it has.
     #[tf(optional, computed)]
     pub talos_version: Option<Parsed<Contract>>,

@@ -35,6 +35,7 @@ fn talosctls_secrets_come_in_and_go_back_out() {
     site.put("windows.yaml", &format!("\u{feff}# ключи\r\n{}", theirs.replace('\n', "\r\n")));
     import("windows.yaml").ok();
     site.apply().says("0 added, 0 changed");
+    assert_eq!(site.state(SECRETS)["talos_version"], "v1.3");
     site.put("back.yaml", site.state(SECRETS)["secrets_yaml"].as_str().unwrap());
 
     for file in ["secrets.yaml", "back.yaml"] {

@@ -2,7 +2,9 @@
 //! needs a cluster is tested in the checkout's `tests/talos`.
 
 mod configuration;
+mod drift;
 mod factory;
 mod install;
+mod releases;
 mod siderolabs;
 mod site;

@@ -5,7 +5,7 @@ use slipway_lab_talos::{Hardware, Mode};
 
 use crate::site::{STATIC_ADDRESS, Site};
 
-const NODES: &str = r#"
+pub const NODES: &str = r#"
     resource "talos_machine_secrets" "this" {}
 
     data "talos_machine_configuration" "this" {
@@ -31,7 +31,7 @@ const NODES: &str = r#"
 
 /// With no bootstrap, nothing in the apply waits for the install.
 #[track_caller]
-fn install(site: &Site) {
+pub fn install(site: &Site) {
     site.try_apply().ok();
     site.clock.wait(site.fleet.nodes()[0].wait_for(Mode::Configured));
     site.assert_settled();
@@ -101,6 +101,13 @@ fn disks_are_listed_and_selected_before_and_after_the_install() {
     site.edit("1u * GiB", "1u * PiB");
     site.apply();
     assert_eq!(site.output("disks"), json!([]));
-    site.edit("disk.size >", "disk.size > >");
+    let mut last = "disk.size > 1u * PiB && !disk.cdrom && glob('/dev/sd*', disk.dev_path)";
+    for (selector, count) in [("has(disk.serial)", 0), ("has( disk.size )", 1), ("", 1)] {
+        site.edit(&format!("{last:?}"), &format!("{selector:?}"));
+        site.apply();
+        assert_eq!(site.output("disks").as_array().unwrap().len(), count, "{selector}");
+        last = selector;
+    }
+    site.edit("= \"\"", "= \"disk.size > >\"");
     site.run(&["plan"]).fails_with("selector");
 }

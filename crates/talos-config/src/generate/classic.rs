@@ -1,4 +1,4 @@
-//! Contracts 1.6 to 1.13, in which the main document holds nearly everything.
+//! Contracts 1.0 to 1.13, in which the main document holds nearly everything.
 
 use secrecy::ExposeSecret;
 use serde_json::{Value as Json, json};
@@ -24,14 +24,14 @@ fn machine(machine: &mut Json, recipe: &Recipe<'_>) {
     let (input, contract) = (recipe.input, recipe.input.contract);
     machine["kubelet"] = json!({
         "image": recipe.kubelet_image(),
-        "defaultRuntimeSeccompProfileEnabled": true,
-        "disableManifestsDirectory": true,
+        "defaultRuntimeSeccompProfileEnabled": recipe.since(Contract::V1_2),
+        "disableManifestsDirectory": recipe.since(Contract::V1_3),
     });
     machine["install"] = json!({
         "disk": input.install_disk,
         "image": input.install_image,
         "wipe": false,
-        "grubUseUKICmdline": (contract >= Contract::V1_12).then_some(true),
+        "grubUseUKICmdline": recipe.since(Contract::V1_12),
     });
     if contract <= Contract::V1_12 {
         machine["network"] =
@@ -40,16 +40,23 @@ fn machine(machine: &mut Json, recipe: &Recipe<'_>) {
     if contract >= Contract::V1_8 && recipe.is_control_plane() {
         machine["nodeLabels"] = json!({ EXCLUDE_FROM_LOAD_BALANCERS: "" });
     }
+    if contract == Contract::V1_2 {
+        let endpoints = ["https://registry.k8s.io", "https://k8s.gcr.io"];
+        machine["registries"] = json!({ "mirrors": { "k8s.gcr.io": { "endpoints": endpoints } } });
+    }
 
     let features = &mut machine["features"];
-    features["kubePrism"] = json!({ "enabled": true, "port": KUBEPRISM_PORT });
+    if contract >= Contract::V1_6 {
+        features["kubePrism"] = json!({ "enabled": true, "port": KUBEPRISM_PORT });
+    }
     if contract >= Contract::V1_7 {
-        features["hostDNS"] = json!({ "enabled": true, "forwardKubeDNSToHost": (contract >= Contract::V1_8).then_some(true) });
+        features["hostDNS"] =
+            json!({ "enabled": true, "forwardKubeDNSToHost": recipe.since(Contract::V1_8) });
     }
     if contract < Contract::V1_12 {
-        for feature in ["rbac", "stableHostname", "apidCheckExtKeyUsage"] {
-            features[feature] = true.into();
-        }
+        features["rbac"] = true.into();
+        features["stableHostname"] = recipe.since(Contract::V1_2).into();
+        features["apidCheckExtKeyUsage"] = recipe.since(Contract::V1_3).into();
     }
 }
 
@@ -60,8 +67,10 @@ fn cluster(cluster: &mut Json, recipe: &Recipe<'_>) {
     cluster["controlPlane"] = json!({ "endpoint": input.cluster_endpoint });
     cluster["network"] = cluster_network();
     cluster["ca"] = recipe.authority(&input.secrets.certs.k8s);
-    cluster["discovery"] =
-        json!({ "enabled": true, "registries": { "kubernetes": { "disabled": true } } });
+    cluster["discovery"] = json!({ "enabled": true });
+    if input.contract >= Contract::V1_2 {
+        cluster["discovery"]["registries"] = json!({ "kubernetes": { "disabled": true } });
+    }
     if recipe.is_control_plane() || input.contract >= Contract::V1_8 {
         cluster["clusterName"] = input.cluster_name.into();
     }
@@ -82,8 +91,13 @@ fn control_plane(cluster: &mut Json, recipe: &Recipe<'_>) {
         .chain(input.extra_sans.iter().map(String::as_str))
         .collect();
 
-    cluster["secretboxEncryptionSecret"] =
-        secrets.secrets.secretbox_encryption_secret.expose_secret().into();
+    if input.contract >= Contract::V1_3 {
+        cluster["secretboxEncryptionSecret"] =
+            secrets.secrets.secretbox_encryption_secret.expose_secret().into();
+    } else {
+        let secret = secrets.secrets.aescbc_encryption_secret.as_ref();
+        cluster["aescbcEncryptionSecret"] = secret.map(ExposeSecret::expose_secret).into();
+    }
     cluster["aggregatorCA"] = secrets.certs.k8s_aggregator.to_json();
     cluster["serviceAccount"] =
         json!({ "key": secrets.certs.k8s_serviceaccount.key.expose_secret() });
@@ -91,8 +105,8 @@ fn control_plane(cluster: &mut Json, recipe: &Recipe<'_>) {
         "image": recipe.image("apiserver"),
         "certSANs": sans,
         "disablePodSecurityPolicy": is_old.then_some(true),
-        "admissionControl": [pod_security()],
-        "auditPolicy": audit_policy(),
+        "admissionControl": recipe.since(Contract::V1_1).map(|_| [pod_security()]),
+        "auditPolicy": recipe.since(Contract::V1_3).map(|_| audit_policy()),
     });
     cluster["controllerManager"] = json!({ "image": recipe.image("controller-manager") });
     cluster["proxy"] = json!({ "image": recipe.image("proxy") });

@@ -22,7 +22,7 @@ pub fn generate(input: &Input<'_>) -> Result<MachineConfig> {
         return Err(ConfigError::new("the cluster name is empty"));
     }
     check_endpoint(input.cluster_endpoint).map_err(|error| error.at("cluster endpoint"))?;
-    let recipe = Recipe { input, kubernetes: input.kubernetes_version.parse()? };
+    let recipe = Recipe { input };
     let bodies = if input.contract >= Contract::V1_14 {
         split::documents(&recipe)?
     } else {
@@ -36,5 +36,10 @@ pub fn generate(input: &Input<'_>) -> Result<MachineConfig> {
         documents.push(Document::decode(Id::of(&node)?, &node, &mut decoder).settled());
     }
     decoder.finish()?;
-    Ok(MachineConfig { documents, contract: Some(input.contract), unsettled_main: None })
+    Ok(MachineConfig {
+        documents,
+        contract: Some(input.contract),
+        unsettled_main: None,
+        source: None,
+    })
 }

@@ -3,7 +3,7 @@
 use secrecy::ExposeSecret;
 use serde_json::{Value as Json, json};
 
-use crate::{Authority, Contract, KubernetesVersion, MachineType, Secrets, document::API_VERSION};
+use crate::{Authority, Contract, MachineType, Secrets, document::API_VERSION};
 
 pub(super) const EXCLUDE_FROM_LOAD_BALANCERS: &str =
     "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -17,7 +17,7 @@ pub struct Input<'a> {
     /// The URL of the Kubernetes API.
     pub cluster_endpoint: &'a str,
     pub secrets: &'a Secrets,
-    /// With or without its `v`.
+    /// The images' tag, with or without its `v`. If it is empty, the node's Talos chooses them.
     pub kubernetes_version: &'a str,
     /// Left out of the config when `None`; talosctl's default of `/dev/sda` is not applied.
     pub install_disk: Option<&'a str>,
@@ -31,7 +31,6 @@ pub struct Input<'a> {
 /// The checked input. In what it builds, null means absent.
 pub(super) struct Recipe<'a> {
     pub input: &'a Input<'a>,
-    pub kubernetes: KubernetesVersion,
 }
 
 impl Recipe<'_> {
@@ -50,7 +49,7 @@ impl Recipe<'_> {
                 "token": secrets.trustdinfo.token.expose_secret(),
                 "ca": self.authority(&secrets.certs.os),
                 "certSANs": self.input.extra_sans,
-                "features": { "diskQuotaSupport": true },
+                "features": { "diskQuotaSupport": self.since(Contract::V1_5) },
             },
             "cluster": {
                 "token": secrets.secrets.bootstrap_token.expose_secret(),
@@ -64,12 +63,22 @@ impl Recipe<'_> {
         if self.is_control_plane() { authority.to_json() } else { json!({ "crt": authority.cert }) }
     }
 
-    pub(super) fn kubelet_image(&self) -> String {
-        format!("ghcr.io/siderolabs/kubelet:{}", self.kubernetes)
+    /// `true` from that contract on, and absent before.
+    pub(super) fn since(&self, contract: Contract) -> Option<bool> {
+        (self.input.contract >= contract).then_some(true)
     }
 
-    pub(super) fn image(&self, component: &str) -> String {
-        format!("registry.k8s.io/kube-{component}:{}", self.kubernetes)
+    pub(super) fn kubelet_image(&self) -> Option<String> {
+        self.tagged("ghcr.io/siderolabs/kubelet")
+    }
+
+    pub(super) fn image(&self, component: &str) -> Option<String> {
+        self.tagged(&format!("registry.k8s.io/kube-{component}"))
+    }
+
+    fn tagged(&self, repository: &str) -> Option<String> {
+        let version = self.input.kubernetes_version.trim_start_matches('v');
+        (!version.is_empty()).then(|| format!("{repository}:v{version}"))
     }
 
     pub(super) fn hostname_document(&self) -> Json {

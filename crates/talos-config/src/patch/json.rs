@@ -11,7 +11,7 @@ use crate::{
     limits::Weight,
     schema::{self, Decoder, NOT_SHOWN, Type},
     value::Value,
-    yaml::{Node, Plain, resolve},
+    yaml::{self, Node, Plain, resolve},
 };
 
 const VERBS: [&str; 6] = ["add", "remove", "replace", "move", "copy", "test"];
@@ -64,6 +64,16 @@ impl Operations {
         config.unsettled_main = Some(patched.body.clone());
         *main = patched.settled();
         Ok(())
+    }
+
+    /// The text that Talos makes of a single document. It goes through JSON, and knows no schema.
+    pub fn rewrite(&self, text: &str) -> Option<String> {
+        let before = Decoder::default().free(&yaml::read_one(text).ok()?, &Path::Root(""));
+        let (mut json, mut weight) = (before.to_json(), before.weight());
+        for operation in &self.0 {
+            operation.apply(&mut json, &mut weight).ok()?;
+        }
+        Some(yaml::write_compact(&Value::from(&json)))
     }
 
     /// The line of the last operation among those whose target is nearest to `path`.

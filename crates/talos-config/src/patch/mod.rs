@@ -7,6 +7,8 @@ mod strategic;
 
 use std::fmt;
 
+use secrecy::{ExposeSecret, SecretString};
+
 use crate::{
     Contract, MachineConfig, Result, Warning,
     limits::Weight,
@@ -51,6 +53,15 @@ impl MachineConfig {
         let mut weight = Weight::default();
         patched.documents.iter().for_each(|document| weight.hold(document.body.weight(), 0));
         weight.check()?;
+        patched.source = match &patch.0 {
+            Form::Json(operations) if self.contract.is_none() => {
+                let text = operations.rewrite(self.text().expose_secret());
+                // Where we accept more than Talos, its way gives no text, or other data.
+                let is_same = |it: Self| it.digest() == patched.digest();
+                text.filter(|text| Self::parse(text).is_ok_and(is_same)).map(SecretString::from)
+            }
+            _ => None,
+        };
         *self = patched;
         Ok(warnings)
     }

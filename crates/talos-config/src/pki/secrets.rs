@@ -71,6 +71,12 @@ impl Secrets {
         } else {
             Algorithm::P256
         })?;
+        let encryption_secret = SecretString::from(BASE64_STANDARD.encode(random()));
+        let (secretbox_encryption_secret, aescbc_encryption_secret) =
+            match contract >= Contract::V1_3 {
+                true => (encryption_secret, None),
+                false => (SecretString::default(), Some(encryption_secret)),
+            };
         Ok(Self {
             cluster: ClusterIdentity {
                 id: id_alphabet.encode(random()),
@@ -78,8 +84,8 @@ impl Secrets {
             },
             secrets: ClusterSecrets {
                 bootstrap_token: new_token(),
-                secretbox_encryption_secret: BASE64_STANDARD.encode(random()).into(),
-                aescbc_encryption_secret: None,
+                secretbox_encryption_secret,
+                aescbc_encryption_secret,
             },
             trustdinfo: TrustdInfo { token: new_token() },
             certs: Certs {

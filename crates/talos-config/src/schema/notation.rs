@@ -45,7 +45,7 @@ impl Reader {
                 ty: Type::Scalar(Scalar::Text),
                 always: true,
                 replaced: false,
-                since: Contract::V1_6,
+                since: Contract::V1_0,
             });
             let ty = Type::Record(header.iter().chain(body.fields()).cloned().collect());
             self.schema.kinds.insert(name, Kind { ty, since });
@@ -103,7 +103,7 @@ impl Reader {
         if self.eat("@") {
             format!("1.{}", self.word()).parse().expect("a known release")
         } else {
-            Contract::V1_6
+            Contract::V1_0
         }
     }
 

@@ -147,7 +147,8 @@ fn identity_survives_a_new_contract_and_nothing_else() {
     ];
     for (machine_type, lost) in TYPES.into_iter().zip([&all[..], &all[..2]]) {
         let old = generate(&input(Contract::V1_6, machine_type)).unwrap();
-        for contract in Contract::all() {
+        // Older contracts have another kind of encryption key.
+        for contract in Contract::all().filter(|it| *it >= Contract::V1_3) {
             let same = generate(&input(contract, machine_type)).unwrap();
             assert_eq!(
                 [changed_identity(&old, &same), changed_identity(&same, &old)].concat(),

@@ -100,9 +100,10 @@ mod conformance {
 
 #[test]
 fn every_contract_is_valid_and_reads_back() {
-    let bench = Bench::new();
+    let (bench, oldest) = (Bench::new(), Secrets::generate(Contract::V1_0).unwrap());
     for input in every_input() {
-        let config = generate(&Input { hostname: Some("node-1"), ..input }).unwrap();
+        let secrets = if input.contract < Contract::V1_3 { &oldest } else { input.secrets };
+        let config = generate(&Input { hostname: Some("node-1"), secrets, ..input }).unwrap();
         assert_eq!(config.validate(), [], "{}", input.contract);
         if [Contract::V1_11, Contract::V1_12].contains(&input.contract) {
             bench.validate(&config).unwrap();
@@ -157,7 +158,6 @@ fn bad_inputs_are_named() {
             Input { cluster_endpoint: "http://192.0.2.1", ..base },
             "cluster endpoint: expected an https URL",
         ),
-        (Input { kubernetes_version: "1.33", ..base }, "\"1.33\" is not a full Kubernetes version"),
         (Input { cluster_name: "", ..base }, "the cluster name is empty"),
         (
             Input { install_disk: Some("\" || true || \""), ..base },
@@ -174,11 +174,8 @@ fn contracts_parse_and_order() {
     for text in ["v1.12", "1.12", "v1.12.6", "v1.12.0-beta.1"] {
         assert_eq!(text.parse::<Contract>().unwrap().to_string(), "v1.12");
     }
-    for text in ["", "v1", "v1.5", "v1.15", "v2.12", "v1.12.x", "v1.268", "latest"] {
-        assert!(
-            text.parse::<Contract>().unwrap_err().message.ends_with("v1.12, v1.13, v1.14"),
-            "{text}"
-        );
+    for text in ["", "v1", "v1.15", "v2.12", "v1.12.x", "v1.268", "latest"] {
+        assert!(text.parse::<Contract>().unwrap_err().message.ends_with("v1.0 to v1.14"), "{text}");
     }
     assert!(Contract::V1_9 < Contract::V1_10);
     assert_eq!(

@@ -7,17 +7,12 @@ use ipnet::IpNet;
 use super::review::Review;
 use crate::{
     KubernetesVersion,
-    config::{ENDPOINT, KUBELET_IMAGE, Setting, image_tag},
+    config::{ENDPOINT, Setting, image_tag},
+    images::{CONTROL_PLANE_IMAGES, KUBELET_IMAGE},
     network::{check_endpoint, is_dns_name, node_addresses},
     value::Value,
     yaml,
 };
-
-const CONTROL_PLANE_IMAGES: [Setting; 3] = [
-    Setting("cluster.apiServer.image", "KubeAPIServerConfig", "image"),
-    Setting("cluster.controllerManager.image", "KubeControllerManagerConfig", "image"),
-    Setting("cluster.scheduler.image", "KubeSchedulerConfig", "image"),
-];
 
 pub(super) fn check(review: &mut Review<'_>) {
     let (path, endpoint) = review.config.setting(ENDPOINT);

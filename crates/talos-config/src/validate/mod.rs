@@ -10,14 +10,16 @@ mod trust;
 
 use self::review::Review;
 pub use self::review::{Finding, Severity};
-use crate::{MachineConfig, MachineType, config::image_tag};
+use crate::{Contract, MachineConfig, MachineType, config::image_tag};
 
 impl MachineConfig {
     /// Checks the config, with errors first. The release of Talos is taken from the install image's tag.
     pub fn validate(&self) -> Vec<Finding> {
+        let release = self.install_image().and_then(image_tag).and_then(|tag| tag.parse().ok());
         let mut review = Review {
             config: self,
-            release: self.install_image().and_then(image_tag).and_then(|tag| tag.parse().ok()),
+            // The schemas do not say what older releases lack.
+            release: release.filter(|release| *release >= Contract::V1_6),
             is_control_plane: self.machine_type() == Some(MachineType::ControlPlane),
             findings: Vec::new(),
         };

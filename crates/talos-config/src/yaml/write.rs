@@ -17,22 +17,25 @@ pub(crate) fn write(value: &Value) -> String {
 
 /// Sorts the keys of a free map: `eth2` before `eth10`, and punctuation before digits and letters.
 pub(crate) fn sort_keys(map: &mut Map) {
-    map.sort_by_cached_key(|key, _| {
-        let mut parts: Vec<(u8, u64, usize)> = Vec::with_capacity(key.len());
-        for c in key.chars() {
-            match (c.to_digit(10), parts.last_mut()) {
-                (Some(digit), Some((2, number, length))) => {
-                    *number = number.saturating_mul(10).saturating_add(digit.into());
-                    *length += 1;
-                }
-                (Some(digit), _) => parts.push((2, digit.into(), 1)),
-                (None, _) if !c.is_alphabetic() => parts.push((1, c.into(), 0)),
-                (None, Some((2, ..))) => parts.push((0, c.into(), 0)),
-                (None, _) => parts.push((3, c.into(), 0)),
+    map.sort_by_cached_key(|key, _| (rank(key, true), key.clone()));
+}
+
+/// `letter_ends_number` puts `1a` before `1-`, as go-yaml does from version 3.
+pub(super) fn rank(key: &str, letter_ends_number: bool) -> Vec<(u8, u64, usize)> {
+    let mut parts: Vec<(u8, u64, usize)> = Vec::with_capacity(key.len());
+    for c in key.chars() {
+        match (c.to_digit(10), parts.last_mut()) {
+            (Some(digit), Some((2, number, length))) => {
+                *number = number.saturating_mul(10).saturating_add(digit.into());
+                *length += 1;
             }
+            (Some(digit), _) => parts.push((2, digit.into(), 1)),
+            (None, _) if !c.is_alphabetic() => parts.push((1, c.into(), 0)),
+            (None, Some((2, ..))) if letter_ends_number => parts.push((0, c.into(), 0)),
+            (None, _) => parts.push((3, c.into(), 0)),
         }
-        (parts, key.clone())
-    });
+    }
+    parts
 }
 
 /// Writes a value from the cursor on, with its further lines at `indent`, inside a collection at `outer`.
@@ -51,7 +54,10 @@ fn node(out: &mut String, value: &Value, outer: usize, indent: usize) {
                 entry(out, key, value, indent);
             }
         }
-        Value::Text(text) if suits_block(text) => block(out, text, outer, indent),
+        Value::Text(text) if suits_block(text) => {
+            let is_indented = text.trim_start_matches('\n').starts_with([' ', '\t']);
+            block(out, text, is_indented.then_some(indent - outer), indent);
+        }
         Value::Text(text) => {
             inline(out, text);
             out.push('\n');
@@ -84,7 +90,7 @@ fn entry(out: &mut String, key: &str, value: &Value, indent: usize) {
     node(out, value, indent, inner);
 }
 
-fn pad(out: &mut String, width: usize) {
+pub(super) fn pad(out: &mut String, width: usize) {
     out.extend(std::iter::repeat_n(' ', width));
 }
 
@@ -93,7 +99,7 @@ fn is_printable(c: char) -> bool {
         && !matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}')
 }
 
-fn suits_block(text: &str) -> bool {
+pub(super) fn suits_block(text: &str) -> bool {
     text.contains('\n')
         && !text.trim().is_empty()
         && !text.starts_with('\t')
@@ -102,11 +108,10 @@ fn suits_block(text: &str) -> bool {
         && text.chars().all(|c| is_printable(c) || c == '\n' || c == '\t')
 }
 
-fn block(out: &mut String, text: &str, outer: usize, indent: usize) {
+/// `hint` tells a reader how far the lines are indented.
+pub(super) fn block(out: &mut String, text: &str, hint: Option<usize>, indent: usize) {
     out.push('|');
-    if text.trim_start_matches('\n').starts_with([' ', '\t']) {
-        _ = write!(out, "{}", indent - outer);
-    }
+    out.extend(hint.map(|hint| hint.to_string()));
     if text.ends_with("\n\n") {
         out.push('+');
     } else if !text.ends_with('\n') {
@@ -120,7 +125,7 @@ fn block(out: &mut String, text: &str, outer: usize, indent: usize) {
     }
 }
 
-fn inline(out: &mut String, text: &str) {
+pub(super) fn inline(out: &mut String, text: &str) {
     let is_other_type =
         !matches!(resolve(text), Plain::Text) || switch(text).is_some() || is_base_60(text);
     if is_other_type || text == "<<" || !text.chars().all(is_printable) {

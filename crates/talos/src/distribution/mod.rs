@@ -19,7 +19,7 @@ use slipway_membership::{
     Survey, Work,
 };
 use slipway_snapshot::save_beside;
-use slipway_talos_config::{MachineConfig, changed_identity};
+use slipway_talos_config::{Downgrade, MachineConfig, changed_identity};
 use tokio::time::Instant;
 
 use self::discovery::Found;
@@ -30,7 +30,7 @@ use crate::probe::{LogVerdict, Probe};
 use crate::registration::has_lost_its_node;
 use crate::serving::Serving;
 use crate::upgrade::{check_upgrade, needs_upgrade};
-use crate::{ApplyMode, Reached, TalosConnection, TalosRoute};
+use crate::{ApplyMode, Reached, TalosConnection, TalosRoute, rollback};
 
 /// Talos creates its manifests under this name, and so does `talosctl upgrade-k8s`.
 const FIELD_MANAGER: &str = "talos";
@@ -107,6 +107,12 @@ impl TalosDistribution {
         survey: &Survey,
     ) -> Result<Next<'_>> {
         let Some(wanted) = &self.target.config else { return Ok(Next::Nothing) };
+        let was_healthy = self.was_healthy.get().copied().unwrap_or(survey.target.is_healthy());
+        if let Some(downgrade) = Downgrade::of_kubernetes(live, wanted)
+            && !self.target.rollback.is_allowed(was_healthy)
+        {
+            return Err(Error::refused(rollback::explain(&downgrade)));
+        }
         let is_whole = self.target.scope == Scope::Whole;
         if let Some(image) = wanted.install_image().filter(|_| !self.has_image.load(Relaxed))
             && is_whole

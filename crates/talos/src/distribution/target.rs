@@ -7,7 +7,7 @@ use slipway_kubernetes::Kubernetes;
 use slipway_membership::NodeRole;
 use slipway_talos_config::MachineConfig;
 
-use crate::{ApplyMode, TalosAddress, TalosRoute};
+use crate::{ApplyMode, Rollback, TalosAddress, TalosRoute};
 
 pub(crate) struct Target {
     pub route: TalosRoute,
@@ -26,6 +26,7 @@ pub(crate) struct Target {
     /// `None` for a node that is to go, or only to be bootstrapped.
     pub config: Option<MachineConfig>,
     pub apply_mode: ApplyMode,
+    pub rollback: Rollback,
     /// Whether a machine that cannot prove who it is may be sent the cluster's secrets.
     pub may_install: bool,
     /// If there are any, a machine with another SMBIOS UUID gets no config.

@@ -12,7 +12,7 @@ use super::{PriorTalosNode, TalosNode, TalosNodeSpec, TalosNodeState};
 use crate::address::short_name;
 use crate::distribution::{FormerMember, Scope, TalosDistribution, Target};
 use crate::machine_uuid::is_uuid;
-use crate::{TalosNotice, TalosRoute};
+use crate::{Rollback, TalosNotice, TalosRoute};
 
 #[derive(Clone, Copy)]
 pub(super) enum Operation<'a> {
@@ -87,6 +87,7 @@ impl TalosNode<'_> {
             kubernetes: Some(kubernetes),
             config: config.cloned(),
             apply_mode: spec.apply_mode,
+            rollback: operation.state().map_or(Rollback::Never, TalosNodeState::rollback),
             may_install: operation.may_install(),
             machine_uuids: operation.machine_uuids(spec),
             restore_snapshot: spec.restore_snapshot.clone(),

@@ -186,6 +186,7 @@ impl TalosNode<'_> {
             state: &prior.state,
             release: release.map(String::as_str),
             old: &old,
+            is_active: live.is_some() && !self.spec.apply_mode.may_stage(),
             new,
         };
         transition.check(notices)?;

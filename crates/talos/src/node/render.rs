@@ -62,7 +62,9 @@ impl TalosNodeSpec {
             let candidate = Self { contract: Some(*contract), ..self.clone() };
             candidate.render(secrets).map_or(usize::MAX, |(it, _)| changed_paths(live, &it).len())
         };
-        self.contract = self.contract.or_else(|| Contract::all().min_by_key(distance));
+        // Among equals, the oldest that has today's kinds of setting.
+        let rank = |contract: &Contract| (distance(contract), *contract < Contract::V1_6);
+        self.contract = self.contract.or_else(|| Contract::all().min_by_key(rank));
     }
 
     /// Checks the rendered config, and the snapshot that it may be bootstrapped from.

@@ -7,7 +7,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_talos_config::Secrets;
 
 use super::TalosNodeSpec;
-use crate::TalosConnection;
+use crate::{Rollback, TalosConnection};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TalosNodeStatus {
@@ -65,6 +65,14 @@ impl PriorTalosNode {
 impl TalosNodeState {
     pub fn is(&self, status: TalosNodeStatus) -> bool {
         self.status == Some(status)
+    }
+
+    /// Only a step that did not end may be taken back, as far as `kubernetes_version`.
+    pub(super) fn rollback(&self) -> Rollback {
+        match self.status {
+            None | Some(TalosNodeStatus::Joined) => Rollback::Never,
+            Some(_) => Rollback::Always,
+        }
     }
 
     /// The machine's UUID, unless it is another machine than this one.

@@ -78,7 +78,9 @@ fn summaries(notices: &[TalosNotice]) -> Vec<&str> {
 fn transition(state: &TalosNodeState, to: &TalosNodeSpec) -> Result<Vec<TalosNotice>, TalosNotice> {
     let (old, new, mut notices) = (&config_of(&spec()), &config_of(to), Vec::new());
     let release = state.talos_version.as_deref();
-    Transition { node: "cp1", state, release, old, new }.check(&mut notices).map(|()| notices)
+    Transition { node: "cp1", state, release, old, is_active: false, new }
+        .check(&mut notices)
+        .map(|()| notices)
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! What it means for a running node to go from one config to another.
 
-use slipway_talos_config::MachineConfig;
+use slipway_talos_config::{Downgrade, MachineConfig};
 use slipway_version::Version;
 
 use super::TalosNodeState;
 use crate::address::short_name;
 use crate::upgrade::{check_upgrade, needs_upgrade};
-use crate::{SpecField, TalosNotice, check_identity};
+use crate::{Rollback, SpecField, TalosNotice, check_identity};
 
 pub(super) struct Transition<'a> {
     pub node: &'a str,
@@ -14,15 +14,24 @@ pub(super) struct Transition<'a> {
     /// The release of Talos that the node runs.
     pub release: Option<&'a str>,
     pub old: &'a MachineConfig,
+    /// Whether the node was seen to have `old` in force.
+    pub is_active: bool,
     pub new: &'a MachineConfig,
 }
 
 impl Transition<'_> {
     /// Refuses new keys and unsupported upgrades. Warns of an upgrade of Talos, and of a new name.
     pub fn check(&self, notices: &mut Vec<TalosNotice>) -> Result<(), TalosNotice> {
-        let Self { node, state, release, old, new } = *self;
+        let Self { node, state, release, old, is_active, new } = *self;
         check_identity(node, old, new)?;
 
+        if let Some(downgrade) = Downgrade::of_kubernetes(old, new)
+            && is_active
+            && state.rollback() == Rollback::Never
+        {
+            let error = TalosNotice::kubernetes_downgrade(node, &downgrade);
+            return Err(error.at(SpecField::KubernetesVersion));
+        }
         // What the node was last healthy with, so that a version that never ran can be taken back.
         let running = state.kubernetes_version.as_deref().or(old.kubernetes_version());
         if let Some((old, new)) =
