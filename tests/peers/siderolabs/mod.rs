@@ -1,1 +1,4 @@
-//! Switching from this provider, and back.
+//! Switching from siderolabs' provider, and back.
+
+mod conformance;
+mod real;
