@@ -1,4 +1,4 @@
-//! With the provider's own binary. `SLIPWAY_SEED` varies the HCL.
+//! With the provider's own binary, of release 0.11. `SLIPWAY_SEED` varies the HCL.
 
 mod patches;
 mod rendering;
