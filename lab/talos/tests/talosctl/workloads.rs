@@ -31,6 +31,6 @@ pub async fn a_drain_ends_unless_a_budget_blocks_it() {
     fails_with(kubectl(evict).await, "would violate the pod's disruption budget");
 
     kubectl("delete pdb keep").await.unwrap();
-    says(kubectl("drain node2 --force").await, "pod/web evicted");
+    says(kubectl("drain node2 --force --ignore-daemonsets").await, "pod/web evicted");
     fails_with(kubectl("get pod web").await, "NotFound");
 }
