@@ -58,11 +58,6 @@ impl Context {
         self.recall(UPSTREAM) == Some(true)
     }
 
-    /// Whether an apply of ours has ever succeeded for this object.
-    pub fn has_applied(&self) -> bool {
-        self.recall::<Vec<String>>(CONFIGURED).is_some()
-    }
-
     pub(crate) fn gathered(&self) -> MutexGuard<'_, Gathered> {
         self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,5 +1,7 @@
 //! `talos_machine_configuration`.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use secrecy::SecretString;
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Parsed, Partial, Result, async_trait,
@@ -77,6 +79,7 @@ impl DataSource for Configuration {
         }
         let talos_version = self.talos_version.get_or_insert(release.contract.to_string());
         let (contract, warning) = defaults.contract(talos_version)?;
+        talos.has_capped_contract.fetch_or(defaults.is_chosen && warning.is_some(), Relaxed);
         warning.into_iter().for_each(|warning| cx.report(warning.at(Self::TALOS_VERSION)));
         let input = Input {
             contract,

@@ -55,7 +55,7 @@ impl Release {
 pub(crate) struct Defaults {
     pub release: Release,
     /// Whether the user has named the release.
-    is_chosen: bool,
+    pub is_chosen: bool,
 }
 
 pub fn is_release(name: String) -> Result<(), String> {
@@ -86,8 +86,8 @@ impl Defaults {
         })
     }
 
-    /// The contract for a `talos_version`, and a warning if it is newer than the release knows.
-    /// That release renders its own newest then, and so do we unless none was chosen.
+    /// The contract for a `talos_version`, and what to say if it is newer than the release knows.
+    /// That release renders its own newest then, and so do we if it was chosen.
     pub fn contract(&self, talos_version: &str) -> Result<(Contract, Option<Diagnostic>)> {
         let named = match numbers(talos_version).map_err(Diagnostic::invalid)? {
             (0, _) => Some(Contract::V1_0),
@@ -104,6 +104,13 @@ impl Defaults {
                      it rendered, set `siderolabs_defaults = \"{name}\"` in the provider block."
                 ),
             ),
+            None if !self.is_chosen => {
+                let detail = format!(
+                    "Nor does this provider. Write a version that it knows, or set \
+                     `siderolabs_defaults = \"{name}\"` in the provider block for the config of {newest}."
+                );
+                return Ok((newest, Some(Diagnostic::error(summary, detail))));
+            }
             _ => (newest, format!("As there, the config is that of {newest}. Write that version.")),
         };
         Ok((contract, Some(Diagnostic::warning(summary, detail))))
@@ -136,7 +143,15 @@ impl Defaults {
         let summary = format!("Node {node} gets another config than from siderolabs/talos");
         let Some(release) = by(Release::gave_installer).or(by_kubernetes) else {
             let detail = "Unless you have edited it, the default versions differ.";
-            return (!self.is_chosen).then(|| Diagnostic::warning(summary, detail).advise(ADVICE));
+            let upgrades = self.release.gave_kubernetes(new) && !self.release.gave_kubernetes(old);
+            let found = match upgrades {
+                true => Diagnostic::error(summary, detail).advise(
+                    "Set `kubernetes_version` to what the node runs. To move it to the default \
+                     one, set `siderolabs_defaults = \"0.11\"` in the provider block.",
+                ),
+                false => Diagnostic::warning(summary, detail).advise(ADVICE),
+            };
+            return (!self.is_chosen).then_some(found);
         };
         let detail = format!(
             "Its config has the default versions of release {0}, and would get those of {1}. To \

@@ -48,6 +48,8 @@ pub struct Talos {
     pub(crate) planned_secrets: PlannedSecrets,
     /// The plan makes secrets with no `talos_version`, so its configs may well name none.
     pub(crate) seems_unpinned: AtomicBool,
+    /// `siderolabs_defaults` has given a config an older contract than its `talos_version`.
+    pub(crate) has_capped_contract: AtomicBool,
     pub(crate) rivals: Rivals,
     bootstrapped_nodes: Mutex<HashSet<String>>,
 }
@@ -73,6 +75,7 @@ impl Talos {
             has_refreshed: false.into(),
             planned_secrets: PlannedSecrets::default(),
             seems_unpinned: false.into(),
+            has_capped_contract: false.into(),
             rivals: Rivals::default(),
             bootstrapped_nodes: Mutex::default(),
         })

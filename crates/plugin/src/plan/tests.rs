@@ -348,6 +348,8 @@ fn an_intent_changes_what_is_planned() {
     let config = machine(r#"{"zone": "b", "boot": [{"number": 1, "label": ""}]}"#);
     let interpreted = |prior: Option<Value>| {
         let mut intent = Intent {
+            configured: None,
+            inherits: false,
             config: config.clone(),
             prior: prior.as_ref().map(|prior| Machine::from_object(prior).unwrap()),
             prior_object: prior.clone().unwrap_or_default(),

@@ -10,6 +10,8 @@ use super::{Apply, text};
 /// In the private state: the digest of what the node had when we took over from siderolabs'
 /// provider, which never looks. It is empty once we have sent a config.
 const INHERITED: &str = "inherited";
+/// Stands for that digest if our first update came before we could ask the node.
+const UNSEEN: &str = "unseen";
 /// The digests of the configs that we have sent since we last raised Kubernetes, until the node is
 /// seen healthy.
 const UNPROVEN: &str = "unproven";
@@ -53,6 +55,18 @@ pub(super) fn is_unproven(config: &MachineConfig, cx: &Context) -> bool {
     unproven(cx).contains(&config.digest())
 }
 
+/// Notes an update that sends nothing.
+pub(super) fn note_idle_update(cx: &Context) {
+    if !cx.is_recorded() && cx.recall::<String>(INHERITED).is_none() {
+        cx.remember(INHERITED, &UNSEEN);
+    }
+}
+
+/// Whether the config was sent by a release of ours that capped no contract, and took no notes.
+pub(super) fn predates_capping(cx: &Context) -> bool {
+    cx.is_recorded() && cx.recall::<String>(INHERITED).is_none()
+}
+
 /// Notes a config that is about to be sent, and returns whether it may take Kubernetes back.
 pub(super) fn note_sending(
     config: &MachineConfig,
@@ -73,7 +87,7 @@ pub(super) fn note_sending(
 impl Apply {
     /// Brings the notes in the private state up to date with what the node has.
     pub(super) async fn take_note(&self, live: &LiveConfig, access: &TalosAccess, cx: &Context) {
-        if !cx.has_applied() && cx.recall::<String>(INHERITED).is_none() {
+        if cx.recall::<String>(INHERITED).map_or(!cx.is_recorded(), |it| it == UNSEEN) {
             cx.remember(INHERITED, &live.config.digest());
         }
         if live.config.digest() == live.active.digest() {

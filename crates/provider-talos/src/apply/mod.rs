@@ -16,7 +16,7 @@ use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result
 use slipway_talos::{ApplyMode, StandaloneReset, TalosAccess, TalosNotice, role_of};
 use slipway_talos_config::MachineConfig;
 
-use self::drift::{Live, note_sending};
+use self::drift::{Live, note_idle_update, note_sending};
 use self::membership::{Place, is_deferred, set_deferred};
 pub(crate) use self::model::Apply;
 use self::model::{NO_CONFIG, OnDestroy};
@@ -187,7 +187,11 @@ impl Resource for Apply {
         let is_as_wanted =
             is_same_config && self.node == prior.node && !self.mode().unstages(prior.mode());
         let limit = self.timeouts.as_ref().and_then(|it| it.update);
-        if is_as_wanted { Ok(self) } else { self.send(Some(&prior), limit, talos, cx).await }
+        if is_as_wanted {
+            note_idle_update(cx);
+            return Ok(self);
+        }
+        self.send(Some(&prior), limit, talos, cx).await
     }
 
     async fn delete(self, talos: &Talos, cx: &Context) -> Result<()> {

@@ -4,13 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use secrecy::ExposeSecret;
 use slipway_membership::NodeRole;
-use slipway_plugin::{Context, Plan, Result};
+use slipway_plugin::{Context, Diagnostic, Plan, Result};
 use slipway_talos::{
     ApplyMode, ConfigPreview, TalosNotice, check_identity, config_warning, role_of,
 };
 use slipway_talos_config::{Downgrade, MachineConfig};
 
-use super::drift::{Live, is_unproven};
+use super::drift::{Live, is_unproven, predates_capping};
 use super::membership::is_deferred;
 use super::model::{Apply, NO_CONFIG};
 use super::text::{self, ConfigText};
@@ -125,7 +125,7 @@ fn review_defaults(prior: Option<&Apply>, input: Option<&ConfigText>, talos: &Ta
     let found = match (prior, input) {
         // The data source would warn, but is not read before the secrets exist.
         (None, None) if talos.seems_unpinned.load(Relaxed) => talos.defaults.unpinned(),
-        (Some(prior), Some(input)) if !cx.has_applied() => changed(prior, input),
+        (Some(prior), Some(input)) if !cx.is_recorded() => changed(prior, input),
         _ => None,
     };
     found.into_iter().for_each(|found| cx.report(found));
@@ -177,6 +177,14 @@ impl Change<'_> {
             let resolved_mode = resolved_mode.or(Some(resolved(mode, false).into()));
             let hash = recorded.clone().filter(|_| !self.is_edited).or(Some(self.hash));
             return Ok(Outputs { hash, resolved_mode });
+        }
+        let is_capped = talos.is_some_and(|talos| talos.has_capped_contract.load(Relaxed));
+        if !is_unchanged && is_capped && predates_capping(cx) {
+            let summary = format!("Node {} would get a config of an older contract", prior.node);
+            let detail = "`siderolabs_defaults` names a release that did not know its `talos_version`, \
+                          and its present config was rendered regardless of that. To keep that \
+                          config, raise or remove the setting. To lower it, write the older version.";
+            return Err(Diagnostic::error(summary, detail));
         }
         let needs_reboot = self.check(live.as_ref(), cx).await?;
         // An open hash tells the update to send the same config again.

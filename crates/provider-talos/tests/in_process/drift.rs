@@ -90,6 +90,16 @@ fn an_edit_from_before_the_switch_stays_and_a_later_one_is_undone() {
 }
 
 #[test]
+fn such_an_edit_stays_even_if_the_first_update_never_asked_the_node() {
+    let site = installed(NODES);
+    edit_by_hand(&site, ["# more", LABEL]);
+    site.forget_private_state();
+    site.add("timeouts = { update = \"5m\" }");
+    site.run(&["apply", "-auto-approve", "-refresh=false"]).ok().says("1 changed");
+    site.assert_settled().says("The next change overwrites machine.nodeLabels");
+}
+
+#[test]
 fn ignore_drift_sends_only_what_changes_here() {
     for hcl in both_forms() {
         let site = installed(&hcl.replace("# more", "ignore_drift = true\n# more"));

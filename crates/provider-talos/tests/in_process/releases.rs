@@ -1,5 +1,7 @@
 //! Coming from another release of siderolabs' provider, or from an old release of Talos.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use crate::siderolabs::{NODES, install};
@@ -109,6 +111,34 @@ fn a_release_renders_no_newer_contract_than_it_knew() {
     assert_eq!(config(&site), known);
     site.edit("v1.14.0", "v1.15");
     site.assert_settled();
+    come_from(&site, "null");
+    site.run(&["plan"]).fails_with("Nor does this provider");
+}
+
+#[test]
+fn a_config_that_was_rendered_without_a_cap_is_not_lowered_unasked() {
+    let site = Site::with_machines(&NODES.replace("\"v1.11\"", "\"v1.12\""), &[11]);
+    install(&site);
+    let mut state = site.state_file();
+    for resource in state["resources"].as_array_mut().unwrap() {
+        let instance = &mut resource["instances"][0];
+        let Some(private) = instance["private"].as_str() else { continue };
+        let private = String::from_utf8(STANDARD.decode(private).unwrap()).unwrap();
+        instance["private"] = STANDARD.encode(private.replace("inherited", "unknown")).into();
+    }
+    site.put("terraform.tfstate", &state.to_string());
+    site.assert_settled();
+    come_from(&site, "\"0.9\"");
+    site.run(&["plan"]).fails_with("would get a config of an older contract");
+}
+
+#[test]
+fn a_switch_from_a_release_with_unknown_defaults_upgrades_no_kubernetes() {
+    let site = Site::with_machines(NODES, &[11]);
+    install(&site);
+    site.forget_private_state();
+    site.edit("kubernetes_version = \"v1.33.4\"", "");
+    site.run(&["plan"]).fails().says("Set `kubernetes_version` to what the node runs");
 }
 
 #[test]
