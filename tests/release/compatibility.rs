@@ -65,18 +65,20 @@ fn surface() -> Surface {
 
 /// What HCL that was written for `old` would trip over.
 fn breaks(old: &Surface, new: &Surface) -> Vec<String> {
-    let is_kept = |before: &str, now: &str| {
+    let is_kept = |path: &str, before: &str, now: &str| {
         let has = |text: &str, word| text.split(' ').any(|it| it == word);
         let is_settable = |text| has(text, "required") || has(text, "optional");
         let gains = |word| has(now, word) && !has(before, word);
         before.split(' ').next() == now.split(' ').next()
             && (is_settable(now) || !is_settable(before))
-            && (has(now, "computed") || !has(before, "computed"))
+            // Nothing can read a provider's setting.
+            && (has(now, "computed") || !has(before, "computed") || path.starts_with("provider:"))
             // An output block must be marked once its value is sensitive.
             && !["required", "sensitive", "write_only"].into_iter().any(gains)
     };
-    let changed =
-        old.iter().filter(|(path, before)| new.get(*path).is_none_or(|now| !is_kept(before, now)));
+    let changed = old
+        .iter()
+        .filter(|(path, before)| new.get(*path).is_none_or(|now| !is_kept(path, before, now)));
     let demanded = new.iter().filter(|(path, now)| {
         let parent = path.rsplit_once('.').map(|(parent, _)| parent);
         now.contains("required")
