@@ -1,6 +1,7 @@
 //! The schema that release 0.11.0 printed, and a state that it wrote.
 
 use std::fs;
+use std::net::TcpStream;
 
 use regex_lite::Regex;
 use serde_json::Value;
@@ -8,7 +9,7 @@ use slipway_lab::talos::{Disk, Hardware, Mode};
 
 use crate::schemas::{assert_differences, ours, recorded};
 use crate::support::upstream::SIDEROLABS;
-use crate::support::{Cli, World, conformance_dir};
+use crate::support::{Cli, World, conformance_dir, until};
 
 /// The recording has this in place of each secret.
 const REDACTED: &str = "PLACEHOLDER";
@@ -59,6 +60,9 @@ fn its_state_plans_no_change() {
     project.try_apply().ok();
     fs::remove_file(project.path("override.tf")).unwrap();
     machines.iter().for_each(|machine| world.wait(machine.wait_for(Mode::Configured)));
+    // A worker's API starts only once a control plane has signed its certificate.
+    let answers = || TcpStream::connect((world.lab().address(15), 50000)).is_ok();
+    world.wait(until("the worker's API", answers));
     let own = project.state_file();
 
     let text =

@@ -117,7 +117,7 @@ fn a_release_renders_no_newer_contract_than_it_knew() {
 
 #[test]
 fn a_config_that_was_rendered_without_a_cap_is_not_lowered_unasked() {
-    let site = Site::with_machines(&NODES.replace("\"v1.11\"", "\"v1.12\""), &[11]);
+    let site = Site::with_machines(NODES, &[11]);
     install(&site);
     let mut state = site.state_file();
     for resource in state["resources"].as_array_mut().unwrap() {
@@ -128,7 +128,7 @@ fn a_config_that_was_rendered_without_a_cap_is_not_lowered_unasked() {
     }
     site.put("terraform.tfstate", &state.to_string());
     site.assert_settled();
-    come_from(&site, "\"0.9\"");
+    come_from(&site, "\"0.5\"");
     site.run(&["plan"]).fails_with("would get a config of an older contract");
 }
 
