@@ -37,7 +37,8 @@ fn a_new_key_whose_address_is_unknown_is_refused(cluster: &Cluster) {
 
 fn a_taint_is_refused_without_a_refresh(cluster: &Cluster) {
     cluster.run(&["taint", SERVER]).ok();
-    cluster.run(&["apply", "-auto-approve", "-refresh=false"]).fails_with(DESTROYS_DATA);
+    // The agent's plan refuses too, if it runs after the server's state has been opened.
+    cluster.run(&["apply", "-auto-approve", "-refresh=false"]).fails().says(DESTROYS_DATA);
     cluster.run(&["untaint", SERVER]).ok();
 }
 
