@@ -66,6 +66,14 @@ impl Upstream {
     }
 }
 
+/// The seed of a generator of HCL, unless `SLIPWAY_SEED` gives another.
+pub fn seed_or(usual: u64) -> u64 {
+    let chosen = std::env::var("SLIPWAY_SEED").ok();
+    let seed = chosen.map_or(usual, |it| it.parse().expect("SLIPWAY_SEED is a number"));
+    eprintln!("SLIPWAY_SEED={seed}");
+    seed
+}
+
 /// A project that either provider can work on.
 pub struct Switching {
     project: Project,

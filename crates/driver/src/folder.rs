@@ -94,6 +94,17 @@ impl Folder {
         fs::write(path, state.to_string()).unwrap();
     }
 
+    /// Leaves the state as another provider's apply would: without our private entries.
+    pub fn forget_private_state(&self) {
+        let mut state = self.state_file();
+        for resource in state["resources"].as_array_mut().unwrap() {
+            for instance in resource["instances"].as_array_mut().unwrap() {
+                instance.as_object_mut().unwrap().remove("private");
+            }
+        }
+        self.put(STATE_FILE, &state.to_string());
+    }
+
     /// The resources in the state, such as `proxmox_vm.node["cp1"]`.
     pub fn addresses(&self) -> Vec<String> {
         self.instances().into_iter().map(|(address, _)| address).collect()

@@ -8,14 +8,7 @@ mod as_root {
     use crate::openstack::generator::{self, EXCHANGED};
     use crate::support::Cli;
     use crate::support::cloud::Site;
-    use crate::support::upstream::{OPENSTACK, Side, Switching};
-
-    fn seed_or(usual: u64) -> u64 {
-        let chosen = std::env::var("SLIPWAY_SEED").ok();
-        let seed = chosen.map_or(usual, |it| it.parse().expect("SLIPWAY_SEED is a number"));
-        eprintln!("SLIPWAY_SEED={seed}");
-        seed
-    }
+    use crate::support::upstream::{OPENSTACK, Side, Switching, seed_or};
 
     fn made_by(side: Side, cli: Cli, seed: u64, site: &Site, binary: &Path) -> Switching {
         let hcl = include_str!("stack.tf");

@@ -17,13 +17,6 @@ fn stored_server(more: &str) -> Offline {
     offline
 }
 
-/// The official provider's apply drops our private state.
-fn hand_over(offline: &Offline) {
-    let mut state = offline.project.state_file();
-    state["resources"][0]["instances"][0].as_object_mut().unwrap().remove("private");
-    offline.project.put("terraform.tfstate", &state.to_string());
-}
-
 fn planned(offline: &Offline) -> Value {
     offline.project.plan().json["resource_changes"][0]["change"].take()
 }
@@ -42,7 +35,7 @@ fn a_key_that_the_official_provider_managed_goes_when_it_is_no_longer_written() 
         let held = json!({"one": "1", "two": "2", the_clouds: "3"});
         offline.project.edit_state(|_, object| object[map] = held.clone());
         assert_eq!(planned(&offline)["after"][map], held);
-        hand_over(&offline);
+        offline.project.forget_private_state();
         assert_eq!(planned(&offline)["after"][map], json!({"one": "1", the_clouds: "3"}));
         offline.project.edit(&format!("{map} = {{ one = \"1\" }}"), "");
         assert_eq!(planned(&offline)["after"][map], held);
@@ -75,7 +68,7 @@ fn an_empty_list_takes_a_servers_groups_away_unless_they_are_a_ports() {
     offline.project.edit_state(|_, server| server["security_groups"] = json!(["web"]));
     let groups = || planned(&offline)["after"]["security_groups"].take();
     assert_eq!(groups(), json!(["web"]));
-    hand_over(&offline);
+    offline.project.forget_private_state();
     assert_eq!(groups(), json!([]));
     let port = offline.project.state(SERVER)["network"][0]["port"].take();
     offline.project.edit("name = \"lab\"", &format!("port = {port}"));
@@ -133,7 +126,7 @@ fn what_is_taken_out_of_a_port_leaves_its_state_and_moves_no_address() {
     };
     // State from a release that kept the blocks plans no change to them.
     assert_eq!(after(), json!([blocks, profile, addresses]));
-    hand_over(&offline);
+    offline.project.forget_private_state();
     assert_eq!(after(), json!([[], "{}", addresses]));
 }
 

@@ -11,6 +11,7 @@ use super::look_up::look_up;
 use super::vms::find_vm;
 use crate::explain::Explain;
 use crate::provider::Proxmox;
+use crate::vm::devices::compute;
 
 /// One VM or template. What its config does not state is null.
 #[derive(Model)]
@@ -117,9 +118,7 @@ fn parse_id(id: &str) -> Result<u32, String> {
 fn cpu(config: &Config) -> Option<Cpu> {
     let number = |key| config.get(key)?.parse().ok();
     let flags = config.property("cpu", "flags");
-    let keys =
-        ["affinity", "arch", "cores", "cpu", "cpulimit", "cpuunits", "numa", "sockets", "vcpus"];
-    keys.iter().any(|key| config.has(key)).then(|| Cpu {
+    compute::Cpu::KEYS.iter().any(|key| config.has(key)).then(|| Cpu {
         affinity: config.get("affinity").map(String::from),
         architecture: config.get("arch").map(String::from),
         cores: number("cores"),

@@ -14,13 +14,12 @@ fn as_bpg(hcl: String) -> String {
 
 /// Takes out of the state what only Slipway writes there.
 fn disown(project: &Project) {
-    let mut state = project.state_file();
-    let instance = &mut state["resources"][0]["instances"][0];
-    instance.as_object_mut().unwrap().remove("private");
-    for name in ["current_node", "uuid", "pending_changes", "unused_disks", "ipv4_address"] {
-        instance["attributes"].as_object_mut().unwrap().remove(name);
-    }
-    project.put("terraform.tfstate", &state.to_string());
+    project.forget_private_state();
+    project.edit_state(|_, vm| {
+        for name in ["current_node", "uuid", "pending_changes", "unused_disks", "ipv4_address"] {
+            vm.as_object_mut().unwrap().remove(name);
+        }
+    });
 }
 
 fn made_by_bpg(site: &Site, body: &str) -> Project {

@@ -79,17 +79,6 @@ impl Site {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// Leaves the state as another provider would have written it.
-    pub fn forget_private_state(&self) {
-        let mut state = self.state_file();
-        for resource in state["resources"].as_array_mut().unwrap() {
-            for instance in resource["instances"].as_array_mut().unwrap() {
-                instance.as_object_mut().unwrap().remove("private");
-            }
-        }
-        self.put("terraform.tfstate", &state.to_string());
-    }
-
     /// Adds arguments at `# more`.
     pub fn add(&self, arguments: &str) {
         self.edit("# more", &format!("{arguments}\n# more"));

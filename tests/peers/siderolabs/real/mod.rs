@@ -8,9 +8,9 @@ mod stack;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
+use crate::support::upstream::seed_or;
+
 /// `stream` keeps the tests apart.
 fn seeded(stream: u64) -> StdRng {
-    let seed = std::env::var("SLIPWAY_SEED").map_or(1, |seed| seed.parse().unwrap());
-    println!("SLIPWAY_SEED={seed}");
-    StdRng::seed_from_u64(seed << 8 | stream)
+    StdRng::seed_from_u64(seed_or(1) << 8 | stream)
 }

@@ -9,7 +9,7 @@ use slipway_lab::proxmox::{Version, VmInfo};
 
 use super::generator::{ISO, Machine, POOL, SNIPPET};
 use super::release::Release;
-use crate::support::upstream::{Side, Switching, TELMATE};
+use crate::support::upstream::{Side, Switching, TELMATE, seed_or};
 use crate::support::{Cli, World};
 use crate::telmate::assert_takes_the_schema_of;
 
@@ -95,7 +95,7 @@ fn there_and_back(release: &Release, maker: Side, seed: u64) {
 
 /// `SLIPWAY_SEED` gives other VMs.
 fn with_each_release(maker: Side) {
-    let seed = std::env::var("SLIPWAY_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = seed_or(1);
     std::thread::scope(|scope| {
         for (binary, seed) in TELMATE.required_binaries().into_iter().zip(seed..) {
             let thread = std::thread::Builder::new().name(binary.display().to_string());
