@@ -1,11 +1,13 @@
-"""What all servers share: the CAs and keys, and the settings that must be equal."""
+"""What all servers share: the CAs, keys and passwords, and the settings that must be equal."""
 
 import base64
 import hashlib
 import ipaddress
 import json
+import os
 import secrets
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Protocol
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -16,7 +18,8 @@ from .runtime import Failure, log, write
 from .web import Json
 
 ENCRYPTION = "cred/encryption-config.json"
-FILES = {"ServiceKey": "tls/service.key", "EncryptionConfig": ENCRYPTION}
+PASSWORDS = "cred/passwd"
+FILES = {"ServiceKey": "tls/service.key", "EncryptionConfig": ENCRYPTION, "PasswdFile": PASSWORDS}
 for _field, _name in zip(
     ["ServerCA", "ClientCA", "RequestHeaderCA", "ETCDPeerCA", "ETCDServerCA"],
     pki.AUTHORITIES,
@@ -64,7 +67,14 @@ def critical(config: Config) -> Json:
             for it in config.networks(*flag)
         ]
         settings[field.removesuffix("s")] = settings[field][0]
-    tenth = [str(network[10]) for network in config.networks(*RANGES["ServiceIPRanges"])]
+    pods, services = (config.networks(*flag) for flag in RANGES.values())
+    if [it.version for it in pods] != [it.version for it in services]:
+        raise Failure(
+            f"cluster-cidr: [{' '.join(map(str, pods))}] and "
+            f"service-cidr: [{' '.join(map(str, services))}], "
+            "must share the same IP version (IPv4, IPv6 or dual-stack)"
+        )
+    tenth = [str(network[10]) for network in services]
     for address in (servers := config.split("cluster-dns") or tenth):
         try:
             ipaddress.ip_address(address)
@@ -72,7 +82,7 @@ def critical(config: Config) -> Json:
             raise Failure(f"invalid cluster-dns address {address}") from None
     if settings["EgressSelectorMode"] not in ("agent", "cluster", "pod", "disabled"):
         raise Failure(f"invalid egress-selector-mode {settings['EgressSelectorMode']}")
-    is_disabled = "servicelb" in config.split("disable")
+    is_disabled = "servicelb" in map(str.strip, config.split("disable"))
     return settings | {
         "ClusterDNSs": servers,
         "ClusterDNS": servers[0],
@@ -94,8 +104,14 @@ def compare(config: Config, theirs: Json) -> None:
         )
 
 
-def generate(config: Config) -> None:
+def generate(config: Config, passwords: dict[str, str]) -> None:
+    """New passwords go to the disk alone (`genUsers` in pkg/daemons/control/deps)."""
     pki.ensure_authorities(config.tls)
+    roles = {"node": "k3s:agent", "server": "k3s:server"}
+    rows = "".join(f"{passwords[user]},{user},{user},{role}\n" for user, role in roles.items())
+    path = config.data / "server" / PASSWORDS
+    if not path.exists() or path.read_text() != rows:
+        write(path, rows)
     path = config.data / "server" / ENCRYPTION
     if config.is_on("secrets-encryption") and not path.exists():
         cipher = config.text(*TEXTS["EncryptProvider"])
@@ -119,9 +135,10 @@ def gather(config: Config) -> Json:
     }
 
 
-def adopt(config: Config, files: Json) -> None:
+def adopt(config: Config, files: Json, is_reset: bool = False) -> None:
     """The cluster's files replace those on disk, unless these were changed after a first start."""
-    has_started = (config.data / "server/cred/passwd").exists()
+    folders = [config.data / "server" / name for name in ("cred", "tls", "tls/etcd")]
+    has_started = not is_reset and all(any(folder.glob("*")) for folder in folders)
     newer = []
     for field, file in files.items():
         path, content = config.data / "server" / FILES[field], base64.b64decode(file["Content"])
@@ -131,7 +148,7 @@ def adopt(config: Config, files: Json) -> None:
         if has_started and path.exists() and path.stat().st_mtime - stored >= 3:
             newer.append(str(path))
         else:
-            write(path, content)
+            os.utime(write(path, content), (stored, stored))
     if newer:
         raise Failure(
             f"{', '.join(newer)} newer than datastore and could cause a cluster outage. "
@@ -143,16 +160,42 @@ def _cipher(password: str, salt: bytes) -> AESGCM:
     return AESGCM(hashlib.pbkdf2_hmac("sha1", password.encode(), salt, 4096, 32))
 
 
-def reconcile(config: Config, store: Store, password: str) -> None:
-    """Stores this server's files if the datastore has none, and takes the datastore's."""
-    key = "/bootstrap/" + hashlib.sha256(password.encode()).hexdigest()[:12]
-    if not store.entries("/bootstrap"):
-        generate(config)
-        salt, nonce = secrets.token_hex(8).encode(), secrets.token_bytes(12)
-        sealed = _cipher(password, salt).encrypt(nonce, json.dumps(gather(config)).encode(), None)
-        store.create(key, salt + b":" + base64.b64encode(nonce + sealed))
-    if not (value := store.entries("/bootstrap").get(key)):
+def _key(password: str) -> str:
+    return "/bootstrap/" + hashlib.sha256(password.encode()).hexdigest()[:12]
+
+
+def _unseal(entries: dict[str, bytes], password: str) -> Json:
+    if not (value := entries.get(_key(password))):
         raise Failure("bootstrap data already found and encrypted with different token")
     salt, _, encoded = value.partition(b":")
     sealed = base64.b64decode(encoded)
-    adopt(config, json.loads(_cipher(password, salt).decrypt(sealed[:12], sealed[12:], None)))
+    return dict(json.loads(_cipher(password, salt).decrypt(sealed[:12], sealed[12:], None)))
+
+
+def save(config: Config, store: Store, passwords: dict[str, str]) -> Json:
+    """Stores this server's files only if the datastore has none. Returns the datastore's."""
+    password = passwords["server"]
+    if not store.entries("/bootstrap"):
+        generate(config, passwords)
+        salt, nonce = secrets.token_hex(8).encode(), secrets.token_bytes(12)
+        sealed = _cipher(password, salt).encrypt(nonce, json.dumps(gather(config)).encode(), None)
+        store.create(_key(password), salt + b":" + base64.b64encode(nonce + sealed))
+    return _unseal(store.entries("/bootstrap"), password)
+
+
+def _copy(config: Config) -> Path:
+    return config.data / "server/db/etcd/bootstrap.json"
+
+
+def keep_copy(config: Config, store: Store) -> None:
+    """Before it starts, k3s reads its member's data with a temporary etcd. A copy is cheaper."""
+    entries = {key: value.decode() for key, value in store.entries("/bootstrap").items()}
+    write(_copy(config), json.dumps(entries))
+
+
+def read_copy(config: Config, password: str) -> Json:
+    """Empty until this server's etcd has had a quorum."""
+    if not _copy(config).exists():
+        return {}
+    entries = json.loads(_copy(config).read_text())
+    return _unseal({key: value.encode() for key, value in entries.items()}, password)

@@ -6,11 +6,9 @@ import secrets
 import shutil
 import string
 import time
-import zipfile
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
-from . import control_plane, etcd, nodes, pki, tokens
+from . import control_plane, nodes, pki, tokens, web
 from .config import Config
 from .runtime import Failure, log
 
@@ -24,50 +22,36 @@ def _unknown(config: Config) -> Failure:
 
 
 def snapshot(config: Config) -> None:
-    if not etcd.is_initialized(config):
-        raise Failure("etcd datastore disabled")
-    # k3s asks the running server to do these.
-    etcd.connect(config).members()
-    folder = Path(config.text("etcd-snapshot-dir", f"{config.data}/server/db/snapshots"))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    prefix = config.text("name", "on-demand")
-    saved = sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime)
+    """The server at `--etcd-server` does the work, whatever port this host's own listens on."""
+    request: web.Json = {"name": [config.text("name", "on-demand")]}
     match config.operands:
-        case ["save"]:
-            _save(config, folder / f"{prefix}-{config.node_name}-{int(time.time())}")
+        case ["save" | "prune" as operation]:
+            request["operation"] = operation
         case ["ls" | "list" | "l"]:
-            print("Name Location Size Created")
-            for path in saved:
-                created = datetime.fromtimestamp(path.stat().st_mtime, UTC).strftime(STAMP)
-                print(path.name, f"file://{path}", path.stat().st_size, created)
+            request["operation"] = "list"
         case ["delete", *names] if names:
-            _delete([path for path in saved if path.name in names])
-        case ["prune"]:
-            kept = int(config.text("etcd-snapshot-retention", "5"))
-            _delete([path for path in saved if path.name.startswith(prefix)][: -kept or 0])
+            request = {"operation": "delete", "name": names}
         case _:
             raise _unknown(config)
+    for field in ("dir", "retention"):
+        if value := config.text(f"etcd-snapshot-{field}"):
+            request[field] = value
+    if config.all("etcd-snapshot-compress"):
+        request["compress"] = config.is_on("etcd-snapshot-compress")
 
-
-def _save(config: Config, path: Path) -> None:
-    tls = config.tls / "etcd"
-    etcd.etcdctl(
-        *(f"--endpoints={etcd.LOCAL}", f"--cacert={tls}/server-ca.crt"),
-        *(f"--cert={tls}/client.crt", f"--key={tls}/client.key", "snapshot", "save", path),
-    )
-    if config.is_on("etcd-snapshot-compress"):
-        plain, path = path, Path(f"{path}.zip")
-        path.touch(mode=0o600)
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.write(plain, plain.name)
-        plain.unlink()
-    log("info", f"Snapshot {path.name} saved.")
-
-
-def _delete(paths: list[Path]) -> None:
-    for path in paths:
-        path.unlink()
-        log("info", f"Snapshot {path.name} deleted.")
+    url = config.text("etcd-server", "https://127.0.0.1:6443")
+    text = config.text("etcd-token") or (config.data / "server/token").read_text().strip()
+    token = tokens.parse(text)
+    server = web.Client(url, web.context(tokens.trust(url, token)), token.header("server"), 120)
+    answer = server.post("/db/snapshot", request)
+    for field, verb in (("created", "saved"), ("deleted", "deleted")):
+        for name in answer.get(field, []):
+            log("info", f"Snapshot {name} {verb}.")
+    if "items" in answer:
+        print("Name Location Size Created")
+        for item in answer["items"]:
+            created = datetime.fromtimestamp(item["created"], UTC).strftime(STAMP)
+            print(item["name"], item["location"], item["size"], created)
 
 
 def certificate(config: Config) -> None:

@@ -100,7 +100,8 @@ class Config:
         return [value for key, value in self.pairs if key == name]
 
     def split(self, name: str) -> list[str]:
-        return [part.strip() for value in self.all(name) for part in value.split(",") if part]
+        """A space after a comma stays, as with `SplitStringSlice` in pkg/util."""
+        return [part for value in self.all(name) for part in value.split(",") if part]
 
     def text(self, name: str, default: str = "") -> str:
         values = self.all(name) or [os.environ.get(VARIABLES.get(name, ""), "")]

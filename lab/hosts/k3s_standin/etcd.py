@@ -84,6 +84,16 @@ def peer_url(config: Config) -> str:
     return f"https://{config.node_ip}:2380"
 
 
+def check_membership(config: Config, local: Etcd) -> None:
+    """A server whose address has changed never gets past this (`Test` in pkg/etcd/etcd.go)."""
+    found = [f"{it.get('name', '')}={it['peerURLs'][0]}" for it in local.members()]
+    if (own := f"{member_name(config)}={peer_url(config)}") not in found:
+        raise Failure(
+            "this server is a not a member of the etcd cluster. "
+            f"Found [{' '.join(found)}], expect: {own}"
+        )
+
+
 def issue_certificates(config: Config) -> None:
     tls = config.tls / "etcd"
     hosts = ["localhost", "127.0.0.1", "::1", config.node_name, config.node_ip]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .config import Config
 from .nodes import NODES
-from .runtime import Failure, log, now
+from .runtime import Failure, log, now, with_extra
 from .web import Client, Json
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -26,7 +26,9 @@ ALLOWED = re.compile(
 
 def _labels(config: Config) -> dict[str, str]:
     labels = {}
-    for item in config.split("node-label"):
+    flags = with_extra({"node-labels": ",".join(config.split("node-label"))}, config.all("kubelet-arg"))
+    lists = [it.partition("=")[2] for it in flags if it.startswith("--node-labels=")]
+    for item in filter(None, ",".join(lists).split(",")):
         key, has_value, value = (part.strip() for part in item.partition("="))
         if not has_value:
             raise Failure("kubelet exited: failed to parse kubelet flag: malformed pair")

@@ -55,7 +55,7 @@ class Manifests:
     def _deploy(self, path: Path) -> None:
         name, content = path.name.partition(".")[0], path.read_bytes()
         names = {path.stem, *path.relative_to(self._folder).parts[:-1]}
-        if not names.isdisjoint(self._config.split("disable")):
+        if not names.isdisjoint(map(str.strip, self._config.split("disable"))):
             self._kubectl(content, "delete", "--ignore-not-found", "--wait=false")
             self._api.tolerate(404, "DELETE", f"{ADDONS}/{name}")
             path.unlink()

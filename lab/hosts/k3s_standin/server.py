@@ -86,9 +86,7 @@ class Server:
 
     def listen(self, has_etcd: bool) -> Supervisor:
         with _during("preparing server"):
-            bootstrap.generate(self.config)
-            if self.given:
-                self.token.check((self.config.tls / "server-ca.crt").read_bytes())
+            bootstrap.generate(self.config, self.passwords)
             control_plane.issue_certificates(self.config)
             etcd.issue_certificates(self.config)
             return Supervisor(self.config, self.passwords, has_etcd)
@@ -98,7 +96,7 @@ class Server:
         with _during("preparing server: creating storage endpoint"):
             opened = datastore.external(config, endpoint) if endpoint else datastore.sqlite(config)
         with _during(BOOTSTRAPPING):
-            bootstrap.reconcile(config, opened.store, self.token.password)
+            bootstrap.adopt(config, bootstrap.save(config, opened.store, self.passwords))
         return self.listen(has_etcd=False), opened.api_server_flags
 
     def open_etcd(self) -> tuple[Supervisor, dict[str, object]]:
@@ -106,6 +104,8 @@ class Server:
         config, remote = self.config, None
         if etcd.is_initialized(config):
             log("info", "Managed etcd cluster bootstrap already complete and initialized")
+            with _during(BOOTSTRAPPING):
+                bootstrap.adopt(config, bootstrap.read_copy(config, self.token.password))
         elif url := config.text("server"):
             with _during(BOOTSTRAPPING):
                 remote = self.fetch_bootstrap(url)
@@ -118,12 +118,14 @@ class Server:
             etcd.start(config)
         local = etcd.connect(config)
         retry(local.check_quorum, "Failed to test etcd connection", pause=0.2)
+        retry(lambda: etcd.check_membership(config, local), "Failed to test etcd connection")
         log("info", "ETCD server is now running")
         repeat(members.Members(config).promote_learners, 1, "Failed to manage etcd learners")
         with _during(BOOTSTRAPPING):
             if not remote:
                 datastore.migrate_from_sqlite(config, local)
-            bootstrap.reconcile(config, local, self.token.password)
+            bootstrap.save(config, local, self.passwords)
+            bootstrap.keep_copy(config, local)
         tls = config.tls / "etcd"
         return supervisor, {
             "etcd-servers": etcd.LOCAL,
@@ -158,17 +160,15 @@ class Server:
             raise Failure(f"Managed etcd cluster membership was previously reset; remove {flag}")
         if snapshot:
             etcd.restore(config, Path(snapshot))
-        elif not etcd.is_initialized(config):
-            raise Failure("cannot reset a cluster that has no etcd data")
-        bootstrap.generate(config)
+        bootstrap.generate(config, self.passwords)
         etcd.issue_certificates(config)
         etcd.start(config, {"force-new-cluster": "true"})
         local = etcd.connect(config)
         retry(local.check_quorum, "Failed to test etcd connection", pause=0.2)
         # After a restore, the snapshot's CAs win over any on disk.
-        (self.folder / "cred/passwd").unlink(missing_ok=True)
         with _during(BOOTSTRAPPING):
-            bootstrap.reconcile(config, local, self.token.password)
+            bootstrap.adopt(config, bootstrap.save(config, local, self.passwords), is_reset=True)
+            bootstrap.keep_copy(config, local)
         write(self.folder / "token", self.full_token("server") + "\n")
         write(flag, "")
         log(
@@ -184,9 +184,6 @@ class Server:
         return tokens.full(ca, f"{user}:{self.passwords[user]}")
 
     def write_credentials(self) -> None:
-        roles = {"node": "k3s:agent", "server": "k3s:server"}
-        rows = [f"{self.passwords[user]},{user},{user},{role}\n" for user, role in roles.items()]
-        write(self.folder / "cred/passwd", "".join(rows))
         token = write(self.folder / "token", self.full_token("server") + "\n")
         for link in (self.folder / "node-token", self.folder / "agent-token"):
             link.unlink(missing_ok=True)

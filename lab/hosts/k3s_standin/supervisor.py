@@ -10,7 +10,7 @@ import threading
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from . import bootstrap, control_plane, etcd, nodes, pki, web
+from . import bootstrap, control_plane, etcd, nodes, pki, snapshots, web
 from .config import Config
 from .runtime import Failure, spawn
 from .web import Json, Refused
@@ -74,11 +74,18 @@ class Handler(BaseHTTPRequestHandler):
                 self.require({"k3s:server"})
                 members = etcd.connect(self.server.config).members()
                 self.reply(200, {"members": [it | {"ID": int(it["ID"])} for it in members]})
+            elif path == "/db/snapshot" and self.command == "POST":
+                self.require({"k3s:server"})
+                if not self.server.has_etcd:
+                    raise Refused(400, "etcd datastore disabled")
+                self.reply(200, snapshots.answer(self.server.config, json.loads(body)))
             elif path == "/v1-k3s/server-bootstrap":
                 self.require({"k3s:server"})
                 if not self.server.has_etcd:
                     raise Refused(400, "etcd disabled")
-                self.reply(200, bootstrap.gather(self.server.config))
+                config = self.server.config
+                stored = bootstrap.read_copy(config, self.server.passwords["server"])
+                self.reply(200, stored or bootstrap.gather(config))
             elif path.startswith("/v1-k3s/"):
                 self.require(AGENTS | {"k3s:server"} if path.endswith("/config") else AGENTS)
                 self.reply(200, self.answer_agent(path.removeprefix("/v1-k3s/")))

@@ -22,7 +22,7 @@ const FILES: [&[(&str, &str)]; 3] = [
         "__init__.py", "agent.py", "bootstrap.py", "cli.py", "commands.py", "config.py",
         "control_plane.py", "datastore.py", "etcd.py", "flags.py", "kubelet.py",
         "kubelet_checks.py", "manifests.py", "members.py", "nodes.py", "pki.py", "runtime.py",
-        "server.py", "supervisor.py", "tokens.py", "web.py",
+        "server.py", "snapshots.py", "supervisor.py", "tokens.py", "web.py",
     ),
 ];
 

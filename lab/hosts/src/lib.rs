@@ -2,6 +2,7 @@
 //!
 //! `docs/lab-hosts.md` says what is real and what is not.
 
+mod addresses;
 mod fleet;
 mod host;
 mod layer;
