@@ -47,11 +47,6 @@ resource "openstack_networking_floatingip_v2" "api" {
   port_id = openstack_networking_port_v2.node["server1"].id
 }
 
-locals {
-  # A virtio disk's serial is the first 20 characters of its volume's ID.
-  data_disk = { for name, volume in openstack_blockstorage_volume_v3.data : name => "/dev/disk/by-id/virtio-${substr(volume.id, 0, 20)}" }
-}
-
 resource "openstack_compute_instance_v2" "node" {
   for_each  = local.nodes
   name      = "k3s-${each.key}"
@@ -61,13 +56,13 @@ resource "openstack_compute_instance_v2" "node" {
 
   user_data_replace_on_change = false
   user_data = "#cloud-config\n${yamlencode({
-    fs_setup    = [{ device = local.data_disk[each.key], filesystem = "ext4", partition = "none", label = "k3s" }]
-    mounts      = [[local.data_disk[each.key], "/var/lib/rancher", "ext4", "defaults,nofail"]]
-    write_files = [{ path = "/run/k3s-install.sh", permissions = "0700", content = data.k3s_cloud_init.node[each.key].script }]
+    write_files = [
+      { path = "/run/mount-volume.sh", content = file("${path.module}/mount-volume.sh") },
+      { path = "/run/k3s-install.sh", permissions = "0700", content = data.k3s_cloud_init.node[each.key].script },
+    ]
     runcmd = [
-      # The node's password must last as long as its data.
-      "mkdir -p /etc/rancher /var/lib/rancher/node && ln -sfn /var/lib/rancher/node /etc/rancher/node",
-      "sh /run/k3s-install.sh",
+      "trap 'rm -f /run/k3s-install.sh' EXIT",
+      "sh /run/mount-volume.sh ${openstack_blockstorage_volume_v3.data[each.key].id} && sh /run/k3s-install.sh",
     ]
   })}"
 
@@ -84,4 +79,7 @@ resource "openstack_compute_instance_v2" "node" {
     uuid             = openstack_blockstorage_volume_v3.data[each.key].id
     boot_index       = -1
   }
+
+  # A newer image is for servers that you replace, one at a time.
+  lifecycle { ignore_changes = [image_id, block_device[0].uuid] }
 }

@@ -59,7 +59,7 @@ resource "k3s_server" "node" {
   name                  = each.key
   version               = var.k3s_version
   machine_id            = proxmox_vm.node[each.key].uuid
-  ssh                   = { host = local.ip[each.key], user = var.user }
+  ssh                   = { host = local.ip[each.key], user = var.user, host_key = lookup(var.ssh_host_keys, each.key, null) }
   allow_cluster_rebuild = var.allow_cluster_rebuild
 }
 
@@ -69,7 +69,7 @@ resource "k3s_agent" "node" {
   name       = each.key
   version    = var.k3s_version
   machine_id = proxmox_vm.node[each.key].uuid
-  ssh        = { host = local.ip[each.key], user = var.user }
+  ssh        = { host = local.ip[each.key], user = var.user, host_key = lookup(var.ssh_host_keys, each.key, null) }
   depends_on = [k3s_server.node]
 }
 

@@ -73,6 +73,12 @@ variable "ssh_public_keys" {
   type        = list(string)
 }
 
+variable "ssh_host_keys" {
+  description = "The SSH host key or its fingerprint, by name, of each node whose key has changed since it was first seen."
+  type        = map(string)
+  default     = {}
+}
+
 variable "server_size" {
   description = "A server's cores, its memory in MiB and its disk in GiB."
   type        = object({ cores = optional(number, 2), memory = optional(number, 4096), disk = optional(number, 20) })

@@ -131,6 +131,16 @@ mod soak {
 
     #[test]
     #[ignore = "long: run by make soak"]
+    fn an_agent_restarts_after_its_server_for_a_cluster_setting_that_it_reads() {
+        let cluster = Cluster::running(Cli::Tofu, &[11, 21]);
+        let installed = cluster.last_outage(21).1;
+        cluster.add("cluster", "config = \"disable-network-policy: true\"");
+        cluster.apply();
+        cluster.assert_rolled(&[11, 21], installed);
+    }
+
+    #[test]
+    #[ignore = "long: run by make soak"]
     fn three_servers_renew_their_certificates_before_the_agent() {
         let hosts = [11, 12, 13, 21];
         let cluster = Cluster::planned(Cli::Terraform, &hosts);

@@ -76,6 +76,9 @@ fn the_kubernetes_provider_makes_an_object_in_the_apply_that_makes_the_cluster()
     project.kubectl("get -n default configmap proof");
 
     let host = world.host(11);
+    // Without its data, it must look for the cluster and not bootstrap another.
+    host.wait_for_cloud_init();
+    host.sh("cat /etc/rancher/k3s/config.yaml.d/*").says("server:").never_says("cluster-init");
     let other = host.sh("k3s token create").ok().stdout;
     let other = other.trim().rsplit("::").next().unwrap();
     project.exec("kubectl", &["get", "secrets", "--token", other]).says("Forbidden");

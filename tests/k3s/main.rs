@@ -8,6 +8,7 @@ mod story;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod addresses;
 mod agents;
 mod bootstrap;
 mod by_hand;
@@ -17,6 +18,8 @@ mod day_two;
 mod examples;
 mod faults;
 mod health;
+mod host_files;
+mod imports;
 mod interceptor;
 mod k8sbootstrap;
 mod kubeconfig;
@@ -24,5 +27,6 @@ mod lab;
 mod last_copy;
 mod logins;
 mod node;
+mod reboots;
 mod releases;
 mod restore;

@@ -68,11 +68,10 @@ mod soak {
             let user_data =
                 BASE64_STANDARD.decode(server["OS-EXT-SRV-ATTR:user_data"].as_str().unwrap());
             let name = server["name"].as_str().unwrap();
-            let host = site.boot(
-                address.octets()[3],
-                name,
-                &String::from_utf8(user_data.unwrap()).unwrap(),
-            );
+            // A host has no block devices, so a mount stands for the data volume.
+            let volume = "bootcmd: ['mount --mkdir --bind /srv /var/lib/rancher']";
+            let user_data = String::from_utf8(user_data.unwrap()).unwrap() + volume;
+            let host = site.boot(address.octets()[3], name, &user_data);
             if name == "k3s-server1" {
                 let floating = site.member().get(Neutron, "floatingips")["floatingips"][0].take();
                 assert_eq!(floating["fixed_ip_address"], address.to_string());

@@ -31,6 +31,11 @@ impl K3sAddress {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// `None` for a name.
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.0.parse().ok()
+    }
 }
 
 impl FromStr for K3sAddress {

@@ -16,7 +16,7 @@ pub struct Bundle(pub(crate) Vec<Vec<u8>>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CaHash {
-    /// Of the file if it holds one certificate, and otherwise of the root.
+    /// Of the root if the file holds a whole chain, and otherwise of the file.
     K3s([u8; 32]),
     /// Of a certificate's public key, written `sha256:...`.
     Kubeadm([u8; 32]),
@@ -34,17 +34,24 @@ fn signs(issuer: &[u8], subject: &[u8]) -> bool {
 
 impl Bundle {
     pub fn hash(&self) -> CaHash {
-        CaHash::K3s(match self.0.as_slice() {
-            [_] => sha256(self.to_string().as_bytes()),
-            chain => sha256(self.root().unwrap_or(&chain[chain.len() - 1])),
-        })
+        CaHash::K3s(
+            self.root().map_or_else(|| sha256(self.to_string().as_bytes()), |it| sha256(it)),
+        )
     }
 
+    /// Whether it has several certificates, and the first does not lead to a root among the rest.
+    pub fn lacks_root(&self) -> bool {
+        self.0.len() > 1 && self.root().is_none()
+    }
+
+    /// As with k3s, the first certificate never counts as one.
     fn root(&self) -> Option<&Vec<u8>> {
-        let mut chain = std::iter::successors(self.0.first(), |subject| {
-            self.0.iter().find(|issuer| signs(issuer, subject))
+        let (first, rest) = self.0.split_first()?;
+        let chain = std::iter::successors(Some(first), |subject| {
+            let issuers = rest.iter().filter(|issuer| signs(issuer, subject));
+            issuers.min_by_key(|issuer| !signs(issuer, issuer))
         });
-        chain.by_ref().take(self.0.len()).find(|it| signs(it, it))
+        chain.skip(1).take(rest.len()).find(|it| signs(it, it))
     }
 
     /// Whether the two have a certificate in common, as before and after a rotation.

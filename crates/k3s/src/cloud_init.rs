@@ -42,7 +42,7 @@ pub fn install_script(
         .call("forget_script", &[MARK, FORGET_USER_DATA])
         .call("check_host", &[])
         .call("fetch_binary", &[release, &version.to_string()])
-        .call("protect_data", &[]);
+        .call("prepare_folders", &[]);
     script = match first_boot.allows_pod_metadata_access {
         true => script.call("allow_metadata", &[]),
         false => script.call("block_metadata", &[BLOCK_METADATA]),
@@ -64,9 +64,14 @@ pub fn install_script(
                 script.line(&format!("[ -z \"$server\" ] || sed -i \"{through}\" {JOIN_FILE}"));
         }
     }
-    let script = (script.call("install_binary", &[]).call("record", &[]))
-        .call("restart_service", &[])
-        .call("finish_change", &[]);
+    script = script.call("install_binary", &[]).call("record", &[]).call("restart_service", &[]);
+    script = script.call("finish_change", &[]);
+    let has_etcd = setup.role == K3sRole::Server && cluster.datastore == K3sDatastore::Etcd;
+    if first_boot.may_bootstrap && has_etcd {
+        // With `cluster-init` left there, a boot without its data would make a second cluster.
+        script = script.line("if [ -z \"$server\" ]; then").call("await_etcd_data", &[]);
+        script = setup.put_entry(script, &Entry::Usual).line("fi");
+    }
     format!("#!/bin/sh\n{}", script.finish())
 }
 

@@ -141,7 +141,14 @@ impl Host {
 
     /// Looks once at the service and its files.
     pub async fn inspect(&self, role: K3sRole, deadline: &Deadline) -> Result<Probe> {
-        self.ask(Script::new(role, DEFAULT_DATA_DIR).call("probe_all", &[]), deadline).await
+        let look =
+            |folder: &str| self.ask(Script::new(role, folder).call("probe_all", &[]), deadline);
+        let probe = look(DEFAULT_DATA_DIR).await?;
+        // A flag or a variable may name another folder.
+        match probe.whole_config().data_dir() {
+            folder if folder == probe.text("data_dir") => Ok(probe),
+            folder => look(&folder).await,
+        }
     }
 
     /// The same, and which files do not hold a node's settings.
@@ -168,7 +175,8 @@ impl Host {
         let mut pauses = PAUSES_AFTER_DENIAL.into_iter();
         loop {
             let seen = match wait.race(self.ask(probe.clone(), deadline)).await? {
-                Ok(found) if !found.has("booting") => return Ok(found),
+                // cloud-init's last stage waits for k3s, which may never become ready.
+                Ok(found) if !found.has("booting") || found.has("role") => return Ok(found),
                 Ok(_) => "cloud-init is still running".to_owned(),
                 Err(error) if error.kind == Kind::Unauthenticated => {
                     let seen = error.to_string();

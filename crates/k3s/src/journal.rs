@@ -8,9 +8,15 @@ const PERMANENT: &[(&str, &str)] = &[
          `token` and `certificate_authorities`, or use an empty database.",
     ),
     (
+        "cred/passwd newer than datastore",
+        "The datastore holds another `agent_token` than this server has run with. Delete that \
+         file, start k3s, and run `k3s token rotate`, which stores both tokens. Then give \
+         k3s_cluster the new `token`.",
+    ),
+    (
         "newer than datastore",
-        "The datastore holds a cluster that has other CAs. Give k3s_cluster that cluster's \
-         `certificate_authorities`, or use an empty database.",
+        "The files that k3s names are not the datastore's. Move them aside, and start k3s. If they \
+         are CAs, give k3s_cluster the cluster's own `certificate_authorities`.",
     ),
     (
         "critical configuration value mismatch",

@@ -22,6 +22,7 @@ mod marks;
 mod node;
 mod node_object;
 mod probe;
+mod proxy;
 mod registries;
 mod release;
 mod role;
@@ -41,8 +42,8 @@ mod tests;
 pub use address::{K3sAddress, K3sEndpoint, is_dns_name};
 pub use authority::{Bundle, CaHash};
 pub use cluster::{
-    ClusterHandle, ClusterSecret, ClusterSpec, InvalidSecret, K3sAuthorities, K3sAuthority,
-    K3sCluster,
+    ClusterHandle, ClusterPart, ClusterSecret, ClusterSpec, InvalidSecret, K3sAuthorities,
+    K3sAuthority, K3sCluster, Networks, Obstacle,
 };
 pub(crate) use config::DEFAULT_DATA_DIR;
 pub use config::{ConfigScope, K3sConfig};
@@ -58,14 +59,15 @@ pub(crate) use login::Login;
 pub use login::{HostKeys, SshCredentials, SshDefaults, SshEndpoint, SshSpec};
 pub use marks::{Taint, check_labels, kubelet_may_set};
 pub use node::{
-    AppliedNode, Disruption, ImportedNode, K3sEngine, K3sNodeSpec, NodeJobError, NodeMismatch,
-    NodeRemoval, PriorNode, RefreshedNode, RoleSpec,
+    AppliedNode, Disruption, HostFacts, ImportedNode, K3sEngine, K3sNodeSpec, NodeJobError,
+    NodeMismatch, NodeRemoval, NodeSettings, PriorNode, RefreshedNode, RoleSpec,
 };
 pub(crate) use node_object::NodeObject;
 pub(crate) use probe::Probe;
+pub use proxy::K3sProxy;
 pub use registries::check_registries;
 pub use release::{CHANNEL_URL, RELEASE_URL, Releases, check_channel};
 pub use role::K3sRole;
-pub use setup::{Extras, K3sProxy, Setup};
+pub use setup::{Extras, Setup};
 pub use token::Token;
 pub use version::K3sVersion;

@@ -52,7 +52,12 @@ pub fn kubelet_may_set(key: &str) -> bool {
     !(is_in("kubernetes.io") || is_in("k8s.io"))
         || is_in("node.kubernetes.io")
         || is_in("kubelet.kubernetes.io")
-        || matches!((domain, name), ("topology.kubernetes.io", "zone" | "region"))
+        || matches!(
+            (domain, name),
+            ("topology.kubernetes.io" | "failure-domain.beta.kubernetes.io", "zone" | "region")
+                | ("kubernetes.io", "hostname" | "arch" | "os")
+                | ("beta.kubernetes.io", "arch" | "os" | "instance-type")
+        )
 }
 
 impl Taint {

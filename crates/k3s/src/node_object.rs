@@ -27,6 +27,10 @@ impl NodeObject {
         self.0.status.as_ref()?.conditions.as_ref()?.iter().find(|it| it.type_ == kind)
     }
 
+    pub fn etcd_address(&self) -> Option<&str> {
+        self.annotation("etcd.k3s.cattle.io/node-address")
+    }
+
     pub fn is_etcd_learner(&self) -> bool {
         self.condition("EtcdIsVoter").and_then(|it| it.reason.as_deref()) == Some("MemberIsLearner")
     }

@@ -123,6 +123,7 @@ impl Probe {
             (!self.has("enabled")).then(|| "the service does not start at boot".into()),
             (!self.has("managed")).then(|| "its files were not written by this provider".into()),
             self.is_unfinished().then(|| "the last change was not finished".into()),
+            self.has("restart_due").then(|| "k3s has not restarted for its new settings".into()),
             expiry.map(|end| format!("its certificates expire at {end}; a restart renews them")),
         ];
         let stale = self.all("restart").chain(self.all("live")).filter(|_| self.is_managed());
@@ -138,7 +139,23 @@ impl Probe {
     /// config.yaml, with what the upstream installer put in the service's arguments and
     /// environment instead. `None` if it does not parse.
     pub fn config(&self) -> Option<K3sConfig> {
-        let mut config: K3sConfig = self.file("config").unwrap_or_default().parse().ok()?;
+        Some(self.with_service_settings(self.main_config()?))
+    }
+
+    /// As `config`, with the drop-in files.
+    pub fn whole_config(&self) -> K3sConfig {
+        let mut config = K3sConfig::default();
+        let drop_ins = self.files("drop_in").filter_map(|it| it.parse().ok());
+        self.main_config().into_iter().chain(drop_ins).for_each(|it| config.extend(&it));
+        self.with_service_settings(config)
+    }
+
+    fn main_config(&self) -> Option<K3sConfig> {
+        self.file("config").unwrap_or_default().parse().ok()
+    }
+
+    /// Files win over variables, and flags over both.
+    fn with_service_settings(&self, mut config: K3sConfig) -> K3sConfig {
         for (name, value) in self.variables() {
             let key = match name.strip_prefix("K3S_") {
                 Some("URL") => "server".into(),
@@ -165,13 +182,6 @@ impl Probe {
             };
             config.put(long_name(key), value);
         }
-        Some(config)
-    }
-
-    /// As `config`, with the drop-in files.
-    pub fn whole_config(&self) -> K3sConfig {
-        let mut config = self.config().unwrap_or_default();
-        self.files("drop_in").filter_map(|it| it.parse().ok()).for_each(|it| config.extend(&it));
         config
     }
 
@@ -208,6 +218,7 @@ impl Probe {
 
 fn long_name(flag: &str) -> &str {
     match flag {
+        "c" => "config",
         "d" => "data-dir",
         "i" => "node-ip",
         "l" => "log",

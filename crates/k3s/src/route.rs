@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use slipway_api::{Error, Kind, Result};
-use slipway_ssh::Stream;
+use slipway_ssh::{Session, Stream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{Host, K3sEndpoint};
 
 const DIAL_LIMIT: Duration = Duration::from_secs(3);
+const RELAY: &str = include_str!("shell/relay.sh");
 
 /// Connects from the node. If that cannot be asked of it, from its bastion, or else from here.
 pub(crate) async fn dial(node: &Host, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
@@ -28,7 +29,31 @@ pub(crate) async fn dial(node: &Host, host: &str, port: u16) -> io::Result<Box<d
         stream.set_nodelay(true)?;
         Ok(Box::new(stream) as _)
     };
-    let silent = |_| io::Error::other(format!("{host} does not answer on port {port}"));
+    in_time(attempt, host, port).await
+}
+
+/// Connects from that host alone. Where sshd forwards nothing, a command there does.
+pub(crate) async fn dial_from(
+    session: &Session,
+    host: &str,
+    port: u16,
+) -> io::Result<Box<dyn Stream>> {
+    match in_time(session.dial(host, port), host, port).await {
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
+            let relay = ["sh", "-c", RELAY, "relay", host, &port.to_string()];
+            session.pipe(&relay).await.map_err(io::Error::other)
+        }
+        outcome => outcome,
+    }
+}
+
+async fn in_time<T>(
+    attempt: impl Future<Output = io::Result<T>>,
+    host: &str,
+    port: u16,
+) -> io::Result<T> {
+    let silent =
+        |_| io::Error::new(ErrorKind::TimedOut, format!("{host} does not answer on port {port}"));
     tokio::time::timeout(DIAL_LIMIT, attempt).await.map_err(silent)?
 }
 

@@ -1,6 +1,7 @@
 //! What a node should be, and the files that make it so. Pure.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde_json::json;
 use slipway_api::{Error, Result};
@@ -9,9 +10,11 @@ use slipway_ssh::quote;
 
 use crate::cluster::AUTHORITIES;
 use crate::files::{environment_file, manifest_file, plain};
+use crate::proxy::{self, NO_PROXY};
 use crate::script::Script;
 use crate::{
-    K3sAddress, K3sCluster, K3sConfig, K3sDatastore, K3sEndpoint, K3sRole, Taint, datastore, marks,
+    K3sAddress, K3sCluster, K3sConfig, K3sDatastore, K3sEndpoint, K3sProxy, K3sRole, Networks,
+    Taint, datastore, marks,
 };
 
 const ETC: &str = "/etc/rancher/k3s";
@@ -42,12 +45,6 @@ pub struct Extras {
 }
 
 #[derive(Clone)]
-pub struct K3sProxy {
-    pub url: String,
-    pub exceptions: Vec<String>,
-}
-
-#[derive(Clone)]
 pub(crate) enum Entry {
     Bootstrap,
     Through(K3sEndpoint),
@@ -59,6 +56,23 @@ impl Setup {
     pub fn data_dir(&self) -> String {
         let is_shared = self.role == K3sRole::Server && self.config.text("data-dir").is_none();
         if is_shared { self.cluster.config.data_dir() } else { self.config.data_dir() }
+    }
+
+    /// The node's own settings, and on a server those of its cluster.
+    pub(crate) fn whole_config(&self) -> K3sConfig {
+        let mut config = K3sConfig::default();
+        config.extend(&self.config);
+        if self.role == K3sRole::Server {
+            config.extend(&self.cluster.config.appending());
+        }
+        config
+    }
+
+    /// Where a server answers its own host. Older releases listen at `bind-address` alone.
+    pub(crate) fn local_url(&self) -> K3sEndpoint {
+        let bound = self.whole_config().text("bind-address").and_then(|it| it.parse().ok());
+        let bound = bound.filter(|it: &K3sAddress| !it.ip().is_some_and(|ip| ip.is_unspecified()));
+        self.cluster.url_of(&bound.unwrap_or("127.0.0.1".parse().expect("it is an address")))
     }
 
     pub(crate) fn script(&self) -> Script {
@@ -77,47 +91,92 @@ impl Setup {
         )
     }
 
+    fn nodes(&self) -> Vec<&K3sAddress> {
+        let cluster = &self.cluster;
+        cluster.servers.iter().chain([&cluster.endpoint.host]).chain(&self.address).collect()
+    }
+
     fn variables(&self) -> BTreeMap<String, String> {
-        let mut variables = BTreeMap::new();
-        if let Some(K3sProxy { url, exceptions }) = &self.proxy {
-            // k3s exempts pods and Services by itself, but not nodes.
-            let cluster = &self.cluster;
-            let nodes = cluster.servers.iter().chain([&cluster.endpoint.host]).chain(&self.address);
-            let mut direct = vec!["127.0.0.1".to_owned(), "localhost".to_owned()];
-            direct.extend(nodes.map(K3sAddress::to_string).chain(exceptions.iter().cloned()));
-            direct.sort();
-            direct.dedup();
-            variables.extend(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name.into(), url.clone())));
-            variables.insert("NO_PROXY".into(), direct.join(","));
+        let of_proxy = self.proxy.iter().flat_map(|proxy| proxy.variables(&self.nodes()));
+        of_proxy.chain(self.environment.clone()).collect()
+    }
+
+    fn service_variables(&self) -> BTreeMap<String, String> {
+        let mut variables = self.variables();
+        if let Some(list) = variables.get_mut(NO_PROXY).filter(|_| self.lists_nodes().is_some()) {
+            list.extend(
+                proxy::neighbourhoods(&self.cluster.servers).iter().map(|it| format!(",{it}")),
+            );
         }
-        variables.extend(self.environment.clone());
         variables
     }
 
-    /// Refuses what each argument allows by itself, but not beside the cluster's.
+    /// The proxy, unless `environment` has a `NO_PROXY` in place of the one that lists the nodes.
+    fn lists_nodes(&self) -> Option<&K3sProxy> {
+        self.proxy.as_ref().filter(|_| !self.environment.contains_key(NO_PROXY))
+    }
+
+    /// Refuses what each argument allows by itself, but not beside the others.
     pub fn check(&self) -> Result<()> {
-        match self
-            .config
-            .conflict_with(&self.cluster.config)
-            .filter(|_| self.role == K3sRole::Server)
-        {
-            Some(key) => Err(Error::invalid(format!(
+        let conflict = self.config.conflict_with(&self.cluster.config);
+        if let Some(key) = conflict.filter(|_| self.role == K3sRole::Server) {
+            return Err(Error::invalid(format!(
                 "`{key}` has another value in the `config` of k3s_cluster"
+            )));
+        }
+        let config = self.whole_config();
+        let overrides = config.arguments("kubelet-arg", "hostname-override");
+        if self.name.iter().any(|name| overrides.iter().any(|it| it.to_lowercase() != *name)) {
+            return Err(Error::invalid(
+                "with another `hostname-override`, the kubelet may not register its Node; use the \
+                 `name` argument",
+            ));
+        }
+        let own =
+            Vec::from_iter(config.items("node-ip").iter().flat_map(|it| it.parse::<IpAddr>()));
+        let lacks_family = |is_ipv4| !own.iter().any(|ip| ip.is_ipv4() == is_ipv4);
+        let mut pods = Networks::of(&self.cluster.config).pods.into_iter();
+        // A VPN brings its own addresses, and the default range follows the first server's.
+        let is_decided = !own.is_empty()
+            && !["vpn-auth", "vpn-auth-file"].iter().any(|key| config.is_on(key))
+            && !self.cluster.config.items("cluster-cidr").is_empty();
+        match pods.find(|range| is_decided && lacks_family(range.addr().is_ipv4())) {
+            Some(range) => Err(Error::invalid(format!(
+                "`node-ip` needs an address in the IP family of {range}, which is in `cluster-cidr`"
             ))),
             None => Ok(()),
         }
     }
 
-    /// What it takes for a node that is like this to become like `next`.
-    pub fn change_to(&self, next: &Self) -> NodeChange {
-        let read_at_start = |it: &Self| (it.settings_files(), it.variables());
-        if read_at_start(self) != read_at_start(next) {
+    /// What it takes for a node that is like this, and runs with that `NO_PROXY` if it is known,
+    /// to become like `next`.
+    pub(crate) fn change_to(&self, next: &Self, no_proxy: Option<&str>) -> NodeChange {
+        let read_at_start = |it: &Self| {
+            let mut variables = it.variables();
+            variables.retain(|name, _| name != NO_PROXY || it.lists_nodes().is_none());
+            (it.settings_files(), variables)
+        };
+        if read_at_start(self) != read_at_start(next) || self.needs_restart_for(next, no_proxy) {
             NodeChange::Restart { drain: false }
         } else if self.extras != next.extras || self.cluster.endpoint != next.cluster.endpoint {
             NodeChange::Live
         } else {
             NodeChange::None
         }
+    }
+
+    /// Whether `next` needs a restart that a comparison of the host's files would not show.
+    pub(crate) fn needs_restart_for(&self, next: &Self, no_proxy: Option<&str>) -> bool {
+        if self.role == K3sRole::Agent && self.cluster.differs_for_agents(&next.cluster) {
+            return true;
+        }
+        let Some(proxy) = next.lists_nodes() else { return false };
+        let rendered = self.service_variables().remove(NO_PROXY).unwrap_or_default();
+        let is_direct = |node: &K3sAddress| {
+            self.nodes().contains(&node) || proxy::exempts(no_proxy.unwrap_or(&rendered), node)
+        };
+        self.lists_nodes().map(K3sProxy::exempted) != Some(proxy.exempted())
+            || !next.nodes().into_iter().all(is_direct)
     }
 
     /// The files under `ETC`, and what each holds if it should exist.
@@ -134,7 +193,19 @@ impl Setup {
 
     /// Adds the calls that bring every file but the join file up to date.
     pub(crate) fn put_files(&self, script: Script, before: &Extras) -> Script {
-        self.put_settings(script, before).call("put_service", &[]).with_tools()
+        let script = self.put_node_ip(self.put_settings(script, before));
+        script.call("put_service", &[]).call("keep_host_keys", &[]).with_tools()
+    }
+
+    /// Left to itself, k3s takes the address of the default route, which others may not reach.
+    fn put_node_ip(&self, script: Script) -> Script {
+        let (Some(address), config) = (&self.address, self.whole_config()) else { return script };
+        if config.is_on("node-ip") || config.is_on("flannel-iface") {
+            return script.call("drop_node_ip", &[]);
+        }
+        let pods = Networks::of(&config).pods;
+        let fits = |ip: &IpAddr| pods.iter().all(|range| range.addr().is_ipv4() == ip.is_ipv4());
+        script.call("put_node_ip", &[address.ip().filter(fits).map_or("", |_| address.as_str())])
     }
 
     /// The same for the files that come from arguments, which no new release of Slipway changes.
@@ -155,7 +226,11 @@ impl Setup {
         for (name, text) in &self.extras.manifests {
             script = script.call("put", &["live", "600", &path(name), &plain(text)]);
         }
-        script.call("put_environment", &[&environment_file(&self.variables())])
+        let variables = environment_file(&self.service_variables());
+        match self.lists_nodes() {
+            Some(_) => script.call("put_proxy_environment", &[&variables]),
+            None => script.call("put_environment", &[&variables]),
+        }
     }
 
     /// The settings that come from the cluster, and the files that they name.
@@ -170,7 +245,7 @@ impl Setup {
         }
         config.extend(&cluster.config);
         config.put("token", json!(cluster.server_token()));
-        if cluster.agent_password != cluster.server_password {
+        if !cluster.shares_token() {
             config.put("agent-token", json!(cluster.agent_password));
         }
         let own = self.address.iter().filter(|own| **own != cluster.endpoint.host);

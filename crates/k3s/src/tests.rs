@@ -163,6 +163,24 @@ fn a_start_is_given_up_only_when_waiting_cannot_help() {
 }
 
 #[test]
+fn the_advice_for_a_file_that_is_newer_than_the_datastore_fits_that_file() {
+    let advice = |file| match judge(&format!("/k3s/server/{file} newer than datastore and could")) {
+        Verdict::Failed(advice) => advice,
+        Verdict::Starting(_) => panic!("waiting does not help"),
+    };
+    assert!(advice("cred/passwd").contains("`agent_token`"));
+    assert!(advice("tls/server-ca.crt").contains("`certificate_authorities`"));
+}
+
+#[test]
+fn a_bundle_whose_first_certificate_leads_to_no_other_is_hashed_whole() {
+    let authorities = K3sAuthorities::generate().unwrap();
+    let text = format!("{}{}", authorities.server(), authorities.client());
+    let sum = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    assert_eq!(text.parse::<Bundle>().unwrap().hash().to_string(), hex::encode(sum));
+}
+
+#[test]
 fn an_orderly_shutdown_is_an_exit_and_is_explained_by_its_cause() {
     let round = "level=error msg=\"Shutdown request received: scheduler exited: bad\"\n\
                  level=error msg=\"context canceled\"\n\

@@ -15,8 +15,8 @@ pub struct ProxyArgument {
     /// Such as `http://proxy.example:3128`. It may hold a password.
     #[tf(check = proxy_url)]
     url: SecretString,
-    /// What to reach without it: list the nodes' network. The servers, the endpoint, pods and
-    /// Services are always exempt.
+    /// What to reach without it: list the nodes' network. The servers and their /24 or /64, the
+    /// endpoint, pods and Services are always exempt.
     #[tf(check = exceptions)]
     no_proxy: Option<Vec<String>>,
 }

@@ -9,9 +9,9 @@ use slipway_wait::Deadline;
 use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
-use crate::Session;
 use crate::failure::{self, Cause};
 use crate::session::{GRACE, granted};
+use crate::{Session, Stream};
 
 const MOST_STDOUT: usize = 16 << 20;
 const MOST_STDERR: usize = 64 << 10;
@@ -46,6 +46,15 @@ impl Session {
         deadline: &Deadline,
     ) -> Result<Output> {
         self.execute("", argv, stdin, deadline).await
+    }
+
+    /// Starts a program, and joins its standard input and output into one connection.
+    pub async fn pipe(&self, argv: &[&str]) -> Result<Box<dyn Stream>> {
+        let channel = self.start(command_line("", argv)?).await.map_err(|cause| {
+            let what = format!("`{}` did not start on {}", argv[0], self.target);
+            failure::failed(Kind::Uncertain, what, cause)
+        })?;
+        Ok(Box::new(channel.into_stream()))
     }
 
     pub(crate) async fn execute(

@@ -26,7 +26,8 @@ impl Host {
         let mut forwarders = JoinSet::new();
         for &port in ports {
             let listener = TcpListener::bind((address, port)).await;
-            let listener = listener.with_context(|| format!("cannot listen at {address}:{port}"))?;
+            let listener =
+                listener.with_context(|| format!("cannot listen at {address}:{port}"))?;
             forwarders.spawn(forward(listener, self.address(), port));
         }
         Ok(forwarders)

@@ -19,6 +19,11 @@ pub(crate) async fn read_from_server(
 ) -> Result<K3sCluster> {
     let probe = host.inspect(K3sRole::Server, deadline).await?;
     let config = probe.whole_config();
+    if config.is_on("disable-etcd") {
+        return Err(Error::refused(format!(
+            "{address} runs with `disable-etcd`, so it does not show where the cluster's data is"
+        )));
+    }
     let server = |file: &str| format!("{}/server/{file}", config.data_dir());
     let ca_files = |file: &str| ["crt", "key"].map(|end| server(&format!("tls/{file}.{end}")));
     let datastore_files =

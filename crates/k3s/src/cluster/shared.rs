@@ -11,13 +11,6 @@ use slipway_pki::{Algorithm, DnType, Pair};
 use crate::{Bundle, K3sAddress, K3sConfig, K3sDatastore, K3sEndpoint, token};
 
 const DEFAULT_PORT: u16 = 6443;
-/// Pods, Services and their DNS records keep what they were given.
-const FIXED_FOR_LIFE: [(&str, &str); 4] = [
-    ("cluster-cidr", "10.42.0.0/16"),
-    ("service-cidr", "10.43.0.0/16"),
-    ("cluster-dns", "10.43.0.10"),
-    ("cluster-domain", "cluster.local"),
-];
 
 /// Each CA's name, and its file under `server/tls`. k3s makes those that it does not find there.
 pub const AUTHORITIES: [(&str, &str); 5] = [
@@ -156,30 +149,5 @@ impl K3sCluster {
             pair.certificate.push_str(&ca.certificate);
         }
         Ok(pair)
-    }
-
-    /// Why a node of this cluster cannot become one of `next` where it stands.
-    pub fn obstacle_to(&self, next: &Self) -> Option<String> {
-        let is_trusted = self.authorities.server().overlaps(&next.authorities.server());
-        let distrust = (!is_trusted).then(|| "its nodes do not trust the new server CA".into());
-        self.fixed_setting_changed_by(next).or(distrust)
-    }
-
-    fn fixed_setting_changed_by(&self, next: &Self) -> Option<String> {
-        let (from, to) = (self.datastore.describe(), next.datastore.describe());
-        if from != to {
-            return Some(format!("its objects are in {from}, and would not move to {to}"));
-        }
-        if self.port() != next.port() {
-            return Some("its other nodes would look for it on the old `https-listen-port`".into());
-        }
-        let (key, _) = FIXED_FOR_LIFE.iter().find(|(key, default)| {
-            let [old, new] = [self, next].map(|cluster| match cluster.config.items(key) {
-                items if !items.is_empty() => items.join(","),
-                _ => cluster.config.text(key).unwrap_or((*default).into()),
-            });
-            old != new
-        })?;
-        Some(format!("k3s cannot change `{key}` once a cluster runs"))
     }
 }

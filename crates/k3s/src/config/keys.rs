@@ -45,11 +45,16 @@ const RESERVED: &[(&str, &str)] = &[
         "cluster-reset cluster-reset-restore-path",
         "it would reset the cluster at every start; run it once, by hand",
     ),
-    (
-        "disable-agent disable-apiserver disable-etcd rootless supervisor-port apiserver-port",
-        "Slipway manages only servers that run as root, with all their parts, on one port",
-    ),
+    (UNMANAGEABLE, WHY_UNMANAGEABLE),
 ];
+
+pub const UNMANAGEABLE: &str =
+    "disable-agent disable-apiserver disable-etcd rootless supervisor-port apiserver-port";
+pub const WHY_UNMANAGEABLE: &str =
+    "Slipway manages only servers that run as root, with all their parts, on one port";
+
+/// Reserved keys that are lists, which an import reads.
+pub const MARKS: [&str; 2] = ["node-label", "node-taint"];
 
 pub const CHOICES: &[(&str, &[&str])] = &[
     ("egress-selector-mode", &["agent", "cluster", "disabled", "pod"]),

@@ -1,5 +1,6 @@
 //! config.yaml. k3s only logs a key that it does not know, so all checking happens here.
 
+mod arguments;
 mod keys;
 mod mode;
 mod source;
@@ -20,6 +21,7 @@ use self::source::Remarks;
 use crate::{K3sRole, yaml};
 
 pub(crate) const DEFAULT_DATA_DIR: &str = "/var/lib/rancher/k3s";
+const MAIN_FILE: &str = "/etc/rancher/k3s/config.yaml";
 const LONGEST_KEY: usize = 100;
 
 /// Keys and their values. Two that mean the same to k3s are equal, and print alike.
@@ -42,7 +44,9 @@ fn as_text(value: &Value) -> String {
 impl K3sConfig {
     /// Sets a key, or adds to it if it is a list.
     pub(crate) fn put(&mut self, key: &str, value: Value) {
-        let kind = keys::find(key.trim_end_matches('+')).map(|(kind, _)| kind);
+        let name = key.trim_end_matches('+');
+        let kind = keys::find(name).map(|(kind, _)| kind);
+        let kind = kind.or(keys::MARKS.contains(&name).then_some(ValueKind::List));
         let value = match (kind, value) {
             (_, Value::Null) => return,
             (_, Value::Array(items)) if items.is_empty() => return,
@@ -85,11 +89,34 @@ impl K3sConfig {
         folder.trim_end_matches('/').to_owned()
     }
 
+    pub(crate) fn is_on(&self, key: &str) -> bool {
+        let is_off = |text: String| ["", "0", "f", "false"].contains(&&*text.to_lowercase());
+        !self.text(key).is_none_or(is_off)
+    }
+
+    /// The items of a list, as they are written.
+    fn entries(&self, key: &str) -> impl Iterator<Item = String> {
+        let lists = [key.to_owned(), format!("{key}+")].map(|key| self.0.get(&key));
+        lists.into_iter().flatten().filter_map(Value::as_array).flatten().map(as_text)
+    }
+
     /// The items of a list, which k3s also takes joined by commas.
     pub fn items(&self, key: &str) -> Vec<String> {
-        let lists = [key.to_owned(), format!("{key}+")].map(|key| self.0.get(&key));
-        let items = lists.into_iter().flatten().filter_map(Value::as_array).flatten().map(as_text);
-        items.flat_map(|it| it.split(',').map(|it| it.trim().into()).collect::<Vec<_>>()).collect()
+        let split = |it: String| it.split(',').map(|it| it.trim().into()).collect::<Vec<_>>();
+        self.entries(key).flat_map(split).collect()
+    }
+
+    /// Why a node that another installer gave these settings would not be the same without them.
+    pub(crate) fn why_unmanageable(&self) -> Option<String> {
+        if let Some(key) = keys::UNMANAGEABLE.split(' ').find(|key| self.is_on(key)) {
+            return Some(format!("it runs with `{key}`, and {}", keys::WHY_UNMANAGEABLE));
+        }
+        if self.is_on("with-node-id") {
+            let remedy = "put its Node's whole name in `node-name` instead";
+            return Some(format!("it runs with `with-node-id`; {remedy}"));
+        }
+        let file = self.text("config-file").or(self.text("config")).filter(|it| it != MAIN_FILE)?;
+        Some(format!("it reads its settings from {file}; move them to {MAIN_FILE}"))
     }
 
     /// As a later file must say it, so that its lists add to those of an earlier one.
@@ -192,6 +219,13 @@ impl K3sConfig {
             {
                 "an IP address"
             }
+            (
+                _,
+                "cluster-cidr" | "service-cidr" | "cluster-dns" | "node-ip" | "node-external-ip",
+            ) if self.entries(key).any(|it| it.trim().contains(' ')) => {
+                "written with no space beside a comma"
+            }
+            (_, "kubelet-arg") => return self.kubelet_problem(),
             (_, "https-listen-port") if !text.parse::<u16>().is_ok_and(|it| it > 0) => "a port",
             (_, "write-kubeconfig-mode") => return mode::problem(&text),
             (_, "data-dir") if !is_data_folder(&text) => {

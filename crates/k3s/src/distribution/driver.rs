@@ -1,5 +1,6 @@
 //! One node during one operation: how the membership engine sees it and acts on it.
 
+use std::net::IpAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use slipway_api::{Error, Kind, Result};
@@ -11,7 +12,7 @@ use super::silent_servers::SilentServers;
 use crate::api::Api;
 use crate::etcd::Etcd;
 use crate::startup::Heartbeats;
-use crate::{K3sDatastore, K3sRole, K3sVersion, Probe, Releases};
+use crate::{K3sConfig, K3sDatastore, K3sRole, K3sVersion, Probe, Releases};
 
 pub(crate) struct Driver {
     pub(super) task: Task,
@@ -34,6 +35,8 @@ pub(super) struct Memory {
     pub heartbeats: Heartbeats,
     /// Whether the log is read from when this operation began to wait for a k3s that already ran.
     pub has_marked_log: bool,
+    /// The host's own, at the last look.
+    pub addresses: Vec<IpAddr>,
     /// Why a host that is to go could not be asked. It is not asked again.
     pub lost: Option<slipway_membership::Presence>,
 }
@@ -49,7 +52,9 @@ impl Driver {
         }
         Ok(Self {
             api: Api::open(&task.host, cluster, &task.outgoing).await?,
-            etcd: has_etcd.then(|| Etcd::new(task.host.clone(), cluster)).transpose()?,
+            etcd: has_etcd
+                .then(|| Etcd::new(task.host.clone(), task.address.clone(), cluster))
+                .transpose()?,
             silent_servers: SilentServers::new(&task),
             looks: deadline.clone(),
             memory: Mutex::default(),
@@ -67,9 +72,17 @@ impl Driver {
         host.await_boot(setup.script().call("probe", &[]), deadline).await?;
         let script = setup.script().call("check_host", &[]).call("probe_all", &[]);
         let probe = host.ask(script, deadline).await?;
-        let (found, wanted) = (probe.text("data_dir"), setup.data_dir());
+        // The first change drops what another installer put in the service's flags.
+        let is_inherited = probe.has_service(setup.role) && !probe.is_managed();
+        let inherited = if is_inherited { probe.whole_config() } else { K3sConfig::default() };
+        let found = match inherited.text("data-dir") {
+            Some(_) => inherited.data_dir(),
+            None => probe.text("data_dir").into(),
+        };
+        let wanted = setup.data_dir();
         let is_in_use = probe.has_joined() && probe.has_service(setup.role);
-        let obstacle = probe.why_foreign(setup.role, &setup.cluster).or_else(|| {
+        let obstacle = probe.why_foreign(setup.role, &setup.cluster);
+        let obstacle = obstacle.or_else(|| inherited.why_unmanageable()).or_else(|| {
             let name = probe.node_name();
             if found != wanted {
                 Some(format!("its data is in {found}, and `data-dir` would now be {wanted}"))
@@ -81,6 +94,12 @@ impl Driver {
             Some(why) => Err(Error::refused(format!("{address} was left as it is, because {why}"))),
             None => Ok(probe),
         }
+    }
+
+    /// Leaves a note on the host, so that the restart happens also if this apply does not get to it.
+    pub async fn require_restart(&self, deadline: &Deadline) -> Result<()> {
+        let Task { setup, host, .. } = &self.task;
+        host.run(setup.script().call("require_restart", &[]), deadline).await.map(drop)
     }
 
     /// The oldest version among the servers, if the cluster runs.

@@ -9,7 +9,6 @@ use crate::{K3sAddress, K3sDatastore};
 
 /// Stands for a member that is known only through its Node.
 const UNKNOWN_ID: u64 = 0;
-const ADDRESS: &str = "etcd.k3s.cattle.io/node-address";
 
 impl Driver {
     async fn view(&self) -> Option<View> {
@@ -21,10 +20,8 @@ impl Driver {
         }
         // A server that goes may never have been told of those that came since.
         let nodes = self.api.nodes_with_role("etcd").await.ok()?;
-        etcd.view(&Vec::from_iter(
-            nodes.iter().filter_map(|it| Some(it.annotation(ADDRESS)?.into())),
-        ))
-        .await
+        etcd.view(&Vec::from_iter(nodes.iter().filter_map(|it| Some(it.etcd_address()?.into()))))
+            .await
     }
 
     /// Returns a function, because the target's own addresses are asked for after the list.
@@ -70,7 +67,7 @@ impl Driver {
     /// Only servers need reach etcd's port, so without this node's host it may be out of reach.
     async fn members_from_nodes(&self) -> Result<Vec<EtcdMember>> {
         let member = |node: &crate::NodeObject| {
-            let host = node.annotation(ADDRESS)?;
+            let host = node.etcd_address()?;
             let servers = &self.task.setup.cluster.servers;
             let own = (node.name() == self.task.name).then_some(&self.task.address);
             let address = own.or(servers.iter().find(|server| server.as_str() == host));

@@ -1,16 +1,18 @@
 //! The steps that the membership engine asks for.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use slipway_api::{Error, Kind, Result};
 use slipway_membership::{
-    Distribution, EtcdMember, Goal, NodeApi, NodeChange, Presence, Survey, Work,
+    DatastoreStatus, Distribution, EtcdMember, Goal, NodeApi, NodeChange, Presence, Survey, Work,
 };
 
 use super::{Driver, Task};
 use crate::K3sRole;
 use crate::api::Health;
+use crate::etcd::Etcd;
 use crate::script::Script;
 use crate::setup::Entry;
 
@@ -24,13 +26,14 @@ impl Driver {
         }
     }
 
-    fn files(&self, entry: &Entry) -> Script {
+    fn files(&self, script: Script, entry: &Entry) -> Script {
         let Task { setup, before, .. } = &self.task;
-        setup.put_entry(setup.put_files(setup.script().call("protect_data", &[]), before), entry)
+        setup.put_entry(setup.put_files(script.call("prepare_folders", &[]), before), entry)
     }
 
     async fn start(&self, entry: &Entry, work: &Work) -> Result<()> {
-        let script = self.files(entry).call("install_binary", &[]).call("record", &[]);
+        let script = self.task.setup.script().line("will_restart=yes");
+        let script = self.files(script, entry).call("install_binary", &[]).call("record", &[]);
         self.run(script.call("restart_service", &[]), work).await?;
         self.memory().started = true;
         Ok(())
@@ -61,6 +64,9 @@ impl Distribution for Driver {
     /// For a node that was ailing already. The survey explains one that this operation started.
     async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>> {
         let is_ailing = survey.target.is_installed() && !survey.target.is_healthy();
+        if !is_ailing && matches!(survey.datastore, DatastoreStatus::Unknown) {
+            return Ok(self.etcd.as_ref().and_then(Etcd::failure));
+        }
         if !is_ailing || self.task.goal == Goal::Absent || self.memory().started {
             return Ok(None);
         }
@@ -69,6 +75,10 @@ impl Distribution for Driver {
             self.memory().has_marked_log = true;
         }
         self.complaint().await
+    }
+
+    async fn addresses(&self) -> Vec<IpAddr> {
+        self.memory().addresses.clone()
     }
 
     fn kubernetes(&self) -> Option<&dyn NodeApi> {
@@ -100,7 +110,7 @@ impl Distribution for Driver {
         if survey.change != NodeChange::Live {
             return self.start(&entry, work).await;
         }
-        self.run(self.files(&entry).call("record", &[]), work).await?;
+        self.run(self.files(setup.script(), &entry).call("record", &[]), work).await?;
         if survey.control_planes.iter().any(|server| server.is_healthy()) {
             self.api.mark(name, before, &setup.extras).await?;
         }
@@ -123,7 +133,9 @@ impl Distribution for Driver {
     }
 
     async fn snapshot_on_host(&self, work: &Work) -> Result<()> {
-        self.run(self.task.setup.script().call("save_snapshot", &[]), work).await
+        let setup = &self.task.setup;
+        self.run(setup.script().call("save_snapshot", &[&setup.local_url().to_string()]), work)
+            .await
     }
 
     async fn hand_over(&self, _: &Work) -> Result<()> {

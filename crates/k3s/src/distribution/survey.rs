@@ -56,6 +56,7 @@ impl Driver {
             control_planes.push(target.clone());
         }
         let own_addresses: Vec<_> = probe.iter().flat_map(|probe| probe.all("address")).collect();
+        self.memory().addresses = own_addresses.iter().filter_map(|it| it.parse().ok()).collect();
         Ok(Survey { target, change, control_planes, datastore: members(&own_addresses) })
     }
 
@@ -236,6 +237,7 @@ impl Driver {
         }
         let is_unfinished = !started && probe.is_unfinished();
         let needs_restart = probe.has("restart")
+            || probe.has("restart_due")
             || (is_unfinished && !(is_healthy && probe.has("restarted")))
             || !probe.is_running()
             || probe.certificates_are_due()

@@ -102,15 +102,17 @@ impl K3sEngine {
         read_expiry: bool,
         deadline: &Deadline,
     ) -> Result<Option<AppliedNode>> {
-        let is_alike = prior.spec.as_ref().is_some_and(|old| {
-            old.ssh == spec.ssh && old.setup().change_to(&spec.setup()) == NodeChange::None
-        });
+        let is_alike = prior.spec.as_ref().is_some_and(|old| old.ssh == spec.ssh)
+            && prior.change_to(spec) == Some(NodeChange::None);
         if is_alike && prior.drift.is_empty() && spec.version == prior.version && !read_expiry {
             return Ok(None);
         }
         let history = History {
             host_keys: prior.host_keys.clone(),
-            extras: prior.spec.as_ref().map(K3sNodeSpec::extras).unwrap_or_default(),
+            extras: prior
+                .spec
+                .as_ref()
+                .map_or_else(|| prior.settings.extras(), K3sNodeSpec::extras),
             has_joined: prior.has_joined,
             is_new: false,
         };
@@ -121,6 +123,9 @@ impl K3sEngine {
             None => work.channel_version().await?,
         };
         check_upgrade(prior.version, version)?;
+        if prior.needs_restart_for(spec) {
+            work.driver.require_restart(deadline).await.map_err(NodeJobError::Host)?;
+        }
 
         let mut node = work.converge(&probe, version).await?;
         if read_expiry && node.outcome.result.is_ok() {

@@ -2,6 +2,8 @@
 
 mod apply;
 mod engine;
+mod facts;
+mod fixed;
 mod import;
 mod plan;
 mod refresh;
@@ -11,7 +13,8 @@ mod tests;
 
 pub use apply::{AppliedNode, NodeJobError, NodeRemoval};
 pub use engine::K3sEngine;
-pub use import::ImportedNode;
+pub use facts::HostFacts;
+pub use import::{ImportedNode, NodeSettings};
 pub use plan::{Disruption, NodeMismatch};
 pub use refresh::RefreshedNode;
 pub use spec::{K3sNodeSpec, PriorNode, RoleSpec};

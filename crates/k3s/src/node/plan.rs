@@ -64,14 +64,29 @@ fn changed_keys(old: &K3sConfig, new: &K3sConfig) -> BTreeSet<String> {
 }
 
 impl PriorNode {
+    /// `None` after an import.
+    pub(super) fn change_to(&self, next: &K3sNodeSpec) -> Option<NodeChange> {
+        Some(self.spec.as_ref()?.setup().change_to(&next.setup(), self.no_proxy()))
+    }
+
+    /// Whether k3s must restart, though no file of the host may have to change.
+    pub(super) fn needs_restart_for(&self, next: &K3sNodeSpec) -> bool {
+        let old = self.spec.as_ref().map(K3sNodeSpec::setup);
+        old.is_some_and(|old| old.needs_restart_for(&next.setup(), self.no_proxy()))
+    }
+
+    fn no_proxy(&self) -> Option<&str> {
+        self.facts.as_ref()?.no_proxy.as_deref()
+    }
+
     /// Each of `next` and `version` is `None` while it is not known, and then counts as a change.
     pub fn disruption(
         &self,
         next: Option<&K3sNodeSpec>,
         version: Option<K3sVersion>,
     ) -> Option<Disruption> {
-        let keeps_running = (self.spec.as_ref().zip(next))
-            .is_some_and(|(old, new)| old.setup().change_to(&new.setup()) <= NodeChange::Live);
+        let change = next.and_then(|next| self.change_to(next));
+        let keeps_running = change.is_some_and(|change| change <= NodeChange::Live);
         match version {
             Some(new) if version != self.version => Some(Disruption::Upgrade(new)),
             _ if version != self.version || !keeps_running => Some(Disruption::Restart),

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use slipway_api::Result;
 use slipway_wait::Deadline;
 
-use super::{K3sEngine, K3sNodeSpec};
+use super::{HostFacts, K3sEngine, K3sNodeSpec};
 use crate::api::Api;
 use crate::{HostKeys, NodeObject};
 
@@ -15,6 +15,7 @@ pub struct RefreshedNode {
     /// What was applied, with the version, the config, the labels and the taints that were found.
     pub spec: K3sNodeSpec,
     pub host_keys: HostKeys,
+    pub facts: HostFacts,
     /// What is amiss, other than what `spec` shows.
     pub drift: Vec<String>,
     /// `None` if the host does not hold this node, and `Some(None)` if it has no certificate yet.
@@ -39,13 +40,20 @@ impl K3sEngine {
 
         let absence = (!probe.has_service(setup.role)).then(|| "k3s is not installed".into());
         if let Some(why) = probe.why_foreign(setup.role, &setup.cluster).or(absence) {
-            let drift = vec![why];
-            return Ok(RefreshedNode { spec, host_keys, drift, certificates_expire_at: None });
+            let (facts, drift) = (HostFacts::default(), vec![why]);
+            return Ok(RefreshedNode {
+                spec,
+                host_keys,
+                facts,
+                drift,
+                certificates_expire_at: None,
+            });
         }
         let mut drift = probe.drift();
         if let Some(found) = probe.config().filter(|_| probe.is_managed()) {
             spec.config = found.masked(&setup.config);
         }
+        let facts = HostFacts::of(&probe, object.iter().flatten().flatten().next());
         match object {
             Ok(Ok(Some(object))) => {
                 read_object(&mut spec, &object);
@@ -61,7 +69,7 @@ impl K3sEngine {
             drift.push(format!("the binary is {binary}, which is not what runs"));
         }
         let certificates_expire_at = Some(probe.certificates_expire());
-        Ok(RefreshedNode { spec, host_keys, drift, certificates_expire_at })
+        Ok(RefreshedNode { spec, host_keys, facts, drift, certificates_expire_at })
     }
 }
 

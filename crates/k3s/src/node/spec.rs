@@ -6,8 +6,8 @@ use secrecy::{ExposeSecret, SecretString};
 use slipway_membership::{Joined, NodeRecord};
 
 use crate::{
-    ClusterHandle, Extras, HostKeys, K3sAddress, K3sConfig, K3sDatastore, K3sProxy, K3sRole,
-    K3sVersion, Setup, SshSpec, Taint,
+    ClusterHandle, Extras, HostFacts, HostKeys, K3sAddress, K3sConfig, K3sDatastore, K3sProxy,
+    K3sRole, K3sVersion, NodeSettings, Setup, SshSpec, Taint,
 };
 
 /// What a node should be.
@@ -54,6 +54,10 @@ pub struct PriorNode {
     pub name: String,
     /// `None` from an import until its first apply, since a host cannot tell its cluster's handle.
     pub spec: Option<K3sNodeSpec>,
+    /// A part of `spec`, and known also without it.
+    pub settings: NodeSettings,
+    /// `None` until a refresh or an import has reached the host.
+    pub facts: Option<HostFacts>,
     /// The one that runs.
     pub version: Option<K3sVersion>,
     pub host_keys: HostKeys,

@@ -45,6 +45,8 @@ fn applied(spec: &K3sNodeSpec) -> PriorNode {
     PriorNode {
         name: spec.name.clone(),
         spec: Some(spec.clone()),
+        settings: NodeSettings::default(),
+        facts: None,
         version: spec.version,
         host_keys: HostKeys::default(),
         drift: Vec::new(),
@@ -115,4 +117,29 @@ fn a_full_token_must_be_of_the_clusters_ca() {
     assert!(spec.to_cluster().is_ok());
     spec.agent_token = Some(other.agent_token().into());
     assert_eq!(spec.to_cluster().err().unwrap().secret, ClusterSecret::AgentToken);
+}
+
+#[test]
+fn a_server_is_asked_for_a_snapshot_where_it_listens() {
+    let url = |config: &str| {
+        let mut spec = K3sNodeSpec { config: config.parse().unwrap(), ..agent() };
+        spec.handle.cluster.config = "https-listen-port: 7443".parse().unwrap();
+        spec.setup().local_url().to_string()
+    };
+    assert_eq!(url("bind-address: 0.0.0.0"), "https://127.0.0.1:7443");
+    assert_eq!(url("bind-address: 'fd00::1'"), "https://[fd00::1]:7443");
+}
+
+#[test]
+fn the_no_proxy_that_a_node_runs_with_decides_whether_a_new_server_restarts_it() {
+    let proxy = Some(K3sProxy { url: "http://127.0.0.1:1".into(), exceptions: Vec::new() });
+    let spec = K3sNodeSpec { proxy, ..agent() };
+    let mut next = spec.clone();
+    next.handle.cluster.servers.push("127.0.0.2".parse().unwrap());
+    for (no_proxy, disruption) in [("127.0.0.0/24", None), ("127.0.0.1", Some(Disruption::Restart))]
+    {
+        let facts = Some(HostFacts { no_proxy: Some(no_proxy.into()), ..HostFacts::default() });
+        let prior = PriorNode { facts, ..applied(&spec) };
+        assert_eq!(prior.disruption(Some(&next), spec.version), disruption);
+    }
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # What only the script of k3s_cloud_init does. It follows host.sh.
-: "${init:?}" "${service:?}" "${bin_dir:?}"
+: "${init:?}" "${service:?}" "${bin_dir:?}" "${data_dir:?}"
 
 # Takes the word that marks this script, and the script that deletes cloud-init's copies of it.
 forget_script() {
@@ -32,3 +32,13 @@ ExecStartPre=$blocker
 }
 
 allow_metadata() { ! grep -qs k3s-block-metadata "$metadata_hook" || rm -f "$metadata_hook"; }
+
+# A server that has no data by then is stopped, lest it bootstrap a cluster at some later time.
+await_etcd_data() {
+  for _ in $(seq 600); do
+    ! has_etcd_data || return 0
+    sleep 1
+  done
+  retire_service
+  fail 'k3s did not start etcd in 10 minutes, and was stopped; its log says why'
+}

@@ -10,7 +10,9 @@ etc=/etc/rancher/k3s
 notes=$etc/.slipway
 # Holds the files that a change replaced. It exists until the node is healthy with the new ones.
 previous=$notes/previous
+node_ip_file=$etc/config.yaml.d/00-slipway-node-ip.yaml
 dry_run=''
+will_restart=''
 written=''
 
 fail() {
@@ -72,9 +74,18 @@ is_enabled() {
   fi
 }
 
+has_etcd_data() { [ -d "$data_dir/server/db/etcd/member/wal" ]; }
+
+# Runs a command on each drop-in that k3s reads, in k3s's order.
+for_drop_ins() {
+  for file in "$etc"/config.yaml.d/*; do
+    case $file in *.[Yy][Aa][Mm][Ll] | *.[Yy][Mm][Ll]) "$@" "$file" ;; esac
+  done
+}
+
 # The folder that k3s uses on this host, which need not be the one that is asked for.
 find_data() {
-  configured=$(cat $etc/config.yaml $etc/config.yaml.d/*.yaml 2>/dev/null | tr -d "\"'\r" |
+  configured=$({ awk 1 $etc/config.yaml || :; for_drop_ins awk 1; } 2>/dev/null | tr -d "\"'\r" |
     sed -n 's/^data-dir: *\([^ ]*\).*/\1/p' | tail -n 1)
   for folder in "${configured:-$data_dir}" "$data_dir" /var/lib/rancher/k3s; do
     if [ -d "$folder/server/tls" ] || [ -f "$folder/agent/server-ca.crt" ]; then
@@ -100,7 +111,8 @@ probe() (
   [ ! -d $previous ] || say unfinished yes
   [ ! -f $notes/restarted ] || say restarted yes
   [ ! -e "$previous$unit.absent" ] || say first_install yes
-  [ ! -d "$data_dir/server/db/etcd/member/wal" ] || say data etcd
+  [ ! -f $notes/restart-due ] || say restart_due yes
+  ! has_etcd_data || say data etcd
   [ ! -f "$data_dir/server/db/state.db" ] || say data sqlite
   [ ! -f "$data_dir/server/token" ] || say data token
   [ ! -f "$data_dir/agent/images/k3s-airgap-images-$arch.tar.zst" ] || say images yes
@@ -125,7 +137,7 @@ probe_process() {
 
 probe_config() {
   show config $etc/config.yaml
-  for file in "$etc"/config.yaml.d/*.yaml; do show drop_in "$file"; done
+  for_drop_ins show drop_in
 }
 
 probe_files() {
@@ -133,6 +145,7 @@ probe_files() {
   show registries $etc/registries.yaml
   if [ -f $notes/written ]; then
     say managed yes
+    [ ! -f "$env_file" ] || sed -n 's/^NO_PROXY="\(.*\)"$/no_proxy=\1/p' "$env_file"
     sha256sum -c $notes/written 2>/dev/null | sed -n 's/^\(.*\): FAILED.*/edited=\1/p'
   else
     show unit "$unit"
@@ -228,9 +241,44 @@ drop() {
 
 put_environment() { put restart 600 "$env_file" "$1"; }
 
+# Servers come and go, so a NO_PROXY that lists them waits for the next restart.
+put_proxy_environment() {
+  if [ -z "$will_restart" ] && grep -qsxF "$(digest "$env_file")  $env_file" $notes/written &&
+    [ "$(grep -v ^NO_PROXY= "$env_file")" = "$(printf %s "$1" | grep -v ^NO_PROXY=)" ]; then
+    written="$written $env_file"
+  else
+    put_environment "$1"
+  fi
+}
+
+# Takes an address, which counts if the host has it. A member of etcd cannot change its own, and
+# any other server that has run without this file stays as it is.
+put_node_ip() {
+  if has_etcd_data || { [ -f "$data_dir/server/token" ] && [ ! -f $node_ip_file ]; }; then
+    [ ! -f $node_ip_file ] || written="$written $node_ip_file"
+  elif ip -o addr show scope global 2>/dev/null | grep -qF " $1/"; then
+    put restart 600 $node_ip_file "node-ip: \"$1\"
+"
+  else
+    drop_node_ip
+  fi
+}
+
+drop_node_ip() { drop restart $node_ip_file; }
+
+# cloud-init takes any change of its data for a new machine, whose SSH keys it makes anew.
+keep_host_keys() {
+  [ ! -d /etc/cloud/cloud.cfg.d ] || put live 644 /etc/cloud/cloud.cfg.d/99-slipway-host-keys.cfg 'ssh_deletekeys: false
+'
+}
+
 put_service() {
   if [ $init = systemd ]; then
     drop live $no_restarts
+    # It is apart from the unit, a change of which restarts k3s.
+    put live 644 "$unit.d/slipway-data.conf" "[Unit]
+RequiresMountsFor=$data_dir
+"
     put restart 644 "$unit" "[Unit]
 Description=k3s $role
 Documentation=https://docs.k3s.io
@@ -294,9 +342,15 @@ put_tools() {
   put live 755 $bin_dir/$service-uninstall.sh "$2"
 }
 
-protect_data() {
+prepare_folders() {
   mkdir -p "$data_dir/$role"
   chmod 700 "$data_dir/$role"
+  if has restorecon && [ ! -f "$data_dir/agent/server-ca.crt" ]; then
+    # k3s-selinux labels these only as it is installed, and what k3s makes inherits their labels.
+    set -- /var/lib/cni /var/lib/kubelet /run/k3s /run/flannel
+    mkdir -p "$@" "$data_dir/agent/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots"
+    restorecon -R "$data_dir" "$@" || :
+  fi
 }
 
 install_binary() {
@@ -368,6 +422,12 @@ restart_service() {
   fi
   # Tells a run that missed this reply that k3s has its new files.
   touch $notes/restarted
+  rm -f $notes/restart-due
+}
+
+require_restart() {
+  mkdir -p $notes
+  touch $notes/restart-due
 }
 
 log_since_start() {
@@ -397,7 +457,12 @@ undo_change() {
   restart_service
 }
 
-save_snapshot() { $bin_dir/k3s etcd-snapshot save --data-dir "$data_dir" --name pre-upgrade >&2; }
+# Takes this server's URL. Releases that lack the flag ask etcd itself.
+save_snapshot() {
+  save() { $bin_dir/k3s etcd-snapshot save --data-dir "$data_dir" --name pre-upgrade "$@"; }
+  said=$(save --etcd-server "$1" 2>&1) && return 0
+  case $said in *'flag provided but not defined'*) save >&2 ;; *) fail "$said" ;; esac
+}
 
 uninstall() {
   find_data

@@ -17,19 +17,28 @@ doomed=$(ps -e -o pid= -o ppid= -o args= | awk -v folder="$data_dir/data/" '
 # shellcheck disable=SC2086
 [ -z "$doomed" ] || kill -9 $doomed 2>/dev/null
 
-awk '$2 ~ "^(/run/k3s/|/run/netns/cni-|/var/lib/kubelet/(pods|plugins)/)" { print $2 }' /proc/self/mounts |
-  sort -r | while read -r mount; do umount -f "$mount"; done
+# The kernel writes a space as \040, which printf takes as \0040.
+awk '{ print $2 }' /proc/self/mounts | sed 's/\\/\\0/g' | sort -r | {
+  kubelet=$(readlink -f /var/lib/kubelet)
+  while read -r escaped; do
+    mount=$(printf '%b' "$escaped")
+    case $mount in /run/k3s/* | /run/netns/cni-* | "$kubelet"/pods/* | "$kubelet"/plugins/*) umount -f "$mount" ;; esac
+  done
+}
 rm -f /run/netns/cni-*
 
 for link in $(ip -o link show master cni0 2>/dev/null | awk -F '[:@] ?' '{ print $2 }') \
-  cni0 flannel.1 flannel-v6.1 flannel-wg flannel-wg-v6 kube-ipvs0; do
+  cni0 flannel.1 flannel-v6.1 flannel-wg flannel-wg-v6 kube-ipvs0 \
+  cilium_host cilium_net cilium_vxlan cilium_geneve cilium_wg0 vxlan.calico vxlan-v6.calico; do
   ip link delete "$link" 2>/dev/null
 done
 rm -rf /var/lib/cni
 
+# Rules that outlive their CNI can cut the host off.
+marks='KUBE-|CNI-|flannel|cilium|cali[-:]'
 for tool in iptables ip6tables; do
-  if rules=$($tool-save 2>/dev/null) && printf '%s\n' "$rules" | grep -qiE 'KUBE-|CNI-|flannel'; then
-    printf '%s\n' "$rules" | grep -viE 'KUBE-|CNI-|flannel' | $tool-restore
+  if rules=$($tool-save 2>/dev/null) && printf '%s\n' "$rules" | grep -qiE "$marks"; then
+    printf '%s\n' "$rules" | grep -viE "$marks" | $tool-restore
   fi
 done
 exit 0

@@ -5,11 +5,11 @@ use std::time::{Duration, SystemTime};
 use secrecy::SecretString;
 use slipway_k3s::{
     AppliedNode, HostKeys, ImportedNode, K3sAddress, K3sConfig, K3sNodeSpec, K3sRole, K3sVersion,
-    PriorNode, RefreshedNode, RoleSpec, Taint,
+    NodeSettings, PriorNode, RefreshedNode, RoleSpec, Taint,
 };
 use slipway_membership::{Consent, Safeguards};
 use slipway_node_resource::snapshot_folder;
-use slipway_plugin::{Model, Parsed, Partial, Result, Set, Timeouts};
+use slipway_plugin::{Context, Model, Parsed, Partial, Result, Set, Timeouts};
 
 use crate::checks::{self, ProxyArgument, Texts};
 use crate::handle::{ClusterId, Handle};
@@ -17,6 +17,8 @@ use crate::ssh::Ssh;
 
 /// In `drift`, since the delete of a tainted node gets no private state.
 pub(super) const NEVER_JOINED: &str = "its create did not end";
+/// In the private state: what the last refresh or the import found on the host.
+const FACTS: &str = "host_facts";
 
 /// Declares a model with the fields that both roles have, and then its own.
 macro_rules! node {
@@ -97,6 +99,7 @@ macro_rules! node {
 
         impl $name {
             pub(super) fn spec(&self) -> Result<K3sNodeSpec> {
+                let NodeSettings { config, labels, taints } = self.settings();
                 Ok(K3sNodeSpec {
                     handle: self.cluster.open()?,
                     name: self.name.clone(),
@@ -106,18 +109,26 @@ macro_rules! node {
                     version: self.version.map(|it| it.0),
                     channel: self.channel.clone(),
                     airgap: self.airgap,
-                    config: self.config.clone().map(|it| it.0).unwrap_or_default(),
+                    config,
                     registries: self.registries.clone(),
                     environment: self.environment.clone().unwrap_or_default(),
                     proxy: self.proxy.as_ref().map(Into::into),
-                    labels: self.labels.clone().unwrap_or_default(),
-                    taints: self.taints.iter().flat_map(|it| &it.0).map(|it| it.0.clone()).collect(),
+                    labels,
+                    taints,
                     drain_on_upgrade: self.drain_on_upgrade,
                     drain_timeout: self.drain_timeout,
                 })
             }
 
-            pub(super) fn as_prior(&self) -> Result<PriorNode> {
+            fn settings(&self) -> NodeSettings {
+                NodeSettings {
+                    config: self.config.clone().map(|it| it.0).unwrap_or_default(),
+                    labels: self.labels.clone().unwrap_or_default(),
+                    taints: self.taints.iter().flat_map(|it| &it.0).map(|it| it.0.clone()).collect(),
+                }
+            }
+
+            pub(super) fn as_prior(&self, cx: &Context) -> Result<PriorNode> {
                 let (host, bastion) = (self.host_key.clone(), self.bastion_host_key.clone());
                 Ok(PriorNode {
                     name: self.name.clone(),
@@ -125,6 +136,8 @@ macro_rules! node {
                         ClusterId::Imported => None,
                         ClusterId::Known(_) => Some(self.spec()?),
                     },
+                    settings: self.settings(),
+                    facts: cx.recall(FACTS),
                     version: self.version.map(|it| it.0),
                     host_keys: HostKeys { host, bastion },
                     drift: self.drift.clone().unwrap_or_default(),
@@ -148,7 +161,8 @@ macro_rules! node {
             }
 
             /// An argument that is unset stays so, unless the host has something to say of it.
-            pub(super) fn record_refreshed(&mut self, found: RefreshedNode) {
+            pub(super) fn record_refreshed(&mut self, found: RefreshedNode, cx: &Context) {
+                cx.remember(FACTS, &found.facts);
                 let K3sNodeSpec { version, config, labels, taints, .. } = found.spec;
                 self.version = version.map(Parsed);
                 if self.config.is_some() || !config.is_empty() {
@@ -167,14 +181,19 @@ macro_rules! node {
                 }
             }
 
-            pub(super) fn imported(ssh: &Ssh, found: ImportedNode) -> Result<Self> {
+            pub(super) fn imported(ssh: &Ssh, found: ImportedNode, cx: &Context) -> Result<Self> {
+                cx.remember(FACTS, &found.facts);
                 let mut node = Self::from_fields([
                     Self::CLUSTER.encode(&Handle::imported()),
                     Self::NAME.encode(&found.name),
                     Self::SSH.encode(ssh),
                 ])?;
                 node.version = found.version.map(Parsed);
-                node.config = Some(Parsed(found.config)).filter(|config| !config.is_empty());
+                let NodeSettings { config, labels, taints } = found.settings;
+                node.config = Some(Parsed(config)).filter(|config| !config.is_empty());
+                node.labels = Some(labels).filter(|all| !all.is_empty());
+                let taints = Set(taints.into_iter().map(Parsed).collect());
+                node.taints = Some(taints).filter(|all| !all.0.is_empty());
                 node.registries = found.registries;
                 node.environment = Some(found.environment).filter(|all| !all.is_empty());
                 node.record_keys(found.host_keys);

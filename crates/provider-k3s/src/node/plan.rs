@@ -29,6 +29,7 @@ pub struct Proposal {
     pub version: Option<K3sVersion>,
     pub channel: Option<Option<String>>,
     pub is_wholly_known: bool,
+    pub is_config_known: bool,
     /// Whether it is unknown as a whole.
     pub is_handle_unknown: bool,
     /// Whether the handle's servers are known.
@@ -70,6 +71,14 @@ impl Proposal {
             (self.is_other_machine(), self.is_other_cluster(prior));
         if self.is_replacement || is_other_machine || is_other_cluster {
             return Ok(PlanAction::Replace { is_other_machine, is_other_cluster });
+        }
+
+        let next = self.spec.as_ref().filter(|_| self.is_config_known);
+        if let Some(why) = next.and_then(|next| prior.obstacle_to(next)) {
+            let error = Diagnostic::error(format!("Node {} cannot be changed so", prior.name), why);
+            let way_out = "To wipe the node and install it with the new setting, replace it with \
+                           a node of another `name` or `machine_id`.";
+            return Err(error.advise(way_out).at(argument("config")));
         }
 
         // An import says nothing of the channel, and is no reason to upgrade.

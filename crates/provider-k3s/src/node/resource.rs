@@ -27,14 +27,14 @@ const DEFERRED: &str = "its change was left to another node";
 macro_rules! resource {
     ($model:ident) => {
         impl $model {
-            fn proposal(plan: &Plan<Self>) -> Result<Proposal> {
+            fn proposal(plan: &Plan<Self>, cx: &Context) -> Result<Proposal> {
                 let (planned, so_far) = (plan.planned(), plan.planned_so_far());
                 let spec = so_far.as_ref().map(Self::spec).transpose();
                 let handle = planned.nested(Self::CLUSTER);
                 Ok(Proposal {
                     role: Self::ROLE,
                     spec: spec.map_err(|it| Diagnostic::invalid(it.detail).at(Self::CLUSTER))?,
-                    prior: plan.prior().map(Self::as_prior).transpose()?,
+                    prior: plan.prior().map(|it| it.as_prior(cx)).transpose()?,
                     prior_machine_id: plan.prior().and_then(|it| it.machine_id.clone()),
                     machine_id: planned.get(Self::MACHINE_ID),
                     cluster_id: handle.first().and_then(|it| it.get(Handle::ID)?.known()),
@@ -43,6 +43,7 @@ macro_rules! resource {
                     version: planned.value(Self::VERSION).map(|it| it.0),
                     channel: planned.get(Self::CHANNEL),
                     is_wholly_known: plan.config().known().is_some(),
+                    is_config_known: planned.get(Self::CONFIG).is_some(),
                     is_handle_unknown: handle.is_empty(),
                     has_servers: so_far.is_some_and(|it| it.cluster.servers.is_some()),
                     is_replacement: plan.is_replacement(),
@@ -77,7 +78,7 @@ macro_rules! resource {
             }
 
             async fn plan(plan: &mut Plan<Self>, k3s: Option<&K3s>, cx: &Context) -> Result<()> {
-                match Self::proposal(plan)?.judge(k3s, cx).await? {
+                match Self::proposal(plan, cx)?.judge(k3s, cx).await? {
                     PlanAction::Create => {}
                     PlanAction::Replace { is_other_machine, is_other_cluster } => {
                         if is_other_machine {
@@ -110,7 +111,7 @@ macro_rules! resource {
             }
 
             async fn plan_destroy(&self, k3s: &K3s, cx: &Context) -> Result<()> {
-                let prior = self.as_prior()?;
+                let prior = self.as_prior(cx)?;
                 let Some(spec) = &prior.spec else { return Ok(()) };
                 let proposal = NodeProposal::Destroy { prior: &spec.record(prior.has_joined) };
                 plan_in_cluster(&spec.handle.id, proposal, Some(spec), prior.host_keys.clone(), k3s, cx).await
@@ -140,10 +141,10 @@ macro_rules! resource {
                     cx.remember(NEVER_JOINED_BEFORE, &false);
                     self.drift.get_or_insert_default().push(NEVER_JOINED.into());
                 }
-                let prior = self.as_prior()?;
+                let prior = self.as_prior(cx)?;
                 let Some(spec) = &prior.spec else { return Ok(Some(self)) };
                 match k3s.engine.refresh(spec, &prior.host_keys, &cx.deadline(PROBE_LIMIT)).await {
-                    Ok(found) => self.record_refreshed(found),
+                    Ok(found) => self.record_refreshed(found, cx),
                     Err(error) => warn_of_failed_refresh(&self.name, &error, cx),
                 }
                 self.opened(k3s);
@@ -153,7 +154,7 @@ macro_rules! resource {
             async fn update(mut self, prior: Self, k3s: &K3s, cx: &Context) -> Result<Self> {
                 let limit = self.timeouts.as_ref().and_then(|it| it.update);
                 let deadline = cx.deadline(limit.unwrap_or(USUAL_LIMIT));
-                let (spec, prior) = (self.spec()?, prior.as_prior()?);
+                let (spec, prior) = (self.spec()?, prior.as_prior(cx)?);
                 let read_expiry = self.certificates_expire_at.is_none();
                 let work = async {
                     let node = k3s.engine.update(&spec, &prior, read_expiry, &deadline).await;
@@ -175,7 +176,7 @@ macro_rules! resource {
 
             async fn delete(self, k3s: &K3s, cx: &Context) -> Result<()> {
                 let limit = self.timeouts.as_ref().and_then(|it| it.delete);
-                let (prior, deadline) = (self.as_prior()?, cx.deadline(limit.unwrap_or(USUAL_LIMIT)));
+                let (prior, deadline) = (self.as_prior(cx)?, cx.deadline(limit.unwrap_or(USUAL_LIMIT)));
                 let spec = prior.spec.as_ref().ok_or_else(|| never_applied(&self.name))?;
                 let names = [spec.address().as_str(), &self.name];
                 let Removal { plan, is_forced, snapshot_folder } =
@@ -197,7 +198,7 @@ macro_rules! resource {
                 let found = found.map_err(failed(&summary))?.ok_or_else(|| {
                     Diagnostic::error(summary, format!("It has no service of a k3s {role}."))
                 })?;
-                Self::imported(&ssh, found)
+                Self::imported(&ssh, found, cx)
             }
 
             fn upgrade(stored: &Stored<'_>) -> Result<Self> {

@@ -1,6 +1,8 @@
 use slipway_lab::hosts::{Host, VERSIONS};
 
-use crate::by_hand::{DATA, dies, download, has_condition, hosts, install, shows, start, url};
+use crate::by_hand::{
+    DATA, dies, download, has_condition, hosts, install, logs, shows, start, url,
+};
 use crate::support::World;
 use crate::support::hosts::Shell;
 
@@ -75,4 +77,21 @@ fn servers_join_upgrade_and_leave_as_etcd_members() {
     first.sh("systemctl start k3s").ok();
     has_voters(&first, "n11");
     shows(&first, "secret kept", "{.data.a}", "Yg==");
+}
+
+#[test]
+#[ignore = "long: run by make soak"]
+fn a_member_takes_a_new_agent_token_once_and_a_new_address_never() {
+    let world = World::with_hosts();
+    let [host] = hosts(&world, ["server --cluster-init"]);
+    let runs = |config| {
+        start(&host, config);
+        host.until("systemctl is-active k3s");
+    };
+    runs("agent-token: first");
+    world.wait(host.add_address(world.lab().address(111))).unwrap();
+    start(&host, "agent-token: first\nnode-ip: 198.18.77.111");
+    logs(&host, "not a member of the etcd cluster");
+    runs("agent-token: second");
+    dies(&host, "agent-token: second", "cred/passwd newer than datastore");
 }

@@ -98,6 +98,8 @@ fn a_bad_setting_ends_in_a_fatal_line() {
         ("a: [", "yaml: line"),
         ("cluster-init: maybe", "invalid boolean value"),
         ("cluster-cidr: 10.42.0.0", "invalid cluster-cidr"),
+        ("cluster-cidr: 10.42.0.0/16, fd00:42::/56", "invalid cluster-cidr"),
+        ("service-cidr: fd00:43::/112", "must share the same IP version"),
         ("node-label: ['a=$(b)']", "invalid node labels"),
         (
             "node-label: [node-role.kubernetes.io/worker=true]",

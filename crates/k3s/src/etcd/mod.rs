@@ -1,23 +1,23 @@
 //! The few calls to embedded etcd that membership needs.
 
+mod dialer;
+
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use hyper_util::rt::TokioIo;
 use prost::Message;
-use secrecy::ExposeSecret;
-use slipway_api::tls::{ClientIdentity, TlsSettings};
 use slipway_api::{Error, Kind, Result};
-use tokio_rustls::TlsConnector;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::{Bundle, Host, K3sCluster, route};
+use self::dialer::Dialer;
+use crate::{Host, K3sAddress, K3sCluster};
 
-const PORT: u16 = 2379;
 const CALL_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq, Message)]
@@ -85,8 +85,9 @@ pub(crate) struct View {
 }
 
 pub(crate) struct Etcd {
-    node: Arc<Host>,
-    tls: TlsConnector,
+    dialer: Dialer,
+    /// By host, why its last connection was not made.
+    failures: Mutex<BTreeMap<String, String>>,
 }
 
 impl Listed {
@@ -101,25 +102,25 @@ impl Listed {
 }
 
 impl Etcd {
-    pub fn new(node: Arc<Host>, cluster: &K3sCluster) -> Result<Self> {
-        let pair = cluster.issue_by("etcd_server", "slipway", "slipway", crate::api::LIFETIME)?;
-        let ca: Bundle = cluster.authorities.all()["etcd_server"].certificate.parse()?;
-        let identity = ClientIdentity::from_pem(&pair.certificate, pair.key.expose_secret())?;
-        let tls = TlsSettings { trust: ca.trust(), identity: Some(identity), ..Default::default() };
-        let mut config = tls.config().map_err(|error| error.context("etcd's CA"))?;
-        config.alpn_protocols = vec![b"h2".into()];
-        Ok(Self { node, tls: Arc::new(config).into() })
+    pub fn new(node: Arc<Host>, own_address: K3sAddress, cluster: &K3sCluster) -> Result<Self> {
+        Ok(Self { dialer: Dialer::new(node, own_address, cluster)?, failures: Mutex::default() })
+    }
+
+    fn failures(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
+        self.failures.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Why members did not answer at the last look.
+    pub fn failure(&self) -> Option<String> {
+        let failures = Vec::from_iter(self.failures().values().cloned());
+        (!failures.is_empty()).then(|| failures.join("; "))
     }
 
     async fn connect(&self, host: &str) -> Result<Channel> {
-        let shared = (self.node.clone(), self.tls.clone(), host.to_owned());
+        let shared = (self.dialer.clone(), host.to_owned());
         let connector = tower::service_fn(move |_| {
-            let (node, tls, host) = shared.clone();
-            async move {
-                // Every member's certificate has this name, whatever address leads to it.
-                let name = std::net::IpAddr::from([127, 0, 0, 1]).into();
-                tls.connect(name, route::dial(&node, &host, PORT).await?).await.map(TokioIo::new)
-            }
+            let (dialer, host) = shared.clone();
+            async move { dialer.dial(&host).await.map(TokioIo::new) }.boxed()
         });
         let endpoint = Endpoint::from_static("http://etcd").connect_timeout(CALL_LIMIT);
         let channel = endpoint.timeout(CALL_LIMIT).connect_with_connector(connector).await;
@@ -143,7 +144,12 @@ impl Etcd {
     }
 
     async fn ask(&self, host: &str) -> Option<(String, Answer, Vec<Listed>)> {
-        let channel = self.connect(host).await.inspect_err(|why| tracing::debug!("{why}")).ok()?;
+        let channel = self.connect(host).await;
+        match &channel {
+            Ok(_) => self.failures().remove(host),
+            Err(why) => self.failures().insert(host.into(), why.to_string()),
+        };
+        let channel = channel.ok()?;
         let status: Status = call(&channel, "/etcdserverpb.Maintenance/Status", ()).await.ok()?;
         // Only a member that reaches a quorum can answer a read.
         let read =

@@ -1,6 +1,8 @@
 //! What needs no host: the plan's refusals, and credentials. The rest is tested in the checkout's
 //! `tests/k3s`.
 
+mod changes;
+
 use std::net::TcpListener;
 
 use slipway_driver::{Clock, Project};

@@ -1,5 +1,7 @@
 //! `k3s_cluster`. It lives in the state alone.
 
+mod changes;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -45,7 +47,8 @@ pub struct ClusterResource {
     /// The PEM of that certificate's key.
     datastore_client_key: Option<SecretString>,
     /// Settings for every server, as the YAML of k3s's config.yaml. Those that must be equal on all
-    /// servers can be set only here. A change restarts the servers, one at a time.
+    /// servers can be set only here. A change restarts the servers, one at a time, and then the
+    /// agents if they read that setting.
     #[tf(sensitive)]
     config: Option<Parsed<K3sConfig>>,
     /// Keys of `config` that a newer k3s has and this provider does not know.
@@ -54,7 +57,8 @@ pub struct ClusterResource {
     /// datastore, so change it only after `k3s token rotate`.
     #[tf(optional, computed, check = password)]
     token: Option<SecretString>,
-    /// The agents' token, which gives no access to the servers' secrets. It is generated if unset.
+    /// The agents' token, which gives no access to the servers' secrets. It is generated if unset,
+    /// and cannot change. If it is the servers' token, it follows that.
     #[tf(optional, computed, check = password)]
     agent_token: Option<SecretString>,
     /// The CAs `server`, `client`, `request_header`, `etcd_peer` and `etcd_server`. They are
@@ -77,7 +81,7 @@ pub struct ClusterResource {
 
 #[derive(Model, Clone)]
 struct CaArgument {
-    /// PEM. An intermediate CA is followed by its chain.
+    /// PEM. An intermediate CA is followed by its chain, up to the root.
     certificate: String,
     /// PEM.
     key: SecretString,
@@ -159,22 +163,6 @@ impl ClusterResource {
             None => K3sDatastore::Etcd,
         }
     }
-
-    fn check_change_from(&self, prior: &Self, cx: &Context) -> Result<()> {
-        let (old, new) = (checked(&prior.spec())?, checked(&self.spec())?);
-        if let Some(why) = old.obstacle_to(&new) {
-            let error = Diagnostic::error("The cluster cannot be changed so", format!("{why}."));
-            return Err(error.advise(
-                "To start again with an empty cluster, destroy this one, or plan with -replace.",
-            ));
-        }
-        if old.server_password != new.server_password {
-            let detail = "Run `k3s token rotate` on a server before you apply. Otherwise the first \
-                          server does not start with the new token, and gets its old one back.";
-            cx.report(Diagnostic::warning("The servers' token changes", detail).at(Self::TOKEN));
-        }
-        Ok(())
-    }
 }
 
 #[async_trait]
@@ -223,6 +211,7 @@ impl Resource for ClusterResource {
         let Some(prior) = plan.prior().cloned() else {
             // Only to refuse now what create would refuse.
             plan.config().known().map(Self::complete).transpose()?;
+            changes::check_new_settings(plan)?;
             // Nodes are replaced when the ID is unknown, so they must see that much.
             plan.set(Self::HANDLE, &Some(Handle::imported()));
             ["id", "servers", "settings"].into_iter().for_each(|name| plan.set_unknown(part(name)));
@@ -231,8 +220,9 @@ impl Resource for ClusterResource {
         if !plan.is_update() {
             return Ok(());
         }
+        changes::check_change(plan, &prior, cx)?;
+        changes::check_new_settings(plan)?;
         if let Some(planned) = plan.planned().known() {
-            planned.check_change_from(&prior, cx)?;
             let planned = planned.complete()?;
             plan.set(Self::HANDLE, &planned.handle);
             plan.set(Self::CA_CERTIFICATE, &planned.ca_certificate);

@@ -1,0 +1,82 @@
+//! What k3s cannot change on a node that has run. Pure.
+
+use std::net::IpAddr;
+
+use super::{K3sNodeSpec, PriorNode};
+use crate::{K3sConfig, K3sDatastore, K3sRole};
+
+/// A component's flags that say where its data is, or what the cluster has stored of it.
+const FIXED_FLAGS: [(&str, &[&str]); 4] = [
+    ("etcd-arg", &["data-dir", "wal-dir", "name", "initial-advertise-peer-urls"]),
+    ("kube-apiserver-arg", &["etcd-prefix", "service-cluster-ip-range"]),
+    ("kube-controller-manager-arg", &["cluster-cidr"]),
+    ("kubelet-arg", &["root-dir"]),
+];
+
+impl PriorNode {
+    /// Why the node cannot take the settings of `next` where it stands.
+    pub fn obstacle_to(&self, next: &K3sNodeSpec) -> Option<String> {
+        let (applied, wanted) = (self.spec.as_ref().map(K3sNodeSpec::setup), next.setup());
+        let folder = match &self.facts {
+            Some(facts) => facts.data_dir.clone()?,
+            None => applied.as_ref().filter(|_| self.has_joined)?.data_dir(),
+        };
+        if folder != wanted.data_dir() {
+            let wanted = wanted.data_dir();
+            return Some(format!("Its data is in {folder}, and `data-dir` would now be {wanted}."));
+        }
+        let old = applied.map_or_else(|| self.settings.config.clone(), |it| it.whole_config());
+        let new = wanted.whole_config();
+        let has_etcd =
+            wanted.role == K3sRole::Server && wanted.cluster.datastore == K3sDatastore::Etcd;
+        let moved = self.moves_member(&old, &new).filter(|_| has_etcd);
+        moved.or_else(|| self.changes_flag(&old, &new))
+    }
+
+    /// An import does not show what the host's own drop-in files set.
+    fn may_be_unseen(&self, is_unset: bool) -> bool {
+        self.spec.is_none() && is_unset
+    }
+
+    /// k3s gives etcd the first `node-ip`, or else the address of `flannel-iface`.
+    fn moves_member(&self, old: &K3sConfig, new: &K3sConfig) -> Option<String> {
+        let ip = |config: &K3sConfig| config.items("node-ip").first()?.parse::<IpAddr>().ok();
+        let source = |config: &K3sConfig| ip(config).ok_or(config.text("flannel-iface"));
+        if source(old) == source(new) || self.may_be_unseen(source(old) == Err(None)) {
+            return None;
+        }
+        let seen = self.facts.as_ref().and_then(|it| it.etcd_address.as_ref()?.parse().ok());
+        let bound = seen.or(ip(old)).or_else(|| self.spec.as_ref()?.address().ip());
+        let stays = match ip(new) {
+            Some(ip) => bound.is_none_or(|bound| bound == ip),
+            // It takes back an edit by hand, with which the server did not get ready.
+            None => ip(old).is_some() && ip(old) != bound,
+        };
+        let bound = bound.map_or("its present address".into(), |it| it.to_string());
+        (!stays).then(|| {
+            format!(
+                "A member of etcd cannot change its address, which follows `node-ip` or else \
+                 `flannel-iface`. Put {bound} first in `node-ip`."
+            )
+        })
+    }
+
+    fn changes_flag(&self, old: &K3sConfig, new: &K3sConfig) -> Option<String> {
+        let mut flags =
+            FIXED_FLAGS.iter().flat_map(|(key, all)| all.iter().map(move |it| (key, it)));
+        let changed = flags.find(|(key, flag)| {
+            let before = old.arguments(key, flag);
+            before != new.arguments(key, flag) && !self.may_be_unseen(before.is_empty())
+        });
+        if let Some((key, flag)) = changed {
+            return Some(format!("`{flag}` in `{key}` cannot change once a node has run."));
+        }
+        let [had_keys, has_keys] = [old, new]
+            .map(|it| !it.arguments("kube-apiserver-arg", "encryption-provider-config").is_empty());
+        (had_keys && !has_keys).then(|| {
+            "Without `encryption-provider-config` in `kube-apiserver-arg`, it could not read the \
+             Secrets that are stored."
+                .into()
+        })
+    }
+}
