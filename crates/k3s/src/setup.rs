@@ -125,13 +125,7 @@ impl Setup {
             )));
         }
         let config = self.whole_config();
-        let overrides = config.arguments("kubelet-arg", "hostname-override");
-        if self.name.iter().any(|name| overrides.iter().any(|it| it.to_lowercase() != *name)) {
-            return Err(Error::invalid(
-                "with another `hostname-override`, the kubelet may not register its Node; use the \
-                 `name` argument",
-            ));
-        }
+        self.name.iter().try_for_each(|name| config.check_node_name(name))?;
         let own =
             Vec::from_iter(config.items("node-ip").iter().flat_map(|it| it.parse::<IpAddr>()));
         let lacks_family = |is_ipv4| !own.iter().any(|ip| ip.is_ipv4() == is_ipv4);

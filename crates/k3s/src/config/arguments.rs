@@ -1,5 +1,7 @@
 //! The flags that k3s passes on to a component, such as those in `kubelet-arg`.
 
+use slipway_api::{Error, Result};
+
 use super::K3sConfig;
 use crate::{Taint, check_labels, kubelet_may_set};
 
@@ -12,6 +14,18 @@ impl K3sConfig {
             (name.trim_matches(['-', '+', ' ']) == flag).then(|| value.trim().to_owned())
         };
         self.entries(key).filter_map(value).collect()
+    }
+
+    /// A kubelet's certificate is for the Node of this name alone.
+    pub fn check_node_name(&self, name: &str) -> Result<()> {
+        let overrides = self.arguments("kubelet-arg", "hostname-override");
+        match overrides.iter().all(|it| it.to_lowercase() == name) {
+            true => Ok(()),
+            false => Err(Error::invalid(
+                "with another `hostname-override`, the kubelet cannot register its Node; use the \
+                 `name` argument",
+            )),
+        }
     }
 
     /// Why the kubelet would refuse the labels or the taints that it is to register with.

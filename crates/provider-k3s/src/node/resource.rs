@@ -65,6 +65,11 @@ macro_rules! resource {
             fn validate(config: &Partial<'_, Self>, cx: &Context) {
                 let extra_keys = config.get(Self::EXTRA_CONFIG_KEYS);
                 checks::config(config.value(Self::CONFIG), extra_keys, Self::ROLE.into(), cx);
+                if let Some((settings, name)) = config.value(Self::CONFIG).zip(config.get(Self::NAME))
+                    && let Err(error) = settings.check_node_name(&name)
+                {
+                    cx.report(Diagnostic::invalid(error).at(Self::CONFIG));
+                }
                 if config.value(Self::VERSION).is_some() && config.value(Self::CHANNEL).is_some() {
                     let error = Diagnostic::invalid("Set either `version` or `channel`.");
                     cx.report(error.at(Self::CHANNEL));
