@@ -1,11 +1,8 @@
 //! A cluster on bare hosts.
 
-use std::net::Ipv4Addr;
 use std::ops::{Deref, DerefMut};
-use std::time::Duration;
 
 use slipway_lab::hosts::Host;
-use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::hosts::{Shell, SshKey};
 use crate::support::{Cli, Project, Ran, World};
@@ -85,8 +82,7 @@ impl Cluster {
         let project =
             world.project(cli, &(NODES.to_owned() + &node("server", "local.servers") + &agents));
         project.put("id", &key.private);
-        let endpoint = world.wait(TcpListener::bind((world.lab().address(10), 6443))).unwrap();
-        world.spawn(balance(endpoint, (11..=14).map(|host| world.lab().address(host)).collect()));
+        world.balance(10);
         let cluster = Self { project, key, world };
         cluster.set_hosts(hosts);
         cluster
@@ -169,21 +165,4 @@ pub fn voters(server: &Host) -> Vec<String> {
     let mut names: Vec<_> = etcdctl(server, "member list").lines().map(describe).collect();
     names.sort();
     names
-}
-
-/// Forwards each connection to the first server that takes it.
-async fn balance(listener: TcpListener, servers: Vec<Ipv4Addr>) {
-    while let Ok((mut near, _)) = listener.accept().await {
-        let servers = servers.clone();
-        tokio::spawn(async move {
-            for server in servers {
-                let dial = TcpStream::connect((server, 6443));
-                if let Ok(Ok(mut far)) = tokio::time::timeout(Duration::from_secs(1), dial).await {
-                    let _ = near.set_nodelay(true).and(far.set_nodelay(true));
-                    let _ = tokio::io::copy_bidirectional(&mut near, &mut far).await;
-                    return;
-                }
-            }
-        });
-    }
 }

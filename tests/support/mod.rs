@@ -23,7 +23,7 @@ pub use kubernetes::during;
 pub use project::{Cli, Project, provider_names};
 pub use slipway_driver::{Ran, ShownPlan, until};
 use slipway_lab::proxmox::{Effect, Fault, Injected, Request};
-use slipway_lab::{Lab, Namespace, Options};
+use slipway_lab::{Lab, LoadBalancer, Namespace, Options};
 use tokio::runtime::Runtime;
 
 /// The folder of outside evidence, for the tests in a module `conformance`.
@@ -71,6 +71,11 @@ impl World {
 
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.runtime.spawn(work);
+    }
+
+    /// Puts a load balancer before the API servers, at `NET.<host>:6443`.
+    pub fn balance(&self, host: u8) {
+        self.wait(self.lab().balance(LoadBalancer::at(self.lab().address(host)))).unwrap();
     }
 
     /// From now on, the reply to every third write is lost.

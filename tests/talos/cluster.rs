@@ -58,9 +58,10 @@ impl Deref for Cluster {
 }
 
 impl Cluster {
-    /// Machines in maintenance mode, and a configuration that has not been applied.
+    /// Machines in maintenance mode, a load balancer at host 10, and a configuration that has not been applied.
     pub fn planned(cli: Cli, hcl: &str, hosts: &[u8]) -> Self {
         let world = World::start();
+        world.balance(10);
         let project = world.project(cli, &format!("{hcl}\n{TALOSCONFIG}"));
         let cluster = Self::of(world, project);
         cluster.set_hosts(hosts);

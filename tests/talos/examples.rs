@@ -157,6 +157,8 @@ mod conformance {
             let dir = conformance_dir();
             let design = std::fs::read_to_string(dir.join("design.md")).unwrap();
             let world = World::start();
+            // That HCL leaves its endpoint to the user.
+            world.balance(10);
             let project = world.empty_project(Cli::Tofu);
             project.put(
                 "main.tf",

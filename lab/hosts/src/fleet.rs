@@ -1,7 +1,7 @@
 //! All the hosts of one lab.
 
 use std::fs::Permissions;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
+use slipway_lab_balancer::{KUBERNETES_PORT, LoadBalancer};
 use tokio::process::{Child, Command};
+use tokio::task::JoinSet;
 
 use crate::host::Site;
 use crate::mirror::Mirror;
@@ -30,7 +32,8 @@ pub struct HostFleetOptions {
 pub struct HostFleet {
     site: Arc<Site>,
     mirror: Mirror,
-    hosts: Mutex<Vec<Host>>,
+    hosts: Arc<Mutex<Vec<Host>>>,
+    tasks: Mutex<JoinSet<()>>,
     serial: AtomicU32,
     janitor: tokio::sync::Mutex<Child>,
 }
@@ -62,10 +65,27 @@ impl HostFleet {
         Ok(Self {
             mirror: Mirror::start(dir.join("releases"), &request_log).await?,
             site: Arc::new(Site { tools, dir }),
-            hosts: Mutex::default(),
+            hosts: Arc::default(),
+            tasks: Mutex::default(),
             serial: AtomicU32::default(),
             janitor: janitor.into(),
         })
+    }
+
+    /// Starts a load balancer before port 6443 of its backends, or else of every host.
+    pub async fn balance(&self, balancer: LoadBalancer) -> Result<()> {
+        let (hosts, listed) = (self.hosts.clone(), balancer.backends.clone());
+        let servers = move || {
+            let mut hosts = hosts.lock().unwrap().clone();
+            hosts.retain(|it| {
+                (listed.is_empty() || listed.contains(&it.address())) && it.has_booted()
+            });
+            hosts.sort_by_key(Host::address);
+            hosts.iter().map(|host| SocketAddrV4::new(host.address(), KUBERNETES_PORT)).collect()
+        };
+        let serving = balancer.listen(servers).await?;
+        self.tasks.lock().unwrap().spawn(serving);
+        Ok(())
     }
 
     /// Adds a host and powers it on. It has yet to boot when this returns.
@@ -108,6 +128,7 @@ impl HostFleet {
 
     /// Ends every process and removes every file.
     pub async fn stop(&self) -> Result<()> {
+        self.tasks.lock().unwrap().abort_all();
         let hosts = std::mem::take(&mut *self.hosts.lock().unwrap());
         for host in hosts {
             host.power_off().await;

@@ -122,6 +122,7 @@ fn hardware(vm: &GuestSpec, subnet: Ipv4Net, known: Option<&Node>) -> Result<Opt
         address,
         leased: false,
         floating: None,
+        macs: vm.nics.iter().map(|nic| nic.mac.clone()).collect(),
         uuid: vm.uuid.clone(),
         hostname: hostname
             .filter(|_| is_cloud_config)

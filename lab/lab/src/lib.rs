@@ -2,6 +2,7 @@
 
 mod guests;
 mod host_guests;
+mod load_balancer;
 mod mirror;
 mod namespace;
 mod openstack;
@@ -21,9 +22,11 @@ use ipnet::Ipv4Net;
 use serde_json::json;
 use tempfile::TempDir;
 
+pub use load_balancer::LoadBalancerOption;
 pub use namespace::Namespace;
 pub use openstack::OpenStack;
 pub use options::Options;
+pub use slipway_lab_balancer::LoadBalancer;
 pub use slipway_lab_factory as factory;
 pub use slipway_lab_faults as faults;
 pub use slipway_lab_hosts as hosts;
@@ -105,7 +108,19 @@ impl Lab {
         let inherited = env::var_os("PATH");
         let folders = [tools.join("main/bin")].into_iter();
         let path = env::join_paths(folders.chain(inherited.iter().flat_map(env::split_paths)))?;
-        Ok(Self { proxmox, talos, factory, hosts, openstack, subnet, path, cli_config, dir })
+        let lab = Self { proxmox, talos, factory, hosts, openstack, subnet, path, cli_config, dir };
+        for option in &options.load_balancers {
+            lab.balance(option.resolve(|host| lab.address(host))).await?;
+        }
+        Ok(lab)
+    }
+
+    /// Starts a load balancer, before the hosts or the Talos nodes as its address says.
+    pub async fn balance(&self, balancer: LoadBalancer) -> Result<()> {
+        match self.hosts().filter(|_| hosts::SUBNET.contains(balancer.frontend.ip())) {
+            Some(hosts) => hosts.balance(balancer).await,
+            None => self.talos.balance(balancer).await,
+        }
     }
 
     /// What to add to a command's environment, so that it works against this lab.

@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::Parser;
 use rustix::process::{Pid, Signal, kill_process};
 use slipway_lab::proxmox::Version;
-use slipway_lab::{Lab, Namespace, Options};
+use slipway_lab::{Lab, LoadBalancerOption, Namespace, Options};
 use tokio::process::Command;
 use tokio::signal::unix::{self, SignalKind};
 
@@ -32,6 +32,10 @@ enum Cli {
         /// Delay every request to Proxmox, OpenStack and a Talos node by this many milliseconds.
         #[arg(long, value_name = "MS", default_value_t = 0)]
         latency: u32,
+        /// Put a load balancer before the control planes, such as `10` for port 6443 of the tenth
+        /// address in LAB_SUBNET. `10:443=11,12` also gives the port and the backends.
+        #[arg(long = "load-balancer", value_name = "ADDRESS", num_args = 1..)]
+        load_balancers: Vec<LoadBalancerOption>,
         /// Also start a real OpenStack control plane. Needs root and `scripts/setup-openstack`.
         #[arg(long)]
         openstack: bool,
@@ -45,7 +49,7 @@ enum Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli::Run { hosts, latency, openstack, proxmox, command } = Cli::parse();
+    let Cli::Run { hosts, latency, load_balancers, openstack, proxmox, command } = Cli::parse();
     tracing_subscriber::fmt()
         .with_max_level(tracing::Level::WARN)
         .with_writer(io::stderr)
@@ -53,8 +57,14 @@ fn main() -> ExitCode {
         .without_time()
         .init();
     let latency = Duration::from_millis(latency.into());
-    let options =
-        Options { hosts, openstack, latency, proxmox_version: proxmox, ..Options::default() };
+    let options = Options {
+        hosts,
+        openstack,
+        latency,
+        load_balancers,
+        proxmox_version: proxmox,
+        ..Options::default()
+    };
     ExitCode::from(isolate_and_run(options, &command).unwrap_or_else(|error| {
         eprintln!("slipway-lab: {error:#}");
         LAB_FAILED

@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::proxmox;
+use crate::{LoadBalancerOption, proxmox};
 
 /// Where a cloud runs. A lab that finds it set adds a project to that cloud, and starts none.
 pub(crate) const CLOUD_VARIABLE: &str = "LAB_OPENSTACK_DIR";
@@ -23,6 +23,7 @@ pub struct Options {
     pub openstack: bool,
     /// The folder of a control plane that already runs, to add a project to instead.
     pub running_cloud: Option<PathBuf>,
+    pub load_balancers: Vec<LoadBalancerOption>,
     pub proxmox_version: proxmox::Version,
     pub proxmox_layout: proxmox::Layout,
 }
@@ -43,6 +44,7 @@ impl Default for Options {
             hosts: false,
             openstack: false,
             running_cloud: folder(CLOUD_VARIABLE),
+            load_balancers: Vec::new(),
             proxmox_version: proxmox::Version::default(),
             proxmox_layout: proxmox::Layout::default(),
         }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
+use slipway_lab_balancer::LoadBalancer;
 use slipway_lab_faults::{Api, CallFault, Countdown};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -63,7 +64,10 @@ impl Fleet {
             registry: OnceLock::new(),
             inventory: Mutex::default(),
         });
-        let endpoints = endpoint::serve_all(site.clone());
+        let endpoints = futures_util::future::join(
+            endpoint::hold_elections(site.clone()),
+            endpoint::watch_daemon_sets(site.clone()),
+        );
         site.tasks.spawn(site.stopping.clone().run_until_cancelled_owned(endpoints));
         Ok(Self { site })
     }
@@ -74,6 +78,11 @@ impl Fleet {
         registry: impl Fn(&str) -> Result<(), String> + Send + Sync + 'static,
     ) {
         self.site.registry.get_or_init(|| Box::new(registry));
+    }
+
+    /// Starts a load balancer. At port 50000 it serves the Talos API, and at any other Kubernetes's.
+    pub async fn balance(&self, balancer: LoadBalancer) -> Result<()> {
+        endpoint::balance(&self.site, balancer).await
     }
 
     /// Adds a machine and powers it on.

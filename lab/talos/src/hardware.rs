@@ -14,6 +14,8 @@ pub struct Hardware {
     pub leased: bool,
     /// Clients reach the machine here alone. Its own address is then only for other nodes.
     pub floating: Option<Ipv4Addr>,
+    /// The MAC of each network card, in lower case.
+    pub macs: Vec<String>,
     /// The SMBIOS UUID.
     pub uuid: String,
     /// The name that the platform offers. One in the machine config wins over it.
@@ -35,6 +37,7 @@ impl Hardware {
             address,
             leased: false,
             floating: None,
+            macs: vec![format!("bc:24:11:00:00:{:02x}", address.octets()[3])],
             uuid: Uuid::new_v4().to_string(),
             hostname: None,
             config: None,
@@ -54,6 +57,29 @@ impl Hardware {
             disk_image: Some(Release::default()),
             ..Self::new(address)
         }
+    }
+
+    /// The images for clouds boot with `net.ifnames=0`. The others name a card after its slot.
+    pub fn card_name(&self, index: usize) -> String {
+        match self.platform {
+            Platform::Metal => format!("ens{}", Self::pci_slot(index)),
+            _ => format!("eth{index}"),
+        }
+    }
+
+    /// By its name, or by one of those that udev adds.
+    pub(crate) fn has_card(&self, name: &str) -> bool {
+        self.macs.iter().enumerate().any(|(index, mac)| {
+            let others =
+                [format!("enp0s{}", Self::pci_slot(index)), format!("enx{}", mac.replace(':', ""))];
+            name == self.card_name(index)
+                || (self.platform == Platform::Metal && others.iter().any(|other| other == name))
+        })
+    }
+
+    /// Where Proxmox puts a card.
+    pub(crate) fn pci_slot(index: usize) -> usize {
+        18 + index
     }
 
     pub(crate) fn is_container(&self) -> bool {

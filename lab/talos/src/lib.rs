@@ -54,4 +54,5 @@ pub use network::host_name;
 pub use node::Node;
 pub use process::signal_when_orphaned;
 pub use release::Release;
+pub use slipway_lab_balancer::LoadBalancer;
 pub use state::Mode;

@@ -82,6 +82,20 @@ async fn returns_the_commands_status_and_leaves_nothing() {
 }
 
 #[tokio::test]
+async fn a_load_balancer_listens_only_where_it_is_asked_for() {
+    let installed = Installed::new();
+    let script = r#"for at in 210/6443 211/443 211/6443; do
+          bash -c ": </dev/tcp/${LAB_SUBNET%0/24}$at" 2>/dev/null && printf 'open ' || printf 'closed '
+        done; echo"#;
+    let (mut lab, line) =
+        installed.start_with(&["--load-balancer", "210", "211:443"], script).await;
+    assert_eq!(line, "open open closed ");
+    lab.wait().await.unwrap();
+    let outside = installed.command(&["--load-balancer", "127.0.0.1", "--", "true"]).output();
+    assert_fails(&outside.await.unwrap(), 125, "127.0.0.1 is not in the subnet");
+}
+
+#[tokio::test]
 async fn says_what_is_missing() {
     let installed = Installed::new();
     let run = async |arguments: &[&str]| installed.command(arguments).output().await.unwrap();

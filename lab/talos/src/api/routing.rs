@@ -68,7 +68,8 @@ fn listening_as(endpoint: &Node, target: &str) -> Option<(Node, Arc<ApiTls>)> {
         let is_target = node.read(|state| {
             let addresses = state.addresses.iter().copied().chain(state.hardware.floating);
             let names = addresses.flat_map(|address| [address.to_string(), host_name(address)]);
-            names.chain(state.own_names()).any(|name| name == target)
+            let known = state.known_addresses().into_iter().map(|it| it.to_string());
+            names.chain(known).chain([state.hostname(), state.fqdn()]).any(|name| name == target)
         });
         let api = node.read(|state| state.boot.api.clone()).filter(|_| is_target)?;
         Some((node, api))

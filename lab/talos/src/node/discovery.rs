@@ -79,14 +79,6 @@ impl Node {
     fn is_hidden(&self) -> bool {
         self.read(|state| state.hardware.floating.is_some())
     }
-
-    /// The cluster endpoint, if it lies in the subnet and has never been a machine's address.
-    pub(crate) fn virtual_endpoint(&self) -> Option<SocketAddrV4> {
-        self.config().endpoint_address().filter(|at| {
-            self.site.subnet.contains(at.ip())
-                && !self.site.inventory().machine_addresses.contains(at.ip())
-        })
-    }
 }
 
 fn discovers(ours: &Config, theirs: &Config) -> bool {

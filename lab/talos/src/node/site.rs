@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
+use slipway_lab_balancer::LoadBalancer;
 use slipway_lab_faults::Countdown;
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -39,8 +40,7 @@ pub(crate) type Registry = dyn Fn(&str) -> Result<(), String> + Send + Sync;
 #[derive(Default)]
 pub(crate) struct Inventory {
     pub machines: Vec<Arc<Machine>>,
-    /// Every address that a machine has had, so that a destroyed one is not taken for a VIP.
-    pub machine_addresses: HashSet<Ipv4Addr>,
+    pub balancers: Vec<LoadBalancer>,
     pub boot_times: HashMap<Ipv4Addr, Duration>,
     pub without_time_server: HashSet<Ipv4Addr>,
     pub catalog: Catalog,
@@ -78,7 +78,6 @@ impl Site {
                 "{address} is not in the subnet {}",
                 self.subnet
             );
-            self.inventory().machine_addresses.insert(address);
         }
         Ok(())
     }

@@ -74,7 +74,6 @@ async fn restart_failed(node: &Node) -> Infallible {
 pub(crate) fn render(node: &Node) {
     let config = node.config();
     let addresses = network::configured(&node.hardware(), &config, node.site.subnet);
-    node.site.inventory().machine_addresses.extend(&addresses);
     if addresses.is_empty() {
         node.warn("the config moves the machine to an address outside the lab");
     }

@@ -58,6 +58,7 @@ pub(crate) struct Boot {
     pub service_events: Vec<ServiceStateEvent>,
     /// The services that the boot no longer waits for.
     pub came_up: HashSet<&'static str>,
+    pub shared_addresses: super::shared_addresses::SharedAddresses,
     pub api: Option<Arc<ApiTls>>,
     pub rendered: Rendered,
     pub etcd: EtcdStatus,

@@ -40,7 +40,9 @@ impl State {
 
     /// Whether another node reaches this one there.
     pub fn is_at(&self, address: Ipv4Addr) -> bool {
-        self.addresses.contains(&address) || self.hardware.floating == Some(address)
+        self.addresses.contains(&address)
+            || self.boot.shared_addresses.held.contains(&address)
+            || self.hardware.floating == Some(address)
     }
 
     /// Only a cloud's metadata tells a machine of its floating address.
@@ -49,12 +51,15 @@ impl State {
     }
 
     pub fn known_addresses(&self) -> Vec<Ipv4Addr> {
-        self.addresses.iter().copied().chain(self.external_address()).collect()
+        let own = self.addresses.iter().chain(&self.boot.shared_addresses.held);
+        own.copied().chain(self.external_address()).collect()
     }
 
     /// The names that every server certificate of this machine carries.
     pub fn own_names(&self) -> Vec<String> {
         let mut names: Vec<_> = self.known_addresses().iter().map(Ipv4Addr::to_string).collect();
+        let shared = &self.boot.shared_addresses;
+        names.extend(shared.ever_held.difference(&shared.held).map(Ipv4Addr::to_string));
         names.extend([self.hostname(), self.fqdn()]);
         names.dedup();
         names

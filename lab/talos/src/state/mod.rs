@@ -9,6 +9,7 @@ mod pod;
 mod rendered;
 mod sequence;
 mod service;
+mod shared_addresses;
 mod versions;
 
 pub(crate) use boot::Boot;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::Ipv4Net;
 use prost::Message;
 use serde_json::Value;
-use slipway_lab_talos::{Fleet, FleetOptions, Hardware, Mode, Node};
+use slipway_lab_talos::{Fleet, FleetOptions, Hardware, LoadBalancer, Mode, Node};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
@@ -19,7 +19,7 @@ use crate::proto::diagnostics::LogsRequest;
 pub const KUBERNETES: &str = "1.33.4";
 /// Talos accepts it and the lab lacks it, so a control plane runs etcd and no API server.
 pub const NO_KUBERNETES: &str = "1.35.2";
-/// The last byte of the cluster endpoint's address. No machine has it.
+/// The last byte of the cluster endpoint's address, where a load balancer listens.
 pub const VIP: u8 = 100;
 
 /// The JSONPath of a Node's or a pod's readiness.
@@ -51,6 +51,7 @@ impl Bench {
         let subnet = Ipv4Net::new(gateway, 24).unwrap().trunc();
         let fleet = Fleet::start(FleetOptions::new(&tools, subnet)).expect("run `make test`");
         let bench = Self { fleet, dir: TempDir::new().unwrap(), gateway, _claim: claim, tools };
+        bench.fleet.balance(LoadBalancer::at(bench.address(VIP))).await.unwrap();
         // Making the RSA key takes seconds, so all scenarios share one bundle.
         static SECRETS: OnceCell<String> = OnceCell::const_new();
         let secrets = SECRETS.get_or_init(async || {

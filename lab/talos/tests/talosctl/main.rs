@@ -5,6 +5,7 @@ mod apply;
 mod bench;
 mod bootstrap;
 mod conformance;
+mod endpoint;
 mod etcd;
 mod maintenance;
 mod network;
@@ -61,5 +62,13 @@ fn etcd_and_kubernetes_run_as_on_talos() {
         network::a_container_installs_nothing_and_only_stops,
         recovery::a_snapshot_without_its_hash_needs_the_check_skipped,
         workloads::a_drain_ends_unless_a_budget_blocks_it,
+    ];
+}
+
+#[test]
+fn an_endpoint_answers_only_while_it_is_claimed() {
+    together![
+        endpoint::a_vip_serves_the_talos_api_on_one_control_plane_with_a_healthy_etcd,
+        endpoint::an_unclaimed_endpoint_is_silent_until_kube_vip_or_a_vip_claims_it,
     ];
 }

@@ -16,8 +16,9 @@ const PERMANENT: u32 = 0x80;
 pub(super) fn address_statuses(node: &Node) -> Vec<Item> {
     let loopback =
         [net(Ipv4Addr::LOCALHOST, 8), IpNet::new_assert(Ipv6Addr::LOCALHOST.into(), 128)];
+    let card = node.hardware().card_name(0);
     let links =
-        [("lo", 1, loopback.into()), ("eth0", 2, routed(node)), ("external", 0, external(node))];
+        [("lo", 1, loopback.into()), (&*card, 2, routed(node)), ("external", 0, external(node))];
     let addresses = links.into_iter().flat_map(|(link, index, addresses)| {
         addresses.into_iter().map(move |address| address_status(link, index, address))
     });
@@ -51,7 +52,8 @@ pub(super) fn node_addresses(node: &Node) -> Vec<Item> {
     let routed = routed(node);
     let mut current = [routed.clone(), external(node)].concat();
     current.sort();
-    let mut items = vec![node_address("default", &routed[..routed.len().min(1)])];
+    let default = routed.iter().find(|it| it.prefix_len() == node.site.subnet.prefix_len());
+    let mut items = vec![node_address("default", default.copied().as_slice())];
     for (id, addresses) in [("accumulative", &current), ("current", &current), ("routed", &routed)]
     {
         items.push(node_address(id, addresses));
@@ -71,9 +73,12 @@ fn node_address(id: &str, addresses: &[IpNet]) -> Item {
 }
 
 fn routed(node: &Node) -> Vec<IpNet> {
-    let mut addresses = node.read(|state| state.addresses.clone());
+    let mut addresses: Vec<_> = node.read(|state| {
+        let own = state.addresses.iter().map(|it| net(*it, node.site.subnet.prefix_len()));
+        own.chain(state.boot.shared_addresses.held.iter().map(|it| net(*it, 32))).collect()
+    });
     addresses.sort();
-    addresses.into_iter().map(|address| net(address, node.site.subnet.prefix_len())).collect()
+    addresses
 }
 
 fn external(node: &Node) -> Vec<IpNet> {
