@@ -1,14 +1,9 @@
-//! The examples, as far as a cloud that boots no guest allows.
+//! The examples. No Talos node boots on OpenStack.
 
-use std::net::Ipv4Addr;
-use std::time::Duration;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
-use slipway_lab::cloud::Service::{Glance, Neutron, Nova};
+use slipway_lab::cloud::Service::Glance;
 
 use crate::support::Cli;
 use crate::support::cloud::Site;
-use crate::support::hosts::Shell;
 
 #[test]
 #[ignore = "needs root"]
@@ -44,44 +39,13 @@ fn talos_gets_its_image_network_and_servers() {
 mod soak {
     use super::*;
 
-    /// Each server's user data is booted on a host that has the address of the server's port.
     #[test]
     #[ignore = "long: run by make soak"]
     fn k3s_installs_itself_from_the_user_data_that_nova_holds() {
         let site = Site::with_hosts();
-        let project = site.k3s_example(Cli::Terraform, &site.lab().subnet().to_string());
+        let project = site.k3s_example(Cli::Terraform, "10.6.0.0/24");
         let before = site.inventory();
-        let mut running =
-            project.spawn("env", &["TF_LOG=trace", "terraform", "apply", "-auto-approve"]);
-        let active = || {
-            site.member().get(Nova, "servers?status=ACTIVE")["servers"].as_array().unwrap().clone()
-        };
-        while active().len() < 4 && !running.has_ended() {
-            std::thread::sleep(Duration::from_secs(1));
-        }
-        for listed in active() {
-            let server = &site
-                .admin()
-                .get(Nova, &format!("servers/{}", listed["id"].as_str().unwrap()))["server"];
-            let address: Ipv4Addr =
-                server["addresses"]["lab"][0]["addr"].as_str().unwrap().parse().unwrap();
-            let user_data =
-                BASE64_STANDARD.decode(server["OS-EXT-SRV-ATTR:user_data"].as_str().unwrap());
-            let name = server["name"].as_str().unwrap();
-            let host = site.boot(
-                address.octets()[3],
-                name,
-                &String::from_utf8(user_data.unwrap()).unwrap(),
-            );
-            if name == "k3s-server1" {
-                let floating = site.member().get(Neutron, "floatingips")["floatingips"][0].take();
-                assert_eq!(floating["fixed_ip_address"], address.to_string());
-                let floating = floating["floating_ip_address"].as_str().unwrap();
-                host.sh(&format!("ip address add {floating}/32 dev lo")).ok();
-                project.exec("ip", &["route", "add", floating, "via", &address.to_string()]).ok();
-            }
-        }
-        project.keeping_secrets(|| running.finish()).ok().never_says("Warning");
+        project.traced("apply").never_says("Warning");
         project.save_output("kubeconfig");
         for name in ["server1", "server2", "server3", "agent1"] {
             project.kubectl(&format!("wait node/{name} --for=create --timeout=240s"));

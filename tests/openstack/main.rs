@@ -11,6 +11,7 @@ mod engine;
 mod examples;
 mod faults;
 mod groups;
+mod guests;
 mod lifecycle;
 mod servers;
 mod switching;

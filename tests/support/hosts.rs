@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use slipway_lab::Options;
-use slipway_lab::hosts::{Host, HostFleet, Machine, Seed};
+use slipway_lab::hosts::{Host, HostFleet, Image, Machine, Seed};
 use tempfile::TempDir;
 
 use super::project::LIMIT;
@@ -39,8 +39,8 @@ impl World {
 
     /// Powers on a host at `NET.<number>`, with no VM. It has yet to boot when this returns.
     pub fn boot(&self, number: u8, name: &str, user_data: &str) -> Host {
-        let machine =
-            Machine { address: self.lab().address(number), seed: Seed::new(name, user_data) };
+        let (address, seed) = (self.lab().address(number), Seed::new(name, user_data));
+        let machine = Machine { address, seed, image: Image::Template };
         self.wait(self.hosts().add(machine)).unwrap()
     }
 

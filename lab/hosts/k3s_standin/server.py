@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import agent, bootstrap, control_plane, datastore, etcd, members, nodes, pki, tokens, web
+from . import kube_vip
 from .config import Config
 from .kubelet import Kubelet
 from .manifests import Manifests, define_kinds
@@ -209,6 +210,7 @@ class Server:
         retry(lambda: api.tolerate(409, "POST", nodes.SECRETS, secret), "Failed to save TLS secret")
         retry(lambda: define_kinds(api), "Failed to create CRDs")
         repeat(Manifests(config).deploy, 2, "Failed to process config")
+        spawn(lambda: kube_vip.run(config))
 
         def follow_nodes() -> None:
             for node in api.items(nodes.NODES):

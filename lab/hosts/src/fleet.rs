@@ -1,5 +1,6 @@
 //! All the hosts of one lab.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fs::Permissions;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::unix::fs::PermissionsExt;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use slipway_lab_balancer::{KUBERNETES_PORT, LoadBalancer};
@@ -15,8 +17,9 @@ use tokio::task::JoinSet;
 
 use crate::host::Site;
 use crate::mirror::Mirror;
-use crate::{Host, Machine, Seed, layer, network};
+use crate::{Host, Machine, layer, network, s3};
 
+const POLL: Duration = Duration::from_millis(250);
 /// Waits until the lab has gone, however it went, and then for the hosts, which share the lock.
 const JANITOR: &str = r#"cat; flock "$1" rm -rf --one-file-system "$1""#;
 
@@ -62,11 +65,14 @@ impl HostFleet {
             .spawn()?;
         let dir = dir.keep();
         layer::write(&dir).context("cannot write the files that the hosts share")?;
+        let (hosts, mut tasks) = (Arc::default(), JoinSet::new());
+        tasks.spawn(s3::listen().await?);
+        tasks.spawn(route_added_addresses(Arc::clone(&hosts)));
         Ok(Self {
             mirror: Mirror::start(dir.join("releases"), &request_log).await?,
             site: Arc::new(Site { tools, dir }),
-            hosts: Arc::default(),
-            tasks: Mutex::default(),
+            hosts,
+            tasks: tasks.into(),
             serial: AtomicU32::default(),
             janitor: janitor.into(),
         })
@@ -112,9 +118,9 @@ impl HostFleet {
         self.hosts.lock().unwrap().clone()
     }
 
-    /// The NoCloud files on a CD-ROM, if it is one that cloud-init would read.
-    pub async fn read_seed(&self, iso: &Path) -> Result<Option<Seed>> {
-        Seed::from_iso(&self.site.tools.join("judges/bin/bsdtar"), iso).await
+    /// From now on, packets for each of these floating addresses go to its fixed one.
+    pub async fn translate(&self, floating: &BTreeMap<Ipv4Addr, Ipv4Addr>) -> Result<()> {
+        network::translate(&self.site.tools.join("hosts/rootfs"), floating).await
     }
 
     pub fn release_url(&self) -> &str {
@@ -137,5 +143,21 @@ impl HostFleet {
         let status = self.janitor.lock().await.wait().await?;
         ensure!(status.success(), "cannot remove {}", self.site.dir.display());
         Ok(())
+    }
+}
+
+/// A host may give itself more addresses, as kube-vip and keepalived do.
+async fn route_added_addresses(hosts: Arc<Mutex<Vec<Host>>>) {
+    let mut routed = HashSet::new();
+    loop {
+        tokio::time::sleep(POLL).await;
+        let hosts = hosts.lock().unwrap().clone();
+        for address in hosts.iter().flat_map(Host::added_addresses) {
+            if routed.insert(address)
+                && let Err(error) = network::assign(address).await
+            {
+                tracing::warn!("{error:#}");
+            }
+        }
     }
 }

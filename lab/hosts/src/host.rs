@@ -1,13 +1,16 @@
 //! One host: its disk, its power, and a way in that needs no SSH.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use ipnet::Ipv4Net;
 use tokio::process::{Child, Command};
 
 use crate::{GATEWAY, SUBNET, Seed, network};
@@ -26,6 +29,23 @@ pub(crate) struct Site {
 pub struct Machine {
     pub address: Ipv4Addr,
     pub seed: Seed,
+    pub image: Image,
+}
+
+/// What a new disk holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Image {
+    /// Debian with the guest agent.
+    Template,
+    /// Debian's cloud image, which lacks it.
+    Cloud,
+}
+
+impl Image {
+    /// What an image of Proxmox or Glance is taken for.
+    pub fn named(name: &str) -> Option<Self> {
+        (name == "lab-image" || name.to_lowercase().contains("debian")).then_some(Self::Cloud)
+    }
 }
 
 /// A handle; its clones are the same host.
@@ -67,7 +87,7 @@ impl Host {
         if is_alive(&mut power) {
             return Ok(());
         }
-        let Machine { address, seed } = self.0.machine.lock().unwrap().clone();
+        let Machine { address, seed, image } = self.0.machine.lock().unwrap().clone();
         network::assign(address).await?;
         seed.write(&self.path("seed"))?;
         let console = File::create(self.path("console"))?;
@@ -80,6 +100,7 @@ impl Host {
             .env("TOOLS", &self.0.site.tools)
             .env("ADDRESS", format!("{address}/{}", SUBNET.prefix_len()))
             .env("GATEWAY", GATEWAY.to_string())
+            .env("HAS_AGENT", (image == Image::Template).to_string())
             .env("MAC", network::mac(address))
             .stdin(Stdio::piped())
             .stdout(console.try_clone()?)
@@ -121,10 +142,25 @@ impl Host {
         is_alive(&mut *self.0.power.lock().await)
     }
 
-    /// Whether the boot has come as far as ordinary services, such as a guest agent.
-    pub fn has_booted(&self) -> bool {
+    /// Whether the boot has come as far as ordinary services.
+    pub(crate) fn has_booted(&self) -> bool {
         let socket = |init| PathBuf::from(format!("/proc/{init}/root/run/dbus/system_bus_socket"));
         self.init().map(socket).is_some_and(|socket| socket.exists())
+    }
+
+    pub fn runs_guest_agent(&self) -> bool {
+        let connect = |init| UnixStream::connect(format!("/proc/{init}/root/run/qemu-ga.sock"));
+        self.init().is_some_and(|init| connect(init).is_ok())
+    }
+
+    /// Those in its subnet that it has now, beside the one that it was given.
+    pub fn added_addresses(&self) -> BTreeSet<Ipv4Addr> {
+        let read = |init| fs::read_to_string(format!("/proc/{init}/net/fib_trie")).ok();
+        let (routes, own) = (self.init().and_then(read).unwrap_or_default(), self.address());
+        let subnet = Ipv4Net::new_assert(own, SUBNET.prefix_len());
+        let leaves = routes.split("|-- ").filter(|leaf| leaf.contains("/32 host LOCAL"));
+        let addresses = leaves.filter_map(|leaf| leaf.lines().next()?.parse().ok());
+        addresses.filter(|address| subnet.contains(address) && *address != own).collect()
     }
 
     /// A command that runs as root in the host, with no capability that the host itself lacks.

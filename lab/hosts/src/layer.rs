@@ -11,12 +11,15 @@ macro_rules! embed {
     };
 }
 
-const FILES: [&[(&str, &str)]; 3] = [
+const FILES: [&[(&str, &str)]; 4] = [
     embed!("", "": "power.sh"),
     embed!("../layer/", "layer/":
         "etc/cloud/cloud.cfg.d/99-lab.cfg",
         "etc/systemd/system/lab-kine.service",
         "etc/systemd/system/mariadb.service.d/lab-kine.conf",
+        "etc/systemd/system/multi-user.target.d/lab-agent.conf",
+        "opt/slipway-lab/uninstall-agent.sh",
+        "usr/lib/systemd/system/qemu-guest-agent.service",
     ),
     embed!("../k3s_standin/", "layer/opt/slipway-lab/k3s_standin/":
         "__init__.py", "agent.py", "bootstrap.py", "cli.py", "commands.py", "config.py",
@@ -24,6 +27,7 @@ const FILES: [&[(&str, &str)]; 3] = [
         "kubelet_checks.py", "manifests.py", "members.py", "nodes.py", "pki.py", "runtime.py",
         "server.py", "supervisor.py", "tokens.py", "web.py",
     ),
+    embed!("../k3s_standin/", "layer/opt/slipway-lab/k3s_standin/": "kube_vip.py", "s3.py"),
 ];
 
 /// The modes do not follow the lab's umask, since a folder here decides the mode of the host's.

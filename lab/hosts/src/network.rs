@@ -1,10 +1,14 @@
 //! The bridge that joins the hosts to the lab.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::Ipv4Addr;
+use std::path::Path;
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
+use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 /// From the range kept for benchmarks. Each lab has its own copy, in its own network namespace.
@@ -28,18 +32,41 @@ pub(crate) async fn create() -> Result<()> {
     Ok(())
 }
 
-/// Hands an address over from the lab to the bridge.
+/// Hands an address over from the lab to the bridge. One of a cloud may lie outside the subnet.
 pub(crate) async fn assign(address: Ipv4Addr) -> Result<()> {
+    let is_reserved = [SUBNET.network(), GATEWAY, SUBNET.broadcast()].contains(&address);
     ensure!(
-        address != GATEWAY && SUBNET.hosts().any(|usable| usable == address),
+        !is_reserved && !address.is_loopback() && !address.is_link_local(),
         "a host cannot have {address}: {SUBNET} has room from .2 to .254"
     );
     ip(&format!("route replace {address} dev {BRIDGE} src {GATEWAY} table local")).await.map(drop)
 }
 
+/// Does what a cloud's router does, so a host never sees its floating address. The iptables of the
+/// hosts' root file system acts on the lab's namespace.
+pub(crate) async fn translate(root: &Path, floating: &BTreeMap<Ipv4Addr, Ipv4Addr>) -> Result<()> {
+    let mut rules = String::from("*nat\n");
+    for (floating, fixed) in floating {
+        assign(*floating).await?;
+        for chain in ["PREROUTING", "OUTPUT"] {
+            rules += &format!("-A {chain} -d {floating} -j DNAT --to-destination {fixed}\n");
+        }
+    }
+    // The reply to another host must pass through here too.
+    rules += "-A POSTROUTING -m conntrack --ctstate DNAT -j MASQUERADE\nCOMMIT\n";
+    let mut restore = Command::new("chroot");
+    restore.arg(root).arg("/usr/sbin/iptables-restore").stdin(Stdio::piped()).stderr(Stdio::piped());
+    let mut restore = restore.spawn().context("cannot run chroot")?;
+    restore.stdin.take().context("iptables has no input")?.write_all(rules.as_bytes()).await?;
+    let output = restore.wait_with_output().await?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "cannot set up floating addresses: {}", complaint.trim());
+    Ok(())
+}
+
 /// Follows from the address, so that no neighbour remembers a wrong one after a rebuild.
 pub(crate) fn mac(address: Ipv4Addr) -> String {
-    format!("02:00:00:00:00:{:02x}", address.octets()[3])
+    format!("02:00{}", address.octets().map(|octet| format!(":{octet:02x}")).concat())
 }
 
 async fn ip(arguments: &str) -> Result<String> {

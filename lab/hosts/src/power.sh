@@ -2,7 +2,7 @@
 # Runs one host, from its folder, until it powers itself off or standard input closes.
 # The lab holds the other end of that pipe, so this cleans up after a crash of the lab too.
 set -euo pipefail
-: "${SITE:?}" "${TOOLS:?}" "${NAME:?}" "${BRIDGE:?}" "${ADDRESS:?}" "${GATEWAY:?}" "${MAC:?}"
+: "${SITE:?}" "${TOOLS:?}" "${NAME:?}" "${BRIDGE:?}" "${ADDRESS:?}" "${GATEWAY:?}" "${MAC:?}" "${HAS_AGENT:?}"
 
 REBOOTED=133
 
@@ -16,13 +16,16 @@ boot() {
   echo 1 >/proc/sys/net/ipv4/conf/eth0/arp_notify
   ip address add "$ADDRESS" dev eth0
   ip link set eth0 up
-  ip route add default via "$GATEWAY"
+  ip route add default via "$GATEWAY" dev eth0 onlink
 
   # A power cut here kills only processes, so the page cache is disk enough: `volatile` skips syncs.
   rm -rf work
   mkdir -p disk work root
   ln -sfn "$TOOLS" tools
   mount -t overlay overlay root -o lowerdir=../layer:tools/hosts/rootfs,upperdir=disk,workdir=work,volatile
+  if [[ $HAS_AGENT == false && ! -d root/var/lib/slipway-lab/packages ]]; then
+    chroot root bash /opt/slipway-lab/uninstall-agent.sh
+  fi
 
   local status=$REBOOTED
   while ((status == REBOOTED)); do

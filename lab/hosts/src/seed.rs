@@ -1,13 +1,15 @@
 //! What cloud-init's NoCloud source reads.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::Ipv4Addr;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::process::Command;
+
+use crate::{CardSettings, cloud_init_network};
 
 const FILES: [&str; 4] = ["user-data", "meta-data", "network-config", "vendor-data"];
 /// Where ISO 9660 keeps the volume's label.
@@ -20,16 +22,16 @@ impl Seed {
     /// The least that a host needs. `name` is its host name and its instance ID.
     pub fn new(name: &str, user_data: &str) -> Self {
         let meta_data = json!({"instance-id": name, "local-hostname": name});
-        Self::default().with("user-data", user_data).with("meta-data", &meta_data.to_string())
+        Self::default().with("user-data", user_data).with("meta-data", meta_data.to_string())
     }
 
-    pub fn with(mut self, file: &'static str, text: &str) -> Self {
-        self.0.insert(file, text.into());
+    pub fn with(mut self, file: &'static str, contents: impl AsRef<[u8]>) -> Self {
+        self.0.insert(file, contents.as_ref().into());
         self
     }
 
     /// `None` unless cloud-init would take the image: labelled `cidata`, with user and meta data.
-    pub(crate) async fn from_iso(bsdtar: &Path, iso: &Path) -> Result<Option<Self>> {
+    pub async fn from_iso(tools: &Path, iso: &Path) -> Result<Option<Self>> {
         let mut label = [0; LABEL.end - LABEL.start];
         let file = fs::File::open(iso).with_context(|| format!("cannot open {}", iso.display()))?;
         let read = std::os::unix::fs::FileExt::read_exact_at(&file, &mut label, LABEL.start as u64);
@@ -38,7 +40,8 @@ impl Seed {
         }
         let mut seed = Self::default();
         for name in FILES {
-            let output = Command::new(bsdtar).arg("-xOf").arg(iso).arg(name).output().await;
+            let mut bsdtar = Command::new(tools.join("judges/bin/bsdtar"));
+            let output = bsdtar.arg("-xOf").arg(iso).arg(name).output().await;
             let output = output.context("cannot run bsdtar: run scripts/setup")?;
             let complaint = String::from_utf8_lossy(&output.stderr);
             if !complaint.contains("Not found in archive") {
@@ -49,17 +52,13 @@ impl Seed {
         Ok(FILES[..2].iter().all(|name| seed.0.contains_key(name)).then_some(seed))
     }
 
-    /// The static IPv4 addresses in the network configuration, of version 1 or 2.
-    pub fn addresses(&self) -> Vec<Ipv4Addr> {
-        let text = self.0.get("network-config").map(|bytes| String::from_utf8_lossy(bytes));
-        let document: Value = serde_saphyr::from_str(&text.unwrap_or_default()).unwrap_or_default();
-        let network = document.get("network").unwrap_or(&document);
-        let subnets = items(&network["config"]).flat_map(|device| items(&device["subnets"]));
-        let first = subnets.filter(|subnet| subnet["type"] == "static").map(|it| &it["address"]);
-        let cards = network["ethernets"].as_object().into_iter().flat_map(|cards| cards.values());
-        let second = cards.flat_map(|card| items(&card["addresses"]));
-        let parse = |address: &Value| address.as_str()?.split('/').next()?.parse().ok();
-        first.chain(second).filter_map(parse).collect()
+    pub fn text(&self, file: &str) -> Option<Cow<'_, str>> {
+        self.0.get(file).map(|bytes| String::from_utf8_lossy(bytes))
+    }
+
+    /// What the network data says of a card, if anything.
+    pub fn card(&self, index: usize, mac: &str) -> Option<CardSettings> {
+        cloud_init_network::card(&self.text("network-config")?, index, mac)
     }
 
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
@@ -68,26 +67,5 @@ impl Seed {
         }
         fs::create_dir_all(folder)?;
         Ok(self.0.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))?)
-    }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn static_addresses_are_found_in_both_versions() {
-        let found =
-            |text| format!("{:?}", Seed::default().with("network-config", text).addresses());
-        let first = "version: 1\nconfig:\n- type: nameserver\n  address: [10.0.0.9]\n\
-                     - subnets: [{type: dhcp4}, {type: static, address: 10.0.0.1}]\n";
-        assert_eq!(found(first), "[10.0.0.1]");
-        let second = "network:\r\n  ethernets:\r\n    a: {addresses: ['fd00::1/64', 10.0.0.2/24]}";
-        assert_eq!(found(second), "[10.0.0.2]");
-        assert_eq!([found(""), found("{"), found("- a")], ["[]"; 3]);
     }
 }

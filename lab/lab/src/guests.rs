@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,7 +10,10 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use tokio::sync::Mutex;
 
+use crate::guest_network::{GuestNetwork, with_ipv6, with_talos_devices};
+use crate::hosts::{CardSettings, Seed};
 use crate::proxmox::{self, BootSource, GuestOs, GuestSpec, Guests, IdleGuests, Interface};
+use crate::seeds;
 use crate::talos::{Disk, Fleet, Hardware, Mode, Node, Platform, Release};
 
 /// The buses in the order in which Linux names their disks, with the start of those names.
@@ -17,13 +21,14 @@ const BUSES: [(&str, &str); 4] = [("virtio", "vd"), ("scsi", "sd"), ("sata", "sd
 
 pub(crate) struct TalosGuests {
     fleet: Arc<Fleet>,
-    subnet: Ipv4Net,
+    tools: PathBuf,
+    network: GuestNetwork,
     nodes: Mutex<HashMap<u32, Node>>,
 }
 
 impl TalosGuests {
-    pub fn new(fleet: Arc<Fleet>, subnet: Ipv4Net) -> Self {
-        Self { fleet, subnet, nodes: Mutex::default() }
+    pub fn new(fleet: Arc<Fleet>, tools: PathBuf, subnet: Ipv4Net) -> Self {
+        Self { fleet, tools, network: GuestNetwork::new(subnet), nodes: Mutex::default() }
     }
 
     async fn node(&self, vmid: u32) -> Option<Node> {
@@ -32,7 +37,8 @@ impl TalosGuests {
 
     async fn boot(&self, vm: &GuestSpec) -> Result<GuestOs> {
         let known = self.node(vm.vmid).await;
-        let Some(hardware) = hardware(vm, self.subnet, known.as_ref())? else {
+        let seed = seeds::read(vm, &self.tools).await?;
+        let Some(hardware) = hardware(vm, seed, &self.network, known.as_ref())? else {
             return Ok(if is_idle(vm) { GuestOs::Running } else { GuestOs::Absent });
         };
         if let Some(node) = known {
@@ -59,6 +65,7 @@ impl Guests for TalosGuests {
     }
 
     async fn destroy(&self, vmid: u32) {
+        self.network.forget(vmid);
         let Some(node) = self.nodes.lock().await.remove(&vmid) else { return };
         if let Err(error) = self.fleet.remove(&node).await {
             tracing::warn!("VM {vmid}: {error:#}");
@@ -70,8 +77,11 @@ impl Guests for TalosGuests {
     }
 
     async fn agent(&self, vm: &GuestSpec) -> Option<Vec<Interface>> {
-        let Some(node) = self.node(vm.vmid).await else { return IdleGuests.agent(vm).await };
-        matches!(node.mode(), Mode::Maintenance | Mode::Configured).then(|| vm.interfaces())
+        let Some(node) = self.node(vm.vmid).await else { return IdleGuests.agent(vm).await.map(with_ipv6) };
+        let hardware = node.hardware();
+        let cards = self.network.interfaces(vm, node.addresses(), |card| hardware.card_name(card));
+        let interfaces = with_talos_devices(vm.vmid, cards);
+        matches!(node.mode(), Mode::Maintenance | Mode::Configured).then_some(interfaces)
     }
 }
 
@@ -87,7 +97,7 @@ fn is_idle(vm: &GuestSpec) -> bool {
 }
 
 /// `None` unless the VM has an address in the lab, and has or once had a Talos image to boot.
-fn hardware(vm: &GuestSpec, subnet: Ipv4Net, known: Option<&Node>) -> Result<Option<Hardware>> {
+fn hardware(vm: &GuestSpec, seed: Seed, network: &GuestNetwork, known: Option<&Node>) -> Result<Option<Hardware>> {
     let (mut iso, mut disk_image) = (None, None);
     for source in vm.boot.iter().rev() {
         match source {
@@ -104,23 +114,19 @@ fn hardware(vm: &GuestSpec, subnet: Ipv4Net, known: Option<&Node>) -> Result<Opt
         (None, Some(node)) => node.hardware().platform,
         (None, None) => return Ok(None),
     };
-    let mut addresses = vm.addresses().into_iter().map(|address| address.addr());
-    let Some(address) = addresses.find(|address| subnet.contains(address)) else {
-        tracing::warn!(
-            "VM {} boots Talos, but gets no node: it has no static address in {subnet}",
-            vm.vmid
-        );
-        return Ok(None);
-    };
+    let seed = if platform == Platform::NoCloud { seed } else { Seed::default() };
+    // Talos asks for a lease on each card that nothing configures.
+    let by_default = || CardSettings { uses_dhcp: true, ..CardSettings::default() };
+    let settings = |index, mac: &str| seed.card(index, mac).unwrap_or_else(by_default);
+    let Some((card, address)) = network.connect(vm, settings) else { return Ok(None) };
 
-    let cloud_init = vm.cloud_init.as_ref().filter(|_| platform == Platform::NoCloud);
-    let user_data = cloud_init.map_or("", |files| files.user_data.as_str());
+    let user_data = &*seed.text("user-data").unwrap_or_default();
     let is_cloud_config =
         user_data.lines().next().is_none_or(|line| line.trim() == "#cloud-config");
     let hostname = user_data.lines().find_map(|line| line.strip_prefix("hostname: "));
     Ok(Some(Hardware {
         address,
-        leased: false,
+        leased: seed.card(card, &vm.nics[card].mac).is_none(),
         floating: None,
         macs: vm.nics.iter().map(|nic| nic.mac.clone()).collect(),
         uuid: vm.uuid.clone(),

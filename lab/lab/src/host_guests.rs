@@ -1,41 +1,50 @@
-//! Gives each clone of the Debian template a real host.
+//! Gives each VM that boots Debian a real host.
 
 use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use ipnet::IpNet;
+use ipnet::Ipv4Net;
 
-use crate::hosts::{Host, HostFleet, Machine, SUBNET, Seed};
+use crate::guest_network::GuestNetwork;
+use crate::hosts::{CardSettings, Host, HostFleet, Image, Machine, SUBNET};
 use crate::proxmox::{BootSource, GuestOs, GuestSpec, Guests, Interface, TEMPLATE_ID};
+use crate::seeds;
 
 pub(crate) struct HostGuests {
     fleet: Arc<HostFleet>,
+    tools: PathBuf,
+    network: GuestNetwork,
     hosts: Mutex<HashMap<u32, Host>>,
     /// For every other VM.
     others: Arc<dyn Guests>,
 }
 
 impl HostGuests {
-    pub fn new(fleet: Arc<HostFleet>, others: Arc<dyn Guests>) -> Self {
-        Self { fleet, hosts: Mutex::default(), others }
+    pub fn new(fleet: Arc<HostFleet>, tools: PathBuf, others: Arc<dyn Guests>) -> Self {
+        Self { fleet, tools, network: GuestNetwork::new(SUBNET), hosts: Mutex::default(), others }
     }
 
     fn host(&self, vmid: u32) -> Option<Host> {
         self.hosts.lock().unwrap().get(&vmid).cloned()
     }
 
-    async fn boot(&self, vm: &GuestSpec) -> Result<GuestOs> {
-        let seed = self.seed(vm).await?;
-        let Some(address) = seed.addresses().into_iter().find(|it| SUBNET.contains(it)) else {
-            let id = vm.vmid;
-            tracing::warn!("VM {id} gets no host: it has no static address in {SUBNET}");
-            self.discard(id).await;
+    async fn boot(&self, vm: &GuestSpec, image: Image) -> Result<GuestOs> {
+        let seed = seeds::read(vm, &self.tools).await?;
+        // cloud-init falls back to DHCP only when there is no network data at all.
+        let has_data = seed.text("network-config").is_some();
+        let settings = |index, mac: &str| {
+            let fallback = CardSettings { uses_dhcp: index == 0 && !has_data, ..Default::default() };
+            seed.card(index, mac).unwrap_or(fallback)
+        };
+        let Some((_, address)) = self.network.connect(vm, settings) else {
+            self.discard(vm.vmid).await;
             return Ok(GuestOs::Absent);
         };
-        let machine = Machine { address, seed };
+        let machine = Machine { address, seed, image };
         if let Some(host) = self.host(vm.vmid) {
             host.refit(machine);
             host.power_on().await?;
@@ -46,24 +55,8 @@ impl HostGuests {
         Ok(GuestOs::Running)
     }
 
-    async fn seed(&self, vm: &GuestSpec) -> Result<Seed> {
-        let mut seeds = Vec::from_iter(vm.cloud_init.as_ref().map(|files| {
-            Seed::default()
-                .with("user-data", &files.user_data)
-                .with("meta-data", &files.meta_data)
-                .with("network-config", &files.network_config)
-        }));
-        for iso in vm.cdroms.iter().filter_map(|cdrom| cdrom.path.as_ref()) {
-            seeds.extend(self.fleet.read_seed(iso).await?);
-        }
-        if seeds.len() > 1 {
-            let id = vm.vmid;
-            tracing::warn!("VM {id} has several cidata drives, and cloud-init reads only one");
-        }
-        Ok(seeds.pop().unwrap_or_default())
-    }
-
     async fn discard(&self, vmid: u32) {
+        self.network.forget(vmid);
         let Some(host) = self.hosts.lock().unwrap().remove(&vmid) else { return };
         if let Err(error) = self.fleet.remove(&host).await {
             tracing::warn!("VM {vmid}: {error:#}");
@@ -74,10 +67,14 @@ impl HostGuests {
 #[async_trait]
 impl Guests for HostGuests {
     async fn start(&self, vm: GuestSpec) -> io::Result<GuestOs> {
-        let is_debian =
-            |it: &BootSource| matches!(it, BootSource::Template { vmid: TEMPLATE_ID, .. });
-        if vm.boot.iter().any(is_debian) {
-            return self.boot(&vm).await.map_err(|error| io::Error::other(format!("{error:#}")));
+        let image = vm.boot.iter().find_map(|source| match source {
+            BootSource::Template { vmid: TEMPLATE_ID, .. } => Some(Image::Template),
+            BootSource::Image(name) => Image::named(name),
+            _ => None,
+        });
+        if let Some(image) = image {
+            let booted = self.boot(&vm, image).await;
+            return booted.map_err(|error| io::Error::other(format!("{error:#}")));
         }
         self.discard(vm.vmid).await;
         self.others.start(vm).await
@@ -104,13 +101,9 @@ impl Guests for HostGuests {
 
     async fn agent(&self, vm: &GuestSpec) -> Option<Vec<Interface>> {
         let Some(host) = self.host(vm.vmid) else { return self.others.agent(vm).await };
-        // An address from a CD-ROM is news to the simulator.
-        let address = IpNet::new_assert(host.address().into(), SUBNET.prefix_len());
-        let mut interfaces = vm.interfaces();
-        let is_listed = vm.addresses().iter().any(|listed| listed.addr() == host.address());
-        if let Some(first_card) = interfaces.get_mut(1).filter(|_| !is_listed) {
-            first_card.addresses = vec![address];
-        }
-        host.has_booted().then_some(interfaces)
+        let own = Ipv4Net::new_assert(host.address(), SUBNET.prefix_len());
+        let live = [own].into_iter().chain(host.added_addresses().into_iter().map(Ipv4Net::from));
+        let name = |index| format!("eth{index}");
+        host.runs_guest_agent().then(|| self.network.interfaces(vm, live.collect(), name))
     }
 }

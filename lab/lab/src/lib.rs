@@ -1,5 +1,8 @@
 //! A simulated Proxmox cluster whose VMs boot simulated Talos nodes. See `docs/lab.md`.
 
+mod cloud_guests;
+mod dhcp;
+mod guest_network;
 mod guests;
 mod host_guests;
 mod load_balancer;
@@ -7,6 +10,7 @@ mod mirror;
 mod namespace;
 mod openstack;
 mod options;
+mod seeds;
 
 use std::ffi::OsString;
 use std::fs::{File, Permissions};
@@ -84,13 +88,16 @@ impl Lab {
         let registry = factory.clone();
         talos.pull_through(move |image| registry.check_installer(image));
         let mut guests: Arc<dyn proxmox::Guests> =
-            Arc::new(guests::TalosGuests::new(talos.clone(), subnet));
+            Arc::new(guests::TalosGuests::new(talos.clone(), tools.clone(), subnet));
         let (mut hosts, mut subnet) = (None, subnet);
         if options.hosts {
             let options =
                 hosts::HostFleetOptions { tools: tools.clone(), request_log: request_log.clone() };
             let fleet = Arc::new(hosts::HostFleet::start(options).await?);
-            guests = Arc::new(host_guests::HostGuests::new(fleet.clone(), guests));
+            guests = Arc::new(host_guests::HostGuests::new(fleet.clone(), tools.clone(), guests));
+            if let Some(openstack) = &mut openstack {
+                openstack.boot_guests(fleet.clone());
+            }
             (hosts, subnet) = (Some(fleet), hosts::SUBNET);
         }
         let cli_config = mirror::build(dir.path(), &options.slipway, &tools)?;
@@ -133,6 +140,10 @@ impl Lab {
             direct.push(format!("localhost,{},127.0.0.0/8", self.address(1)));
             if self.hosts.is_some() {
                 direct.push(format!(",{}", self.subnet));
+                // A cloud's servers may have any address, and no proxy is in reach here.
+                if self.openstack.is_some() {
+                    direct.push(",0.0.0.0/0");
+                }
             }
         }
         let ssh_port = self.proxmox.ssh_addresses().values().next().map(SocketAddr::port);
@@ -159,11 +170,18 @@ impl Lab {
             ("LAB_SUBNET", self.subnet.to_string().into()),
             ("LAB_REQUEST_LOG", self.request_log().into()),
         ];
-        let mirror = self.hosts().map(hosts::HostFleet::release_url).into_iter().flat_map(|url| {
-            [("K3S_RELEASE_URL", url.into()), ("K3S_CHANNEL_URL", format!("{url}/channels").into())]
+        let for_hosts = self.hosts().map(hosts::HostFleet::release_url).into_iter().flat_map(|url| {
+            [
+                ("K3S_RELEASE_URL", url.into()),
+                ("K3S_CHANNEL_URL", format!("{url}/channels").into()),
+                ("LAB_S3_ENDPOINT", hosts::S3_ENDPOINT.to_string().into()),
+                ("LAB_S3_BUCKET", hosts::S3_BUCKET.into()),
+                ("LAB_S3_ACCESS_KEY", hosts::S3_ACCESS_KEY.into()),
+                ("LAB_S3_SECRET_KEY", hosts::S3_SECRET_KEY.into()),
+            ]
         });
         let variables =
-            variables.into_iter().chain(mirror).map(|(name, value)| (name.to_owned(), value));
+            variables.into_iter().chain(for_hosts).map(|(name, value)| (name.to_owned(), value));
         variables.chain(self.openstack.iter().flat_map(|it| it.env.clone())).collect()
     }
 

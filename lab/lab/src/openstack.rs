@@ -4,11 +4,15 @@ use std::env;
 use std::ffi::OsString;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use slipway_lab_openstack::{Cloud, Front, FrontOptions, Tenant};
+use slipway_lab_openstack::{Cloud, Front, FrontOptions, ServerList, Tenant};
+use tokio::task::JoinSet;
 
 use crate::Options;
+use crate::cloud_guests::CloudGuests;
+use crate::hosts::HostFleet;
 use crate::options::CLOUD_VARIABLE;
 
 const NETWORK: &str = "10.77.0.0/24";
@@ -18,6 +22,7 @@ pub struct OpenStack {
     pub front: Front,
     pub tenant: Tenant,
     pub(crate) env: Vec<(String, OsString)>,
+    guests: JoinSet<()>,
 }
 
 impl OpenStack {
@@ -46,10 +51,17 @@ impl OpenStack {
         let blanked =
             inherited.filter(|name| name.starts_with("OS_")).map(|name| (name, "".into()));
         let env = blanked.chain(ours.into_iter().map(|(name, value)| (name.into(), value.into())));
-        Ok(Self { env: env.collect(), cloud, front, tenant })
+        Ok(Self { env: env.collect(), cloud, front, tenant, guests: JoinSet::new() })
     }
 
-    pub(crate) async fn stop(self) {
+    /// From now on, the project's Debian servers get hosts.
+    pub(crate) fn boot_guests(&mut self, fleet: Arc<HostFleet>) {
+        let servers = ServerList::new(&self.cloud, &self.tenant);
+        self.guests.spawn(CloudGuests::new(servers, fleet).run());
+    }
+
+    pub(crate) async fn stop(mut self) {
+        self.guests.shutdown().await;
         self.cloud.stop().await;
     }
 }

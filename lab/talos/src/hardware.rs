@@ -10,7 +10,7 @@ use crate::Release;
 #[derive(Clone)]
 pub struct Hardware {
     pub address: Ipv4Addr,
-    /// The address is a DHCP lease, which the machine gives up for a static address in its config.
+    /// The address is from the default DHCP, which ends once the config describes the card.
     pub leased: bool,
     /// Clients reach the machine here alone. Its own address is then only for other nodes.
     pub floating: Option<Ipv4Addr>,

@@ -101,6 +101,64 @@ async fn a_vm_without_a_node_has_an_agent_that_reports_a_documentation_address()
     lab.stop().await;
 }
 
+/// An ISO of the factory's, with the guest agent.
+async fn download_iso(lab: &Lab, platform: &str) -> String {
+    let post = "curl -fsS $TALOS_IMAGE_FACTORY_URL/schematics --data-binary \
+        'customization: {systemExtensions: {officialExtensions: [siderolabs/qemu-guest-agent]}}'";
+    let reply = shell(lab, &TempDir::new().unwrap(), post).await;
+    let id = serde_json::from_str::<Value>(&reply).unwrap()["id"].take();
+    let name = format!("{platform}-amd64.iso");
+    let url = format!("{}/image/{}/v1.12.6/{name}", lab.factory().url(), id.as_str().unwrap());
+    let params = [("content", "iso"), ("filename", &name), ("url", &url)];
+    lab.proxmox().call("POST", "/nodes/pve01/storage/local/download-url", &params).await.unwrap();
+    format!("local:iso/{name},media=cdrom")
+}
+
+/// What the agent reports once the node at this address is up: each name, and its addresses.
+async fn reported(lab: &Lab, vmid: &str, host: u8) -> Vec<String> {
+    let node = lab.talos().node(lab.address(host)).expect("a node has the lease");
+    eventually("maintenance mode", || node.mode() == Mode::Maintenance).await;
+    let path = format!("/nodes/pve01/qemu/{vmid}/agent/network-get-interfaces");
+    let reply = lab.proxmox().call("GET", &path, &[]).await.unwrap();
+    let describe = |interface: &Value| {
+        let addresses = interface["ip-addresses"].as_array().into_iter().flatten();
+        let words = [&interface["name"]].into_iter().chain(addresses.map(|it| &it["ip-address"]));
+        words.map(|word| word.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    reply["result"].as_array().unwrap().iter().map(describe).collect()
+}
+
+#[tokio::test]
+async fn a_talos_vm_keeps_its_lease_and_reports_it_on_the_eighth_interface() {
+    let lab = start().await;
+    let (nocloud, metal) = (download_iso(&lab, "nocloud").await, download_iso(&lab, "metal").await);
+    let create = async |vmid, mac: u8, iso: &str, ip: Option<&str>| {
+        let card = format!("virtio=BC:24:11:00:00:0{mac},bridge=vmbr0");
+        let mut params = vec![("vmid", vmid), ("agent", "1"), ("ide0", iso), ("net0", &card)];
+        params.extend(ip.into_iter().flat_map(|ip| [("ide2", "local-lvm:cloudinit"), ("ipconfig0", ip)]));
+        lab.proxmox().call("POST", "/nodes/pve01/qemu", &params).await.unwrap();
+        power(&lab, vmid, "start").await;
+    };
+    create("100", 1, &nocloud, None).await;
+    create("101", 2, &nocloud, Some("ip=dhcp")).await;
+    // The image for bare metal reads no cloud-init drive.
+    create("102", 3, &metal, Some(&format!("ip={}/24", lab.address(10)))).await;
+
+    let card = |name, host, mac| format!("{name} {} fe80::be24:11ff:fe00:{mac}", lab.address(host));
+    let devices = ["lo 127.0.0.1 ::1", "bond0", "dummy0", "teql0", "tunl0", "sit0", "ip6tnl0"];
+    assert_eq!(reported(&lab, "100", 150).await, [&devices[..], &[&card("eth0", 150, 1)]].concat());
+    assert_eq!(reported(&lab, "101", 151).await[7], card("eth0", 151, 2));
+    assert_eq!(reported(&lab, "102", 152).await[7], card("ens18", 152, 3));
+
+    for vmid in ["100", "101"] {
+        power(&lab, vmid, "stop").await;
+        lab.proxmox().call("DELETE", &format!("/nodes/pve01/qemu/{vmid}"), &[]).await.unwrap();
+    }
+    create("103", 2, &nocloud, None).await;
+    assert_eq!(reported(&lab, "103", 151).await[7], card("eth0", 151, 2));
+    lab.stop().await;
+}
+
 #[tokio::test]
 async fn both_clis_find_hashicorps_providers_in_the_mirror() {
     let lab = start().await;

@@ -7,8 +7,8 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde_json::Value;
 
-use crate::Hardware;
 use crate::config::Config;
+use crate::{Hardware, Node};
 pub(crate) use links::Links;
 
 /// The name by which the lab's nodes resolve an address when they forward a call: `n12.lab.test`.
@@ -16,18 +16,32 @@ pub fn host_name(address: Ipv4Addr) -> String {
     format!("n{}.lab.test", address.octets()[3])
 }
 
+impl Node {
+    /// Its own addresses, and then the shared ones that it holds.
+    pub fn addresses(&self) -> Vec<Ipv4Net> {
+        let length = self.site.subnet.prefix_len();
+        self.read(|state| {
+            let own = state.addresses.iter().map(|address| Ipv4Net::new_assert(*address, length));
+            own.chain(state.boot.shared_addresses.held.iter().copied().map(Ipv4Net::from)).collect()
+        })
+    }
+}
+
 /// The addresses that a config leaves a machine with in the lab. etcd advertises the first.
 pub(crate) fn configured(hardware: &Hardware, config: &Config, lab: Ipv4Net) -> Vec<Ipv4Addr> {
     let links = Links { hardware, config };
-    let documents = ["LinkConfig", "BondConfig", "BridgeConfig", "VLANConfig"].into_iter();
-    let linked = documents.flat_map(|kind| links.documents(kind, "name"));
+    let kinds = ["LinkConfig", "BondConfig", "BridgeConfig", "VLANConfig"];
+    let linked = kinds.into_iter().flat_map(|kind| links.documents(kind, "name"));
     let linked = linked.flat_map(|link| list(&link["addresses"])).map(|entry| &entry["address"]);
     let given = links.interfaces().flat_map(with_vlans).flat_map(|it| list(&it["addresses"]));
     let mut addresses: Vec<Ipv4Addr> = given.chain(linked).filter_map(address).collect();
 
     let asks_for_dhcp = links.interfaces().any(|interface| interface["dhcp"] == true)
         || links.documents("DHCPv4Config", "name").next().is_some();
-    if !hardware.leased || asks_for_dhcp || addresses.is_empty() {
+    // Any entry for a card ends its default DHCP, and a document for any link ends that of all.
+    let is_configured = links.interfaces().next().is_some()
+        || kinds.into_iter().any(|kind| config.documents_of(kind).next().is_some());
+    if !hardware.leased || asks_for_dhcp || !is_configured {
         addresses.push(hardware.address);
     }
     addresses.retain(|address| lab.contains(address));
@@ -97,7 +111,18 @@ mod tests {
             let config = Config::parse(&text).unwrap();
             assert_eq!(vips(&hardware, &config).len(), usize::from(exists), "{text}");
             let addresses = configured(&hardware, &config, "127.0.0.0/24".parse().unwrap());
-            assert_eq!(addresses != [lease], exists, "{text}");
+            assert_eq!(addresses == [Ipv4Addr::new(127, 0, 0, 3)], exists, "{text}");
         }
+    }
+
+    #[test]
+    fn an_entry_that_only_adds_a_vip_costs_a_card_its_lease() {
+        let hardware = Hardware { leased: true, ..Hardware::new(Ipv4Addr::new(127, 0, 0, 2)) };
+        let kept = ["interface: eth0", "interface: eth0, dhcp: true", "interface: eth1"].map(|link| {
+            let entry = format!("{{{link}, vip: {{ip: 127.0.0.10}}}}");
+            let config = Config::parse(&format!("machine: {{network: {{interfaces: [{entry}]}}}}"));
+            configured(&hardware, &config.unwrap(), "127.0.0.0/24".parse().unwrap()).len()
+        });
+        assert_eq!(kept, [0, 1, 1]);
     }
 }

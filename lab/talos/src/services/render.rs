@@ -75,7 +75,7 @@ pub(crate) fn render(node: &Node) {
     let config = node.config();
     let addresses = network::configured(&node.hardware(), &config, node.site.subnet);
     if addresses.is_empty() {
-        node.warn("the config moves the machine to an address outside the lab");
+        node.warn("the config leaves the machine no address in the lab");
     }
     node.update_resources(|state| {
         state.addresses = addresses;

@@ -2,6 +2,7 @@
 
 mod datastores;
 mod etcd;
+mod kube_vip;
 mod machines;
 mod mirror;
 mod server;

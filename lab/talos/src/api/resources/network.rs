@@ -73,10 +73,7 @@ fn node_address(id: &str, addresses: &[IpNet]) -> Item {
 }
 
 fn routed(node: &Node) -> Vec<IpNet> {
-    let mut addresses: Vec<_> = node.read(|state| {
-        let own = state.addresses.iter().map(|it| net(*it, node.site.subnet.prefix_len()));
-        own.chain(state.boot.shared_addresses.held.iter().map(|it| net(*it, 32))).collect()
-    });
+    let mut addresses: Vec<_> = node.addresses().into_iter().map(IpNet::V4).collect();
     addresses.sort();
     addresses
 }
