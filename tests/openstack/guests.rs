@@ -34,7 +34,9 @@ fn a_server_runs_its_user_data_and_answers_at_its_fixed_and_floating_address() {
     host.wait_for_cloud_init();
     host.sh("cat /home/debian/.ssh/authorized_keys").says(&key.public);
 
-    let shown = site.member().get(Nova, &format!("servers/{}", project.id("openstack_compute_instance_v2.web")));
+    let shown = site
+        .member()
+        .get(Nova, &format!("servers/{}", project.id("openstack_compute_instance_v2.web")));
     assert_eq!(shown["server"]["addresses"]["lab"][0]["addr"], host.address().to_string());
     let floating = project.state("openstack_networking_floatingip_v2.a")["address"].take();
     let floating = floating.as_str().unwrap();

@@ -30,13 +30,15 @@ disable-helm-controller? disable-apiserver? disable-controller-manager? disable-
 embedded-registry? supervisor-metrics? system-default-registry secrets-encryption?
 secrets-encryption-provider disable-agent?
 """
+_S3 = [name for name in _SERVER.split() if name.startswith("etcd-s3")]
 _TOOL = "config debug? log alsologtostderr? data-dir "
 _COMMANDS = {
     "server": _BOTH + _SERVER,
     "agent": _BOTH + "disable-apiserver-lb?",
     "etcd-snapshot": _TOOL
     + """node-name etcd-token etcd-server name etcd-snapshot-dir etcd-snapshot-compress?
-    etcd-snapshot-retention# etcd-s3? output""",
+    etcd-snapshot-retention# output """
+    + " ".join(_S3),
     "certificate": _TOOL + "service* output",
     "token": _TOOL + "kubeconfig description ttl groups* usages* output",
 }
@@ -54,10 +56,9 @@ ALIASES = {
     "s": "server",
     "t": "token",
     "dir": "etcd-snapshot-dir",
-    "s3": "etcd-s3",
     "snapshot-compress": "etcd-snapshot-compress",
     "snapshot-retention": "etcd-snapshot-retention",
-}
+} | {name[5:].rstrip("?#"): name.rstrip("?#") for name in _S3}
 
 VARIABLES = {"server": "K3S_URL", "config": "K3S_CONFIG_FILE"} | {
     "write-kubeconfig": "K3S_KUBECONFIG_OUTPUT",
@@ -69,5 +70,5 @@ node-name datastore-endpoint datastore-cafile datastore-certfile datastore-keyfi
     VARIABLES[_name] = "K3S_" + _name.upper().replace("-", "_")
 
 # These would change what runs where, so taking them silently would mislead.
-UNSUPPORTED = """disable-apiserver disable-etcd etcd-s3 rootless docker vpn-auth vpn-auth-file
-supervisor-port apiserver-port""".split()
+UNSUPPORTED = """disable-apiserver disable-etcd rootless docker vpn-auth vpn-auth-file
+etcd-s3-config-secret supervisor-port apiserver-port""".split()

@@ -44,7 +44,8 @@ class Manager:
         except ValueError as error:
             raise Failure(str(error)) from None
         if not self._wins(seconds):
-            return self.release()
+            self.release()
+            return
         # The address lapses unless it is renewed, as it does when kube-vip loses the API.
         self._ip("replace", "valid_lft", self._deadline, "preferred_lft", self._deadline)
         mac = bytes.fromhex(card.read_text().replace(":", ""))

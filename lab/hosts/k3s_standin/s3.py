@@ -86,7 +86,9 @@ class Bucket:
         query = f"list-type=2&prefix={quote(self._key(prefix), safe='')}"
         found: list[Json] = []
         for item in ElementTree.fromstring(self._send("GET", query=query)).iterfind("{*}Contents"):
-            key, size, time = (item.findtext("{*}" + it, "") for it in ("Key", "Size", "LastModified"))
+            key, size, time = (
+                item.findtext("{*}" + it, "") for it in ("Key", "Size", "LastModified")
+            )
             place = {"name": posixpath.basename(key), "location": f"s3://{self._name}/{key}"}
             created = datetime.fromisoformat(time).timestamp()
             found.append({**place, "size": int(size), "created": created})

@@ -5,8 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import agent, bootstrap, control_plane, datastore, etcd, members, nodes, pki, tokens, web
-from . import kube_vip
+from . import (
+    agent,
+    bootstrap,
+    control_plane,
+    datastore,
+    etcd,
+    kube_vip,
+    members,
+    nodes,
+    pki,
+    s3,
+    tokens,
+    web,
+)
 from .config import Config
 from .kubelet import Kubelet
 from .manifests import Manifests, define_kinds
@@ -157,6 +169,9 @@ class Server:
             )
         if flag.exists() and not snapshot:
             raise Failure(f"Managed etcd cluster membership was previously reset; remove {flag}")
+        if snapshot and (bucket := s3.settings(config)):
+            saved = config.text("etcd-snapshot-dir", f"{self.folder}/db/snapshots")
+            snapshot = str(s3.Bucket(bucket).download(snapshot, Path(saved)))
         if snapshot:
             etcd.restore(config, Path(snapshot))
         elif not etcd.is_initialized(config):

@@ -55,7 +55,11 @@ pub(crate) async fn translate(root: &Path, floating: &BTreeMap<Ipv4Addr, Ipv4Add
     // The reply to another host must pass through here too.
     rules += "-A POSTROUTING -m conntrack --ctstate DNAT -j MASQUERADE\nCOMMIT\n";
     let mut restore = Command::new("chroot");
-    restore.arg(root).arg("/usr/sbin/iptables-restore").stdin(Stdio::piped()).stderr(Stdio::piped());
+    restore
+        .arg(root)
+        .arg("/usr/sbin/iptables-restore")
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut restore = restore.spawn().context("cannot run chroot")?;
     restore.stdin.take().context("iptables has no input")?.write_all(rules.as_bytes()).await?;
     let output = restore.wait_with_output().await?;

@@ -90,7 +90,8 @@ fn machine(id: &str, guest: &Guest) -> Option<Machine> {
         "local-hostname": guest.hostname,
         "public-keys": guest.public_key.as_slice(),
     });
-    let seed =
-        Seed::default().with("user-data", &guest.user_data).with("meta-data", meta_data.to_string());
+    let seed = Seed::default()
+        .with("user-data", &guest.user_data)
+        .with("meta-data", meta_data.to_string());
     Some(Machine { address: guest.address?, seed, image: Image::named(&guest.image)? })
 }

@@ -22,7 +22,8 @@ impl Leases {
     /// the pool has no fresh one.
     pub fn offer(&mut self, mac: &str, is_in_use: impl Fn(Ipv4Addr) -> bool) -> Option<Ipv4Addr> {
         let first = self.subnet.network().to_bits();
-        let mut free = POOL.map(|host| Ipv4Addr::from_bits(first + host)).filter(|it| !is_in_use(*it));
+        let mut free =
+            POOL.map(|host| Ipv4Addr::from_bits(first + host)).filter(|it| !is_in_use(*it));
         let own = free.clone().find(|it| self.macs.get(it).is_some_and(|holder| holder == mac));
         let fresh = free.clone().find(|it| !self.macs.contains_key(it));
         let address = own.or(fresh).or(free.next())?;

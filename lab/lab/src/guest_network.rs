@@ -106,7 +106,8 @@ pub(crate) fn with_talos_devices(vmid: u32, mut interfaces: Vec<Interface>) -> V
 
 /// The modified EUI-64 of RFC 4291.
 fn link_local(mac: &str) -> Option<IpNet> {
-    let [_, _, a, b, c, d, e, f] = u64::from_str_radix(&mac.replace(':', ""), 16).ok()?.to_be_bytes();
+    let [_, _, a, b, c, d, e, f] =
+        u64::from_str_radix(&mac.replace(':', ""), 16).ok()?.to_be_bytes();
     let identifier = u64::from_be_bytes([a ^ 2, b, c, 0xff, 0xfe, d, e, f]);
     Some(IpNet::new_assert(Ipv6Addr::from_bits(0xfe80 << 112 | u128::from(identifier)).into(), 64))
 }

@@ -77,7 +77,9 @@ impl Guests for TalosGuests {
     }
 
     async fn agent(&self, vm: &GuestSpec) -> Option<Vec<Interface>> {
-        let Some(node) = self.node(vm.vmid).await else { return IdleGuests.agent(vm).await.map(with_ipv6) };
+        let Some(node) = self.node(vm.vmid).await else {
+            return IdleGuests.agent(vm).await.map(with_ipv6);
+        };
         let hardware = node.hardware();
         let cards = self.network.interfaces(vm, node.addresses(), |card| hardware.card_name(card));
         let interfaces = with_talos_devices(vm.vmid, cards);
@@ -97,7 +99,12 @@ fn is_idle(vm: &GuestSpec) -> bool {
 }
 
 /// `None` unless the VM has an address in the lab, and has or once had a Talos image to boot.
-fn hardware(vm: &GuestSpec, seed: Seed, network: &GuestNetwork, known: Option<&Node>) -> Result<Option<Hardware>> {
+fn hardware(
+    vm: &GuestSpec,
+    seed: Seed,
+    network: &GuestNetwork,
+    known: Option<&Node>,
+) -> Result<Option<Hardware>> {
     let (mut iso, mut disk_image) = (None, None);
     for source in vm.boot.iter().rev() {
         match source {

@@ -37,7 +37,8 @@ impl HostGuests {
         // cloud-init falls back to DHCP only when there is no network data at all.
         let has_data = seed.text("network-config").is_some();
         let settings = |index, mac: &str| {
-            let fallback = CardSettings { uses_dhcp: index == 0 && !has_data, ..Default::default() };
+            let fallback =
+                CardSettings { uses_dhcp: index == 0 && !has_data, ..Default::default() };
             seed.card(index, mac).unwrap_or(fallback)
         };
         let Some((_, address)) = self.network.connect(vm, settings) else {

@@ -170,16 +170,17 @@ impl Lab {
             ("LAB_SUBNET", self.subnet.to_string().into()),
             ("LAB_REQUEST_LOG", self.request_log().into()),
         ];
-        let for_hosts = self.hosts().map(hosts::HostFleet::release_url).into_iter().flat_map(|url| {
-            [
-                ("K3S_RELEASE_URL", url.into()),
-                ("K3S_CHANNEL_URL", format!("{url}/channels").into()),
-                ("LAB_S3_ENDPOINT", hosts::S3_ENDPOINT.to_string().into()),
-                ("LAB_S3_BUCKET", hosts::S3_BUCKET.into()),
-                ("LAB_S3_ACCESS_KEY", hosts::S3_ACCESS_KEY.into()),
-                ("LAB_S3_SECRET_KEY", hosts::S3_SECRET_KEY.into()),
-            ]
-        });
+        let for_hosts =
+            self.hosts().map(hosts::HostFleet::release_url).into_iter().flat_map(|url| {
+                [
+                    ("K3S_RELEASE_URL", url.into()),
+                    ("K3S_CHANNEL_URL", format!("{url}/channels").into()),
+                    ("LAB_S3_ENDPOINT", hosts::S3_ENDPOINT.to_string().into()),
+                    ("LAB_S3_BUCKET", hosts::S3_BUCKET.into()),
+                    ("LAB_S3_ACCESS_KEY", hosts::S3_ACCESS_KEY.into()),
+                    ("LAB_S3_SECRET_KEY", hosts::S3_SECRET_KEY.into()),
+                ]
+            });
         let variables =
             variables.into_iter().chain(for_hosts).map(|(name, value)| (name.to_owned(), value));
         variables.chain(self.openstack.iter().flat_map(|it| it.env.clone())).collect()

@@ -38,7 +38,13 @@ pub struct ServerList {
 impl ServerList {
     pub fn new(cloud: &Cloud, tenant: &Tenant) -> Self {
         let (admin, member) = (cloud.admin().clone(), tenant.api.clone());
-        Self { admin, member, dir: cloud.dir().into(), user: tenant.name.clone(), known: HashMap::new() }
+        Self {
+            admin,
+            member,
+            dir: cloud.dir().into(),
+            user: tenant.name.clone(),
+            known: HashMap::new(),
+        }
     }
 
     /// A token lasts for an hour.
@@ -66,23 +72,25 @@ impl ServerList {
     /// The fixed address behind each floating one.
     pub async fn floating_addresses(&self) -> Result<BTreeMap<Ipv4Addr, Ipv4Addr>> {
         let listed = self.member.get(Neutron, "floatingips").await?;
-        let pair = |it: &Value| {
-            address(&it["floating_ip_address"]).zip(address(&it["fixed_ip_address"]))
-        };
+        let pair =
+            |it: &Value| address(&it["floating_ip_address"]).zip(address(&it["fixed_ip_address"]));
         Ok(items(&listed["floatingips"]).filter_map(pair).collect())
     }
 
     async fn read(&self, id: &str) -> Result<Guest> {
         let server = self.admin.get(Nova, &format!("servers/{id}")).await?["server"].take();
         let actions = self.member.get(Nova, &format!("servers/{id}/os-instance-actions")).await?;
-        let count = |name| items(&actions["instanceActions"]).filter(|it| it["action"] == name).count();
+        let count =
+            |name| items(&actions["instanceActions"]).filter(|it| it["action"] == name).count();
         let (reboots, rebuilds) = (count("reboot"), count("rebuild"));
         let networks = server["addresses"].as_object().into_iter().flat_map(|it| it.values());
         let mut fixed = networks.flat_map(items).filter(|it| it["OS-EXT-IPS:type"] == "fixed");
         let address = fixed.find_map(|it| address(&it["addr"]));
         // A disk outlives its image and its key pair.
         let (image, public_key) = match self.known.get(id) {
-            Some((_, old)) if old.rebuilds == rebuilds => (old.image.clone(), old.public_key.clone()),
+            Some((_, old)) if old.rebuilds == rebuilds => {
+                (old.image.clone(), old.public_key.clone())
+            }
             _ => (self.image(&server).await.unwrap_or_default(), self.public_key(&server).await),
         };
         Ok(Guest {

@@ -8,7 +8,12 @@ use crate::support::hosts::Shell;
 
 const VMS: &str = "/nodes/pve01/qemu";
 
-fn call(world: &World, method: &str, path: &str, params: &[(&str, &str)]) -> Result<Value, ApiError> {
+fn call(
+    world: &World,
+    method: &str,
+    path: &str,
+    params: &[(&str, &str)],
+) -> Result<Value, ApiError> {
     world.wait(world.lab().proxmox().call(method, &format!("{VMS}{path}"), params))
 }
 
@@ -28,7 +33,8 @@ fn a_host_gets_a_lease_and_its_agent_answers_only_while_it_is_installed_and_runs
     let disk = format!("local-lvm:0,import-from={image}");
     let hardware = [("scsi0", &*disk), ("ide2", "local-lvm:cloudinit"), ("boot", "order=scsi0")];
     call(&world, "POST", "/9000/clone", &[("newid", "100")]).unwrap();
-    call(&world, "POST", "", &[&[("vmid", "101"), ("agent", "1")], &hardware[..]].concat()).unwrap();
+    call(&world, "POST", "", &[&[("vmid", "101"), ("agent", "1")], &hardware[..]].concat())
+        .unwrap();
     for vmid in [100, 101] {
         let card = format!("virtio=BC:24:11:00:0{}:0{},bridge=vmbr0", vmid / 100, vmid % 100);
         let network = [("net0", &*card), ("ipconfig0", "ip=dhcp"), ("ciupgrade", "0")];

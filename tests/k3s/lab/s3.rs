@@ -41,8 +41,12 @@ fn a_snapshot_goes_to_the_bucket_only_with_its_key_and_is_restored_from_there() 
     fetch("wrong").fails().says("SignatureDoesNotMatch");
     fetch(S3_SECRET_KEY).ok();
 
-    server.sh(&format!("kubectl delete secret kept; systemctl stop k3s; rm -r {DATA}/server/db")).ok();
-    let restore = |path| server.sh(&format!("k3s server --cluster-reset --cluster-reset-restore-path={path}"));
+    server
+        .sh(&format!("kubectl delete secret kept; systemctl stop k3s; rm -r {DATA}/server/db"))
+        .ok();
+    let restore = |path| {
+        server.sh(&format!("k3s server --cluster-reset --cluster-reset-restore-path={path}"))
+    };
     restore("/srv/fetched").fails().says("failed to download snapshot from S3");
     restore(name).ok();
     start(&server, &config);

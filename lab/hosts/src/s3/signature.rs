@@ -16,7 +16,8 @@ pub(super) fn check(request: &Parts, body: &[u8]) -> Result<(), Refusal> {
     let fields = header("authorization").and_then(|value| value.strip_prefix(ALGORITHM));
     let fields = fields.ok_or(Refusal(403, "AccessDenied"))?;
     let malformed = Refusal(400, "AuthorizationHeaderMalformed");
-    let field = |name| fields.split(',').find_map(|it| it.trim().strip_prefix(name)).ok_or(malformed);
+    let field =
+        |name| fields.split(',').find_map(|it| it.trim().strip_prefix(name)).ok_or(malformed);
     let (access_key, scope) = field("Credential=")?.split_once('/').ok_or(malformed)?;
     if access_key != S3_ACCESS_KEY {
         return Err(Refusal(403, "InvalidAccessKeyId"));
@@ -49,7 +50,8 @@ pub(super) fn check(request: &Parts, body: &[u8]) -> Result<(), Refusal> {
 fn canonical_query(request: &Parts) -> String {
     let escape = |text| utf8_percent_encode(text, ESCAPED);
     let parameters = parameters(request);
-    let pairs = parameters.iter().map(|(name, value)| format!("{}={}", escape(name), escape(value)));
+    let pairs =
+        parameters.iter().map(|(name, value)| format!("{}={}", escape(name), escape(value)));
     pairs.collect::<Vec<_>>().join("&")
 }
 

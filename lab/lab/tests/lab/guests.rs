@@ -135,7 +135,9 @@ async fn a_talos_vm_keeps_its_lease_and_reports_it_on_the_eighth_interface() {
     let create = async |vmid, mac: u8, iso: &str, ip: Option<&str>| {
         let card = format!("virtio=BC:24:11:00:00:0{mac},bridge=vmbr0");
         let mut params = vec![("vmid", vmid), ("agent", "1"), ("ide0", iso), ("net0", &card)];
-        params.extend(ip.into_iter().flat_map(|ip| [("ide2", "local-lvm:cloudinit"), ("ipconfig0", ip)]));
+        params.extend(
+            ip.into_iter().flat_map(|ip| [("ide2", "local-lvm:cloudinit"), ("ipconfig0", ip)]),
+        );
         lab.proxmox().call("POST", "/nodes/pve01/qemu", &params).await.unwrap();
         power(&lab, vmid, "start").await;
     };

@@ -118,11 +118,13 @@ mod tests {
     #[test]
     fn an_entry_that_only_adds_a_vip_costs_a_card_its_lease() {
         let hardware = Hardware { leased: true, ..Hardware::new(Ipv4Addr::new(127, 0, 0, 2)) };
-        let kept = ["interface: eth0", "interface: eth0, dhcp: true", "interface: eth1"].map(|link| {
-            let entry = format!("{{{link}, vip: {{ip: 127.0.0.10}}}}");
-            let config = Config::parse(&format!("machine: {{network: {{interfaces: [{entry}]}}}}"));
-            configured(&hardware, &config.unwrap(), "127.0.0.0/24".parse().unwrap()).len()
-        });
+        let kept =
+            ["interface: eth0", "interface: eth0, dhcp: true", "interface: eth1"].map(|link| {
+                let entry = format!("{{{link}, vip: {{ip: 127.0.0.10}}}}");
+                let config =
+                    Config::parse(&format!("machine: {{network: {{interfaces: [{entry}]}}}}"));
+                configured(&hardware, &config.unwrap(), "127.0.0.0/24".parse().unwrap()).len()
+            });
         assert_eq!(kept, [0, 1, 1]);
     }
 }

@@ -17,7 +17,8 @@ fn manifest(address: &str) -> String {
     ];
     let env = settings.map(|(name, value)| json!({"name": name, "value": value}));
     let container = json!({"name": "a", "image": "kube-vip", "args": ["manager"], "env": env});
-    let pod = json!({"hostNetwork": true, "nodeSelector": {"vip": "yes"}, "containers": [container]});
+    let pod =
+        json!({"hostNetwork": true, "nodeSelector": {"vip": "yes"}, "containers": [container]});
     let metadata = json!({"name": "kube-vip", "namespace": "kube-system", "labels": {"a": "b"}});
     json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": {
         "selector": {"matchLabels": {"a": "b"}}, "template": {"metadata": metadata, "spec": pod}}})
