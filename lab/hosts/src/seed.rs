@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::{CardSettings, cloud_init_network};
@@ -54,6 +54,12 @@ impl Seed {
 
     pub fn text(&self, file: &str) -> Option<Cow<'_, str>> {
         self.0.get(file).map(|bytes| String::from_utf8_lossy(bytes))
+    }
+
+    /// The text under a top-level key of a YAML file.
+    pub fn value(&self, file: &str, key: &str) -> Option<String> {
+        let document: Value = serde_saphyr::from_str(&self.text(file)?).ok()?;
+        document[key].as_str().map(str::to_owned)
     }
 
     /// What the network data says of a card, if anything.

@@ -41,8 +41,18 @@ impl TalosGuests {
         let Some(hardware) = hardware(vm, seed, &self.network, known.as_ref())? else {
             return Ok(if is_idle(vm) { GuestOs::Running } else { GuestOs::Absent });
         };
+        if let Some(node) = &known {
+            node.refit(hardware.clone()).await?;
+        }
+        let installed = known.as_ref().map_or(hardware.disk_image, Node::installed_release);
+        if installed.is_some() && starts_with_a_halting_iso(vm)? {
+            let id = vm.vmid;
+            tracing::warn!(
+                "VM {id} halts: Talos is on its disk, but its ISO is first in the boot order"
+            );
+            return Ok(GuestOs::Absent);
+        }
         if let Some(node) = known {
-            node.refit(hardware).await?;
             node.power_on().await;
         } else {
             let node = self.fleet.add(hardware).await?;
@@ -85,6 +95,13 @@ impl Guests for TalosGuests {
         let interfaces = with_talos_devices(vm.vmid, cards);
         matches!(node.mode(), Mode::Maintenance | Mode::Configured).then_some(interfaces)
     }
+}
+
+/// From 1.8 on, an ISO has `talos.halt_if_installed`. Talos's own reboots skip the firmware.
+fn starts_with_a_halting_iso(vm: &GuestSpec) -> Result<bool> {
+    let Some(BootSource::Iso(name)) = vm.boot.first() else { return Ok(false) };
+    let is_old = |tag: String| tag.starts_with("v1.6.") || tag.starts_with("v1.7.");
+    Ok(is_talos(name) && !is_old(release(name)?.to_string()))
 }
 
 /// A Talos VM is never idle, since its provider would dial the address that the agent reports.
@@ -130,16 +147,15 @@ fn hardware(
     let user_data = &*seed.text("user-data").unwrap_or_default();
     let is_cloud_config =
         user_data.lines().next().is_none_or(|line| line.trim() == "#cloud-config");
-    let hostname = user_data.lines().find_map(|line| line.strip_prefix("hostname: "));
     Ok(Some(Hardware {
         address,
         leased: seed.card(card, &vm.nics[card].mac).is_none(),
         floating: None,
         macs: vm.nics.iter().map(|nic| nic.mac.clone()).collect(),
         uuid: vm.uuid.clone(),
-        hostname: hostname
-            .filter(|_| is_cloud_config)
-            .map(|name| name.trim_matches([' ', '"', '\'']).into()),
+        hostname: (seed.value("meta-data", "hostname"))
+            .or(seed.value("meta-data", "local-hostname"))
+            .or(seed.value("user-data", "hostname").filter(|_| is_cloud_config)),
         config: (!is_cloud_config).then(|| user_data.to_owned()),
         platform,
         disks: disks(&vm.disks),

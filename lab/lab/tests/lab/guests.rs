@@ -63,6 +63,13 @@ async fn a_node_follows_its_vm() {
     power(&lab, "100", "stop").await;
     assert_eq!(node.mode(), Mode::Off);
     eventually("the port to close", || TcpStream::connect((address, 50000)).is_err()).await;
+    let iso_first = [("boot", "order=ide0;virtio1")];
+    lab.proxmox().call("PUT", "/nodes/pve01/qemu/100/config", &iso_first).await.unwrap();
+    power(&lab, "100", "start").await;
+    assert_eq!(node.mode(), Mode::Off, "the ISO halts a machine that has Talos on its disk");
+    lab.proxmox().call("GET", "/nodes/pve01/qemu/100/status/current", &[]).await.unwrap();
+    assert!(lab.proxmox().vm(100).unwrap().running);
+    power(&lab, "100", "stop").await;
     lab.proxmox().call("PUT", "/nodes/pve01/qemu/100/config", &[("delete", "ide0")]).await.unwrap();
     power(&lab, "100", "start").await;
     eventually("a boot from the disk", || node.mode() == Mode::Configured).await;
