@@ -1,6 +1,6 @@
 //! A node that boots again.
 
-use slipway_lab::hosts::{Machine, Seed};
+use slipway_lab::hosts::{Image, Machine, Seed};
 
 use crate::cluster::Cluster;
 use crate::story::step;
@@ -36,7 +36,7 @@ fn a_k3s_that_holds_up_the_boot_is_repaired(cluster: &Cluster) {
 fn new_cloud_init_data_leaves_the_host_its_keys(cluster: &Cluster) {
     let (host, added) = (cluster.host(11), SshKey::generate());
     let seed = Seed::new("n11", &added.user_data("k3s")).with("meta-data", "instance-id: other");
-    host.refit(Machine { address: host.address(), seed });
+    host.refit(Machine { address: host.address(), seed, image: Image::Template });
     boot_again(cluster);
     host.wait_for_cloud_init();
     host.sh("cat /home/k3s/.ssh/authorized_keys").says(&added.public);

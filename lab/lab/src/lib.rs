@@ -1,11 +1,16 @@
 //! A simulated Proxmox cluster whose VMs boot simulated Talos nodes. See `docs/lab.md`.
 
+mod cloud_guests;
+mod dhcp;
+mod guest_network;
 mod guests;
 mod host_guests;
+mod load_balancer;
 mod mirror;
 mod namespace;
 mod openstack;
 mod options;
+mod seeds;
 
 use std::ffi::OsString;
 use std::fs::{File, Permissions};
@@ -21,9 +26,11 @@ use ipnet::Ipv4Net;
 use serde_json::json;
 use tempfile::TempDir;
 
+pub use load_balancer::LoadBalancerOption;
 pub use namespace::Namespace;
 pub use openstack::OpenStack;
 pub use options::Options;
+pub use slipway_lab_balancer::LoadBalancer;
 pub use slipway_lab_factory as factory;
 pub use slipway_lab_faults as faults;
 pub use slipway_lab_hosts as hosts;
@@ -81,13 +88,16 @@ impl Lab {
         let registry = factory.clone();
         talos.pull_through(move |image| registry.check_installer(image));
         let mut guests: Arc<dyn proxmox::Guests> =
-            Arc::new(guests::TalosGuests::new(talos.clone(), subnet));
+            Arc::new(guests::TalosGuests::new(talos.clone(), tools.clone(), subnet));
         let (mut hosts, mut subnet) = (None, subnet);
         if options.hosts {
             let options =
                 hosts::HostFleetOptions { tools: tools.clone(), request_log: request_log.clone() };
             let fleet = Arc::new(hosts::HostFleet::start(options).await?);
-            guests = Arc::new(host_guests::HostGuests::new(fleet.clone(), guests));
+            guests = Arc::new(host_guests::HostGuests::new(fleet.clone(), tools.clone(), guests));
+            if let Some(openstack) = &mut openstack {
+                openstack.boot_guests(fleet.clone());
+            }
             (hosts, subnet) = (Some(fleet), hosts::SUBNET);
         }
         let cli_config = mirror::build(dir.path(), &options.slipway, &tools)?;
@@ -105,7 +115,19 @@ impl Lab {
         let inherited = env::var_os("PATH");
         let folders = [tools.join("main/bin")].into_iter();
         let path = env::join_paths(folders.chain(inherited.iter().flat_map(env::split_paths)))?;
-        Ok(Self { proxmox, talos, factory, hosts, openstack, subnet, path, cli_config, dir })
+        let lab = Self { proxmox, talos, factory, hosts, openstack, subnet, path, cli_config, dir };
+        for option in &options.load_balancers {
+            lab.balance(option.resolve(|host| lab.address(host))).await?;
+        }
+        Ok(lab)
+    }
+
+    /// Starts a load balancer, before the hosts or the Talos nodes as its address says.
+    pub async fn balance(&self, balancer: LoadBalancer) -> Result<()> {
+        match self.hosts().filter(|_| hosts::SUBNET.contains(balancer.frontend.ip())) {
+            Some(hosts) => hosts.balance(balancer).await,
+            None => self.talos.balance(balancer).await,
+        }
     }
 
     /// What to add to a command's environment, so that it works against this lab.
@@ -118,6 +140,10 @@ impl Lab {
             direct.push(format!("localhost,{},127.0.0.0/8", self.address(1)));
             if self.hosts.is_some() {
                 direct.push(format!(",{}", self.subnet));
+                // A cloud's servers may have any address, and no proxy is in reach here.
+                if self.openstack.is_some() {
+                    direct.push(",0.0.0.0/0");
+                }
             }
         }
         let ssh_port = self.proxmox.ssh_addresses().values().next().map(SocketAddr::port);
@@ -144,11 +170,19 @@ impl Lab {
             ("LAB_SUBNET", self.subnet.to_string().into()),
             ("LAB_REQUEST_LOG", self.request_log().into()),
         ];
-        let mirror = self.hosts().map(hosts::HostFleet::release_url).into_iter().flat_map(|url| {
-            [("K3S_RELEASE_URL", url.into()), ("K3S_CHANNEL_URL", format!("{url}/channels").into())]
-        });
+        let for_hosts =
+            self.hosts().map(hosts::HostFleet::release_url).into_iter().flat_map(|url| {
+                [
+                    ("K3S_RELEASE_URL", url.into()),
+                    ("K3S_CHANNEL_URL", format!("{url}/channels").into()),
+                    ("LAB_S3_ENDPOINT", hosts::S3_ENDPOINT.to_string().into()),
+                    ("LAB_S3_BUCKET", hosts::S3_BUCKET.into()),
+                    ("LAB_S3_ACCESS_KEY", hosts::S3_ACCESS_KEY.into()),
+                    ("LAB_S3_SECRET_KEY", hosts::S3_SECRET_KEY.into()),
+                ]
+            });
         let variables =
-            variables.into_iter().chain(mirror).map(|(name, value)| (name.to_owned(), value));
+            variables.into_iter().chain(for_hosts).map(|(name, value)| (name.to_owned(), value));
         variables.chain(self.openstack.iter().flat_map(|it| it.env.clone())).collect()
     }
 
