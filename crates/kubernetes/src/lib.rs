@@ -1,6 +1,7 @@
 //! A Kubernetes client that asks whichever control plane answers.
 
 mod client;
+mod drain;
 mod error;
 mod leases;
 mod manifests;
@@ -12,8 +13,10 @@ mod tests;
 mod volumes;
 
 pub use client::{Kubernetes, KubernetesCredentials, get_text};
+pub use drain::{Drain, DrainFor};
 pub use error::{is_missing, transient};
 pub use leases::LeaseState;
+pub use manifests::{Rejected, describe_object};
 pub use nodes::{CORDON_MARK, NodeSummary};
 pub use readiness::Readiness;
 pub use server::ApiServer;

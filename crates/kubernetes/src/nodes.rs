@@ -1,9 +1,9 @@
-//! Reading, cordoning, draining and deleting Nodes.
+//! Reading, cordoning, patching and deleting Nodes.
 
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{EvictParams, ListParams, Patch, PatchParams};
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use slipway_api::{Error, Kind, Result};
 use slipway_version::Version;
 
@@ -11,7 +11,6 @@ use crate::{Kubernetes, is_missing, transient};
 
 /// Marks a cordon as ours, so that a later apply lifts it and leaves an operator's alone.
 pub const CORDON_MARK: &str = "slipway/cordoned";
-const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NodeSummary {
@@ -80,59 +79,21 @@ impl Kubernetes {
         }
     }
 
-    /// One round of a drain: cordons a Node and evicts its pods. It fails, naming them, while any
-    /// are left. With no other Node to take them, it does neither. A Node that is not Ready may
-    /// never report that a pod has stopped, so there the eviction is enough.
-    pub async fn evict_pods(&self, name: &str) -> Result<()> {
-        let (nodes, client) = self.nodes().await?;
-        let own = nodes.iter().find(|node| node.name_any() == name).filter(|_| nodes.len() > 1);
-        let Some(own) = own else { return Ok(()) };
-        if own.spec.as_ref().and_then(|spec| spec.unschedulable) != Some(true) {
-            set_cordon(client.clone(), name, true).await?;
-        }
-        let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
-        let pods = Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(transient)?;
-        let (is_ready, mut left) = (NodeSummary::of(own).is_ready, Vec::new());
-        for pod in pods.iter().filter(|pod| must_move(pod)) {
-            let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
-            let api = Api::<Pod>::namespaced(client.clone(), &namespace);
-            let state = match pod.metadata.deletion_timestamp {
-                Some(_) if !is_ready => continue,
-                Some(_) => "is stopping".into(),
-                None => match api.evict(&name, &EvictParams::default()).await {
-                    Ok(_) => "is stopping".into(),
-                    Err(error) if is_missing(&error) => continue,
-                    Err(kube::Error::Api(refusal)) => {
-                        // The causes name the PodDisruptionBudget.
-                        let causes = refusal.details.iter().flat_map(|details| &details.causes);
-                        let causes: Vec<_> = causes.map(|cause| cause.message.as_str()).collect();
-                        format!("cannot be evicted: {} {}", refusal.message, causes.join(" "))
-                    }
-                    Err(error) => return Err(transient(error)),
-                },
-            };
-            left.push(format!("pod {namespace}/{name} {state}"));
-        }
-        if left.is_empty() { Ok(()) } else { Err(Error::new(Kind::Unavailable, left.join("; "))) }
+    /// Sends a merge patch.
+    pub async fn patch_node(&self, name: &str, patch: &Value) -> Result<()> {
+        patch_node(self.find_node(name).await?.1, name, patch).await
     }
 }
 
-async fn set_cordon(client: Client, name: &str, cordoned: bool) -> Result<()> {
-    let patch = Patch::Merge(json!({
+pub(crate) async fn set_cordon(client: Client, name: &str, cordoned: bool) -> Result<()> {
+    let patch = json!({
         "metadata": { "annotations": { CORDON_MARK: cordoned.then_some("true") } },
         "spec": { "unschedulable": cordoned.then_some(true) },
-    }));
-    Api::<Node>::all(client)
-        .patch(name, &PatchParams::default(), &patch)
-        .await
-        .map(drop)
-        .map_err(transient)
+    });
+    patch_node(client, name, &patch).await
 }
 
-/// A DaemonSet's pod would come straight back, and a static or finished one has nowhere to go.
-fn must_move(pod: &Pod) -> bool {
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    !matches!(phase, Some("Succeeded" | "Failed"))
-        && !pod.annotations().contains_key(MIRROR_POD)
-        && !pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet")
+async fn patch_node(client: Client, name: &str, patch: &Value) -> Result<()> {
+    let (nodes, patch) = (Api::<Node>::all(client), Patch::Merge(patch));
+    nodes.patch(name, &PatchParams::default(), &patch).await.map(drop).map_err(transient)
 }

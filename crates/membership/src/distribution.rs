@@ -48,9 +48,24 @@ pub trait Distribution: Send + Sync {
     /// an interruption.
     async fn bootstrap(&self, on: &str, work: &Work) -> Result<()>;
 
+    /// Fetches what the survey says that the target lacks for its change, while it stays in service.
+    async fn pull_images(&self, _survey: &Survey, _work: &Work) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether a change that needs a drain stops the pods that are left.
+    fn reboots(&self) -> bool {
+        false
+    }
+
     /// Makes the survey's change, or a first part of it. Returns once `observe` can no longer
     /// mistake the old process or boot for the new one.
     async fn apply(&self, survey: &Survey, work: &Work) -> Result<()>;
+
+    /// Gives the target's Node the labels and taints that the survey says that it lacks.
+    async fn mark_node(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Called when the target did not become healthy after `apply`, with a new deadline.
     async fn roll_back(&self, _work: &Work) -> Result<()> {
@@ -76,7 +91,7 @@ pub trait Distribution: Send + Sync {
     /// The member is the target's own, or one that is certain never to run again.
     async fn remove_member(&self, member: &EtcdMember, survey: &Survey, work: &Work) -> Result<()>;
 
-    /// Called on a healthy control plane once all of them run the wanted Kubernetes.
+    /// Called on a healthy control plane once all of them run the same Kubernetes.
     async fn finish(&self, _work: &Work) -> Result<()> {
         Ok(())
     }

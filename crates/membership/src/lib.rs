@@ -32,8 +32,8 @@ pub use forecast::{NodeProposal, PlanNotice, PlanVerdict};
 pub use job::{Job, JobOutcome};
 pub use node_api::NodeApi;
 pub use observation::{
-    DatastoreStatus, EtcdMember, Goal, MachineStatus, NodeChange, NodeRole, Presence, Restore,
-    Survey, Wanted,
+    DatastoreStatus, EtcdMember, Goal, Lacks, MachineStatus, NodeChange, NodeRole, Presence,
+    Restore, Survey, Wanted,
 };
 pub(crate) use observation::{NodeObject, Observed, Progress};
 pub use operation::Operation;

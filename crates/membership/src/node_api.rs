@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use slipway_api::Result;
-use slipway_kubernetes::{Kubernetes, LeaseState, NodeSummary};
+use slipway_kubernetes::{Drain, Kubernetes, LeaseState, NodeSummary};
 
 /// [`Kubernetes`], or a model of it in tests.
 #[async_trait]
@@ -10,7 +10,7 @@ pub trait NodeApi: Send + Sync {
     async fn node(&self, name: &str) -> Result<Option<NodeSummary>>;
 
     /// Cordons the Node and evicts its pods. It fails while any are left.
-    async fn evict_pods(&self, name: &str) -> Result<()>;
+    async fn evict_pods(&self, name: &str, drain: &mut Drain) -> Result<()>;
 
     async fn uncordon(&self, name: &str) -> Result<()>;
 
@@ -31,8 +31,8 @@ impl NodeApi for Kubernetes {
         Ok(self.find_node(name).await?.0.as_ref().map(NodeSummary::of))
     }
 
-    async fn evict_pods(&self, name: &str) -> Result<()> {
-        Kubernetes::evict_pods(self, name).await
+    async fn evict_pods(&self, name: &str, drain: &mut Drain) -> Result<()> {
+        Kubernetes::evict_pods(self, name, drain).await
     }
 
     async fn uncordon(&self, name: &str) -> Result<()> {

@@ -151,15 +151,35 @@ pub enum NodeChange {
     },
 }
 
+/// What the target needs besides its change. Neither disturbs it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Lacks {
+    /// Those of the change, which it may not have yet.
+    pub images: bool,
+    /// Labels or taints, which it cannot give its own Node.
+    pub marks: bool,
+}
+
 /// What a distribution sees.
 #[derive(Debug, Clone)]
 pub struct Survey {
     pub target: MachineStatus,
     pub change: NodeChange,
+    pub lacks: Lacks,
     /// Every declared control plane, the target too if it is one. While none of them holds the
     /// cluster's data, also those of the state that do.
     pub control_planes: Vec<MachineStatus>,
     pub datastore: DatastoreStatus,
+}
+
+impl Survey {
+    /// The version that all control planes run. One that has yet to join will start with its own.
+    pub fn common_kubernetes(&self) -> Option<Version> {
+        let joined = self.control_planes.iter().filter(|it| !it.holds_no_data());
+        let mut versions = joined.map(|it| it.kubernetes);
+        let first = versions.next()?;
+        first.filter(|_| versions.all(|it| it == first))
+    }
 }
 
 /// The target's Node in Kubernetes.

@@ -2,8 +2,8 @@
 
 use slipway_version::Version;
 
-use crate::MachineConfig;
 use crate::config::{Setting, image_tag};
+use crate::{MachineConfig, MachineType};
 
 pub(crate) const KUBELET_IMAGE: Setting =
     Setting("machine.kubelet.image", "KubeletConfig", "image");
@@ -14,7 +14,16 @@ pub(crate) const CONTROL_PLANE_IMAGES: [Setting; 3] = [
 ];
 pub(crate) const INSTALL_IMAGE: Setting =
     Setting("machine.install.image", "UnattendedInstallConfig", "installer.image");
-const PROXY_IMAGE: Setting = Setting("cluster.proxy.image", "KubeProxyConfig", "image");
+pub(crate) const PROXY_IMAGE: Setting = Setting("cluster.proxy.image", "KubeProxyConfig", "image");
+
+impl MachineConfig {
+    /// A patch may pin the kubelet to another release. A worker has none.
+    pub fn api_server_version(&self) -> Option<Version> {
+        let image = self.setting(CONTROL_PLANE_IMAGES[0]).1.text();
+        let image = image.filter(|_| self.machine_type() == Some(MachineType::ControlPlane));
+        Version::of(image_tag(image?)?)
+    }
+}
 
 /// An image that goes back to an older release.
 #[derive(Debug, Clone, PartialEq, Eq)]

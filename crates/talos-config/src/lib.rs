@@ -12,9 +12,11 @@ mod generate;
 mod identity;
 mod images;
 mod limits;
+mod marks;
 mod network;
 mod patch;
 mod pki;
+mod pulls;
 mod schema;
 mod schematic;
 mod validate;
@@ -36,5 +38,6 @@ pub use pki::{
     Authority, Certs, ClientCredentials, ClusterIdentity, ClusterSecrets, Kubeconfig, Secrets,
     ServiceAccount, TrustdInfo, certificate_validity, talosconfig, validity_from,
 };
+pub use pulls::Image;
 pub use schematic::Schematic;
 pub use validate::{Finding, Severity};

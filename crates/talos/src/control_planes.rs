@@ -42,7 +42,8 @@ impl ControlPlanes {
     pub async fn learn_versions(&mut self) {
         join_all(self.probes.iter_mut().map(async |probe| {
             let config = probe.connection.as_ref()?.config(false).await.ok()?;
-            probe.machine.kubernetes = config.kubernetes_version().and_then(Version::of);
+            let kubelet = || config.kubernetes_version().and_then(Version::of);
+            probe.machine.kubernetes = config.api_server_version().or_else(kubelet);
             Some(())
         }))
         .await;

@@ -15,6 +15,7 @@ mod health;
 mod logs;
 mod machine;
 mod machine_uuid;
+mod marks;
 mod node;
 mod notice;
 mod patches;

@@ -14,7 +14,7 @@ use slipway_wait::Deadline;
 
 use crate::address::short_name;
 use crate::control_planes::member_addresses;
-use crate::distribution::{Scope, TalosDistribution, Target};
+use crate::distribution::{ManifestSync, Scope, TalosDistribution, Target};
 use crate::{ApplyMode, Rollback, TalosAccess, TalosAddress, TalosConnection};
 
 /// As long as Talos's own graceful reset drains.
@@ -109,7 +109,7 @@ impl StandaloneNode<'_> {
             may_install: true,
             machine_uuids: Vec::new(),
             restore_snapshot: None,
-            updates_manifests: false,
+            manifests: ManifestSync::Never,
             saves_keys: false,
             reboots_after_reset: false,
         }

@@ -12,7 +12,7 @@ use crate::proto::machine::*;
 
 /// Both APIs download the installer during the call.
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(30 * 60);
-const FIRST_WITH_LIFECYCLE_API: u32 = 13;
+pub(crate) const FIRST_WITH_LIFECYCLE_API: u32 = 13;
 
 /// An image's repository, and its tag or nothing.
 fn split(image: &str) -> (&str, &str) {
@@ -72,7 +72,11 @@ impl TalosConnection {
         self.call("Upgrade", request, DOWNLOAD_LIMIT).await.map_err(permanent)
     }
 
-    async fn run_installer(&self, image: &str) -> Result<()> {
+    /// Pulls the installer, unless the node has it. Returns where it is, and its name there.
+    pub(crate) async fn store_installer(
+        &self,
+        image: &str,
+    ) -> Result<LifecycleServiceUpgradeRequest> {
         let containerd =
             Some(ContainerdInstance { driver: 0, namespace: Namespace::NsSystem.into() });
         let request = ImageServicePullRequest { containerd, image_ref: image.into() };
@@ -81,7 +85,11 @@ impl TalosConnection {
         let image_name = pulled.into_iter().map(|it| it.name).rfind(|name| !name.is_empty());
         let source =
             Some(InstallArtifactsSource { image_name: image_name.unwrap_or(image.into()) });
-        let request = LifecycleServiceUpgradeRequest { containerd, source };
+        Ok(LifecycleServiceUpgradeRequest { containerd, source })
+    }
+
+    async fn run_installer(&self, image: &str) -> Result<()> {
+        let request = self.store_installer(image).await?;
         let reports: Vec<LifecycleServiceUpgradeResponse> =
             self.collect("/machine.LifecycleService/Upgrade", request, DOWNLOAD_LIMIT).await?;
 

@@ -56,7 +56,8 @@ impl Driver {
             control_planes.push(target.clone());
         }
         let own_addresses: Vec<_> = probe.iter().flat_map(|probe| probe.all("address")).collect();
-        Ok(Survey { target, change, control_planes, datastore: members(&own_addresses) })
+        let lacks = Default::default();
+        Ok(Survey { target, change, lacks, control_planes, datastore: members(&own_addresses) })
     }
 
     async fn other_server(

@@ -70,8 +70,8 @@ impl Run<'_> {
     /// `None` if the job would rather give its slot back.
     async fn finish(&mut self) -> Option<JobOutcome> {
         let result = self.converge().boxed().await;
-        if result.is_err() {
-            self.back_out().boxed().await;
+        if let Err(failure) = &result {
+            self.back_out(failure).boxed().await;
         }
         self.release_lock().await;
         self.set_working(false);

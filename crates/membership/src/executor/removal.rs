@@ -64,7 +64,8 @@ impl Run<'_> {
         }
         self.progress.cordoned = true;
         let is_late = self.trying_since.elapsed() >= self.job.drain_limit;
-        match self.work.deadline.race("an eviction", kubernetes.evict_pods(name)).await? {
+        let round = kubernetes.evict_pods(name, &mut self.drain);
+        match self.work.deadline.race("an eviction", round).await? {
             Ok(()) => {}
             Err(left) if is_forced && is_late => {
                 self.work.warn(format!("It was removed with pods still on it: {left}"));

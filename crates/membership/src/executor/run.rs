@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use slipway_api::Result;
+use slipway_kubernetes::{Drain, DrainFor};
 use tokio::time::Instant;
 
 use crate::locks::NodeLock;
-use crate::{Coordinator, Job, JobOutcome, Progress, Step, Work};
+use crate::{Coordinator, Goal, Job, JobOutcome, Progress, Step, Work};
 
 /// How long a refusal must hold, with no other node at work, before it is an error. etcd takes
 /// some seconds to elect a leader and to report it.
@@ -20,6 +21,7 @@ pub struct Run<'a> {
     /// The Node's name, once it is known.
     pub name: Option<String>,
     pub progress: Progress,
+    pub drain: Drain,
     pub lock: Option<NodeLock<'a>>,
     /// Whether it is counted among the rollout's working jobs, and among its waiting workers.
     is_working: bool,
@@ -41,8 +43,14 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(coordinator: &'a Coordinator, job: Job) -> Self {
+        let purpose = match job.wanted.goal {
+            Goal::Absent => DrainFor::Removal,
+            _ if job.distribution.reboots() => DrainFor::Reboot,
+            _ => DrainFor::Restart,
+        };
         Self {
             coordinator,
+            drain: Drain::new(purpose),
             work: Work::new(job.deadline.clone()),
             name: job.wanted.name.clone(),
             job,

@@ -1,7 +1,6 @@
 //! Takes one step, and backs out of those taken when the job fails.
 
 use slipway_api::{Error, Kind, Result};
-use slipway_wait::{Deadline, GaveUp};
 use tokio::time::Instant;
 
 use super::run::Run;
@@ -16,8 +15,8 @@ const MOST_REPEATS: usize = 4;
 impl Run<'_> {
     pub async fn take(&mut self, step: &Step, observed: &Observed) -> Result<()> {
         let is_rollout = self.job.wanted.goal != Goal::Absent && !self.progress.applied;
-        if is_rollout && matches!(step, Step::Snapshot | Step::Drain | Step::HandOver | Step::Apply)
-        {
+        let disturbs = matches!(step, Step::Snapshot | Step::Drain | Step::HandOver | Step::Apply);
+        if is_rollout && (disturbs || *step == Step::PullImages) {
             self.coordinator.rollout.check_not_halted()?;
             self.coordinator.rollout.state().workers.has_begun |= self.job.wanted.role
                 == NodeRole::Worker
@@ -86,6 +85,11 @@ impl Run<'_> {
                     .delete_node(self.job.former_name.as_deref().unwrap_or_default())
                     .await?;
             }
+            Step::PullImages => machine.pull_images(survey, work).await.inspect_err(|failure| {
+                if !failure.is_transient() {
+                    self.coordinator.halt(&self.job.address);
+                }
+            })?,
             Step::Snapshot => {
                 machine.snapshot_on_host(work).await?;
                 if let Some(folder) = &self.job.snapshot_folder {
@@ -97,11 +101,7 @@ impl Run<'_> {
             Step::Drain if wanted.goal == Goal::Absent => {
                 self.drain_for_removal(kubernetes?, name).await?;
             }
-            Step::Drain => {
-                progress.cordoned = true;
-                drain(kubernetes?, name, &work.deadline.within(self.job.drain_limit)).await?;
-                progress.drained = true;
-            }
+            Step::Drain => self.drain(kubernetes?, name).await?,
             Step::HandOver => {
                 progress.handed_over = true;
                 // An election does the same, a few seconds slower.
@@ -116,6 +116,7 @@ impl Run<'_> {
                 progress.applied |= !result.as_ref().is_err_and(Error::is_transient);
                 result?;
             }
+            Step::MarkNode => machine.mark_node().await?,
             Step::Uncordon => kubernetes?.uncordon(name).await?,
             Step::Finish => {
                 machine.finish(work).await?;
@@ -148,7 +149,7 @@ impl Run<'_> {
     }
 
     /// Stops the rollout, and leaves the node as usable as it can be.
-    pub async fn back_out(&mut self) {
+    pub async fn back_out(&mut self, failure: &Error) {
         let Progress { applied, cordoned, left_etcd, .. } = self.progress;
         if (!applied && !cordoned) || left_etcd {
             return;
@@ -163,20 +164,38 @@ impl Run<'_> {
                 self.work.warn(format!("Its old settings could not be put back: {failure}"));
             }
         }
-        if let (false, Some(name), Some(api)) = (applied, &self.name, machine.kubernetes())
+        let is_untouched = !applied || (cordoned && self.has_refused_change(failure).await);
+        if let (true, Some(name), Some(api)) = (is_untouched, &self.name, machine.kubernetes())
             && let Err(failure) = api.uncordon(name).await
         {
             self.work.warn(format!("Node {name} is still cordoned: {failure}"));
         }
     }
-}
 
-async fn drain(kubernetes: &dyn NodeApi, name: &str, deadline: &Deadline) -> Result<(), GaveUp> {
-    let mut wait = deadline.waiting_for(format!("the pods of Node {name} to go"));
-    while let Err(held_up) = wait.race(kubernetes.evict_pods(name)).await? {
-        wait.pause(held_up).await?;
+    /// Whether the machine runs on as it did. After a time-out it may be about to go down.
+    async fn has_refused_change(&self, failure: &Error) -> bool {
+        !matches!(failure.kind, Kind::TimedOut | Kind::Cancelled)
+            && (self.job.distribution.observe(&[]).await)
+                .is_ok_and(|it| it.target.is_installed() && it.change > NodeChange::Live)
     }
-    Ok(())
+
+    async fn drain(&mut self, kubernetes: &dyn NodeApi, name: &str) -> Result<()> {
+        self.progress.cordoned = true;
+        let deadline = self.work.deadline.within(self.job.drain_limit);
+        let mut wait = deadline.waiting_for(format!("the pods of Node {name} to go"));
+        while let Err(held_up) = wait.race(kubernetes.evict_pods(name, &mut self.drain)).await? {
+            wait.pause(held_up).await?;
+        }
+        if let spared @ [_, ..] = self.drain.spared() {
+            self.work.warn(format!(
+                "These pods have no controller, so they were not evicted: {}. The reboot stops \
+                 them, and they may stay stopped.",
+                spared.join(", ")
+            ));
+        }
+        self.progress.drained = true;
+        Ok(())
+    }
 }
 
 fn describe(step: &Step) -> String {
@@ -188,10 +207,12 @@ fn describe(step: &Step) -> String {
         Step::DeleteFormerNode => "deleting the Node of its former name".into(),
         Step::FinishRestore => "bringing the workers up to date".into(),
         Step::SaveData => "saving the cluster's data".into(),
+        Step::PullImages => "pulling images".into(),
         Step::Snapshot => "saving an etcd snapshot".into(),
         Step::Drain => "draining".into(),
         Step::HandOver => "handing over etcd leadership".into(),
         Step::Apply => "applying the change".into(),
+        Step::MarkNode => "setting its labels and taints".into(),
         Step::Uncordon => "uncordoning".into(),
         Step::Finish => "finishing".into(),
         Step::Wipe | Step::WipeData => "wiping".into(),

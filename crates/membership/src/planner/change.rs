@@ -73,6 +73,9 @@ fn new_version(survey: &Survey, wanted: &Wanted) -> Option<Version> {
 
 fn disturb(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
+    if survey.lacks.images {
+        return TakeLocked(Step::PullImages);
+    }
     let (is_upgrade, drain) = match survey.change {
         NodeChange::Upgrade { drain } => (true, drain),
         NodeChange::Restart { drain } => (false, drain),
@@ -102,6 +105,9 @@ pub fn should_hand_over(survey: &Survey, progress: &Progress) -> bool {
 fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
     let is_control_plane = wanted.role == NodeRole::ControlPlane;
+    if survey.lacks.marks {
+        return Take(Step::MarkNode);
+    }
     if !survey.target.is_healthy() {
         let has_cluster = observed.has_cluster();
         if wanted.goal == Goal::Configured && !has_cluster && !progress.was_healthy {
@@ -127,8 +133,9 @@ fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision
         _ if progress.is_restoring => return Take(Step::FinishRestore),
         _ => {}
     }
-    let all_alike = survey.control_planes.iter().all(|it| it.kubernetes == wanted.kubernetes);
-    if is_control_plane && all_alike && !progress.installed && !progress.finished {
+    // The control planes of a new cluster have nothing to catch up on.
+    let is_alike = survey.common_kubernetes().is_some() && observed.bootstrap_node.is_none();
+    if is_control_plane && is_alike && !progress.finished {
         return Take(Step::Finish);
     }
     // Last, so that the mark tells the next plan of a run that was cut short.

@@ -13,11 +13,13 @@ pub enum Step {
     RemoveMember(EtcdMember),
     DeleteNode,
     DeleteFormerNode,
+    PullImages,
     /// Before an upgrade.
     Snapshot,
     Drain,
     HandOver,
     Apply,
+    MarkNode,
     Uncordon,
     /// What follows an upgrade of all control planes.
     Finish,

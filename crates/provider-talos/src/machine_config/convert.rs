@@ -19,6 +19,7 @@ use crate::provider::Talos;
 /// In the private state.
 const ETCD_MEMBER: &str = "etcd_member";
 const WAS_READY: &str = "was_ready";
+const KEEPS_MARKS: &str = "keeps_marks";
 
 impl NodeConfig {
     /// The state of a node that another tool made. The first apply records the rest.
@@ -95,6 +96,7 @@ impl NodeConfig {
             kubernetes_version: self.running_kubernetes_version.clone(),
             etcd_member: cx.recall(ETCD_MEMBER),
             was_ready: cx.recall(WAS_READY) == Some(true),
+            keeps_marks: cx.recall(KEEPS_MARKS) == Some(true),
         }
     }
 
@@ -105,6 +107,9 @@ impl NodeConfig {
         }
         if state.was_ready {
             cx.remember(WAS_READY, &true);
+        }
+        if state.keeps_marks {
+            cx.remember(KEEPS_MARKS, &true);
         }
         Self {
             status: state.status.map(Parsed),

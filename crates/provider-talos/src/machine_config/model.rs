@@ -84,7 +84,8 @@ pub(crate) struct NodeConfig {
     /// A snapshot file to bootstrap the cluster from. Setting it while a control plane holds data
     /// fails the apply.
     pub restore_snapshot: Option<String>,
-    /// Whether an upgrade brings Talos's bootstrap manifests, inline ones included, up to date.
+    /// Whether an upgrade of Kubernetes brings Talos's bootstrap manifests, inline ones included, up
+    /// to date.
     #[tf(default = true)]
     pub update_manifests: bool,
     /// Allows a plan that ends in a new, empty cluster: one that replaces every control plane or the

@@ -184,6 +184,7 @@ fn arguments(plan: &Plan<Node>) -> Option<Node> {
     )
     .ok()?;
     wanted.machine_secrets = planned.value(Node::MACHINE_SECRETS);
+    wanted.update_manifests = planned.get(Node::UPDATE_MANIFESTS) != Some(false);
     Some(wanted)
 }
 

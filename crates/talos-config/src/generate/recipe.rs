@@ -69,15 +69,18 @@ impl Recipe<'_> {
     }
 
     pub(super) fn kubelet_image(&self) -> Option<String> {
-        self.tagged("ghcr.io/siderolabs/kubelet")
+        Self::tagged("ghcr.io/siderolabs/kubelet", self.input.kubernetes_version)
     }
 
+    /// Only the kubelet comes in flavours.
     pub(super) fn image(&self, component: &str) -> Option<String> {
-        self.tagged(&format!("registry.k8s.io/kube-{component}"))
+        let version = self.input.kubernetes_version;
+        let plain = version.strip_suffix("-fat").or(version.strip_suffix("-slim"));
+        Self::tagged(&format!("registry.k8s.io/kube-{component}"), plain.unwrap_or(version))
     }
 
-    fn tagged(&self, repository: &str) -> Option<String> {
-        let version = self.input.kubernetes_version.trim_start_matches('v');
+    fn tagged(repository: &str, version: &str) -> Option<String> {
+        let version = version.trim_start_matches('v');
         (!version.is_empty()).then(|| format!("{repository}:v{version}"))
     }
 

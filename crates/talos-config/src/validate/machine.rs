@@ -4,6 +4,7 @@ use super::review::Review;
 use crate::{
     config::{HOSTNAME, Setting},
     error::Path,
+    marks::{NODE_LABELS, NODE_TAINTS},
     network::is_dns_name,
     value::Value,
 };
@@ -120,17 +121,9 @@ fn labels(review: &mut Review<'_>) {
     };
     type Rule = fn(&str) -> bool;
     let sections: [(Setting, &str, Rule); 3] = [
-        (
-            Setting("machine.nodeLabels", "KubeNodeConfig", "labels"),
-            "up to 63 letters, digits, `-`, `_` and `.`",
-            is_label_value,
-        ),
+        (NODE_LABELS, "up to 63 letters, digits, `-`, `_` and `.`", is_label_value),
         (Setting("machine.nodeAnnotations", "KubeNodeConfig", "annotations"), "text", |_| true),
-        (
-            Setting("machine.nodeTaints", "KubeNodeConfig", "taints"),
-            "an effect such as NoSchedule, or value:effect",
-            is_taint,
-        ),
+        (NODE_TAINTS, "an effect such as NoSchedule, or value:effect", is_taint),
     ];
     for (setting, expected, is_valid) in sections {
         let (section, map) = review.config.setting(setting);

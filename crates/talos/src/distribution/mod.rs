@@ -1,6 +1,9 @@
 //! One Talos node, as the membership engine sees and drives it.
 
 mod discovery;
+mod images;
+mod manifests;
+mod marks;
 mod restore;
 mod survey;
 mod target;
@@ -23,7 +26,8 @@ use slipway_talos_config::{Downgrade, MachineConfig, changed_identity};
 use tokio::time::Instant;
 
 use self::discovery::Found;
-pub(crate) use self::target::{FormerMember, Scope, Target};
+pub(crate) use self::manifests::{FIELD_MANAGER, SYNC_MARK, marked_nodes};
+pub(crate) use self::target::{FormerMember, ManifestSync, Scope, Target};
 use crate::diagnosis::Diagnosis;
 use crate::machine::{Ending, NOT_WIPED};
 use crate::probe::{LogVerdict, Probe};
@@ -32,8 +36,6 @@ use crate::serving::Serving;
 use crate::upgrade::{check_upgrade, needs_upgrade};
 use crate::{ApplyMode, Reached, TalosConnection, TalosRoute, rollback};
 
-/// Talos creates its manifests under this name, and so does `talosctl upgrade-k8s`.
-const FIELD_MANAGER: &str = "talos";
 /// One of a machine's links may come up some seconds before another.
 const MOVE_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -48,12 +50,16 @@ pub(crate) struct TalosDistribution {
     was_healthy: OnceLock<bool>,
     /// It has been installed or upgraded with the wanted image, whatever its config says yet.
     has_image: AtomicBool,
+    /// The images of its change are on it.
+    has_pulled: AtomicBool,
     was_changed: AtomicBool,
     /// This job has installed or rebooted it, so another boot would cure nothing.
     has_booted: AtomicBool,
     serving: Serving,
     diagnosis: Diagnosis,
     moved_since: Mutex<Option<Instant>>,
+    /// When its labels and taints first could not be read.
+    unread_since: OnceLock<Instant>,
     /// That of the last survey's target, for the diagnosis that follows it.
     log_verdict: Mutex<LogVerdict>,
 }
@@ -77,11 +83,13 @@ impl TalosDistribution {
             moved: OnceLock::new(),
             was_healthy: OnceLock::new(),
             has_image: false.into(),
+            has_pulled: false.into(),
             was_changed: false.into(),
             has_booted: false.into(),
             serving: Serving::default(),
             diagnosis: Diagnosis::default(),
             moved_since: Mutex::default(),
+            unread_since: OnceLock::new(),
             log_verdict: Mutex::default(),
         }
     }
@@ -151,7 +159,8 @@ impl TalosDistribution {
         let drain = reboots && is_whole;
         let is_upgrade = is_whole
             && mode != ApplyMode::Staged
-            && live.kubernetes_version() != wanted.kubernetes_version();
+            && (live.kubernetes_version() != wanted.kubernetes_version()
+                || live.api_server_version() != wanted.api_server_version());
         Ok(Next::Reconfigure(
             wanted,
             match (is_upgrade, reboots) {
@@ -293,6 +302,18 @@ impl Distribution for TalosDistribution {
         })
     }
 
+    async fn pull_images(&self, survey: &Survey, work: &Work) -> Result<()> {
+        self.pull(survey, work).await
+    }
+
+    async fn mark_node(&self) -> Result<()> {
+        self.set_marks().await
+    }
+
+    fn reboots(&self) -> bool {
+        true
+    }
+
     async fn apply(&self, survey: &Survey, work: &Work) -> Result<()> {
         let route = self.route();
         let connection = route.configured().await?;
@@ -324,6 +345,7 @@ impl Distribution for TalosDistribution {
                 return Err(Error::new(Kind::Unavailable, "it needs more than was planned for"));
             }
             Next::Reconfigure(config, _) => {
+                self.note_sync_due(&live, survey).await;
                 let warnings =
                     route.reconfigure(config, self.target.apply_mode, &work.deadline).await?;
                 warnings.into_iter().for_each(|warning| work.warn(warning));
@@ -362,11 +384,7 @@ impl Distribution for TalosDistribution {
     }
 
     async fn finish(&self, work: &Work) -> Result<()> {
-        if !self.target.updates_manifests {
-            return Ok(());
-        }
-        let manifests = self.route().configured().await?.manifests().await?;
-        work.deadline.race("the manifests", self.client()?.apply(&manifests, FIELD_MANAGER)).await?
+        self.sync_manifests(work).await
     }
 
     async fn wipe(&self, work: &Work) -> Result<()> {

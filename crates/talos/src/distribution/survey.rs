@@ -4,7 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use slipway_api::{Error, Result};
 use slipway_kubernetes::NodeSummary;
-use slipway_membership::{DatastoreStatus, EtcdMember, NodeChange, NodeRole, Presence, Survey};
+use slipway_membership::{
+    DatastoreStatus, EtcdMember, Lacks, NodeChange, NodeRole, Presence, Survey,
+};
 use slipway_talos_config::MachineConfig;
 use slipway_version::Version;
 
@@ -47,6 +49,7 @@ impl TalosDistribution {
         let mut survey = Survey {
             target: machine.clone(),
             change: NodeChange::None,
+            lacks: Lacks::default(),
             control_planes: seen.machines(),
             datastore: seen.datastore.clone(),
         };
@@ -71,6 +74,8 @@ impl TalosDistribution {
                 Next::RestartKubelet => NodeChange::Live,
                 Next::Reboot => NodeChange::Restart { drain: false },
             };
+            survey.lacks.images = self.lacks_images(probe, &live, &survey);
+            survey.lacks.marks = self.lacks_marks(probe, &live, &survey).await?;
         }
         if !is_whole && self.asks_less_of(probe, &live, &survey) {
             survey.target.presence = Presence::Installed { problem: None };

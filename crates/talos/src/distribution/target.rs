@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use slipway_kubernetes::Kubernetes;
 use slipway_membership::NodeRole;
 use slipway_talos_config::MachineConfig;
+use slipway_version::Version;
 
 use crate::{ApplyMode, Rollback, TalosAddress, TalosRoute};
 
@@ -32,7 +33,7 @@ pub(crate) struct Target {
     /// If there are any, a machine with another SMBIOS UUID gets no config.
     pub machine_uuids: Vec<String>,
     pub restore_snapshot: Option<PathBuf>,
-    pub updates_manifests: bool,
+    pub manifests: ManifestSync,
     /// Whether a snapshot gets the cluster's keys beside it, since the state is about to lose them.
     pub saves_keys: bool,
     /// Whether a reset machine comes back in maintenance mode, or stays off.
@@ -46,6 +47,16 @@ pub(crate) enum Scope {
     Whole,
     /// Its cluster is found by asking, and `control_planes` are only where to ask.
     Config { may_change_identity: bool },
+}
+
+/// Whether a job syncs Talos's bootstrap manifests, once all control planes run one Kubernetes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ManifestSync {
+    Never,
+    /// If a Node says that it is due.
+    IfDue,
+    /// Also if they run this version, which is new to the node's resource.
+    For(Version),
 }
 
 /// What the state knows of a control plane's member of etcd, for when the machine cannot say.

@@ -98,6 +98,7 @@ impl TalosNode<'_> {
         let mut state = TalosNodeState {
             config_digest: Some(config.digest()),
             node_name: outcome.name.clone(),
+            keeps_marks: true,
             ..TalosNodeState::default()
         };
         if let Operation::Update(PriorTalosNode { state: before, .. }) = operation {

@@ -10,7 +10,7 @@ use slipway_wait::Deadline;
 use super::TalosNodeStatus::{Maintenance, Unfinished};
 use super::{PriorTalosNode, TalosNode, TalosNodeSpec, TalosNodeState};
 use crate::address::short_name;
-use crate::distribution::{FormerMember, Scope, TalosDistribution, Target};
+use crate::distribution::{FormerMember, ManifestSync, Scope, TalosDistribution, Target};
 use crate::machine_uuid::is_uuid;
 use crate::{Rollback, TalosNotice, TalosRoute};
 
@@ -91,7 +91,7 @@ impl TalosNode<'_> {
             may_install: operation.may_install(),
             machine_uuids: operation.machine_uuids(spec),
             restore_snapshot: spec.restore_snapshot.clone(),
-            updates_manifests: operation.updates_manifests(spec),
+            manifests: operation.manifests(spec),
             saves_keys: is_leaving && spec.has_secrets_in_state,
             reboots_after_reset: spec.reboots_after_reset,
         })
@@ -149,8 +149,12 @@ impl<'a> Operation<'a> {
         }
     }
 
-    pub fn updates_manifests(self, spec: &TalosNodeSpec) -> bool {
+    pub fn manifests(self, spec: &TalosNodeSpec) -> ManifestSync {
         let before = self.updated().and_then(PriorTalosNode::spec);
-        spec.updates_manifests && before.is_some_and(|before| spec.upgrades(before))
+        match before.and_then(|before| spec.new_kubernetes(before)) {
+            _ if !spec.syncs_manifests() => ManifestSync::Never,
+            Some(version) => ManifestSync::For(version),
+            None => ManifestSync::IfDue,
+        }
     }
 }

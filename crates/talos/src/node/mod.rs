@@ -6,6 +6,9 @@
 mod access;
 mod apply;
 mod job;
+mod manifests;
+mod marks;
+mod pins;
 mod plan;
 mod refresh;
 mod render;

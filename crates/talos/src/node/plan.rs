@@ -190,7 +190,10 @@ impl TalosNode<'_> {
             new,
         };
         transition.check(notices)?;
+        let upgrade = prior.spec().and_then(|before| self.spec.new_kubernetes(before));
+        self.spec.check_pins(upgrade, [&old, new], notices)?;
         let connection = live.as_ref().map(|live| &live.connection);
+        notices.extend(self.sync_notice(prior, [&old, new], connection).await);
         let preview =
             ConfigPreview { node, old: &old, new, mode: self.spec.apply_mode, connection };
         preview.report(notices).await.map(drop)

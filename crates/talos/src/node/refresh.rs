@@ -19,8 +19,14 @@ impl TalosNode<'_> {
         route: &TalosRoute,
         state: &mut TalosNodeState,
     ) -> Result<Option<String>> {
+        let was_cut_short = state.is(Unfinished);
         let probe = self.observe(route, state).await?;
-        Ok(self.problem(&probe, state).await)
+        state.keeps_marks |= was_cut_short;
+        let stray_marks = self.check_marks(&probe, state).await;
+        if state.is(Joined) && self.is_sync_overdue(&probe, route).await {
+            state.status = Some(Unfinished);
+        }
+        Ok(self.problem(&probe, state).await.or(stray_marks))
     }
 
     pub(super) async fn observe(

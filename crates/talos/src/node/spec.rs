@@ -49,7 +49,7 @@ pub struct TalosNodeSpec {
     pub has_secrets_in_state: bool,
     /// A snapshot to bootstrap the cluster from, when no control plane holds data.
     pub restore_snapshot: Option<PathBuf>,
-    /// Whether an upgrade brings Talos's bootstrap manifests up to date.
+    /// Whether an upgrade of Kubernetes brings Talos's bootstrap manifests up to date.
     pub updates_manifests: bool,
     /// Whether a cluster that has lost its data may be bootstrapped again, empty.
     pub may_rebuild: bool,

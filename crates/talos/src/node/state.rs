@@ -36,6 +36,8 @@ pub struct TalosNodeState {
     pub etcd_member: Option<u64>,
     /// Whether its Node has ever been Ready.
     pub was_ready: bool,
+    /// Whether an apply has seen to a worker's labels and taints, so that a difference is a drift.
+    pub keeps_marks: bool,
 }
 
 /// A node as it was before a change.

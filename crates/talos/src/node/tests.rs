@@ -66,6 +66,7 @@ fn joined() -> PriorTalosNode {
         kubernetes_version: Some("v1.33.4".into()),
         etcd_member: Some(7),
         was_ready: true,
+        keeps_marks: true,
     };
     let origin = TalosNodeOrigin::Applied { spec: spec().into(), secrets: None };
     PriorTalosNode { origin, state, has_joined: true }
@@ -219,12 +220,18 @@ fn a_known_machine_is_installed_again_only_if_a_refresh_saw_it_blank() {
 }
 
 #[test]
-fn manifests_follow_an_upgrade_and_not_an_import() {
+fn manifests_follow_a_new_kubernetes_and_neither_a_new_talos_nor_an_import() {
+    use crate::distribution::ManifestSync::{For, IfDue, Never};
     let (prior, newer) = (joined(), with_kubernetes("v1.34.3"));
-    assert!(Operation::Update(&prior).updates_manifests(&newer));
-    assert!(!Operation::Update(&prior).updates_manifests(&spec()));
+    let sync = |spec: &TalosNodeSpec| Operation::Update(&prior).manifests(spec);
+    assert!(sync(&newer) == For(slipway_version::Version::new(34, 3)));
+    assert!(
+        sync(&TalosNodeSpec { install_image: Some("other:v1.13.9".into()), ..spec() }) == IfDue
+    );
+    assert!(sync(&with_kubernetes("v1.33.4-fat")) == IfDue);
+    assert!(sync(&TalosNodeSpec { updates_manifests: false, ..newer.clone() }) == Never);
     let imported = PriorTalosNode { origin: TalosNodeOrigin::Imported, ..prior };
-    assert!(!Operation::Update(&imported).updates_manifests(&newer));
+    assert!(Operation::Update(&imported).manifests(&newer) == IfDue);
 }
 
 #[test]

@@ -9,11 +9,9 @@ use crate::logs::{self, Log};
 use crate::proto::common::{Data, Empty};
 use crate::proto::diagnostics::LogsRequest;
 use crate::proto::diagnostics::logs_request::Driver;
-use crate::proto::machine::ServiceRestartRequest;
-use crate::proto::node::image_pull_request::Namespace;
-use crate::proto::node::{
-    ContainerInfo, Containers, ContainersRequest, Follow, ImagePullRequest, ServiceRestart,
-};
+use crate::proto::machine::image_pull_request::Namespace;
+use crate::proto::machine::{ImagePullRequest, ServiceRestartRequest};
+use crate::proto::node::{ContainerInfo, Containers, ContainersRequest, Follow, ServiceRestart};
 use crate::state::{Container, KUBELET, Sandbox, Store};
 use crate::{Node, images};
 
