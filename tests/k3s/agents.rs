@@ -80,9 +80,8 @@ fn stops_at_the_first_agent(cluster: &Cluster, setting: &str, cause: &str) {
 
 fn a_budget_stops_an_upgrade_and_a_budget_or_a_volume_a_removal(cluster: &Cluster) {
     cluster.kubectl("wait serviceaccount/default --for=create --timeout=60s");
-    cluster.run_pod_on("n21");
-    cluster.kubectl("wait pod/web --for=condition=Ready");
-    cluster.kubectl("create pdb keep --selector=run=web --min-available=1");
+    cluster.deploy_on("n21");
+    cluster.kubectl("create pdb keep --selector=app=web --min-available=1");
     cluster.kubectl("wait pdb/keep --for=jsonpath={.status.currentHealthy}=1");
 
     cluster.edit(&format!("{OLD:?}"), &format!("each.key == \"22\" ? {OLD:?} : {NEW:?}"));
@@ -107,6 +106,10 @@ fn an_upgrade_whose_kubelet_reports_and_then_dies_fails_until_it_is_repaired(clu
     // No file of the provider's holds the setting, so putting those back repairs nothing.
     let agent = cluster.host(22);
     put(&agent, "/etc/rancher/k3s/config.yaml.d/own.yaml", "protect-kernel-defaults: true");
+    cluster.kubectl("delete deployment/web pdb/keep");
+    cluster.deploy_on("n22");
+    cluster.run_pod_on("n22");
+    let evicted = cluster.deployed_pod();
     cluster.edit(OLD, NEW);
     cluster.try_apply().fails_with("invalid kernel flag");
     assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), [NEW; 2]);
@@ -116,6 +119,14 @@ fn an_upgrade_whose_kubelet_reports_and_then_dies_fails_until_it_is_repaired(clu
     put(&agent, "/etc/sysctl.d/90-kubelet.conf", wanted);
     cluster.apply();
     assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
+    step((cluster, evicted), the_drain_has_chased_no_replacement_and_spared_the_bare_pod);
+}
+
+fn the_drain_has_chased_no_replacement_and_spared_the_bare_pod(
+    (cluster, evicted): (&Cluster, String),
+) {
+    assert_ne!(cluster.deployed_pod(), evicted);
+    cluster.kubectl("get pod web");
 }
 
 mod soak {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::{Project, Ran};
 
 /// Does `work`, and calls `beside` at each `interval` until it has ended.
@@ -31,6 +33,36 @@ impl Project {
         self.kubectl(&format!(
             r#"run web --image=web --overrides={{"spec":{{"nodeName":"{node}"}}}}"#
         ));
+    }
+
+    /// Makes the Deployment `web`, whose pod comes back to this Node even while that is cordoned.
+    #[track_caller]
+    pub fn deploy_on(&self, node: &str) {
+        let labels = json!({ "app": "web" });
+        let pod = json!({
+            "nodeSelector": { "kubernetes.io/hostname": node },
+            "tolerations": [{ "operator": "Exists" }],
+            "containers": [{ "name": "web", "image": "web" }],
+        });
+        let deployment = json!({
+            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "web" },
+            "spec": {
+                "selector": { "matchLabels": labels },
+                "template": { "metadata": { "labels": labels }, "spec": pod },
+            },
+        });
+        self.put("web.json", &deployment.to_string());
+        self.kubectl("create -f web.json");
+        self.deployed_pod();
+    }
+
+    /// The name of that Deployment's pod, once it runs.
+    #[track_caller]
+    pub fn deployed_pod(&self) -> String {
+        self.kubectl("rollout status deployment/web --timeout=90s");
+        let pods =
+            self.kubectl("get pods -l app=web --sort-by=.metadata.creationTimestamp -o name");
+        pods.stdout.lines().last().unwrap().into()
     }
 
     /// One field of each Node, in the order of their names.

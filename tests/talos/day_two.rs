@@ -101,7 +101,8 @@ fn talos_1_13_is_upgraded_through_its_newer_api(cluster: &Cluster) {
     assert_eq!(cluster.most_down_during(&SURVIVORS, apply), 1);
     assert_runs_talos(cluster, &SURVIVORS, "v1.13.9");
     assert_eq!(cluster.calls("Upgrade").len(), ALL.len() + SURVIVORS.len());
-    assert_eq!(cluster.calls("Pull").len(), SURVIVORS.len());
+    // The second call finds the installer on the node.
+    assert_eq!(cluster.calls("Pull").len(), 2 * SURVIVORS.len());
 }
 
 fn a_destroy_wipes_every_node(cluster: &Cluster) {

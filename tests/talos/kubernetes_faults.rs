@@ -21,7 +21,7 @@ impl Subject for Worker {
 
     fn prepare(&self, step: Step) -> &'static str {
         let Self(cluster) = self;
-        if step != Step::Create {
+        if step == Step::Update {
             cluster.run_pod_on("n21");
             cluster.kubectl("wait pod/web --for=condition=Ready");
         }
@@ -50,7 +50,9 @@ impl Subject for Worker {
 
     fn assert_converged(&self, step: Step) {
         let Self(cluster) = self;
-        cluster.kubectl("get pods").says("No resources found");
+        // Only a removal evicts a bare pod.
+        let left = if step == Step::Update { "pod/web" } else { "" };
+        assert_eq!(cluster.kubectl("get pods -o name").stdout.trim(), left);
         assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
         if step == Step::Destroy {
             cluster.await_maintenance(21);

@@ -28,3 +28,4 @@ mod siderolabs;
 mod story;
 mod upgrades;
 mod workers;
+mod workloads;

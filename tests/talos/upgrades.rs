@@ -39,7 +39,7 @@ fn outlives_a_killed_upgrade(hosts: &[u8]) {
     cluster.set_env("TF_LOG_PROVIDER", "info");
     cluster.edit("v1.12.6", "v1.12.7");
     cluster.edit("v1.33.4", "v1.34.3");
-    let steps = ["saving", "draining", "applying", "uncordoning", "finishing"];
+    let steps = ["pulling", "saving", "draining", "applying", "uncordoning", "finishing"];
     cluster.loses_no_write(|| cluster.apply_killed_at_every_step(&steps));
     assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), vec!["v1.34.3"; hosts.len()]);
     assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);

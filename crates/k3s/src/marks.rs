@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use slipway_api::{Error, Result};
+pub use slipway_kubernetes::kubelet_may_set;
 
 use crate::address::is_dns_name;
 
@@ -43,16 +44,6 @@ fn check(key: &str, value: &str) -> Result<()> {
 
 pub fn check_labels(labels: &BTreeMap<String, String>) -> Result<()> {
     labels.iter().try_for_each(|(key, value)| check(key, value))
-}
-
-/// A kubelet that is told to give itself any other label, such as a role, refuses to start.
-pub fn kubelet_may_set(key: &str) -> bool {
-    let Some((domain, name)) = key.split_once('/') else { return true };
-    let is_in = |zone: &str| domain == zone || domain.ends_with(&format!(".{zone}"));
-    !(is_in("kubernetes.io") || is_in("k8s.io"))
-        || is_in("node.kubernetes.io")
-        || is_in("kubelet.kubernetes.io")
-        || matches!((domain, name), ("topology.kubernetes.io", "zone" | "region"))
 }
 
 impl Taint {

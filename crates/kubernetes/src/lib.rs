@@ -3,6 +3,7 @@
 mod client;
 mod drain;
 mod error;
+mod labels;
 mod leases;
 mod manifests;
 mod nodes;
@@ -15,6 +16,7 @@ mod volumes;
 pub use client::{Kubernetes, KubernetesCredentials, get_text};
 pub use drain::{Drain, DrainFor};
 pub use error::{is_missing, transient};
+pub use labels::kubelet_may_set;
 pub use leases::LeaseState;
 pub use manifests::{Rejected, describe_object};
 pub use nodes::{CORDON_MARK, NodeSummary};

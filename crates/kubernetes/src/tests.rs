@@ -8,7 +8,7 @@ use kube::client::Body;
 use kube::{Client, Config};
 use serde_json::{Value, json};
 
-use crate::{CORDON_MARK, Kubernetes};
+use crate::{CORDON_MARK, Drain, DrainFor, Kubernetes};
 
 const NODES: &str = "GET /api/v1/nodes";
 const GET_NODE: &str = "GET /api/v1/nodes/n1";
@@ -28,7 +28,9 @@ fn serving(replies: Vec<(&'static str, Value)>) -> (Kubernetes, Writes) {
             let reply = replies.iter().find(|(it, _)| *it == line);
             let reply = reply.map_or_else(|| refusal(404, "not found"), |(_, it)| it.clone());
             if !line.starts_with("GET") {
+                let is_dry_run = request.uri().to_string().contains("dryRun=All");
                 let body = request.into_body().collect_bytes().await.unwrap();
+                let line = if is_dry_run { format!("{line} (dry run)") } else { line };
                 seen.lock().unwrap().push((line, serde_json::from_slice(&body).unwrap()));
             }
             let response = Response::builder().status(reply["code"].as_u64().unwrap_or(200) as u16);
@@ -53,7 +55,70 @@ fn node(name: &str) -> Value {
 }
 
 fn pod(name: &str) -> Value {
-    json!({ "metadata": { "name": name, "namespace": "default" } })
+    json!({ "metadata": { "name": name, "namespace": "default", "uid": name } })
+}
+
+fn with_pods(pods: &[Value]) -> (Kubernetes, Writes) {
+    let mut cordoned = node("n1");
+    cordoned["spec"] = json!({ "unschedulable": true });
+    serving(vec![
+        (NODES, list(&[cordoned, node("n2")])),
+        ("GET /api/v1/pods", list(pods)),
+        (EVICT_WEB, json!({ "kind": "Status", "status": "Success", "code": 201 })),
+    ])
+}
+
+fn lines(writes: &Writes) -> Vec<String> {
+    writes.lock().unwrap().iter().map(|(line, _)| line.clone()).collect()
+}
+
+#[tokio::test]
+async fn a_drain_does_not_chase_a_replacement_even_under_the_same_name() {
+    let (mut web, mut drain) = (pod("web"), Drain::new(DrainFor::Reboot));
+    web["metadata"]["ownerReferences"] = json!([{ "kind": "StatefulSet", "controller": true }]);
+    let error = with_pods(&[web.clone()]).0.evict_pods("n1", &mut drain).await.unwrap_err();
+    assert_eq!(error.message, "pod default/web is stopping");
+    web["metadata"]["uid"] = json!("replacement");
+    let (kubernetes, writes) = with_pods(&[web]);
+    kubernetes.evict_pods("n1", &mut drain).await.unwrap();
+    assert_eq!(lines(&writes), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_bare_pod_is_evicted_only_for_a_removal_and_its_budget_is_asked_before_a_reboot() {
+    for (purpose, sent, spared) in [
+        (DrainFor::Removal, vec![EVICT_WEB.to_owned()], 0),
+        (DrainFor::Reboot, vec![format!("{EVICT_WEB} (dry run)")], 1),
+        (DrainFor::Restart, vec![], 0),
+    ] {
+        let ((kubernetes, writes), mut drain) = (with_pods(&[pod("web")]), Drain::new(purpose));
+        let is_done = kubernetes.evict_pods("n1", &mut drain).await.is_ok();
+        assert_eq!((lines(&writes), drain.spared().len()), (sent, spared));
+        assert_eq!(is_done, purpose != DrainFor::Removal);
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_cannot_be_patched_is_kept_while_it_runs_or_if_the_new_one_is_invalid() {
+    let job = json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": { "name": "j" } });
+    let served = json!({
+        "name": "jobs", "singularName": "job", "kind": "Job", "namespaced": true, "verbs": [],
+    });
+    let immutable = "spec.template: Invalid value: {\"secret\": 1}: field is immutable";
+    for (active, creation) in [(1, 409), (0, 422)] {
+        let mut old = job.clone();
+        old["status"] = json!({ "active": active });
+        let (kubernetes, writes) = serving(vec![
+            (NODES, list(&[])),
+            ("GET /apis/batch/v1", json!({ "groupVersion": "batch/v1", "resources": [served] })),
+            ("GET /apis/batch/v1/namespaces/default/jobs/j", old),
+            ("PATCH /apis/batch/v1/namespaces/default/jobs/j", refusal(422, immutable)),
+            ("POST /apis/batch/v1/namespaces/default/jobs", refusal(creation, "no")),
+        ]);
+        let rejected = kubernetes.apply(std::slice::from_ref(&job), "talos").await.unwrap();
+        assert_eq!(rejected[0].reason, "spec.template: field is immutable");
+        assert!(!lines(&writes).iter().any(|line| line.starts_with("DELETE")));
+    }
 }
 
 #[tokio::test]
@@ -70,7 +135,7 @@ async fn a_drain_cordons_evicts_only_what_can_move_and_names_the_budget_that_hol
         ("GET /api/v1/pods", list(&[daemon, mirror, done, pod("web")])),
         (EVICT_WEB, held),
     ]);
-    let error = kubernetes.evict_pods("n1").await.unwrap_err();
+    let error = kubernetes.evict_pods("n1", &mut Drain::new(DrainFor::Removal)).await.unwrap_err();
     assert!(error.is_transient());
     assert_eq!(
         error.message,
@@ -85,7 +150,7 @@ async fn a_drain_cordons_evicts_only_what_can_move_and_names_the_budget_that_hol
 #[tokio::test]
 async fn the_only_node_is_not_drained() {
     let (kubernetes, writes) = serving(vec![(NODES, list(&[node("n1")]))]);
-    kubernetes.evict_pods("n1").await.unwrap();
+    kubernetes.evict_pods("n1", &mut Drain::new(DrainFor::Removal)).await.unwrap();
     assert!(writes.lock().unwrap().is_empty());
 }
 

@@ -9,9 +9,10 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use serde_json::{Map, Value, json};
 use slipway_api::Result;
-use slipway_kubernetes::Kubernetes;
+use slipway_kubernetes::{Kubernetes, kubelet_may_set};
 use slipway_talos_config::MachineConfig;
 
+use crate::TalosRoute;
 use crate::proto::resources::NodeStatusSpec;
 
 /// Each holds the keys that Talos removes when they leave its config, as a JSON list.
@@ -74,6 +75,19 @@ impl MarkChange {
         let node = node.metadata.name.clone()?;
         (!differences.is_empty()).then_some(Self { node, differences, patch })
     }
+}
+
+/// For a worker that has got its config before its cluster was bootstrapped.
+pub(crate) async fn unset_marks(route: &TalosRoute, config: &MachineConfig) -> Option<String> {
+    let needs_help =
+        !config.node_taints().is_empty() || !config.node_labels().into_keys().all(kubelet_may_set);
+    let is_registered = async { route.configured().await.ok()?.node_status().await.ok()? };
+    (needs_help && is_registered.await.is_none()).then(|| {
+        "Kubernetes does not let a worker give itself taints or a role, and there is no Node yet to \
+         give them to. Its labels and taints take effect with the next change of its config. To have \
+         them at once, let this resource depend on `talos_machine_bootstrap`."
+            .into()
+    })
 }
 
 fn owned(annotation: Option<&String>) -> BTreeSet<String> {

@@ -15,6 +15,7 @@ use slipway_wait::Deadline;
 use crate::address::short_name;
 use crate::control_planes::member_addresses;
 use crate::distribution::{ManifestSync, Scope, TalosDistribution, Target};
+use crate::marks::unset_marks;
 use crate::{ApplyMode, Rollback, TalosAccess, TalosAddress, TalosConnection};
 
 /// As long as Talos's own graceful reset drains.
@@ -55,7 +56,11 @@ impl StandaloneNode<'_> {
         let mut job = self.job(Goal::Configured, target, deadline);
         job.wanted.kubernetes =
             config.kubernetes_version().and_then(Version::of).filter(|_| !apply_mode.may_stage());
-        run_job(&self.access.cluster, job).await
+        let mut outcome = run_job(&self.access.cluster, job).await;
+        if self.role == NodeRole::Worker && outcome.result.is_ok() && !outcome.deferred {
+            outcome.warnings.extend(unset_marks(&self.access.route, config).await);
+        }
+        outcome
     }
 
     /// Bootstraps the cluster, unless this node or another holds its data.

@@ -78,6 +78,9 @@ impl Lab {
             request_log: Some(request_log.clone()),
             ..talos::FleetOptions::new(&tools, subnet)
         })?);
+        if options.controllers {
+            talos.run_controllers();
+        }
         let host = subnet.hosts().next().context("the subnet has no address")?;
         let factory = factory::Factory::start(host, log_to(&request_log, "factory")?).await;
         let factory = Arc::new(factory.context("cannot start the Image Factory")?);

@@ -36,6 +36,9 @@ enum Cli {
         /// address in LAB_SUBNET. `10:443=11,12` also gives the port and the backends.
         #[arg(long = "load-balancer", value_name = "ADDRESS", num_args = 1..)]
         load_balancers: Vec<LoadBalancerOption>,
+        /// Run no controller manager and no scheduler in Talos clusters, to save CPU and memory.
+        #[arg(long)]
+        no_controllers: bool,
         /// Also start a real OpenStack control plane. Needs root and `scripts/setup-openstack`.
         #[arg(long)]
         openstack: bool,
@@ -49,7 +52,8 @@ enum Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli::Run { hosts, latency, load_balancers, openstack, proxmox, command } = Cli::parse();
+    let Cli::Run { hosts, latency, load_balancers, no_controllers, openstack, proxmox, command } =
+        Cli::parse();
     tracing_subscriber::fmt()
         .with_max_level(tracing::Level::WARN)
         .with_writer(io::stderr)
@@ -59,6 +63,7 @@ fn main() -> ExitCode {
     let latency = Duration::from_millis(latency.into());
     let options = Options {
         hosts,
+        controllers: !no_controllers,
         openstack,
         latency,
         load_balancers,

@@ -19,6 +19,8 @@ pub struct Options {
     pub latency: Duration,
     /// Whether clones of the Debian template get real hosts.
     pub hosts: bool,
+    /// Whether Talos clusters run the real controller manager and scheduler.
+    pub controllers: bool,
     /// Whether to start a real OpenStack control plane, which needs root.
     pub openstack: bool,
     /// The folder of a control plane that already runs, to add a project to instead.
@@ -42,6 +44,7 @@ impl Default for Options {
             tools: folder("SLIPWAY_TOOLS").unwrap_or_else(|| cache().join("tools")),
             latency: Duration::ZERO,
             hosts: false,
+            controllers: false,
             openstack: false,
             running_cloud: folder(CLOUD_VARIABLE),
             load_balancers: Vec::new(),

@@ -145,6 +145,11 @@ impl Fleet {
         self.site.inventory().slowness = Some(factor.max(1));
     }
 
+    /// Runs the real controller manager and scheduler too. Call it before the bootstrap.
+    pub fn run_controllers(&self) {
+        self.site.inventory().runs_controllers = true;
+    }
+
     /// Puts a proxy before each API server that starts from now on, for [`Api::Kubernetes`].
     pub fn intercept_kubernetes(&self) {
         self.site.inventory().intercepts_kubernetes = true;

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 
+use crate::kubernetes_release::program_version;
 use crate::node::Catalog;
 use crate::state::Store;
 use crate::{Node, times};
@@ -25,6 +26,12 @@ pub(crate) async fn pull(node: &Node, store: Store, image: &str) -> Result<()> {
         );
         node.warn(lacking.as_ref().unwrap_or(&error));
         return Err(error);
+    }
+    if let Some((wanted, substitute)) =
+        program_version(image).zip(node.site.tools.substitute(image))
+        && is_kubernetes(image)
+    {
+        node.warn(format!("the lab lacks Kubernetes {wanted}, and runs {substitute} in its place"));
     }
     match time {
         Some(time) => tokio::time::sleep(time).await,

@@ -25,6 +25,7 @@ mod hardware;
 mod images;
 mod installer;
 mod kubelet;
+mod kubernetes_release;
 mod logs;
 mod manifests;
 mod network;

@@ -74,6 +74,8 @@ fn kube_proxy(config: &Config) -> Vec<Value> {
     let labels = json!({"tier": "node", "k8s-app": KUBE_PROXY});
     let container =
         json!({"name": KUBE_PROXY, "image": config.kubernetes_image("proxy", KUBE_PROXY)});
+    let tolerations =
+        ["NoSchedule", "NoExecute"].map(|it| json!({"effect": it, "operator": "Exists"}));
     let daemon_set = json!({
         "apiVersion": "apps/v1",
         "kind": "DaemonSet",
@@ -83,7 +85,11 @@ fn kube_proxy(config: &Config) -> Vec<Value> {
             "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 1}},
             "template": {
                 "metadata": {"labels": labels},
-                "spec": {"serviceAccountName": KUBE_PROXY, "containers": [container]},
+                "spec": {
+                    "serviceAccountName": KUBE_PROXY,
+                    "containers": [container],
+                    "tolerations": tolerations,
+                },
             },
         },
     });

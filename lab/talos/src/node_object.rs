@@ -1,12 +1,12 @@
 //! What a machine's Kubernetes Node should say.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
-use crate::config::Text;
+use crate::config::{Config, Text};
+use crate::kubernetes_release::program_version;
 use crate::proto::resources::{MachineStage, NodeStatusSpec};
-use crate::release::image_tag;
 use crate::state::State;
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
@@ -15,13 +15,54 @@ const OWNED_TAINTS: &str = "talos.dev/owned-taints";
 
 type Settings = BTreeMap<String, String>;
 
-pub(crate) fn new(name: &str) -> Value {
-    let labels = json!({
+/// The Node as the kubelet registers it. Only then may it give itself taints.
+pub(crate) fn new(state: &State, name: &str) -> Value {
+    let mut labels = json!({
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
         "kubernetes.io/arch": "amd64",
     });
-    json!({"metadata": {"name": name, "labels": labels}})
+    let rendered = &state.boot.rendered;
+    let listed = |flag: &'static str| {
+        let lists = rendered.kubelet_extra_args.iter().filter_map(move |it| it.strip_prefix(flag));
+        lists.flat_map(|list| list.split(','))
+    };
+    for (key, value) in listed("--node-labels=").filter_map(|it| it.split_once('=')) {
+        labels[key] = value.into();
+    }
+    let mut taints = Vec::from_iter(listed("--register-with-taints=").filter_map(|it| {
+        let (entry, effect) = it.split_once(':')?;
+        let (key, value) = entry.split_once('=').unwrap_or((entry, ""));
+        Some(taint(key, &format!("{value}:{effect}")))
+    }));
+    if taints.is_empty() {
+        let configured = rendered.kubelet.spec["config"]["registerWithTaints"].as_array();
+        taints.extend(configured.into_iter().flatten().cloned());
+        if is_reserved(&state.boot.config) && !taints.iter().any(|it| it["key"] == CONTROL_PLANE) {
+            taints.push(taint(CONTROL_PLANE, "NoSchedule"));
+        }
+    }
+    let capacity = json!({"cpu": "4", "memory": "8Gi", "ephemeral-storage": "32Gi", "pods": "110"});
+    json!({
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"taints": taints},
+        "status": {"capacity": capacity, "allocatable": capacity},
+    })
+}
+
+/// Whether it is a control plane that runs no other pods.
+fn is_reserved(config: &Config) -> bool {
+    let cluster = &config.cluster;
+    let allows = cluster.allow_scheduling_on_control_planes.or(cluster.allow_scheduling_on_masters);
+    config.is_control_plane() && allows != Some(true)
+}
+
+/// `setting` is the effect, after an optional value and a colon.
+fn taint(key: &str, setting: &str) -> Value {
+    let (value, effect) = setting.split_once(':').unwrap_or(("", setting));
+    let fields = [("key", key), ("value", value), ("effect", effect)];
+    let given = fields.into_iter().filter(|(_, text)| !text.is_empty());
+    Map::from_iter(given.map(|(name, text)| (name.into(), text.into()))).into()
 }
 
 pub(crate) fn ready_status(object: &Value) -> Option<&str> {
@@ -60,7 +101,7 @@ pub(crate) fn status_patch(state: &State, object: &Value, has_network: bool) -> 
         false => ready_condition("False", "KubeletNotReady", "cni plugin not initialized"),
     };
     let info = json!({
-        "kubeletVersion": image_tag(&state.boot.kubelet.live.as_ref()?.image),
+        "kubeletVersion": program_version(&state.boot.kubelet.live.as_ref()?.image),
         "osImage": format!("Talos ({})", state.boot.release),
         "operatingSystem": "linux",
         "architecture": "amd64",
@@ -80,7 +121,8 @@ pub(crate) fn status_patch(state: &State, object: &Value, has_network: bool) -> 
 }
 
 /// The labels, annotations, taints and cordon that Talos keeps on the Node, if any has strayed.
-/// It notes in annotations which are its own, and removes no others.
+/// It notes in annotations which are its own, and changes no others. This follows Talos's
+/// `pkg/controllers/k8s/node_apply.go`.
 pub(crate) fn settings_patch(state: &State, object: &Value) -> Option<Value> {
     let config = &state.boot.config;
     let settings = |map: &BTreeMap<String, Text>| -> Settings {
@@ -90,12 +132,9 @@ pub(crate) fn settings_patch(state: &State, object: &Value) -> Option<Value> {
     let mut taints = settings(&config.machine.node_taints);
     if config.is_control_plane() {
         labels.insert(CONTROL_PLANE.into(), String::new());
-        let cluster = &config.cluster;
-        if cluster.allow_scheduling_on_control_planes.or(cluster.allow_scheduling_on_masters)
-            != Some(true)
-        {
-            taints.insert(CONTROL_PLANE.into(), "NoSchedule".into());
-        }
+    }
+    if is_reserved(config) {
+        taints.insert(CONTROL_PLANE.into(), "NoSchedule".into());
     }
 
     let mut wanted = object.clone();
@@ -107,42 +146,53 @@ pub(crate) fn settings_patch(state: &State, object: &Value) -> Option<Value> {
     (wanted != *object).then(|| json!({"metadata": wanted["metadata"], "spec": wanted["spec"]}))
 }
 
-/// Records which keys Talos owns, and returns those that it owned before.
-fn take_ownership(object: &mut Value, annotation: &str, wanted: &Settings) -> Vec<String> {
-    let recorded = object["metadata"]["annotations"][annotation].as_str();
-    let before: Vec<String> =
-        recorded.and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default();
-    if !before.iter().eq(wanted.keys()) {
-        let list = (!wanted.is_empty()).then(|| json!(Vec::from_iter(wanted.keys())).to_string());
+fn owned_keys(object: &Value, annotation: &str) -> BTreeSet<String> {
+    serde_json::from_str(text(&object["metadata"]["annotations"][annotation])).unwrap_or_default()
+}
+
+fn record_owned(object: &mut Value, annotation: &str, owned: BTreeSet<String>) {
+    if owned != owned_keys(object, annotation) {
+        let list = (!owned.is_empty()).then(|| json!(owned).to_string());
         object["metadata"]["annotations"][annotation] = json!(list);
     }
-    before
 }
 
 fn set_entries(object: &mut Value, field: &str, wanted: &Settings) {
-    for key in take_ownership(object, &format!("talos.dev/owned-{field}"), wanted) {
+    let annotation = &format!("talos.dev/owned-{field}");
+    let (mut owned, former): (BTreeSet<_>, _) =
+        owned_keys(object, annotation).into_iter().partition(|key| wanted.contains_key(key));
+    for key in former {
         object["metadata"][field][key] = Value::Null;
     }
     for (key, value) in wanted {
-        object["metadata"][field][key] = json!(value);
+        let present = &mut object["metadata"][field][key];
+        if present.is_null() || present == value || owned.contains(key) {
+            *present = json!(value);
+            owned.insert(key.clone());
+        }
     }
+    record_owned(object, annotation, owned);
 }
 
 fn set_taints(object: &mut Value, wanted: &Settings) {
-    let owned = take_ownership(object, OWNED_TAINTS, wanted);
+    let mut owned = owned_keys(object, OWNED_TAINTS);
     let current = object["spec"]["taints"].as_array().cloned().unwrap_or_default();
-    let is_ours =
-        |taint: &&Value| owned.iter().chain(wanted.keys()).any(|key| taint["key"] == *key);
-    let mut taints: Vec<Value> = current.iter().filter(|taint| !is_ours(taint)).cloned().collect();
+    let mut taints = current.clone();
     for (key, setting) in wanted {
-        let (value, effect) = setting.split_once(':').unwrap_or(("", setting));
-        let fields = [("key", key.as_str()), ("value", value), ("effect", effect)];
-        let given = fields.into_iter().filter(|(_, text)| !text.is_empty());
-        taints.push(Map::from_iter(given.map(|(name, text)| (name.into(), text.into()))).into());
+        let new = taint(key, setting);
+        match taints.iter_mut().rfind(|it| it["key"] == *key) {
+            None => taints.push(new),
+            Some(old) if ["value", "effect"].iter().all(|part| old[part] == new[part]) => {}
+            Some(old) if owned.contains(key) => *old = new,
+            Some(_) => continue,
+        }
+        owned.insert(key.clone());
     }
+    taints.retain(|it| wanted.contains_key(text(&it["key"])) || !owned.remove(text(&it["key"])));
     if taints != current {
         object["spec"]["taints"] = taints.into();
     }
+    record_owned(object, OWNED_TAINTS, owned);
 }
 
 fn set_cordon(object: &mut Value, stage: MachineStage) {

@@ -1,18 +1,19 @@
 //! The real programs that the nodes run.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::release::image_tag;
+use crate::kubernetes_release::KubernetesRelease;
 
 pub(crate) struct Tools {
     pub talosctl: PathBuf,
     pub etcd: PathBuf,
     pub etcdctl: PathBuf,
-    /// The folders of Kubernetes's programs, by tag, such as `v1.33.4`.
-    kubernetes: BTreeMap<String, PathBuf>,
+    /// The folders of Kubernetes's programs.
+    kubernetes: BTreeMap<KubernetesRelease, PathBuf>,
 }
 
 impl Tools {
@@ -28,20 +29,29 @@ impl Tools {
             let entry = entry?;
             let programs = entry.path().join("bin");
             if let Some(version) = entry.file_name().to_string_lossy().strip_prefix("kubernetes-")
+                && let Some(release) = KubernetesRelease::parse(version)
                 && programs.join("kube-apiserver").is_file()
             {
-                kubernetes.insert(format!("v{version}"), programs);
+                kubernetes.insert(release, programs);
             }
         }
         Ok(Self { talosctl, etcd, etcdctl: program("etcdctl")?, kubernetes })
     }
 
-    /// The folder whose programs stand in for a Kubernetes image.
-    pub fn kubernetes(&self, image: &str) -> Result<&Path> {
-        let programs = image_tag(image).and_then(|tag| self.kubernetes.get(tag));
-        programs.map(PathBuf::as_path).with_context(|| {
-            let tags: Vec<&str> = self.kubernetes.keys().map(String::as_str).collect();
-            format!("failed to pull image {image:?}: the lab has Kubernetes {}", tags.join(" and "))
-        })
+    /// The release nearest to that of a Kubernetes image, and the folder of its programs.
+    pub fn kubernetes(&self, image: &str) -> Result<(KubernetesRelease, &Path)> {
+        let wanted = KubernetesRelease::of_image(image)
+            .with_context(|| format!("failed to pull image {image:?}: there is no such release"))?;
+        let nearest = self.kubernetes.iter().min_by_key(|(own, _)| {
+            (own.minor.abs_diff(wanted.minor), own.patch.abs_diff(wanted.patch), Reverse(**own))
+        });
+        let (release, programs) = nearest.context("Kubernetes is missing: run scripts/setup")?;
+        Ok((*release, programs))
+    }
+
+    /// The release that runs in place of an image's own, if the lab lacks that.
+    pub fn substitute(&self, image: &str) -> Option<KubernetesRelease> {
+        let (release, _) = self.kubernetes(image).ok()?;
+        (KubernetesRelease::of_image(image) != Some(release)).then_some(release)
     }
 }

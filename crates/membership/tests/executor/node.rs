@@ -8,9 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rand::Rng;
 use slipway_api::{Error, Kind, Result};
-use slipway_kubernetes::{LeaseState, NodeSummary};
+use slipway_kubernetes::{Drain, LeaseState, NodeSummary};
 use slipway_membership::{
-    Distribution, EtcdMember, MachineStatus, NodeApi, NodeChange, Presence, Survey, Work,
+    Distribution, EtcdMember, Lacks, MachineStatus, NodeApi, NodeChange, Presence, Survey, Work,
 };
 use slipway_wait::CancellationToken;
 
@@ -164,6 +164,7 @@ impl Distribution for ModelNode {
         Ok(Survey {
             target,
             change: self.change(&world),
+            lacks: Lacks { images: world.hosts[self.at].lacks_images, marks: false },
             control_planes: asked.iter().map(|it| self.machine(&world, *it)).collect(),
             datastore: world.datastore(&asked),
         })
@@ -211,7 +212,18 @@ impl Distribution for ModelNode {
         }
     }
 
+    async fn pull_images(&self, _: &Survey, _: &Work) -> Result<()> {
+        self.act(Action::PullImages, |world| {
+            world.hosts[self.at].lacks_images = world.pulls_fail;
+            if world.pulls_fail { Err(Error::refused("no such image")) } else { Ok(()) }
+        })
+        .await
+    }
+
     async fn apply(&self, survey: &Survey, _: &Work) -> Result<()> {
+        if self.world.lock().unwrap().hosts[self.at].refuses_changes {
+            return Err(Error::refused("the upgrade is refused"));
+        }
         self.act_on_host(Action::Apply, |world| {
             world.hosts[self.at].installed = self.wanted;
             if survey.change != NodeChange::Live {
@@ -285,7 +297,7 @@ impl NodeApi for ModelNode {
         reach_kubernetes(&world).map(|()| world.node(self.at))
     }
 
-    async fn evict_pods(&self, _: &str) -> Result<()> {
+    async fn evict_pods(&self, _: &str, _: &mut Drain) -> Result<()> {
         self.act(Action::Drain, |world| {
             reach_kubernetes(world)?;
             let Some(node) = &mut world.hosts[self.at].node else { return Ok(()) };

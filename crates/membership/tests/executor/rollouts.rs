@@ -38,6 +38,40 @@ async fn an_upgrade_takes_one_snapshot_then_control_planes_one_at_a_time_then_wo
 }
 
 #[tokio::test(start_paused = true)]
+async fn nothing_is_saved_drained_or_changed_until_the_images_are_there() {
+    let mut cluster = running(&[1, 2, 3, 11]);
+    cluster.software.version = NEW;
+    cluster.world().hosts.iter_mut().for_each(|host| host.lacks_images = true);
+    cluster.world().pulls_fail = true;
+    assert!(!cluster.try_apply().await.is_success());
+    assert_eq!(cluster.world().actions, []);
+    cluster.world().pulls_fail = false;
+    cluster.apply().await;
+    for at in [1, 2, 3, 11] {
+        assert_eq!(cluster.world().actions_of(at)[0], Action::PullImages);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_refuses_its_upgrade_after_the_drain_is_uncordoned() {
+    let mut cluster = running(&[1]);
+    cluster.software.version = NEW;
+    cluster.world().hosts[1].refuses_changes = true;
+    assert!(!cluster.try_apply().await.is_success());
+    assert_eq!(cluster.world().who_did(Action::Drain), [1]);
+    assert!(!cluster.world().registration(1).is_cordoned);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upgrade_is_finished_also_if_a_control_plane_joins_in_the_same_apply() {
+    let mut cluster = running(&[1]);
+    cluster.software.version = NEW;
+    cluster.hosts = vec![1, 2, 3];
+    cluster.apply().await;
+    assert_ne!(cluster.world().who_did(Action::Finish), NOBODY);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_leader_hands_over_before_it_restarts() {
     let mut cluster = running(&[1, 2, 3]);
     (cluster.software.settings, cluster.slots) = (1, 1);

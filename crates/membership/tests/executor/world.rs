@@ -38,6 +38,8 @@ pub struct Host {
     pub has_registered: bool,
     /// It runs, but fails its health checks.
     pub is_ailing: bool,
+    pub lacks_images: bool,
+    pub refuses_changes: bool,
     /// It belongs to another cluster.
     pub is_foreign: bool,
     pub node: Option<Registration>,
@@ -65,6 +67,7 @@ pub struct Seat {
 pub enum Action {
     Install,
     Bootstrap,
+    PullImages,
     Apply,
     RollBack,
     Snapshot,
@@ -98,6 +101,7 @@ pub struct World {
     /// Whether etcd holds, or last held, what a user has stored.
     pub has_original_data: bool,
     pub snapshots_fail: bool,
+    pub pulls_fail: bool,
     /// The user has asked for the end of the cluster.
     pub may_end: bool,
     /// Each time that the last copy of that data was taken unasked, or with no snapshot.
@@ -149,6 +153,7 @@ impl World {
             leases: BTreeMap::new(),
             has_original_data: false,
             snapshots_fail: false,
+            pulls_fail: false,
             may_end: false,
             losses: Vec::new(),
             boot_ticks: 2,

@@ -170,3 +170,34 @@ fn identity_survives_a_new_contract_and_nothing_else() {
         ["KubeEtcdEncryptionConfig.config"]
     );
 }
+
+#[test]
+fn a_node_pulls_only_the_images_that_it_runs() {
+    let names = |config: &MachineConfig| -> Vec<(String, bool)> {
+        let name = |it: &str| it.rsplit('/').next().unwrap().split(':').next().unwrap().to_owned();
+        config.images().iter().map(|it| (name(it.reference), it.is_service)).collect()
+    };
+    let pods = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+    let mut expected = vec![("kubelet".to_owned(), true), ("etcd".into(), true)];
+    expected.extend(pods.map(|it| (it.to_owned(), false)));
+    let etcd = "cluster: {etcd: {image: 'r.example/etcd:v3.6.8'}}";
+    let split = "apiVersion: v1alpha1\nkind: KubeProxyConfig\nenabled: false";
+    for (contract, no_proxy) in
+        [(Contract::V1_12, "cluster: {proxy: {disabled: true}}"), (Contract::V1_14, split)]
+    {
+        assert_eq!(names(&patched(contract, &[etcd, no_proxy])), expected);
+    }
+    assert_eq!(names(&patched(Contract::V1_12, &["machine: {type: worker}"])), expected[..1]);
+}
+
+#[test]
+fn the_registries_of_one_config_can_be_given_to_another() {
+    let mirror = "machine: {registries: {mirrors: {ghcr.io: {endpoints: ['https://r.example']}}}}";
+    let login = "apiVersion: v1alpha1\nkind: RegistryAuthConfig\nname: r.example\nauth: YTpi";
+    let image = "machine: {kubelet: {image: 'r.example/kubelet:v1.34.3'}}";
+    let with = |patches: &[&str]| patched(Contract::V1_12, patches);
+    let bridge = with(&[]).with_registries_of(&with(&[mirror, login, image])).unwrap();
+    assert_eq!(bridge.digest(), with(&[mirror, login]).digest());
+    assert_eq!(bridge.with_registries_of(&with(&[])).unwrap().digest(), with(&[]).digest());
+    assert!(with(&[mirror]).with_registries_of(&with(&[mirror, image])).is_none());
+}

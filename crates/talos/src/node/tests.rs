@@ -255,3 +255,31 @@ fn statuses_keep_their_stored_names() {
         assert_eq!(name.parse::<TalosNodeStatus>().unwrap().to_string(), name);
     }
 }
+
+#[test]
+fn a_flavour_is_the_kubelets_alone() {
+    let config = config_of(&with_kubernetes("v1.34.3-fat"));
+    let flavoured = config.images().into_iter().filter(|it| it.reference.ends_with("-fat"));
+    let flavoured: Vec<_> = flavoured.map(|it| it.reference).collect();
+    assert_eq!(flavoured, ["ghcr.io/siderolabs/kubelet:v1.34.3-fat"]);
+}
+
+#[test]
+fn an_upgrade_refuses_an_old_digest_and_warns_of_an_old_tag() {
+    let pinned = |version: &str, tag: &str, digit: &str| {
+        let image = format!("kubelet:{tag}@sha256:{}", digit.repeat(64));
+        let patches = vec![Some(format!("machine: {{kubelet: {{image: '{image}'}}}}"))];
+        config_of(&TalosNodeSpec { patches, ..with_kubernetes(version) })
+    };
+    let check = |tag, digit| {
+        let (old, mut notices) = (pinned("v1.33.4", "v1.33.4", "a"), Vec::new());
+        let (new, version) =
+            (pinned("v1.34.3", tag, digit), slipway_version::Version::of("1.34.3"));
+        spec().check_pins(version, [&old, &new], &mut notices).map(|()| notices)
+    };
+    assert_eq!(check("v1.34.3", "b"), Ok(Vec::new()));
+    assert!(
+        check("v1.34.3", "a").unwrap_err().detail.contains("has the digest of kubelet:v1.33.4")
+    );
+    assert!(check("v1.33.4", "a").unwrap()[0].detail.contains("A patch sets kubelet:v1.33.4"));
+}

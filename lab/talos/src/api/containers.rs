@@ -13,7 +13,7 @@ use crate::proto::machine::image_pull_request::Namespace;
 use crate::proto::machine::{ImagePullRequest, ServiceRestartRequest};
 use crate::proto::node::{ContainerInfo, Containers, ContainersRequest, Follow, ServiceRestart};
 use crate::state::{Container, KUBELET, Sandbox, Store};
-use crate::{Node, images};
+use crate::{Node, images, installer};
 
 const SYSTEM: &str = "system";
 const PODS: &str = "k8s.io";
@@ -136,7 +136,18 @@ pub(super) async fn pull_image(node: &Node, request: &ImagePullRequest) -> Resul
             return Err(Status::invalid_argument("invalid namespace NS_UNKNOWN"));
         }
     };
-    let pulled = images::pull(node, store, &request.reference).await;
+    if !node.read(|state| state.boot.is_up("cri")) {
+        return Err(Status::unavailable("error connecting to containerd: failed to dial"));
+    }
+    let image = &request.reference;
+    let pulled = async {
+        // This store is not the one that an upgrade runs its installer from.
+        if image.contains("installer") {
+            installer::pull_installer(node, image)?;
+        }
+        images::pull(node, store, image).await
+    };
+    let pulled = pulled.await;
     pulled.map_err(|error| Status::not_found(format!("error pulling image: {error:#}")))?;
     Ok(Empty::default())
 }

@@ -9,10 +9,11 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{controllers, interceptor, manifest_apply};
+use super::{interceptor, manifest_apply, stand_ins};
 use crate::clients::etcd::CLIENT_PORT;
 use crate::clients::kubernetes::Kubernetes;
 use crate::config::{Cluster, Config};
+use crate::kubernetes_release::program_version;
 use crate::logs::Log;
 use crate::node::HIDDEN_PORT;
 use crate::pki::{self, Authority, Identity, Subject};
@@ -25,7 +26,7 @@ use crate::{Node, manifests};
 
 const ID: &str = "kube-apiserver";
 
-type Flags = Vec<(&'static str, String)>;
+pub(super) type Flags = Vec<(&'static str, String)>;
 
 /// Says that the server is ready, until it is dropped.
 struct Ready<'a>(&'a Node);
@@ -64,7 +65,9 @@ async fn serve(
     log: &Log,
 ) -> Result<Exit> {
     let config = &manifest.config;
-    let is_intercepted = node.site.inventory().intercepts_kubernetes;
+    let image = manifest.image();
+    let claimed = node.site.tools.substitute(&image).and(program_version(&image));
+    let is_intercepted = node.site.inventory().intercepts_kubernetes || claimed.is_some();
     let own = node.api_server_address();
     let own = if is_intercepted { SocketAddrV4::new(*own.ip(), HIDDEN_PORT) } else { own };
     let server = serving_identity(node, config)?;
@@ -79,7 +82,7 @@ async fn serve(
     let admin = Kubernetes::admin(node)?;
     let mut process = Process::start(program, &flags.concat(), log)?;
     node.update(|state| state.counts.api_server_starts += 1);
-    let intercepted = is_intercepted.then_some(&server);
+    let intercepted = is_intercepted.then_some((&server, claimed));
     tokio::select! {
         exit = process.exit() => exit,
         never = control(node, &admin, config) => match never {},
@@ -95,8 +98,9 @@ async fn control(node: &Node, admin: &Kubernetes, config: &Config) -> Infallible
     let _ready = Ready(node);
     manifest_apply::create_missing(node, admin, manifests::built_in(config)).await;
     node.update(|state| state.boot.is_api_server_ready = true);
+    let runs_controllers = node.site.inventory().runs_controllers;
     tokio::select! {
-        never = controllers::watch_kubelets(node, admin) => never,
+        never = stand_ins::watch_kubelets(node, admin), if !runs_controllers => never,
         never = manifest_apply::follow_config(node, admin) => never,
     }
 }
@@ -151,7 +155,7 @@ fn identity_flags(node: &Node, config: &Config, server: &Identity) -> Result<Fla
     ])
 }
 
-fn service_subnets(cluster: &Cluster) -> Result<Vec<IpNet>> {
+pub(super) fn service_subnets(cluster: &Cluster) -> Result<Vec<IpNet>> {
     let mut subnets: Vec<&str> = cluster.network.service_subnets.iter().map(|net| &**net).collect();
     if subnets.is_empty() {
         subnets.push("10.96.0.0/12");
@@ -221,19 +225,22 @@ fn lab_flags(node: &Node) -> Result<Flags> {
             {"name": "controlplane", "connection": nowhere},
         ],
     });
-    Ok(vec![
+    let mut flags = vec![
         ("bind-address", node.address().to_string()),
         ("advertise-address", node.address().to_string()),
         ("egress-selector-config-file", write(node, "egress.json", &egress.to_string())?),
         // Kubernetes refuses a loopback address as a Service's endpoint.
         ("endpoint-reconciler-type", "none".into()),
-        // Each of these relies on a controller, and none runs.
-        ("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition".into()),
         // These only make the start cheaper.
         ("watch-cache", "false".into()),
         ("enable-priority-and-fairness", "false".into()),
         ("etcd-count-metric-poll-period", "0".into()),
         ("etcd-db-metric-poll-interval", "0".into()),
         ("profiling", "false".into()),
-    ])
+    ];
+    if !node.site.inventory().runs_controllers {
+        // Each of these relies on a controller.
+        flags.push(("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition".into()));
+    }
+    Ok(flags)
 }

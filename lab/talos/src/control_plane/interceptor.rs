@@ -1,5 +1,5 @@
-//! Stands before an API server: at the machine's other addresses, and so that a fault can hit a
-//! provider's call to Kubernetes.
+//! Stands before an API server: at the machine's other addresses, so that a fault can hit a
+//! provider's call to Kubernetes, and so that a provider is told the release that it asked for.
 
 use std::convert::Infallible;
 use std::net::SocketAddrV4;
@@ -29,16 +29,24 @@ use crate::{Node, endpoint, tls};
 /// The providers ask for this name. kubectl and the nodes go by address, and pass untouched.
 const SERVER_NAME: &str = "kubernetes";
 
+struct Interception {
+    tls: Arc<ServerConfig>,
+    admin: Kubernetes,
+    /// The version in the server's image, if another runs in its place.
+    claimed: Option<String>,
+}
+
 /// Listens wherever clients expect the server and it does not. With its `identity`, intercepts too.
 pub(super) async fn run(
     node: &Node,
     server: SocketAddrV4,
     port: u16,
-    identity: Option<&Identity>,
+    identity: Option<(&Identity, Option<&str>)>,
 ) -> Result<Infallible> {
-    let interception = identity.map(|identity| {
+    let interception = identity.map(|(identity, claimed)| {
         let tls = tls::mutual_http1(identity, &node.config().trusted_kubernetes_cas()?)?;
-        anyhow::Ok((tls, Arc::new(Kubernetes::admin(node)?)))
+        let (admin, claimed) = (Kubernetes::admin(node)?, claimed.map(String::from));
+        anyhow::Ok(Arc::new(Interception { tls, admin, claimed }))
     });
     let interception = interception.transpose()?;
     let mut listeners = Vec::new();
@@ -58,15 +66,15 @@ pub(super) async fn run(
 async fn serve(
     node: Node,
     server: SocketAddrV4,
-    interception: Option<(Arc<ServerConfig>, Arc<Kubernetes>)>,
+    interception: Option<Arc<Interception>>,
     stream: TcpStream,
 ) -> Result<()> {
-    let (tls, admin) = match interception {
+    let interception = match interception {
         Some(interception) if is_from_a_provider(&stream).await? => interception,
         _ => return Ok(endpoint::forward(stream, server).await?),
     };
-    let stream = TokioIo::new(TlsAcceptor::from(tls).accept(stream).await?);
-    let service = hyper::service::service_fn(|request| respond(&node, &admin, request));
+    let stream = TokioIo::new(TlsAcceptor::from(interception.tls.clone()).accept(stream).await?);
+    let service = hyper::service::service_fn(|request| respond(&node, &interception, request));
     Ok(hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await?)
 }
 
@@ -82,7 +90,7 @@ async fn is_from_a_provider(stream: &TcpStream) -> Result<bool> {
 /// An error closes the connection.
 async fn respond(
     node: &Node,
-    admin: &Kubernetes,
+    Interception { admin, claimed, .. }: &Interception,
     request: Request<Incoming>,
 ) -> Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
@@ -95,7 +103,8 @@ async fn respond(
         is_write: head.method != Method::GET,
     };
     let fault = node.site.inventory().countdown.as_mut().and_then(|it| it.count(call));
-    let (status, reply) = match fault {
+    let claimed = claimed.as_ref().filter(|_| head.uri.path() == "/version");
+    let (status, mut reply) = match fault {
         Some(CallFault::Error) => (
             StatusCode::INTERNAL_SERVER_ERROR,
             json!({"kind": "Status", "status": "Failure", "reason": "InternalError", "code": 500,
@@ -103,6 +112,9 @@ async fn respond(
         ),
         _ => admin.relay(head, body).await?,
     };
+    if let Some(version) = claimed.filter(|_| status.is_success()) {
+        (reply["gitVersion"], reply["minor"]) = (json!(version), json!(version.split('.').nth(1)));
+    }
     match fault {
         Some(CallFault::LostReply) => bail!("an injected fault"),
         Some(CallFault::SlowReply(delay)) => tokio::time::sleep(delay).await,

@@ -1,7 +1,8 @@
-//! The real kube-apiserver, and what the lab runs beside it.
+//! The real programs of a control plane, and what the lab runs beside them.
 
 pub(crate) mod api_server;
-mod controllers;
+pub(crate) mod components;
 mod interceptor;
 mod kube_proxy;
 mod manifest_apply;
+mod stand_ins;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::Node;
 use crate::clients::kubernetes::Kubernetes;
-use crate::node_object::text;
+use crate::node_object::{ready_status, text};
 use crate::state::Pod;
 use crate::static_pods::{NAMESPACE, StaticPod};
 
@@ -22,8 +22,8 @@ pub(super) async fn sync(node: &Node, kubelet: &Kubernetes, owner: &Value) -> Re
             remove(kubelet, pod).await?;
         } else if pod["metadata"]["annotations"][MIRROR].is_string() {
             mirrors.push(pod);
-        } else if pod["status"]["phase"] == "Pending" {
-            report(node, kubelet, pod, &running(pod)).await?;
+        } else if let Some(status) = next_status(pod) {
+            report(node, kubelet, pod, &status).await?;
         }
     }
     for kind in StaticPod::ALL {
@@ -86,25 +86,42 @@ fn identity(mirror: &Value) -> &Value {
     &mirror["metadata"]["annotations"][MIRROR]
 }
 
-fn gist(status: &Value) -> [&Value; 3] {
-    ["containerID", "ready", "state"].map(|key| &status["containerStatuses"][0][key])
+fn gist(status: &Value) -> ([&Value; 3], Option<&Value>) {
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    let ready = conditions.find(|it| it["type"] == "Ready").map(|it| &it["status"]);
+    (["containerID", "ready", "state"].map(|key| &status["containerStatuses"][0][key]), ready)
 }
 
-/// The status of a pod whose containers have all started.
-fn running(pod: &Value) -> Value {
+/// A pod runs, and a Job's then succeeds. The controller manager takes a silent Node's pods for
+/// not Ready, and the kubelet corrects that.
+fn next_status(pod: &Value) -> Option<Value> {
+    let is_of_a_job = pod["metadata"]["ownerReferences"][0]["kind"] == "Job";
+    match text(&pod["status"]["phase"]) {
+        "Running" if is_of_a_job => Some(status(pod, "Succeeded")),
+        "Running" if ready_status(pod) == Some("True") => None,
+        "Pending" | "Running" => Some(status(pod, "Running")),
+        _ => None,
+    }
+}
+
+fn status(pod: &Value, phase: &str) -> Value {
+    let (is_ready, ready, state) = match phase {
+        "Running" => (true, "True", json!({"running": {}})),
+        _ => (false, "False", json!({"terminated": {"exitCode": 0, "reason": "Completed"}})),
+    };
     let containers = pod["spec"]["containers"].as_array().into_iter().flatten().map(|container| {
         json!({
             "name": container["name"],
             "image": container["image"],
             "imageID": "",
-            "ready": true,
+            "ready": is_ready,
             "restartCount": 0,
-            "state": {"running": {}},
+            "state": state,
         })
     });
     json!({
-        "phase": "Running",
-        "conditions": [{"type": "Ready", "status": "True"}],
+        "phase": phase,
+        "conditions": [{"type": "Ready", "status": ready}],
         "containerStatuses": Value::from_iter(containers),
     })
 }

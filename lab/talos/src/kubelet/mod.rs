@@ -11,6 +11,7 @@ use crate::services::service;
 use crate::state::{KUBELET, Live, Phase, Pod, State};
 use crate::{Node, times};
 
+mod lease;
 mod mirrors;
 mod node_sync;
 mod runtime;
@@ -67,7 +68,7 @@ async fn serve(node: &Node) -> Result<Infallible> {
     let [image, nodename] = ["image", "expectedNodename"].map(|key| text(&spec[key]));
     service::prepare(node, KUBELET, CONDITIONS, image).await?;
     let refusal =
-        process::judge(&node.site.tools.kubernetes(image)?.join(KUBELET), &extra_args).await?;
+        process::judge(&node.site.tools.kubernetes(image)?.1.join(KUBELET), &extra_args).await?;
     if let Some(output) = &refusal {
         node.warn(format!("{KUBELET}: {}", Exit::refused(output).last_line));
     }

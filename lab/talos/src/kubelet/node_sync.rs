@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
+use super::lease::Lease;
 use super::mirrors;
 use crate::clients::kubernetes::{Kubernetes, Login};
 use crate::manifests::KUBE_PROXY;
@@ -44,6 +45,7 @@ async fn keep_node(node: &Node, name: &str) {
     };
     let login = |identity| Kubernetes::new(node, Login::Certificate(&identity)).ok();
     let (mut client, mut registered_by) = (saved_identity(node, name).and_then(login), None);
+    let mut lease = Lease::default();
     loop {
         let before = node.read(news);
         let pid = before.0;
@@ -63,7 +65,7 @@ async fn keep_node(node: &Node, name: &str) {
             }
         }
         if let Some(client) = &client
-            && let Err(error) = sync(node, name, client, pid.is_some()).await
+            && let Err(error) = sync(node, name, client, pid.map(|_| &mut lease)).await
         {
             node.note(error.context("cannot update the Node"));
         }
@@ -88,7 +90,7 @@ async fn register(node: &Node, name: &str) -> Result<Kubernetes> {
     };
     let client = Kubernetes::new(node, Login::Certificate(&identity))?;
     node.update(|state| state.disk.kubelet_identities.insert(key, identity));
-    client.create("/api/v1/nodes", &node_object::new(name)).await?;
+    client.create("/api/v1/nodes", &node.read(|state| node_object::new(state, name))).await?;
     Ok(client)
 }
 
@@ -125,12 +127,21 @@ fn control_plane(node: &Node) -> Option<Node> {
     })
 }
 
-async fn sync(node: &Node, name: &str, kubelet: &Kubernetes, is_live: bool) -> Result<()> {
-    let path = format!("/api/v1/nodes/{name}");
+/// There is a `lease` while the kubelet runs.
+async fn sync(
+    node: &Node,
+    name: &str,
+    kubelet: &Kubernetes,
+    lease: Option<&mut Lease>,
+) -> Result<()> {
+    let (path, is_live) = (format!("/api/v1/nodes/{name}"), lease.is_some());
     let Some(mut object) = kubelet.get(&path).await? else {
         node.update(|state| state.boot.kubernetes_node = None);
         return Ok(());
     };
+    if let Some(lease) = lease.filter(|_| node.site.inventory().runs_controllers) {
+        lease.renew_if_due(kubelet, &object).await?;
+    }
     if is_live {
         if object["status"]["nodeInfo"]["bootID"] != node.read(|state| state.boot.id.clone()) {
             post_status(node, kubelet, &path, &mut object, false).await?;

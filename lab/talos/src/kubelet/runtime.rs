@@ -1,12 +1,12 @@
-//! Runs the static pods' containers. Only the API server's is a real program; the others' real
-//! programs only judge their flags.
+//! Runs the static pods' containers. The API server's is a real program. So are the others', unless
+//! the lab saves their cost; then those only judge their flags.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::control_plane::api_server;
+use crate::control_plane::{api_server, components};
 use crate::logs::Log;
 use crate::process::{self, Exit};
 use crate::release::image_minor;
@@ -65,7 +65,12 @@ async fn keep_running(node: &Node, pod: &Arc<Pod>) -> Infallible {
                 let exit = run_container(node, pod).await;
                 // The first restart is not held back.
                 if !std::mem::replace(&mut has_exited, true) {
-                    node.warn(format!("{}: {}", kind.name(), exit.last_line));
+                    let message = format!("{}: {}", kind.name(), exit.last_line);
+                    // That follows every long restart of an API server.
+                    match message.to_lowercase().contains("leaderelection lost") {
+                        true => node.note(message),
+                        false => node.warn(message),
+                    }
                     continue;
                 }
                 let message = format!(
@@ -120,7 +125,7 @@ async fn run_container(node: &Node, pod: &Pod) -> Exit {
 
 async fn run_program(node: &Node, pod: &Pod, log: &Log) -> Result<Exit> {
     let (manifest, kind) = (&pod.manifest, pod.manifest.kind);
-    let program = node.site.tools.kubernetes(&manifest.image())?.join(kind.name());
+    let program = node.site.tools.kubernetes(&manifest.image())?.1.join(kind.name());
     let (passed, judged) = match kind {
         StaticPod::ApiServer => extra_args::split(node, &manifest.extra_args),
         _ => (Vec::new(), manifest.extra_args.clone()),
@@ -133,9 +138,17 @@ async fn run_program(node: &Node, pod: &Pod, log: &Log) -> Result<Exit> {
     if kind == StaticPod::ApiServer {
         return api_server::run(node, manifest, &program, &passed, log).await;
     }
+    let is_real = node.site.inventory().runs_controllers;
+    tokio::select! {
+        exit = components::run(node, manifest, &program, log), if is_real => exit,
+        never = pass_probes(node, pod, log) => match never {},
+    }
+}
+
+async fn pass_probes(node: &Node, pod: &Pod, log: &Log) -> Infallible {
     node.pause(times::STARTUP_PROBE).await;
     update_container(node, pod, |container| container.has_passed_startup = true);
-    if kind == StaticPod::Scheduler {
+    if pod.manifest.kind == StaticPod::Scheduler {
         fill_caches(node, pod, log).await;
     }
     update_container(node, pod, |container| container.ready_since = Some(slipway_lab_clock::now()));

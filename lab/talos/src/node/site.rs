@@ -47,6 +47,7 @@ pub(crate) struct Inventory {
     pub slowness: Option<u32>,
     pub countdown: Option<Countdown>,
     pub intercepts_kubernetes: bool,
+    pub runs_controllers: bool,
     /// What `talosctl validate` has said, by mode and config, so that it runs once for each.
     pub verdicts: HashMap<(&'static str, String), (bool, String)>,
 }

@@ -17,8 +17,8 @@ use crate::proto::common::Data;
 use crate::proto::diagnostics::LogsRequest;
 
 pub const KUBERNETES: &str = "1.33.4";
-/// Talos accepts it and the lab lacks it, so a control plane runs etcd and no API server.
-pub const NO_KUBERNETES: &str = "1.35.2";
+/// Talos accepts it and it has no images, so a control plane runs etcd and no API server.
+pub const NO_KUBERNETES: &str = "1.35.99";
 /// The last byte of the cluster endpoint's address, where a load balancer listens.
 pub const VIP: u8 = 100;
 

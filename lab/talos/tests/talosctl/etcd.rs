@@ -13,7 +13,7 @@ pub async fn a_second_fresh_node_bootstraps_a_second_cluster() {
     let config = bench.patch("controlplane.yaml", "cluster: {discovery: {enabled: false}}").await;
     let (first, second) = tokio::join!(bench.node(2, &config), bench.node(3, &config));
     bench.service_is(&first, "kubelet", "Failed ?").await;
-    console_shows(&first, "the lab has Kubernetes v1.33.4").await;
+    console_shows(&first, "there is no such release").await;
 
     for (node, name) in [(&first, "node2"), (&second, "node3")] {
         bench.service_is(node, "etcd", "Preparing ?").await;

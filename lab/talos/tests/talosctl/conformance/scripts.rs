@@ -159,7 +159,7 @@ pub async fn a_cluster_forms_and_changes_as_recorded() {
 async fn form(recording: &Value, bench: &Bench, [cp1, cp2, cp3]: [&Node; 3], worker: &Node) {
     let control_plane = bench.read("controlplane.yaml");
     // cp2 is there for etcd alone.
-    let no_kubernetes = bench.patch("controlplane.yaml", &kubernetes("v1.35.2").to_string()).await;
+    let no_kubernetes = bench.patch("controlplane.yaml", &kubernetes("v1.35.99").to_string()).await;
     let two_voters = r#"2379"],null],[["https://192.0.2.13"#;
     play(recording, "A first control plane", cp3, async |first| {
         // As in the recording, etcd's image comes after the kubelet's.
@@ -225,7 +225,7 @@ async fn change(recording: &Value, bench: &Bench, [cp1, cp2, cp3]: [&Node; 3]) {
 
     bench.talosctl(cp1, "kubeconfig kubeconfig").await.unwrap();
     let no_kubelet =
-        bench.patch("worker.yaml", "machine: {kubelet: {image: 'kubelet:v1.35.2'}}").await;
+        bench.patch("worker.yaml", "machine: {kubelet: {image: 'kubelet:v1.35.99'}}").await;
     let spare = bench.node(22, &no_kubelet).await;
     play(recording, "A control plane leaves", cp3, async |scene| {
         scene.until_ready().await;

@@ -1,4 +1,4 @@
-//! The little of kube-controller-manager that Nodes depend on.
+//! The little of kube-controller-manager that Nodes depend on, for a lab that saves its cost.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
