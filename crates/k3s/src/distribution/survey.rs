@@ -57,7 +57,8 @@ impl Driver {
         }
         let own_addresses: Vec<_> = probe.iter().flat_map(|probe| probe.all("address")).collect();
         self.memory().addresses = own_addresses.iter().filter_map(|it| it.parse().ok()).collect();
-        Ok(Survey { target, change, control_planes, datastore: members(&own_addresses) })
+        let lacks = Default::default();
+        Ok(Survey { target, change, lacks, control_planes, datastore: members(&own_addresses) })
     }
 
     async fn other_server(
