@@ -1,11 +1,13 @@
 //! What the scripts do to a host, on an agent that has no cluster to join.
 
-use slipway_lab::hosts::Host;
+use slipway_lab::hosts::{Host, Image, Machine, Seed};
 
 use crate::by_hand::put;
 use crate::story::step;
 use crate::support::hosts::Shell;
 use crate::support::{Cli, World};
+
+const VOLUME: &str = "0a1b2c3d-0000-4000-8000-0123456789ab";
 
 const HCL: &str = r#"
 resource "k3s_cluster" "this" {
@@ -28,7 +30,9 @@ output "script" {
 #[ignore = "needs root"]
 fn a_host_is_prepared_for_k3s_and_loses_nothing_else_with_it() {
     let world = World::with_hosts();
-    let host = world.boot(21, "n21", "");
+    let (address, seed) = (world.lab().address(21), Seed::new("n21", "").with("volumes", VOLUME));
+    let machine = Machine { address, seed, image: Image::Template };
+    let host = world.wait(world.hosts().add(machine)).unwrap();
     let project = world.project(Cli::Tofu, HCL);
     project.try_apply().ok();
     host.wait_for_cloud_init();
@@ -40,7 +44,7 @@ fn a_host_is_prepared_for_k3s_and_loses_nothing_else_with_it() {
     step(&host, k3s_does_not_start_without_its_data_volume);
     step(&host, the_links_and_rules_of_a_cni_go_with_it);
     step(&host, an_uninstall_spares_a_linked_disk_and_a_mount_with_a_space);
-    step(&host, the_example_finds_a_scsi_volume_and_fails_unless_it_is_mounted);
+    step(&host, the_example_finds_a_scsi_volume_and_fails_without_it);
 }
 
 fn new_folders_are_labelled_for_selinux(host: &Host) {
@@ -73,12 +77,9 @@ fn an_uninstall_spares_a_linked_disk_and_a_mount_with_a_space(host: &Host) {
     assert_eq!(host.sh(script).ok().stdout, "disk/photos/kept\nshare/kept\nstorage\n");
 }
 
-/// A host has no block devices, so a file with a signature stands for the volume.
-fn the_example_finds_a_scsi_volume_and_fails_unless_it_is_mounted(host: &Host) {
-    let id = "0a1b2c3d-0000-4000-8000-0123456789ab";
-    let disk = format!("/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_{id}");
+fn the_example_finds_a_scsi_volume_and_fails_without_it(host: &Host) {
     put(host, "/srv/mount.sh", include_str!("../../examples/k3s-openstack/mount-volume.sh"));
-    host.sh(&format!("mkdir -p /dev/disk/by-id; truncate -s 1M {disk}; mkswap {disk}")).ok();
-    assert_ne!(host.sh(&format!("sh /srv/mount.sh {id}")).says("mount: ").code, Some(0));
-    host.sh("cat /etc/fstab").says(&format!("{disk} /var/lib/rancher"));
+    let missing = host.sh("sleep() { :; }; set -- another; . /srv/mount.sh");
+    missing.fails().says("no disk has the serial another");
+    host.sh(&format!("sh /srv/mount.sh {VOLUME}; findmnt /var/lib/rancher")).ok().says(VOLUME);
 }

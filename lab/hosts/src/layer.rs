@@ -15,9 +15,11 @@ const FILES: [&[(&str, &str)]; 4] = [
     embed!("", "": "power.sh"),
     embed!("../layer/", "layer/":
         "etc/cloud/cloud.cfg.d/99-lab.cfg",
+        "etc/systemd/system/cloud-init-local.service.d/lab-volumes.conf",
         "etc/systemd/system/lab-kine.service",
         "etc/systemd/system/mariadb.service.d/lab-kine.conf",
         "etc/systemd/system/multi-user.target.d/lab-agent.conf",
+        "opt/slipway-lab/attach-volumes.sh",
         "opt/slipway-lab/uninstall-agent.sh",
         "usr/lib/systemd/system/qemu-guest-agent.service",
     ),

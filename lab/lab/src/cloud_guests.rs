@@ -92,6 +92,7 @@ fn machine(id: &str, guest: &Guest) -> Option<Machine> {
     });
     let seed = Seed::default()
         .with("user-data", &guest.user_data)
+        .with("volumes", guest.volumes.join("\n"))
         .with("meta-data", meta_data.to_string());
     Some(Machine { address: guest.address?, seed, image: Image::named(&guest.image)? })
 }

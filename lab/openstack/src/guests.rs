@@ -20,6 +20,8 @@ pub struct Guest {
     pub address: Option<Ipv4Addr>,
     pub user_data: Vec<u8>,
     pub public_key: Option<String>,
+    /// The IDs of those that are attached.
+    pub volumes: Vec<String>,
     pub is_on: bool,
     pub reboots: usize,
     pub rebuilds: usize,
@@ -93,12 +95,14 @@ impl ServerList {
             }
             _ => (self.image(&server).await.unwrap_or_default(), self.public_key(&server).await),
         };
+        let volumes = items(&server["os-extended-volumes:volumes_attached"]);
         Ok(Guest {
             hostname: text(&server["OS-EXT-SRV-ATTR:hostname"]).into(),
             image,
             address,
             user_data: BASE64_STANDARD.decode(text(&server["OS-EXT-SRV-ATTR:user_data"]))?,
             public_key,
+            volumes: volumes.map(|it| text(&it["id"]).into()).collect(),
             is_on: matches!(text(&server["status"]), "ACTIVE" | "VERIFY_RESIZE"),
             reboots,
             rebuilds,
