@@ -8,7 +8,7 @@ import string
 import time
 from datetime import UTC, datetime, timedelta
 
-from . import control_plane, nodes, pki, tokens, web
+from . import control_plane, nodes, pki, s3, tokens, web
 from .config import Config
 from .runtime import Failure, log
 
@@ -38,6 +38,7 @@ def snapshot(config: Config) -> None:
             request[field] = value
     if config.all("etcd-snapshot-compress"):
         request["compress"] = config.is_on("etcd-snapshot-compress")
+    request["s3"] = s3.settings(config)
 
     url = config.text("etcd-server", "https://127.0.0.1:6443")
     text = config.text("etcd-token") or (config.data / "server/token").read_text().strip()

@@ -26,7 +26,9 @@ ALLOWED = re.compile(
 
 def _labels(config: Config) -> dict[str, str]:
     labels = {}
-    flags = with_extra({"node-labels": ",".join(config.split("node-label"))}, config.all("kubelet-arg"))
+    flags = with_extra(
+        {"node-labels": ",".join(config.split("node-label"))}, config.all("kubelet-arg")
+    )
     lists = [it.partition("=")[2] for it in flags if it.startswith("--node-labels=")]
     for item in filter(None, ",".join(lists).split(",")):
         key, has_value, value = (part.strip() for part in item.partition("="))

@@ -4,7 +4,7 @@ import time
 import zipfile
 from pathlib import Path
 
-from . import etcd
+from . import etcd, s3
 from .config import Config
 from .web import Json
 
@@ -14,6 +14,10 @@ def answer(config: Config, request: Json) -> Json:
     usual = config.text("etcd-snapshot-dir", f"{config.data}/server/db/snapshots")
     folder = Path(request.get("dir", usual))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return s3.answer(request, folder, lambda: _on_disk(config, request, folder))
+
+
+def _on_disk(config: Config, request: Json, folder: Path) -> Json:
     saved = sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime)
     names = request["name"]
     match request["operation"]:

@@ -1,9 +1,10 @@
 //! Addresses that lead to a host, other than the one of its default route, which etcd binds.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use anyhow::{Context, Result, ensure};
-use tokio::net::{TcpListener, TcpStream};
+use slipway_lab_balancer::{accept_all, forward};
+use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::task::JoinSet;
 
@@ -26,21 +27,11 @@ impl Host {
         let mut forwarders = JoinSet::new();
         for &port in ports {
             let listener = TcpListener::bind((address, port)).await;
-            let listener = listener.with_context(|| format!("cannot listen at {address}:{port}"))?;
-            forwarders.spawn(forward(listener, self.address(), port));
+            let listener =
+                listener.with_context(|| format!("cannot listen at {address}:{port}"))?;
+            let host = SocketAddrV4::new(self.address(), port);
+            forwarders.spawn(accept_all(listener, move |client| forward(client, host)));
         }
         Ok(forwarders)
-    }
-}
-
-async fn forward(listener: TcpListener, host: Ipv4Addr, port: u16) {
-    let mut connections = JoinSet::new();
-    while let Ok((mut near, _)) = listener.accept().await {
-        while connections.try_join_next().is_some() {}
-        connections.spawn(async move {
-            let mut far = TcpStream::connect((host, port)).await?;
-            near.set_nodelay(true).and(far.set_nodelay(true))?;
-            tokio::io::copy_bidirectional(&mut near, &mut far).await
-        });
     }
 }

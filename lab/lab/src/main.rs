@@ -26,7 +26,7 @@ const KILLED_BY_SIGNAL: i32 = 128;
 enum Cli {
     /// Start a lab, run a command in it, stop the lab, and exit with the command's status.
     Run {
-        /// Give each clone of the Debian template a real host. Needs root.
+        /// Give each VM or OpenStack server that boots Debian a real host. Needs root.
         #[arg(long)]
         hosts: bool,
         /// Delay every request to Proxmox, OpenStack and a Talos node by this many milliseconds.

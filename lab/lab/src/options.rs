@@ -17,7 +17,7 @@ pub struct Options {
     pub tools: PathBuf,
     /// Added to every request to Proxmox and to a Talos node.
     pub latency: Duration,
-    /// Whether clones of the Debian template get real hosts.
+    /// Whether the guests that boot Debian get real hosts.
     pub hosts: bool,
     /// Whether to start a real OpenStack control plane, which needs root.
     pub openstack: bool,

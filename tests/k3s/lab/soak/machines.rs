@@ -1,6 +1,6 @@
 use std::sync::Barrier;
 
-use slipway_lab::hosts::{Machine, Seed};
+use slipway_lab::hosts::{Image, Machine, Seed};
 
 use crate::lab::confinement::ssh;
 use crate::support::World;
@@ -74,7 +74,11 @@ fn an_address_is_the_labs_until_a_host_has_it() {
     first.until(&format!("head -1 </dev/tcp/{}/22 | grep Debian", second.address()));
 
     for number in [0, 1, 255] {
-        let machine = Machine { address: world.lab().address(number), seed: Seed::default() };
+        let machine = Machine {
+            address: world.lab().address(number),
+            seed: Seed::default(),
+            image: Image::Template,
+        };
         let refusal = world.wait(world.hosts().add(machine)).err().unwrap();
         assert!(refusal.to_string().contains("a host cannot have"), "{refusal}");
     }
