@@ -4,7 +4,7 @@ use super::{K3sCluster, Networks};
 use crate::K3sConfig;
 
 const REBUILD: &str =
-    "To start again with an empty cluster, destroy this one, or plan with -replace.";
+    "Take the edit back. To start again with an empty cluster, destroy this one first.";
 const IMPORT_AGAIN: &str = "Then take k3s_cluster out of the state, and import it from a server.";
 
 /// What an agent asks a server for once, as it starts, and the default of each.

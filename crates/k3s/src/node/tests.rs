@@ -143,3 +143,14 @@ fn the_no_proxy_that_a_node_runs_with_decides_whether_a_new_server_restarts_it()
         assert_eq!(prior.disruption(Some(&next), spec.version), disruption);
     }
 }
+
+#[test]
+fn a_node_needs_an_address_in_each_family_of_the_pod_network() {
+    let fits = |config: &str| {
+        let mut spec = K3sNodeSpec { config: config.parse().unwrap(), ..agent() };
+        spec.handle.cluster.config = "cluster-cidr: 10.42.0.0/16,fd00:42::/56".parse().unwrap();
+        spec.check().is_ok()
+    };
+    assert!(fits("") && fits("node-ip: 127.0.0.1,fd00::1"));
+    assert!(!fits("node-ip: 127.0.0.1"));
+}

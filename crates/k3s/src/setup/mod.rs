@@ -1,16 +1,16 @@
 //! What a node should be, and the files that make it so. Pure.
 
+mod change;
+mod check;
+mod environment;
+
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde_json::json;
-use slipway_api::{Error, Result};
-use slipway_membership::NodeChange;
-use slipway_ssh::quote;
 
 use crate::cluster::AUTHORITIES;
 use crate::files::{environment_file, manifest_file, plain};
-use crate::proxy::{self, NO_PROXY};
 use crate::script::Script;
 use crate::{
     K3sAddress, K3sCluster, K3sConfig, K3sDatastore, K3sEndpoint, K3sProxy, K3sRole, Networks,
@@ -77,100 +77,6 @@ impl Setup {
 
     pub(crate) fn script(&self) -> Script {
         Script::new(self.role, &self.data_dir())
-    }
-
-    /// A script whose downloads go through the proxy.
-    pub(crate) fn download_script(&self) -> Script {
-        let is_proxy = |(name, _): &(String, String)| name.to_lowercase().ends_with("_proxy");
-        self.variables().into_iter().filter(is_proxy).fold(
-            self.script(),
-            |script, (name, value)| {
-                // curl takes http_proxy only in small letters.
-                script.line(&format!("export {}={}", name.to_lowercase(), quote(&value)))
-            },
-        )
-    }
-
-    fn nodes(&self) -> Vec<&K3sAddress> {
-        let cluster = &self.cluster;
-        cluster.servers.iter().chain([&cluster.endpoint.host]).chain(&self.address).collect()
-    }
-
-    fn variables(&self) -> BTreeMap<String, String> {
-        let of_proxy = self.proxy.iter().flat_map(|proxy| proxy.variables(&self.nodes()));
-        of_proxy.chain(self.environment.clone()).collect()
-    }
-
-    fn service_variables(&self) -> BTreeMap<String, String> {
-        let mut variables = self.variables();
-        if let Some(list) = variables.get_mut(NO_PROXY).filter(|_| self.lists_nodes().is_some()) {
-            list.extend(
-                proxy::neighbourhoods(&self.cluster.servers).iter().map(|it| format!(",{it}")),
-            );
-        }
-        variables
-    }
-
-    /// The proxy, unless `environment` has a `NO_PROXY` in place of the one that lists the nodes.
-    fn lists_nodes(&self) -> Option<&K3sProxy> {
-        self.proxy.as_ref().filter(|_| !self.environment.contains_key(NO_PROXY))
-    }
-
-    /// Refuses what each argument allows by itself, but not beside the others.
-    pub fn check(&self) -> Result<()> {
-        let conflict = self.config.conflict_with(&self.cluster.config);
-        if let Some(key) = conflict.filter(|_| self.role == K3sRole::Server) {
-            return Err(Error::invalid(format!(
-                "`{key}` has another value in the `config` of k3s_cluster"
-            )));
-        }
-        let config = self.whole_config();
-        self.name.iter().try_for_each(|name| config.check_node_name(name))?;
-        let own =
-            Vec::from_iter(config.items("node-ip").iter().flat_map(|it| it.parse::<IpAddr>()));
-        let lacks_family = |is_ipv4| !own.iter().any(|ip| ip.is_ipv4() == is_ipv4);
-        let mut pods = Networks::of(&self.cluster.config).pods.into_iter();
-        // A VPN brings its own addresses, and the default range follows the first server's.
-        let is_decided = !own.is_empty()
-            && !["vpn-auth", "vpn-auth-file"].iter().any(|key| config.is_on(key))
-            && !self.cluster.config.items("cluster-cidr").is_empty();
-        match pods.find(|range| is_decided && lacks_family(range.addr().is_ipv4())) {
-            Some(range) => Err(Error::invalid(format!(
-                "`node-ip` needs an address in the IP family of {range}, which is in `cluster-cidr`"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// What it takes for a node that is like this, and runs with that `NO_PROXY` if it is known,
-    /// to become like `next`.
-    pub(crate) fn change_to(&self, next: &Self, no_proxy: Option<&str>) -> NodeChange {
-        let read_at_start = |it: &Self| {
-            let mut variables = it.variables();
-            variables.retain(|name, _| name != NO_PROXY || it.lists_nodes().is_none());
-            (it.settings_files(), variables)
-        };
-        if read_at_start(self) != read_at_start(next) || self.needs_restart_for(next, no_proxy) {
-            NodeChange::Restart { drain: false }
-        } else if self.extras != next.extras || self.cluster.endpoint != next.cluster.endpoint {
-            NodeChange::Live
-        } else {
-            NodeChange::None
-        }
-    }
-
-    /// Whether `next` needs a restart that a comparison of the host's files would not show.
-    pub(crate) fn needs_restart_for(&self, next: &Self, no_proxy: Option<&str>) -> bool {
-        if self.role == K3sRole::Agent && self.cluster.differs_for_agents(&next.cluster) {
-            return true;
-        }
-        let Some(proxy) = next.lists_nodes() else { return false };
-        let rendered = self.service_variables().remove(NO_PROXY).unwrap_or_default();
-        let is_direct = |node: &K3sAddress| {
-            self.nodes().contains(&node) || proxy::exempts(no_proxy.unwrap_or(&rendered), node)
-        };
-        self.lists_nodes().map(K3sProxy::exempted) != Some(proxy.exempted())
-            || !next.nodes().into_iter().all(is_direct)
     }
 
     /// The files under `ETC`, and what each holds if it should exist.
