@@ -105,7 +105,10 @@ pub(crate) struct Accounts {
     pub tickets: BTreeMap<String, String>,
     /// The user of each CSRF token.
     pub csrf_tokens: BTreeMap<String, String>,
-    pub need_second_factor: BTreeSet<String>,
+    /// Tickets of a login that still lacks its second factor.
+    pub half_tickets: BTreeSet<String>,
+    /// For each user who has a second factor, the codes that would be accepted now.
+    pub unused_codes: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Accounts {
@@ -127,7 +130,7 @@ impl Accounts {
         }
         let ticket = offered.ticket.as_ref().ok_or_else(|| ApiError::new(401, "No ticket"))?;
         let user = self.tickets.get(ticket).ok_or_else(refused)?;
-        if self.need_second_factor.contains(user) {
+        if self.half_tickets.contains(ticket) {
             return Err(ApiError::new(401, "No ticket"));
         }
         let csrf_user = offered.csrf.as_ref().and_then(|token| self.csrf_tokens.get(token));

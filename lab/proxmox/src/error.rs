@@ -41,6 +41,11 @@ impl ApiError {
         Self::new(403, "Permission check failed\n")
     }
 
+    /// The connection closes without a reply.
+    pub(crate) fn hang_up() -> Self {
+        Self::new(0, "connection closed")
+    }
+
     /// For what a real server would do and this one cannot.
     pub(crate) fn not_simulated(what: impl fmt::Display) -> Self {
         Self::new(501, format!("the Proxmox simulator does not implement {what}"))

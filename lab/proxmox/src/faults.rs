@@ -38,6 +38,8 @@ pub enum Effect {
     QueueTask(Gate),
     /// The request's task fails in the middle of its work with this text, and cleans up as the real one does.
     FailTask(String),
+    /// The request's task ends, but nobody reaps its process, so its status stays `running`.
+    UnreapedTask,
 }
 
 /// Holds tasks until a test lets them go.

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::Accounts;
+use crate::api::Workers;
 use crate::error::{ApiError, Result};
 use crate::locks::Locks;
 use crate::model::Cluster;
@@ -28,6 +29,7 @@ pub(crate) struct Server {
     pub accounts: Mutex<Accounts>,
     pub tasks: Mutex<Vec<Arc<Task>>>,
     pub locks: Locks,
+    pub workers: Workers,
     pub faults: Mutex<Vec<Injected>>,
     pub requests: Mutex<Vec<Request>>,
     pub stopping: CancellationToken,

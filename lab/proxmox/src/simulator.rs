@@ -62,6 +62,7 @@ impl Simulator {
         let server = Arc::new(Server {
             version,
             qemu: qemu.unwrap_or(version.qemu()),
+            workers: api::Workers::of(&layout.nodes),
             layout,
             time_scale,
             latency,
@@ -135,9 +136,13 @@ impl Simulator {
         Call::as_root(&self.server).user.secret.clone()
     }
 
-    /// From now on the user's logins answer `NeedTFA`, with a ticket that opens nothing.
-    pub fn require_second_factor(&self, user: &str) {
-        self.server.accounts.lock().unwrap().need_second_factor.insert(user.into());
+    /// From now on the user's logins need a code. Without one they answer `NeedTFA`, with a ticket
+    /// that opens nothing. Returns a new code, which is good for one login.
+    pub fn require_second_factor(&self, user: &str) -> String {
+        let code = format!("{:06}", rand::random_range(0..1_000_000));
+        let mut accounts = self.server.accounts.lock().unwrap();
+        accounts.unused_codes.entry(user.into()).or_default().insert(code.clone());
+        code
     }
 
     /// Ends every ticket, as two hours would.
@@ -169,11 +174,18 @@ impl Simulator {
     }
 
     /// Puts a file such as `local:snippets/user.yaml` on a storage, as one would over SSH.
+    /// A `.sh` file is executable.
     pub fn add_file(&self, node: &str, volid: &str, bytes: &[u8]) -> Result<(), ApiError> {
         self.server.check_node(node)?;
         let mut spool = Spool::new()?;
         spool.write_all(bytes)?;
-        Call::as_root(&self.server).about(node, 0).store_file(volid, spool.finish()?)
+        let call = Call::as_root(&self.server).about(node, 0);
+        call.store_file(volid, spool.finish()?)?;
+        let key = call.parse_volume(volid)?.0.key(node, volid);
+        if volid.ends_with(".sh") {
+            call.cluster().volumes.entry(key).and_modify(|script| script.mode = 0o755);
+        }
+        Ok(())
     }
 
     pub fn inject(&self, fault: Fault) -> Injected {
@@ -226,6 +238,12 @@ impl Simulator {
         } else {
             offline.insert(storage.into());
         }
+    }
+
+    /// How many seconds a node takes to run a command on another, which an upload for that one
+    /// waits for. It is scaled, and none at first.
+    pub fn set_ssh_delay(&self, seconds: f64) {
+        self.server.cluster().ssh_delay = seconds;
     }
 
     /// Does what HA does after a failure: the VM turns up on `node` and starts there.

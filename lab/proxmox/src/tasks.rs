@@ -25,6 +25,8 @@ pub(crate) struct Task {
 pub(crate) struct Progress {
     pub log: Vec<String>,
     pub warnings: usize,
+    /// Its process outlives its work, as a zombie.
+    pub is_unreaped: bool,
     /// When it ended, and its exit status.
     pub end: Option<(u64, String)>,
 }

@@ -12,7 +12,7 @@ use crate::error::{ApiError, Result};
 use crate::model::now;
 
 pub(super) async fn login(call: &Call) -> Result<Value> {
-    call.refuse_unsimulated(&["otp", "tfa-challenge", "path"])?;
+    call.refuse_unsimulated(&["tfa-challenge", "path"])?;
     let user = match call.get("realm") {
         Some(realm) if !call.text("username").contains('@') => {
             format!("{}@{realm}", call.text("username"))
@@ -29,11 +29,18 @@ pub(super) async fn login(call: &Call) -> Result<Value> {
 fn issue_ticket(call: &Call, user: &str) -> Option<Value> {
     let mut accounts = call.server.accounts.lock().unwrap();
     let password = call.text("password");
-    let account = accounts.by_name.get(user).filter(|_| !user.contains('!'))?;
-    let renewal = accounts.tickets.get(password).is_some_and(|owner| owner == user);
+    let account = &accounts.by_name.get(user).filter(|_| !user.contains('!'))?.clone();
+    let renewal = accounts.tickets.get(password).is_some_and(|owner| owner == user)
+        && !accounts.half_tickets.contains(password);
     if account.secret != password && !renewal {
         return None;
     }
+    let lacks_code = match (accounts.unused_codes.get_mut(user), call.get("otp")) {
+        _ if renewal => false,
+        (codes, None) => codes.is_some(),
+        // It must say what kind of factor it is, and no code is accepted twice.
+        (codes, Some(otp)) => codes?.take(otp.strip_prefix("totp:")?).map(|_| false)?,
+    };
     // Real signatures hold `+`, `/` and `=`, which trip up careless encoding; these always do.
     let signature = || format!("+/{}", &STANDARD.encode(rand::random::<[u8; 31]>())[2..]);
     let ticket = format!("PVE:{user}:{:08X}::{}", now(), signature());
@@ -44,8 +51,9 @@ fn issue_ticket(call: &Call, user: &str) -> Option<Value> {
     if account.has("/", "Sys.Audit") {
         reply["clustername"] = "lab".into();
     }
-    if accounts.need_second_factor.contains(user) {
+    if lacks_code {
         reply["NeedTFA"] = 1.into();
+        accounts.half_tickets.insert(ticket.clone());
     }
     accounts.tickets.insert(ticket, user.into());
     accounts.csrf_tokens.insert(csrf, user.into());

@@ -10,6 +10,7 @@ pub(crate) mod qemu;
 mod storage;
 mod tasks;
 mod volumes;
+mod workers;
 
 use serde_json::Value;
 
@@ -17,15 +18,40 @@ use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::schema::RawParams;
 use qemu::{
-    agent, clone, cloudinit, create, destroy, migrate, power, process, read, resize, update,
+    agent, clone, cloudinit, create, destroy, migrate, power, process, read, resize, snapshots,
+    update,
 };
+pub(crate) use workers::Workers;
 
+/// For a request over HTTPS, which may have to wait for a worker.
+pub(crate) async fn serve(
+    mut call: Call,
+    method: &str,
+    path: &str,
+    params: RawParams,
+) -> Result<Value> {
+    let name = admit(&mut call, method, path, params).await?;
+    let _worker = workers::engage(&call, name).await?;
+    route(name, &call).await
+}
+
+/// For a command on a node, which runs in a process of its own.
 pub(crate) async fn dispatch(
     mut call: Call,
     method: &str,
     path: &str,
     params: RawParams,
 ) -> Result<Value> {
+    route(admit(&mut call, method, path, params).await?, &call).await
+}
+
+/// Checks the request, completes `call` from it, and returns the name of its route.
+async fn admit(
+    call: &mut Call,
+    method: &str,
+    path: &str,
+    params: RawParams,
+) -> Result<&'static str> {
     let checked = call.schema().check(method, path, params)?;
     call.params = checked.params;
     call.vmid = call.number("vmid").unwrap_or(0);
@@ -36,10 +62,10 @@ pub(crate) async fn dispatch(
         call.get("node").filter(|&n| n != "localhost" && path.starts_with("/nodes/"))
     {
         call.node = node.into();
-        check_reachable(&call)?;
+        check_reachable(call)?;
     }
-    process::notice_power_off(&call).await;
-    route(checked.route, call).await
+    process::notice_power_off(call).await;
+    Ok(checked.route)
 }
 
 fn check_reachable(call: &Call) -> Result<()> {
@@ -55,8 +81,7 @@ fn check_reachable(call: &Call) -> Result<()> {
     Ok(())
 }
 
-async fn route(name: &str, call: Call) -> Result<Value> {
-    let call = &call;
+async fn route(name: &str, call: &Call) -> Result<Value> {
     match name {
         "GET /version" | "GET /nodes/{node}/version" => Ok(cluster::version(call)),
         "POST /access/ticket" => access::login(call).await,
@@ -103,6 +128,10 @@ async fn route(name: &str, call: Call) -> Result<Value> {
         "GET $VM/cloudinit/dump" => cloudinit::dump(call),
         "POST $VM/clone" => clone::clone(call),
         "POST $VM/template" => clone::template(call),
+        "GET $VM/snapshot" => snapshots::list(call),
+        "POST $VM/snapshot" => snapshots::create(call),
+        "DELETE $VM/snapshot/{snapname}" => snapshots::delete(call),
+        "POST $VM/snapshot/{snapname}/rollback" => snapshots::rollback(call),
         "POST $VM/migrate" => migrate::migrate(call),
         "GET $VM/status/current" => read::status(call),
         "POST $VM/status/start" => power::start(call),

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{cluster, storage};
+use crate::Version;
 use crate::call::Call;
 use crate::error::{Result, fail};
 use crate::model::Pool;
@@ -48,8 +49,15 @@ fn comment(call: &Call) -> Option<String> {
     call.get("comment").filter(|text| !text.is_empty()).map(String::from)
 }
 
+/// Pools are kept in the file of users.
+fn lock_users(call: &Call, action: &str) -> Result<()> {
+    let locked = call.check_cluster_lock("file-user_cfg");
+    locked.map_err(|error| error.prefixed(format_args!("{action} failed: ")))
+}
+
 pub(super) fn create(call: &Call) -> Result<Value> {
     let id = call.text("poolid");
+    lock_users(call, "create pool")?;
     let mut cluster = call.cluster();
     if cluster.pools.contains_key(id) {
         fail!("create pool failed: pool '{id}' already exists");
@@ -58,7 +66,7 @@ pub(super) fn create(call: &Call) -> Result<Value> {
     if !parent.is_empty() && !cluster.pools.contains_key(parent) {
         fail!("create pool failed: parent '{parent}' of pool '{id}' does not exist");
     }
-    if !leaf.starts_with(|c: char| c.is_ascii_alphabetic()) {
+    if call.server.version == Version::V9 && !leaf.starts_with(|c: char| c.is_ascii_alphabetic()) {
         fail!("create pool failed: pool name must start with a letter");
     }
     cluster.pools.insert(id.into(), Pool { comment: comment(call), ..Pool::default() });
@@ -66,6 +74,7 @@ pub(super) fn create(call: &Call) -> Result<Value> {
 }
 
 pub(super) fn update(call: &Call) -> Result<Value> {
+    lock_users(call, "update pools")?;
     change(call).map_err(|error| error.prefixed("update pools failed: "))?;
     Ok(Value::Null)
 }
@@ -115,6 +124,7 @@ fn change(call: &Call) -> Result<()> {
 }
 
 pub(super) fn delete(call: &Call) -> Result<Value> {
+    lock_users(call, "delete pool")?;
     let (id, pool) = load(call).map_err(|error| error.prefixed("delete pool failed: "))?;
     let mut cluster = call.cluster();
     let children = cluster.pools.keys().filter(|other| other.starts_with(&format!("{id}/")));

@@ -52,7 +52,8 @@ pub(super) fn status(call: &Call) -> Result<Value> {
     let task = find(call, "Sys.Audit")?;
     let mut reply = task.describe();
     reply["status"] = "running".into();
-    if let Some((_, status)) = task.end() {
+    let is_unreaped = task.progress.lock().unwrap().is_unreaped;
+    if let Some((_, status)) = task.end().filter(|_| !is_unreaped) {
         reply["status"] = "stopped".into();
         reply["exitstatus"] = status.into();
     }

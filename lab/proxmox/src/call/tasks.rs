@@ -23,6 +23,8 @@ impl Call {
         let mut tasks = self.server.tasks.lock().unwrap();
         let (node, user) = (self.node.clone(), self.user.name.clone());
         let task = Arc::new(Task::new(1000 + tasks.len(), node, user, kind, id));
+        task.progress.lock().unwrap().is_unreaped =
+            self.effects.iter().any(|effect| matches!(effect, Effect::UnreapedTask));
         tasks.push(task.clone());
         drop(tasks);
 

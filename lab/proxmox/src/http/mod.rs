@@ -124,7 +124,7 @@ async fn with_faults(
             _ => {}
         }
     }
-    let response = answer(server, head, input, effects.clone()).await;
+    let response = answer(server, head, input, effects.clone()).await?;
     for effect in &effects {
         match effect {
             Effect::LostReply => return None,
@@ -143,10 +143,10 @@ async fn answer(
     head: &Parts,
     input: Input,
     effects: Vec<Effect>,
-) -> Response {
+) -> Option<Response> {
     let Some(path) = head.uri.path().strip_prefix(API_ROOT) else {
         let error = ApiError::new(500, format!("no such file '{}'", head.uri.path()));
-        return plain(&error, error.message.clone());
+        return Some(plain(&error, error.message.clone()));
     };
     let caller = if head.method == Method::POST && path == "/access/ticket" {
         Ok(Call::as_root(server))
@@ -160,15 +160,16 @@ async fn answer(
         Ok(call) => Call { upload: input.upload, effects, ..call },
         Err(error) => {
             server.sleep(3.0).await;
-            return plain(&error, String::new());
+            return Some(plain(&error, String::new()));
         }
     };
     let total = call.total.clone();
-    match api::dispatch(call, head.method.as_str(), path, input.params).await {
+    Some(match api::serve(call, head.method.as_str(), path, input.params).await {
         Ok(data) => match total.get() {
             Some(total) => json_response(json!({ "data": data, "total": total })),
             None => json_response(json!({ "data": data })),
         },
+        Err(error) if error == ApiError::hang_up() => return None,
         Err(error) => failure(&error),
-    }
+    })
 }

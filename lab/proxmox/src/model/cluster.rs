@@ -26,6 +26,8 @@ pub(crate) struct Cluster {
     /// What each VM looked like when statistics were last gathered.
     pub statistics: BTreeMap<u32, Value>,
     pub statistics_frozen: bool,
+    /// How long a command over SSH from one node to another takes, in seconds.
+    pub ssh_delay: f64,
 }
 
 #[derive(Clone, Default)]

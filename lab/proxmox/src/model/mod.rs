@@ -3,6 +3,7 @@
 mod cluster;
 mod drive;
 mod encoding;
+mod snapshot;
 mod storage;
 mod units;
 mod vm;
@@ -10,6 +11,7 @@ mod vm;
 pub(crate) use cluster::{Cluster, Pool};
 pub(crate) use drive::{Drive, drives, is_drive};
 pub(crate) use encoding::{merged, sha1};
+pub(crate) use snapshot::{SNAPSHOT_KEYS, Snapshot};
 pub(crate) use storage::{File, Volume, VolumeName};
 pub(crate) use units::{GIB, MIB, NODE_CPUS, NODE_MEMORY, now};
 pub(crate) use vm::{Power, Vm, random_mac};

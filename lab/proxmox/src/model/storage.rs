@@ -71,6 +71,10 @@ impl Storage {
         self.kind != StorageKind::LvmThin
     }
 
+    pub(crate) fn can_snapshot(&self, volume: &VolumeName) -> bool {
+        !volume.is_base() && (!self.has_files() || volume.format == "qcow2")
+    }
+
     pub(crate) fn type_name(&self) -> &'static str {
         match self.kind {
             StorageKind::Directory => "dir",

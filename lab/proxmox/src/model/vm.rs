@@ -1,10 +1,10 @@
 //! A VM: its config file and its process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Drive, MIB, drives, now, sha1};
+use super::{Drive, MIB, Snapshot, drives, now, sha1};
 use crate::error::{Result, fail};
 use crate::schema::{Map, Schema, family, hotplug_features, split_list};
 use crate::{GuestOs, GuestSpec};
@@ -18,9 +18,10 @@ pub(crate) struct Vm {
     pub pending_delete: BTreeMap<String, bool>,
     /// For each key that changed since the cloud-init image was built, the value that the image has.
     pub cloudinit_built_with: BTreeMap<String, Option<String>>,
+    pub snapshots: BTreeMap<String, Snapshot>,
     pub power: Option<Power>,
     pub starts: u32,
-    schema: &'static Schema,
+    pub(super) schema: &'static Schema,
 }
 
 /// A running QEMU process.
@@ -29,6 +30,8 @@ pub(crate) struct Power {
     pub since: u64,
     pub os: GuestOs,
     pub spec: GuestSpec,
+    /// Devices that are in the config, and that a hotplug took out before it failed.
+    pub unplugged: BTreeSet<String>,
 }
 
 impl Vm {
@@ -40,6 +43,7 @@ impl Vm {
             pending: Map::new(),
             pending_delete: BTreeMap::new(),
             cloudinit_built_with: BTreeMap::new(),
+            snapshots: BTreeMap::new(),
             power: None,
             starts: 0,
             schema,
@@ -117,6 +121,22 @@ impl Vm {
         self.get("ostype").is_some_and(|os| os.starts_with('w'))
     }
 
+    pub fn is_q35(&self) -> bool {
+        self.get("machine").is_some_and(|machine| machine.contains("q35"))
+    }
+
+    /// Whether it gets the USB controller that has more than five ports, and allows hotplug.
+    pub fn has_modern_usb(&self) -> bool {
+        matches!(self.get("ostype"), Some("l26" | "win8" | "win10" | "win11"))
+    }
+
+    /// Tells the guest that it is a copy, unless that is turned off.
+    pub fn renew_generation_id(&mut self) {
+        if let Some(id) = self.config.get_mut("vmgenid").filter(|id| *id != "0") {
+            *id = uuid::Uuid::new_v4().to_string();
+        }
+    }
+
     pub fn has_agent(&self) -> bool {
         self.prop("agent", "enabled").as_deref() == Some("1")
     }
@@ -156,7 +176,8 @@ impl Vm {
 
     pub fn digest(&self) -> String {
         let Self { config, pending, pending_delete, cloudinit_built_with, .. } = self;
-        sha1(&json!([config, pending, pending_delete, cloudinit_built_with]).to_string())
+        let snapshots = Vec::from_iter(self.snapshots.keys());
+        sha1(&json!([config, pending, pending_delete, cloudinit_built_with, snapshots]).to_string())
     }
 
     /// Keeps a detached volume under the lowest free `unusedN`, and returns that key.

@@ -1,7 +1,7 @@
 //! Checks values, and reads and writes property strings such as `virtio=BC:24:11:00:00:01,bridge=vmbr0`.
 
 use super::tables::{Field, Table, Type};
-use super::{Map, Schema, family, formats};
+use super::{Map, Schema, cpu, family, formats};
 
 impl Schema {
     /// The parts of a config value that has already passed the schema.
@@ -90,6 +90,7 @@ impl Schema {
             return Err(format!("type check ('{}') failed - got '{value}'", field.kind.name()));
         }
         match (field.props, field.format) {
+            (Some("cpu"), _) => self.parse_with("cpu", path, value).and_then(|it| cpu::check(&it)),
             (Some(table), _) => self.parse_with(table, path, value).map(drop),
             (_, Some(format)) => formats::check(self, format, value),
             _ => Ok(()),

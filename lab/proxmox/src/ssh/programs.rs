@@ -61,6 +61,9 @@ pub(super) async fn run(
             streams.print(storage.path(&name));
         }
         ("qm", ["set", vmid, options @ ..]) => proxmox_tools::set(root, vmid, options).await?,
+        ("qm", ["unlock", vmid]) => {
+            proxmox_tools::set(root, vmid, &["--delete", "lock", "--skiplock", "1"]).await?
+        }
         ("qm", ["disk", "import", vmid, path, storage, "-format" | "--format", format]) => {
             let call = root.about(&root.node, number(vmid, 10)?);
             proxmox_tools::import_disk(&call, path, storage, format, streams).await?;

@@ -58,6 +58,44 @@ async fn a_ticket_that_awaits_a_second_factor_opens_nothing() {
 }
 
 #[tokio::test]
+async fn a_code_must_name_its_kind_and_is_good_for_one_login() {
+    let lab = Lab::start().await;
+    let password = lab.sim.add_user("ops@pve", &[Grant::all("/")]);
+    let code = lab.sim.require_second_factor("ops@pve");
+    let named = format!("totp:{code}");
+    for (otp, status) in [(&code, 401), (&named, 200), (&named, 401)] {
+        let params = [("username", "ops@pve"), ("password", &password), ("otp", otp)];
+        let reply = send(lab.anonymous("POST", "/access/ticket", &params)).await.unwrap();
+        assert_eq!((reply.status, &reply.body["data"]["NeedTFA"]), (status, &Value::Null));
+    }
+}
+
+#[tokio::test]
+async fn tags_need_a_privilege_on_the_vm_itself_which_a_new_one_lacks() {
+    let mut lab = Lab::start().await;
+    lab.ask("POST", "/pools", &[("poolid", "team")]).await.data();
+    lab.token = lab.sim.add_token("ops@pve!a", &[Grant::all("/pool/team")]);
+    let tagged = [("vmid", "100"), ("pool", "team"), ("tags", "web")];
+    let status = lab.run("POST", "/nodes/pve01/qemu", &tagged).await;
+    assert!(status.ends_with("(/vms/100, VM.Config.Options)"), "{status}");
+    lab.create(&[("pool", "team")]).await;
+    lab.configure(&[("tags", "web")]).await.data();
+}
+
+#[tokio::test]
+async fn only_root_locks_and_unlocks_a_vm() {
+    let lab = Lab::start().await;
+    lab.create(&[]).await;
+    let (path, lock) = ("/nodes/pve01/qemu/100/config", [("lock", "backup")]);
+    assert_eq!(lab.configure(&lock).await.reason, "only root can set 'lock' config");
+    lab.sim.call("PUT", path, &lock).await.unwrap();
+    assert_eq!(lab.configure(&[("cores", "2")]).await.reason, "VM is locked (backup)");
+    assert_eq!(lab.power("start", &[]).await, "VM is locked (backup)");
+    lab.sim.call("PUT", path, &[("delete", "lock"), ("skiplock", "1")]).await.unwrap();
+    assert_eq!(lab.power("start", &[]).await, "OK");
+}
+
+#[tokio::test]
 async fn roots_own_token_is_not_root() {
     let mut lab = Lab::start().await;
     lab.create(&[]).await;

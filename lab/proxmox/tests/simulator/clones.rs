@@ -88,9 +88,37 @@ async fn migration_moves_local_disks_and_leaves_the_guest_running() {
     lab.configure(&[("cdrom", "none")]).await.data();
     assert_eq!(lab.run("POST", &path, &params).await, "OK");
     assert_eq!((&*lab.vm().node, lab.vm().running), ("pve02", true));
-    assert_eq!(lab.vm().config["scsi0"], "local:100/vm-100-disk-0.raw,size=1G");
+    assert_eq!(lab.vm().config["scsi0"], "local:100/vm-100-disk-0.raw,format=raw,size=1G");
     let disk = lab.sim.volumes().into_iter().find(|volume| volume.volid.contains("-100-")).unwrap();
     assert_eq!((disk.node.as_deref(), lab.disks().len()), (Some("pve02"), 1));
     assert_eq!(*guests.events.lock().unwrap(), ["start 100"]);
     assert!(lab.ask("GET", &format!("{VM}/config"), &[]).await.reason.ends_with("does not exist"));
+}
+
+#[tokio::test]
+async fn only_a_disk_that_qemu_mirrors_changes_its_format_in_a_migration() {
+    let (lab, _) = Recorder::lab().await;
+    lab.create(&[("scsi0", "local:1,format=qcow2")]).await;
+    let path = format!("{VM}/migrate");
+    let params = [
+        ("target", "pve02"),
+        ("online", "1"),
+        ("with-local-disks", "1"),
+        ("targetstorage", "local-lvm"),
+    ];
+    let refused = lab.ask("POST", &path, &params).await.data();
+    assert!(lab.log(&refused).await.concat().contains("unsupported format 'qcow2'"));
+    assert_eq!(lab.power("start", &[]).await, "OK");
+    assert_eq!(lab.run("POST", &path, &params).await, "OK");
+    assert_eq!(lab.vm().config["scsi0"], "local-lvm:vm-100-disk-0,format=raw,size=1G");
+}
+
+#[tokio::test]
+async fn an_import_takes_the_format_of_its_storage_where_a_blank_disk_fails() {
+    let lab = Lab::start().await;
+    lab.sim.add_file("pve01", "local:import/a.raw", &[1; 512]).unwrap();
+    lab.create(&[("scsi0", "local-lvm:0,format=qcow2,import-from=local:import/a.raw")]).await;
+    assert_eq!(lab.vm().config["scsi0"], "local-lvm:vm-100-disk-0,size=4M");
+    let blank = lab.configure(&[("scsi1", "local-lvm:1,format=qcow2")]).await;
+    assert_eq!(blank.reason, "unsupported format 'qcow2'");
 }

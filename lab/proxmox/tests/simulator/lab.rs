@@ -123,6 +123,16 @@ impl Lab {
         name: &str,
         bytes: &[u8],
     ) -> Reply {
+        self.try_upload(storage, fields, name, bytes).await.unwrap()
+    }
+
+    pub async fn try_upload(
+        &self,
+        storage: &str,
+        fields: Params<'_>,
+        name: &str,
+        bytes: &[u8],
+    ) -> reqwest::Result<Reply> {
         let part = |disposition| {
             format!("--edge\r\nContent-Disposition: form-data; {disposition}\r\n\r\n")
         };
@@ -133,7 +143,7 @@ impl Lab {
         head += &part(format!("name=\"filename\"; filename=\"{name}\""));
         let request = self.request("POST", &format!("{storage}/upload"), &[]);
         let request = request.header("Content-Type", "multipart/form-data; boundary=edge");
-        send(request.body([head.as_bytes(), bytes, b"\r\n--edge--\r\n"].concat())).await.unwrap()
+        send(request.body([head.as_bytes(), bytes, b"\r\n--edge--\r\n"].concat())).await
     }
 
     pub fn task_path(upid: &Value) -> String {

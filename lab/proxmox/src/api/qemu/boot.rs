@@ -1,57 +1,22 @@
 //! What only shows when a VM starts, and the machine that its guest then finds.
 
-use super::cloudinit;
+use super::{cloudinit, command_line, emulator, values};
 use crate::call::Call;
 use crate::error::{Result, fail};
-use crate::model::{Drive, NODE_CPUS, Vm};
-use crate::schema::{Map, family};
-use crate::{BootSource, Cdrom, GuestDisk, GuestSpec, Nic, Version};
+use crate::model::{Drive, Vm};
+use crate::{BootSource, Cdrom, GuestDisk, GuestSpec, Nic};
 
-pub(super) fn check_bridge(call: &Call, nic: &Map) -> Result<()> {
-    match nic.get("bridge") {
-        Some(bridge) if !call.server.layout.bridges.contains(bridge) => {
-            fail!("bridge '{bridge}' does not exist")
+fn check_files(call: &Call, vm: &Vm) -> Result<()> {
+    if let Some(script) = vm.get("hookscript") {
+        let prefix = format!("hookscript error for {} on pre-start: ", call.vmid);
+        values::check_hookscript(call, script).map_err(|error| error.prefixed(prefix))?;
+    }
+    for drive in vm.drives().iter().filter(|it| !it.is_unused() && it.storage().is_some()) {
+        let (storage, name) = call.parse_volume(drive.file())?;
+        if !storage.holds(name.content) {
+            fail!("storage '{}' does not support content-type '{}'", storage.id, name.content);
         }
-        _ => Ok(()),
-    }
-}
-
-fn check_hardware(call: &Call, vm: &Vm) -> Result<()> {
-    if vm.max_cpus() > NODE_CPUS {
-        fail!("MAX {NODE_CPUS} vcpus allowed per VM on this node");
-    }
-    if vm.can_hotplug("memory") && !vm.flag("numa") {
-        fail!("NUMA needs to be enabled for memory hotplug");
-    }
-    let is_q35 = vm.get("machine").is_some_and(|machine| machine.contains("q35"));
-    if !is_q35
-        && vm.slots("hostpci").iter().any(|slot| vm.prop(slot, "pcie").as_deref() == Some("1"))
-    {
-        fail!("q35 machine model is not enabled");
-    }
-    if vm.get("bios") == Some("ovmf") && vm.get("efidisk0").is_none() {
-        call.warn("no efidisk configured! Using temporary efivars disk.");
-    }
-    for drive in vm.drives().iter().filter(|drive| !drive.is_unused()) {
-        if drive.storage().is_some() {
-            call.existing_volume(drive.file())?;
-        }
-        let shares_controller =
-            family(&drive.slot) == "scsi" && vm.get("scsihw") != Some("virtio-scsi-single");
-        if shares_controller && drive.get("iothread") == Some("1") {
-            call.warn("iothread is only valid with virtio disk or virtio-scsi-single controller, ignoring");
-        }
-    }
-    for slot in vm.slots("net") {
-        let nic = call.schema().props(&slot, &vm.config[&slot]);
-        match check_bridge(call, &nic) {
-            // Version 9 reads a VirtIO NIC's bridge for its MTU. Otherwise only QEMU finds out.
-            Err(error) if call.server.version != Version::V9 || nic["model"] != "virtio" => {
-                call.log(error.to_string());
-                fail!("start failed: QEMU exited with code 1");
-            }
-            checked => checked?,
-        }
+        call.existing_volume(drive.file())?;
     }
     Ok(())
 }
@@ -60,7 +25,9 @@ fn check_hardware(call: &Call, vm: &Vm) -> Result<()> {
 pub(super) fn prepare(call: &Call) -> Result<GuestSpec> {
     let vm = call.vm()?;
     let cloud_init = cloudinit::rebuild(call)?;
-    check_hardware(call, &vm)?;
+    check_files(call, &vm)?;
+    command_line::check(call, &vm)?;
+    emulator::launch(call, &vm)?;
     let nic = |slot: String| Nic {
         mac: vm.prop(&slot, "macaddr").unwrap_or_default().to_lowercase(),
         bridge: vm.prop(&slot, "bridge"),

@@ -6,7 +6,7 @@ use super::{create, disks, permissions, process};
 use crate::BootSource;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
-use crate::model::{Drive, Vm, Volume, random_mac};
+use crate::model::{Drive, SNAPSHOT_KEYS, Vm, Volume, random_mac};
 use crate::schema::{Map, family};
 
 /// Both ends of a clone wait only this long for their locks, in seconds.
@@ -42,27 +42,30 @@ fn plan(call: &Call) -> Result<Plan> {
     create::check_pool(call)?;
     let target = call.get("target").filter(|&node| node != call.node && node != "localhost");
     target.map(|node| call.server.check_node(node)).transpose()?;
-    if let Some(id) = call.get("storage")
-        && !call.image_storage(id)?.is_shared()
-        && target.is_some()
-    {
-        fail!("can't clone to non-shared storage '{id}'");
-    }
-    if let Some((id, node)) = call.get("storage").zip(target) {
-        call.server.storage(id)?.check_node(node)?;
+    let storage = call.get("storage").map(|id| call.image_storage(id)).transpose()?;
+    if let Some((storage, node)) = storage.zip(target) {
+        storage.check_node(node)?;
+        if !storage.is_shared() {
+            fail!("can't clone to non-shared storage '{}'", storage.id);
+        }
     }
     call.server.check_quorum()?;
-    let source = call.unlocked_vm()?;
-    if let Some(snapshot) = call.get("snapname") {
-        fail!("snapshot '{snapshot}' does not exist");
-    }
+    let mut source = call.unlocked_vm()?;
     let full = call.get("full").map_or(!source.flag("template"), |full| full == "1");
+    let snapshot = call.get("snapname");
+    if let Some(name) = snapshot {
+        source = source.as_of(name)?;
+    }
     if let Some(name) = ["storage", "format"].iter().find(|name| !full && call.get(name).is_some())
     {
         fail!("parameter '{name}' not allowed for linked clones");
     }
     for (key, value) in source.config.iter().filter(|(key, _)| family(key) != "serial") {
         permissions::check_host_resource(call, key, value)?;
+    }
+
+    if source.drives().iter().any(|drive| drive.file() == "cdrom") {
+        call.require("/", &["Sys.Console"])?;
     }
 
     let mut drives = Vec::new();
@@ -83,7 +86,8 @@ fn plan(call: &Call) -> Result<Plan> {
             fail!("cannot clone TPM state while VM is running");
         }
         let copied = full || is_tpm || drive.is_cdrom();
-        if !copied && !name.is_base() {
+        let is_thin_snapshot = snapshot.is_some() && !storage.has_files();
+        if !copied && !name.is_base() && !is_thin_snapshot {
             fail!("Linked clone feature is not supported for '{}' ({})", drive.file(), drive.slot);
         }
         if !drive.is_removable() {
@@ -158,27 +162,26 @@ async fn fill(call: &Call, of_clone: &Call, plan: &Plan, created: &mut Vec<Strin
 
 /// All but the drives that need new volumes.
 fn inherited(call: &Call, plan: &Plan) -> Map {
-    let mut config = plan.source.config.clone();
+    let mut source = plan.source.clone();
+    source.renew_generation_id();
+    let mut config = source.config;
     config.retain(|key, _| {
         key != "template"
+            && !SNAPSHOT_KEYS.contains(&key.as_str())
             && family(key) != "unused"
             && plan.drives.iter().all(|(d, _)| d.slot != *key)
     });
-    let uuid = || uuid::Uuid::new_v4().to_string();
     config.entry("smbios1".into()).or_default();
     for (key, value) in &mut config {
         let (part, fresh) = match family(key) {
             "net" => ("macaddr", random_mac()),
-            "smbios" => ("uuid", uuid()),
+            "smbios" => ("uuid", uuid::Uuid::new_v4().to_string()),
             _ => continue,
         };
         let mut props = call.schema().props(key, value);
         props.insert(part.into(), fresh);
         *value = call.schema().print(key, &props);
     }
-    config
-        .entry("vmgenid".into())
-        .and_modify(|id| *id = if id == "0" { id.clone() } else { uuid() });
     let source_name = plan.source.get("name").map_or_else(|| call.vmid.to_string(), String::from);
     let name = call.get("name").map_or_else(|| format!("Copy-of-VM-{source_name}"), String::from);
     config.extend([("name".into(), name), ("lock".into(), "clone".into())]);
@@ -211,6 +214,7 @@ pub(crate) fn template(call: &Call) -> Result<Value> {
         let _lock = call.lock().await?;
         let vm = check_template(&call)?;
         call.work().await?;
+        call.check_writable()?;
         call.edit(|vm| vm.config.insert("template".into(), "1".into()))?;
         for mut drive in vm.drives() {
             if call.get("disk").is_none_or(|slot| slot == drive.slot) {
@@ -224,6 +228,9 @@ pub(crate) fn template(call: &Call) -> Result<Value> {
 
 fn check_template(call: &Call) -> Result<Vm> {
     let vm = call.unlocked_vm()?;
+    if !vm.snapshots.is_empty() {
+        fail!("unable to create template, because VM contains snapshots");
+    }
     if vm.flag("template") && call.get("disk").is_none() {
         fail!("you can't convert a template to a template");
     }

@@ -3,13 +3,14 @@
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
+use super::disks::CLOUDINIT_SIZE;
 use super::read::HIDDEN;
 use super::values;
-use crate::CloudInit;
 use crate::call::Call;
 use crate::error::{Result, fail};
-use crate::model::{Vm, sha1};
+use crate::model::{Vm, Volume, sha1};
 use crate::schema::{Map, family};
+use crate::{BootSource, CloudInit};
 
 const KEYS: [&str; 8] = [
     "cicustom",
@@ -43,9 +44,15 @@ pub(super) fn record_change(vm: &mut Vm, key: &str, new: Option<&str>) {
 /// Builds the image afresh. None if the VM has no cloud-init drive.
 pub(super) fn rebuild(call: &Call) -> Result<Option<CloudInit>> {
     let vm = call.vm()?;
-    if !has_drive(&vm) {
+    let Some(drive) = vm.drives().into_iter().find(|it| it.is_cloudinit() && !it.is_unused())
+    else {
         return Ok(None);
-    }
+    };
+    // A volume that is missing, as after a rollback, is made again.
+    let (storage, _) = call.parse_volume(drive.file())?;
+    call.activate(storage)?;
+    let blank = || Volume::new(CLOUDINIT_SIZE, BootSource::Blank);
+    call.cluster().volumes.entry(storage.key(&call.node, drive.file())).or_insert_with(blank);
     let files = generate(call, &vm);
     let custom = |part, generated| match vm.prop("cicustom", part) {
         Some(volid) => snippet(call, &volid),

@@ -95,10 +95,10 @@ async fn build(call: &Call, config: Map, created: &mut Vec<String>) -> Result<()
     vm.config = config;
     let mut done = Vec::new();
     for mut drive in vm.drives().into_iter().filter(|drive| !drive.is_unused()) {
-        let before = created.len();
+        let (before, becomes_base) = (created.len(), disks::becomes_base(&vm, &drive));
         disks::check_firmware(&vm, &drive)?;
         disks::realise(call, &mut drive, &done, created).await?;
-        if vm.flag("template") && created.len() > before {
+        if becomes_base {
             disks::make_base(call, &mut drive)?;
             created[before] = drive.file().into();
         }
@@ -106,6 +106,7 @@ async fn build(call: &Call, config: Map, created: &mut Vec<String>) -> Result<()
         done.push(drive);
     }
     call.work().await?;
+    vm.config.iter().try_for_each(|(key, value)| values::check_late(call, key, value))?;
 
     if vm.get("boot").is_none_or(str::is_empty) {
         vm.config.insert("boot".into(), values::boot_order(&vm.default_boot_order()));

@@ -41,12 +41,14 @@ fn unreferenced(call: &Call) -> Result<Vec<String>> {
 async fn run(call: Call) -> Result<()> {
     let _lock = call.lock().await?;
     check(&call)?;
-    let drives = call.unlocked_vm()?.all_drives().into_iter();
-    let volids: BTreeSet<_> = drives
+    let vm = call.unlocked_vm()?;
+    // A disk that only a snapshot holds is not among them.
+    let volids: BTreeSet<_> = (vm.all_drives().into_iter())
         .filter(|drive| !drive.is_removable() && call.owns(drive.file()))
         .map(|drive| drive.file().to_owned())
+        .chain(vm.saved_states())
         .collect();
-    for volid in &volids {
+    for volid in volids.iter().filter(|_| vm.flag("template")) {
         let (storage, _) = call.parse_volume(volid)?;
         if call.cluster().has_linked_clones(storage, &call.node, volid) {
             fail!("base volume '{volid}' is still in use by linked cloned");
@@ -66,6 +68,7 @@ async fn run(call: Call) -> Result<()> {
             }
         }
     }
+    call.check_writable()?;
     if call.flag("purge") {
         call.log(format!("purging VM {} from related configurations..", call.vmid));
         if call.cluster().ha.contains_key(&call.vmid) {

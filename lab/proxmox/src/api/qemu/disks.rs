@@ -3,10 +3,10 @@
 use crate::api::volumes::NewDisk;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
-use crate::model::{Drive, MIB, Vm};
-use crate::{BootSource, Storage};
+use crate::model::{Drive, MIB, Vm, Volume};
+use crate::{BootSource, Storage, Version};
 
-const CLOUDINIT_SIZE: u64 = 4 * MIB;
+pub(super) const CLOUDINIT_SIZE: u64 = 4 * MIB;
 const TPM_SIZE: u64 = 4 * MIB;
 
 pub(super) fn check_firmware(vm: &Vm, drive: &Drive) -> Result<()> {
@@ -73,6 +73,11 @@ pub(super) async fn realise(
             &call.allocate(blank(None, format.as_deref().unwrap_or("raw"), size)).await?,
         );
         drive.set_size(size);
+        let has_keys =
+            drive.get("pre-enrolled-keys") == Some("1") && drive.get("efitype") == Some("4m");
+        if has_keys && call.server.version == Version::V9 {
+            drive.props.insert("ms-cert".into(), "2023k".into());
+        }
     } else {
         return look_up(call, drive);
     }
@@ -106,6 +111,9 @@ fn look_up(call: &Call, drive: &mut Drive) -> Result<()> {
 
 fn check_importable(call: &Call, source: &str) -> Result<()> {
     let (storage, name) = call.parse_volume(source)?;
+    if name.file_name.contains("-cloudinit") && name.owner.is_some() {
+        fail!("cannot import from '{source}' - cannot import from cloudinit disk");
+    }
     if name.format == "ova" {
         return Err(ApiError::not_simulated("importing from an OVA archive"));
     }
@@ -124,8 +132,17 @@ pub(super) async fn copy(
     owner: u32,
 ) -> Result<()> {
     let (_, name) = call.parse_volume(drive.file())?;
-    let source = call.existing_volume(drive.file())?;
+    let source = match drive.is_cloudinit() {
+        true => Volume::new(CLOUDINIT_SIZE, BootSource::Blank),
+        false => call.existing_volume(drive.file())?,
+    };
     // A format that the storage lacks gives way to raw, where a blank disk would fail.
+    if let Some(format) = format.filter(|format| !storage.has_files() && *format != "raw") {
+        let id = &storage.id;
+        call.log(format!(
+            "format '{format}' is not supported by the target storage '{id}' - using 'raw' instead"
+        ));
+    }
     let format = if storage.has_files() { format.unwrap_or(&name.format) } else { "raw" };
     let name = cloudinit_name(owner).filter(|_| drive.is_cloudinit());
     let (size, origin) = (source.size, source.origin);
@@ -154,13 +171,22 @@ pub(super) async fn destroy(call: &Call, drive: &Drive) -> Result<()> {
     match drive.storage() {
         Some(storage) if !drive.is_removable() && call.owns(drive.file()) => {
             call.require_space(storage)?;
+            if call.vm()?.is_held_elsewhere(drive) {
+                fail!("unable to delete '{}' - volume is still in use (snapshot?)", drive.file());
+            }
             call.free(drive.file()).await
         }
         _ => Ok(()),
     }
 }
 
-/// A template's new disks become base volumes at once.
+/// A template's new disks become base volumes at once, unless they are copied from a storage.
+pub(super) fn becomes_base(vm: &Vm, drive: &Drive) -> bool {
+    vm.flag("template")
+        && drive.size_to_allocate().is_some()
+        && drive.get("import-from").is_none_or(|source| source.starts_with('/'))
+}
+
 pub(super) fn make_base(call: &Call, drive: &mut Drive) -> Result<()> {
     if !drive.is_cdrom() && !drive.is_unused() && call.owns(drive.file()) {
         let volid = call.make_base(drive.file())?;

@@ -16,8 +16,16 @@ pub(crate) fn migrate(call: &Call) -> Result<Value> {
     call.server.check_quorum()?;
     call.server.check_node(target)?;
     call.only_root_may_use(&["force", "migration_type", "migration_network"])?;
-    if call.unlocked_vm()?.is_running() && !call.flag("online") {
+    let vm = call.unlocked_vm()?;
+    if vm.is_running() && !call.flag("online") {
         fail!("can't migrate running VM without --online");
+    }
+    if matches!(call.text("targetstorage"), "" | "1") {
+        for drive in vm.drives().iter().filter(|it| it.storage().is_some() && !it.is_unused()) {
+            migration::check_destination(call, drive.file())?;
+        }
+    } else {
+        call.require_on_vm(&["VM.Config.Disk"])?;
     }
     for pair in split_list(call.text("targetstorage")).filter(|&pair| pair != "1") {
         let id = pair.rsplit(':').next().unwrap_or(pair);

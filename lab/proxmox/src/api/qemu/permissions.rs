@@ -13,7 +13,7 @@ const COVERED: [(&[&str], &str); 8] = [
     (
         &["VM.Config.Options"],
         "agent autostart bios description keyboard localtime migrate_downtime migrate_speed name onboot \
-         ostype protection reboot startdate startup tags tdf template",
+         ostype protection reboot startdate startup tdf template",
     ),
     (&["VM.PowerMgmt"], "freeze"),
     (&["VM.Config.Disk"], "boot bootdisk vmstatestorage"),
@@ -27,7 +27,7 @@ const COVERED: [(&[&str], &str); 8] = [
 /// What the name of a key alone decides. Deleting needs as much as setting.
 pub(super) fn check_key(call: &Call, key: &str) -> Result<()> {
     let is_device = ["unused", "serial", "usb", "hostpci", "virtiofs"].contains(&family(key));
-    if call.is_root() || is_drive(key) || is_device {
+    if call.is_root() || is_drive(key) || is_device || key == "tags" {
         return Ok(());
     }
     let covering = COVERED.iter().find(|(_, keys)| keys.split(' ').any(|k| k == family(key)));
@@ -46,7 +46,12 @@ pub(super) fn check_device(call: &Call, key: &str, value: &str) -> Result<()> {
         "serial" | "usb" | "hostpci" => call.require_on_vm(&["VM.Config.HWType"])?,
         _ => {}
     }
-    check_host_resource(call, key, value)
+    check_host_resource(call, key, value)?;
+    let has_rom = || call.schema().props(key, value).contains_key("romfile");
+    if family(key) == "hostpci" && !call.is_root() && has_rom() {
+        return Err(ApiError::parameter(key, "only root@pam can set 'romfile' option"));
+    }
+    Ok(())
 }
 
 /// Whether the caller may use what the device takes from the host.
@@ -68,9 +73,6 @@ pub(super) fn check_host_resource(call: &Call, key: &str, value: &str) -> Result
         "serial" | "usb" => fail!("only root can set '{key}' config for real devices"),
         "hostpci" if prop("host").is_some() => {
             fail!("only root can set '{key}' config for non-mapped devices")
-        }
-        "hostpci" if prop("romfile").is_some() => {
-            Err(ApiError::parameter(key, "only root@pam can set 'romfile' option"))
         }
         "hostpci" => use_mapping("pci", prop("mapping")),
         "rng" if prop("source").as_deref() == Some("/dev/hwrng") => {

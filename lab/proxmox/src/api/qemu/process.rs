@@ -23,6 +23,10 @@ pub(crate) async fn start_vm(call: Call) -> Result<()> {
 }
 
 async fn apply_pending(call: &Call) -> Result<()> {
+    if let Err(error) = call.check_writable() {
+        call.log(error.to_string());
+        return Ok(());
+    }
     pending::apply_all(call).await?.into_values().for_each(|problem| call.log(problem));
     Ok(())
 }
@@ -31,16 +35,20 @@ pub(super) async fn power_on(call: &Call, spec: GuestSpec) -> Result<()> {
     let os = call.server.guests.start(spec.clone()).await;
     let os = os.map_err(|error| ApiError::failed(format_args!("start failed: {error}")))?;
     call.edit(|vm| {
-        vm.power = Some(Power { since: now(), os, spec });
+        vm.power = Some(Power { since: now(), os, spec, unplugged: Default::default() });
         vm.starts += 1;
     })
 }
 
 /// Pending values take effect as the VM stops.
 pub(crate) async fn power_off(call: &Call) -> Result<()> {
-    call.server.guests.stop(call.vmid).await;
-    call.edit(|vm| vm.power = None)?;
+    kill(call).await?;
     apply_pending(call).await
+}
+
+pub(super) async fn kill(call: &Call) -> Result<()> {
+    call.server.guests.stop(call.vmid).await;
+    call.edit(|vm| vm.power = None)
 }
 
 /// Stops the call's VM if its guest has powered itself off, unless a task is busy with it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::call::Call;
-use crate::error::{Result, fail};
+use crate::error::Result;
 use crate::model::{Vm, merged};
 use crate::{Nic, Version};
 
@@ -23,11 +23,10 @@ fn shown(call: &Call, key: &str, value: &str) -> Value {
 /// Pending values show as if they were in force, unless `current` is set.
 pub(crate) fn config(call: &Call) -> Result<Value> {
     let vm = call.vm()?;
-    if let Some(snapshot) = call.get("snapshot") {
-        fail!("snapshot '{snapshot}' does not exist");
-    }
     let mut config = vm.config.clone();
-    if !call.flag("current") {
+    if let Some(name) = call.get("snapshot") {
+        config = vm.snapshot(name)?.config.clone();
+    } else if !call.flag("current") {
         config.extend(vm.pending.clone());
         config.retain(|key, _| !vm.pending_delete.contains_key(key));
     }

@@ -9,7 +9,6 @@ use crate::model::{Drive, Vm};
 use crate::schema::parse_size;
 
 fn load(call: &Call) -> Result<(Vm, Drive)> {
-    call.vm()?.check_digest(call.get("digest"))?;
     let vm = call.unlocked_vm()?;
     match vm.drive(call.text("disk")) {
         Some(drive) => Ok((vm, drive)),
@@ -18,6 +17,7 @@ fn load(call: &Call) -> Result<(Vm, Drive)> {
 }
 
 fn store(call: &Call, drive: &Drive) -> Result<()> {
+    call.check_writable()?;
     call.edit(|vm| drop(vm.config.insert(drive.slot.clone(), drive.print())))
 }
 
@@ -26,11 +26,12 @@ pub(crate) fn resize(call: &Call) -> Result<Value> {
     call.only_root_may_use(&["skiplock"])?;
     call.vm_task("resize", |call| async move {
         let _lock = call.lock().await?;
+        call.vm()?.check_digest(call.get("digest"))?;
         let (_, mut drive) = load(&call)?;
         if drive.is_cdrom() {
             fail!("you can't resize a cdrom");
         }
-        let (storage, _) = call.parse_volume(drive.file())?;
+        let (storage, name) = call.parse_volume(drive.file())?;
         call.require_space(&storage.id)?;
         let mut volume = call.existing_volume(drive.file())?;
         let size = match call.text("size").strip_prefix('+') {
@@ -43,6 +44,9 @@ pub(crate) fn resize(call: &Call) -> Result<Value> {
         call.work().await?;
         if size == volume.size {
             return Ok(());
+        }
+        if name.format == "vmdk" {
+            fail!("can't resize this image format");
         }
         volume.size = storage.rounded(size);
         call.cluster().volumes.insert(storage.key(&call.node, drive.file()), volume);
@@ -66,11 +70,8 @@ pub(crate) fn move_disk(call: &Call) -> Result<Value> {
 
 fn load_movable(call: &Call) -> Result<(Vm, Drive)> {
     let (vm, drive) = load(call)?;
-    if drive.is_unused() {
-        fail!(
-            "cannot move disk '{}', only configured disks can be moved to another storage",
-            drive.slot
-        );
+    if vm.check_digest(call.get("digest")).is_err() {
+        fail!("detected modified configuration - file changed by other user? Try again.");
     }
     if drive.is_removable() {
         fail!("you can't move a cdrom");
@@ -82,6 +83,9 @@ fn load_movable(call: &Call) -> Result<(Vm, Drive)> {
         fail!("you can't move to the same storage with same format");
     }
     call.image_storage(call.text("storage"))?;
+    if call.flag("delete") && vm.is_held_elsewhere(&drive) {
+        fail!("you can't move a disk with snapshots and delete the source");
+    }
     Ok((vm, drive))
 }
 
@@ -102,7 +106,10 @@ async fn run_move(call: Call) -> Result<()> {
     if vm.flag("template") {
         disks::make_base(&call, &mut drive)?;
     }
-    store(&call, &drive)?;
+    if let Err(error) = store(&call, &drive) {
+        call.discard(&[drive.file().into()]).await;
+        return Err(error.prefixed("storage migration failed: "));
+    }
     if call.flag("delete") {
         call.discard(&[old]).await;
     } else {

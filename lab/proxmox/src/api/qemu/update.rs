@@ -56,16 +56,15 @@ impl Change {
                 format!("you can't use '-delete {key}' and -revert {key}' at the same time");
             return Err(ApiError::parameter("revert", problem));
         }
-        if let Some(script) =
-            set.get("hookscript").filter(|script| call.find_volume(script).is_none())
-        {
-            return Err(ApiError::parameter(
-                "hookscript",
-                format!("script '{script}' does not exist\n"),
-            ));
+        if let Some(script) = set.get("hookscript") {
+            let checked = values::check_hookscript(call, script);
+            checked.map_err(|error| ApiError::parameter("hookscript", error.message))?;
         }
         delete.iter().chain(set.keys()).try_for_each(|key| permissions::check_key(call, key))?;
         permissions::check_storages(call, set)?;
+        for (key, value) in set.iter().filter(|(key, _)| family(key) == "net") {
+            permissions::check_host_resource(call, key, value)?;
+        }
         change.load(call)?;
         Ok(change)
     }
@@ -97,6 +96,7 @@ async fn run(call: Call, mut change: Change) -> Result<()> {
         .collect();
     call.log(format!("update VM {}:{logged}", call.vmid));
     call.work().await?;
+    call.check_writable()?;
 
     for key in std::mem::take(&mut change.revert) {
         match vm.get(&key) {
@@ -140,28 +140,26 @@ async fn delete(call: &Call, key: &str, boot: &mut Vec<String>) -> Result<()> {
         return call.edit(|vm| drop(vm.config.remove(key)));
     }
     if is_drive(key) {
+        let drive = Drive::parse(call.schema(), key, value);
         vm.check_protection(&format!("can't remove drive '{key}'"))?;
-        permissions::check_drive(call, &Drive::parse(call.schema(), key, value))?;
+        permissions::check_drive(call, &drive)?;
+        // Of a slot that has both, it takes the live volume, so the pending one is left unreferenced.
+        if call.edit(|vm| vm.pending.remove(key))?.is_some() {
+            disks::detach(call, &drive).await?;
+        }
     }
     permissions::check_device(call, key, value)?;
-    drop_pending(call, key).await?;
+    if key == "tags" {
+        values::check_late(call, key, value)?;
+    }
     call.edit(|vm| {
+        vm.pending.remove(key);
         if boot.iter().any(|device| device == key) {
             boot.retain(|device| device != key);
             vm.pending.insert("boot".into(), values::boot_order(boot));
         }
         vm.pending_delete.insert(key.into(), call.flag("force"));
     })
-}
-
-/// A disk that was only pending is kept as unused.
-async fn drop_pending(call: &Call, key: &str) -> Result<()> {
-    match call.edit(|vm| vm.pending.remove(key))? {
-        Some(value) if is_drive(key) => {
-            disks::detach(call, &Drive::parse(call.schema(), key, &value)).await
-        }
-        _ => Ok(()),
-    }
 }
 
 async fn set(
@@ -178,6 +176,7 @@ async fn set(
     for value in vm.get(key).into_iter().chain([value]) {
         permissions::check_device(call, key, value)?;
     }
+    values::check_late(call, key, value)?;
     let mut writes = Map::from([(key.into(), value.into())]);
     match key {
         "cipassword" => {
@@ -196,6 +195,7 @@ async fn set(
             }
             if !devices.is_empty() {
                 writes.insert(key.into(), values::boot_order(&devices));
+                call.edit(|vm| vm.pending_delete.insert("bootdisk".into(), false))?;
             }
         }
         "ostype" if value.starts_with('w') => {
@@ -232,11 +232,14 @@ async fn set_drive(call: &Call, vm: &Vm, mut drive: Drive) -> Result<Drive> {
         }
     }
     permissions::check_drive(call, &drive)?;
-    drop_pending(call, &drive.slot).await?;
-    let mut created = Vec::new();
+    // A disk that was only pending is kept as unused.
+    if let Some(value) = call.edit(|vm| vm.pending.remove(&drive.slot))? {
+        disks::detach(call, &Drive::parse(call.schema(), &drive.slot, &value)).await?;
+    }
+    let becomes_base = disks::becomes_base(vm, &drive);
     disks::check_firmware(vm, &drive)?;
-    disks::realise(call, &mut drive, &vm.all_drives(), &mut created).await?;
-    if vm.flag("template") && !created.is_empty() {
+    disks::realise(call, &mut drive, &vm.all_drives(), &mut Vec::new()).await?;
+    if becomes_base {
         disks::make_base(call, &mut drive)?;
     }
     Ok(drive)

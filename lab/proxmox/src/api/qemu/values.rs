@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use percent_encoding::percent_decode_str;
 
+use super::command_line::highest_revision;
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::model::{Drive, is_drive, random_mac};
@@ -37,7 +38,6 @@ pub(super) fn incoming(call: &Call) -> Result<Map> {
                 nic.entry("macaddr".into()).or_insert_with(random_mac);
                 *value = call.schema().print(key, &nic);
             }
-            "machine" => check_machine(&call.schema().props(key, value))?,
             _ if is_drive(key) => {
                 let drive = Drive::parse(call.schema(), key, value);
                 check_drive(call, &drive)?;
@@ -79,6 +79,37 @@ fn is_public_key(kind: &str, encoded: &str) -> bool {
         rest = tail;
     }
     rest.is_empty() && fields.len() > 1 && fields[0] == kind.as_bytes()
+}
+
+pub(super) fn check_hookscript(call: &Call, script: &str) -> Result<()> {
+    if call.parse_volume(script)?.1.content != "snippets" {
+        fail!("'{script}' is not in the snippets directory");
+    }
+    match call.find_volume(script) {
+        None => fail!("script '{script}' does not exist"),
+        Some(file) if file.mode & 0o111 == 0 => fail!("script '{script}' is not executable"),
+        Some(_) => Ok(()),
+    }
+}
+
+/// What is checked only as the key is written, after the digest and after other keys.
+pub(super) fn check_late(call: &Call, key: &str, value: &str) -> Result<()> {
+    match key {
+        "machine" => check_machine(&call.schema().props(key, value)),
+        "vga" => check_clipboard(&call.schema().props(key, value)),
+        // Never on the pool that a new VM is about to join.
+        "tags" => call.require(&format!("/vms/{}", call.vmid), &["VM.Config.Options"]),
+        _ => Ok(()),
+    }
+}
+
+fn check_clipboard(vga: &Map) -> Result<()> {
+    match vga.get("type").filter(|_| vga.contains_key("clipboard")) {
+        Some(kind) if kind == "none" || kind.starts_with("serial") => {
+            fail!("vga type {kind} is not compatible with VNC clipboard")
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_machine(machine: &Map) -> Result<()> {
@@ -135,8 +166,10 @@ pub(super) fn pinned_machine(call: &Call, machine: Option<&str>) -> Option<Strin
         _ => return None,
     };
     let (version, _) = call.server.qemu.rsplit_once('.')?;
-    // Proxmox's own revisions of a machine version, from the table in qemu-server's `Machine.pm`.
-    let revision = if matches!(version, "9.2" | "10.0") { "+pve1" } else { "" };
+    let revision = match highest_revision(version) {
+        0 => String::new(),
+        revision => format!("+pve{revision}"),
+    };
     props.insert("type".into(), format!("pc-{chipset}-{version}{revision}"));
     Some(call.schema().print("machine", &props))
 }
