@@ -40,6 +40,8 @@ pub enum Effect {
     FailTask(String),
     /// The request's task ends, but nobody reaps its process, so its status stays `running`.
     UnreapedTask,
+    /// The handler does all that comes before the task of a VM, and then fails to start it.
+    NoWorker,
 }
 
 /// Holds tasks until a test lets them go.

@@ -115,6 +115,19 @@ fn a_ticket_that_expires_during_an_apply_is_renewed() {
 }
 
 #[test]
+fn a_plain_one_time_code_logs_in_once() {
+    let site = Site::start();
+    let password = site.add_user("ops@pve", &[Grant::all("/")]);
+    let login = provider(&format!(r#"username = "ops@pve"; password = "{password}""#));
+    let mut project = site.project(&(login + &clone("a", "")));
+    project.set_env("PROXMOX_VE_OTP", site.require_second_factor("ops@pve"));
+    project.run(&["plan", "-out=saved"]).ok();
+    project.run(&["apply", "saved"]).fails_with("a new code");
+    project.set_env("PROXMOX_VE_OTP", format!("totp:{}", site.require_second_factor("ops@pve")));
+    project.run(&["apply", "saved"]).ok();
+}
+
+#[test]
 fn a_missing_privilege_is_named_at_once_on_either_version() {
     for (version, agent) in [(Version::V8, "VM.Monitor"), (Version::V9, "VM.GuestAgent.Audit")] {
         let site = Site::with(|options| options.version = version);

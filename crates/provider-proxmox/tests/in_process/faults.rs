@@ -84,6 +84,18 @@ fn a_replacement_is_not_taken_for_a_second_vm() {
 }
 
 #[test]
+fn a_tainted_vm_is_not_taken_for_one_that_a_killed_apply_left() {
+    for hcl in crate::fronts::clones("", "") {
+        let site = Site::start();
+        let project = site.project(&hcl);
+        project.apply();
+        site.refresh_statistics();
+        project.run(&["taint", &project.addresses()[0]]).ok();
+        project.run(&["plan", "-refresh=false"]).ok().never_says("Warning");
+    }
+}
+
+#[test]
 fn two_applies_at_once_share_one_cluster() {
     let site = Site::start();
     let projects = ["a", "b"].map(|name| {

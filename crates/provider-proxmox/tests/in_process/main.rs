@@ -2,6 +2,7 @@
 
 mod access;
 mod bpg_vm;
+mod busy_nodes;
 mod clones;
 mod crowds;
 mod disks;
@@ -9,6 +10,7 @@ mod faults;
 mod file_changes;
 mod file_claims;
 mod files;
+mod fronts;
 mod guests;
 mod hcl;
 mod judges;
@@ -17,15 +19,18 @@ mod lookups;
 mod moves;
 mod passwords;
 mod pending_disks;
+mod pools;
 mod power;
 mod preflight;
 mod reboot_groups;
 mod refusals;
 mod site;
+mod snapshots;
 mod storages;
 mod support;
 mod sweep;
 mod telmate;
+mod unlike_templates;
 mod user_data;
 mod web;
 

@@ -104,3 +104,19 @@ fn a_running_vm_becomes_a_template_only_if_it_may_be_stopped() {
     project.apply();
     site.assert_config(100, "template: 1");
 }
+
+#[test]
+fn an_ha_group_is_refused_in_the_plan_once_rules_have_replaced_groups() {
+    use slipway_lab_proxmox::Version;
+
+    let hcl = crate::fronts::telmate(r#"clone = "debian-template"; hastate = "started""#);
+    let grouped = hcl.replace("hastate", "hagroup = \"rack\"\nhastate");
+    Site::with(|options| options.version = Version::V8).project(&grouped).apply();
+    let site = Site::start();
+    let project = site.project(&grouped);
+    site.assert_refused(&project, &["plan"], "node-affinity");
+    project.write(&hcl);
+    project.apply();
+    project.write(&grouped);
+    site.assert_refused(&project, &["plan"], "node-affinity");
+}

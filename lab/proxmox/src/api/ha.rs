@@ -45,6 +45,14 @@ fn describe(call: &Call, vmid: u32, resource: &Map) -> Value {
     entry
 }
 
+/// A cluster on version 9 keeps its groups only until all of its nodes have been upgraded.
+pub(super) fn groups(call: &Call) -> Result<Value> {
+    if call.server.version == Version::V9 {
+        fail!("cannot index groups: ha groups have been migrated to rules");
+    }
+    Ok(json!([]))
+}
+
 pub(super) fn list(call: &Call) -> Result<Value> {
     let resources = call.cluster().ha.clone();
     let wanted = resources.iter().filter(|_| call.get("type") != Some("ct"));

@@ -91,6 +91,7 @@ async fn route(name: &str, call: &Call) -> Result<Value> {
         "GET /cluster/resources" => Ok(cluster::resources(call)),
         "GET /cluster/status" => Ok(cluster::status(call)),
         "GET /cluster/tasks" => Ok(tasks::recent(call)),
+        "GET /cluster/ha/groups" => ha::groups(call),
         "GET /cluster/ha/resources" => ha::list(call),
         "POST /cluster/ha/resources" => ha::create(call),
         "GET /cluster/ha/resources/{sid}" => ha::read(call),

@@ -51,7 +51,16 @@ impl Call {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
+        self.check_worker()?;
         Ok(self.spawn(kind, &self.vmid.to_string(), worker).upid.as_str().into())
+    }
+
+    /// pve-common's `fork_worker` kills a child whose first words it misses.
+    pub fn check_worker(&self) -> Result<()> {
+        if self.effects.iter().any(|effect| matches!(effect, Effect::NoWorker)) {
+            fail!("got no worker upid - start worker failed");
+        }
+        Ok(())
     }
 
     /// Null if the task succeeds within `seconds`, its error if it fails, and its UPID otherwise.

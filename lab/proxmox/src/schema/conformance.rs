@@ -10,8 +10,12 @@ use super::{Schema, Table, family, formats, regex};
 use crate::Version;
 
 /// The extract of the schemas that this test is given leaves these out.
-const FROM_THE_SOURCE: [&str; 3] =
-    ["GET /access/users", "GET /nodes/{node}/query-url-metadata", "GET /storage/{storage}"];
+const FROM_THE_SOURCE: [&str; 4] = [
+    "GET /access/users",
+    "GET /cluster/ha/groups",
+    "GET /nodes/{node}/query-url-metadata",
+    "GET /storage/{storage}",
+];
 
 #[test]
 #[ignore = "needs CONFORMANCE_DIR"]

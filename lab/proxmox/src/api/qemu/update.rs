@@ -21,6 +21,7 @@ pub(crate) async fn now(call: &Call) -> Result<Value> {
 
 pub(crate) async fn as_task(call: &Call) -> Result<Value> {
     let change = Change::checked(call)?;
+    call.check_worker()?;
     let task = call.spawn("qmconfig", &call.vmid.to_string(), |call| run(call, change));
     let outcome = call.await_briefly(&task, call.number("background_delay")).await;
     outcome.map_err(|error| error.prefixed(format_args!("failed to update VM {}: ", call.vmid)))

@@ -1,0 +1,58 @@
+//! Snapshots that someone takes of a VM with inline cloud-init data.
+
+use crate::fronts::under_both_names;
+use crate::site::Site;
+use crate::{block, vm};
+
+fn on_snapshots(site: &Site, method: &str, below: &str, params: &[(&str, &str)]) {
+    site.by_hand(method, &format!("/nodes/pve01/qemu/100/snapshot{below}"), params);
+}
+
+fn seeded() -> [String; 2] {
+    let body =
+        block("disk", r#"interface = "scsi0""#) + &block("initialization", r#"user_data = "one""#);
+    under_both_names(&vm("a", &body))
+}
+
+#[test]
+fn a_vm_starts_after_a_rollback_to_any_snapshot_with_no_apply() {
+    for hcl in seeded() {
+        let site = Site::start();
+        let project = site.project(&hcl);
+        project.apply();
+        for (old, new) in [("one", "two"), ("two", "three")] {
+            on_snapshots(&site, "POST", "", &[("snapname", old)]);
+            project.edit(&format!("\"{old}\""), &format!("\"{new}\""));
+            project.apply();
+        }
+        for name in ["two", "one"] {
+            on_snapshots(&site, "POST", &format!("/{name}/rollback"), &[]);
+            site.by_hand("POST", "/nodes/pve01/qemu/100/status/start", &[]);
+        }
+        project.apply().says("1 changed");
+        assert_eq!(site.new_isos(), 3);
+
+        // The VM now descends from no snapshot, and still has one.
+        on_snapshots(&site, "DELETE", "/one", &[]);
+        project.edit("\"three\"", "\"four\"");
+        project.apply();
+        assert_eq!(site.new_isos(), 2);
+        on_snapshots(&site, "POST", "/two/rollback", &[]);
+        site.by_hand("POST", "/nodes/pve01/qemu/100/status/start", &[]);
+        site.clean_up(&project);
+    }
+}
+
+#[test]
+fn the_isos_of_its_snapshots_go_with_a_vm_that_was_imported() {
+    let site = Site::start();
+    let project = site.project(&seeded()[0]);
+    project.apply();
+    on_snapshots(&site, "POST", "", &[("snapname", "one"), ("vmstate", "1")]);
+    project.edit("\"one\"", "\"two\"");
+    project.apply();
+    assert_eq!(site.new_isos(), 2);
+    project.run(&["state", "rm", "proxmox_vm.a"]).ok();
+    project.run(&["import", "proxmox_vm.a", "100"]).ok();
+    site.clean_up(&project);
+}
