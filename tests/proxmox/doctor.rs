@@ -83,3 +83,15 @@ fn it_names_the_content_type_that_a_storage_lacks() {
         .says("pvesm set local --content iso,import")
         .says("warning storage on pve03");
 }
+
+#[test]
+fn it_names_a_lost_quorum() {
+    let site = Site::start();
+    doctor(&site, &[]).ok().says("ok quorum");
+    for node in ["pve02", "pve03"] {
+        site.world.wait(site.kill_node(node)).unwrap();
+    }
+    finds(doctor(&site, &[]), "quorum").says("pvecm status");
+    let token = site.add_token("ci@pve!a", &[Grant::all_except("/", &["Sys.Audit"])]);
+    doctor(&site, &[("API_TOKEN", &token)]).says("warning quorum: half of the nodes or more");
+}

@@ -27,7 +27,10 @@ fn no_iso_outlives_a_failed_create_or_a_replacement() {
         project.try_apply().fails_with("out of memory");
         project.apply();
         assert_eq!((site.vm_ids().len(), site.new_isos()), (2, 1));
-        project.run(&["apply", "-auto-approve", "-replace=proxmox_vm.a"]).ok();
+        site.refresh_statistics();
+        let replace = ["plan", "-replace=proxmox_vm.a", "-out=saved"];
+        project.run(&replace).ok().never_says("Warning");
+        project.run(&["apply", "saved"]).ok().never_says("delete it");
         assert_eq!((site.vm_ids().len(), site.new_isos()), (2, 1));
         site.clean_up(&project);
     }

@@ -2,6 +2,7 @@
 
 use slipway_api::{Error, Kind};
 use slipway_plugin::Diagnostic;
+use slipway_proxmox::{blames_a_lock, lacks_quorum};
 
 pub(crate) trait Explain<T> {
     fn explain(self, summary: impl Into<String>) -> Result<T, Diagnostic>;
@@ -17,6 +18,14 @@ pub fn explain(summary: impl Into<String>, error: &Error) -> Diagnostic {
     let diagnostic =
         Diagnostic::error(summary, format!("{}.", error.message.trim_end_matches('.')));
     let advice = match error.kind {
+        _ if lacks_quorum(error) => {
+            "The Proxmox cluster has lost its quorum, so nothing can be changed or started. Run \
+             `pvecm status` on a node, bring back more than half of the nodes, and apply again."
+        }
+        _ if blames_a_lock(error) => {
+            "Apply again once the task that holds the lock has ended. If none is running, root can \
+             lift the lock with `qm unlock` and the VM's ID."
+        }
         Kind::Unreachable => "Check `endpoint` (or PROXMOX_VE_ENDPOINT), and that the node is up.",
         Kind::Untrusted => {
             "Set `ca_certificate` to the cluster's /etc/pve/pve-root-ca.pem, and use an endpoint \

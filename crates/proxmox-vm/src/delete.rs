@@ -122,6 +122,7 @@ async fn try_delete<'a>(
             "it is protected. Apply `protection = false` first; if the VM is tainted, `untaint` it for that",
         ));
     }
+    machine.require_quorum(deadline).await?;
     // The listing is free, but learns of an outage only after minutes.
     let listing = cluster.listing(false).await?;
     let mut storages = listing.storages.iter().filter(|it| it.node == machine.qemu.node);
@@ -144,6 +145,7 @@ async fn try_delete<'a>(
     }
     if in_doubt.is_none() {
         // First, since the refresh after a failure would forget a VM that is gone, and so its ISO.
+        machine.note_seeds_in_snapshots(record, &snapshot.config, deadline).await?;
         delete_all_seeds(record, cluster, caller, deadline).await?;
     }
     let drives = snapshot.config.keys().filter_map(|key| Drive::at(&snapshot.config, key));

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use slipway_api::{Error, Kind, Result};
 
-use crate::loose::{flag, optional, parsed};
+use crate::loose::{as_text, flag, optional, parsed};
 use crate::{Params, ProxmoxClient};
 
 #[derive(Deserialize)]
@@ -14,6 +14,12 @@ pub struct ProxmoxVersion {
     pub version: String,
     pub release: String,
     pub repoid: String,
+}
+
+impl ProxmoxVersion {
+    pub fn major(&self) -> u32 {
+        self.release.split('.').next().and_then(|major| major.parse().ok()).unwrap_or_default()
+    }
 }
 
 /// A VM or a container in the cluster's listing. Its node, pool and HA state are current; the
@@ -47,6 +53,8 @@ pub struct ListedStorage {
     pub storage: String,
     pub node: String,
     pub plugintype: String,
+    /// Content types, separated by commas.
+    pub content: String,
     /// `available`, or `unknown` once the node has not reached it for some minutes.
     pub status: String,
     #[serde(deserialize_with = "flag")]
@@ -57,11 +65,34 @@ pub struct ListedStorage {
 pub struct Resources {
     pub guests: Vec<Guest>,
     pub storages: Vec<ListedStorage>,
+    pub nodes: Vec<ListedNode>,
 }
 
 impl Resources {
     pub fn is_shared(&self, storage: &str) -> bool {
         self.storages.iter().any(|listed| listed.storage == storage && listed.shared)
+    }
+
+    /// Like the next two, it says no of a storage that is not listed at all.
+    pub fn is_local(&self, storage: &str) -> bool {
+        self.kind_of(storage).is_some() && !self.is_shared(storage)
+    }
+
+    /// Whether only other nodes have the storage.
+    pub fn lacks(&self, node: &str, storage: &str) -> bool {
+        self.kind_of(storage).is_some()
+            && !self.storages.iter().any(|listed| listed.storage == storage && listed.node == node)
+    }
+
+    /// Such as `lvmthin`.
+    pub fn kind_of(&self, storage: &str) -> Option<&str> {
+        self.storages.iter().find(|listed| listed.storage == storage).map(|it| &*it.plugintype)
+    }
+
+    /// Whether half of the nodes or more are down. A QDevice may still make a majority.
+    pub fn may_lack_quorum(&self) -> bool {
+        let down = self.nodes.iter().filter(|node| node.status != "online").count();
+        down > 0 && 2 * down >= self.nodes.len()
     }
 }
 
@@ -198,10 +229,19 @@ impl ProxmoxClient {
                 Some("storage") => {
                     found.storages.push(ListedStorage::deserialize(entry).map_err(garbled)?)
                 }
+                Some("node") => found.nodes.push(ListedNode::deserialize(entry).map_err(garbled)?),
                 _ => {}
             }
         }
         Ok(found)
+    }
+
+    /// It needs `Sys.Audit`. A node that is in no cluster has its quorum.
+    pub async fn is_quorate(&self) -> Result<bool> {
+        let entries: Vec<serde_json::Value> =
+            self.get(&["cluster", "status"], Params::new()).await?;
+        let mut cluster = entries.iter().filter(|entry| entry["type"] == "cluster");
+        Ok(cluster.all(|entry| as_text(&entry["quorate"]).as_deref() == Some("1")))
     }
 
     /// The VMs of one node, as they are now. The entries name neither node nor pool.
@@ -245,6 +285,18 @@ impl ProxmoxClient {
         let path = ["cluster", "ha", "resources", &format!("vm:{id}")];
         let Entry { state, group } = self.get(&path, Params::new()).await?;
         Ok((state.unwrap_or_else(|| "started".into()), group))
+    }
+
+    /// Version 9 turns HA groups into rules, once every node has been upgraded.
+    pub async fn takes_ha_groups(&self) -> Result<bool> {
+        if self.version().await?.major() < 9 {
+            return Ok(true);
+        }
+        let path = ["cluster", "ha", "groups"];
+        match self.get::<serde::de::IgnoredAny>(&path, Params::new()).await {
+            Err(error) if matches!(error.kind, Kind::Refused | Kind::Denied) => Ok(false),
+            listed => listed.map(|_| true),
+        }
     }
 
     pub async fn leave_ha(&self, id: u32) -> Result<()> {

@@ -27,6 +27,9 @@ impl VmCondition {
     }
 }
 
+/// The server has killed the task's process before that began its work.
+const NO_WORKER: &str = "start worker failed";
+
 const WORDING: &[(&str, Kind)] = &[
     ("Permission check failed", Kind::Denied),
     ("only root can", Kind::Denied),
@@ -34,6 +37,7 @@ const WORDING: &[(&str, Kind)] = &[
     ("got timeout", Kind::Busy),
     ("got lock request timeout", Kind::Busy),
     ("is locked (", Kind::Busy),
+    (NO_WORKER, Kind::Busy),
     ("checksum mismatch (file change", Kind::Stale),
     ("detected modified configuration", Kind::Stale),
     ("unable to find configuration file for VM", Kind::Missing),
@@ -101,6 +105,22 @@ pub fn blames_a_storage(error: &Error) -> bool {
     ["activate storage", "is not online", "connection check for storage", "mount error"]
         .iter()
         .any(|phrase| error.message.contains(phrase))
+}
+
+/// Whether the handler ran, and its task never did.
+pub fn lost_its_worker(error: &Error) -> bool {
+    error.message.contains(NO_WORKER)
+}
+
+/// Without quorum the cluster's file system is read-only, which is all that most writes report.
+pub fn lacks_quorum(error: &Error) -> bool {
+    let says = |phrase| error.message.contains(phrase);
+    says("no quorum") || (says("'/etc/pve/") && says("Permission denied"))
+}
+
+/// Whether a `lock` in the VM's config was in the way.
+pub fn blames_a_lock(error: &Error) -> bool {
+    error.message.contains("VM is locked (")
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ pub use cluster::{
 pub use config::{Config, Snapshot};
 pub use credentials::{ApiToken, ProxmoxCredentials};
 pub use endpoint::ProxmoxEndpoint;
-pub use failure::{VmCondition, blames_a_storage};
+pub use failure::{VmCondition, blames_a_lock, blames_a_storage, lacks_quorum, lost_its_worker};
 pub use headers::ExtraHeaders;
 pub use params::Params;
 pub use pools::{PoolMember, ResourcePool};

@@ -31,6 +31,22 @@ fn secret_header(text: &str) -> Result<HeaderValue> {
     Ok(value)
 }
 
+/// The server wants to be told which second factor a code is, as in `recovery:CODE`.
+fn with_its_kind(code: &str) -> String {
+    if code.contains(':') { code.into() } else { format!("totp:{code}") }
+}
+
+fn blame_the_code(error: Error) -> Error {
+    if error.kind != Kind::Unauthenticated {
+        return error;
+    }
+    let why = format!(
+        "{error}. A one-time code is good for one login, and the apply logs in again after the \
+         plan. Save the plan and apply it with a new code, or use a token"
+    );
+    error.with_message(why)
+}
+
 impl Login {
     pub fn new(credentials: ProxmoxCredentials) -> Self {
         Self { credentials, session: Mutex::default() }
@@ -50,7 +66,9 @@ impl Login {
             // A live ticket serves as the password, and needs no second factor.
             (_, Some(aging)) => self.log_in(transport, &aging.ticket, None).await.unwrap_or(aging),
             (ProxmoxCredentials::Password { password, otp, .. }, None) => {
-                self.log_in(transport, password, otp.as_ref()).await?
+                let session = self.log_in(transport, password, otp.as_ref()).await;
+                session
+                    .map_err(|error| if otp.is_some() { blame_the_code(error) } else { error })?
             }
             // Its age is unknown, so trade it for a new one at once if the server will.
             (ProxmoxCredentials::Ticket { ticket, csrf_token }, None) => {
@@ -98,7 +116,7 @@ impl Login {
         let params = Params::new()
             .with("username", self.credentials.username().unwrap_or_default())
             .with("password", password.expose_secret())
-            .maybe("otp", otp.map(ExposeSecret::expose_secret));
+            .maybe("otp", otp.map(|code| with_its_kind(code.expose_secret())));
         let request = transport.request(Method::POST, &["access", "ticket"]).form(&params);
         let reply: Reply = transport.exchange(request).await?;
         if reply.needs_second_factor {

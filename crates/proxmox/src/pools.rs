@@ -38,6 +38,17 @@ impl ProxmoxClient {
         }
     }
 
+    /// Those that the caller may audit.
+    pub async fn pool_names(&self) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Entry {
+            #[serde(deserialize_with = "loose::parsed")]
+            poolid: String,
+        }
+        let entries: Vec<Entry> = self.get(&["pools"], Params::new()).await?;
+        Ok(entries.into_iter().map(|entry| entry.poolid).collect())
+    }
+
     pub async fn create_pool(&self, pool: &str, comment: &str) -> Result<()> {
         let params = named(pool).maybe("comment", Some(comment).filter(|text| !text.is_empty()));
         self.call(Method::POST, &["pools"], &params).await
@@ -55,6 +66,16 @@ impl ProxmoxClient {
     pub async fn add_to_pool(&self, pool: &str, id: u32) -> Result<()> {
         self.call(Method::PUT, &["pools"], &named(pool).with("vms", id).flag("allow-move", true))
             .await
+    }
+
+    pub async fn set_storage_in_pool(
+        &self,
+        pool: &str,
+        storage: &str,
+        is_member: bool,
+    ) -> Result<()> {
+        let params = named(pool).with("storage", storage).flag("delete", !is_member);
+        self.call(Method::PUT, &["pools"], &params).await
     }
 
     pub async fn remove_from_pool(&self, pool: &str, id: u32) -> Result<()> {

@@ -95,6 +95,21 @@ impl<'a> Qemu<'a> {
         Ok(config)
     }
 
+    /// The name and the config of each of the VM's own snapshots.
+    pub async fn snapshot_configs(&self) -> Result<Vec<(String, Config)>> {
+        #[derive(Deserialize)]
+        struct Entry {
+            name: String,
+        }
+        let entries: Vec<Entry> = self.call(Method::GET, &["snapshot"], Params::new()).await?;
+        let mut configs = Vec::new();
+        for Entry { name } in entries.into_iter().filter(|entry| entry.name != "current") {
+            let config = self.config_at(&name).await?;
+            configs.push((name, config));
+        }
+        Ok(configs)
+    }
+
     pub async fn is_running(&self) -> Result<bool> {
         #[derive(Deserialize)]
         struct Status {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use reqwest::Method;
 use slipway_api::{Error, Kind, Result};
 use slipway_wait::Deadline;
@@ -5,6 +7,10 @@ use slipway_wait::Deadline;
 use crate::failure::worded;
 use crate::url_secrets::hide_url_secrets;
 use crate::{Params, ProxmoxClient, retry};
+
+/// How often the log of a task that still runs is read.
+const LOG_PERIOD: Duration = Duration::from_secs(10);
+const LOG_PAGE: usize = 5000;
 
 /// Work that the server does after it has replied.
 #[must_use = "a task can still fail"]
@@ -18,6 +24,22 @@ pub struct ProxmoxTask<'a> {
 struct Status {
     status: String,
     exitstatus: Option<String>,
+}
+
+#[derive(serde::Deserialize)]
+struct Line {
+    /// From 1.
+    n: usize,
+    t: String,
+}
+
+impl Line {
+    /// The exit status, if this is the line that a task ends with.
+    fn verdict(&self) -> Option<&str> {
+        let status = self.t.strip_prefix("TASK ")?;
+        let is_success = status == "OK" || status.starts_with("WARNINGS: ");
+        status.strip_prefix("ERROR: ").or(is_success.then_some(status))
+    }
 }
 
 impl ProxmoxClient {
@@ -49,10 +71,22 @@ impl<'a> ProxmoxTask<'a> {
         };
         let mut wait = deadline.waiting_for(format!("task {kind} {id} on {node}"));
         let path = ["nodes", node, "tasks", upid, "status"];
+        let (mut log_due, mut lines_read) = (LOG_PERIOD, 0);
         let verdict = loop {
             match wait.race(self.client.get::<Status>(&path, Params::new())).await? {
                 Ok(Status { status, exitstatus }) if status == "stopped" => {
                     break exitstatus.unwrap_or_default();
+                }
+                // A process that nobody reaps counts as running for good, so its log has a say.
+                Ok(_) if wait.elapsed() >= log_due => {
+                    let log = wait.race(self.log(node, upid, lines_read)).await?;
+                    if let Some(last) = log.unwrap_or_default().last() {
+                        if let Some(verdict) = last.verdict() {
+                            break verdict.to_owned();
+                        }
+                        lines_read = last.n.saturating_sub(1);
+                    }
+                    log_due = wait.elapsed() + LOG_PERIOD;
                 }
                 Ok(Status { status, .. }) => wait.pause(status).await?,
                 // The task goes on whether or not we can see it.
@@ -76,6 +110,11 @@ impl<'a> ProxmoxTask<'a> {
         Err(error)
     }
 
+    async fn log(&self, node: &str, upid: &str, skipped: usize) -> Result<Vec<Line>> {
+        let page = Params::new().with("start", skipped).with("limit", LOG_PAGE);
+        self.client.get(&["nodes", node, "tasks", upid, "log"], page).await
+    }
+
     /// A verdict such as "migration aborted" has its cause only in the log.
     async fn last_words(
         &self,
@@ -84,13 +123,8 @@ impl<'a> ProxmoxTask<'a> {
         verdict: &str,
         deadline: &Deadline,
     ) -> String {
-        #[derive(serde::Deserialize)]
-        struct Line {
-            t: String,
-        }
-        let path = ["nodes", node, "tasks", upid, "log"];
-        let read = || self.client.get(&path, Params::new().with("limit", 5000));
-        let log: Vec<Line> = retry(deadline, "a task's log").run(read).await.unwrap_or_default();
+        let read = || self.log(node, upid, 0);
+        let log = retry(deadline, "a task's log").run(read).await.unwrap_or_default();
         let lines: Vec<_> = log.iter().filter(|line| !line.t.ends_with(verdict)).collect();
         lines[lines.len().saturating_sub(5)..]
             .iter()

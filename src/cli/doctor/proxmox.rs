@@ -61,6 +61,9 @@ pub async fn examine(report: &mut Report) {
         Ok(held) => check_privileges(&held, client.credentials().name(), major, report),
         Err(error) => report.fault("privileges", error, ""),
     }
+    if let Err(error) = check_quorum(&client, report).await {
+        report.fault("quorum", error, "");
+    }
     if let Err(error) = check_storages(&client, report).await {
         report.fault("storage", error, "");
     }
@@ -159,6 +162,21 @@ fn check_privileges(
     } else {
         report.ok("privileges", "enough for VMs, images and pools");
     }
+}
+
+/// Without `Sys.Audit`, only the number of nodes that are down tells.
+async fn check_quorum(client: &ProxmoxClient, report: &mut Report) -> Result<(), Error> {
+    let fix = "Run `pvecm status` on a node, and bring back more than half of the nodes.";
+    match client.is_quorate().await {
+        Ok(true) => report.ok("quorum", "the cluster has it"),
+        Ok(false) => report.fault("quorum", "the cluster has none, so nothing can change", fix),
+        Err(error) if error.kind != Kind::Denied => return Err(error),
+        Err(_) if client.resources().await?.may_lack_quorum() => {
+            report.warning("quorum", "half of the nodes or more are down", fix)
+        }
+        Err(_) => report.ok("quorum", "most nodes are up"),
+    }
+    Ok(())
 }
 
 async fn check_storages(client: &ProxmoxClient, report: &mut Report) -> Result<(), Error> {

@@ -77,6 +77,11 @@ impl Link {
         (self.direction, self.dialect) == (Direction::Create, Dialect::Bpg)
     }
 
+    /// The VM has just been made, so its volumes hold nothing of its own.
+    pub fn creates(&self) -> bool {
+        self.direction == Direction::Create
+    }
+
     pub fn reads(&self) -> bool {
         matches!(self.direction, Direction::Read | Direction::Import)
     }

@@ -50,6 +50,10 @@ impl Resource for Vm {
         }
     }
 
+    fn opened(&self, proxmox: &Proxmox) {
+        self.vm_id.into_iter().for_each(|id| proxmox.cluster.account_for(id));
+    }
+
     fn inherits(config: &Partial<'_, Self>) -> bool {
         config.is_set(Self::CLONE)
     }

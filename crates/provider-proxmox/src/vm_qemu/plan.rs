@@ -8,6 +8,7 @@ use super::model::VmQemu;
 use super::operations::SPELLED_AS_SENT;
 use super::values::{Backup, Pairs, Spelled};
 use crate::provider::Proxmox;
+use crate::vm::values::given;
 use crate::vm::{self, Caller, Vm};
 
 pub async fn refine(
@@ -17,6 +18,9 @@ pub async fn refine(
 ) -> Result<()> {
     let prior = plan.prior().cloned();
     plan_id(plan, prior.as_ref(), cx);
+    if let Some(proxmox) = proxmox {
+        refuse_ha_group(plan, proxmox).await?;
+    }
     plan_unset_backups(plan, prior.as_ref());
     let knows_spelling = cx.is_upstream_state() || cx.recall(SPELLED_AS_SENT) == Some(true);
     if let Some(prior) = prior.as_ref().filter(|_| knows_spelling || plan.is_update()) {
@@ -56,6 +60,22 @@ pub async fn refine(
     }
     let before = prior.as_ref().map(|prior| prior.to_vm(None, None));
     vm::review(&after, before.as_ref(), true, proxmox, cx).await
+}
+
+/// The server would refuse it only once the VM has been made.
+async fn refuse_ha_group(plan: &Plan<VmQemu>, proxmox: &Proxmox) -> Result<()> {
+    let is_written = plan.prior().is_none()
+        || plan.may_change(VmQemu::HAGROUP)
+        || plan.may_change(VmQemu::HASTATE);
+    if is_written
+        && given(&plan.config().value(VmQemu::HAGROUP)).is_some()
+        && matches!(proxmox.cluster.client.takes_ha_groups().await, Ok(false))
+    {
+        let detail = "Proxmox VE 9 has rules in place of HA groups. Remove `hagroup`, and put the \
+                      VM in a rule with `ha-manager rules add node-affinity`.";
+        return Err(Diagnostic::invalid(detail).at(VmQemu::HAGROUP));
+    }
+    Ok(())
 }
 
 fn plan_id(plan: &mut Plan<VmQemu>, prior: Option<&VmQemu>, cx: &Context) {

@@ -21,6 +21,10 @@ impl Resource for VmQemu {
         checks::together(config, cx);
     }
 
+    fn opened(&self, proxmox: &Proxmox) {
+        self.real_id().into_iter().for_each(|id| proxmox.cluster.account_for(id));
+    }
+
     fn managed_upstream(&self, _: &Context) -> Option<Self> {
         self.is_from_telmate().then(|| self.clone())
     }

@@ -168,12 +168,15 @@ fn random_ids_come_from_their_range() {
     assert_eq!(site.vm_ids(), [8999, 9000, 9001, 9002]);
 }
 
-/// The requests of one run, beside task polls and its one listing.
+/// The requests of one run, beside task polls, its one listing and its one read of the template.
 fn cost(site: &Site, project: &Project, arguments: &[&str]) -> Vec<Request> {
     site.refresh_statistics();
     let mut requests = site.requests_of(|| project.run(arguments).ok());
     let listing = requests.iter().position(|request| request.path == "/cluster/resources");
     requests.remove(listing.unwrap());
+    if let Some(read) = requests.iter().position(|it| it.path.ends_with("/9000/pending")) {
+        requests.remove(read);
+    }
     requests.retain(|request| !request.is_task_poll());
     requests
 }

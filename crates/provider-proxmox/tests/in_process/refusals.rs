@@ -52,7 +52,8 @@ fn a_token_can_manage_a_vm_that_root_gave_options_of_its_own() {
     let site = Site::start();
     let project = site.project(&vm("a", "cpu { cores = 1 }\nmemory { dedicated = 1024 }"));
     project.apply();
-    site.set_by_hand(100, &[("affinity", "0-1"), ("args", "-no-hpet"), ("hugepages", "2")]);
+    site.set_by_hand(100, &[("affinity", "0-1"), ("args", "-no-hpet")]);
+    site.set_by_hand(100, &[("hugepages", "2"), ("numa", "1")]);
     project.assert_settled();
     project.edit("cores = 1", "cores = 2");
     project.edit("1024", "2048");

@@ -255,7 +255,7 @@ fn the_boot_order_is_written_in_the_form_that_it_is_given_in() {
     for (written, boot, bootdisk) in [
         (r#"bootdisk = "scsi1""#, "c", "scsi1"),
         (r#"bootdisk = "scsi0""#, "c", "scsi0"),
-        (r#"boot = "order=scsi0""#, "order=scsi0", "scsi0"),
+        (r#"boot = "order=scsi0""#, "order=scsi0", ""),
         (r#"boot = "c""#, "c", "scsi0"),
         (r#"boot = "nc""#, "nc", "scsi0"),
     ] {

@@ -125,7 +125,7 @@ fn a_clone_gets_the_firmware_that_it_asks_for_even_from_a_protected_template() {
         for (body, lines) in [
             (
                 block("efi_disk", r#"type = "4m"; pre_enrolled_keys = false"#),
-                "efidisk0: efitype=4m,pre-enrolled-keys=0",
+                "efidisk0: efitype=4m",
             ),
             (block("efi_disk", r#"type = "2m""#), "efidisk0: efitype=2m"),
             (block("tpm_state", r#"version = "v2.0""#), "tpmstate0: version=v2.0"),
@@ -139,6 +139,9 @@ fn a_clone_gets_the_firmware_that_it_asks_for_even_from_a_protected_template() {
     }
     let [own, _] = copy_on("pve01", "", &block("tpm_state", r#"version = "v2.0""#));
     site.project(&own).run(PLAN).ok().says("will not get tpmstate0 of its source");
+    let [own, _] = copy_on("pve01", "", &block("efi_disk", "pre_enrolled_keys = false"));
+    site.project(&own).apply().says("will not get efidisk0 of its source");
+    assert!(!site.config(100)["efidisk0"].contains("pre-enrolled-keys=1"));
 }
 
 #[test]

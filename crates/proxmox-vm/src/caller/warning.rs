@@ -36,6 +36,16 @@ pub enum VmWarning {
         key: String,
         cause: Error,
     },
+    /// A create whose task never started has left an empty config.
+    LockedStub {
+        id: u32,
+        node: String,
+    },
+    /// A clone gets a new EFI disk or TPM state.
+    FirmwareNotInherited {
+        label: String,
+        slot: &'static str,
+    },
     /// Another VM may be an earlier try at this one. `sign` says why we think so.
     MayExist {
         label: String,
@@ -59,6 +69,10 @@ impl VmWarning {
             Self::DanglingVolume { id, key, .. } => {
                 format!("{key} of VM {id} names a volume that is gone")
             }
+            Self::LockedStub { id, .. } => format!("An empty VM {id} is left over"),
+            Self::FirmwareNotInherited { label, slot } => {
+                format!("{label} will not get {slot} of its source")
+            }
             Self::MayExist { label, .. } => format!("{label} may exist already"),
         }
     }
@@ -81,9 +95,19 @@ impl VmWarning {
             Self::DanglingVolume { cause, .. } => {
                 format!("It blocks a migration, and cannot be removed: {cause}.")
             }
+            Self::LockedStub { id, node } => format!(
+                "Proxmox keeps the ID locked, and only root can free it. Run `qm unlock {id}` and \
+                 `qm destroy {id}` on {node}."
+            ),
+            Self::FirmwareNotInherited { .. } => {
+                "The source's was made with other settings. The new one has none of its boot \
+                 entries, keys or secrets."
+                    .into()
+            }
             Self::MayExist { id, node, sign, .. } => format!(
-                "VM {id} on {node} {sign}. If an apply that was killed made it, import it as \
-                 `{node}/{id}` or delete it: otherwise this apply makes a second one."
+                "VM {id} on {node} {sign}. That is as it should be while `create_before_destroy` \
+                 replaces that VM. If it is in no state, because the apply that made it was \
+                 killed, import it as `{node}/{id}`: otherwise this apply makes a second one."
             ),
         }
     }

@@ -6,7 +6,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_proxmox::{Config, Params, Resources};
 use slipway_wait::Deadline;
 
-use crate::config::{Drive, split_slot};
+use crate::config::{Drive, host_device};
 use crate::edit::{ConfigEdit, DiskMove, SeedStep};
 use crate::machine::Machine;
 use crate::model::{VmRecord, VmSpec};
@@ -40,12 +40,7 @@ pub(crate) fn anchor(
     live: &Config,
     listing: &Resources,
 ) -> Option<String> {
-    let is_of_host = |key: &&str| match split_slot(key).0 {
-        "hostpci" | "usb" => live.property(key, "host").is_some_and(|host| host != "spice"),
-        "serial" => live.get(key) != Some("socket"),
-        _ => false,
-    };
-    if let Some(key) = live.keys().find(is_of_host) {
+    if let Some(key) = host_device(live) {
         return Some(format!("{key} is a device of its node. Remove it in an apply of its own"));
     }
     let is_known_local = |drive: &Drive| {

@@ -6,4 +6,4 @@ mod pool;
 mod sequence;
 
 pub(crate) use configure::Age;
-pub(crate) use migrate::{anchor, storage_map};
+pub(crate) use migrate::{StorageMap, anchor, storage_map};

@@ -1,7 +1,7 @@
 //! Files on a storage, with the retries that are safe for each call.
 
 use slipway_api::{Kind, Result};
-use slipway_proxmox::{Upload, Volume, VolumeId};
+use slipway_proxmox::{Volume, VolumeId};
 use slipway_wait::Deadline;
 
 use super::handle::ProxmoxCluster;
@@ -15,18 +15,6 @@ impl ProxmoxCluster {
     ) -> Result<Option<Volume>> {
         slipway_proxmox::retry(deadline, format!("the listing of {}", file.storage))
             .run(|| self.client.find_file(node, file))
-            .await
-    }
-
-    pub async fn upload_file(
-        &self,
-        node: &str,
-        file: &VolumeId,
-        what: Upload<'_>,
-        deadline: &Deadline,
-    ) -> Result<()> {
-        slipway_proxmox::retry(deadline, format!("the upload of {file}"))
-            .run(|| self.client.upload(node, file, what, deadline))
             .await
     }
 

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use slipway_api::Result;
-use slipway_proxmox::{ProxmoxClient, Resources};
+use slipway_proxmox::{Config, ProxmoxClient, Resources};
 use slipway_wait::Deadline;
+use tokio::sync::Mutex;
 
 use super::activity::Activity;
 use super::ids::Ids;
@@ -30,6 +31,12 @@ pub struct ProxmoxCluster {
     pub(crate) create_retries: Locks<()>,
     /// For each source of clones, whether they must be made beside it and then migrated.
     pub(crate) local_sources: Locks<bool>,
+    /// For each source, how many operations on it had ended when its config was read, and that.
+    pub(crate) source_configs: Locks<Option<(usize, Config)>>,
+    /// For each node, the question that one of its guest agents is being asked.
+    pub(crate) agent_questions: Locks<()>,
+    /// The uploads that the server has hung up on, and that are trying again.
+    pub(super) upload_retries: Mutex<()>,
     /// For each group, the label of the VM that went down and has not come back.
     pub(crate) reboot_groups: Locks<Option<String>>,
 }
@@ -52,6 +59,9 @@ impl ProxmoxCluster {
             activity: Activity::default(),
             create_retries: Locks::default(),
             local_sources: Locks::default(),
+            source_configs: Locks::default(),
+            agent_questions: Locks::default(),
+            upload_retries: Mutex::default(),
             reboot_groups: Locks::default(),
         }
     }
@@ -79,6 +89,11 @@ impl ProxmoxCluster {
     /// Says that a VM is accounted for, so that no warning takes it for an abandoned one.
     pub fn account_for(&self, id: u32) {
         self.known_vms.account_for(id);
+    }
+
+    /// Says that a plan changes or replaces a VM, so that its clones are not judged by how it is now.
+    pub fn expect_change(&self, id: u32) {
+        self.known_vms.expect_change(id);
     }
 
     pub(crate) async fn take_id(&self, chosen: Option<u32>, deadline: &Deadline) -> Result<u32> {

@@ -11,6 +11,8 @@ pub(crate) struct KnownVms {
     pub candidates: OnceCell<Vec<Candidate>>,
     /// Those that a caller has a record of, or that a warning has named.
     accounted_for: Mutex<BTreeSet<u32>>,
+    /// Those that a caller plans to change or to replace.
+    to_change: Mutex<BTreeSet<u32>>,
 }
 
 pub(crate) struct Candidate {
@@ -30,5 +32,13 @@ impl KnownVms {
     /// Returns whether that is news.
     pub fn account_for(&self, id: u32) -> bool {
         self.accounted_for.lock().expect("no holder panics").insert(id)
+    }
+
+    pub fn expect_change(&self, id: u32) {
+        self.to_change.lock().expect("no holder panics").insert(id);
+    }
+
+    pub fn is_to_change(&self, id: u32) -> bool {
+        self.to_change.lock().expect("no holder panics").contains(&id)
     }
 }

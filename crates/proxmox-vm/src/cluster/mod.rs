@@ -8,8 +8,10 @@ mod ids;
 mod known_vms;
 mod listing;
 mod locks;
+mod quorum;
 mod shell;
 mod storage_load;
+mod uploads;
 
 pub use ha::HaSettings;
 pub use handle::ProxmoxCluster;

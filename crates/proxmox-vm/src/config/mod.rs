@@ -2,6 +2,7 @@
 
 mod drive;
 mod group_tag;
+mod host_devices;
 mod hotplug;
 mod keys;
 mod slots;
@@ -10,6 +11,7 @@ pub(crate) use drive::SEED_PREFIX;
 pub use drive::{Drive, FORMATS, GIBIBYTE, bears_id, gibibytes_like, is_iso_typed, parse_size};
 pub(crate) use group_tag::merge_tags;
 pub use group_tag::{GroupTag, split_group_tags, take_group_tags};
+pub(crate) use host_devices::host_device;
 pub use hotplug::Hotplug;
 pub(crate) use keys::{has_agent, is_protected};
 pub use keys::{

@@ -3,11 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use slipway_api::{Error, Kind, Result};
-use slipway_proxmox::{Guest, Params, VmCondition, Volume};
+use slipway_proxmox::{Guest, Params, VmCondition, Volume, lost_its_worker};
 use slipway_wait::Deadline;
 use uuid::Uuid;
 
-use crate::caller::{VmCaller, VmCheckpoint};
+use crate::caller::{VmCaller, VmCheckpoint, VmWarning};
 use crate::cluster::{ProxmoxCluster, Risk};
 use crate::machine::Machine;
 use crate::model::{VmIdentity, VmSpec};
@@ -72,6 +72,19 @@ impl Claim {
                     Some(_) => in_doubt = false,
                     None => {}
                 }
+            }
+
+            // The handler of a create has taken the ID by then, and only its task would free it.
+            if self.source.is_none() && lost_its_worker(&error) && !in_doubt {
+                let stub = VmWarning::LockedStub { id, node: workplace.clone() };
+                if spec.id.is_some() {
+                    let why = format!("{error}. {}", stub.detail());
+                    return Err(error.with_kind(Kind::Refused).with_message(why));
+                }
+                caller.warn(stub);
+                retry.after(error).await?;
+                id = cluster.take_id_after_collision(deadline).await?;
+                continue;
             }
 
             // A try that fails may be unable to free what it has allocated, which is then in the way.

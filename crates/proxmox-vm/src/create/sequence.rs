@@ -1,10 +1,12 @@
 //! The steps of a create, in their order.
 
-use slipway_api::{Error, Result};
-use slipway_proxmox::{Config, Params};
+use slipway_api::{Error, Kind, Result};
+use slipway_proxmox::{Config, Guest, Params};
+use slipway_wait::Deadline;
 use uuid::Uuid;
 
 use super::claim::Claim;
+use super::preview::{ClonePreview, Original};
 use crate::caller::{VmCaller, VmCheckpoint};
 use crate::change::Age;
 use crate::cluster::{ProxmoxCluster, Risk};
@@ -38,7 +40,12 @@ async fn blank<'a>(
     caller: &'a dyn VmCaller,
 ) -> Result<Machine<'a>> {
     spec.uuid.get_or_insert_with(Uuid::new_v4);
-    let ConfigEdit { after, steps, .. } = spec.blank().map_err(Error::refused)?;
+    let ConfigEdit { mut after, steps, .. } = spec.blank().map_err(Error::refused)?;
+    // The server takes no tags from a caller whose privileges are on a pool until the VM is in it.
+    let late_tags = after.get("tags").filter(|_| spec.pool.is_some()).map(str::to_owned);
+    if late_tags.is_some() {
+        after.remove("tags");
+    }
     let claim = Claim {
         source: None,
         uuid: spec.uuid,
@@ -53,8 +60,12 @@ async fn blank<'a>(
     spec.id = Some(machine.qemu.id);
     cluster.activity.note_created(machine.qemu.id);
     machine.running = Some(false);
+    let deadline = caller.deadline(spec.timeouts.configure);
+    if let Some(tags) = late_tags {
+        machine.set(Params::new().with("tags", tags), &deadline).await?;
+    }
     if spec.group_tag().is_some() {
-        machine.write_group_tag(spec, &caller.deadline(spec.timeouts.configure)).await?;
+        machine.write_group_tag(spec, &deadline).await?;
     }
     machine.carry_out(spec, Age::New, steps).await?;
     Ok(machine)
@@ -69,12 +80,15 @@ async fn copy<'a>(
 ) -> Result<Machine<'a>> {
     let deadline = caller.deadline(spec.timeouts.clone);
     let original = cluster.find_source(source, &spec.node, &deadline).await?;
+    let preview = preview(spec, source, &original, cluster, &deadline).await?;
+    let listing = cluster.listing(false).await.unwrap_or_default();
+    let storage = source.storage_on(&original.node, &listing).map(str::to_owned);
     // A clone takes no UUID from us, so until we have read its own, a name marks it as ours.
     let mark = new_mark();
     let params = Params::new()
         .with("name", &mark)
         .flag("full", source.full)
-        .maybe("storage", source.storage.as_ref())
+        .maybe("storage", storage.as_ref())
         .maybe("pool", spec.pool.as_ref());
     if spec.name == Naming::Inherited {
         // Not from the listing, whose names are seconds old, and "VM 100" where there is none.
@@ -89,7 +103,7 @@ async fn copy<'a>(
         uuid: None,
         name: Some(mark),
         params,
-        storage: source.storage.clone(),
+        storage,
         tries: source.tries,
         risk: Risk::Leak,
     };
@@ -97,9 +111,7 @@ async fn copy<'a>(
     let id = *spec.id.insert(machine.qemu.id);
     cluster.activity.note_created(id);
     machine.running = Some(false);
-    if machine.qemu.node != spec.node {
-        machine.migrate(spec, &Default::default()).await?;
-    }
+    machine.land(spec, preview.as_ref()).await?;
     let config = machine.seen(&caller.deadline(spec.timeouts.configure)).await?.config;
     let identify = |uuid| {
         let name = spec.name.given().map(str::to_owned);
@@ -107,18 +119,32 @@ async fn copy<'a>(
     };
     identify(system_uuid(&config));
 
-    let is_taken = |slot: &str| Drive::at(&config, slot).is_some_and(|drive| !drive.is_cdrom);
-    let disks = spec.config.disks();
-    if let Some(disk) = disks.iter().find(|disk| disk.image.is_some() && is_taken(&disk.slot)) {
-        let why = format!("the source has a disk on {}, so no image can go there", disk.slot);
-        return Err(Error::refused(why));
-    }
+    // Nobody has used the copies of the source's firmware volumes.
+    spec.deletes_removed_disks |= preview.is_some_and(|it| it.replaced_firmware().next().is_some());
     let steps = machine.configure(spec, Age::New).await?;
     if spec.uuid.is_some() {
         identify(spec.uuid);
     }
     machine.carry_out(spec, Age::New, steps).await?;
     Ok(machine)
+}
+
+/// Refuses a clone that cannot work. `None` if we may clone the source, and not read it.
+async fn preview(
+    spec: &VmSpec,
+    source: &CloneSpec,
+    found: &Guest,
+    cluster: &ProxmoxCluster,
+    deadline: &Deadline,
+) -> Result<Option<ClonePreview>> {
+    let look = || async {
+        let config = cluster.source_config(found).await?;
+        cluster.preview_clone(spec, source, &Original { node: &found.node, config: &config }).await
+    };
+    match slipway_proxmox::retry(deadline, "the clone's source").run(look).await {
+        Err(error) if error.kind == Kind::Denied => Ok(None),
+        looked => looked?.map(Some).map_err(Error::refused),
+    }
 }
 
 fn risk_of(blank: &Config) -> Risk {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use slipway_api::{Error, Result};
-use slipway_proxmox::Guest;
+use slipway_api::{Error, Kind, Result};
+use slipway_proxmox::{Config, Guest};
 use slipway_wait::Deadline;
 
 use crate::cluster::ProxmoxCluster;
@@ -42,6 +42,20 @@ impl ProxmoxCluster {
             }
             again = true;
         }
+    }
+
+    /// Its clones share one read, unless this run changes it in between.
+    pub(crate) async fn source_config(&self, source: &Guest) -> Result<Config> {
+        let mut known = self.source_configs.take(source.vmid.to_string()).await;
+        let changes = self.activity.ended_operations(source.vmid);
+        if let Some((_, config)) = known.as_ref().filter(|(then, _)| *then == changes) {
+            return Ok(config.clone());
+        }
+        let seen = self.client.qemu(&source.node, source.vmid).snapshot().await?;
+        if let Some(lock) = seen.lock {
+            return Err(Error::new(Kind::Busy, format!("VM is locked ({lock})")));
+        }
+        Ok(known.insert((changes, seen.live)).1.clone())
     }
 }
 

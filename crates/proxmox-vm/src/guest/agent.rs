@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use slipway_api::{Kind, Result};
 use slipway_proxmox::{Config, GuestInterface, VmCondition};
+use tokio::time::timeout;
 
 use super::addresses::Addresses;
 use crate::caller::VmWarning;
+use crate::cluster::Lock;
 use crate::config::has_agent;
 use crate::machine::Machine;
 use crate::model::{AddressWait, vm_label};
 
 /// The server itself waits three seconds for the agent.
 const ANSWER_LIMIT: Duration = Duration::from_secs(4);
+/// Short enough for a refresh to end in time.
+const QUEUE_LIMIT: Duration = Duration::from_secs(7);
 
 impl Machine<'_> {
     fn should_answer(&self, config: &Config) -> bool {
@@ -23,12 +27,24 @@ impl Machine<'_> {
         vm_label(Some(self.qemu.id), config.get("name"))
     }
 
+    /// A question to a silent agent blocks one of the node's three workers for three seconds, so a
+    /// node gets one at a time.
+    async fn turn_to_ask(&self) -> Lock<()> {
+        self.cluster.agent_questions.take(self.qemu.node.clone()).await
+    }
+
+    pub(super) async fn interfaces(&self) -> Result<Vec<GuestInterface>> {
+        let _turn = self.turn_to_ask().await;
+        self.qemu.interfaces().await
+    }
+
     /// One try. `None` if the agent should answer and does not.
     pub async fn ask_agent(&self, config: &Config) -> Option<Vec<GuestInterface>> {
         if !self.should_answer(config) {
             return Some(Vec::new());
         }
-        match tokio::time::timeout(ANSWER_LIMIT, self.qemu.interfaces()).await.ok()? {
+        let _turn = timeout(QUEUE_LIMIT, self.turn_to_ask()).await.ok()?;
+        match timeout(ANSWER_LIMIT, self.qemu.interfaces()).await.ok()? {
             Err(cause) if cause.kind == Kind::Denied => {
                 self.caller.warn(VmWarning::AgentDenied { label: self.label(config), cause });
                 None
@@ -57,8 +73,12 @@ impl Machine<'_> {
         let deadline = self.caller.deadline(wanted.limit);
         let mut wait = deadline
             .waiting_for(format!("the agent of {} to report an address", self.label(config)));
-        loop {
-            let seen = match self.qemu.interfaces().await {
+        let cause = loop {
+            let answer = match wait.race(self.interfaces()).await {
+                Ok(answer) => answer,
+                Err(cause) => break cause,
+            };
+            let seen = match answer {
                 Ok(interfaces) => {
                     known.interfaces = interfaces;
                     if known.satisfy(wanted) {
@@ -75,11 +95,12 @@ impl Machine<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            // The VM is sound, so this must not fail the create and get it replaced.
             if let Err(cause) = wait.pause(seen).await {
-                self.caller.warn(VmWarning::NoAddress { cause });
-                return Ok(known.interfaces);
+                break cause;
             }
-        }
+        };
+        // The VM is sound, so this must not fail the create and get it replaced.
+        self.caller.warn(VmWarning::NoAddress { cause });
+        Ok(known.interfaces)
     }
 }

@@ -31,7 +31,7 @@ impl Machine<'_> {
     pub async fn answers(&self, port: Option<u16>, config: &Config) -> Result<()> {
         let mut known = Addresses { config, interfaces: Vec::new() };
         if has_agent(config) && (port.is_none() || known.ipv4().is_none()) {
-            known.interfaces = self.qemu.interfaces().await?;
+            known.interfaces = self.interfaces().await?;
         }
         let Some(port) = port else { return Ok(()) };
         let silent = |why: String| Error::new(Kind::Unavailable, why);

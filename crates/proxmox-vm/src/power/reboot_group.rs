@@ -24,6 +24,7 @@ impl Machine<'_> {
             Some(group) => Some(self.lock_group(spec, group).await?),
             None => None,
         };
+        self.require_quorum(&self.caller.deadline(spec.timeouts.configure)).await?;
         tracing::info!("restarting {}", spec.label());
         START_OWED.set(self.caller, &true);
         self.shut_down(spec.timeouts.shut_down).await?;

@@ -7,3 +7,4 @@ mod rules;
 mod storages;
 
 pub use rules::{absent_boot_device, explain_boot_device, forbidden_removal, needs_a_look};
+pub use storages::holds_only_raw;

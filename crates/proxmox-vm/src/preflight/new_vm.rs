@@ -1,13 +1,15 @@
 //! What keeps a VM from being created.
 
 use slipway_api::Result;
+use slipway_proxmox::Config;
 
 use super::rules::{absent_boot_device, explain_boot_device};
 use super::storages::{Need, first_unmet, need_of_seed, needs_of};
+use crate::caller::{VmCaller, VmWarning};
 use crate::cluster::ProxmoxCluster;
-use crate::config::{Drive, gibibytes_like};
-use crate::disks::explain_shrinking;
-use crate::model::VmSpec;
+use crate::config::Drive;
+use crate::create::{ClonePreview, Original, too_large_disk, volumes_of};
+use crate::model::{CloneSpec, VmSpec};
 
 impl ProxmoxCluster {
     /// Why the node's storages cannot take a new VM's volumes, in whatever format.
@@ -26,41 +28,84 @@ impl ProxmoxCluster {
         first_unmet(&self.client, &spec.node, &needs).await
     }
 
-    /// Why a clone of the source cannot become the wanted VM. `must_inherit_boot_device` says that
-    /// the boot order names a device that only the source can bring.
-    ///
-    /// The listing has the size of the source's boot disk, so its config is read only on suspicion.
+    /// Why a clone of the source cannot become the wanted VM. Unless `spec` `is_complete`, only
+    /// its sizes count. The create looks again before it makes anything.
     pub async fn obstacle_in_source(
         &self,
         spec: &VmSpec,
-        must_inherit_boot_device: bool,
+        is_complete: bool,
+        caller: &dyn VmCaller,
     ) -> Option<String> {
         let source = spec.source.as_ref()?;
         let listing = self.listing(false).await.unwrap_or_default();
         let found = match source.pick(&listing.guests, &spec.node) {
-            // A source that is not there yet may be made before the clone is.
-            Ok(found) => found?,
+            // A source that is not there yet, or not as it will be, comes before the clone.
+            Ok(found) => found.filter(|found| !self.known_vms.is_to_change(found.vmid))?,
             Err(why) => return Some(why),
         };
-        let disks = spec.config.disks();
-        let sizes = || disks.iter().filter_map(|disk| Some((&disk.slot, disk.capacity.exact()?)));
-        if !must_inherit_boot_device
-            && sizes().all(|(_, size)| size >= gibibytes_like(found.maxdisk, Some(size)))
-        {
-            return None;
+        let config = self.source_config(found).await.ok()?;
+        if !is_complete {
+            return too_large_disk(spec, &config);
         }
-        let config = self.client.qemu(&found.node, found.vmid).snapshot().await.ok()?.live;
-        if must_inherit_boot_device
-            && let Ok(edit) = spec.edit(&config)
-            && let Some(slot) = absent_boot_device(&edit)
-        {
-            return Some(explain_boot_device(slot));
+        let original = Original { node: &found.node, config: &config };
+        let clone = match self.preview_clone(spec, source, &original).await.ok()? {
+            Ok(clone) => clone,
+            Err(why) => return Some(why),
+        };
+        for slot in clone.replaced_firmware() {
+            caller.warn(VmWarning::FirmwareNotInherited { label: spec.label(), slot });
         }
-        sizes().find_map(|(slot, size)| {
-            let bytes = Drive::at(&config, slot).and_then(|drive| drive.bytes);
-            let inherited = gibibytes_like(bytes.unwrap_or_default(), Some(size));
-            let disk = format!("{slot} of the source");
-            (size < inherited).then(|| explain_shrinking(&disk, inherited, size))
-        })
+        None
     }
+
+    /// The inner error says why the clone cannot work.
+    pub(crate) async fn preview_clone(
+        &self,
+        spec: &VmSpec,
+        source: &CloneSpec,
+        original: &Original<'_>,
+    ) -> Result<Result<ClonePreview, String>> {
+        let listing = self.listing(false).await?;
+        let clone = match ClonePreview::of(spec, source, original, &listing) {
+            Ok(clone) => clone,
+            refused => return Ok(refused),
+        };
+        let mut why = absent_boot_device(&clone.edit).map(explain_boot_device);
+        if why.is_none() {
+            let mut needs = needs_of_clone(&clone);
+            needs.retain(|need| !need.is_met_in(&listing, &spec.node));
+            why = first_unmet(&self.client, &spec.node, &needs).await?;
+        }
+        if why.is_none() && original.node != spec.node {
+            why = self.iso_left_behind(spec, &clone).await?;
+        }
+        Ok(why.map_or(Ok(clone), Err))
+    }
+
+    /// One that the configuration names may come with this same apply.
+    async fn iso_left_behind(&self, spec: &VmSpec, clone: &ClonePreview) -> Result<Option<String>> {
+        let named = spec.edit(&Config::default()).map(|edit| edit.after).unwrap_or_default();
+        let inherited = |slot: &&String| clone.keeps_iso(slot) && !named.has(slot);
+        for slot in clone.landing.local_isos.iter().filter(inherited) {
+            let Some(Drive { volume, .. }) = Drive::at(&clone.config, slot) else { continue };
+            if self.client.is_volume_missing(&spec.node, &volume).await? {
+                return Ok(Some(format!(
+                    "{slot} of the source holds {volume}, which does not exist on {}. Put it \
+                     there, or eject it from the source",
+                    spec.node
+                )));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Where each volume arrives, and where it is wanted.
+fn needs_of_clone(ClonePreview { config, edit, landing }: &ClonePreview) -> Vec<Need> {
+    let arriving = volumes_of(config).map(|(slot, drive)| {
+        let storage = &drive.volume.storage;
+        Need::disk(slot, landing.storages.get(storage).unwrap_or(storage))
+    });
+    let moved = landing.moves.iter().map(|step| Need::disk(&step.slot, &step.storage));
+    needs_of(edit).into_iter().chain(need_of_seed(edit)).chain(arriving).chain(moved).collect()
 }

@@ -1,12 +1,15 @@
 //! Whether a node's storages can take what a change is going to put on them.
 
 use slipway_api::Result;
-use slipway_proxmox::{Config, ProxmoxClient, Storage};
+use slipway_proxmox::{Config, ProxmoxClient, Resources, Storage};
 
 use crate::config::Drive;
 use crate::edit::{ConfigEdit, SeedStep};
 
-const RAW_ONLY: &[&str] = &["lvmthin", "zfspool", "rbd"];
+/// Whether storages of this type take no other format.
+pub fn holds_only_raw(kind: &str) -> bool {
+    ["btrfs", "lvmthin", "rbd", "zfs", "zfspool"].contains(&kind)
+}
 
 /// What one slot asks of a storage.
 pub(super) struct Need {
@@ -26,6 +29,17 @@ impl Need {
         Self { format: None, ..self }
     }
 
+    /// The listing costs no request, and is good enough to rule a fault out.
+    pub fn is_met_in(&self, listing: &Resources, node: &str) -> bool {
+        let mut listed = listing.storages.iter().filter(|it| it.status == "available");
+        listed.find(|it| it.node == node && it.storage == self.storage).is_some_and(|it| {
+            let (kind, content) = (it.plugintype.clone(), it.content.clone());
+            let storage =
+                Storage { kind, content, active: true, enabled: true, ..Storage::default() };
+            self.unmet_by(&storage).is_none()
+        })
+    }
+
     fn unmet_by(&self, storage: &Storage) -> Option<String> {
         let format = self.format.as_ref().filter(|format| *format != "raw");
         match format {
@@ -34,7 +48,7 @@ impl Need {
             _ if !storage.allows(self.content) => {
                 Some(format!("does not allow the content type `{}`", self.content))
             }
-            Some(format) if RAW_ONLY.contains(&storage.kind.as_str()) => {
+            Some(format) if holds_only_raw(&storage.kind) => {
                 Some(format!("takes only `raw` disks, not `{format}`,"))
             }
             _ => None,

@@ -44,7 +44,9 @@ impl Machine<'_> {
                 Error::refused(format!("cannot build the ISO: {cause}")).with_cause(cause)
             })?;
             let mut seeds = seeds.unwrap_or_default();
-            seeds.push((self.qemu.node.clone(), iso.to_string()));
+            let seed = (self.qemu.node.clone(), iso.to_string());
+            seeds.retain(|known| *known != seed);
+            seeds.push(seed);
             SEEDS.set(self.caller, &seeds);
 
             if let Err(error) = self.insert(slot, &iso, &image, deadline).await {
@@ -56,9 +58,15 @@ impl Machine<'_> {
         self.delete_seeds_but(Some(&iso.to_string()), deadline).await
     }
 
+    /// One that a snapshot names stays too, until a change finds that snapshot gone.
     pub async fn delete_seeds_but(&self, kept: Option<&str>, deadline: &Deadline) -> Result<()> {
         let seeds = SEEDS.get(self.caller).unwrap_or_default();
-        delete_seeds(seeds, kept, self.cluster, self.caller, deadline).await
+        if seeds.iter().all(|(_, file)| Some(file.as_str()) == kept) {
+            return Ok(());
+        }
+        let mut needed = self.seeds_in_snapshots(deadline).await?;
+        needed.extend(kept.map(str::to_owned));
+        delete_seeds(seeds, &needed, self.cluster, self.caller, deadline).await
     }
 
     /// Ctrl-C takes a moment to end this. While one of its tasks still runs, there is no telling
@@ -72,9 +80,7 @@ impl Machine<'_> {
     ) -> Result<()> {
         let patient = uninterrupted(deadline.remaining());
         let work = async {
-            let upload =
-                || self.cluster.client.upload(&self.qemu.node, iso, Upload::Bytes(image), &patient);
-            self.retry(&patient, "get its cloud-init ISO").run(upload).await?;
+            self.cluster.upload_file(&self.qemu.node, iso, Upload::Bytes(image), &patient).await?;
             self.set(Params::new().with(slot, format!("{iso},media=cdrom")), &patient).await
         };
         let mut work = std::pin::pin!(work);
@@ -117,7 +123,9 @@ impl Machine<'_> {
         let deadline = uninterrupted(TAKE_BACK_LIMIT);
         let delete = async {
             let config = self.qemu.snapshot().await?.config;
-            if Drive::at(&config, slot).is_some_and(|drive| drive.volume == *iso) {
+            if Drive::at(&config, slot).is_some_and(|drive| drive.volume == *iso)
+                || self.seeds_in_snapshots(&deadline).await?.contains(&iso.to_string())
+            {
                 return Ok(());
             }
             self.cluster.delete_file(&self.qemu.node, iso, &deadline).await
@@ -135,16 +143,19 @@ pub(crate) async fn delete_all_seeds(
     caller: &dyn VmCaller,
     deadline: &Deadline,
 ) -> Result<()> {
-    delete_seeds(seeds_of(record, caller), None, cluster, caller, deadline).await
+    delete_seeds(seeds_of(record, caller), &[], cluster, caller, deadline).await
+}
+
+pub(super) fn is_seed_of(id: u32, file: &str) -> bool {
+    file.contains(&format!("{SEED_PREFIX}{id}-"))
 }
 
 pub(super) fn seeds_of(record: &VmRecord, caller: &dyn VmCaller) -> Vec<(String, String)> {
     let mut seeds = SEEDS.get(caller).unwrap_or_default();
     // An imported VM has no note, and may hold the ISO of the VM that it was cloned from.
-    let own_prefix = format!("{SEED_PREFIX}{}-", record.identity.id);
     if let Some(file) = &record.seed_iso
         && seeds.is_empty()
-        && file.contains(&own_prefix)
+        && is_seed_of(record.identity.id, file)
     {
         seeds.push((record.seen_on.as_ref().unwrap_or(&record.node).clone(), file.clone()));
     }
@@ -153,12 +164,12 @@ pub(super) fn seeds_of(record: &VmRecord, caller: &dyn VmCaller) -> Vec<(String,
 
 pub(super) async fn delete_seeds(
     mut seeds: Vec<(String, String)>,
-    kept: Option<&str>,
+    kept: &[String],
     cluster: &ProxmoxCluster,
     caller: &dyn VmCaller,
     deadline: &Deadline,
 ) -> Result<()> {
-    while let Some(position) = seeds.iter().position(|(_, file)| Some(file.as_str()) != kept) {
+    while let Some(position) = seeds.iter().position(|(_, file)| !kept.contains(file)) {
         let (node, file) = seeds.remove(position);
         let file: VolumeId = file.parse().map_err(Error::refused)?;
         cluster.delete_file(&node, &file, deadline).await?;

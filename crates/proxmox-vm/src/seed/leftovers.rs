@@ -53,7 +53,7 @@ impl ProxmoxCluster {
         let deadline = caller.deadline(limit);
         let retry = slipway_proxmox::retry(&deadline, format!("the ISO of {}", record.label()));
         let seeds = retry.run(|| self.unused_seeds(record, caller)).await?;
-        delete_seeds(seeds, None, self, caller, &deadline).await
+        delete_seeds(seeds, &[], self, caller, &deadline).await
     }
 
     /// A VM that was restored under the same ID could not start without the ISO in its drive.

@@ -3,5 +3,6 @@
 mod files;
 mod iso;
 mod leftovers;
+mod snapshots;
 
 pub(crate) use iso::delete_all_seeds;

@@ -60,22 +60,29 @@ fn link_formatted(
     }
 }
 
+/// Takes out a volume that was made with other properties. Returns whether there was one.
+fn make_anew(link: &mut Link, slot: &str, storage: &mut Option<Word>) -> bool {
+    let Some(old) = Drive::at(&link.draft.config, slot).filter(|_| !link.reads()) else {
+        return false;
+    };
+    storage.get_or_insert(old.volume.storage.as_str().into());
+    link.draft.config.remove(slot);
+    link.draft.steps.unplug.insert(slot.into());
+    link.draft.steps.offline = Some(format!("making {slot} anew"));
+    link.is_fresh = true;
+    true
+}
+
 impl Device for EfiDisk {
     fn link(&mut self, link: &mut Link, slot: &str) {
         let has_keys =
             link.draft.config.property(slot, "pre-enrolled-keys").is_some_and(|it| is_on(&it));
-        if let Some(old) = Drive::at(&link.draft.config, slot)
-            && !link.reads()
-            && self.pre_enrolled_keys == Some(!has_keys)
-        {
-            // The keys are written to the volume when it is made.
-            self.datastore_id.get_or_insert(old.volume.storage.as_str().into());
-            let size = link.draft.config.property(slot, "efitype");
-            self.r#type = self.r#type.take().or(size.as_deref().map(Word::from));
-            link.draft.config.remove(slot);
-            link.draft.steps.unplug.insert(slot.into());
-            link.draft.steps.offline = Some(format!("making {slot} anew"));
-            link.is_fresh = true;
+        let size = link.draft.config.property(slot, "efitype").unwrap_or("2m".into());
+        let misfits = self.pre_enrolled_keys == Some(!has_keys)
+            || (link.creates() && given(&self.r#type).is_some_and(|wanted| wanted != size));
+        if misfits && make_anew(link, slot, &mut self.datastore_id) {
+            self.r#type.get_or_insert(size.as_str().into());
+            self.pre_enrolled_keys.get_or_insert(has_keys);
         }
         link_formatted(link, slot, &mut self.datastore_id, &mut self.file_format, |link| {
             link.properties(slot).explicit(&mut self.r#type, "efitype", "2m").explicit(
@@ -89,6 +96,10 @@ impl Device for EfiDisk {
 
 impl Device for TpmState {
     fn link(&mut self, link: &mut Link, slot: &str) {
+        let version = link.draft.config.property(slot, "version").unwrap_or("v1.2".into());
+        if link.creates() && given(&self.version).is_some_and(|wanted| wanted != version) {
+            make_anew(link, slot, &mut self.datastore_id);
+        }
         link_formatted(link, slot, &mut self.datastore_id, &mut None, |link| {
             link.properties(slot).explicit(&mut self.version, "version", "v1.2");
         });

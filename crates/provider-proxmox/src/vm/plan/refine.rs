@@ -16,8 +16,10 @@ use crate::vm::model::Vm;
 use crate::vm::values::{Mac, owned};
 
 pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
-    if let Some((proxmox, id)) = proxmox.zip(plan.prior().and_then(|prior| prior.vm_id)) {
-        proxmox.cluster.account_for(id);
+    if let Some((proxmox, id)) = proxmox.zip(plan.prior().and_then(|prior| prior.vm_id))
+        && (plan.is_update() || plan.is_replacement())
+    {
+        proxmox.cluster.expect_change(id);
     }
     let is_bpg_clone = Dialect::of(cx) == Dialect::Bpg && plan.config().is_set(Vm::CLONE);
     if is_bpg_clone {

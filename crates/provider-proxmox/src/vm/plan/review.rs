@@ -117,8 +117,7 @@ pub async fn review(
     let spec = wanted.spec(prior, Dialect::of(cx));
     match prior.map(Vm::record) {
         None => {
-            let must_inherit = is_complete && preflight::absent_boot_device(&edit).is_some();
-            if let Some(why) = cluster.obstacle_in_source(&spec, must_inherit).await {
+            if let Some(why) = cluster.obstacle_in_source(&spec, is_complete, &caller).await {
                 return Err(cannot_plan(wanted, &why));
             }
             cluster.warn_of_abandoned(&spec, &caller).await;

@@ -3,7 +3,8 @@ use std::time::Duration;
 use slipway_api::{Kind, Retry};
 use slipway_plugin::{Context, Diagnostic, Model, Plan, Resource, Result, async_trait};
 
-use crate::explain::Explain;
+use super::rename;
+use crate::explain::{Explain, explain};
 use crate::provider::Proxmox;
 
 const LIMIT: Duration = Duration::from_secs(120);
@@ -13,7 +14,8 @@ const LIMIT: Duration = Duration::from_secs(120);
 /// Import it by its name.
 #[derive(Model, Clone)]
 pub(crate) struct Pool {
-    /// The name, with `/` between the levels of a nested pool.
+    /// The name, with `/` between the levels of a nested pool. A pool that is in use is renamed
+    /// in place, by moving its members, unless it has permissions or pools of its own.
     #[tf(replace, check = pool_name)]
     pool_id: String,
     /// A comment.
@@ -77,16 +79,70 @@ impl Pool {
     }
 }
 
+async fn refuse_first_character(name: &str, proxmox: &Proxmox) -> Result<()> {
+    let last_level = name.rsplit('/').next().unwrap_or(name);
+    if !last_level.starts_with(|first: char| first.is_ascii_alphabetic())
+        && proxmox.cluster.client.version().await.is_ok_and(|version| version.major() >= 9)
+    {
+        let detail = format!(
+            "Since Proxmox VE 9, a new pool's name must start with a letter, and {last_level:?} does not."
+        );
+        return Err(Diagnostic::invalid(detail).at(Pool::POOL_ID));
+    }
+    Ok(())
+}
+
+/// An empty pool is simply replaced. One that is in use could not be destroyed first.
+async fn plan_rename(
+    plan: &mut Plan<Pool>,
+    new: String,
+    proxmox: &Proxmox,
+    cx: &Context,
+) -> Result<()> {
+    let Some(Pool { pool_id: old, members, .. }) = plan.prior().cloned() else { return Ok(()) };
+    let obstacle = rename::obstacle(&proxmox.cluster.client, &old, &new).await;
+    let warn = |summary, detail| cx.report(Diagnostic::warning(summary, detail).at(Pool::POOL_ID));
+    match obstacle.explain(format!("Cannot plan pool {old}"))? {
+        _ if members.is_none_or(|members| members.is_empty()) && !rename::has_begun(&new, cx) => {}
+        // No error: with `create_before_destroy` it works, and a plan cannot see that.
+        Some(what) => warn(
+            format!("Pool {old} cannot be destroyed while it is in use"),
+            format!(
+                "It is not renamed in place, because it has {what}. Add a second pool with the new \
+                 name, grant what the old one grants, move the members, and then remove the old one."
+            ),
+        ),
+        None => {
+            warn(
+                format!("The members of pool {old} will move to {new}"),
+                format!(
+                    "Change any backup job that selects the pool {old}, or it will back up nothing."
+                ),
+            );
+            plan.change_in_place(Pool::POOL_ID);
+            plan.set(Pool::ID, &Some(new));
+            plan.set_unknown(Pool::MEMBERS);
+        }
+    }
+    Ok(())
+}
+
 #[async_trait]
 impl Resource for Pool {
     type Provider = Proxmox;
     const SDK: slipway_plugin::Sdk = slipway_plugin::Sdk::Legacy;
 
-    async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, _: &Context) -> Result<()> {
-        match proxmox.filter(|_| plan.prior().is_none() || plan.is_update()) {
-            Some(proxmox) => proxmox.require_reachable().await,
-            None => Ok(()),
-        }
+    async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
+        let is_named_anew = plan.prior().is_none() || plan.may_change(Self::POOL_ID);
+        let Some(proxmox) = proxmox.filter(|_| is_named_anew || plan.is_update()) else {
+            return Ok(());
+        };
+        proxmox.require_reachable().await?;
+        let Some(name) = plan.config().get(Self::POOL_ID).filter(|_| is_named_anew) else {
+            return Ok(());
+        };
+        refuse_first_character(&name, proxmox).await?;
+        plan_rename(plan, name, proxmox, cx).await
     }
 
     async fn create(self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
@@ -119,8 +175,14 @@ impl Resource for Pool {
         proxmox.refresh(self, &label, cx, Self::fetch(&name, proxmox)).await
     }
 
-    async fn update(self, _: Self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
+    async fn update(self, prior: Self, proxmox: &Proxmox, cx: &Context) -> Result<Self> {
         let update = || async {
+            if prior.pool_id != self.pool_id {
+                cx.checkpoint(&prior);
+                rename::carry_out(&proxmox.cluster.client, &prior.pool_id, &self.pool_id, cx)
+                    .await?;
+                cx.checkpoint(&self);
+            }
             proxmox.cluster.client.set_pool_comment(&self.pool_id, &self.comment).await?;
             Self::fetch(&self.pool_id, proxmox).await
         };
@@ -128,14 +190,18 @@ impl Resource for Pool {
             .retry(cx)
             .run(update)
             .await
-            .explain(format!("Cannot update pool {}", self.pool_id))?;
+            .explain(format!("Cannot update pool {}", prior.pool_id))?;
+        rename::end(cx);
         Ok(updated.unwrap_or(self))
     }
 
     async fn delete(self, proxmox: &Proxmox, cx: &Context) -> Result<()> {
+        let summary = format!("Cannot destroy pool {}", self.pool_id);
         match self.retry(cx).run(|| proxmox.cluster.client.delete_pool(&self.pool_id)).await {
             Err(error) if error.kind == Kind::Missing => Ok(()),
-            deleted => deleted.explain(format!("Cannot destroy pool {}", self.pool_id)),
+            Err(error) if error.message.contains("is not empty") => Err(explain(summary, &error)
+                .advise("Move what it holds to another pool first, in an apply of its own.")),
+            deleted => deleted.explain(summary),
         }
     }
 

@@ -1,0 +1,6 @@
+//! Resource pools.
+
+mod rename;
+mod resource;
+
+pub(crate) use resource::Pool;
