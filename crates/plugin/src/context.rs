@@ -12,6 +12,8 @@ use crate::{Diagnostic, Field, Key, Model, Partial, Schema, Value};
 
 /// The private entry that holds what the configuration set at our last apply.
 pub(crate) const CONFIGURED: &str = "configured";
+/// The private entry that holds the unset arguments whose defaults we keep up.
+pub(crate) const HELD: &str = "held_defaults";
 /// The private entry that says that the last apply was another provider's.
 pub(crate) const UPSTREAM: &str = "upstream";
 

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::{Path, Schema, Shape, Value};
 
-const HIDDEN: &str = "(sensitive value)";
+pub(crate) const HIDDEN: &str = "(sensitive value)";
 /// A shorter secret may well be an ordinary word, so it is hidden only between quotes.
 const UNMISTAKABLE: usize = 12;
 

@@ -45,6 +45,13 @@ pub trait Resource: Model {
         None
     }
 
+    /// With [`Unset::LeaveAlone`](crate::Unset::LeaveAlone): the part of this state whose defaults
+    /// are put back after a change by hand. That holds for an argument from the moment that it is
+    /// seen with its default, unless the default is empty or a change would replace the object.
+    fn held_to_defaults(&self, _cx: &Context) -> Option<Self> {
+        None
+    }
+
     /// Refines a plan other than a destroy. There is no provider while its settings are unknown.
     /// If only this hook finds a change, it runs a second time, on the plan of an update.
     async fn plan(

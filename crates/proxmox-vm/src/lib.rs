@@ -25,7 +25,7 @@ mod settings;
 
 pub use caller::{VmCaller, VmCheckpoint, VmWarning};
 pub use cluster::{HaSettings, NodeAddress, NodeShell, ProxmoxCluster};
-pub use disks::{explain_shrinking, slots_to_repair};
+pub use disks::{DepartedDisk, explain_shrinking, slots_to_repair};
 pub use guest::{can_show_it_is_back, static_address};
 pub use model::{
     AddressWait, CloneSpec, Naming, ObservedVm, PowerState, RestartPolicy, VmConfig, VmDeletion,

@@ -6,7 +6,7 @@ use slipway_proxmox::{GuestInterface, Snapshot};
 use crate::caller::VmCaller;
 use crate::cluster::ProxmoxCluster;
 use crate::config::is_template;
-use crate::disks::note_stale_slots;
+use crate::disks::{LastSeenDisks, note_stale_slots};
 use crate::guest::Addresses;
 use crate::machine::Machine;
 use crate::model::{ObservedVm, VmRecord, VmSpec};
@@ -61,6 +61,8 @@ impl Machine<'_> {
         asks_agent: bool,
     ) -> Result<ObservedVm> {
         note_stale_slots(self.correct_stale_entries(&mut snapshot).await?, self.caller);
+        let last_seen = record.map(|record| LastSeenDisks::recall(record, self.caller));
+        last_seen.unwrap_or_default().update(&snapshot.config, self.qemu.id, self.caller);
         if !is_template(&snapshot.config) {
             // The listing is up to ten seconds old, so news from it is checked.
             let listed = self.listed.is_running();
@@ -94,6 +96,7 @@ impl Machine<'_> {
     /// The VM as a create or a change leaves it.
     pub async fn outcome(&mut self, spec: &VmSpec) -> Result<ObservedVm> {
         let snapshot = self.seen(&self.caller.deadline(spec.timeouts.configure)).await?;
+        LastSeenDisks::default().update(&snapshot.config, self.qemu.id, self.caller);
         let interfaces = match &spec.address_wait {
             Some(wanted) => self.await_addresses(wanted, &snapshot.config).await?,
             None => Vec::new(),

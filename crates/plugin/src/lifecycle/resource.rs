@@ -3,9 +3,9 @@ use std::any::TypeId;
 use async_trait::async_trait;
 
 use super::Typed;
-use crate::context::{CONFIGURED, UPSTREAM};
+use crate::context::{CONFIGURED, HELD, UPSTREAM};
 use crate::plan::engine::{self, Configured, Outcome, Rules};
-use crate::plan::reconcile;
+use crate::plan::reconcile::{self, Surprise};
 use crate::schema::Placement;
 use crate::{
     Context, Diagnostic, Intent, Partial, Plan, Resource, Result, Schema, Sdk, Stored, Unset, Value,
@@ -93,6 +93,7 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
     async fn read(&self, state: &Value, provider: &R::Provider, cx: &Context) -> Result<Value> {
         let stored = R::from_object(state)?;
         take_over(&stored, cx);
+        hold_defaults(&stored, cx.recall(HELD).unwrap_or_default(), cx);
         Ok(match cx.abandonable(stored.read(provider, cx)).await? {
             // The apply opens this state again, and must find it as the plan did.
             Some(current) => {
@@ -129,11 +130,13 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
         cx.abandonable(R::interpret(&mut intent, provider, cx)).await?;
         let is_interpreted = intent.config != config;
         let Intent { config, configured, inherits, .. } = intent;
+        let held: Configured = cx.recall(HELD).unwrap_or_default();
+        let managed = configured.as_ref().map(|configured| configured | &held);
 
         let rules = Rules {
             unset: R::UNSET,
             sdk: R::SDK,
-            configured: configured.as_ref(),
+            configured: managed.as_ref(),
             is_upstream_state: cx.is_upstream_state(),
             inherits,
         };
@@ -200,15 +203,17 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             prior => wanted.update(R::from_object(prior)?, provider, cx).await?,
         };
         cx.remember(CONFIGURED, &configured);
+        hold_defaults(&result, Configured::new(), cx);
         if cx.is_upstream_state() {
             cx.remember(UPSTREAM, &false);
         }
 
         let (state, surprises) =
             reconcile::settle(R::schema(), &result.to_object(), planned, R::UNSET);
-        for path in surprises {
+        for Surprise { path, promised, actual } in surprises {
             let detail = format!(
-                "After the apply, `{path}` is not what the plan said. The state holds the real value."
+                "The plan said that `{path}` would be {promised}, and after the apply it is \
+                 {actual}. The state holds the real value."
             );
             cx.report(Diagnostic::error("The result differs from the plan", detail).at(path));
         }
@@ -232,6 +237,14 @@ fn take_over<R: Resource>(stored: &R, cx: &Context) {
     if let Some(managed) = stored.managed_upstream(cx) {
         cx.remember(CONFIGURED, &engine::stated(R::schema(), &managed.to_object()));
         cx.remember(UPSTREAM, &true);
+    }
+}
+
+/// Adds what `state` has at its defaults to those that are `held` already.
+fn hold_defaults<R: Resource>(state: &R, mut held: Configured, cx: &Context) {
+    if let Some(part) = state.held_to_defaults(cx) {
+        held.extend(engine::at_their_defaults(R::schema(), &part.to_object()));
+        cx.remember(HELD, &held);
     }
 }
 

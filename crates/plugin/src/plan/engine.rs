@@ -70,25 +70,42 @@ fn pass(
 }
 
 pub fn configured(schema: &Schema, config: &Value) -> Configured {
-    fn collect(schema: &Schema, object: &Value, at: &Place, names: &mut Configured) {
+    names(schema, config, &|_, _| true)
+}
+
+/// The arguments that have a default of some substance, and whose change would replace nothing.
+pub fn at_their_defaults(schema: &Schema, state: &Value) -> Configured {
+    names(schema, state, &|attribute, value| {
+        let is_empty = is_blank(value) || *value == Value::List(Vec::new());
+        let is_default = attribute.default.iter().any(|it| attribute.means_the_same(it, value));
+        is_default && !is_empty && !attribute.replace
+    })
+}
+
+type Choice<'a> = &'a dyn Fn(&Attribute, &Value) -> bool;
+
+/// The names of the chosen arguments and blocks that `object` has.
+fn names(schema: &Schema, object: &Value, is_chosen: Choice<'_>) -> Configured {
+    fn collect(schema: &Schema, object: &Value, at: &Place, is_chosen: Choice<'_>) -> Configured {
+        let mut names = Configured::new();
         for attribute in &schema.attributes {
             let (value, at) = (object.get(attribute.name), at.attribute(attribute));
             if attribute.local || *value == attribute.absent() {
                 continue;
             }
+            let counts = is_chosen(attribute, value);
             if let Shape::Nested(nesting, inner) = attribute.shape {
                 for (step, element) in nesting.elements(value) {
                     let at = at.element(attribute, step, element);
-                    collect(inner, element, &at, names);
-                    names.insert(at.name);
+                    names.extend(collect(inner, element, &at, is_chosen));
+                    names.extend(counts.then_some(at.name));
                 }
             }
-            names.insert(at.name);
+            names.extend(counts.then_some(at.name));
         }
+        names
     }
-    let mut names = Configured::new();
-    collect(schema, config, &Place::default(), &mut names);
-    names
+    collect(schema, object, &Place::default(), is_chosen)
 }
 
 /// What a configuration must have set to give this state: its blocks, and what is not a default.

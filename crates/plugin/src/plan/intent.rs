@@ -52,16 +52,21 @@ impl<M: Model> Intent<M> {
         self.inherits = false;
     }
 
-    /// Once the user writes any of these blocks, all that the state has of them counts as
-    /// configured, and so goes if it is not written. An import is left alone until its first update.
-    pub fn manage_once_written<T: Field>(&mut self, blocks: Key<M, T>) {
-        let is_written = self.config().is_set(blocks);
+    /// All that the state has of these blocks counts as configured, and so goes if it is not
+    /// written. An import is left alone until its first update.
+    pub fn manage<T: Field>(&mut self, blocks: Key<M, T>) {
         let is_block = |entry: &String| lies_in(entry, blocks.name());
         if let Some(configured) = &mut self.configured
-            && is_written
             && !configured.iter().any(is_block)
         {
             configured.extend(stated(M::schema(), &self.prior_object).into_iter().filter(is_block));
+        }
+    }
+
+    /// The same, once the user writes any of these blocks.
+    pub fn manage_once_written<T: Field>(&mut self, blocks: Key<M, T>) {
+        if self.config().is_set(blocks) {
+            self.manage(blocks);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::Unset;
 use crate::schema::Nesting;
+use crate::secrets::HIDDEN;
 use crate::{Attribute, Path, Schema, Shape, Value};
 
 /// Gives each value in `new` the spelling that it has in `old`, where they mean the same.
@@ -24,11 +25,24 @@ pub fn respell(schema: &Schema, new: &Value, old: &Value) -> Value {
     })
 }
 
-/// The state to save after an apply, and the attributes in it that break the plan's promise.
-pub fn settle(schema: &Schema, new: &Value, planned: &Value, unset: Unset) -> (Value, Vec<Path>) {
+/// An attribute that breaks the plan's promise, with both values as a message may show them.
+pub struct Surprise {
+    pub path: Path,
+    pub promised: String,
+    pub actual: String,
+}
+
+/// The state to save after an apply, and what in it is not as planned.
+pub fn settle(
+    schema: &Schema,
+    new: &Value,
+    planned: &Value,
+    unset: Unset,
+) -> (Value, Vec<Surprise>) {
     let mut state = respell(schema, new, planned);
-    let mut strays = Vec::new();
+    let (mut surprises, mut sensitive) = (Vec::new(), Vec::new());
     let mut check = |attribute: &Attribute, promised: &Value, path: &Path| {
+        sensitive.extend(attribute.sensitive.then(|| path.clone()));
         let Some(actual) = state.at_mut(path) else { return };
         if unset == Unset::LeaveAlone && promised.is_null() {
             // What the server filled in by itself shows at the next refresh.
@@ -43,11 +57,19 @@ pub fn settle(schema: &Schema, new: &Value, planned: &Value, unset: Unset) -> (V
             }
         };
         if !kept {
-            strays.push(path.clone());
+            let is_secret = sensitive.iter().any(|outer: &Path| path.0.starts_with(&outer.0));
+            let show = |value: &Value| match attribute.shape {
+                _ if is_secret => HIDDEN.to_owned(),
+                Shape::Leaf(_) => value.as_hcl(),
+                // Some of their attributes may be sensitive.
+                Shape::Nested(nesting, _) => format!("{} of them", nesting.elements(value).len()),
+            };
+            let (promised, actual) = (show(promised), show(actual));
+            surprises.push(Surprise { path: path.clone(), promised, actual });
         }
     };
     schema.walk(planned, &Path::default(), &mut check);
-    (state, strays)
+    (state, surprises)
 }
 
 fn fulfils(actual: &Value, promised: &Value) -> bool {

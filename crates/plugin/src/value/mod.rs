@@ -77,6 +77,27 @@ impl Value {
         }
     }
 
+    /// For a message. The caller must know that it holds no secret.
+    pub(crate) fn as_hcl(&self) -> String {
+        let joined = |parts: Vec<String>| parts.join(", ");
+        match self {
+            Self::Null => "null".into(),
+            Self::Unknown => "(known after apply)".into(),
+            Self::Bool(flag) => flag.to_string(),
+            Self::Number(number) => number.to_string(),
+            Self::String(text) => format!("{text:?}"),
+            Self::List(items) | Self::Set(items) => {
+                format!("[{}]", joined(items.iter().map(Self::as_hcl).collect()))
+            }
+            Self::Map(entries) => {
+                let entry =
+                    |(key, value): (&String, &Self)| format!("{key:?} = {}", value.as_hcl());
+                format!("{{ {} }}", joined(entries.iter().map(entry).collect()))
+            }
+            Self::Dynamic(_, inner) => inner.as_hcl(),
+        }
+    }
+
     pub(crate) fn at_mut(&mut self, path: &Path) -> Option<&mut Value> {
         path.0.iter().try_fold(self, |value, step| match (value, step) {
             (Self::Map(entries), Step::Attribute(name) | Step::Key(name)) => entries.get_mut(name),

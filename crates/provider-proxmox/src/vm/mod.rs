@@ -1,6 +1,7 @@
 //! `proxmox_vm` and `proxmox_virtual_environment_vm`: bpg's schema, as a front of the VM engine.
 
 mod bpg;
+mod defaults;
 pub mod devices;
 mod engine;
 mod from_telmate;

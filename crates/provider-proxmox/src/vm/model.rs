@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use slipway_plugin::{Model, Parsed};
-use slipway_proxmox_vm::config::Hotplug;
+use slipway_proxmox_vm::config::{Hotplug, bears_id};
 use slipway_proxmox_vm::vm_label;
 use uuid::Uuid;
 
@@ -25,8 +25,8 @@ pub const SCSI_CONTROLLERS: &[&str] =
 
 /// A QEMU virtual machine.
 ///
-/// An argument that you leave out takes its default on a blank VM, and is left alone on an imported
-/// one. On a clone, `proxmox_vm` leaves it alone too, and `proxmox_virtual_environment_vm` does what
+/// An argument that you leave out has its default on a blank VM, also after a change by hand, and is
+/// left alone on an imported one. On a clone, `proxmox_vm` leaves all but `started` alone too, and `proxmox_virtual_environment_vm` does what
 /// bpg's provider does. Removing an argument resets it. A disk that you never wrote a block for,
 /// such as a template's or a CSI driver's, is left alone.
 ///
@@ -302,6 +302,12 @@ impl Vm {
     /// It stays in the state only until an apply has deleted its ISO.
     pub fn is_gone(&self) -> bool {
         self.current_node.as_deref() == Some("")
+    }
+
+    /// Whether the disk's volume is another VM's, or a path on the host.
+    pub fn borrows(&self, disk: &Disk) -> bool {
+        let id = self.vm_id.unwrap_or_default();
+        given(&disk.path_in_datastore).is_some_and(|name| !bears_id(name, id))
     }
 
     pub fn is_template(&self) -> bool {

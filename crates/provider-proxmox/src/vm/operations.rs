@@ -5,6 +5,7 @@ use slipway_plugin::{Context, Diagnostic};
 use slipway_proxmox_vm::{ObservedVm, VmCheckpoint, VmLookup, VmSpec};
 
 use super::bpg::{Dialect, password};
+use super::defaults::Origin;
 use super::engine::Caller;
 use super::link::Direction;
 use super::model::Vm;
@@ -24,6 +25,7 @@ impl Vm {
         if self.clone.is_none() && self.boot_order.is_none() {
             self.boot_order = Some(self.default_boot_order(Dialect::of(cx)));
         }
+        self.clone.as_ref().map_or(Origin::Blank, |_| Origin::Clone).remember(cx);
         let created = self.create_as(&self.spec_to_apply(None, cx), proxmox, cx, save).await?;
         if Dialect::of(cx) == Dialect::Bpg && self.clone.is_some() {
             let whole = Self::describing(&created.config);

@@ -54,13 +54,21 @@ impl Resource for Vm {
         config.is_set(Self::CLONE)
     }
 
-    async fn interpret(intent: &mut Intent<Self>, _: Option<&Proxmox>, cx: &Context) -> Result<()> {
-        interpret(intent, cx);
+    async fn interpret(
+        intent: &mut Intent<Self>,
+        proxmox: Option<&Proxmox>,
+        cx: &Context,
+    ) -> Result<()> {
+        interpret(intent, proxmox, cx).await;
         Ok(())
     }
 
     fn managed_upstream(&self, _: &Context) -> Option<Self> {
         self.managed_by_bpg()
+    }
+
+    fn held_to_defaults(&self, cx: &Context) -> Option<Self> {
+        self.with_held_defaults(cx)
     }
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use slipway_plugin::{Model, Parsed};
 use slipway_proxmox::Config;
 use slipway_proxmox_vm::config::{
-    DISK_SLOTS, Drive, Hotplug, bears_id, is_device, is_template, system_uuid, take_group_tags,
+    DISK_SLOTS, Drive, Hotplug, is_device, is_template, keeping_pinned_version, system_uuid,
+    take_group_tags,
 };
 use slipway_proxmox_vm::edit::ConfigEdit;
 
@@ -43,15 +44,13 @@ impl Vm {
             // The server refuses the old form beside the new one.
             link.draft.config.edit("boot", |boot| boot.remove("legacy"));
         }
-        if !self.machine.as_ref().is_some_and(|it| is_pinned_form(&link.draft.config, it)) {
-            link.key(&mut self.machine, "machine", "");
-        }
-        link.claim("machine");
 
         link.settings(&mut self.cpu, Cpu::KEYS, Cpu::link);
         link.settings(&mut self.memory, Memory::KEYS, Memory::link);
         link.settings(&mut self.agent, &["agent"], Agent::link);
         link.settings(&mut self.operating_system, &["ostype"], OperatingSystem::link);
+        // After the system, which decides whether its version is pinned.
+        link_machine(&mut self.machine, link);
         link.settings(&mut self.vga, &["vga"], Vga::link);
         link.settings(&mut self.smbios, &["smbios1"], Smbios::link);
         link.settings(&mut self.startup, &["startup"], Startup::link);
@@ -133,15 +132,15 @@ impl Vm {
     }
 }
 
-/// For Windows, the server pins the machine type to its QEMU's version: `q35` becomes `pc-q35-9.2`.
-pub fn is_pinned_form(config: &Config, machine: &str) -> bool {
-    let family = match machine {
-        "" | "pc" => "pc-i440fx-",
-        "q35" => "pc-q35-",
-        _ => return false,
-    };
-    config.get("ostype").is_some_and(|system| system.starts_with('w'))
-        && config.get("machine").is_some_and(|pinned| pinned.starts_with(family))
+fn link_machine(machine: &mut Option<String>, link: &mut Link) {
+    link.claim("machine");
+    let config = &link.draft.config;
+    let wanted = machine.as_ref().map(|wanted| keeping_pinned_version(config, wanted));
+    match wanted {
+        Some(wanted) if wanted == config.properties("machine") => {}
+        Some(wanted) if !link.reads() => link.draft.config.set("machine", wanted.to_string()),
+        _ => link.key(machine, "machine", ""),
+    }
 }
 
 impl Vm {
@@ -233,13 +232,12 @@ impl Vm {
 /// Another's volume may have left its slot since the plan, as a CSI driver's does, and must not be
 /// put back. Takes those whose block is unchanged out of `wanted`, and out of the returned `prior`.
 fn without_idle_foreign_disks(wanted: &mut Vm, prior: &Vm) -> Vm {
-    let (mut prior, id) = (prior.clone(), prior.vm_id.unwrap_or_default());
-    prior.disk.retain(|old| {
-        let is_foreign = given(&old.path_in_datastore).is_some_and(|name| !bears_id(name, id));
+    let mut rest = prior.clone();
+    rest.disk.retain(|old| {
         let same = wanted.disk.iter().position(|new| new.to_object() == old.to_object());
-        same.filter(|_| is_foreign).map(|position| wanted.disk.remove(position)).is_none()
+        same.filter(|_| prior.borrows(old)).map(|position| wanted.disk.remove(position)).is_none()
     });
-    prior
+    rest
 }
 
 /// A new block may adopt a disk that the VM owns, but not, say, a CSI driver's in the same slot.

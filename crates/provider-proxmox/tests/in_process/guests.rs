@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use slipway_lab_proxmox::{GuestOs, GuestSpec, Guests, Interface};
 use slipway_plugin::async_trait;
@@ -14,6 +15,8 @@ pub struct Puppets {
     pub silent: Mutex<BTreeSet<String>>,
     /// They hang: no agent answers, and a shutdown is ignored.
     pub hung: Mutex<BTreeSet<String>>,
+    /// No guest gives up a PCI device while it runs.
+    clings: AtomicBool,
     /// `start`, `answer` and `stop`, each with the VM's ID, without repeats in a row.
     pub events: Mutex<Vec<(&'static str, u32)>>,
 }
@@ -25,6 +28,10 @@ impl Puppets {
 
     pub fn hang(&self, name: &str) {
         self.hung.lock().unwrap().insert(name.into());
+    }
+
+    pub fn cling_to_devices(&self) {
+        self.clings.store(true, Ordering::Relaxed);
     }
 
     pub fn take_events(&self) -> Vec<(&'static str, u32)> {
@@ -51,6 +58,10 @@ impl Guests for Puppets {
     }
 
     async fn destroy(&self, _: u32) {}
+
+    async fn releases_devices(&self, _: u32) -> bool {
+        !self.clings.load(Ordering::Relaxed)
+    }
 
     /// A CNI's bridge comes before the cards. One without a static address has a lease.
     async fn agent(&self, vm: &GuestSpec) -> Option<Vec<Interface>> {

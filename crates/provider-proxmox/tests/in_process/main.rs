@@ -2,9 +2,12 @@
 
 mod access;
 mod bpg_vm;
+mod by_hand;
 mod clones;
+mod conflicts;
 mod crowds;
 mod disks;
+mod edits;
 mod faults;
 mod file_changes;
 mod file_claims;
@@ -21,11 +24,14 @@ mod power;
 mod preflight;
 mod reboot_groups;
 mod refusals;
+mod shared_disks;
 mod site;
 mod storages;
+mod stored_values;
 mod support;
 mod sweep;
 mod telmate;
+mod unplugs;
 mod user_data;
 mod web;
 

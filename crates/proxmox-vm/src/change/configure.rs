@@ -1,11 +1,13 @@
 //! Writes the wanted config, and then does what a write alone cannot.
 
+use std::collections::BTreeSet;
+
 use slipway_api::{Error, Result};
-use slipway_proxmox::Params;
+use slipway_proxmox::{HotplugFailure, Params, Snapshot};
 use slipway_wait::Deadline;
 
 use crate::config::{Drive, is_protected};
-use crate::edit::{EditSteps, SeedStep};
+use crate::edit::{ConfigEdit, EditSteps, SeedStep};
 use crate::machine::Machine;
 use crate::model::VmSpec;
 
@@ -36,12 +38,7 @@ impl Machine<'_> {
             }
             let sizes = sizes.get_or_insert_with(|| std::mem::take(&mut edit.steps.sizes));
             let (keys, unplug) = (edit.changed_keys(), &edit.steps.unplug);
-            if self.running == Some(true) && !keys.is_empty() {
-                self.owe_restart(
-                    keys.iter().cloned(),
-                    keys.iter().any(|key| edit.is_news_for_cloud_init(key)),
-                );
-            }
+            self.owe_restart(&edit);
 
             let mut unplugged = unplug.iter().filter_map(|slot| Drive::at(&seen.config, slot));
             dropped_drive = unplugged.find(Drive::is_cloud_init).map(|drive| drive.volume);
@@ -57,11 +54,7 @@ impl Machine<'_> {
                 ),
             };
             let written = match params {
-                Some(params) => {
-                    self.snapshot = None;
-                    async { self.qemu.configure(&seen, params).await?.finish(&deadline).await }
-                        .await
-                }
+                Some(params) => self.write(&seen, params, &keys, &deadline).await,
                 None => Ok(()),
             };
             match written {
@@ -88,6 +81,51 @@ impl Machine<'_> {
                 Err(error) => retry.after(error).await?,
             }
         }
+    }
+
+    /// Writes an edit that allocates nothing.
+    pub async fn write_edit(&mut self, edit: &ConfigEdit, deadline: &Deadline) -> Result<()> {
+        let keys = edit.changed_keys();
+        if keys.is_empty() {
+            return Ok(());
+        }
+        self.is_running(deadline).await?;
+        self.owe_restart(edit);
+        let mut retry = self.retry(deadline, "take its new config");
+        let changes = edit.before.changes_to(&edit.after);
+        while let Err(error) =
+            self.write(&Snapshot::default(), changes.clone(), &keys, deadline).await
+        {
+            retry.after(error).await?;
+        }
+        Ok(())
+    }
+
+    /// One try at a write of `keys`. What a running VM refuses to take stays pending if a restart
+    /// will do, and is taken back otherwise.
+    async fn write(
+        &mut self,
+        seen: &Snapshot,
+        params: Params,
+        keys: &BTreeSet<String>,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        self.snapshot = None;
+        let written = async { self.qemu.configure(seen, params).await?.finish(deadline).await };
+        let Err(error) = written.await else { return Ok(()) };
+        match HotplugFailure::of(&error) {
+            Some(HotplugFailure::NeedsRestart) => return Ok(()),
+            Some(HotplugFailure::BadValue) => {
+                let failed =
+                    keys.iter().filter(|key| error.message.contains(&format!("{key}: hotplug")));
+                let failed = Vec::from_iter(failed.cloned()).join(",");
+                if !failed.is_empty() {
+                    self.set(Params::new().with("revert", failed), deadline).await?;
+                }
+            }
+            None => {}
+        }
+        Err(error)
     }
 
     /// The server removes no drive from a protected VM, even in the request that ends the protection.

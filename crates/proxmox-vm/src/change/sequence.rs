@@ -1,17 +1,17 @@
 //! The steps of a change, in their order.
 
 use slipway_api::{Error, Result};
-use slipway_proxmox::Params;
-use slipway_wait::Deadline;
 
 use super::configure::Age;
 use super::migrate::storage_map;
 use crate::caller::{VmCaller, VmCheckpoint};
 use crate::cluster::ProxmoxCluster;
-use crate::config::Drive;
+use crate::config::is_device;
+use crate::disks::LastSeenDisks;
 use crate::machine::Machine;
 use crate::model::{ObservedVm, PowerState, VmRecord, VmSpec};
 use crate::ownership::{Owner, owner};
+use crate::preflight::PreparedChange;
 
 impl ProxmoxCluster {
     /// Makes the VM that `record` identifies as `spec` wants it.
@@ -41,6 +41,7 @@ impl ProxmoxCluster {
         if let Err(error) = machine.change(spec, record).await {
             // A change is not atomic, so record how far it got.
             if let Ok(snapshot) = machine.qemu.snapshot().await {
+                LastSeenDisks::recall(record, caller).update(&snapshot.config, id, caller);
                 caller.checkpoint(VmCheckpoint::PartlyChanged(&snapshot));
             }
             return Err(error);
@@ -53,12 +54,11 @@ impl Machine<'_> {
     async fn change(&mut self, spec: &VmSpec, record: &VmRecord) -> Result<()> {
         let deadline = self.caller.deadline(spec.timeouts.configure);
         self.repair_stale_entries(&deadline).await?;
-        self.keep_wanted_disks(spec, &deadline).await?;
         // Before anything that can be refused, since the rest of the group goes by it.
         self.write_group_tag(spec, &deadline).await?;
-        let seen = self.seen(&deadline).await?;
-        let edit = spec.edit(&seen.config).map_err(Error::refused)?;
-        self.preflight(spec, record, &seen, &edit, &deadline).await?;
+        let PreparedChange { returning, seen, edit, .. } =
+            self.preflight(spec, record, &deadline).await?;
+        self.write_edit(&returning.edit, &deadline).await?;
 
         let mut downtime = None;
         if self.is_running(&deadline).await? {
@@ -85,19 +85,14 @@ impl Machine<'_> {
         self.reshape_disks(spec).await?;
         let steps = self.configure(spec, Age::Existing).await?;
         self.carry_out(spec, Age::Existing, steps).await?;
+        let plugs =
+            edit.changed_keys().iter().any(|key| is_device(key)) || !returning.disks.is_empty();
+        if plugs && edit.boot_order.is_none() {
+            let deadline = self.caller.deadline(spec.timeouts.configure);
+            let config = self.seen(&deadline).await?.config;
+            self.write_edit(&returning.boot_order_edit(&config), &deadline).await?;
+        }
         self.join_pool(spec, record).await?;
         self.settle(spec, downtime).await
-    }
-
-    /// A disk that is wanted again while its removal is pending means that disk, not a blank one.
-    async fn keep_wanted_disks(&mut self, spec: &VmSpec, deadline: &Deadline) -> Result<()> {
-        let seen = self.seen(deadline).await?;
-        for disk in spec.config.disks().into_iter().filter(|disk| !seen.config.has(&disk.slot)) {
-            let leaving = Drive::at(&seen.live, &disk.slot);
-            if leaving.is_some_and(|drive| !drive.is_cdrom && drive.is_owned_by(self.qemu.id)) {
-                self.set(Params::new().with("revert", &disk.slot), deadline).await?;
-            }
-        }
-        Ok(())
     }
 }

@@ -40,6 +40,13 @@ impl Drive {
         drives.find(|(_, drive)| drive.is_cloud_init() || drive.is_seed())
     }
 
+    /// The attached disks that VM `id` owns, its EFI disk and TPM among them, with their slots.
+    pub(crate) fn disks_of(config: &Config, id: u32) -> impl Iterator<Item = (&str, Self)> {
+        let slots = config.keys().filter(|key| !key.starts_with("unused"));
+        let drives = slots.filter_map(|slot| Some((slot, Self::at(config, slot)?)));
+        drives.filter(move |(_, drive)| !drive.is_cdrom && drive.is_owned_by(id))
+    }
+
     /// It holds an ISO of cloud-init data that we uploaded.
     pub fn is_seed(&self) -> bool {
         self.volume.name.starts_with(SEED_PREFIX)
@@ -60,6 +67,11 @@ impl Drive {
 
     pub fn is_owned_by(&self, id: u32) -> bool {
         bears_id(&self.volume.name, id)
+    }
+
+    /// In a config that is rebuilt from state, a size stands where the name is not recorded.
+    pub fn is_foreign_to(&self, id: u32) -> bool {
+        !self.is_unallocated() && !self.is_owned_by(id)
     }
 }
 

@@ -50,6 +50,31 @@ pub(crate) fn has_agent(config: &Config) -> bool {
     config.property("agent", "enabled").is_some_and(|flag| is_on(&flag))
 }
 
+pub(super) fn is_switched_on(config: &Config, key: &str) -> bool {
+    config.get(key).is_some_and(is_on)
+}
+
+pub(super) fn is_windows(config: &Config) -> bool {
+    config.get("ostype").is_some_and(|system| system.starts_with('w'))
+}
+
+pub(super) fn number(config: &Config, key: &str) -> Option<u64> {
+    config.get(key)?.parse().ok()
+}
+
+pub(crate) fn mebibytes_of_memory(config: &Config) -> u64 {
+    config.property("memory", "current").and_then(|text| text.parse().ok()).unwrap_or(512)
+}
+
+/// Plugged in or not.
+pub(crate) fn cpu_count(config: &Config) -> u64 {
+    number(config, "sockets").unwrap_or(1) * number(config, "cores").unwrap_or(1)
+}
+
+pub(crate) fn plugged_cpus(config: &Config) -> u64 {
+    number(config, "vcpus").unwrap_or(cpu_count(config))
+}
+
 pub fn system_uuid(config: &Config) -> Option<Uuid> {
     config.property("smbios1", "uuid")?.parse().ok()
 }

@@ -2,7 +2,7 @@
 //! would bring back the old volume or size at the next start.
 
 use slipway_api::{Error, Kind, Result};
-use slipway_proxmox::{Config, Params, Properties};
+use slipway_proxmox::{Config, Params, Properties, Qemu};
 use slipway_wait::Deadline;
 
 use crate::cluster::Risk;
@@ -70,8 +70,19 @@ impl Machine<'_> {
             return Ok(());
         };
         let deadline = self.caller.deadline(spec.timeouts.configure);
-        self.grow(step, &deadline).await?;
-        // A resize to the size that the volume has already leaves an outdated size in the config.
+        let drive = Drive::at(&self.seen(&deadline).await?.config, slot);
+        let user = match drive {
+            Some(drive) if !self.is_running(&deadline).await? => {
+                let look = || self.running_user(&drive.volume);
+                self.retry(&deadline, "show who uses its disk").run(look).await?
+            }
+            _ => None,
+        };
+        match user {
+            Some((other, its_slot)) => self.resize(&other, &its_slot, step, &deadline).await?,
+            None => self.grow(step, &deadline).await?,
+        }
+        // That leaves an outdated size in the config, and so does a resize to the size that it has.
         let config = self.seen(&deadline).await?.config;
         let bytes = Drive::at(&config, slot).and_then(|drive| drive.bytes).unwrap_or_default();
         if gibibytes_like(bytes, Some(step.gibibytes)) < step.gibibytes {
@@ -144,14 +155,20 @@ impl Machine<'_> {
         if current >= *gibibytes {
             return Ok(());
         }
+        self.resize(&self.qemu.clone(), slot, step, deadline).await
+    }
+
+    /// Through the VM that has the volume in `slot`.
+    async fn resize(
+        &mut self,
+        vm: &Qemu<'_>,
+        slot: &str,
+        step: &DiskResize,
+        deadline: &Deadline,
+    ) -> Result<()> {
         self.snapshot = None;
-        let resize = || async {
-            self.qemu
-                .resize(slot, (gibibytes * GIBIBYTE as f64) as u64)
-                .await?
-                .finish(deadline)
-                .await
-        };
-        self.retry(deadline, &format!("grow {slot}")).run(resize).await
+        let bytes = (step.gibibytes * GIBIBYTE as f64) as u64;
+        let resize = || async { vm.resize(slot, bytes).await?.finish(deadline).await };
+        self.retry(deadline, &format!("grow {}", step.slot)).run(resize).await
     }
 }

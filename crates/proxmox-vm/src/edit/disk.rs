@@ -39,6 +39,7 @@ impl Capacity {
 impl ConfigDraft {
     pub fn place_disk(&mut self, disk: &DiskSpec) {
         let (slot, storage) = (disk.slot.as_str(), disk.storage.as_deref());
+        self.steps.placed.insert(slot.into());
         let held = Drive::at(&self.config, slot).map(|drive| drive.volume.name);
         if let Some(volume) = disk.volume.as_ref().filter(|volume| held.as_ref() != Some(volume)) {
             let file = storage.map_or(volume.clone(), |storage| format!("{storage}:{volume}"));
@@ -54,7 +55,9 @@ impl ConfigDraft {
         match (self.place_volume(slot, storage, disk.format.as_deref(), allocated), &disk.image) {
             (Some(drive), _) => {
                 let present = gibibytes_like(drive.bytes.unwrap_or_default(), Some(gibibytes));
-                if exact && present != gibibytes {
+                // Whoever owns a volume may have grown it.
+                let will_do = present > gibibytes && drive.is_foreign_to(self.id);
+                if exact && present != gibibytes && !will_do {
                     self.steps.sizes.push(resize(drive.bytes));
                 }
             }
@@ -85,6 +88,7 @@ impl ConfigDraft {
         format: Option<&str>,
         gibibytes: f64,
     ) -> Option<Drive> {
+        self.steps.placed.insert(slot.into());
         let Some(drive) = Drive::at(&self.config, slot).filter(|drive| !drive.is_cdrom) else {
             self.config.set(slot, format!("{}:{gibibytes}", storage.unwrap_or_default()));
             if let Some(format) = format {
@@ -94,9 +98,7 @@ impl ConfigDraft {
         };
         let target = storage.unwrap_or(&drive.volume.storage);
         if target != drive.volume.storage || format.is_some_and(|format| format != drive.format) {
-            // In a config that is rebuilt from state, a size stands where the name is not recorded.
-            let is_nameless = drive.volume.name.parse::<f64>().is_ok();
-            if !is_nameless && !drive.is_owned_by(self.id) {
+            if drive.is_foreign_to(self.id) {
                 self.refuse(format!(
                     "{slot} holds {}, which is not this VM's to move",
                     drive.volume

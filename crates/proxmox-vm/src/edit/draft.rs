@@ -2,6 +2,7 @@ use slipway_proxmox::Config;
 
 use super::restart::unplugged_boot_disk;
 use super::steps::{ConfigEdit, EditSteps};
+use crate::config::{boot_order, set_boot_order};
 
 /// A config that is being rewritten into the wanted one.
 pub struct ConfigDraft {
@@ -26,7 +27,7 @@ impl ConfigDraft {
 
     /// The edit that leads from `current` to this draft.
     pub fn finish(self, current: &Config) -> Result<ConfigEdit, String> {
-        let Self { config: mut after, mut steps, boot_order, refusal, .. } = self;
+        let Self { config: mut after, mut steps, boot_order: asked_order, refusal, .. } = self;
         if let Some(why) = refusal {
             return Err(why);
         }
@@ -52,15 +53,12 @@ impl ConfigDraft {
                 || (!is_first && steps.ssh_imports.iter().any(|import| import.slot == slot))
         };
         for config in [&mut before, &mut after] {
-            let Some(order) = config.property("boot", "order") else { continue };
-            let kept: Vec<_> =
-                order.split(';').filter(|slot| config.has(slot) || !is_away(slot)).collect();
-            config.edit("boot", |boot| match kept.join(";").as_str() {
-                "" => boot.remove("order"),
-                order => boot.set("order", order),
-            });
+            let mut order = boot_order(config);
+            order.retain(|slot| config.has(slot) || !is_away(slot));
+            set_boot_order(config, &order);
         }
-        let mut edit = ConfigEdit { before, after, steps, boot_order, restates_password: false };
+        let mut edit =
+            ConfigEdit { steps, boot_order: asked_order, ..ConfigEdit::between(before, after) };
         if let Some(slot) = unplugged_boot_disk(current, &edit) {
             edit.steps.offline = Some(format!("taking out the boot disk {slot}"));
         }

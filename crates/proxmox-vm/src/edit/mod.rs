@@ -10,7 +10,7 @@ mod steps;
 pub use cloud_init::{CloudInitData, CloudInitDrive};
 pub use disk::{Capacity, DiskSpec};
 pub use draft::ConfigDraft;
-pub use restart::keys_needing_restart;
+pub use restart::Disturbance;
 pub(crate) use restart::unplugged_boot_disk;
 pub use root_only::{RootOnly, first_needing_root};
 pub use steps::{ConfigEdit, DiskMove, DiskResize, EditSteps, SeedData, SeedStep, SshImport};

@@ -3,7 +3,9 @@
 use slipway_proxmox::Config;
 
 use super::steps::ConfigEdit;
-use crate::config::{Drive, Hotplug, is_cloud_init_key, split_slot};
+use crate::config::{
+    Drive, Hotplug, cpu_count, is_cloud_init_key, mebibytes_of_memory, plugged_cpus, split_slot,
+};
 
 const ALWAYS_LIVE: &[&str] = &[
     "name",
@@ -17,46 +19,99 @@ const ALWAYS_LIVE: &[&str] = &[
     "cpuunits",
 ];
 const FIXED_WHILE_RUNNING: &[&str] =
-    &["aio", "cache", "discard", "iothread", "queues", "ssd", "serial"];
+    &["aio", "cache", "discard", "iothread", "product", "queues", "ro", "ssd", "vendor"];
+const HOT_USB_SYSTEMS: &[&str] = &["l26", "win8", "win10", "win11"];
 
-/// The changed keys that a running VM takes only by restarting. `old` is the config before the edit.
-pub fn keys_needing_restart(old: &Config, edit: &ConfigEdit) -> Vec<String> {
-    let hotplug = Hotplug::of(old);
-    edit.changed_keys()
-        .into_iter()
-        .filter(|key| match is_cloud_init_key(key) {
-            true => edit.is_news_for_cloud_init(key),
-            false => !is_live(key, old, &edit.after, &hotplug),
-        })
-        .collect()
+/// What an edit means for a VM that runs.
+#[derive(Default)]
+pub struct Disturbance {
+    /// The change that only a stopped VM takes.
+    pub offline: Option<String>,
+    /// The keys that take effect at the next start.
+    pub cold_keys: Vec<String>,
+    /// The keys that do so only if the guest will not give up a device.
+    pub unplugged_keys: Vec<String>,
 }
 
-fn is_live(key: &str, old: &Config, new: &Config, hotplug: &Hotplug) -> bool {
+#[derive(PartialEq)]
+enum Effect {
+    Live,
+    Unplug,
+    Cold,
+}
+
+impl Disturbance {
+    /// `live` is the config that is in force, without pending changes.
+    pub fn of(live: &Config, edit: &ConfigEdit) -> Self {
+        let mut found = Self { offline: edit.steps.offline.clone(), ..Self::default() };
+        for key in edit.changed_keys() {
+            match effect(&key, live, &edit.after) {
+                _ if edit.takes_a_boot(&key) => found.cold_keys.push(key),
+                Effect::Cold => found.cold_keys.push(key),
+                Effect::Unplug => found.unplugged_keys.push(key),
+                Effect::Live => {}
+            }
+        }
+        found
+    }
+
+    /// Why the VM must restart, if it must.
+    pub fn cause(&self) -> Option<String> {
+        let keys = &self.cold_keys;
+        self.offline.clone().or((!keys.is_empty()).then(|| format!("changing {}", keys.join(", "))))
+    }
+
+    pub fn may_restart(&self) -> bool {
+        self.cause().is_some() || !self.unplugged_keys.is_empty()
+    }
+}
+
+fn effect(key: &str, old: &Config, new: &Config) -> Effect {
     let (was, is) = (old.properties(key), new.properties(key));
     let changes = |names: &[&str]| was.differences(&is).any(|name| names.contains(&name));
-    let is_plugged = old.has(key) != new.has(key);
-    let is_cdrom = |config| Drive::at(config, key).is_some_and(|drive| drive.is_cdrom);
+    let is_cdrom = |config| Drive::at(config, key).map(|drive| drive.is_cdrom);
+    let live_if = |holds| if holds { Effect::Live } else { Effect::Cold };
+    let plugs = |feature, unplugs| match Hotplug::of(old).allows(feature) {
+        true if unplugs => Effect::Unplug,
+        allowed => live_if(allowed),
+    };
     match split_slot(key).0 {
-        _ if ALWAYS_LIVE.contains(&key) => true,
+        _ if ALWAYS_LIVE.contains(&key) || is_cloud_init_key(key) => Effect::Live,
+        _ if old.get(key) == new.get(key) => Effect::Live,
 
-        "ide" | "sata" | "scsi" if is_cdrom(old) && is_cdrom(new) => true,
-        "scsi" | "virtio" if is_plugged || changes(&["file"]) => hotplug.allows("disk"),
-        "ide" | "sata" | "scsi" | "virtio" => {
-            !is_plugged && !changes(&["file"]) && !changes(FIXED_WHILE_RUNNING)
-        }
+        bus @ ("ide" | "sata" | "scsi" | "virtio") => match (is_cdrom(old), is_cdrom(new)) {
+            (Some(true), Some(true)) => Effect::Live,
+            (Some(false), Some(false)) if !changes(&["file"]) => {
+                live_if(!changes(FIXED_WHILE_RUNNING))
+            }
+            (Some(before), Some(after)) if before != after => Effect::Cold,
+            _ if matches!(bus, "ide" | "sata") => Effect::Cold,
+            _ => plugs("disk", old.has(key)),
+        },
         "net" => {
-            hotplug.allows("network")
-                || !(is_plugged || changes(&["model", "macaddr", "queues", "mtu"]))
+            let stays_bridged = was.get("bridge").and(is.get("bridge")).is_some();
+            match stays_bridged && !changes(&["model", "macaddr", "queues", "mtu"]) {
+                true => Effect::Live,
+                false => plugs("network", old.has(key)),
+            }
         }
-        "usb" | "tablet" => hotplug.allows("usb"),
-        "vcpus" => hotplug.allows("cpu"),
-        "memory" => hotplug.allows("memory"),
-        "balloon" => (old.get(key) == Some("0")) == (new.get(key) == Some("0")),
-        "agent" => !changes(&["enabled", "type"]),
-        "hotplug" => [old, new].iter().all(|config| {
+        "usb" if old.get("ostype").is_some_and(|system| HOT_USB_SYSTEMS.contains(&system)) => {
+            plugs("usb", old.has(key))
+        }
+        "tablet" => plugs("usb", false),
+        "vcpus" if plugged_cpus(new) > cpu_count(old) => Effect::Cold,
+        "vcpus" => plugs("cpu", plugged_cpus(new) < plugged_cpus(old)),
+        "memory" => plugs("memory", mebibytes_of_memory(new) < mebibytes_of_memory(old)),
+        "balloon" => live_if((old.get(key) == Some("0")) == (new.get(key) == Some("0"))),
+        "agent" => live_if(
+            old.has(key)
+                && new.has(key)
+                && was.differences(&is).all(|it| it == "fstrim_cloned_disks"),
+        ),
+        "hotplug" => live_if([old, new].iter().all(|config| {
             !config.get(key).is_some_and(|list| list.contains("cpu") || list.contains("memory"))
-        }),
-        _ => false,
+        })),
+        _ => Effect::Cold,
     }
 }
 

@@ -18,8 +18,26 @@ pub struct ConfigEdit {
 }
 
 impl ConfigEdit {
-    /// Whether a changed key is one that the guest must boot to learn of.
-    pub fn is_news_for_cloud_init(&self, key: &str) -> bool {
+    /// One that takes nothing but a write.
+    pub(crate) fn between(before: Config, after: Config) -> Self {
+        Self {
+            before,
+            after,
+            steps: EditSteps::default(),
+            boot_order: None,
+            restates_password: false,
+        }
+    }
+
+    /// Whether the server counts a changed key as in force, though the guest must boot to see it.
+    pub fn takes_a_boot(&self, key: &str) -> bool {
+        let serial = |config| Drive::at(config, key).map(|_| config.property(key, "serial"));
+        let has_new_serial =
+            serial(&self.before).zip(serial(&self.after)).is_some_and(|(a, b)| a != b);
+        has_new_serial || self.is_news_for_cloud_init(key)
+    }
+
+    fn is_news_for_cloud_init(&self, key: &str) -> bool {
         let is_respelled = (key.starts_with("ipconfig") || key == "cicustom")
             && self.before.properties(key) == self.after.properties(key);
         is_cloud_init_key(key) && !is_respelled && !(key == "cipassword" && self.restates_password)
@@ -47,6 +65,8 @@ impl ConfigEdit {
 pub struct EditSteps {
     /// Devices to take out before anything is put in.
     pub unplug: BTreeSet<String>,
+    /// The slots in which a disk is wanted.
+    pub placed: BTreeSet<String>,
     pub moves: Vec<DiskMove>,
     pub sizes: Vec<DiskResize>,
     pub ssh_imports: Vec<SshImport>,

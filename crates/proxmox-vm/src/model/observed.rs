@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use slipway_proxmox::{Config, GuestInterface};
 
 use super::record::{VmIdentity, VmRecord};
-use crate::config::{Drive, is_protected, is_template, system_uuid};
+use crate::config::{Drive, boot_order, is_protected, is_template, system_uuid};
 
 /// A VM as the server has it.
 pub struct ObservedVm {
@@ -44,6 +44,10 @@ impl ObservedVm {
             running: self.running,
             is_template: is_template(&self.config),
             is_protected: is_protected(&self.config),
+            volumes: Drive::disks_of(&self.config, self.id)
+                .map(|(slot, drive)| (slot.into(), drive.volume.to_string()))
+                .collect(),
+            boot_order: boot_order(&self.config),
             seed_iso: seed.map(|(_, drive)| drive.volume.to_string()),
             has_seed_data: false,
         }

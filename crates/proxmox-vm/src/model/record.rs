@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use uuid::Uuid;
 
 /// What tells a VM from a later one with the same ID.
@@ -22,6 +24,9 @@ pub struct VmRecord {
     pub running: Option<bool>,
     pub is_template: bool,
     pub is_protected: bool,
+    /// The volume of each disk's slot.
+    pub volumes: BTreeMap<String, String>,
+    pub boot_order: Vec<String>,
     /// The file ID of its seed ISO.
     pub seed_iso: Option<String>,
     /// Whether the caller has the data that is on that ISO.

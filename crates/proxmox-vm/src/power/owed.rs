@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::caller::{Note, VmCaller};
+use crate::edit::ConfigEdit;
 use crate::machine::Machine;
 
 pub(super) const RESTART_OWED: Note<Owed> = Note::named("restart_owed");
@@ -14,7 +15,7 @@ pub(crate) const START_OWED: Note<bool> = Note::named("start_owed");
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Owed {
     pub keys: BTreeSet<String>,
-    /// Cloud-init data changed, which the server does not count as pending.
+    /// Something changed that the server does not count as pending, such as cloud-init data.
     pub regardless: bool,
 }
 
@@ -37,10 +38,14 @@ pub fn owes_start(caller: &dyn VmCaller) -> bool {
 
 impl Machine<'_> {
     /// Notes, before the write, what may call for a restart.
-    pub fn owe_restart(&self, keys: impl Iterator<Item = String>, regardless: bool) {
+    pub fn owe_restart(&self, edit: &ConfigEdit) {
+        let keys = edit.changed_keys();
+        if self.running != Some(true) || keys.is_empty() {
+            return;
+        }
         let mut owed = RESTART_OWED.get(self.caller).unwrap_or_default();
+        owed.regardless |= keys.iter().any(|key| edit.takes_a_boot(key));
         owed.keys.extend(keys);
-        owed.regardless |= regardless;
         RESTART_OWED.set(self.caller, &owed);
     }
 }

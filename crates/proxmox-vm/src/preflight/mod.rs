@@ -2,8 +2,16 @@
 //! ask, and a change asks again. Each obstacle is a clause that says why.
 
 mod existing_vm;
+mod host;
 mod new_vm;
+mod prepared;
 mod rules;
 mod storages;
+mod volumes;
 
-pub use rules::{absent_boot_device, explain_boot_device, forbidden_removal, needs_a_look};
+pub use existing_vm::ChangeForecast;
+pub(crate) use prepared::PreparedChange;
+pub use rules::{
+    absent_boot_device, conflict, explain_boot_device, forbidden_removal, needs_a_look,
+};
+pub use storages::holds_only_raw;

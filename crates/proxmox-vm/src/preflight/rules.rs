@@ -2,8 +2,7 @@
 
 use slipway_proxmox::{Config, Snapshot};
 
-use super::storages::needs_of;
-use crate::config::{Drive, gibibytes_like, is_protected};
+use crate::config::{Drive, gibibytes_like, is_protected, why_unstartable, why_unwritable};
 use crate::disks::explain_shrinking;
 use crate::edit::{ConfigEdit, unplugged_boot_disk};
 use crate::model::{VmRecord, VmSpec};
@@ -38,11 +37,23 @@ pub fn explain_boot_device(slot: &str) -> String {
 /// Whether the server has anything to say about the edit that the record does not.
 pub fn needs_a_look(spec: &VmSpec, record: &VmRecord, edit: &ConfigEdit) -> bool {
     spec.node != record.node
-        || edit.steps.offline.is_some()
-        || !edit.steps.unplug.is_empty()
+        || (spec.should_run() && record.running == Some(false))
+        || !edit.changed_keys().is_empty()
         || !edit.reshaped_slots().is_empty()
-        || !needs_of(edit).is_empty()
-        || absent_boot_device(edit).is_some()
+        || !edit.steps.ssh_imports.is_empty()
+}
+
+/// A value that the server would refuse, or that the VM could not start with, unless one of the
+/// `tolerated` configs has the same fault.
+pub fn conflict(spec: &VmSpec, edit: &ConfigEdit, tolerated: &[&Config]) -> Option<String> {
+    let first_new = |faults: fn(&Config) -> Vec<String>, known: &[&Config]| {
+        let known: Vec<_> = known.iter().flat_map(|config| faults(config)).collect();
+        faults(&edit.after).into_iter().find(|fault| !known.contains(fault))
+    };
+    first_new(why_unwritable, &[&edit.before]).or_else(|| {
+        let fault = first_new(why_unstartable, tolerated).filter(|_| spec.should_run())?;
+        Some(format!("it could not start: {fault}"))
+    })
 }
 
 /// Found after the plan, if the disk was grown by hand.

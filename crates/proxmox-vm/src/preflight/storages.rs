@@ -4,16 +4,18 @@ use slipway_api::Result;
 use slipway_proxmox::{Config, ProxmoxClient, Storage};
 
 use crate::config::Drive;
-use crate::edit::{ConfigEdit, SeedStep};
+use crate::edit::{ConfigEdit, DiskMove, SeedStep};
 
-const RAW_ONLY: &[&str] = &["lvmthin", "zfspool", "rbd"];
+/// Whether storages of this type take no other format.
+pub fn holds_only_raw(kind: &str) -> bool {
+    ["btrfs", "lvmthin", "rbd", "zfs", "zfspool"].contains(&kind)
+}
 
 /// What one slot asks of a storage.
 pub(super) struct Need {
     slot: String,
     storage: String,
     content: &'static str,
-    /// Of a blank volume. A copy takes whatever format the storage has.
     format: Option<String>,
 }
 
@@ -34,7 +36,7 @@ impl Need {
             _ if !storage.allows(self.content) => {
                 Some(format!("does not allow the content type `{}`", self.content))
             }
-            Some(format) if RAW_ONLY.contains(&storage.kind.as_str()) => {
+            Some(format) if holds_only_raw(&storage.kind) => {
                 Some(format!("takes only `raw` disks, not `{format}`,"))
             }
             _ => None,
@@ -44,8 +46,9 @@ impl Need {
 
 /// The volumes that the edit allocates or moves.
 pub(super) fn needs_of(edit: &ConfigEdit) -> Vec<Need> {
-    let mut needs: Vec<_> =
-        edit.steps.moves.iter().map(|step| Need::disk(&step.slot, &step.storage)).collect();
+    let of_move =
+        |it: &DiskMove| Need { format: it.format.clone(), ..Need::disk(&it.slot, &it.storage) };
+    let mut needs: Vec<_> = edit.steps.moves.iter().map(of_move).collect();
     for import in &edit.steps.ssh_imports {
         let mut config = Config::default();
         config.set(&import.slot, &import.drive);
@@ -55,8 +58,7 @@ pub(super) fn needs_of(edit: &ConfigEdit) -> Vec<Need> {
     for slot in edit.before.differences(&edit.after) {
         let is_new = |drive: &Drive| drive.is_unallocated() && !edit.before.has(&slot);
         if let Some(drive) = Drive::at(&edit.after, &slot).filter(is_new) {
-            let is_blank = edit.after.property(&slot, "import-from").is_none();
-            let format = is_blank.then_some(drive.format);
+            let format = Some(drive.format);
             needs.push(Need { format, ..Need::disk(&slot, &drive.volume.storage) });
         }
     }

@@ -17,18 +17,24 @@ impl Vm {
         if self.current_node.is_some() || self.uuid.is_some() || self.template.is_none() {
             return None;
         }
-        let mut vm = Self { hotplug: None, pool_id: None, tags: None, ..self.clone() };
+        let mut vm = self.clone();
+        vm.drop_what_bpg_leaves_alone();
         // These count from the moment that the HCL has any of their blocks.
         (vm.network_device, vm.numa, vm.vga) = (Vec::new(), Vec::new(), None);
         let id = self.id.as_ref()?.parse().ok()?;
         vm.disk.retain(|disk| given(&disk.path_in_datastore).is_none_or(|it| bears_id(it, id)));
-        if let Some(cpu) = &mut vm.cpu {
+        Some(vm)
+    }
+
+    pub fn drop_what_bpg_leaves_alone(&mut self) {
+        (self.hotplug, self.pool_id, self.tags) = (None, None, None);
+        if let Some(cpu) = &mut self.cpu {
             cpu.units = None;
         }
-        if let Some(rng) = &mut vm.rng {
+        if let Some(rng) = &mut self.rng {
             (rng.max_bytes, rng.period) = (None, None);
         }
-        if let Some(block) = &mut vm.initialization {
+        if let Some(block) = &mut self.initialization {
             (block.r#type, block.upgrade) = (None, None);
             (block.user_data_file_id, block.vendor_data_file_id) = (None, None);
             (block.network_data_file_id, block.meta_data_file_id) = (None, None);
@@ -36,7 +42,6 @@ impl Vm {
                 account.password = None;
             }
         }
-        Some(vm)
     }
 
     /// bpg's provider stores a clone's `rng` and never adds it. To add it now would restart the VM.

@@ -12,8 +12,9 @@ use super::wanted_config::Planned;
 use crate::vm::bpg::Dialect;
 use crate::vm::devices::agent::Agent;
 use crate::vm::devices::cloud_init::Initialization;
+use crate::vm::devices::disk::Disk;
 use crate::vm::model::{CloneSource, Vm};
-use crate::vm::values::owned;
+use crate::vm::values::{Word, given, owned};
 
 /// Its disks are about to go, so a guest that ignores the request is not worth a long wait.
 const DESTROY_GRACE: u64 = 30;
@@ -82,6 +83,10 @@ impl Vm {
 
     pub fn record(&self) -> VmRecord {
         let initialization = self.initialization.as_ref();
+        let own_volume = |disk: &Disk| {
+            let (storage, name) = given(&disk.datastore_id).zip(given(&disk.path_in_datastore))?;
+            (!self.borrows(disk)).then(|| (disk.interface.clone(), format!("{storage}:{name}")))
+        };
         VmRecord {
             identity: VmIdentity {
                 id: self.vm_id.unwrap_or_default(),
@@ -94,6 +99,8 @@ impl Vm {
             running: self.started,
             is_template: self.is_template(),
             is_protected: self.protection == Some(true),
+            volumes: self.disk.iter().filter_map(own_volume).collect(),
+            boot_order: self.boot_order.iter().flatten().map(Word::to_string).collect(),
             seed_iso: initialization.and_then(|block| owned(&block.iso_file_id)),
             has_seed_data: initialization.is_some_and(Initialization::is_inline),
         }

@@ -7,6 +7,7 @@ use slipway_proxmox::GuestInterface;
 use slipway_proxmox_vm::{ObservedVm, VmIdentity};
 
 use crate::vm::bpg::Dialect;
+use crate::vm::defaults::Origin;
 use crate::vm::link::Direction;
 use crate::vm::model::Vm;
 
@@ -22,7 +23,16 @@ impl Vm {
 
     /// The state after an apply. Outputs that the plan promised stay as they are.
     pub fn applied(mut self, found: &ObservedVm, cx: &Context) -> Self {
+        let planned = self.disk.clone();
         self.take_config(found, Direction::Read, cx);
+        // The owner of a volume may have grown it in this same apply.
+        for old in planned.iter().filter(|old| old.size.is_some()) {
+            let is_borrowed = self.borrows(old);
+            let disk = self.disk.iter_mut().find(|disk| disk.interface == old.interface);
+            if let Some(disk) = disk.filter(|disk| is_borrowed && disk.size > old.size) {
+                disk.size = old.size;
+            }
+        }
         self.fill_addresses(found);
         self
     }
@@ -33,6 +43,10 @@ impl Vm {
         // bpg's provider cannot read a NUMA node that has no `hostnodes`, and stores an empty block.
         if is_bpgs && self.clone.is_none() && found.config.has("numa0") {
             self.numa = Self::describing(&found.config).numa;
+        }
+        match direction {
+            Direction::Import => Origin::Import.remember(cx),
+            _ => self.show_drifted_compute(&found.config, cx),
         }
         if self.has_idle_rng(&found.config) {
             let detail = "bpg's provider adds none to a new clone. To add it, which restarts the VM, \

@@ -1,15 +1,20 @@
 //! What a configuration asks for, where that is not what it says.
 
-use slipway_plugin::{Context, Diagnostic, Intent, Path};
+use slipway_plugin::{Context, Diagnostic, Intent, Partial, Path};
+use slipway_proxmox::Resources;
+use slipway_proxmox_vm::config::keeping_pinned_version;
+use slipway_proxmox_vm::preflight::holds_only_raw;
 
+use crate::provider::Proxmox;
 use crate::vm::bpg::{Dialect, password};
+use crate::vm::defaults::Origin;
 use crate::vm::devices::compute::Cpu;
 use crate::vm::devices::disk::Disk;
+use crate::vm::devices::system::OperatingSystem;
 use crate::vm::model::Vm;
-use crate::vm::translate::is_pinned_form;
-use crate::vm::values::{Setting, Word};
+use crate::vm::values::{Setting, Word, given};
 
-pub fn interpret(intent: &mut Intent<Vm>, cx: &Context) {
+pub async fn interpret(intent: &mut Intent<Vm>, proxmox: Option<&Proxmox>, cx: &Context) {
     let is_bpg = Dialect::of(cx) == Dialect::Bpg;
     if is_bpg {
         intent.take_defaults();
@@ -23,15 +28,30 @@ pub fn interpret(intent: &mut Intent<Vm>, cx: &Context) {
     if cx.is_upstream_state() {
         intent.leave_alone_unless_written(Vm::DISK);
     }
+    if Origin::recall(cx) == Some(Origin::Blank) {
+        intent.manage(Vm::CPU);
+        intent.manage(Vm::MEMORY);
+    }
     password::mask(intent, cx);
     as_the_server_takes_it(intent, cx);
+    keep_sizes_of_borrowed_disks(intent, cx);
+    if let Some(proxmox) = proxmox
+        && let Some(listing) = proxmox.cluster.cached_listing().await
+    {
+        take_formats_of_storages(intent, &listing, cx);
+    }
 
     let Some(prior) = intent.prior() else { return };
-    let is_template = prior.is_template() && intent.config().value(Vm::TEMPLATE) == Some(true);
-    let is_pinned = intent.config().get(Vm::MACHINE).is_some_and(|wanted| {
+    let config = intent.config();
+    let is_template = prior.is_template() && config.value(Vm::TEMPLATE) != Some(false);
+    let systems = config.nested(Vm::OPERATING_SYSTEM);
+    let system = systems.first().and_then(|block| block.value(OperatingSystem::TYPE));
+    let is_pinned = config.get(Vm::MACHINE).is_some_and(|wanted| {
+        let mut stored = prior.as_config();
+        system.into_iter().for_each(|system| stored.set("ostype", system));
         wanted != prior.machine
-            && prior.operating_system.is_some()
-            && is_pinned_form(&prior.as_config(), wanted.as_deref().unwrap_or_default())
+            && keeping_pinned_version(&stored, &wanted.unwrap_or_default())
+                == stored.properties("machine")
     });
     if is_template {
         intent.keep(Vm::STARTED);
@@ -66,5 +86,52 @@ fn as_the_server_takes_it(intent: &mut Intent<Vm>, cx: &Context) {
         intent.put_nested(&path, &Cpu::MOST_UNITS);
         let detail = format!("Proxmox takes it as {}.", Cpu::MOST_UNITS);
         cx.report(Diagnostic::warning("`units` is more than can take effect", detail).at(path));
+    }
+}
+
+/// The VM that owns a volume may have grown it.
+fn keep_sizes_of_borrowed_disks(intent: &mut Intent<Vm>, cx: &Context) {
+    let Some(prior) = intent.prior() else { return };
+    let outgrown = |disk: &Partial<'_, Disk>| {
+        let old = prior
+            .disk
+            .iter()
+            .find(|old| disk.get(Disk::INTERFACE).as_ref() == Some(&old.interface))?;
+        let is_same =
+            disk.get(Disk::PATH_IN_DATASTORE)?.is_none_or(|it| Some(it) == old.path_in_datastore);
+        (is_same && prior.borrows(old) && disk.value(Disk::SIZE)? < old.size?)
+            .then_some((disk.path(Disk::SIZE), old.size?))
+    };
+    for (path, size) in Vec::from_iter(intent.config().nested(Vm::DISK).iter().filter_map(outgrown))
+    {
+        intent.put_nested(&path, &size);
+        let detail = format!("The volume is not this VM's, and has {size} GiB.");
+        cx.report(Diagnostic::warning("`size` is less than the disk has", detail).at(path));
+    }
+}
+
+/// The server gives a copy of an image or of a template's disk the format that its storage can hold.
+fn take_formats_of_storages(intent: &mut Intent<Vm>, listing: &Resources, cx: &Context) {
+    let config = intent.config();
+    let unfit = |disk: &Partial<'_, Disk>| {
+        let format = disk.value(Disk::FILE_FORMAT).filter(|format| &**format != "raw")?;
+        let has_image = [Disk::IMPORT_FROM, Disk::FILE_ID]
+            .into_iter()
+            .any(|key| disk.get(key).is_none_or(|image| given(&image).is_some()));
+        let slot = disk.get(Disk::INTERFACE)?;
+        let old = intent.prior().and_then(|vm| vm.disk.iter().find(|old| old.interface == slot));
+        let storage = (disk.get(Disk::DATASTORE_ID)?)
+            .or_else(|| old?.datastore_id.clone())
+            .or(Disk::DATASTORE_ID.default().filter(|_| has_image))?;
+        let kind = &listing.storages.iter().find(|it| it.storage == *storage)?.plugintype;
+        let is_copy = has_image || config.is_set(Vm::CLONE);
+        (is_copy && holds_only_raw(kind)).then(|| (disk.path(Disk::FILE_FORMAT), storage, format))
+    };
+    for (path, storage, format) in Vec::from_iter(config.nested(Vm::DISK).iter().filter_map(unfit))
+    {
+        intent.put_nested(&path, &Word::from("raw"));
+        let detail =
+            format!("The storage \"{storage}\" holds only `raw` disks, so this one is `raw`.");
+        cx.report(Diagnostic::warning(format!("The disk cannot be `{format}`"), detail).at(path));
     }
 }

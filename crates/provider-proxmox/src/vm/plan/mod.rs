@@ -1,5 +1,6 @@
 //! Makes the plan tell the truth.
 
+mod consequences;
 mod interpret;
 mod refine;
 mod review;

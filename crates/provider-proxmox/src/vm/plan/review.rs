@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use slipway_plugin::{Context, Diagnostic, Result};
 use slipway_proxmox::Config;
-use slipway_proxmox_vm::config::Drive;
-use slipway_proxmox_vm::edit::{ConfigEdit, RootOnly, first_needing_root, keys_needing_restart};
-use slipway_proxmox_vm::{can_show_it_is_back, explain_shrinking, preflight, slots_to_repair};
+use slipway_proxmox_vm::edit::{ConfigEdit, Disturbance, RootOnly, first_needing_root};
+use slipway_proxmox_vm::preflight::{self, ChangeForecast};
+use slipway_proxmox_vm::{explain_shrinking, slots_to_repair};
 
+use super::consequences::{announce_removals, announce_restart, announce_returns};
 use crate::provider::Proxmox;
 use crate::vm::bpg::Dialect;
 use crate::vm::devices::disk::Disk;
@@ -90,16 +91,59 @@ pub async fn review(
     {
         return Err(cannot(format!("A new `{block}` needs `mapping` or `{address}`.")));
     }
+    let spec = wanted.spec(prior, Dialect::of(cx));
     match prior {
         Some(prior) => review_update(wanted, prior, &before, &edit, cx)?,
-        None if is_complete && wanted.clone.is_none() => review_boot_order(wanted, &edit, cx),
+        None if is_complete && wanted.clone.is_none() => {
+            if let Some(why) = preflight::conflict(&spec, &edit, &[]) {
+                return Err(cannot_plan(wanted, &why));
+            }
+            review_boot_order(wanted, &edit, cx);
+        }
         None => {}
     }
+    if let Some(proxmox) = proxmox {
+        review_login(wanted, &before, &edit, proxmox).await?;
+    }
 
-    let Some(proxmox) = proxmox else { return Ok(()) };
+    let (cluster, caller) = (proxmox.map(|proxmox| &proxmox.cluster), Caller::new(cx));
+    let Some(prior) = prior else {
+        let Some(cluster) = cluster else { return Ok(()) };
+        let must_inherit = is_complete && preflight::absent_boot_device(&edit).is_some();
+        if let Some(why) = cluster.obstacle_in_source(&spec, must_inherit).await {
+            return Err(cannot_plan(wanted, &why));
+        }
+        cluster.warn_of_abandoned(&spec, &caller).await;
+        return Ok(());
+    };
+    // The state has only what the configuration mentions, and knows nothing of storages.
+    let (record, mut disturbance) = (prior.record(), Disturbance::of(&before, &edit));
+    if let Some(cluster) = cluster.filter(|_| preflight::needs_a_look(&spec, &record, &edit)) {
+        let look = cluster.forecast_change(&spec, &record, &caller);
+        match cx.deadline(LOOK_LIMIT).race("the VM", look).await {
+            Ok(Ok(ChangeForecast::Fails(why))) => return Err(cannot_plan(wanted, &why)),
+            Ok(Ok(ChangeForecast::Works { disturbance: seen, departed_disks })) => {
+                announce_returns(&prior.label(), &departed_disks, cx);
+                disturbance = seen;
+            }
+            _ => {}
+        }
+    }
+    announce_restart(wanted, prior, &disturbance, &edit.after, cx)
+}
+
+/// Refuses what the provider's login cannot do.
+async fn review_login(
+    wanted: &Vm,
+    before: &Config,
+    edit: &ConfigEdit,
+    proxmox: &Proxmox,
+) -> Result<()> {
+    let cannot =
+        |detail: String| Diagnostic::error(format!("Cannot plan {}", wanted.label()), detail);
     proxmox.require_reachable().await?;
-    if let Some((key, why)) = first_needing_root(&before, &edit)
-        .filter(|_| !proxmox.cluster.client.credentials().is_root())
+    if let Some((key, why)) =
+        first_needing_root(before, edit).filter(|_| !proxmox.cluster.client.credentials().is_root())
     {
         let argument = root_only_argument(&key, why);
         return Err(cannot(format!("Proxmox lets only root@pam set or remove {argument}."))
@@ -112,25 +156,6 @@ pub async fn review(
             "With a token alone, store the image with `content_type = \"import\"` and use `import_from`. \
              Or set the provider's `ssh.username`.",
         ));
-    }
-    let (cluster, caller) = (&proxmox.cluster, Caller::new(cx));
-    let spec = wanted.spec(prior, Dialect::of(cx));
-    match prior.map(Vm::record) {
-        None => {
-            let must_inherit = is_complete && preflight::absent_boot_device(&edit).is_some();
-            if let Some(why) = cluster.obstacle_in_source(&spec, must_inherit).await {
-                return Err(cannot_plan(wanted, &why));
-            }
-            cluster.warn_of_abandoned(&spec, &caller).await;
-        }
-        // The state has only what the configuration mentions, and knows nothing of storages.
-        Some(record) if preflight::needs_a_look(&spec, &record, &edit) => {
-            let look = cluster.obstacle_to_change(&spec, &record, &caller);
-            if let Ok(Ok(Some(why))) = cx.deadline(LOOK_LIMIT).race("the VM", look).await {
-                return Err(cannot_plan(wanted, &why));
-            }
-        }
-        Some(_) => {}
     }
     Ok(())
 }
@@ -216,68 +241,7 @@ fn review_update(
             );
         }
     }
-    for slot in edit
-        .steps
-        .unplug
-        .iter()
-        .filter(|slot| Drive::at(before, slot).is_some_and(|drive| !drive.is_cdrom))
-    {
-        cx.report(match wanted.delete_removed_disks {
-            true => Diagnostic::warning(format!("{slot} of {label} will be destroyed"), "`delete_removed_disks` is set, so its data will be lost."),
-            false => Diagnostic::warning(format!("{slot} of {label} will be detached"), "Its data stays, as an unused disk, until the VM is destroyed. Set `delete_removed_disks` to destroy it now."),
-        });
-    }
-
-    if wanted.efi_disk.is_some() && edit.steps.unplug.contains("efidisk0") {
-        let detail = "A new `pre_enrolled_keys` needs a new volume, which has none of the guest's \
-                      UEFI boot entries and keys.";
-        let warning = Diagnostic::warning(format!("{label} will get a new EFI disk"), detail);
-        cx.report(warning.at(Vm::EFI_DISK));
-    }
-
-    let needs_stop = |cause: &str| {
-        let detail =
-            format!("{label} must be stopped for {cause}, and `reboot_after_update` is off.");
-        Err(Diagnostic::error("The change needs a restart", detail))
-    };
-    if prior.started == Some(true)
-        && wanted.is_template()
-        && !prior.is_template()
-        && !wanted.reboot_after_update
-    {
-        return needs_stop("becoming a template");
-    }
-    if prior.started != Some(true) || !wanted.should_run() {
-        return Ok(());
-    }
-    let keys = keys_needing_restart(before, edit);
-    let Some(cause) = edit
-        .steps
-        .offline
-        .clone()
-        .or((!keys.is_empty()).then(|| format!("changing {}", keys.join(", "))))
-    else {
-        return Ok(());
-    };
-    let mut warning = match (wanted.reboot_after_update, &edit.steps.offline) {
-        (true, _) => {
-            Diagnostic::warning(format!("{label} will restart"), format!("The cause: {cause}."))
-        }
-        (false, None) => Diagnostic::warning(
-            format!("{label} will need a restart"),
-            format!("Until its next start, {cause} has no effect."),
-        ),
-        (false, Some(_)) => return needs_stop(&cause),
-    };
-    if wanted.reboot_group.is_some() && !can_show_it_is_back(&wanted.restart_policy(), &edit.after)
-    {
-        warning = warning.advise(
-            "Unless it inherited a guest agent, nothing shows when it is back, so the next VM of its \
-             group goes down as soon as this one is powered on. Enable `agent`, or set \
-             `reboot_ready_port` and a static address.",
-        );
-    }
-    cx.report(warning);
+    announce_removals(wanted, prior, before, edit, cx);
     Ok(())
 }
 

@@ -23,7 +23,8 @@ impl FromStr for Note {
 
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        // Perl takes "0" for nothing, so the server would drop it. It keeps a space in front.
+        write!(f, "{}{}", if self.0 == "0" { " " } else { "" }, self.0)
     }
 }
 

@@ -1,0 +1,79 @@
+//! A VM's arguments, kept by path so that an edit can set or remove any of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A path such as `disk:scsi1.speed.read` leads through blocks. A label tells blocks of a kind apart.
+#[derive(Clone, Default)]
+pub struct Hcl {
+    values: BTreeMap<String, String>,
+    blocks: BTreeSet<String>,
+}
+
+/// What a new block starts with.
+fn essentials(block: &str) -> Vec<(&'static str, String)> {
+    match block.split_once(':').unwrap_or((block, "")) {
+        ("disk", slot) => vec![("interface", format!("{slot:?}")), ("size", "1".into())],
+        ("numa", node) => vec![("device", format!("{node:?}")), ("cpus", "\"0\"".into())],
+        ("rng", _) => vec![("source", "\"/dev/urandom\"".into())],
+        ("cdrom", _) => vec![("file_id", "\"none\"".into())],
+        ("watchdog", _) => vec![("enabled", "true".into())],
+        ("agent", _) => vec![("wait_for_ip.disabled", "true".into())],
+        _ => Vec::new(),
+    }
+}
+
+impl Hcl {
+    pub fn get(&self, path: &str) -> Option<&str> {
+        self.values.get(path).map(String::as_str)
+    }
+
+    /// The value without its quotes.
+    pub fn text(&self, path: &str) -> Option<&str> {
+        self.get(path).map(|value| value.trim_matches('"'))
+    }
+
+    pub fn set(&mut self, path: &str, value: &str) {
+        for (end, _) in path.match_indices('.') {
+            let block = &path[..end];
+            if self.blocks.insert(block.into()) {
+                for (name, value) in essentials(block) {
+                    self.set(&format!("{block}.{name}"), &value);
+                }
+            }
+        }
+        self.values.insert(path.into(), value.into());
+    }
+
+    /// Removes an argument, or a block with all that is in it.
+    pub fn remove(&mut self, path: &str) {
+        let stays = |other: &String| other != path && !other.starts_with(&format!("{path}."));
+        self.values.retain(|other, _| stays(other));
+        self.blocks.retain(stays);
+    }
+
+    /// The labels of the blocks of one kind, in the order in which they are written.
+    pub fn labels(&self, kind: &str) -> Vec<&str> {
+        let labels = self.blocks.iter().filter_map(|it| it.strip_prefix(kind)?.strip_prefix(':'));
+        labels.filter(|label| !label.contains('.')).collect()
+    }
+
+    pub fn has_block(&self, block: &str) -> bool {
+        self.blocks.contains(block)
+    }
+
+    pub fn render(&self, resource_type: &str) -> String {
+        format!("resource \"{resource_type}\" \"a\" {{\n{}}}\n", self.body(""))
+    }
+
+    fn body(&self, prefix: &str) -> String {
+        let child = |path: &str| Some(path.strip_prefix(prefix)?.to_owned());
+        let child = |path| child(path).filter(|name| !name.contains('.'));
+        let arguments = (self.values.iter())
+            .filter_map(|(path, value)| Some(format!("{} = {value}\n", child(path)?)));
+        let blocks = self.blocks.iter().filter_map(|path| {
+            let kind = child(path)?.split(':').next()?.to_owned();
+            Some(format!("{kind} {{\n{}}}\n", self.body(&format!("{path}."))))
+        });
+        arguments.chain(blocks).collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! What must hold after an apply, judged by the server's own answers.
+
+use std::collections::BTreeSet;
+
+use super::arguments::{Argument, DISKS};
+use super::hcl::Hcl;
+use super::server::SeenVm;
+
+macro_rules! require {
+    ($holds:expr, $($message:tt)*) => {
+        if !$holds {
+            return Err(format!($($message)*));
+        }
+    };
+}
+pub(super) use require;
+
+pub struct Applied<'a> {
+    pub hcl: &'a Hcl,
+    /// The text of the plan.
+    pub plan: &'a str,
+    /// The VM before any change by hand, after it, and after the apply.
+    pub settled: &'a SeenVm,
+    pub before: &'a SeenVm,
+    pub after: &'a SeenVm,
+}
+
+impl Applied<'_> {
+    pub fn judge(&self, arguments: &[Argument]) -> Result<(), String> {
+        self.keeps_every_volume()?;
+        self.leaves_no_loose_end()?;
+        self.has_its_disks()?;
+        self.has_its_power_state()?;
+        arguments.iter().try_for_each(|argument| self.stores(argument))
+    }
+
+    /// Whether the plan had reason to give the slot's data another volume.
+    fn moves(&self, slot: &str, volume: &str) -> bool {
+        let block = match slot {
+            "efidisk0" => "efi_disk".into(),
+            "tpmstate0" => "tpm_state".into(),
+            slot => format!("disk:{slot}"),
+        };
+        let kind = |volume: &str| {
+            (volume.split(':').next().map(str::to_owned), volume.ends_with(".qcow2"))
+        };
+        self.hcl.has_block(&block)
+            && self.after.disk(slot).is_some_and(|new| kind(new) != kind(volume))
+    }
+
+    fn keeps_every_volume(&self) -> Result<(), String> {
+        let Self { settled, before, after, .. } = self;
+        let disks = |vm: &SeenVm| vm.volumes.keys().filter(|it| !it.contains("cloudinit")).count();
+        let mut gone = 0;
+        for slot in DISKS.into_iter().chain(["efidisk0", "tpmstate0"]) {
+            let exists = |volume: &&str| before.volumes.contains_key(*volume);
+            let Some(old) = before.disk(slot).filter(exists).or(settled.disk(slot).filter(exists))
+            else {
+                continue;
+            };
+            let is_remade = slot == "efidisk0" && self.plan.contains("will get a new EFI disk");
+            match after.disk(slot).filter(|_| !is_remade) {
+                Some(new) if new == old || before.node != after.node => {}
+                Some(new) => {
+                    require!(self.moves(slot, old), "{slot} had {old}, and now has {new}");
+                    let is_left = after.config.values().any(|unused| unused == old);
+                    require!(!is_left, "{slot} has {new}, and its data was left on {old}");
+                }
+                None => {
+                    gone += usize::from(
+                        self.plan.contains(&format!("{slot} of VM"))
+                            && self.plan.contains("will be destroyed"),
+                    )
+                }
+            }
+        }
+        // A removal that was left pending may have asked for the same.
+        if self.hcl.get("delete_removed_disks").is_some() || !before.pending.is_empty() {
+            let is_leaving =
+                |slot: &&String| before.live.get(*slot).is_some_and(|it| it.contains("-disk-"));
+            gone += settled
+                .pending
+                .iter()
+                .filter(is_leaving)
+                .filter(|it| !settled.config.contains_key(*it))
+                .count();
+        }
+        require!(disks(after) + gone >= disks(before), "a volume is lost");
+        Ok(())
+    }
+
+    /// Each volume is in the config, and the config names none that is gone.
+    fn leaves_no_loose_end(&self) -> Result<(), String> {
+        let entries = self.after.live.values().chain(self.after.config.values());
+        let named = entries.filter_map(|entry| entry.split(',').next());
+        let named: BTreeSet<_> =
+            named.filter(|volume| volume.contains("vm-") && !volume.contains(":iso/")).collect();
+        let held: BTreeSet<_> = self.after.volumes.keys().map(String::as_str).collect();
+        require!(named == held, "the config names {named:?}, and the storages hold {held:?}");
+        Ok(())
+    }
+
+    fn has_its_disks(&self) -> Result<(), String> {
+        for slot in self.hcl.labels("disk") {
+            let volume = self.after.disk(slot).ok_or(format!("{slot} is missing"))?;
+            let wanted = |name: &str| self.hcl.text(&format!("disk:{slot}.{name}"));
+            let size = self.after.volumes[volume] as f64 / f64::from(1 << 30);
+            let holds = wanted("size")
+                .is_none_or(|it| [size, size.floor()].contains(&it.parse().unwrap()))
+                && wanted("datastore_id").is_none_or(|it| volume.starts_with(&format!("{it}:")));
+            require!(holds, "{slot} is {volume}, with {size} GiB");
+        }
+        Ok(())
+    }
+
+    fn has_its_power_state(&self) -> Result<(), String> {
+        let Self { hcl, before, after, .. } = self;
+        let should_run = hcl.get("started") != Some("false");
+        require!(after.process.is_some() == should_run, "its power state is wrong");
+        let may_restart = hcl.get("reboot_after_update") != Some("false");
+        let restarted = before.process.zip(after.process).is_some_and(|(old, new)| old != new);
+        if restarted && before.node == after.node {
+            require!(may_restart, "it was restarted without leave");
+            require!(self.plan.contains(" restart"), "the plan did not warn of the restart");
+        }
+        // The server rewrites the boot order by itself when a device goes.
+        let is_new = |key: &&String| *key != "boot" && !before.pending.contains(*key);
+        let waiting = after.pending.iter().find(is_new).filter(|_| may_restart);
+        require!(waiting.is_none(), "{waiting:?} is not in force");
+        Ok(())
+    }
+
+    fn stores(&self, argument: &Argument) -> Result<(), String> {
+        let Some(place) = argument.stored_as else { return Ok(()) };
+        let disks = self.hcl.labels("disk").into_iter();
+        let disks = disks.map(|slot| ("DISK", format!("disk:{slot}"), slot.to_owned()));
+        let cards =
+            (self.hcl.labels("network_device").into_iter().enumerate()).map(|(index, label)| {
+                ("CARD", format!("network_device:{label}"), format!("net{index}"))
+            });
+        let plain = ("-", "-".to_owned(), "-".to_owned());
+        for (word, block, key) in disks.chain(cards).chain([plain]) {
+            let path = if word == "-" {
+                argument.path.into()
+            } else {
+                argument.path.replace(word, &block)
+            };
+            let Some(value) = self.hcl.get(&path) else { continue };
+            let spelled = value.trim_matches('"').replace("true", "1").replace("false", "0");
+            let stored = self.after.stored(&place.replace(word, &key));
+            let holds = stored.map_or(value == argument.values[0], |stored| stored == spelled);
+            // A clone under bpg's name is not sent some defaults, and says so.
+            require!(
+                holds || self.hcl.has_block("clone") && value == argument.values[0],
+                "{path} = {value}, and the server has {stored:?}"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! The combinations that the server stores, and that it or QEMU then refuses at the start.
+
+use slipway_proxmox::{Config, Properties};
+
+use super::hotplug::Hotplug;
+use super::keys::{
+    cpu_count, is_on, is_switched_on, is_windows, mebibytes_of_memory, number, split_list,
+};
+use super::machine::is_q35;
+use super::slots::split_slot;
+
+const MODELS_OF_32_BITS: &[&str] =
+    &["486", "athlon", "coreduo", "kvm32", "pentium", "pentium2", "pentium3", "qemu32"];
+const LIMITS: &[&str] = &["iops", "iops_rd", "iops_wr", "mbps", "mbps_rd", "mbps_wr"];
+/// What a VM with memory hotplug starts with, before its modules, in MiB.
+const FIXED_MEMORY: u64 = 1024;
+const LEAST_MTU: u32 = 576;
+
+/// Each reason is a clause.
+pub(crate) fn why_unstartable(config: &Config) -> Vec<String> {
+    let of_keys = config.keys().filter_map(|key| fault(config, key));
+    of_keys.chain(numa_layout(config)).collect()
+}
+
+fn fault(config: &Config, key: &str) -> Option<String> {
+    let own = config.properties(key);
+    let is_set = |name| own.get(name).is_some_and(is_on);
+    let when = |holds: bool, why: &str| holds.then(|| why.to_owned());
+    let has_ovmf = config.get("bios") == Some("ovmf");
+    match split_slot(key).0 {
+        "hotplug" if Hotplug::of(config).allows("memory") => memory_hotplug(config),
+        "hugepages" => when(!is_switched_on(config, "numa"), "huge pages need NUMA"),
+        "vcpus" => {
+            let (plugged, all) = (number(config, key)?, cpu_count(config));
+            (plugged > all).then(|| {
+                format!("{plugged} CPUs are to be plugged in, and sockets times cores is {all}")
+            })
+        }
+        "cpu" => match own.get("cputype")? {
+            "host" => when(config.get("kvm") == Some("0"), "the CPU type `host` needs KVM"),
+            model => {
+                when(has_ovmf && MODELS_OF_32_BITS.contains(&model), "OVMF needs a 64-bit CPU type")
+            }
+        },
+        "amd-sev" => when(!has_ovmf, "AMD SEV needs OVMF"),
+        "hostpci" => (is_set("pcie") && !is_q35(config))
+            .then(|| format!("{key} is on PCI Express, which needs a q35 machine")),
+        "virtiofs" => (is_set("expose-acl") && is_windows(config))
+            .then(|| format!("{key} passes on ACLs, which Windows cannot take")),
+        "rng" => when(
+            own.get("period") == Some("0") && own.get("max_bytes") != Some("0"),
+            "the period of the random numbers' limit cannot be 0",
+        ),
+        "vga" => when(
+            own.get("type") == Some("cirrus") && !["4", "8", "16"].contains(&own.get("memory")?),
+            "a Cirrus display has 4, 8 or 16 MiB",
+        ),
+        "net" => {
+            let mtu: u32 = own.get("mtu")?.parse().ok()?;
+            ((2..LEAST_MTU).contains(&mtu) && own.get("model") == Some("virtio"))
+                .then(|| format!("the MTU of {key} is below IP's least, {LEAST_MTU}"))
+        }
+        "ide" | "sata" | "scsi" | "virtio" => disk(key, &own),
+        _ => None,
+    }
+}
+
+fn disk(slot: &str, own: &Properties) -> Option<String> {
+    let is_cached = !matches!(own.get("cache"), None | Some("none" | "directsync"));
+    if own.get("aio") == Some("native") && is_cached {
+        return Some(format!(
+            "{slot} has `native` I/O, which needs the cache mode `none` or `directsync`"
+        ));
+    }
+    let limit = |name: &str| own.get(name).and_then(|it| it.parse().ok()).unwrap_or(0.0);
+    let unfit = LIMITS.iter().find(|name| {
+        let (steady, burst) = (limit(name), limit(&format!("{name}_max")));
+        burst > 0.0 && (steady == 0.0 || steady > burst)
+    })?;
+    Some(format!(
+        "{slot} has a limit for bursts, which needs a lower one of the same kind ({unfit})"
+    ))
+}
+
+fn memory_hotplug(config: &Config) -> Option<String> {
+    let has =
+        |bus| config.keys().any(|key| matches!(split_slot(key), (own, Some(_)) if own == bus));
+    let needs = match () {
+        () if !is_switched_on(config, "numa") => "needs NUMA",
+        () if config.get("acpi") == Some("0") && mebibytes_of_memory(config) > FIXED_MEMORY => {
+            "needs ACPI"
+        }
+        () if has("numa") => "does not go with NUMA nodes of your own",
+        () if has("virtiofs") => "does not go with virtiofs",
+        // Pages of a GiB make modules of other sizes.
+        () if config.get("hugepages") == Some("1024") => return None,
+        () => return module_sizes(mebibytes_of_memory(config)),
+    };
+    Some(format!("memory hotplug {needs}"))
+}
+
+/// Memory comes in 32 modules of 512 MiB, then 32 of twice that, and so on.
+fn module_sizes(memory: u64) -> Option<String> {
+    if memory < FIXED_MEMORY {
+        return Some(format!("memory hotplug needs at least {FIXED_MEMORY} MiB"));
+    }
+    let mut below = FIXED_MEMORY;
+    for module in (0..8 * 32).map(|index| 512 << (index / 32)) {
+        if below + module > memory {
+            return (below != memory).then(|| {
+                format!(
+                    "memory hotplug takes whole modules: {below} or {} MiB, not {memory}",
+                    below + module
+                )
+            });
+        }
+        below += module;
+    }
+    None
+}
+
+fn numa_layout(config: &Config) -> Option<String> {
+    if !is_switched_on(config, "numa") || Hotplug::of(config).allows("memory") {
+        return None;
+    }
+    let keys = config.keys().filter(|key| matches!(split_slot(key), ("numa", Some(_))));
+    let nodes: Vec<_> = keys.map(|key| config.properties(key)).collect();
+    let cpus = nodes.iter().filter_map(|node| node.get("cpus")).flat_map(split_list);
+    let last = cpus.filter_map(|range| range.rsplit('-').next()?.parse::<u64>().ok()).max()?;
+    let total: f64 = nodes.iter().filter_map(|node| node.get("memory")?.parse::<f64>().ok()).sum();
+    let (memory, count) = (mebibytes_of_memory(config), cpu_count(config));
+    if last >= count {
+        return Some(format!("a NUMA node has CPU {last}, and the VM's end at {}", count - 1));
+    }
+    (total != memory as f64)
+        .then(|| format!("the NUMA nodes have {total} MiB in all, and the VM has {memory}"))
+}

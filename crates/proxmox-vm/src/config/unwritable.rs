@@ -1,0 +1,106 @@
+//! The values and combinations that the server refuses to store.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use slipway_proxmox::{Config, Properties};
+
+use super::drive::Drive;
+use super::keys::{mebibytes_of_memory, number, split_list};
+use super::machine::is_q35;
+use super::slots::split_slot;
+
+const KEYBOARDS: &[&str] = &[
+    "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is",
+    "it", "ja", "lt", "mk", "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr",
+];
+const LONGEST_DESCRIPTION: usize = 8192;
+
+static MACHINE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(pc|q35|(pc|pc-i440fx|pc-q35)-\d+\.\d.*|virt.*)$").unwrap());
+static RANGE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\d+(-\d+)?$").unwrap());
+
+/// Each reason is a clause.
+pub(crate) fn why_unwritable(config: &Config) -> Vec<String> {
+    config.keys().filter_map(|key| fault(config, key)).collect()
+}
+
+fn fault(config: &Config, key: &str) -> Option<String> {
+    let (text, own) = (config.get(key)?, config.properties(key));
+    match split_slot(key).0 {
+        "keyboard" => (!KEYBOARDS.contains(&text))
+            .then(|| format!("the keyboard layout {text:?} is none of {}", KEYBOARDS.join(", "))),
+        "description" => (text.chars().count() > LONGEST_DESCRIPTION)
+            .then(|| format!("the description has more than {LONGEST_DESCRIPTION} characters")),
+        "machine" => machine(config, &own),
+        "cpu" => split_list(own.get("flags")?)
+            .find(|flag| !flag.starts_with(['+', '-']))
+            .map(|flag| format!("the CPU flag {flag:?} must start with + or -")),
+        "affinity" => not_ranges(text, "the CPU affinity"),
+        "balloon" => {
+            let (least, memory) = (number(config, key)?, mebibytes_of_memory(config));
+            (least > memory)
+                .then(|| format!("the balloon's {least} MiB are more than the memory's {memory}"))
+        }
+        "vga" => own
+            .get("type")
+            .filter(|kind| *kind == "none" || kind.starts_with("serial"))
+            .filter(|_| own.get("clipboard") == Some("vnc"))
+            .map(|kind| format!("a display of type {kind} has no VNC clipboard")),
+        "net" => card(key, &own),
+        "numa" => not_ranges(own.get("cpus")?, &format!("the CPUs of {key}")),
+        "ipconfig" => [("gw", "ip"), ("gw6", "ip6")]
+            .iter()
+            .any(|(gateway, address)| own.get(gateway).is_some() && own.get(address).is_none())
+            .then(|| format!("{key} has a gateway and no address")),
+        "efidisk" => (Drive::at(config, key)?.is_unallocated()
+            && config.property("amd-sev", "type")? == "snp")
+            .then(|| "a VM with SEV-SNP takes no EFI disk".into()),
+        "ide" | "sata" | "scsi" | "virtio" => speed(key, &own),
+        _ => None,
+    }
+}
+
+fn not_ranges(list: &str, what: &str) -> Option<String> {
+    let odd = split_list(list).find(|item| !RANGE.is_match(item))?;
+    Some(format!("{odd:?} in {what} is neither a number nor a range such as 2-5"))
+}
+
+fn machine(config: &Config, own: &Properties) -> Option<String> {
+    if let Some(kind) = own.get("type").filter(|kind| !MACHINE.is_match(kind)) {
+        return Some(format!("{kind:?} is no machine type, as `pc`, `q35` and `pc-q35-9.2` are"));
+    }
+    match own.get("viommu") {
+        Some("intel") if !is_q35(config) => Some("Intel's vIOMMU needs a q35 machine".into()),
+        None if own.get("aw-bits").is_some() => {
+            Some("the machine has `aw-bits` and no vIOMMU".into())
+        }
+        _ => None,
+    }
+}
+
+fn card(key: &str, own: &Properties) -> Option<String> {
+    let is_multicast = |mac: &&str| {
+        mac.get(..2)
+            .and_then(|first| u8::from_str_radix(first, 16).ok())
+            .is_some_and(|it| it & 1 == 1)
+    };
+    match own.get("macaddr").filter(is_multicast) {
+        Some(mac) => Some(format!("{mac} of {key} is a multicast address: its first byte is odd")),
+        None => not_ranges(own.get("trunks")?, &format!("the trunks of {key}")),
+    }
+}
+
+fn speed(slot: &str, own: &Properties) -> Option<String> {
+    let has = |name: &str| own.get(name).is_some_and(|limit| limit != "0");
+    for total in ["mbps", "iops"] {
+        if has(total) && (has(&format!("{total}_rd")) || has(&format!("{total}_wr"))) {
+            return Some(format!(
+                "{slot} can have a total limit or limits for reads and writes, not both"
+            ));
+        }
+    }
+    let mut limits = ["mbps", "mbps_rd", "mbps_wr"].into_iter();
+    let lacking = limits.find(|limit| has(&format!("{limit}_max")) && !has(limit))?;
+    Some(format!("{slot} has a limit for bursts, and none of the same kind ({lacking}) otherwise"))
+}

@@ -1,0 +1,76 @@
+//! Whether a node has the bridges and CPUs that a VM is going to ask for. What we may not see of
+//! the node is left to the server.
+
+use slipway_api::{Kind, Result};
+use slipway_proxmox::{Config, ProxmoxClient};
+
+use crate::config::{NIC_SLOTS, cpu_count, slots};
+
+const USUAL_MTU: u32 = 1500;
+
+fn unless_denied<T>(listed: Result<Vec<T>>) -> Result<Vec<T>> {
+    listed.or_else(|error| if error.kind == Kind::Denied { Ok(Vec::new()) } else { Err(error) })
+}
+
+/// Each card's slot and bridge.
+fn bridges(config: &Config) -> impl Iterator<Item = (String, String)> {
+    slots(NIC_SLOTS).filter_map(|slot| Some((slot.clone(), config.property(&slot, "bridge")?)))
+}
+
+/// A bridge that the VM `had` is not looked for: a node can have one that it does not list.
+pub(super) async fn lacking_bridge(
+    client: &ProxmoxClient,
+    node: &str,
+    had: &Config,
+    wanted: &Config,
+) -> Result<Option<String>> {
+    let is_new = |(_, bridge): &(String, String)| bridges(had).all(|(_, old)| old != *bridge);
+    let new: Vec<_> = bridges(wanted).filter(is_new).collect();
+    if new.is_empty() {
+        return Ok(None);
+    }
+    let listed = unless_denied(client.bridges(node).await)?;
+    let names: Vec<_> = listed.iter().map(|bridge| bridge.iface.as_str()).collect();
+    let lacking = new.iter().find(|(_, bridge)| !names.is_empty() && !names.contains(&&**bridge));
+    Ok(lacking.map(|(slot, bridge)| {
+        format!(
+            "{slot} needs the bridge {bridge:?}, and {node} offers you only {}",
+            names.join(", ")
+        )
+    }))
+}
+
+/// What the VM `runs_with` evidently fits.
+pub(super) async fn lacking_capacity(
+    client: &ProxmoxClient,
+    node: &str,
+    runs_with: &Config,
+    wanted: &Config,
+) -> Result<Option<String>> {
+    let cpus = cpu_count(wanted);
+    if cpus > cpu_count(runs_with) {
+        let nodes = client.nodes().await?;
+        let most = nodes.iter().find(|listed| listed.node == node).map_or(0, |it| it.maxcpu);
+        if (1..cpus).contains(&most) {
+            return Ok(Some(format!("it is to have {cpus} CPUs, and {node} has {most}")));
+        }
+    }
+    for (slot, bridge) in
+        bridges(wanted).filter(|(slot, _)| wanted.get(slot) != runs_with.get(slot))
+    {
+        let mtu = wanted.property(&slot, "mtu").and_then(|mtu| mtu.parse().ok()).unwrap_or(0);
+        if mtu <= USUAL_MTU || wanted.property(&slot, "model").as_deref() != Some("virtio") {
+            continue;
+        }
+        let interfaces = unless_denied(client.node_interfaces(node).await)?;
+        let Some(own) = interfaces.iter().find(|it| it.iface == bridge) else { continue };
+        // A bridge that states none takes that of its ports.
+        let most = own.mtu.or(interfaces.iter().filter_map(|it| it.mtu).max()).unwrap_or(USUAL_MTU);
+        if mtu > most {
+            return Ok(Some(format!(
+                "{slot} is to have an MTU of {mtu}, and {bridge} on {node} has {most}"
+            )));
+        }
+    }
+    Ok(None)
+}

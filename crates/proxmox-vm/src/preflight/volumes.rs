@@ -1,0 +1,95 @@
+//! What keeps a change from touching a VM's volumes.
+
+use slipway_api::Result;
+use slipway_proxmox::{Config, VolumeId};
+
+use crate::config::Drive;
+use crate::edit::ConfigEdit;
+use crate::machine::Machine;
+use crate::model::{VmRecord, VmSpec};
+
+impl Machine<'_> {
+    /// Only the user can tell which unused volume has its data.
+    pub(super) async fn lost_disk(
+        &self,
+        config: &Config,
+        edit: &ConfigEdit,
+    ) -> Result<Option<String>> {
+        for slot in edit.reshaped_slots() {
+            let Some(drive) = Drive::at(config, slot) else { continue };
+            if !self.is_missing(&drive).await? {
+                continue;
+            }
+            let mut why = format!("{slot} names the volume {}, which does not exist", drive.volume);
+            for key in config.keys().filter(|key| key.starts_with("unused")) {
+                let (id, volume) = (self.qemu.id, config.get(key).unwrap_or_default());
+                why += &format!(
+                    ". If its data is {key}, run `qm set {id} --{slot} {volume}` on {} and apply again",
+                    self.qemu.node
+                );
+            }
+            return Ok(Some(why));
+        }
+        Ok(None)
+    }
+
+    /// A move ends by deleting a volume, which neither a snapshot nor another VM may need.
+    pub(super) async fn disk_in_use(
+        &self,
+        spec: &VmSpec,
+        record: &VmRecord,
+        config: &Config,
+        edit: &ConfigEdit,
+    ) -> Result<Option<String>> {
+        // A migration takes some snapshots along.
+        let moved = edit.steps.moves.iter().filter(|_| !self.is_leaving(spec, record));
+        let deleted = edit.steps.unplug.iter().filter(|_| spec.deletes_removed_disks);
+        let doomed: Vec<_> = (moved.map(|step| &step.slot).chain(deleted))
+            .filter_map(|slot| Some((slot, Drive::at(config, slot)?)))
+            .filter(|(_, drive)| !drive.is_cdrom && drive.is_owned_by(self.qemu.id))
+            .collect();
+        for (slot, drive) in doomed.iter().filter(|_| self.running != Some(true)) {
+            if let Some((other, _)) = self.running_user(&drive.volume).await? {
+                return Ok(Some(format!(
+                    "{slot} cannot be moved or destroyed while VM {} runs on it. Stop that VM first",
+                    other.id
+                )));
+            }
+        }
+        let Some(name) = config.get("parent").filter(|_| !doomed.is_empty()) else {
+            return Ok(None);
+        };
+        let then = self.qemu.config_at(name).await?;
+        let held: Vec<_> = then.keys().filter_map(|slot| Drive::at(&then, slot)).collect();
+        let found =
+            doomed.iter().find(|(_, drive)| held.iter().any(|it| it.volume == drive.volume));
+        Ok(found.map(|(slot, _)| {
+            format!("{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete the snapshot first")
+        }))
+    }
+
+    /// An image or a volume that the edit names. A VM that `boots` needs the ISOs that it has, too.
+    pub(super) async fn missing_file(
+        &self,
+        node: &str,
+        edit: &ConfigEdit,
+        boots: bool,
+    ) -> Result<Option<String>> {
+        for slot in edit.after.keys() {
+            let Some(drive) = Drive::at(&edit.after, slot) else { continue };
+            let is_new = Drive::at(&edit.before, slot).is_none_or(|old| old.volume != drive.volume);
+            let is_named = match drive.holds_iso() {
+                true => (is_new || boots) && !drive.is_seed(),
+                false => is_new && !drive.is_unallocated() && !drive.volume.storage.is_empty(),
+            };
+            let image = edit.after.property(slot, "import-from");
+            let image = image.and_then(|image| image.parse::<VolumeId>().ok());
+            if let Some(file) = image.or(is_named.then_some(drive.volume))
+                && self.cluster.client.is_volume_missing(node, &file).await?
+            {
+                return Ok(Some(format!("{slot} needs {file}, which does not exist on {node}")));
+            }
+        }
+        Ok(None)
+    }
+}
