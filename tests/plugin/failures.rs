@@ -80,7 +80,10 @@ fn a_panic_is_one_error_and_the_other_work_goes_on() {
 #[test]
 fn a_result_that_strays_from_the_plan_is_named_and_saved() {
     with_both(&fault("stray"), |project| {
-        project.try_apply().fails_with("`sizes` is not what the plan said").says("sizes = [1]");
+        project
+            .try_apply()
+            .fails_with("would be [1], and after the apply it is [2]")
+            .says("sizes = [1]");
         assert_eq!(project.state("notes_fault.m")["sizes"], json!([2]));
     });
 }

@@ -168,7 +168,7 @@ fn apply(planned: &Value, config: &Value, unset: Unset) -> Value {
     let wanted = Machine::from_object(&reconcile::wanted(schema, &made, config)).unwrap();
     assert_eq!(crate::Field::encode(&wanted.password), *config.get("password"));
     let (state, strays) = reconcile::settle(schema, &wanted.to_object(), planned, unset);
-    assert_eq!(strays, []);
+    assert!(strays.is_empty());
     state
 }
 
@@ -317,12 +317,26 @@ fn a_copy_inherits_what_is_unset() {
 }
 
 #[test]
-fn a_result_that_strays_from_the_plan_is_named() {
+fn a_result_that_strays_from_the_plan_is_named_with_both_values() {
     let planned = machine(r#"{"id": "?", "zone": "a", "disk": [{"slot": "a", "format": "raw"}]}"#);
     let result = machine(r#"{"id": "1", "zone": "a", "disk": [{"slot": "a", "format": "qcow2"}]}"#);
     let (state, strays) = reconcile::settle(Machine::schema(), &result, &planned, Unset::Default);
-    assert_eq!(strays.iter().map(Path::to_string).collect::<Vec<_>>(), ["disk[0].format"]);
+    let told = strays.iter().map(|it| format!("{}: {} {}", it.path, it.promised, it.actual));
+    assert_eq!(Vec::from_iter(told), [r#"disk[0].format: "raw" "qcow2""#]);
     assert_eq!(state, result);
+}
+
+#[test]
+fn a_secret_that_strays_from_the_plan_is_not_shown() {
+    #[derive(Model)]
+    struct Login {
+        /// A secret.
+        #[tf(sensitive)]
+        token: String,
+    }
+    let login = |token: &str| Login { token: token.into() }.to_object();
+    let (_, strays) = reconcile::settle(Login::schema(), &login("b"), &login("a"), Unset::Default);
+    assert_eq!([&strays[0].promised, &strays[0].actual], ["(sensitive value)"; 2]);
 }
 
 #[test]

@@ -48,6 +48,13 @@ impl Vm {
         }
     }
 
+    /// A clone's state loses its `clone` block once the configuration does.
+    pub fn remember_if_cloned(&self, cx: &Context) {
+        if self.clone.is_some() && Origin::recall(cx).is_none() {
+            Origin::Clone.remember(cx);
+        }
+    }
+
     /// The part of this state whose defaults are kept up.
     pub fn with_held_defaults(&self, cx: &Context) -> Option<Self> {
         let mut held = match Origin::recall(cx).unwrap_or_else(|| self.likely_origin(cx)) {

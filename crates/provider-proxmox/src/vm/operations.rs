@@ -58,6 +58,7 @@ impl Vm {
         cx: &Context,
         save: Save<'_>,
     ) -> slipway_plugin::Result<Self> {
+        prior.remember_if_cloned(cx);
         let spec = self.spec_to_apply(Some(&prior), cx);
         let changed = prior.change_to(&spec, proxmox, cx, save).await?;
         password::remember(&self, cx);

@@ -139,7 +139,7 @@ fn a_disk_that_is_moved_or_detached_after_the_plan_stops_the_apply_before_any_wr
     let moved = [("disk", "scsi1"), ("storage", "shared"), ("delete", "1")];
     for (call, params) in [("move_disk", &moved[..]), ("config", &[("delete", "scsi1")])] {
         let site = Site::start();
-        let project = made(&site, &vm("a", &disk("scsi1", "")));
+        let project = made(&site, &vm("a", &format!("started = false\n{}", disk("scsi1", ""))));
         project.edit("size = 1", "size = 2");
         project.plan();
         site.by_hand("POST", &format!("{VM}/{call}"), params);

@@ -46,7 +46,8 @@ fn removing_a_disk_touches_no_other_and_destroys_it_only_when_told() {
     assert_eq!(site.vm(100).unwrap().starts, 1);
 
     project.write(&vm("a", &format!("{again}{a}{}", disk("scsi5", 9))));
-    project.try_apply().fails_with("which something else attached");
+    site.assert_refused(&project, &["plan"], "which something else attached");
+    project.write(&vm("a", &format!("{again}{a}")));
     project.destroy();
     assert_eq!(site.new_volumes(), ["local-lvm:vm-9999-pvc-1"]);
 }

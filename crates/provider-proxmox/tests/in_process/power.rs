@@ -162,7 +162,7 @@ fn each_timeout_bounds_its_own_step() {
 }
 
 #[test]
-fn a_restart_that_failed_halfway_is_finished_but_a_stop_by_hand_stays() {
+fn a_restart_that_failed_halfway_is_finished_and_telmates_type_leaves_a_stop_by_hand() {
     let telmate = "resource \"proxmox_vm_qemu\" \"a\" {\nname = \"a\"\ntarget_node = \"pve01\"\n\
                    clone = \"debian-template\"\ncores = 1\n}";
     for hcl in [vm("a", "cpu { cores = 1 }"), telmate.into()] {
@@ -177,6 +177,6 @@ fn a_restart_that_failed_halfway_is_finished_but_a_stop_by_hand_stays() {
         assert!(site.vm(100).unwrap().running);
 
         site.by_hand("POST", "/nodes/pve01/qemu/100/status/stop", &[]);
-        project.assert_settled();
+        assert_eq!(project.plan().changes().is_empty(), hcl == telmate);
     }
 }

@@ -32,6 +32,13 @@ fn applied(site: &Site, more: [&str; 3]) -> Project {
     project
 }
 
+/// Stops `c`, and imports it, so that no apply starts it.
+fn stop_for_good(site: &Site, project: &Project) {
+    project.run(&["state", "rm", "proxmox_vm.c"]).ok();
+    project.run(&["import", "proxmox_vm.c", "103"]).ok();
+    switch(site, 103, "stop");
+}
+
 /// A group as a release without tags left it.
 fn untagged(site: &Site) -> Project {
     let project = applied(site, ["", "", ""]);
@@ -64,7 +71,7 @@ fn no_member_restarts_while_one_is_stopped_whatever_the_plan_saw() {
     let site = Site::start();
     let project = applied(&site, ["", "", ""]);
     project.edit("cores = 1", "cores = 2");
-    switch(&site, 103, "stop");
+    stop_for_good(&site, &project);
     let refused = |command: &[&str]| {
         project.run(command).fails().says("VM 103 (c) is stopped").says("Start or repair that VM");
         assert_eq!(restarts(&site), [0; 3]);
@@ -101,14 +108,14 @@ fn a_member_counts_though_this_configuration_lacks_it_and_its_node_is_dead() {
 fn a_change_that_needs_the_vm_stopped_waits_for_the_group_too() {
     let site = Site::start();
     let project = applied(&site, [r#"initialization { datastore_id = "local-lvm" }"#, "", ""]);
-    switch(&site, 103, "stop");
+    stop_for_good(&site, &project);
     project.edit("local-lvm", "local");
     site.assert_refused(&project, &["apply", "-auto-approve"], "VM 103 (c) is stopped");
 }
 
 #[test]
 fn a_stopped_member_is_started_or_written_off_in_the_same_apply() {
-    for (setting, restarts_of_c, tags) in [("started = true", 1, TAG), ("started = false", 0, "")] {
+    for (setting, restarts_of_c, tags) in [("", 1, TAG), ("started = false", 0, "")] {
         let site = Site::start();
         let project = applied(&site, ["", "", ""]);
         switch(&site, 103, "stop");
@@ -187,7 +194,7 @@ fn members_without_a_tag_get_one_in_place() {
 fn a_stopped_member_counts_before_it_has_its_tag() {
     let site = Site::start();
     let project = untagged(&site);
-    switch(&site, 103, "stop");
+    stop_for_good(&site, &project);
     project.edit("cores = 1", "cores = 2");
     let ran = project.run(&["apply", "-auto-approve", "-parallelism=1"]);
     ran.fails().says("may be a member that has no tag yet");

@@ -50,7 +50,8 @@ fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
 #[test]
 fn a_token_can_manage_a_vm_that_root_gave_options_of_its_own() {
     let site = Site::start();
-    let project = site.project(&vm("a", "cpu { cores = 1 }\nmemory { dedicated = 1024 }"));
+    let project =
+        site.project(&vm("a", "cpu {\ncores = 1\nnuma = true\n}\nmemory { dedicated = 1024 }"));
     project.apply();
     site.set_by_hand(100, &[("affinity", "0-1"), ("args", "-no-hpet"), ("hugepages", "2")]);
     project.assert_settled();

@@ -51,6 +51,10 @@ fn taking_it_from_its_user_threatens_no_data() {
     let holder =
         vm("holder", &format!("started = false\n{}", block("disk", "interface = \"scsi0\"")));
     project.write(&(holder + &vm("user", "delete_removed_disks = true")));
-    project.apply().says("is not this VM's, and stays").never_says("lost").never_says("destroyed");
+    project
+        .apply()
+        .says("is not this VM's, and stays")
+        .never_says("lost")
+        .never_says("be destroyed");
     assert_eq!(site.new_volumes(), [DATA]);
 }

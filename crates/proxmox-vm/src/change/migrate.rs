@@ -6,7 +6,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_proxmox::{Config, Params, Resources};
 use slipway_wait::Deadline;
 
-use crate::config::{Drive, split_slot};
+use crate::config::{Drive, is_on, split_slot};
 use crate::edit::{ConfigEdit, DiskMove, SeedStep};
 use crate::machine::Machine;
 use crate::model::{VmRecord, VmSpec};
@@ -14,10 +14,26 @@ use crate::model::{VmRecord, VmSpec};
 /// From a storage of the old node to one of the new.
 pub(crate) type StorageMap = BTreeMap<String, String>;
 
-/// Disks whose storage changes with the node go there directly.
-pub(crate) fn storage_map(config: &Config, moves: &[DiskMove]) -> StorageMap {
+/// Disks whose storage changes with the node go there directly. The server takes all the volumes
+/// of a storage along, and converts none, so unless the node lacks it they must all want to go.
+pub(crate) fn storage_map(
+    config: &Config,
+    moves: &[DiskMove],
+    node: &str,
+    listing: &Resources,
+) -> StorageMap {
+    let drives = config.keys().filter_map(|slot| Some((slot, Drive::at(config, slot)?)));
+    let drives: Vec<_> = drives.filter(|(_, drive)| !drive.holds_iso()).collect();
+    let is_direct = |(old, new): &(String, String)| {
+        let goes_along = |(slot, drive): &(&str, Drive)| {
+            drive.format == "raw" && moves.iter().any(|it| it.slot == *slot && it.storage == *new)
+        };
+        !listing.storages.iter().any(|listed| listed.storage == *old && listed.node == node)
+            || drives.iter().filter(|(_, drive)| drive.volume.storage == *old).all(goes_along)
+    };
     (moves.iter())
         .filter_map(|it| Some((Drive::at(config, &it.slot)?.volume.storage, it.storage.clone())))
+        .filter(is_direct)
         .collect()
 }
 
@@ -39,18 +55,45 @@ pub(crate) fn anchor(
     edit: &ConfigEdit,
     live: &Config,
     listing: &Resources,
+    is_live: bool,
 ) -> Option<String> {
     let is_of_host = |key: &&str| match split_slot(key).0 {
         "hostpci" | "usb" => live.property(key, "host").is_some_and(|host| host != "spice"),
         "serial" => live.get(key) != Some("socket"),
-        _ => false,
+        "ivshmem" => true,
+        _ => Drive::at(live, key).is_some_and(|drive| {
+            let is_shared = live.property(key, "shared").is_some_and(|flag| is_on(&flag));
+            drive.volume.storage.is_empty() && drive.volume.name.starts_with('/') && !is_shared
+        }),
     };
+    let needs_stop = |key: &&str| match split_slot(key).0 {
+        "amd-sev" | "virtiofs" => true,
+        bus => bus == "usb" && live.property(key, "mapping").is_some(),
+    };
+    if let Some(key) = live.keys().find(needs_stop).filter(|_| is_live) {
+        return Some(format!(
+            "{key} cannot move while the VM runs. Set `started = false` with the new node"
+        ));
+    }
     if let Some(key) = live.keys().find(is_of_host) {
         return Some(format!("{key} is a device of its node. Remove it in an apply of its own"));
     }
     let is_known_local = |drive: &Drive| {
         listing.storages.iter().any(|listed| listed.storage == drive.volume.storage)
     };
+    let mut disks = live.keys().filter_map(|slot| Some((slot, Drive::at(live, slot)?)));
+    let is_tied = |(_, drive): &(&str, Drive)| {
+        // A linked clone's volume has its base in its name.
+        let is_linked = drive.volume.name.contains("base-") && drive.volume.name.contains("/vm-");
+        let is_local = is_known_local(drive) && !listing.is_shared(&drive.volume.storage);
+        !drive.is_cdrom && is_local && (is_linked || drive.is_foreign_to(record.identity.id))
+    };
+    if let Some((slot, drive)) = disks.find(is_tied) {
+        return Some(format!(
+            "{slot} is {}, which is tied to another VM on a storage of its node",
+            drive.volume
+        ));
+    }
     let (slot, drive) = local_media(live, listing).into_iter().find(|(slot, drive)| {
         is_known_local(drive)
             && !spec.config.manages_cdrom(live, slot)

@@ -80,7 +80,9 @@ impl Machine<'_> {
         }
         if self.is_leaving(spec, record) {
             self.eject_local_media(spec, record, &edit, &deadline).await?;
-            self.migrate(spec, &storage_map(&seen.config, &edit.steps.moves)).await?;
+            let listing = self.cluster.listing(false).await?;
+            let storages = storage_map(&seen.config, &edit.steps.moves, &spec.node, &listing);
+            self.migrate(spec, &storages).await?;
         }
         self.reshape_disks(spec).await?;
         let steps = self.configure(spec, Age::Existing).await?;

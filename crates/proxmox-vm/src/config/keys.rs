@@ -58,6 +58,11 @@ pub(super) fn is_windows(config: &Config) -> bool {
     config.get("ostype").is_some_and(|system| system.starts_with('w'))
 }
 
+/// With these systems a VM gets the USB controller that has more ports, and takes devices at any time.
+pub(crate) fn has_modern_usb(config: &Config) -> bool {
+    matches!(config.get("ostype"), Some("l26" | "win8" | "win10" | "win11"))
+}
+
 pub(super) fn number(config: &Config, key: &str) -> Option<u64> {
     config.get(key)?.parse().ok()
 }

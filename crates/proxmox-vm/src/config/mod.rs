@@ -16,7 +16,9 @@ pub use drive::{Drive, FORMATS, GIBIBYTE, bears_id, gibibytes_like, is_iso_typed
 pub(crate) use group_tag::merge_tags;
 pub use group_tag::{GroupTag, split_group_tags, take_group_tags};
 pub use hotplug::Hotplug;
-pub(crate) use keys::{cpu_count, has_agent, is_protected, mebibytes_of_memory, plugged_cpus};
+pub(crate) use keys::{
+    cpu_count, has_agent, has_modern_usb, is_protected, mebibytes_of_memory, plugged_cpus,
+};
 pub use keys::{
     is_cloud_init_key, is_device, is_on, is_template, set_system_uuid, split_list, system_uuid,
 };

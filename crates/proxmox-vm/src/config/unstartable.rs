@@ -4,16 +4,18 @@ use slipway_proxmox::{Config, Properties};
 
 use super::hotplug::Hotplug;
 use super::keys::{
-    cpu_count, is_on, is_switched_on, is_windows, mebibytes_of_memory, number, split_list,
+    cpu_count, has_modern_usb, is_on, is_switched_on, is_windows, mebibytes_of_memory, number,
+    split_list,
 };
 use super::machine::is_q35;
-use super::slots::split_slot;
+use super::slots::{slots, split_slot};
 
 const MODELS_OF_32_BITS: &[&str] =
     &["486", "athlon", "coreduo", "kvm32", "pentium", "pentium2", "pentium3", "qemu32"];
 const LIMITS: &[&str] = &["iops", "iops_rd", "iops_wr", "mbps", "mbps_rd", "mbps_wr"];
 /// What a VM with memory hotplug starts with, before its modules, in MiB.
 const FIXED_MEMORY: u64 = 1024;
+const OLD_USB_PORTS: u32 = 5;
 const LEAST_MTU: u32 = 576;
 
 /// Each reason is a clause.
@@ -42,6 +44,18 @@ fn fault(config: &Config, key: &str) -> Option<String> {
                 when(has_ovmf && MODELS_OF_32_BITS.contains(&model), "OVMF needs a 64-bit CPU type")
             }
         },
+        "ivshmem" => when(
+            !own.get("size")?.parse().is_ok_and(u64::is_power_of_two),
+            "the size of the shared memory must be a power of 2",
+        ),
+        "watchdog" => {
+            when(own.get("model") == Some("ib700"), "QEMU finds no bus for the watchdog ib700")
+        }
+        "usb" => (split_slot(key).1? >= OLD_USB_PORTS && !has_modern_usb(config))
+            .then(|| format!("{key} needs the operating system l26, or Windows 8 or later")),
+        "net" if own.get("model") == Some("ne2k_isa") => {
+            Some(format!("QEMU finds no bus for {key}, an ne2k_isa"))
+        }
         "amd-sev" => when(!has_ovmf, "AMD SEV needs OVMF"),
         "hostpci" => (is_set("pcie") && !is_q35(config))
             .then(|| format!("{key} is on PCI Express, which needs a q35 machine")),
@@ -120,18 +134,40 @@ fn module_sizes(memory: u64) -> Option<String> {
 }
 
 fn numa_layout(config: &Config) -> Option<String> {
-    if !is_switched_on(config, "numa") || Hotplug::of(config).allows("memory") {
+    if !is_switched_on(config, "numa") {
         return None;
     }
-    let keys = config.keys().filter(|key| matches!(split_slot(key), ("numa", Some(_))));
-    let nodes: Vec<_> = keys.map(|key| config.properties(key)).collect();
+    let keys: Vec<_> = slots(&[("numa", 8)]).filter(|key| config.has(key)).collect();
+    let has_modules = Hotplug::of(config).allows("memory");
+    let memory = if has_modules { FIXED_MEMORY } else { mebibytes_of_memory(config) };
+    if keys.is_empty() {
+        let sockets = number(config, "sockets").unwrap_or(1).max(1);
+        return (!(memory << 20).is_multiple_of(sockets) && !config.has("hugepages"))
+            .then(|| format!("with NUMA, {sockets} sockets cannot share {memory} MiB evenly"));
+    }
+    if keys.last() != Some(&format!("numa{}", keys.len() - 1)) {
+        return Some("the NUMA nodes must be numbered from numa0 without a gap".into());
+    }
+    let nodes: Vec<_> = keys.iter().map(|key| config.properties(key)).collect();
     let cpus = nodes.iter().filter_map(|node| node.get("cpus")).flat_map(split_list);
     let last = cpus.filter_map(|range| range.rsplit('-').next()?.parse::<u64>().ok()).max()?;
     let total: f64 = nodes.iter().filter_map(|node| node.get("memory")?.parse::<f64>().ok()).sum();
-    let (memory, count) = (mebibytes_of_memory(config), cpu_count(config));
-    if last >= count {
-        return Some(format!("a NUMA node has CPU {last}, and the VM's end at {}", count - 1));
-    }
-    (total != memory as f64)
-        .then(|| format!("the NUMA nodes have {total} MiB in all, and the VM has {memory}"))
+    let lacks = |name, needed_by: &dyn Fn(&Properties) -> bool| {
+        nodes.iter().any(|node| needed_by(node) && node.get(name).is_none())
+    };
+    Some(match cpu_count(config) {
+        count if last >= count => {
+            format!("a NUMA node has CPU {last}, and the VM has {count} CPUs, from 0")
+        }
+        _ if total != memory as f64 => {
+            format!("the NUMA nodes have {total} MiB in all, and the VM has {memory}")
+        }
+        _ if lacks("policy", &|node| node.get("hostnodes").is_some()) => {
+            "a NUMA node with `hostnodes` needs a `policy`".into()
+        }
+        _ if lacks("hostnodes", &|_| config.has("hugepages")) => {
+            "with huge pages, each NUMA node needs `hostnodes`".into()
+        }
+        _ => return None,
+    })
 }

@@ -14,6 +14,24 @@ const KEYBOARDS: &[&str] = &[
     "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is",
     "it", "ja", "lt", "mk", "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr",
 ];
+const X86_FLAGS: &[&str] = &[
+    "aes",
+    "amd-no-ssb",
+    "amd-ssbd",
+    "hv-evmcs",
+    "hv-tlbflush",
+    "ibpb",
+    "md-clear",
+    "nested-virt",
+    "pcid",
+    "pdpe1gb",
+    "spec-ctrl",
+    "ssbd",
+    "virt-ssbd",
+];
+/// Each release of QEMU brings other models, so only these are checked.
+const GENERIC_MODELS: &[&str] =
+    &["host", "max", "kvm64", "qemu64", "x86-64-v2", "x86-64-v2-AES", "x86-64-v3", "x86-64-v4"];
 const LONGEST_DESCRIPTION: usize = 8192;
 
 static MACHINE: LazyLock<Regex> =
@@ -33,9 +51,7 @@ fn fault(config: &Config, key: &str) -> Option<String> {
         "description" => (text.chars().count() > LONGEST_DESCRIPTION)
             .then(|| format!("the description has more than {LONGEST_DESCRIPTION} characters")),
         "machine" => machine(config, &own),
-        "cpu" => split_list(own.get("flags")?)
-            .find(|flag| !flag.starts_with(['+', '-']))
-            .map(|flag| format!("the CPU flag {flag:?} must start with + or -")),
+        "cpu" => cpu(config, &own),
         "affinity" => not_ranges(text, "the CPU affinity"),
         "balloon" => {
             let (least, memory) = (number(config, key)?, mebibytes_of_memory(config));
@@ -64,6 +80,20 @@ fn fault(config: &Config, key: &str) -> Option<String> {
 fn not_ranges(list: &str, what: &str) -> Option<String> {
     let odd = split_list(list).find(|item| !RANGE.is_match(item))?;
     Some(format!("{odd:?} in {what} is neither a number nor a range such as 2-5"))
+}
+
+fn cpu(config: &Config, own: &Properties) -> Option<String> {
+    let model = own.get("cputype").unwrap_or_default();
+    let is_meant = |known: &&str| known.eq_ignore_ascii_case(&model.replace('_', "-"));
+    if let Some(meant) = GENERIC_MODELS.iter().copied().find(is_meant).filter(|it| *it != model) {
+        return Some(format!("the CPU type {model:?} is spelled {meant:?}"));
+    }
+    let is_known = |flag: &&str| {
+        let name = flag.strip_prefix(['+', '-']);
+        name.is_some_and(|name| X86_FLAGS.contains(&name) || config.get("arch") == Some("aarch64"))
+    };
+    let flag = split_list(own.get("flags")?).find(|flag| !is_known(flag))?;
+    Some(format!("the CPU flag {flag:?} is not + or - and one of {}", X86_FLAGS.join(", ")))
 }
 
 fn machine(config: &Config, own: &Properties) -> Option<String> {

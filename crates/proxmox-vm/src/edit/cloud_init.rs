@@ -1,5 +1,7 @@
 //! Puts the drive that carries cloud-init data into a draft.
 
+use slipway_proxmox::Config;
+
 use super::draft::ConfigDraft;
 use super::steps::{SeedData, SeedStep};
 use crate::config::Drive;
@@ -78,4 +80,9 @@ impl CloudInitData {
             Self::Seed(_) | Self::KeptSeed(_) => !drive.is_cloud_init(),
         }
     }
+}
+
+/// A VM may have only one such drive, and one whose removal is pending counts.
+pub(crate) fn has_generated_drive(config: &Config) -> bool {
+    config.keys().any(|key| Drive::at(config, key).is_some_and(|drive| drive.is_cloud_init()))
 }

@@ -1,5 +1,6 @@
 use slipway_proxmox::Config;
 
+use super::cloud_init::has_generated_drive;
 use super::restart::unplugged_boot_disk;
 use super::steps::{ConfigEdit, EditSteps};
 use crate::config::{boot_order, set_boot_order};
@@ -43,6 +44,12 @@ impl ConfigDraft {
             before.remove(key);
             if key == "tpmstate0" {
                 steps.offline = Some("removing the TPM".into());
+            }
+            if has_generated_drive(current)
+                && !has_generated_drive(&before)
+                && has_generated_drive(&after)
+            {
+                steps.offline = Some("replacing the cloud-init drive".into());
             }
         }
         // The server takes an unplugged device out of the boot order, and refuses an absent one

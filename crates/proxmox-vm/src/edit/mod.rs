@@ -7,6 +7,7 @@ mod restart;
 mod root_only;
 mod steps;
 
+pub(crate) use cloud_init::has_generated_drive;
 pub use cloud_init::{CloudInitData, CloudInitDrive};
 pub use disk::{Capacity, DiskSpec};
 pub use draft::ConfigDraft;

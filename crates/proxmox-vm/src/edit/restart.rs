@@ -4,7 +4,8 @@ use slipway_proxmox::Config;
 
 use super::steps::ConfigEdit;
 use crate::config::{
-    Drive, Hotplug, cpu_count, is_cloud_init_key, mebibytes_of_memory, plugged_cpus, split_slot,
+    Drive, Hotplug, cpu_count, has_modern_usb, is_cloud_init_key, mebibytes_of_memory,
+    plugged_cpus, split_slot,
 };
 
 const ALWAYS_LIVE: &[&str] = &[
@@ -20,7 +21,6 @@ const ALWAYS_LIVE: &[&str] = &[
 ];
 const FIXED_WHILE_RUNNING: &[&str] =
     &["aio", "cache", "discard", "iothread", "product", "queues", "ro", "ssd", "vendor"];
-const HOT_USB_SYSTEMS: &[&str] = &["l26", "win8", "win10", "win11"];
 
 /// What an edit means for a VM that runs.
 #[derive(Default)]
@@ -95,9 +95,7 @@ fn effect(key: &str, old: &Config, new: &Config) -> Effect {
                 false => plugs("network", old.has(key)),
             }
         }
-        "usb" if old.get("ostype").is_some_and(|system| HOT_USB_SYSTEMS.contains(&system)) => {
-            plugs("usb", old.has(key))
-        }
+        "usb" if has_modern_usb(old) => plugs("usb", old.has(key)),
         "tablet" => plugs("usb", false),
         "vcpus" if plugged_cpus(new) > cpu_count(old) => Effect::Cold,
         "vcpus" => plugs("cpu", plugged_cpus(new) < plugged_cpus(old)),

@@ -172,10 +172,18 @@ impl Machine<'_> {
             return first_unmet(client, &self.qemu.node, &needs).await;
         }
         let listing = self.cluster.listing(false).await?;
-        if let Some(why) = anchor(spec, record, edit, &seen.live, &listing) {
+        let is_live =
+            self.running == Some(true) && spec.should_run() && edit.steps.offline.is_none();
+        // A stop puts what is pending into force.
+        let config = if is_live { &seen.live } else { &seen.config };
+        let tie = match anchor(spec, record, edit, config, &listing, is_live) {
+            None => self.local_snapshot(config, &listing, is_live).await?,
+            tie => tie,
+        };
+        if let Some(why) = tie {
             return Ok(Some(format!("it cannot migrate: {why}")));
         }
-        let mapped = storage_map(&seen.config, &edit.steps.moves);
+        let mapped = storage_map(&seen.config, &edit.steps.moves, &spec.node, &listing);
         for slot in seen.live.keys() {
             let Some(drive) = Drive::at(&seen.live, slot) else { continue };
             let storage = &drive.volume.storage;

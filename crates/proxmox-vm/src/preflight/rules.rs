@@ -4,7 +4,7 @@ use slipway_proxmox::{Config, Snapshot};
 
 use crate::config::{Drive, gibibytes_like, is_protected, why_unstartable, why_unwritable};
 use crate::disks::explain_shrinking;
-use crate::edit::{ConfigEdit, unplugged_boot_disk};
+use crate::edit::{ConfigEdit, has_generated_drive, unplugged_boot_disk};
 use crate::model::{VmRecord, VmSpec};
 
 /// Protection gives way only if the plan shows it being turned off.
@@ -70,6 +70,12 @@ pub(super) fn awaited_restart(seen: &Snapshot, edit: &ConfigEdit) -> Option<Stri
     let way_out = "Stop and start the VM through Proxmox first";
     if let Some(slot) = unplugged_boot_disk(&seen.live, edit) {
         return Some(format!("{slot} is a boot disk until the next start. {way_out}"));
+    }
+    if has_generated_drive(&seen.live)
+        && !has_generated_drive(&edit.before)
+        && has_generated_drive(&edit.after)
+    {
+        return Some(format!("its old cloud-init drive goes only at the next start. {way_out}"));
     }
     let volume = |config, slot| Drive::at(config, slot).map(|drive| drive.volume);
     let mut slots = edit.reshaped_slots().into_iter();

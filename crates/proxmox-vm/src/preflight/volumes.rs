@@ -1,7 +1,7 @@
 //! What keeps a change from touching a VM's volumes.
 
 use slipway_api::Result;
-use slipway_proxmox::{Config, VolumeId};
+use slipway_proxmox::{Config, Resources, VolumeId};
 
 use crate::config::Drive;
 use crate::edit::ConfigEdit;
@@ -65,6 +65,28 @@ impl Machine<'_> {
             doomed.iter().find(|(_, drive)| held.iter().any(|it| it.volume == drive.volume));
         Ok(found.map(|(slot, _)| {
             format!("{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete the snapshot first")
+        }))
+    }
+
+    /// Only qcow2 images, and only while the VM is stopped, take their snapshots to another node.
+    /// What ZFS and Btrfs can depends on replication, and is left to the server.
+    pub(super) async fn local_snapshot(
+        &self,
+        config: &Config,
+        listing: &Resources,
+        is_live: bool,
+    ) -> Result<Option<String>> {
+        let Some(name) = config.get("parent") else { return Ok(None) };
+        let then = self.qemu.config_at(name).await?;
+        let stays = |drive: &Drive| {
+            let mut storages = listing.storages.iter();
+            let storage = storages.find(|listed| listed.storage == drive.volume.storage);
+            storage.is_some_and(|it| !it.shared && !matches!(&*it.plugintype, "zfspool" | "btrfs"))
+                && (is_live || drive.format != "qcow2")
+        };
+        let found = Drive::disks_of(&then, self.qemu.id).find(|(_, drive)| stays(drive));
+        Ok(found.map(|(slot, _)| {
+            format!("the snapshot {name:?} holds the local disk {slot}. Delete the snapshot first")
         }))
     }
 

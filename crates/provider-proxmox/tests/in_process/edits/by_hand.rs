@@ -38,7 +38,7 @@ pub fn meddle(server: &dyn Server, vm: &SeenVm, hcl: &mut Hcl, random: &mut StdR
     let disk = vm.disk(&slot).map(|volume| format!("{volume},cache=writethrough"));
     let storage = *["local", "local-lvm", "shared"].choose(random).unwrap();
     let power = if vm.process.is_some() { "status/stop" } else { "status/start" };
-    let (method, call, params) = match (random.random_range(0..12), &disk) {
+    let (method, call, params) = match (random.random_range(0..14), &disk) {
         (0 | 1, _) => ("POST", power, vec![]),
         (2 | 3, Some(options)) => ("POST", "config", vec![(&*slot, &**options)]),
         (4, _) => ("POST", "config", vec![("delete", &*slot)]),
@@ -46,6 +46,10 @@ pub fn meddle(server: &dyn Server, vm: &SeenVm, hcl: &mut Hcl, random: &mut StdR
             ("POST", "move_disk", vec![("disk", &*slot), ("storage", storage), ("delete", "1")])
         }
         (6, _) => ("PUT", "resize", vec![("disk", &*slot), ("size", "3G")]),
+        (7, _) if !vm.config.contains_key("parent") => {
+            ("POST", "snapshot", vec![("snapname", "before")])
+        }
+        (7 | 8, _) if vm.config.contains_key("parent") => ("DELETE", "snapshot/before", vec![]),
         _ => ("POST", "config", vec![*SETTINGS.choose(random).unwrap()]),
     };
     let outcome = server.request(method, &format!("{}/{call}", vm.path), &params);

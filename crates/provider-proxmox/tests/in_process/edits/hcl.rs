@@ -11,7 +11,8 @@ pub struct Hcl {
 
 /// What a new block starts with.
 fn essentials(block: &str) -> Vec<(&'static str, String)> {
-    match block.split_once(':').unwrap_or((block, "")) {
+    let own = block.rsplit('.').next().unwrap();
+    match own.split_once(':').unwrap_or((own, "")) {
         ("disk", slot) => vec![("interface", format!("{slot:?}")), ("size", "1".into())],
         ("numa", node) => vec![("device", format!("{node:?}")), ("cpus", "\"0\"".into())],
         ("rng", _) => vec![("source", "\"/dev/urandom\"".into())],

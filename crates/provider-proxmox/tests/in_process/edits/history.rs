@@ -48,7 +48,7 @@ impl<'a> History<'a> {
         hcl.set("vm_id", &id.to_string());
         hcl.set("migrate", "true");
         hcl.set("memory.dedicated", "128");
-        hcl.set("started", &random.random_ratio(3, 4).to_string());
+        hcl.set("started", &random.random_ratio(3, 5).to_string());
         hcl.set("reboot_after_update", &random.random_ratio(3, 5).to_string());
         if random.random_ratio(1, 3) {
             hcl.set("clone.vm_id", &stage.template.to_string());
@@ -67,11 +67,13 @@ impl<'a> History<'a> {
         let vm = self.stage.server.look(self.id);
         let unprotected = [("protection", "0")];
         self.stage.server.request("PUT", &format!("{}/config", vm.path), &unprotected).unwrap();
-        self.project.destroy();
+        // The last edit may be one that no command takes.
+        self.project.write("");
+        self.project.apply();
         played.map_err(|fault| {
             let hcl = self.hcl.render(self.resource_type).replace('\n', "; ");
             let steps = self.steps[self.steps.len().saturating_sub(3)..].join("\n  ");
-            format!("{fault}\nafter:\n  {steps}\nwith: {hcl}\nleaving: {vm:?}")
+            format!("{fault}\nafter:\n  {steps}\nwith: {hcl}\nleaving: {vm}")
         })
     }
 
@@ -166,7 +168,7 @@ impl<'a> History<'a> {
         let identity = |vm: &SeenVm| vm.stored("smbios1:uuid").map(str::to_owned);
         require!(identity(after) == identity(before), "the VM was replaced");
         let judged = Applied { hcl: &self.hcl, plan: &plan, settled, before, after };
-        let why = |fault| format!("{fault}\nplan: {plan}\nbefore: {before:?}");
+        let why = |fault| format!("{fault}\nplan: {plan}\nbefore: {before}");
         judged.judge(self.stage.arguments).map_err(why).map(|()| true)
     }
 }

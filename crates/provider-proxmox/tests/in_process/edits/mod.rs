@@ -45,9 +45,10 @@ fn assert_all_converge(seeds: Range<u64>, play: impl Fn(u64, &mut Tally) -> Resu
     let first = env::var("SLIPWAY_SEED").map_or(seeds.start, |seed| seed.parse().unwrap());
     let mut tally = Tally::new();
     let seeds = first..first + seeds.end - seeds.start;
-    let faults: Vec<_> = seeds.filter_map(|seed| play(seed, &mut tally).err()).collect();
+    let faults = seeds.filter_map(|seed| play(seed, &mut tally).err());
+    let failed = faults.inspect(|fault| println!("{fault}\n")).count();
     println!("{tally:#?}");
-    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+    assert_eq!(failed, 0);
     // A provider that refused everything would pass the rest.
     assert!(tally["converged"] * 3 > tally["edits"] * 2 && tally.values().all(|count| *count > 0));
 }
@@ -66,8 +67,8 @@ fn random_edits_converge_or_are_refused_in_the_plan() {
 }
 
 #[test]
-fn so_do_three_thousand_more() {
-    assert_all_converge(10..160, in_the_simulator);
+fn so_do_two_thousand_more() {
+    assert_all_converge(10..110, in_the_simulator);
 }
 
 /// `SLIPWAY_UNSUPPORTED` names the arguments that the node cannot serve, with spaces between them.

@@ -1,8 +1,8 @@
 //! The API as an administrator uses it, with none of the provider's code.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::env;
 use std::time::Duration;
+use std::{env, fmt};
 
 use serde_json::Value;
 use slipway_driver::{Clock, Project};
@@ -51,7 +51,7 @@ pub fn text(value: &Value) -> String {
     value.as_str().map_or(value.to_string(), Into::into)
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct SeenVm {
     pub node: String,
     pub path: String,
@@ -79,6 +79,21 @@ impl SeenVm {
     pub fn disk(&self, slot: &str) -> Option<&str> {
         let drive = self.config.get(slot).filter(|drive| !drive.contains("media=cdrom"));
         drive?.split(',').next()
+    }
+}
+
+impl fmt::Display for SeenVm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "on {}, process {:?}, volumes {:?}",
+            self.node,
+            self.process,
+            self.volumes.keys()
+        )?;
+        self.live.iter().try_for_each(|(key, value)| write!(f, " {key}: {value};"))?;
+        let next = |key| self.config.get(key).map_or("(removed)", String::as_str);
+        self.pending.iter().try_for_each(|key| write!(f, " pending {key}: {};", next(key)))
     }
 }
 
