@@ -27,10 +27,7 @@ fn no_iso_outlives_a_failed_create_or_a_replacement() {
         project.try_apply().fails_with("out of memory");
         project.apply();
         assert_eq!((site.vm_ids().len(), site.new_isos()), (2, 1));
-        site.refresh_statistics();
-        let replace = ["plan", "-replace=proxmox_vm.a", "-out=saved"];
-        project.run(&replace).ok().never_says("Warning");
-        project.run(&["apply", "saved"]).ok().never_says("delete it");
+        project.run(&["apply", "-auto-approve", "-replace=proxmox_vm.a"]).ok();
         assert_eq!((site.vm_ids().len(), site.new_isos()), (2, 1));
         site.clean_up(&project);
     }
@@ -109,4 +106,16 @@ fn a_file_whose_resource_is_renamed_stays_however_long_either_call_takes() {
         site.clear_faults();
     }
     site.clean_up(&project);
+}
+
+#[test]
+fn no_plan_takes_the_vm_that_it_replaces_for_one_that_a_killed_apply_left() {
+    let site = Site::start();
+    let project = site.project(&vm("a", CREATE_FIRST));
+    project.apply();
+    site.refresh_statistics();
+    project.run(&["taint", "proxmox_vm.a"]).ok();
+    project.run(&["plan", "-refresh=false", "-out=saved"]).ok().never_says("Warning");
+    // The apply tells a provider nothing of the old VM until the new one is made.
+    project.run(&["apply", "saved"]).ok().says("as it should be").never_says("delete it");
 }

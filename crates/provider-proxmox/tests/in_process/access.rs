@@ -122,7 +122,7 @@ fn a_plain_one_time_code_logs_in_once() {
     let mut project = site.project(&(login + &clone("a", "")));
     project.set_env("PROXMOX_VE_OTP", site.require_second_factor("ops@pve"));
     project.run(&["plan", "-out=saved"]).ok();
-    project.run(&["apply", "saved"]).fails_with("a new code");
+    project.run(&["plan"]).fails_with("a new code");
     project.set_env("PROXMOX_VE_OTP", format!("totp:{}", site.require_second_factor("ops@pve")));
     project.run(&["apply", "saved"]).ok();
 }

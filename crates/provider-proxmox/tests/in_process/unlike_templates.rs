@@ -127,7 +127,7 @@ fn a_clone_gets_the_firmware_that_it_asks_for_even_from_a_protected_template() {
                 block("efi_disk", r#"type = "4m"; pre_enrolled_keys = false"#),
                 "efidisk0: efitype=4m",
             ),
-            (block("efi_disk", r#"type = "2m""#), "efidisk0: efitype=2m"),
+            (block("efi_disk", r#"type = "2m""#), ""),
             (block("tpm_state", r#"version = "v2.0""#), "tpmstate0: version=v2.0"),
             (r#"bios = "seabios""#.into(), "bios: seabios"),
             (block("initialization", r#"interface = "scsi1""#), "ide2:\nscsi1: media=cdrom"),
@@ -139,9 +139,13 @@ fn a_clone_gets_the_firmware_that_it_asks_for_even_from_a_protected_template() {
     }
     let [own, _] = copy_on("pve01", "", &block("tpm_state", r#"version = "v2.0""#));
     site.project(&own).run(PLAN).ok().says("will not get tpmstate0 of its source");
-    let [own, _] = copy_on("pve01", "", &block("efi_disk", "pre_enrolled_keys = false"));
-    site.project(&own).apply().says("will not get efidisk0 of its source");
-    assert!(!site.config(100)["efidisk0"].contains("pre-enrolled-keys=1"));
+    for (argument, gone) in [("pre_enrolled_keys = false", "keys=1"), (r#"type = "2m""#, "=4m")] {
+        let [own, _] = copy_on("pve01", "", &(block("efi_disk", argument) + "protection = false"));
+        let project = site.project(&own);
+        project.apply().says("will not get efidisk0 of its source");
+        assert!(!site.config(100)["efidisk0"].contains(gone));
+        project.destroy();
+    }
 }
 
 #[test]
@@ -151,6 +155,8 @@ fn the_plan_refuses_what_the_template_is_in_the_way_of() {
         ("scsi1", "local-lvm:20"),
         ("ide3", "local-lvm:cloudinit"),
         ("ivshmem", "size=32"),
+        ("cores", "4"),
+        ("vcpus", "3"),
     ]);
     for (node, body, phrase) in [
         ("pve01", disk("scsi1", "size = 10"), "scsi1 of the source has 20 GiB"),
@@ -165,6 +171,8 @@ fn the_plan_refuses_what_the_template_is_in_the_way_of() {
             site.assert_refused(&site.project(&hcl), PLAN, phrase);
         }
     }
+    let [fewer_cores, _] = copy_on("pve01", "", "cpu { cores = 2 }");
+    site.assert_refused(&site.project(&fewer_cores), PLAN, "3 CPUs are to be plugged in");
     let small = block("disk", r#"type = "scsi"; slot = 1; storage = "local-lvm"; size = "10G""#);
     let theirs = site.project(&telmate(&format!(r#"clone = "odd"; {small}"#)));
     site.assert_refused(&theirs, PLAN, "scsi1 of the source has 20 GiB");

@@ -3,7 +3,7 @@
 use slipway_api::Result;
 use slipway_proxmox::Config;
 
-use super::rules::{absent_boot_device, explain_boot_device};
+use super::rules::{absent_boot_device, conflict, explain_boot_device};
 use super::storages::{Need, first_unmet, need_of_seed, needs_of};
 use crate::caller::{VmCaller, VmWarning};
 use crate::cluster::ProxmoxCluster;
@@ -70,7 +70,8 @@ impl ProxmoxCluster {
             Ok(clone) => clone,
             refused => return Ok(refused),
         };
-        let mut why = absent_boot_device(&clone.edit).map(explain_boot_device);
+        let mut why = (absent_boot_device(&clone.edit).map(explain_boot_device))
+            .or_else(|| conflict(spec, &clone.edit, &[]));
         if why.is_none() {
             let mut needs = needs_of_clone(&clone);
             needs.retain(|need| !need.is_met_in(&listing, &spec.node));

@@ -4,7 +4,7 @@ use slipway_api::Result;
 use slipway_proxmox::{Config, ProxmoxClient, Resources, Storage};
 
 use crate::config::Drive;
-use crate::edit::{ConfigEdit, SeedStep};
+use crate::edit::{ConfigEdit, DiskMove, SeedStep};
 
 /// Whether storages of this type take no other format.
 pub fn holds_only_raw(kind: &str) -> bool {
@@ -16,7 +16,6 @@ pub(super) struct Need {
     slot: String,
     storage: String,
     content: &'static str,
-    /// Of a blank volume. A copy takes whatever format the storage has.
     format: Option<String>,
 }
 
@@ -58,8 +57,9 @@ impl Need {
 
 /// The volumes that the edit allocates or moves.
 pub(super) fn needs_of(edit: &ConfigEdit) -> Vec<Need> {
-    let mut needs: Vec<_> =
-        edit.steps.moves.iter().map(|step| Need::disk(&step.slot, &step.storage)).collect();
+    let of_move =
+        |it: &DiskMove| Need { format: it.format.clone(), ..Need::disk(&it.slot, &it.storage) };
+    let mut needs: Vec<_> = edit.steps.moves.iter().map(of_move).collect();
     for import in &edit.steps.ssh_imports {
         let mut config = Config::default();
         config.set(&import.slot, &import.drive);
@@ -69,8 +69,7 @@ pub(super) fn needs_of(edit: &ConfigEdit) -> Vec<Need> {
     for slot in edit.before.differences(&edit.after) {
         let is_new = |drive: &Drive| drive.is_unallocated() && !edit.before.has(&slot);
         if let Some(drive) = Drive::at(&edit.after, &slot).filter(is_new) {
-            let is_blank = edit.after.property(&slot, "import-from").is_none();
-            let format = is_blank.then_some(drive.format);
+            let format = Some(drive.format);
             needs.push(Need { format, ..Need::disk(&slot, &drive.volume.storage) });
         }
     }
