@@ -26,10 +26,23 @@ pub enum ChangeForecast {
     /// The VM was not found.
     Unknown,
     Fails(String),
-    Works {
-        disturbance: Disturbance,
-        departed_disks: Vec<DepartedDisk>,
-    },
+    Works(Box<ChangeEffects>),
+}
+
+pub struct ChangeEffects {
+    /// The config that `edit` starts from.
+    pub config: Config,
+    pub edit: ConfigEdit,
+    pub disturbance: Disturbance,
+    pub departed_disks: Vec<DepartedDisk>,
+}
+
+impl ChangeEffects {
+    /// Of a VM that has just this config, with nothing pending.
+    pub fn assuming(config: Config, edit: ConfigEdit) -> Self {
+        let disturbance = Disturbance::of(&config, &edit);
+        Self { config, edit, disturbance, departed_disks: Vec::new() }
+    }
 }
 
 impl ProxmoxCluster {
@@ -53,10 +66,12 @@ impl ProxmoxCluster {
         };
         Ok(match machine.obstacle(spec, record, &change).await? {
             Some(why) => ChangeForecast::Fails(why),
-            None => ChangeForecast::Works {
+            None => ChangeForecast::Works(Box::new(ChangeEffects {
+                config: change.seen.config,
+                edit: change.edit,
                 disturbance: change.disturbance,
                 departed_disks: change.returning.disks,
-            },
+            })),
         })
     }
 }

@@ -9,7 +9,7 @@ mod rules;
 mod storages;
 mod volumes;
 
-pub use existing_vm::ChangeForecast;
+pub use existing_vm::{ChangeEffects, ChangeForecast};
 pub(crate) use prepared::PreparedChange;
 pub use rules::{
     absent_boot_device, conflict, explain_boot_device, forbidden_removal, needs_a_look,

@@ -4,17 +4,24 @@ use slipway_plugin::{Context, Diagnostic, Result};
 use slipway_proxmox::Config;
 use slipway_proxmox_vm::config::Drive;
 use slipway_proxmox_vm::edit::{ConfigEdit, Disturbance};
+use slipway_proxmox_vm::preflight::ChangeEffects;
 use slipway_proxmox_vm::{DepartedDisk, can_show_it_is_back};
 
 use crate::vm::model::Vm;
 
-pub(super) fn announce_removals(
+pub(super) fn announce(
     wanted: &Vm,
     prior: &Vm,
-    before: &Config,
-    edit: &ConfigEdit,
+    effects: &ChangeEffects,
     cx: &Context,
-) {
+) -> Result<()> {
+    let ChangeEffects { config, edit, disturbance, departed_disks } = effects;
+    announce_returns(&prior.label(), departed_disks, cx);
+    announce_removals(wanted, prior, config, edit, cx);
+    announce_restart(wanted, prior, disturbance, &edit.after, cx)
+}
+
+fn announce_removals(wanted: &Vm, prior: &Vm, before: &Config, edit: &ConfigEdit, cx: &Context) {
     let label = prior.label();
     for slot in &edit.steps.unplug {
         let Some(drive) = Drive::at(before, slot).filter(|drive| !drive.is_cdrom) else { continue };
@@ -37,7 +44,7 @@ pub(super) fn announce_removals(
     }
 }
 
-pub(super) fn announce_returns(label: &str, disks: &[DepartedDisk], cx: &Context) {
+fn announce_returns(label: &str, disks: &[DepartedDisk], cx: &Context) {
     for DepartedDisk { slot, volume } in disks {
         cx.report(match volume {
             Some(volume) => Diagnostic::warning(
@@ -53,7 +60,7 @@ pub(super) fn announce_returns(label: &str, disks: &[DepartedDisk], cx: &Context
 }
 
 /// Fails if the VM must be stopped and may not be. `after` is its config with the edit.
-pub(super) fn announce_restart(
+fn announce_restart(
     wanted: &Vm,
     prior: &Vm,
     disturbance: &Disturbance,

@@ -28,7 +28,8 @@ pub async fn interpret(intent: &mut Intent<Vm>, proxmox: Option<&Proxmox>, cx: &
     if cx.is_upstream_state() {
         intent.leave_alone_unless_written(Vm::DISK);
     }
-    if Origin::recall(cx) == Some(Origin::Blank) {
+    let is_blank = Origin::recall(cx) == Some(Origin::Blank);
+    if is_blank {
         intent.manage(Vm::CPU);
         intent.manage(Vm::MEMORY);
     }
@@ -46,6 +47,8 @@ pub async fn interpret(intent: &mut Intent<Vm>, proxmox: Option<&Proxmox>, cx: &
     let is_template = prior.is_template() && config.value(Vm::TEMPLATE) != Some(false);
     let systems = config.nested(Vm::OPERATING_SYSTEM);
     let system = systems.first().and_then(|block| block.value(OperatingSystem::TYPE));
+    // Unset, the system of a VM that we made gets its default.
+    let system = system.or_else(|| OperatingSystem::TYPE.default().filter(|_| is_blank));
     let is_pinned = config.get(Vm::MACHINE).is_some_and(|wanted| {
         let mut stored = prior.as_config();
         system.into_iter().for_each(|system| stored.set("ostype", system));

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use slipway_plugin::{Context, Diagnostic, Result};
 use slipway_proxmox::Config;
-use slipway_proxmox_vm::edit::{ConfigEdit, Disturbance, RootOnly, first_needing_root};
-use slipway_proxmox_vm::preflight::{self, ChangeForecast};
+use slipway_proxmox_vm::edit::{ConfigEdit, RootOnly, first_needing_root};
+use slipway_proxmox_vm::preflight::{self, ChangeEffects, ChangeForecast};
 use slipway_proxmox_vm::{explain_shrinking, slots_to_repair};
 
-use super::consequences::{announce_removals, announce_restart, announce_returns};
+use super::consequences::announce;
 use crate::provider::Proxmox;
 use crate::vm::bpg::Dialect;
 use crate::vm::devices::disk::Disk;
@@ -117,19 +117,18 @@ pub async fn review(
         return Ok(());
     };
     // The state has only what the configuration mentions, and knows nothing of storages.
-    let (record, mut disturbance) = (prior.record(), Disturbance::of(&before, &edit));
-    if let Some(cluster) = cluster.filter(|_| preflight::needs_a_look(&spec, &record, &edit)) {
+    let (record, mut effects) = (prior.record(), ChangeEffects::assuming(before, edit));
+    if let Some(cluster) =
+        cluster.filter(|_| preflight::needs_a_look(&spec, &record, &effects.edit))
+    {
         let look = cluster.forecast_change(&spec, &record, &caller);
         match cx.deadline(LOOK_LIMIT).race("the VM", look).await {
             Ok(Ok(ChangeForecast::Fails(why))) => return Err(cannot_plan(wanted, &why)),
-            Ok(Ok(ChangeForecast::Works { disturbance: seen, departed_disks })) => {
-                announce_returns(&prior.label(), &departed_disks, cx);
-                disturbance = seen;
-            }
+            Ok(Ok(ChangeForecast::Works(seen))) => effects = *seen,
             _ => {}
         }
     }
-    announce_restart(wanted, prior, &disturbance, &edit.after, cx)
+    announce(wanted, prior, &effects, cx)
 }
 
 /// Refuses what the provider's login cannot do.
@@ -241,7 +240,6 @@ fn review_update(
             );
         }
     }
-    announce_removals(wanted, prior, before, edit, cx);
     Ok(())
 }
 

@@ -86,6 +86,9 @@ impl<'a> History<'a> {
             self.steps.push(format!("by hand: {done}"));
         }
         let (before, former) = (server.look(self.id), self.hcl.clone());
+        if before.process.is_some() != settled.process.is_some() {
+            server.await_listing(self.id, &before);
+        }
         let changes: Vec<_> =
             (0..self.random.random_range(1..=3)).map(|_| self.change_argument()).collect();
         self.steps.push(format!("edit: {} (pending: {:?})", changes.join(", "), before.pending));

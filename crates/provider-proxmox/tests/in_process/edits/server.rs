@@ -18,14 +18,32 @@ pub trait Server {
 
     fn new_project(&self) -> Project;
 
+    fn pause(&self);
+
     #[track_caller]
     fn list(&self, path: &str, params: Params<'_>) -> Vec<Value> {
         self.request("GET", path, params).unwrap().as_array().unwrap().clone()
     }
 
-    fn look(&self, id: u32) -> SeenVm {
+    fn listed(&self, id: u32) -> Value {
         let listing = self.list("/cluster/resources", &[("type", "vm")]);
-        let node = text(&listing.iter().find(|vm| vm["vmid"] == id).unwrap()["node"]);
+        listing.into_iter().find(|vm| vm["vmid"] == id).unwrap()
+    }
+
+    /// The listing, which a refresh goes by, is up to ten seconds old.
+    fn await_listing(&self, id: u32, vm: &SeenVm) {
+        let status = if vm.process.is_some() { "running" } else { "stopped" };
+        let agrees = |_| {
+            self.listed(id)["status"] == status || {
+                self.pause();
+                false
+            }
+        };
+        assert!((0..60).any(agrees), "the listing does not say {status}");
+    }
+
+    fn look(&self, id: u32) -> SeenVm {
+        let node = text(&self.listed(id)["node"]);
         let path = format!("/nodes/{node}/qemu/{id}");
         let status = self.request("GET", &format!("{path}/status/current"), &[]).unwrap();
         let mut vm = SeenVm { process: status["pid"].as_u64(), ..SeenVm::default() };
@@ -107,6 +125,10 @@ impl Server for Site {
     fn new_project(&self) -> Project {
         self.project("")
     }
+
+    fn pause(&self) {
+        self.refresh_statistics();
+    }
 }
 
 /// The node that the provider's variables name.
@@ -162,5 +184,9 @@ impl Server for RealNode {
             env::var_os(name).into_iter().for_each(|value| project.set_env(name, value));
         }
         project
+    }
+
+    fn pause(&self) {
+        std::thread::sleep(Duration::from_millis(500));
     }
 }
