@@ -4,7 +4,7 @@ provider "k3s" {
 
 resource "k3s_cluster" "this" {
   name     = "lab"
-  endpoint = "https://192.0.2.10:6443"
+  endpoint = "https://192.0.2.10:6443" # your load balancer or kube-vip
   servers  = ["192.0.2.11", "192.0.2.12", "192.0.2.13"]
   config   = yamlencode({ disable = ["traefik"] })
 }

@@ -17,6 +17,9 @@ resource "talos_machine_config" "cp1" {
   install_disk        = "/dev/vda"
   install_image       = data.talos_image_factory_urls.this.urls.installer
   kubernetes_version  = "v1.34.3"
+
+  # The control planes share the endpoint's address. Leave this out if a load balancer has it.
+  config_patches = [yamlencode({ apiVersion = "v1alpha1", kind = "Layer2VIPConfig", name = "192.0.2.10", link = "eth0" })]
 }
 
 import {
@@ -63,7 +66,7 @@ import {
 
 data "talos_machine_configuration" "control_plane" {
   cluster_name     = "lab"
-  cluster_endpoint = "https://192.0.2.10:6443"
+  cluster_endpoint = "https://192.0.2.10:6443" # a load balancer, or a VIP from a patch
   machine_type     = "controlplane"
   machine_secrets  = talos_machine_secrets.this.machine_secrets
   config_patches   = [yamlencode({ machine = { install = { disk = "/dev/vda" } } })]
@@ -112,7 +115,7 @@ ephemeral "talos_machine_secrets" "new" {}
 
 ephemeral "talos_machine_configuration" "worker" {
   cluster_name     = "lab"
-  cluster_endpoint = "https://192.0.2.10:6443"
+  cluster_endpoint = "https://192.0.2.10:6443" # a load balancer, or a VIP from a patch
   machine_type     = "worker"
   machine_secrets  = talos_machine_secrets.this.machine_secrets
 }

@@ -16,7 +16,8 @@ const AROUND: &str = r#"
     resource "openstack_compute_floatingip_associate_v2" "a" {
       floating_ip = openstack_networking_floatingip_v2.a.address
       instance_id = openstack_compute_instance_v2.web.id
-    }"#;
+    }
+"#;
 
 const WEB: &str = r##"
     key_pair    = openstack_compute_keypair_v2.a.name

@@ -42,7 +42,8 @@ pub(crate) struct NodeConfig {
     pub verify_machine_id: bool,
     /// Names the cluster in kubeconfigs and snapshots.
     pub cluster_name: String,
-    /// The URL of the Kubernetes API.
+    /// The URL of the Kubernetes API: a load balancer, a control plane, or a VIP that
+    /// `config_patches` gives the control planes.
     pub cluster_endpoint: String,
     /// From `talos_machine_secrets`. Defaults to the provider's.
     pub machine_secrets: Option<MachineSecrets>,
