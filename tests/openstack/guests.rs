@@ -24,35 +24,40 @@ const WEB: &str = r##"
     power_state = "active"
     user_data   = "#cloud-config\nruncmd: ['hostname >/var/www/html/name', systemctl enable --now nginx]""##;
 
-#[test]
-#[ignore = "needs root"]
-fn a_server_runs_its_user_data_and_answers_at_its_fixed_and_floating_address() {
-    let (site, key) = (Site::with_hosts(), SshKey::generate());
-    let project = in_process(&site, &(AROUND.replace("KEY", &key.public) + &server("web", WEB)));
-    project.apply();
-    site.wait(until("the server's host", || !site.hosts().hosts().is_empty()));
-    let host = site.hosts().hosts().remove(0);
-    host.wait_for_cloud_init();
-    host.sh("cat /home/debian/.ssh/authorized_keys").says(&key.public);
+mod soak {
+    use super::*;
 
-    let shown = site
-        .member()
-        .get(Nova, &format!("servers/{}", project.id("openstack_compute_instance_v2.web")));
-    assert_eq!(shown["server"]["addresses"]["lab"][0]["addr"], host.address().to_string());
-    let floating = project.state("openstack_networking_floatingip_v2.a")["address"].take();
-    let floating = floating.as_str().unwrap();
-    let client = site.empty_project(Cli::Tofu);
-    for address in [&*host.address().to_string(), floating] {
-        let url = format!("http://{address}/name");
-        let fetch = ["-sS", "--max-time", "5", "--retry", "5", "--retry-all-errors", &url];
-        client.exec("curl", &fetch).ok().says("web");
+    #[test]
+    #[ignore = "long: run by make soak"]
+    fn a_server_runs_its_user_data_and_answers_at_its_fixed_and_floating_address() {
+        let (site, key) = (Site::with_hosts(), SshKey::generate());
+        let project =
+            in_process(&site, &(AROUND.replace("KEY", &key.public) + &server("web", WEB)));
+        project.apply();
+        site.wait(until("the server's host", || !site.hosts().hosts().is_empty()));
+        let host = site.hosts().hosts().remove(0);
+        host.wait_for_cloud_init();
+        host.sh("cat /home/debian/.ssh/authorized_keys").says(&key.public);
+
+        let shown = site
+            .member()
+            .get(Nova, &format!("servers/{}", project.id("openstack_compute_instance_v2.web")));
+        assert_eq!(shown["server"]["addresses"]["lab"][0]["addr"], host.address().to_string());
+        let floating = project.state("openstack_networking_floatingip_v2.a")["address"].take();
+        let floating = floating.as_str().unwrap();
+        let client = site.empty_project(Cli::Tofu);
+        for address in [&*host.address().to_string(), floating] {
+            let url = format!("http://{address}/name");
+            let fetch = ["-sS", "--max-time", "5", "--retry", "5", "--retry-all-errors", &url];
+            client.exec("curl", &fetch).ok().says("web");
+        }
+        host.sh(&format!("curl -sS --max-time 5 http://{floating}/name")).ok().says("web");
+        host.sh("ip address").ok().never_says(floating);
+
+        project.edit("\"active\"", "\"shutoff\"");
+        project.apply();
+        site.wait(until("the power to go", || host.command("true").is_err()));
+        project.destroy();
+        site.wait(until("the host to go", || site.hosts().hosts().is_empty()));
     }
-    host.sh(&format!("curl -sS --max-time 5 http://{floating}/name")).ok().says("web");
-    host.sh("ip address").ok().never_says(floating);
-
-    project.edit("\"active\"", "\"shutoff\"");
-    project.apply();
-    site.wait(until("the power to go", || host.command("true").is_err()));
-    project.destroy();
-    site.wait(until("the host to go", || site.hosts().hosts().is_empty()));
 }

@@ -27,4 +27,5 @@ mod secrets;
 mod siderolabs;
 mod story;
 mod upgrades;
+mod vip;
 mod workers;

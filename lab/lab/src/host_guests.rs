@@ -42,7 +42,6 @@ impl HostGuests {
             seed.card(index, mac).unwrap_or(fallback)
         };
         let Some((_, address)) = self.network.connect(vm, settings) else {
-            self.discard(vm.vmid).await;
             return Ok(GuestOs::Absent);
         };
         let machine = Machine { address, seed, image };
