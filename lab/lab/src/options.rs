@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::proxmox;
+use crate::{LoadBalancerOption, proxmox};
 
 /// Where a cloud runs. A lab that finds it set adds a project to that cloud, and starts none.
 pub(crate) const CLOUD_VARIABLE: &str = "LAB_OPENSTACK_DIR";
@@ -17,12 +17,13 @@ pub struct Options {
     pub tools: PathBuf,
     /// Added to every request to Proxmox and to a Talos node.
     pub latency: Duration,
-    /// Whether clones of the Debian template get real hosts.
+    /// Whether the guests that boot Debian get real hosts.
     pub hosts: bool,
     /// Whether to start a real OpenStack control plane, which needs root.
     pub openstack: bool,
     /// The folder of a control plane that already runs, to add a project to instead.
     pub running_cloud: Option<PathBuf>,
+    pub load_balancers: Vec<LoadBalancerOption>,
     pub proxmox_version: proxmox::Version,
     pub proxmox_layout: proxmox::Layout,
 }
@@ -43,6 +44,7 @@ impl Default for Options {
             hosts: false,
             openstack: false,
             running_cloud: folder(CLOUD_VARIABLE),
+            load_balancers: Vec::new(),
             proxmox_version: proxmox::Version::default(),
             proxmox_layout: proxmox::Layout::default(),
         }
