@@ -8,7 +8,7 @@ use slipway_wait::Deadline;
 
 use crate::caller::VmCaller;
 use crate::cluster::{ProxmoxCluster, Risk, Room};
-use crate::config::Drive;
+use crate::config::{Drive, boot_order, set_boot_order};
 
 pub(crate) struct Machine<'a> {
     pub cluster: &'a ProxmoxCluster,
@@ -126,12 +126,21 @@ impl<'a> Machine<'a> {
         let is_cdrom = |key| {
             Drive::at(wanted, key).is_some_and(|drive| drive.is_cdrom && !drive.is_cloud_init())
         };
-        let Some(order) = wanted.get("boot").filter(|_| written.any(is_cdrom)) else {
-            return Ok(());
-        };
-        if self.seen(deadline).await?.config.properties("boot") == wanted.properties("boot") {
+        if !wanted.has("boot") || !written.any(is_cdrom) {
             return Ok(());
         }
-        self.set(Params::new().with("boot", order), deadline).await
+        let config = self.seen(deadline).await?.config;
+        if config.properties("boot") == wanted.properties("boot") {
+            return Ok(());
+        }
+        // Only a VM's first order may name a device that it lacks.
+        let (mut restored, mut order) = (config.clone(), boot_order(wanted));
+        order.retain(|slot| config.has(slot));
+        restored.set("boot", wanted.get("boot").unwrap_or_default());
+        set_boot_order(&mut restored, &order);
+        if restored == config {
+            return Ok(());
+        }
+        self.set(config.changes_to(&restored), deadline).await
     }
 }

@@ -38,6 +38,10 @@ pub enum Effect {
     QueueTask(Gate),
     /// The request's task fails in the middle of its work with this text, and cleans up as the real one does.
     FailTask(String),
+    /// The request's task ends, but nobody reaps its process, so its status stays `running`.
+    UnreapedTask,
+    /// The handler does all that comes before the task of a VM, and then fails to start it.
+    NoWorker,
 }
 
 /// Holds tasks until a test lets them go.

@@ -50,17 +50,29 @@ impl Resource for Vm {
         }
     }
 
+    fn opened(&self, proxmox: &Proxmox) {
+        self.vm_id.into_iter().for_each(|id| proxmox.cluster.account_for(id));
+    }
+
     fn inherits(config: &Partial<'_, Self>) -> bool {
         config.is_set(Self::CLONE)
     }
 
-    async fn interpret(intent: &mut Intent<Self>, _: Option<&Proxmox>, cx: &Context) -> Result<()> {
-        interpret(intent, cx);
+    async fn interpret(
+        intent: &mut Intent<Self>,
+        proxmox: Option<&Proxmox>,
+        cx: &Context,
+    ) -> Result<()> {
+        interpret(intent, proxmox, cx).await;
         Ok(())
     }
 
     fn managed_upstream(&self, _: &Context) -> Option<Self> {
         self.managed_by_bpg()
+    }
+
+    fn held_to_defaults(&self, cx: &Context) -> Option<Self> {
+        self.with_held_defaults(cx)
     }
 
     async fn plan(plan: &mut Plan<Self>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {

@@ -23,6 +23,8 @@ impl Call {
         let mut tasks = self.server.tasks.lock().unwrap();
         let (node, user) = (self.node.clone(), self.user.name.clone());
         let task = Arc::new(Task::new(1000 + tasks.len(), node, user, kind, id));
+        task.progress.lock().unwrap().is_unreaped =
+            self.effects.iter().any(|effect| matches!(effect, Effect::UnreapedTask));
         tasks.push(task.clone());
         drop(tasks);
 
@@ -49,7 +51,16 @@ impl Call {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
+        self.check_worker()?;
         Ok(self.spawn(kind, &self.vmid.to_string(), worker).upid.as_str().into())
+    }
+
+    /// pve-common's `fork_worker` kills a child whose first words it misses.
+    pub fn check_worker(&self) -> Result<()> {
+        if self.effects.iter().any(|effect| matches!(effect, Effect::NoWorker)) {
+            fail!("got no worker upid - start worker failed");
+        }
+        Ok(())
     }
 
     /// Null if the task succeeds within `seconds`, its error if it fails, and its UPID otherwise.
