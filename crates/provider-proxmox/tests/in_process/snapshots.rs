@@ -1,4 +1,4 @@
-//! Snapshots that someone takes of a VM with inline cloud-init data.
+//! Snapshots that someone takes of a VM.
 
 use crate::fronts::under_both_names;
 use crate::site::Site;
@@ -55,4 +55,22 @@ fn the_isos_of_its_snapshots_go_with_a_vm_that_was_imported() {
     project.run(&["state", "rm", "proxmox_vm.a"]).ok();
     project.run(&["import", "proxmox_vm.a", "100"]).ok();
     site.clean_up(&project);
+}
+
+#[test]
+fn a_snapshot_holds_its_disks_though_the_vm_does_not_descend_from_it() {
+    let site = Site::start();
+    let hcl = vm("a", &("migrate = true\n".to_owned() + &block("disk", r#"interface = "scsi0""#)));
+    let project = site.project(&hcl);
+    project.apply();
+    for name in ["one", "two"] {
+        on_snapshots(&site, "POST", "", &[("snapname", name)]);
+    }
+    on_snapshots(&site, "POST", "/one/rollback", &[]);
+    on_snapshots(&site, "DELETE", "/one", &[]);
+    site.assert_config(100, "parent:");
+    for (old, new) in [("\"scsi0\"", "\"scsi0\"\ndatastore_id = \"shared\""), ("pve01", "pve02")] {
+        project.write(&hcl.replace(old, new));
+        site.assert_refused(&project, &["plan"], "the snapshot \"two\" holds");
+    }
 }

@@ -129,7 +129,6 @@ fn a_clone_gets_the_firmware_that_it_asks_for_even_from_a_protected_template() {
             ),
             (block("efi_disk", r#"type = "2m""#), ""),
             (block("tpm_state", r#"version = "v2.0""#), "tpmstate0: version=v2.0"),
-            (r#"bios = "seabios""#.into(), "bios: seabios"),
             (block("initialization", r#"interface = "scsi1""#), "ide2:\nscsi1: media=cdrom"),
         ] {
             for hcl in copy_on("pve01", source, &body) {
@@ -137,6 +136,10 @@ fn a_clone_gets_the_firmware_that_it_asks_for_even_from_a_protected_template() {
             }
         }
     }
+    // Under bpg's name, a default does not displace the template's value.
+    let [own, bpg] = copy_on("pve01", "", "bios = \"seabios\"\n");
+    assert_works(&site, &own, "bios:");
+    assert_works(&site, &bpg, "bios: ovmf");
     let [own, _] = copy_on("pve01", "", &block("tpm_state", r#"version = "v2.0""#));
     site.project(&own).run(PLAN).ok().says("will not get tpmstate0 of its source");
     for (argument, gone) in [("pre_enrolled_keys = false", "keys=1"), (r#"type = "2m""#, "=4m")] {

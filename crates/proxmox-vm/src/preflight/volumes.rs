@@ -56,15 +56,14 @@ impl Machine<'_> {
                 )));
             }
         }
-        let Some(name) = config.get("parent").filter(|_| !doomed.is_empty()) else {
+        if doomed.is_empty() {
             return Ok(None);
-        };
-        let then = self.qemu.config_at(name).await?;
-        let held: Vec<_> = then.keys().filter_map(|slot| Drive::at(&then, slot)).collect();
-        let found =
-            doomed.iter().find(|(_, drive)| held.iter().any(|it| it.volume == drive.volume));
-        Ok(found.map(|(slot, _)| {
-            format!("{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete the snapshot first")
+        }
+        Ok(self.qemu.snapshot_configs().await?.iter().find_map(|(name, then)| {
+            let held: Vec<_> = then.keys().filter_map(|slot| Drive::at(then, slot)).collect();
+            let (slot, _) =
+                doomed.iter().find(|(_, drive)| held.iter().any(|it| it.volume == drive.volume))?;
+            Some(format!("{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete the snapshot first"))
         }))
     }
 
@@ -72,21 +71,20 @@ impl Machine<'_> {
     /// What ZFS and Btrfs can depends on replication, and is left to the server.
     pub(super) async fn local_snapshot(
         &self,
-        config: &Config,
         listing: &Resources,
         is_live: bool,
     ) -> Result<Option<String>> {
-        let Some(name) = config.get("parent") else { return Ok(None) };
-        let then = self.qemu.config_at(name).await?;
         let stays = |drive: &Drive| {
             let mut storages = listing.storages.iter();
             let storage = storages.find(|listed| listed.storage == drive.volume.storage);
             storage.is_some_and(|it| !it.shared && !matches!(&*it.plugintype, "zfspool" | "btrfs"))
                 && (is_live || drive.format != "qcow2")
         };
-        let found = Drive::disks_of(&then, self.qemu.id).find(|(_, drive)| stays(drive));
-        Ok(found.map(|(slot, _)| {
-            format!("the snapshot {name:?} holds the local disk {slot}. Delete the snapshot first")
+        Ok(self.qemu.snapshot_configs().await?.iter().find_map(|(name, then)| {
+            let (slot, _) = Drive::disks_of(then, self.qemu.id).find(|(_, drive)| stays(drive))?;
+            Some(format!(
+                "the snapshot {name:?} holds the local disk {slot}. Delete the snapshot first"
+            ))
         }))
     }
 
