@@ -1,7 +1,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Map, Value};
 use tempfile::TempDir;
 
 pub(crate) const STATE_FILE: &str = "terraform.tfstate";
@@ -96,10 +98,21 @@ impl Folder {
 
     /// Leaves the state as another provider's apply would: without our private entries.
     pub fn forget_private_state(&self) {
+        self.keep_private_entries(&[]);
+    }
+
+    /// As if a release had written the state that kept no others.
+    pub fn keep_private_entries(&self, names: &[&str]) {
         let mut state = self.state_file();
         for resource in state["resources"].as_array_mut().unwrap() {
             for instance in resource["instances"].as_array_mut().unwrap() {
-                instance.as_object_mut().unwrap().remove("private");
+                let bytes =
+                    BASE64_STANDARD.decode(instance["private"].as_str().unwrap_or_default());
+                let mut entries: Map<_, _> =
+                    serde_json::from_slice(&bytes.unwrap()).unwrap_or_default();
+                entries.retain(|key, _| names.iter().any(|name| *key == format!("slipway_{name}")));
+                instance["private"] =
+                    BASE64_STANDARD.encode(Value::from(entries).to_string()).into();
             }
         }
         self.put(STATE_FILE, &state.to_string());

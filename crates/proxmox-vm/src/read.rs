@@ -62,7 +62,7 @@ impl Machine<'_> {
     ) -> Result<ObservedVm> {
         note_stale_slots(self.correct_stale_entries(&mut snapshot).await?, self.caller);
         let last_seen = record.map(|record| LastSeenDisks::recall(record, self.caller));
-        last_seen.unwrap_or_default().update(&snapshot.config, self.qemu.id, self.caller);
+        last_seen.unwrap_or_default().update(&snapshot, self.qemu.id, self.caller);
         if !is_template(&snapshot.config) {
             // The listing is up to ten seconds old, so news from it is checked.
             let listed = self.listed.is_running();
@@ -96,7 +96,7 @@ impl Machine<'_> {
     /// The VM as a create or a change leaves it.
     pub async fn outcome(&mut self, spec: &VmSpec) -> Result<ObservedVm> {
         let snapshot = self.seen(&self.caller.deadline(spec.timeouts.configure)).await?;
-        LastSeenDisks::default().update(&snapshot.config, self.qemu.id, self.caller);
+        LastSeenDisks::default().update(&snapshot, self.qemu.id, self.caller);
         let interfaces = match &spec.address_wait {
             Some(wanted) => self.await_addresses(wanted, &snapshot.config).await?,
             None => Vec::new(),

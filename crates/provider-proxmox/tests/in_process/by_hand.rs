@@ -149,3 +149,26 @@ fn a_disk_that_is_moved_or_detached_after_the_plan_stops_the_apply_before_any_wr
         assert_eq!(site.new_volumes().len(), 1);
     }
 }
+
+#[test]
+fn a_disk_comes_back_though_its_removal_was_still_pending_at_a_refresh() {
+    let site = Site::start();
+    let project = made(&site, &vm("a", &disk("sata0", "")));
+    site.set_by_hand(100, &[("delete", "sata0")]);
+    project.run(&["apply", "-refresh-only", "-auto-approve"]).ok();
+    power_off(&site);
+    project.apply();
+    site.assert_config(100, &format!("sata0: {BOOT_DISK}\nboot: order=sata0\nunused0:"));
+}
+
+#[test]
+fn state_without_a_record_of_disks_or_defaults_gets_both_back() {
+    let site = Site::start();
+    let project = made(&site, &vm("a", &disk("scsi0", "")));
+    project.keep_private_entries(&["configured"]);
+    power_off(&site);
+    site.set_by_hand(100, &[("delete", "scsi0"), ("onboot", "0")]);
+    project.apply();
+    site.assert_config(100, &format!("scsi0: {BOOT_DISK}\nboot: order=scsi0\nonboot: 1"));
+    assert!(site.vm(100).unwrap().running);
+}

@@ -1,4 +1,4 @@
-//! Snapshots that someone takes of a VM with inline cloud-init data.
+//! Snapshots that someone takes of a VM.
 
 use crate::fronts::under_both_names;
 use crate::site::Site;
@@ -55,4 +55,21 @@ fn the_isos_of_its_snapshots_go_with_a_vm_that_was_imported() {
     project.run(&["state", "rm", "proxmox_vm.a"]).ok();
     project.run(&["import", "proxmox_vm.a", "100"]).ok();
     site.clean_up(&project);
+}
+
+#[test]
+fn a_disk_that_any_snapshot_holds_neither_moves_nor_migrates() {
+    let site = Site::start();
+    let project = site.project(&vm("a", &block("disk", r#"interface = "scsi0""#)));
+    project.apply();
+    on_snapshots(&site, "POST", "", &[("snapname", "first")]);
+    on_snapshots(&site, "POST", "", &[("snapname", "later")]);
+    // It now descends from no snapshot, and still has one.
+    on_snapshots(&site, "POST", "/first/rollback", &[]);
+    on_snapshots(&site, "DELETE", "/first", &[]);
+    project.edit("\"scsi0\"", "\"scsi0\"\ndatastore_id = \"shared\"");
+    site.assert_refused(&project, &["plan"], "while the snapshot \"later\" holds it");
+    project.edit("\"shared\"", "\"local-lvm\"");
+    project.edit("\"pve01\"", "\"pve02\"\nmigrate = true");
+    site.assert_refused(&project, &["plan"], "the snapshot \"later\" holds the local disk scsi0");
 }

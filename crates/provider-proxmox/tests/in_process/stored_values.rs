@@ -43,12 +43,15 @@ fn an_imported_image_takes_the_only_format_of_its_storage() {
 }
 
 #[test]
-fn a_disk_is_not_converted_or_moved_to_a_format_that_its_storage_lacks() {
+fn a_disk_is_not_made_in_or_moved_to_a_format_that_its_storage_lacks() {
     let site = Site::start();
     let disk =
         block("disk", r#"interface = "scsi0"; datastore_id = "local"; file_format = "qcow2""#);
     let project = site.project(&vm("a", &disk));
     project.apply();
     project.edit("\"local\"", "\"local-lvm\"");
-    site.assert_refused(&project, &["plan"], "\"local-lvm\", which takes only `raw` disks");
+    let blank = site.project(&vm("b", &disk.replace("\"local\"", "\"local-lvm\"")));
+    for project in [project, blank] {
+        site.assert_refused(&project, &["plan"], "\"local-lvm\", which takes only `raw` disks");
+    }
 }

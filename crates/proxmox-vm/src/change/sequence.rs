@@ -41,7 +41,7 @@ impl ProxmoxCluster {
         if let Err(error) = machine.change(spec, record).await {
             // A change is not atomic, so record how far it got.
             if let Ok(snapshot) = machine.qemu.snapshot().await {
-                LastSeenDisks::recall(record, caller).update(&snapshot.config, id, caller);
+                LastSeenDisks::recall(record, caller).update(&snapshot, id, caller);
                 caller.checkpoint(VmCheckpoint::PartlyChanged(&snapshot));
             }
             return Err(error);

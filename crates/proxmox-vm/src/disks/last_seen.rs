@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use slipway_proxmox::{Config, Properties};
+use slipway_proxmox::{Config, Properties, Snapshot};
 
 use crate::caller::{Note, VmCaller};
 use crate::config::{Drive, boot_order};
@@ -40,7 +40,8 @@ impl LastSeenDisks {
     }
 
     /// Takes in what VM `id` has now.
-    pub fn update(self, config: &Config, id: u32, caller: &dyn VmCaller) {
+    pub fn update(self, seen: &Snapshot, id: u32, caller: &dyn VmCaller) {
+        let Snapshot { config, live, .. } = seen;
         let disks = Drive::disks_of(config, id);
         let attached: BTreeMap<_, _> = disks
             .filter_map(|(slot, _)| Some((slot.to_owned(), config.get(slot)?.to_owned())))
@@ -49,9 +50,10 @@ impl LastSeenDisks {
         departed.extend(self.attached);
         departed.retain(|slot, _| !config.has(slot));
         // The name of a volume that was deleted is free for the next one.
-        for entry in departed.values_mut().filter(|it| key_of(config, &volume_of(it)).is_none()) {
-            entry.clear();
-        }
+        let is_gone = |entry: &&mut String| {
+            [config, live].iter().all(|it| key_of(it, &volume_of(entry)).is_none())
+        };
+        departed.values_mut().filter(is_gone).for_each(String::clear);
         let boot_order = if departed.is_empty() { boot_order(config) } else { self.boot_order };
         LAST_SEEN.set(caller, &Self { attached, departed, boot_order });
     }

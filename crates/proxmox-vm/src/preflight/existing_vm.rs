@@ -192,7 +192,7 @@ impl Machine<'_> {
         // A stop puts what is pending into force.
         let config = if is_live { &seen.live } else { &seen.config };
         let tie = match anchor(spec, record, edit, config, &listing, is_live) {
-            None => self.local_snapshot(config, &listing, is_live).await?,
+            None => self.local_snapshot(&listing, is_live).await?,
             tie => tie,
         };
         if let Some(why) = tie {

@@ -3,29 +3,46 @@
 use slipway_api::Result;
 use slipway_proxmox::Config;
 
+use super::host::lacking_capacity;
 use super::rules::{absent_boot_device, conflict, explain_boot_device};
 use super::storages::{Need, first_unmet, need_of_seed, needs_of};
 use crate::caller::{VmCaller, VmWarning};
 use crate::cluster::ProxmoxCluster;
 use crate::config::Drive;
 use crate::create::{ClonePreview, Original, too_large_disk, volumes_of};
+use crate::edit::ConfigEdit;
 use crate::model::{CloneSpec, VmSpec};
 
 impl ProxmoxCluster {
-    /// Why the node's storages cannot take a new VM's volumes, in whatever format.
-    pub async fn obstacle_on_storages(&self, spec: &VmSpec) -> Result<Option<String>> {
+    /// Why the node cannot take a VM that is to replace another, whose formats `spec` may still have.
+    pub async fn obstacle_to_successor(&self, spec: &VmSpec) -> Result<Option<String>> {
+        let (client, node, nothing) = (&self.client, &spec.node, Config::default());
+        let edit = spec.blank().unwrap_or(ConfigEdit::between(nothing.clone(), nothing.clone()));
         let needs = match &spec.source {
             // The rest of its wanted config may describe what it is going to inherit.
             Some(source) => {
                 source.storage.iter().map(|storage| Need::disk("the clone", storage)).collect()
             }
             None => {
-                let Ok(edit) = spec.blank() else { return Ok(None) };
                 let disks = needs_of(&edit).into_iter().map(Need::in_any_format);
                 Vec::from_iter(disks.chain(need_of_seed(&edit)))
             }
         };
-        first_unmet(&self.client, &spec.node, &needs).await
+        match first_unmet(client, node, &needs).await? {
+            None if spec.should_run() => {
+                lacking_capacity(client, node, &nothing, &edit.after).await
+            }
+            why => Ok(why),
+        }
+    }
+
+    /// Why the node's storages cannot take the volumes of a blank VM, whose first config is `edit`.
+    pub async fn obstacle_to_blank(&self, spec: &VmSpec, edit: &ConfigEdit) -> Option<String> {
+        let listing = self.listing(false).await.ok()?;
+        let mut needs = needs_of(edit);
+        // A storage that is not listed may come with this same apply.
+        needs.retain(|need| need.is_listed_in(&listing) && !need.is_met_in(&listing, &spec.node));
+        first_unmet(&self.client, &spec.node, &needs).await.ok()?
     }
 
     /// Why a clone of the source cannot become the wanted VM. Unless `spec` `is_complete`, only

@@ -28,6 +28,10 @@ impl Need {
         Self { format: None, ..self }
     }
 
+    pub fn is_listed_in(&self, listing: &Resources) -> bool {
+        listing.kind_of(&self.storage).is_some()
+    }
+
     /// The listing costs no request, and is good enough to rule a fault out.
     pub fn is_met_in(&self, listing: &Resources, node: &str) -> bool {
         let mut listed = listing.storages.iter().filter(|it| it.status == "available");

@@ -3,6 +3,7 @@
 use slipway_api::Result;
 use slipway_proxmox::{Config, Resources, VolumeId};
 
+use crate::change::{StorageMap, storage_map};
 use crate::config::Drive;
 use crate::edit::ConfigEdit;
 use crate::machine::Machine;
@@ -41,8 +42,19 @@ impl Machine<'_> {
         config: &Config,
         edit: &ConfigEdit,
     ) -> Result<Option<String>> {
-        // A migration takes some snapshots along.
-        let moved = edit.steps.moves.iter().filter(|_| !self.is_leaving(spec, record));
+        // A volume that a migration takes to its new storage brings its snapshots along.
+        let carried = match self.is_leaving(spec, record) {
+            true => {
+                let listing = self.cluster.listing(false).await?;
+                let mut map = storage_map(config, &edit.steps.moves, &spec.node, &listing);
+                map.retain(|storage, _| !listing.is_shared(storage));
+                map
+            }
+            false => StorageMap::new(),
+        };
+        let moved = edit.steps.moves.iter().filter(|step| {
+            Drive::at(config, &step.slot).is_none_or(|it| !carried.contains_key(&it.volume.storage))
+        });
         let deleted = edit.steps.unplug.iter().filter(|_| spec.deletes_removed_disks);
         let doomed: Vec<_> = (moved.map(|step| &step.slot).chain(deleted))
             .filter_map(|slot| Some((slot, Drive::at(config, slot)?)))
@@ -56,15 +68,23 @@ impl Machine<'_> {
                 )));
             }
         }
-        let Some(name) = config.get("parent").filter(|_| !doomed.is_empty()) else {
+        if doomed.is_empty() {
             return Ok(None);
-        };
-        let then = self.qemu.config_at(name).await?;
-        let held: Vec<_> = then.keys().filter_map(|slot| Drive::at(&then, slot)).collect();
-        let found =
-            doomed.iter().find(|(_, drive)| held.iter().any(|it| it.volume == drive.volume));
-        Ok(found.map(|(slot, _)| {
+        }
+        let is_doomed = |held: &Drive| doomed.iter().any(|(_, drive)| drive.volume == held.volume);
+        Ok(self.disk_in_snapshot(is_doomed).await?.map(|(name, slot)| {
             format!("{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete the snapshot first")
+        }))
+    }
+
+    /// The name of a snapshot that holds such a disk, and the disk's slot there.
+    async fn disk_in_snapshot(
+        &self,
+        is_sought: impl Fn(&Drive) -> bool,
+    ) -> Result<Option<(String, String)>> {
+        Ok(self.qemu.snapshot_configs().await?.into_iter().find_map(|(name, config)| {
+            let (slot, _) = Drive::disks_of(&config, self.qemu.id).find(|(_, it)| is_sought(it))?;
+            Some((name, slot.to_owned()))
         }))
     }
 
@@ -72,20 +92,16 @@ impl Machine<'_> {
     /// What ZFS and Btrfs can depends on replication, and is left to the server.
     pub(super) async fn local_snapshot(
         &self,
-        config: &Config,
         listing: &Resources,
         is_live: bool,
     ) -> Result<Option<String>> {
-        let Some(name) = config.get("parent") else { return Ok(None) };
-        let then = self.qemu.config_at(name).await?;
         let stays = |drive: &Drive| {
             let mut storages = listing.storages.iter();
             let storage = storages.find(|listed| listed.storage == drive.volume.storage);
             storage.is_some_and(|it| !it.shared && !matches!(&*it.plugintype, "zfspool" | "btrfs"))
                 && (is_live || drive.format != "qcow2")
         };
-        let found = Drive::disks_of(&then, self.qemu.id).find(|(_, drive)| stays(drive));
-        Ok(found.map(|(slot, _)| {
+        Ok(self.disk_in_snapshot(stays).await?.map(|(name, slot)| {
             format!("the snapshot {name:?} holds the local disk {slot}. Delete the snapshot first")
         }))
     }

@@ -58,7 +58,7 @@ pub async fn review_replacement(
     for disk in &mut fresh.disk {
         disk.path_in_datastore = None;
     }
-    match proxmox.cluster.obstacle_on_storages(&fresh.spec(None, Dialect::Slipway)).await {
+    match proxmox.cluster.obstacle_to_successor(&fresh.spec(None, Dialect::Slipway)).await {
         Ok(Some(why)) => Err(cannot_plan(prior, &why)),
         _ => Ok(()),
     }
@@ -109,7 +109,11 @@ pub async fn review(
     let (cluster, caller) = (proxmox.map(|proxmox| &proxmox.cluster), Caller::new(cx));
     let Some(prior) = prior else {
         let Some(cluster) = cluster else { return Ok(()) };
-        if let Some(why) = cluster.obstacle_in_source(&spec, is_complete, &caller).await {
+        let obstacle = match wanted.clone {
+            None if is_complete => cluster.obstacle_to_blank(&spec, &edit).await,
+            _ => cluster.obstacle_in_source(&spec, is_complete, &caller).await,
+        };
+        if let Some(why) = obstacle {
             return Err(cannot_plan(wanted, &why));
         }
         cluster.warn_of_abandoned(&spec, &caller).await;
