@@ -58,19 +58,18 @@ fn the_isos_of_its_snapshots_go_with_a_vm_that_was_imported() {
 }
 
 #[test]
-fn a_snapshot_holds_its_disks_though_the_vm_does_not_descend_from_it() {
+fn a_disk_that_any_snapshot_holds_neither_moves_nor_migrates() {
     let site = Site::start();
-    let hcl = vm("a", &("migrate = true\n".to_owned() + &block("disk", r#"interface = "scsi0""#)));
-    let project = site.project(&hcl);
+    let project = site.project(&vm("a", &block("disk", r#"interface = "scsi0""#)));
     project.apply();
-    for name in ["one", "two"] {
-        on_snapshots(&site, "POST", "", &[("snapname", name)]);
-    }
-    on_snapshots(&site, "POST", "/one/rollback", &[]);
-    on_snapshots(&site, "DELETE", "/one", &[]);
-    site.assert_config(100, "parent:");
-    for (old, new) in [("\"scsi0\"", "\"scsi0\"\ndatastore_id = \"shared\""), ("pve01", "pve02")] {
-        project.write(&hcl.replace(old, new));
-        site.assert_refused(&project, &["plan"], "the snapshot \"two\" holds");
-    }
+    on_snapshots(&site, "POST", "", &[("snapname", "first")]);
+    on_snapshots(&site, "POST", "", &[("snapname", "later")]);
+    // It now descends from no snapshot, and still has one.
+    on_snapshots(&site, "POST", "/first/rollback", &[]);
+    on_snapshots(&site, "DELETE", "/first", &[]);
+    project.edit("\"scsi0\"", "\"scsi0\"\ndatastore_id = \"shared\"");
+    site.assert_refused(&project, &["plan"], "while the snapshot \"later\" holds it");
+    project.edit("\"shared\"", "\"local-lvm\"");
+    project.edit("\"pve01\"", "\"pve02\"\nmigrate = true");
+    site.assert_refused(&project, &["plan"], "the snapshot \"later\" holds the local disk scsi0");
 }

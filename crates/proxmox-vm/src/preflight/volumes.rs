@@ -3,6 +3,7 @@
 use slipway_api::Result;
 use slipway_proxmox::{Config, Resources, VolumeId};
 
+use crate::change::{StorageMap, storage_map};
 use crate::config::Drive;
 use crate::edit::ConfigEdit;
 use crate::machine::Machine;
@@ -41,8 +42,19 @@ impl Machine<'_> {
         config: &Config,
         edit: &ConfigEdit,
     ) -> Result<Option<String>> {
-        // A migration takes some snapshots along.
-        let moved = edit.steps.moves.iter().filter(|_| !self.is_leaving(spec, record));
+        // A volume that a migration takes to its new storage brings its snapshots along.
+        let carried = match self.is_leaving(spec, record) {
+            true => {
+                let listing = self.cluster.listing(false).await?;
+                let mut map = storage_map(config, &edit.steps.moves, &spec.node, &listing);
+                map.retain(|storage, _| !listing.is_shared(storage));
+                map
+            }
+            false => StorageMap::new(),
+        };
+        let moved = edit.steps.moves.iter().filter(|step| {
+            Drive::at(config, &step.slot).is_none_or(|it| !carried.contains_key(&it.volume.storage))
+        });
         let deleted = edit.steps.unplug.iter().filter(|_| spec.deletes_removed_disks);
         let doomed: Vec<_> = (moved.map(|step| &step.slot).chain(deleted))
             .filter_map(|slot| Some((slot, Drive::at(config, slot)?)))
@@ -59,11 +71,20 @@ impl Machine<'_> {
         if doomed.is_empty() {
             return Ok(None);
         }
-        Ok(self.qemu.snapshot_configs().await?.iter().find_map(|(name, then)| {
-            let held: Vec<_> = then.keys().filter_map(|slot| Drive::at(then, slot)).collect();
-            let (slot, _) =
-                doomed.iter().find(|(_, drive)| held.iter().any(|it| it.volume == drive.volume))?;
-            Some(format!("{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete the snapshot first"))
+        let is_doomed = |held: &Drive| doomed.iter().any(|(_, drive)| drive.volume == held.volume);
+        Ok(self.disk_in_snapshot(is_doomed).await?.map(|(name, slot)| {
+            format!("{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete the snapshot first")
+        }))
+    }
+
+    /// The name of a snapshot that holds such a disk, and the disk's slot there.
+    async fn disk_in_snapshot(
+        &self,
+        is_sought: impl Fn(&Drive) -> bool,
+    ) -> Result<Option<(String, String)>> {
+        Ok(self.qemu.snapshot_configs().await?.into_iter().find_map(|(name, config)| {
+            let (slot, _) = Drive::disks_of(&config, self.qemu.id).find(|(_, it)| is_sought(it))?;
+            Some((name, slot.to_owned()))
         }))
     }
 
@@ -80,11 +101,8 @@ impl Machine<'_> {
             storage.is_some_and(|it| !it.shared && !matches!(&*it.plugintype, "zfspool" | "btrfs"))
                 && (is_live || drive.format != "qcow2")
         };
-        Ok(self.qemu.snapshot_configs().await?.iter().find_map(|(name, then)| {
-            let (slot, _) = Drive::disks_of(then, self.qemu.id).find(|(_, drive)| stays(drive))?;
-            Some(format!(
-                "the snapshot {name:?} holds the local disk {slot}. Delete the snapshot first"
-            ))
+        Ok(self.disk_in_snapshot(stays).await?.map(|(name, slot)| {
+            format!("the snapshot {name:?} holds the local disk {slot}. Delete the snapshot first")
         }))
     }
 
