@@ -120,6 +120,7 @@ fn a_new_vm_states_the_defaults_that_bpg_reads_otherwise() {
     let site = Site::start();
     let blocks = [
         block("tpm_state", r#"version = "v1.2""#),
+        "started = false\n".into(),
         block("audio_device", ""),
         block("vga", r#"type = "std""#),
         block("watchdog", r#"enabled = true; action = "reset""#),

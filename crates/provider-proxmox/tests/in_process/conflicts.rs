@@ -49,6 +49,7 @@ fn unstartable() -> Vec<(String, &'static str)> {
         ),
         (block("cpu", "numa = true; sockets = 3"), "3 sockets"),
         (block("watchdog", "enabled = true; model = \"ib700\""), "ib700"),
+        (block("audio_device", ""), "qxl or virtio"),
         (block("network_device", "mtu = 100"), "576"),
         (disk("", "aio = \"native\"; cache = \"writeback\""), "native"),
         (disk("speed", "iops_read = 500; iops_read_burstable = 100"), "burst"),

@@ -56,6 +56,10 @@ fn fault(config: &Config, key: &str) -> Option<String> {
         "net" if own.get("model") == Some("ne2k_isa") => {
             Some(format!("QEMU finds no bus for {key}, an ne2k_isa"))
         }
+        "audio" => when(
+            own.get("driver") != Some("none") && !has_spice(config),
+            "sound through SPICE needs a display of type qxl or virtio. Or give it the driver `none`",
+        ),
         "amd-sev" => when(!has_ovmf, "AMD SEV needs OVMF"),
         "hostpci" => (is_set("pcie") && !is_q35(config))
             .then(|| format!("{key} is on PCI Express, which needs a q35 machine")),
@@ -77,6 +81,11 @@ fn fault(config: &Config, key: &str) -> Option<String> {
         "ide" | "sata" | "scsi" | "virtio" => disk(key, &own),
         _ => None,
     }
+}
+
+fn has_spice(config: &Config) -> bool {
+    let display = config.property("vga", "type").unwrap_or_default();
+    display.starts_with("qxl") || display.starts_with("virtio")
 }
 
 fn disk(slot: &str, own: &Properties) -> Option<String> {

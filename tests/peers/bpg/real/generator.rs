@@ -59,7 +59,7 @@ const PARTS: &[Part] = &[
     (Edits::Never, &[r#"boot_order = ["scsi0"]"#]),
     (Edits::Any, &[
         "cpu {; cores = 2; }",
-        r#"cpu {; numa = true; }; numa {; device = "numa0"; cpus = "0"; memory = 512; hostnodes = "0"; }"#,
+        r#"cpu {; numa = false; }; numa {; device = "numa0"; cpus = "0"; memory = 512; hostnodes = "0"; }"#,
         r#"cpu {; cores = 2; sockets = 2; type = "x86-64-v2-AES"; numa = true; }"#,
         r#"cpu {; type = "host"; flags = ["+aes", "-pcid"]; units = 200; }"#,
         r#"cpu {; cores = 4; hotplugged = 2; limit = 2; type = "kvm64"; }"#,
@@ -111,11 +111,11 @@ const PARTS: &[Part] = &[
     (Edits::Any, &[r#"operating_system {; type = "l26"; }"#, r#"operating_system {; type = "other"; }"#]),
     (Edits::Any, &["serial_device {; }", "serial_device {; }; serial_device {; }"]),
     (Edits::Grow, &[r#"vga {; type = "std"; }"#, r#"vga {; type = "qxl"; memory = 32; }"#]),
-    (Edits::Any, &["audio_device {; }", r#"audio_device {; device = "AC97"; }"#]),
+    (Edits::Any, &[r#"audio_device {; driver = "none"; }"#, r#"audio_device {; device = "AC97"; driver = "none"; }"#]),
     (Edits::Grow, &[r#"rng {; source = "/dev/urandom"; }"#, r#"rng {; source = "/dev/urandom"; max_bytes = 512; period = 500; }"#]),
     (Edits::Any, &[
         r#"watchdog {; enabled = true; model = "i6300esb"; action = "reset"; }"#,
-        r#"watchdog {; enabled = true; model = "ib700"; action = "poweroff"; }"#,
+        r#"watchdog {; enabled = true; action = "poweroff"; }"#,
     ]),
     (Edits::Grow, &[r#"smbios {; manufacturer = "Lab"; serial = "S,ID"; }"#, r#"smbios {; product = "p"; }"#]),
     (Edits::Any, &["startup {; order = 2; up_delay = 30; }", "startup {; order = 1; down_delay = 5; }"]),

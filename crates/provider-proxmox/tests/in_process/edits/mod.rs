@@ -80,5 +80,5 @@ fn so_do_a_hundred_on_your_own_node() {
     let mut arguments = arguments();
     arguments.retain(|it| !unsupported.split(' ').any(|path| path == it.path));
     let node = RealNode::from_environment();
-    assert_all_converge(0..5, |seed, tally| play(&node, &arguments, seed, tally));
+    assert_all_converge(0..6, |seed, tally| play(&node, &arguments, seed, tally));
 }

@@ -70,6 +70,14 @@ fn check_devices(call: &Call, vm: &Vm) -> Result<()> {
     {
         fail!("Invalid cirrus_vga ram size '{mib}'");
     }
+    let has_spice =
+        vm.prop("vga", "type").is_some_and(|it| it.starts_with("qxl") || it.starts_with("virtio"));
+    if vm.get("audio0").is_some()
+        && vm.prop("audio0", "driver").as_deref() != Some("none")
+        && !has_spice
+    {
+        fail!("Cannot use spice audio without -spice");
+    }
     let shared = vm.prop("ivshmem", "size").and_then(|mib| mib.parse::<u64>().ok());
     if shared.is_some_and(|mib| !mib.is_power_of_two()) {
         fail!("pci_register_bar: Assertion `is_power_of_2(size)' failed.");
