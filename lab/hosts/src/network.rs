@@ -29,6 +29,11 @@ pub(crate) async fn create() -> Result<()> {
         fs::write(format!("/proc/sys/net/ipv4/{setting}"), value)
             .with_context(|| format!("cannot set net.ipv4.{setting}"))?;
     }
+    // Otherwise a host cannot reach its own floating address. Only br_netfilter has the setting.
+    let filtering = Path::new("/proc/sys/net/bridge/bridge-nf-call-iptables");
+    if filtering.exists() {
+        fs::write(filtering, "0").context("cannot keep iptables off the bridge")?;
+    }
     Ok(())
 }
 
