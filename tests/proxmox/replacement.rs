@@ -107,3 +107,15 @@ fn a_file_whose_resource_is_renamed_stays_however_long_either_call_takes() {
     }
     site.clean_up(&project);
 }
+
+#[test]
+fn no_plan_takes_the_vm_that_it_replaces_for_one_that_a_killed_apply_left() {
+    let site = Site::start();
+    let project = site.project(&vm("a", CREATE_FIRST));
+    project.apply();
+    site.refresh_statistics();
+    project.run(&["taint", "proxmox_vm.a"]).ok();
+    project.run(&["plan", "-refresh=false", "-out=saved"]).ok().never_says("Warning");
+    // The apply tells a provider nothing of the old VM until the new one is made.
+    project.run(&["apply", "saved"]).ok().says("as it should be").never_says("delete it");
+}
