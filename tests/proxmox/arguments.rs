@@ -32,7 +32,7 @@ const EVERY_KEY: &str = "
     cores: 2
     sockets: 3
     vcpus: 4
-    cpu: host,flags=+aes;-pcid
+    cpu: max,flags=+aes;-pcid
     cpulimit: 1.5
     cpuunits: 200
     numa: 1
@@ -42,7 +42,7 @@ const EVERY_KEY: &str = "
     ivshmem: size=32
     hugepages: 2
     keephugepages: 1
-    numa1: cpus=0-1;4,memory=2048,hostnodes=0,policy=bind
+    numa0: cpus=0-1;4,memory=2048,hostnodes=0,policy=bind
     scsi1: local:300/vm-300-disk-0.qcow2,size=12G,aio=threads,backup=0,cache=writeback,discard=on
     scsi1: iothread=1,queues=4,replicate=0,serial=a%20b%2Cc,ssd=1
     scsi1: iops_rd=11,iops_rd_max=12,iops_wr=13,iops_wr_max=14
@@ -76,7 +76,7 @@ const EVERY_KEY: &str = "
     startup: order=3,up=20,down=30
     vga: qxl,memory=32,clipboard=vnc
     virtiofs0: share,cache=always,direct-io=1,expose-acl=1,expose-xattr=1
-    watchdog: ib700,action=poweroff";
+    watchdog: action=poweroff";
 
 const BARE: &str = r#"
 resource "proxmox_vm" "all" {

@@ -146,14 +146,16 @@ fn every_default_of_bpgs_is_ours() {
     let plain = "amd_sev audio_device cdrom cpu efi_disk memory network_device operating_system \
                  serial_device smbios startup tpm_state vga watchdog";
     let plain: String = plain.split_whitespace().map(|name| format!("{name} {{}}\n")).collect();
-    let blank = vm("a", &(plain + body)).replace("name = \"a\"", "");
+    // With all of those at their defaults it could not start.
+    let blank = vm("a", &(plain + body + "started = false")).replace("name = \"a\"", "");
     let mut project = site.project(&(blank + &crate::clone("b", "")));
     project.set_env("PROXMOX_VE_API_TOKEN", "");
     project.set_env("PROXMOX_VE_USERNAME", "root@pam");
     project.set_env("PROXMOX_VE_PASSWORD", site.root_password());
     let changes = project.plan().json["resource_changes"].take();
     let differs = |entry: &&Entry| {
-        let planned = &changes[usize::from(entry.path[0] == "clone")]["change"]["after"];
+        let planned = &changes[usize::from(["clone", "started"].contains(&&*entry.path[0]))]["change"]
+            ["after"];
         let (name, parents) = entry.path.split_last().unwrap();
         let planned = &parents.iter().fold(planned, |object, parent| &object[parent][0])[name];
         let as_json = planned.to_string();

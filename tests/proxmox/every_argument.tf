@@ -45,7 +45,7 @@ resource "proxmox_vm" "all" {
     cores        = 2
     sockets      = 3
     hotplugged   = 4
-    type         = "host"
+    type         = "max"
     flags        = ["+aes", "-pcid"]
     limit        = 1.5
     units        = 200
@@ -60,7 +60,7 @@ resource "proxmox_vm" "all" {
     keep_hugepages = true
   }
   numa {
-    device    = "numa1"
+    device    = "numa0"
     cpus      = "0-1;4"
     memory    = 2048
     hostnodes = "0"
@@ -207,7 +207,7 @@ resource "proxmox_vm" "all" {
   }
   watchdog {
     enabled = true
-    model   = "ib700"
+    model   = "i6300esb" # no VM starts with the other
     action  = "poweroff"
   }
 }

@@ -13,6 +13,8 @@ const CURED_BY_A_START: &[&str] = &[
     "does not match its configuration",
     "memory can't be lower",
     "unable to change media type",
+    // The host has no optical drive, which a start passes over.
+    "host_cdrom",
     // What is left in QEMU of a device whose removal the guest did not finish.
     "Duplicate ",
     "duplicate property",

@@ -86,3 +86,13 @@ fn a_new_serial_number_reaches_the_guest() {
     project.apply().says("will restart");
     assert_eq!(site.vm(100).unwrap().starts, 2);
 }
+
+#[test]
+fn the_hosts_own_drive_takes_a_restart_where_the_host_has_none() {
+    let site = Site::start();
+    let project = site.project(&vm("a", "cdrom { file_id = \"none\" }"));
+    project.apply();
+    project.edit("none", "cdrom");
+    project.apply().says("may restart");
+    site.assert_config(100, "ide3: cdrom");
+}

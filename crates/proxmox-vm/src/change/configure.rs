@@ -116,11 +116,11 @@ impl Machine<'_> {
         match HotplugFailure::of(&error) {
             Some(HotplugFailure::NeedsRestart) => return Ok(()),
             Some(HotplugFailure::BadValue) => {
-                let failed =
-                    keys.iter().filter(|key| error.message.contains(&format!("{key}: hotplug")));
-                let failed = Vec::from_iter(failed.cloned()).join(",");
+                let has_failed = |key: &&str| error.message.contains(&format!("{key}: hotplug"));
+                let failed: Vec<_> = keys.iter().map(String::as_str).filter(has_failed).collect();
                 if !failed.is_empty() {
-                    self.set(Params::new().with("revert", failed), deadline).await?;
+                    self.set(Params::new().with("revert", failed.join(",")), deadline).await?;
+                    self.restore_boot_order(&seen.config, failed.into_iter(), deadline).await?;
                 }
             }
             None => {}

@@ -29,14 +29,14 @@ pub struct Disturbance {
     pub offline: Option<String>,
     /// The keys that take effect at the next start.
     pub cold_keys: Vec<String>,
-    /// The keys that do so only if the guest will not give up a device.
-    pub unplugged_keys: Vec<String>,
+    /// The keys that do so only if the change fails live, as when the guest will not give up a device.
+    pub unsure_keys: Vec<String>,
 }
 
 #[derive(PartialEq)]
 enum Effect {
     Live,
-    Unplug,
+    Unsure,
     Cold,
 }
 
@@ -48,7 +48,7 @@ impl Disturbance {
             match effect(&key, live, &edit.after) {
                 _ if edit.takes_a_boot(&key) => found.cold_keys.push(key),
                 Effect::Cold => found.cold_keys.push(key),
-                Effect::Unplug => found.unplugged_keys.push(key),
+                Effect::Unsure => found.unsure_keys.push(key),
                 Effect::Live => {}
             }
         }
@@ -62,7 +62,7 @@ impl Disturbance {
     }
 
     pub fn may_restart(&self) -> bool {
-        self.cause().is_some() || !self.unplugged_keys.is_empty()
+        self.cause().is_some() || !self.unsure_keys.is_empty()
     }
 }
 
@@ -72,7 +72,7 @@ fn effect(key: &str, old: &Config, new: &Config) -> Effect {
     let is_cdrom = |config| Drive::at(config, key).map(|drive| drive.is_cdrom);
     let live_if = |holds| if holds { Effect::Live } else { Effect::Cold };
     let plugs = |feature, unplugs| match Hotplug::of(old).allows(feature) {
-        true if unplugs => Effect::Unplug,
+        true if unplugs => Effect::Unsure,
         allowed => live_if(allowed),
     };
     match split_slot(key).0 {
@@ -80,6 +80,7 @@ fn effect(key: &str, old: &Config, new: &Config) -> Effect {
         _ if old.get(key) == new.get(key) => Effect::Live,
 
         bus @ ("ide" | "sata" | "scsi" | "virtio") => match (is_cdrom(old), is_cdrom(new)) {
+            (Some(true), Some(true)) if is.get("file") == Some("cdrom") => Effect::Unsure,
             (Some(true), Some(true)) => Effect::Live,
             (Some(false), Some(false)) if !changes(&["file"]) => {
                 live_if(!changes(FIXED_WHILE_RUNNING))

@@ -81,7 +81,7 @@ fn announce_restart(
     if !wanted.should_run() || !disturbance.may_restart() {
         return Ok(());
     }
-    let unplugged = disturbance.unplugged_keys.join(", ");
+    let unsure = disturbance.unsure_keys.join(", ");
     let (verb, detail) = match (disturbance.cause(), may_restart) {
         (Some(cause), true) => ("will restart", format!("The cause: {cause}.")),
         (Some(cause), false) => {
@@ -89,7 +89,9 @@ fn announce_restart(
         }
         (None, true) => (
             "may restart",
-            format!("It does so only if the guest does not give up {unplugged} when asked."),
+            format!(
+                "It does so only if {unsure} cannot change live, as when the guest keeps a device."
+            ),
         ),
         (None, false) => return Ok(()),
     };

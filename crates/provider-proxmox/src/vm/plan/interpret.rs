@@ -1,7 +1,7 @@
 //! What a configuration asks for, where that is not what it says.
 
 use slipway_plugin::{Context, Diagnostic, Intent, Partial, Path};
-use slipway_proxmox::Resources;
+use slipway_proxmox::{Properties, Resources};
 use slipway_proxmox_vm::config::keeping_pinned_version;
 use slipway_proxmox_vm::preflight::holds_only_raw;
 
@@ -52,9 +52,9 @@ pub async fn interpret(intent: &mut Intent<Vm>, proxmox: Option<&Proxmox>, cx: &
     let is_pinned = config.get(Vm::MACHINE).is_some_and(|wanted| {
         let mut stored = prior.as_config();
         system.into_iter().for_each(|system| stored.set("ostype", system));
-        wanted != prior.machine
-            && keeping_pinned_version(&stored, &wanted.unwrap_or_default())
-                == stored.properties("machine")
+        let wanted = wanted.unwrap_or_default();
+        let pinned = keeping_pinned_version(&stored, &wanted);
+        pinned == stored.properties("machine") && pinned != Properties::parse("machine", &wanted)
     });
     if is_template {
         intent.keep(Vm::STARTED);

@@ -1,6 +1,7 @@
 //! Which pending changes a running VM takes at once, after qemu-server's `vmconfig_hotplug_pending`.
 
 use super::{cloudinit, command_line, dimms, emulator, pending, unplug};
+use crate::Version;
 use crate::call::Call;
 use crate::error::{Result, fail};
 use crate::model::{Drive, Vm, is_drive};
@@ -151,6 +152,12 @@ async fn plug_drive(call: &Call, vm: &Vm, slot: &str, new: Option<Drive>) -> Res
             fail!("unable to change media type");
         }
         if old.is_cdrom() {
+            // No node has an optical drive. A start passes over that.
+            if new.file() == "cdrom" && call.server.version == Version::V9 {
+                fail!(
+                    "adding blockdev 'drive-{slot}' failed : The 'host_cdrom' block driver requires a file name"
+                );
+            }
             return Ok(true);
         }
         if old.file() == new.file() {
