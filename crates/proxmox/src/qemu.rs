@@ -85,7 +85,7 @@ impl<'a> Qemu<'a> {
     }
 
     /// The config that one of the VM's own snapshots holds.
-    pub async fn config_at(&self, snapshot: &str) -> Result<Config> {
+    async fn config_at(&self, snapshot: &str) -> Result<Config> {
         let params = Params::new().with("snapshot", snapshot);
         let values: BTreeMap<String, Value> = self.call(Method::GET, &["config"], params).await?;
         let mut config = Config::default();
