@@ -120,7 +120,7 @@ fn a_missing_image_of_kubernetes_changes_nothing(cluster: &Cluster) {
         let ran = cluster.try_apply();
         cluster.edit(version, "v1.33.4");
         assert!(configs() == before, "a node has got the config for {version}");
-        ran.fails_with("cannot pull").says(&format!("{image}:{version}"));
+        ran.fails().says("cannot pull").says(&format!("{image}:{version}"));
     }
     fleet.restore_image("kube-proxy:v1.34.3");
     cluster.assert_settled().never_says("is not healthy");
@@ -130,6 +130,8 @@ fn a_missing_image_of_kubernetes_changes_nothing(cluster: &Cluster) {
 fn a_new_kubernetes_syncs_the_manifests_past_objects_that_cannot_be_patched(cluster: &Cluster) {
     cluster.kubectl("wait job/installer --for=condition=Complete");
     cluster.put("11.yaml", &manifests("day400"));
+    let mirror = "machine: {registries: {mirrors: {ghcr.io: {endpoints: ['https://r.example']}}}}";
+    cluster.put("21.yaml", mirror);
     cluster.edit("v1.33.4", "v1.34.1-fat");
     let ran = cluster.apply().says("These differ now: ConfigMap settings.");
     ran.says("ConfigMap frozen of Talos's manifests was left as it is").says("immutable");

@@ -73,6 +73,8 @@ pub const POD_NETWORK: Duration = ms(650);
 pub const POD_STATUS_PERIOD: Duration = ms(950);
 /// 5 s: the container of a pod that has been replaced runs on.
 pub const CONTAINER_STOP: Duration = ms(750);
+/// Up to 30 s: a deleted pod runs on, for longer than it takes to schedule its replacement.
+pub const POD_STOP: Duration = ms(3000);
 /// 2 s.
 pub const CONTAINER_START: Duration = ms(650);
 /// 5 s.

@@ -106,7 +106,7 @@ async fn a_rebuilt_node_rejoins_in_place_of_its_old_member_and_node() {
         let world = cluster.world();
         assert_eq!(
             world.actions_of(1),
-            [Action::RemoveMember, Action::DeleteNode, Action::Install]
+            [Action::RemoveMember, Action::DeleteNode, Action::Install, Action::Finish]
         );
         assert_eq!(world.actions_of(11), [Action::DeleteNode, Action::Install]);
     }

@@ -47,7 +47,11 @@ impl TalosDistribution {
             if self.target.apply_mode.may_stage() {
                 images.clear();
             } else {
-                self.route().reconfigure(&bridge, ApplyMode::NoReboot, &work.deadline).await?;
+                match self.route().reconfigure(&bridge, ApplyMode::NoReboot, &work.deadline).await {
+                    // Only the new release of Talos may know those settings.
+                    Err(refusal) if refusal.kind == Kind::Refused && installer.is_some() => {}
+                    sent => drop(sent?),
+                }
             }
         }
         if let Some(image) = installer {
@@ -74,7 +78,7 @@ async fn await_pull(
     match work.deadline.race(&format!("the node to pull {image}"), pull).await? {
         Err(lost) if lost.kind == Kind::Uncertain => Err(lost.context(format!("pulling {image}"))),
         Err(cause) => Err(Error::refused(format!(
-            "It cannot pull {image}, so it was left in service as it was: {cause}\n\nCorrect the \
+            "It cannot pull {image}, so it was neither drained nor upgraded: {cause}\n\nCorrect the \
              version or the image, or let the node reach its registry, and apply again."
         ))),
         Ok(()) => Ok(()),

@@ -27,10 +27,12 @@ impl TalosDistribution {
     /// Called before a config is sent. It does not fail, since that config may be the API's repair.
     pub(super) async fn note_sync_due(&self, live: &MachineConfig, survey: &Survey) {
         let wanted = self.target.config.as_ref().and_then(MachineConfig::api_server_version);
-        let new = wanted.filter(|it| Some(*it) != live.api_server_version());
-        if let (Some(version), Some(name), Ok(client)) = (new, &survey.target.name, self.client())
+        // An upgrade that is taken back takes its mark along.
+        let due = wanted.filter(|it| Some(*it) > live.api_server_version());
+        if let (Some(name), Ok(client)) = (&survey.target.name, self.client())
+            && wanted != live.api_server_version()
             && self.target.manifests != ManifestSync::Never
-            && let Err(failure) = set_mark(client, name, Some(version)).await
+            && let Err(failure) = set_mark(client, name, due).await
         {
             tracing::warn!("{name}: cannot note that the manifests are due: {failure}");
         }

@@ -20,12 +20,12 @@ impl TalosNodeSpec {
         self.updates_manifests && self.role == NodeRole::ControlPlane
     }
 
-    /// The release of Kubernetes that it names, if `before` named another.
+    /// The release of Kubernetes that it names, if `before` named an older one.
     pub(super) fn new_kubernetes(&self, before: &Self) -> Option<Version> {
         let [new, old] = [self, before].map(|spec| {
             spec.kubernetes_version.as_ref().map(|it| Version::new(it.minor, it.patch))
         });
-        new.filter(|_| new != old)
+        new.filter(|_| new > old)
     }
 }
 
@@ -56,7 +56,7 @@ impl TalosNode<'_> {
             let seen = connection?.node_status().await.ok()??;
             Version::of(seen.annotations.get(SYNC_MARK)?)
         };
-        let is_due = old.api_server_version() != Some(version)
+        let is_due = old.api_server_version() < Some(version)
             || prior.spec().and_then(|before| self.spec.new_kubernetes(before)) == Some(version)
             || is_marked.await == Some(version);
         if !is_due {

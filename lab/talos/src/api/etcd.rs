@@ -147,8 +147,10 @@ async fn hand_over(node: &Node, cluster: &Etcd<'_>, id: u64) -> Result<String> {
     if local.status().await?.leader != id {
         return Ok(String::new());
     }
-    local.move_leader(successor.id).await?;
-    Ok(successor.hostname.clone())
+    match local.move_leader(successor.id).await {
+        Err(error) if error.to_string() == "etcdserver: not leader" => Ok(String::new()),
+        moved => moved.map(|()| successor.hostname.clone()),
+    }
 }
 
 fn client<'a>(node: &'a Node, call: &str, target: Target) -> Result<Etcd<'a>, Status> {

@@ -1,14 +1,16 @@
 //! What the kubelet says of the pods on its Node: the static pods' mirrors, and pods that were bound
 //! to it, for which no container runs.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::Node;
 use crate::clients::kubernetes::Kubernetes;
 use crate::node_object::{ready_status, text};
 use crate::state::Pod;
 use crate::static_pods::{NAMESPACE, StaticPod};
+use crate::{Node, times};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
@@ -19,7 +21,9 @@ pub(super) async fn sync(node: &Node, kubelet: &Kubernetes, owner: &Value) -> Re
     let mut mirrors = Vec::new();
     for pod in &pods {
         if pod["metadata"]["deletionTimestamp"].is_string() {
-            remove(kubelet, pod).await?;
+            if has_stopped(pod) {
+                remove(kubelet, pod).await?;
+            }
         } else if pod["metadata"]["annotations"][MIRROR].is_string() {
             mirrors.push(pod);
         } else if let Some(status) = next_status(pod) {
@@ -32,6 +36,14 @@ pub(super) async fn sync(node: &Node, kubelet: &Kubernetes, owner: &Value) -> Re
         sync_mirror(node, kubelet, owner, kind, published.copied()).await?;
     }
     Ok(())
+}
+
+/// `deletionTimestamp` is when the grace period ends.
+fn has_stopped(pod: &Value) -> bool {
+    let metadata = &pod["metadata"];
+    let grace = Duration::from_secs(metadata["deletionGracePeriodSeconds"].as_u64().unwrap_or(0));
+    let end = humantime::parse_rfc3339(text(&metadata["deletionTimestamp"])).ok();
+    end.is_none_or(|end| SystemTime::now() + grace.saturating_sub(times::POD_STOP) >= end)
 }
 
 /// A mirror follows what the kubelet has read, whatever the containers are doing.
