@@ -27,5 +27,6 @@ mod secrets;
 mod siderolabs;
 mod story;
 mod upgrades;
+mod vip;
 mod workers;
 mod workloads;

@@ -6,7 +6,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_proxmox::{Config, Params, Resources};
 use slipway_wait::Deadline;
 
-use crate::config::{Drive, is_on, split_slot};
+use crate::config::{Drive, host_device, split_slot};
 use crate::edit::{ConfigEdit, DiskMove, SeedStep};
 use crate::machine::Machine;
 use crate::model::{VmRecord, VmSpec};
@@ -57,15 +57,6 @@ pub(crate) fn anchor(
     listing: &Resources,
     is_live: bool,
 ) -> Option<String> {
-    let is_of_host = |key: &&str| match split_slot(key).0 {
-        "hostpci" | "usb" => live.property(key, "host").is_some_and(|host| host != "spice"),
-        "serial" => live.get(key) != Some("socket"),
-        "ivshmem" => true,
-        _ => Drive::at(live, key).is_some_and(|drive| {
-            let is_shared = live.property(key, "shared").is_some_and(|flag| is_on(&flag));
-            drive.volume.storage.is_empty() && drive.volume.name.starts_with('/') && !is_shared
-        }),
-    };
     let needs_stop = |key: &&str| match split_slot(key).0 {
         "amd-sev" | "virtiofs" => true,
         bus => bus == "usb" && live.property(key, "mapping").is_some(),
@@ -75,7 +66,7 @@ pub(crate) fn anchor(
             "{key} cannot move while the VM runs. Set `started = false` with the new node"
         ));
     }
-    if let Some(key) = live.keys().find(is_of_host) {
+    if let Some(key) = host_device(live) {
         return Some(format!("{key} is a device of its node. Remove it in an apply of its own"));
     }
     let is_known_local = |drive: &Drive| {
