@@ -108,6 +108,15 @@ fn the_module_makes_a_cluster_from_25_lines_though_replies_are_lost() {
     outlives_lost_replies(&cluster, &["cp1"], &["worker1"]);
 }
 
+#[test]
+fn the_module_knows_its_installer_in_the_plan_that_makes_the_schematic() {
+    let cluster = module(Cli::Tofu);
+    cluster.edit("  name ", "extensions = [\"siderolabs/iscsi-tools\"]\n  name ");
+    cluster.run(&["plan"]).ok().says("/nocloud-installer/");
+    cluster.edit("extensions", "patches = { all = [\"machine: {sysctl: {}}\"] }\nextensions");
+    cluster.run(&["plan"]).fails().says("Invalid patch config_patches[0]");
+}
+
 fn module(cli: Cli) -> Cluster {
     let world = World::start();
     let project = world.example(cli, "talos-proxmox-module");

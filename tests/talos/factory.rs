@@ -88,4 +88,61 @@ fn a_vm_boots_what_the_factory_built_and_installs_its_installer() {
     install(&installer);
     world.wait(node(11).wait_for(Mode::Configured));
     assert_eq!(release(11).unwrap(), "v1.12.3");
+    for host in [11, 12] {
+        assert_eq!(node(host).schematic().unwrap().to_string(), id);
+    }
+}
+
+#[test]
+fn the_guest_agent_answers_only_in_an_image_that_has_its_extension() {
+    let hcl = r#"
+        resource "talos_image_factory_schematic" "a" {
+          for_each  = { 11 = "qemu-guest-agent", 12 = "zfs" }
+          schematic = "customization: {systemExtensions: {officialExtensions: [siderolabs/${each.value}]}}"
+        }
+        data "talos_image_factory_urls" "a" {
+          for_each      = talos_image_factory_schematic.a
+          talos_version = "v1.12.6"
+          schematic_id  = each.value.id
+          platform      = "nocloud"
+        }
+        resource "proxmox_download_file" "iso" {
+          for_each     = talos_image_factory_schematic.a
+          node_name    = "pve01"
+          datastore_id = "local"
+          content_type = "iso"
+          file_name    = "${each.key}.iso"
+          url          = data.talos_image_factory_urls.a[each.key].urls.iso
+        }
+        resource "proxmox_vm" "node" {
+          for_each  = proxmox_download_file.iso
+          node_name = "pve01"
+          vm_id     = 100 + each.key
+          agent {
+            enabled = true
+            wait_for_ip { disabled = true }
+          }
+          cdrom { file_id = each.value.id }
+          network_device { bridge = "vmbr0" }
+          initialization {
+            ip_config {
+              ipv4 { address = "NET.${each.key}/24" }
+            }
+          }
+        }"#;
+    let world = World::start();
+    let project = world.project(Cli::Tofu, hcl);
+    project.try_apply().ok();
+    for machine in world.lab().talos().nodes() {
+        world.wait(machine.wait_for(Mode::Maintenance));
+    }
+    let ask = |vm_id: u32| {
+        let script = format!(
+            "curl -sk -H \"Authorization: PVEAPIToken=$PROXMOX_VE_API_TOKEN\" \
+             \"${{PROXMOX_VE_ENDPOINT%/}}/api2/json/nodes/pve01/qemu/{vm_id}/agent/network-get-interfaces\""
+        );
+        project.exec("sh", &["-c", &script]).ok()
+    };
+    ask(111).says("eth0");
+    ask(112).never_says("eth0");
 }

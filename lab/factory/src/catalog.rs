@@ -4,32 +4,16 @@ use aws_lc_rs::digest::{SHA256, digest};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
+use crate::extensions::{self, Number};
 use crate::refusal::Refusal;
 
 /// Each minor release with its last patch.
-const RELEASED: [(u32, u32); 8] =
-    [(6, 8), (7, 7), (8, 4), (9, 6), (10, 9), (11, 6), (12, 11), (13, 9)];
+const RELEASED: [Number; 9] =
+    [(6, 8), (7, 7), (8, 4), (9, 6), (10, 9), (11, 6), (12, 11), (13, 9), (14, 0)];
 /// Only the newest minor release has its pre-releases listed.
-const UPCOMING: (u32, &str) = (14, "v1.14.0-rc.1");
+const CANDIDATE: (Number, &str) = ((14, 0), "-rc.1");
 const FIRST_WITH_OVERLAYS: u32 = 7;
 
-/// A sample of the official extensions, with the first minor release that the lab offers each for.
-const EXTENSIONS: [(&str, u32); 14] = [
-    ("amd-ucode", 6),
-    ("binfmt-misc", 6),
-    ("drbd", 6),
-    ("gvisor", 6),
-    ("gvisor-debug", 8),
-    ("i915", 9),
-    ("intel-ucode", 6),
-    ("iscsi-tools", 6),
-    ("nfsd", 10),
-    ("nvme-cli", 10),
-    ("qemu-guest-agent", 6),
-    ("tailscale", 6),
-    ("util-linux-tools", 6),
-    ("zfs", 6),
-];
 const OVERLAYS: [(&str, &str); 4] = [
     ("rpi_generic", "sbc-raspberrypi"),
     ("rock64", "sbc-rockchip"),
@@ -40,16 +24,17 @@ const OVERLAYS: [(&str, &str); 4] = [
 pub(crate) struct Release {
     pub tag: String,
     pub minor: u32,
+    pub patch: u32,
 }
 
 impl Release {
     /// Oldest first.
     pub fn all() -> impl Iterator<Item = Self> {
-        let patches = |(minor, last)| {
-            (0..=last).map(move |patch| Self { tag: format!("v1.{minor}.{patch}"), minor })
-        };
-        let upcoming = Self { tag: UPCOMING.1.into(), minor: UPCOMING.0 };
-        RELEASED.into_iter().flat_map(patches).chain([upcoming])
+        let patches = |(minor, last)| (0..=last).map(move |patch| (minor, patch));
+        RELEASED.into_iter().flat_map(patches).flat_map(|number @ (minor, patch)| {
+            let suffixes = (number == CANDIDATE.0).then_some(CANDIDATE.1).into_iter().chain([""]);
+            suffixes.map(move |it| Self { tag: format!("v1.{minor}.{patch}{it}"), minor, patch })
+        })
     }
 
     pub fn find(version: &str) -> Result<Self, Refusal> {
@@ -68,15 +53,14 @@ impl Release {
     }
 
     pub fn extensions(&self) -> Vec<Value> {
-        let offered = EXTENSIONS.iter().filter(|(_, since)| self.minor >= *since);
-        let describe = |(name, _): &(&str, u32)| {
+        let describe = |name: &str| {
             let (reference, digest) = self.image(name);
             json!({
                 "name": format!("siderolabs/{name}"), "ref": reference, "digest": digest,
                 "author": "The lab", "description": format!("Stands in for {name}.\n"),
             })
         };
-        offered.map(describe).collect()
+        extensions::offered((self.minor, self.patch)).into_iter().map(describe).collect()
     }
 
     pub fn overlays(&self) -> Vec<Value> {

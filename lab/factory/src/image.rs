@@ -46,10 +46,10 @@ impl<'a> Image<'a> {
         }
     }
 
-    pub fn build(&self, tag: &str) -> io::Result<Vec<u8>> {
+    pub fn build(&self, id: &str, tag: &str) -> io::Result<Vec<u8>> {
         let mut bytes = if self.is_qcow2 { qcow2_header() } else { Vec::new() };
         bytes.resize(LABEL_AT, 0);
-        bytes.extend(format!("slipway-lab image: talos-{tag}-{}\n", self.platform).bytes());
+        bytes.extend(format!("slipway-lab image: talos-{tag}-{}-{id}\n", self.platform).bytes());
         bytes.resize(SIZE, 0);
         let plain = bytes.as_slice();
         let mut reader: Box<dyn Read> = match self.compression {

@@ -2,6 +2,7 @@
 //! stand for. `docs/lab.md` says what it leaves out.
 
 mod catalog;
+mod extensions;
 mod go_yaml;
 mod image;
 mod refusal;
@@ -47,6 +48,11 @@ impl Factory {
     /// The stored text of a schematic.
     pub fn schematic(&self, id: &str) -> Option<String> {
         self.store.get(id).ok().map(|schematic| schematic.marshal())
+    }
+
+    /// The extensions in an image, if this factory could build it.
+    pub fn extensions(&self, id: &str, tag: &str) -> Option<Vec<&'static str>> {
+        self.store.get(id).ok()?.extensions(&catalog::Release::find(tag).ok()?).ok()
     }
 
     /// Answers one more of the coming requests with a 503.

@@ -83,7 +83,7 @@ async fn image(
     Path((id, version, path)): Path<(String, String, String)>,
 ) -> Reply {
     let release = store.buildable(&id, &version)?;
-    let built = Image::named(&path)?.build(&release.tag);
+    let built = Image::named(&path)?.build(&id, &release.tag);
     let bytes = built.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     let name = [(header::CONTENT_DISPOSITION, format!("attachment; filename={path:?}"))];
     Ok((name, bytes).into_response())

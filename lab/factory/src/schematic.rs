@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::catalog::Release;
+use crate::extensions;
 use crate::go_yaml::Node;
 
 const FIRST_WITH_EMBEDDED_CONFIG: u32 = 12;
@@ -106,16 +107,25 @@ impl Schematic {
         if !overlay.is_empty() && !release.has_overlays() {
             return Err(format!("overlay is not supported for Talos version {tag}"));
         }
-        let require = |kind: &str, offered: Vec<Value>, name: &str| {
-            let missing =
-                || format!("official {kind} {name:?} is not available for Talos version {tag}");
-            offered.iter().find(|it| it["name"] == name).map(drop).ok_or_else(missing)
-        };
-        for name in &self.customization.system_extensions.official_extensions {
-            require("extension", release.extensions(), name)?;
+        self.extensions(release)?;
+        if !overlay.is_empty() && !release.overlays().iter().any(|it| it["name"] == *overlay) {
+            return Err(unavailable("overlay", overlay, release));
         }
-        if overlay.is_empty() { Ok(()) } else { require("overlay", release.overlays(), overlay) }
+        Ok(())
     }
+
+    /// The names that a node of the release reports.
+    pub fn extensions(&self, release: &Release) -> Result<Vec<&'static str>, String> {
+        let resolve = |name: &String| {
+            extensions::resolve(name, (release.minor, release.patch))
+                .ok_or_else(|| unavailable("extension", name, release))
+        };
+        self.customization.system_extensions.official_extensions.iter().map(resolve).collect()
+    }
+}
+
+fn unavailable(kind: &str, name: &str, release: &Release) -> String {
+    format!("official {kind} {name:?} is not available for Talos version {}", release.tag)
 }
 
 impl Customization {

@@ -10,7 +10,7 @@ use ipnet::Ipv4Net;
 use tokio::sync::Mutex;
 
 use crate::proxmox::{self, BootSource, GuestOs, GuestSpec, Guests, IdleGuests, Interface};
-use crate::talos::{Disk, Fleet, Hardware, Mode, Node, Platform, Release};
+use crate::talos::{Disk, Fleet, Hardware, Mode, Node, Platform, Release, SchematicId};
 
 /// The buses in the order in which Linux names their disks, with the start of those names.
 const BUSES: [(&str, &str); 4] = [("virtio", "vd"), ("scsi", "sd"), ("sata", "sd"), ("ide", "sd")];
@@ -71,7 +71,8 @@ impl Guests for TalosGuests {
 
     async fn agent(&self, vm: &GuestSpec) -> Option<Vec<Interface>> {
         let Some(node) = self.node(vm.vmid).await else { return IdleGuests.agent(vm).await };
-        matches!(node.mode(), Mode::Maintenance | Mode::Configured).then(|| vm.interfaces())
+        let is_up = matches!(node.mode(), Mode::Maintenance | Mode::Configured);
+        (is_up && node.has_extension("qemu-guest-agent")).then(|| vm.interfaces())
     }
 }
 
@@ -131,7 +132,14 @@ fn hardware(vm: &GuestSpec, subnet: Ipv4Net, known: Option<&Node>) -> Result<Opt
         disks: disks(&vm.disks),
         iso: iso.map(|name| release(name)).transpose()?,
         disk_image: disk_image.map(|name| release(name)).transpose()?,
+        schematic: disk_image.or(iso).and_then(|name| schematic(name)),
     }))
+}
+
+/// The ISO that every lab starts with has the guest agent.
+fn schematic(name: &str) -> Option<SchematicId> {
+    let is_stock = proxmox::TALOS_ISO.ends_with(&format!("/{name}"));
+    SchematicId::in_name(name).or_else(|| is_stock.then(SchematicId::with_guest_agent))
 }
 
 /// The Image Factory names its files after the platform alone, such as `nocloud-amd64.iso`.
@@ -192,6 +200,6 @@ mod tests {
         assert_eq!(tag("talos-v1.13.2-nocloud-amd64.iso").unwrap(), "v1.13.2");
         assert_eq!(tag("talos_1.11.5.img").unwrap(), "v1.11.5");
         assert_eq!(tag("nocloud-amd64.qcow2").unwrap(), "v1.12.6");
-        assert_eq!(tag("talos-v1.14.0.iso"), None);
+        assert_eq!(tag("talos-v1.15.0.iso"), None);
     }
 }

@@ -78,8 +78,7 @@ impl Lab {
         let host = subnet.hosts().next().context("the subnet has no address")?;
         let factory = factory::Factory::start(host, log_to(&request_log, "factory")?).await;
         let factory = Arc::new(factory.context("cannot start the Image Factory")?);
-        let registry = factory.clone();
-        talos.pull_through(move |image| registry.check_installer(image));
+        talos.pull_through(factory.clone());
         let mut guests: Arc<dyn proxmox::Guests> =
             Arc::new(guests::TalosGuests::new(talos.clone(), subnet));
         let (mut hosts, mut subnet) = (None, subnet);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
+use slipway_lab_factory::Factory;
 use slipway_lab_faults::{Api, CallFault, Countdown};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::node::Site;
 use crate::tools::Tools;
-use crate::{Hardware, Node, endpoint};
+use crate::{Hardware, InstallerFault, Node, endpoint};
 
 #[derive(Clone, Debug)]
 pub struct FleetOptions {
@@ -60,7 +61,7 @@ impl Fleet {
             dir: private_dir().context("cannot make a folder for the machines' disks")?,
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
-            registry: OnceLock::new(),
+            factory: OnceLock::new(),
             inventory: Mutex::default(),
         });
         let endpoints = endpoint::serve_all(site.clone());
@@ -68,12 +69,16 @@ impl Fleet {
         Ok(Self { site })
     }
 
-    /// Lets `registry` refuse installer images. Only the first call counts.
-    pub fn pull_through(
-        &self,
-        registry: impl Fn(&str) -> Result<(), String> + Send + Sync + 'static,
-    ) {
-        self.site.registry.get_or_init(|| Box::new(registry));
+    /// Lets a factory refuse installer images, and say what is in its images. Only the first call counts.
+    pub fn pull_through(&self, factory: Arc<Factory>) {
+        self.site.factory.get_or_init(|| factory);
+    }
+
+    /// From now on each installer whose reference contains `text` has this fault, or none.
+    pub fn set_installer_fault(&self, text: &str, fault: Option<InstallerFault>) {
+        let faults = &mut self.site.inventory().installer_faults;
+        faults.retain(|(earlier, _)| earlier != text);
+        faults.extend(fault.map(|fault| (text.to_owned(), fault)));
     }
 
     /// Adds a machine and powers it on.

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use uuid::Uuid;
 
-use crate::Release;
+use crate::{Release, SchematicId};
 
 /// A machine, as its firmware and its platform describe it.
 #[derive(Clone)]
@@ -26,6 +26,8 @@ pub struct Hardware {
     pub iso: Option<Release>,
     /// The Talos disk image that the first disk was made from.
     pub disk_image: Option<Release>,
+    /// What a factory built that disk image from, or else that ISO.
+    pub schematic: Option<SchematicId>,
 }
 
 impl Hardware {
@@ -42,6 +44,7 @@ impl Hardware {
             disks: vec![Disk::new("sda", 40 << 30)],
             iso: Some(Release::default()),
             disk_image: None,
+            schematic: None,
         }
     }
 

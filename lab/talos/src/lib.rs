@@ -30,6 +30,7 @@ mod manifests;
 mod network;
 mod node;
 mod node_object;
+mod os_image;
 mod pki;
 mod process;
 mod release;
@@ -50,8 +51,10 @@ mod proto {
 
 pub use fleet::{Fleet, FleetOptions};
 pub use hardware::{Disk, Hardware, Platform};
+pub use installer::InstallerFault;
 pub use network::host_name;
 pub use node::Node;
+pub use os_image::SchematicId;
 pub use process::signal_when_orphaned;
 pub use release::Release;
 pub use state::Mode;

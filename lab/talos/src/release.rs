@@ -6,23 +6,29 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// From 1.14 on, the machine config has a shape that the lab does not read.
-const MINORS: RangeInclusive<u32> = 6..=13;
+const MINORS: RangeInclusive<u32> = 6..=14;
 
 /// A release of Talos that the lab can play. Parsed from a tag, such as `v1.12.6`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Release {
     minor: u32,
     patch: u32,
+    /// The number after `-rc.`.
+    candidate: Option<u32>,
 }
 
 impl Default for Release {
     fn default() -> Self {
-        Self { minor: 12, patch: 6 }
+        Self { minor: 12, patch: 6, candidate: None }
     }
 }
 
 impl Release {
+    /// Whether this is Talos 1.`minor` or later.
+    pub(crate) fn is_from(self, minor: u32) -> bool {
+        self.minor >= minor
+    }
+
     /// From 1.13 on, one server answers in maintenance mode and after it, and has the image and
     /// lifecycle services.
     pub(crate) fn has_unified_api(self) -> bool {
@@ -37,9 +43,15 @@ impl Release {
 
     pub(crate) fn check_upgrade_from(self, host: Self) -> Result<()> {
         let (from, to) = (host.number(), self.number());
+        let oldest = match self.minor {
+            ..=8 => self.minor - 3,
+            9 => 8,
+            minor => minor - 2,
+        };
+        ensure!(host.is_from(oldest), "host version {from} is too old to upgrade to Talos {to}");
         ensure!(
-            self.minor <= host.minor + 2,
-            "host version {from} is too old to upgrade to Talos {to}"
+            !host.is_from(self.minor + 2),
+            "host version {from} is too new to downgrade to Talos {to}"
         );
         Ok(())
     }
@@ -63,7 +75,8 @@ impl Release {
     }
 
     fn number(self) -> String {
-        format!("1.{}.{}", self.minor, self.patch)
+        let suffix = self.candidate.map(|number| format!("-rc.{number}")).unwrap_or_default();
+        format!("1.{}.{}{suffix}", self.minor, self.patch)
     }
 }
 
@@ -71,8 +84,11 @@ impl FromStr for Release {
     type Err = anyhow::Error;
 
     fn from_str(tag: &str) -> Result<Self> {
+        let candidate = tag.split_once("-rc.").and_then(|(_, number)| number.parse().ok());
         match numbers(tag) {
-            Some([1, minor, patch]) if MINORS.contains(&minor) => Ok(Self { minor, patch }),
+            Some([1, minor, patch]) if MINORS.contains(&minor) => {
+                Ok(Self { minor, patch, candidate })
+            }
             _ => {
                 bail!("the lab plays Talos v1.{} to v1.{}, not {tag}", MINORS.start(), MINORS.end())
             }
@@ -115,7 +131,16 @@ mod tests {
         );
         assert_eq!(release("registry:5000/installer").unwrap(), None);
         assert_eq!(release("installer:latest").unwrap(), None);
-        assert!(release("installer:v1.14.0").is_err());
+        assert_eq!(release("installer:v1.14.0-rc.1").unwrap().unwrap(), "v1.14.0-rc.1");
+        assert!(release("installer:v1.15.0").is_err());
+    }
+
+    #[test]
+    fn an_installer_takes_only_the_hosts_that_its_release_names() {
+        let release = |minor: u32| format!("v1.{minor}.0").parse::<Release>().unwrap();
+        let hosts =
+            |to| MINORS.filter(move |it| release(to).check_upgrade_from(release(*it)).is_ok());
+        assert!(hosts(9).eq(8..=10) && hosts(12).eq(10..=13));
     }
 
     #[test]

@@ -4,24 +4,14 @@
 use std::process::Stdio;
 
 use anyhow::Result;
+use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use crate::config::{Config, untyped_documents};
+use crate::config::{Config, conflict, history, joined, untyped_documents};
 use crate::process::GO_COMMAND;
-use crate::{Node, Platform};
-
-/// The pinned talosctl does not know these, so they are taken unchecked.
-const KINDS_FROM_1_13: [&str; 8] = [
-    "KubeSpanConfig",
-    "EnvironmentConfig",
-    "ExternalVolumeConfig",
-    "VRFConfig",
-    "RoutingRuleConfig",
-    "BlackholeRouteConfig",
-    "TCPProbeConfig",
-    "ImageVerificationConfig",
-];
+use crate::state::PROMOTABLE;
+use crate::{Node, Platform, Release};
 
 pub(crate) enum Refusal {
     Unparsable(String),
@@ -35,9 +25,15 @@ pub(crate) enum Refusal {
 /// Returns the config and its warnings.
 pub(crate) async fn accept(node: &Node, data: &[u8]) -> Result<(Config, Vec<String>), Refusal> {
     let text = str::from_utf8(data).map_err(|error| Refusal::Unparsable(error.to_string()))?;
-    let has_newer_kinds = node.read(|state| state.boot.release.has_unified_api());
-    let judged = has_newer_kinds.then(|| without_newer_kinds(text)).flatten();
-    let validation = talosctl_validate(node, judged.as_deref().unwrap_or(text));
+    let release = node.read(|state| state.boot.release);
+    // What is not even YAML is left for talosctl to word.
+    let documents = untyped_documents(text).unwrap_or_default();
+    history::check_known(&documents, release).map_err(|it| Refusal::Unparsable(it.to_string()))?;
+    if let Some(conflict) = conflict(&documents) {
+        return Err(Refusal::Invalid(listed(&[conflict])));
+    }
+    let judged = as_talosctl_knows(&documents, release);
+    let validation = talosctl_validate(node, judged.as_deref().unwrap_or(text), &documents);
     let (valid, report) = slipway_lab_clock::hold(validation).await.map_err(Refusal::Lab)?;
 
     let (warnings, errors): (Vec<&str>, Vec<&str>) =
@@ -53,18 +49,22 @@ pub(crate) async fn accept(node: &Node, data: &[u8]) -> Result<(Config, Vec<Stri
     Ok((config, warnings.collect()))
 }
 
-fn without_newer_kinds(text: &str) -> Option<String> {
-    let (newer, older): (Vec<_>, Vec<_>) = untyped_documents(text)
-        .ok()?
-        .into_iter()
-        .partition(|document| KINDS_FROM_1_13.iter().any(|kind| document["kind"] == *kind));
-    if newer.is_empty() { None } else { serde_saphyr::to_string_multiple(&older).ok() }
+/// The text without what the pinned talosctl would not know, if there is any such thing.
+fn as_talosctl_knows(documents: &[Value], release: Release) -> Option<String> {
+    let mut known = history::as_known_to(Release::default(), joined(documents));
+    known.retain(|document| {
+        let is_promotable = PROMOTABLE.iter().any(|(label, _)| document["name"] == *label);
+        !(release.is_from(14) && document["kind"] == "VolumeConfig" && is_promotable)
+    });
+    if known == documents { None } else { serde_saphyr::to_string_multiple(&known).ok() }
 }
 
-async fn talosctl_validate(node: &Node, text: &str) -> Result<(bool, String)> {
-    // Only metal mode insists on an install disk, and only until Talos is installed.
+async fn talosctl_validate(node: &Node, text: &str, documents: &[Value]) -> Result<(bool, String)> {
+    // Only metal mode insists on `machine.install`, and only if nothing else has installed or will.
+    let needs_none = node.installed_release().is_some()
+        || documents.iter().any(|document| document["kind"] == "UnattendedInstallConfig");
     let platform = match node.hardware().platform {
-        Platform::Metal if node.installed_release().is_some() => Platform::NoCloud,
+        Platform::Metal if needs_none => Platform::NoCloud,
         platform => platform,
     };
     let question = (platform.mode(), text.to_owned());
@@ -98,8 +98,9 @@ fn check_fit(node: &Node, config: &Config) -> Result<(), Refusal> {
         return Ok(());
     }
     let mut problems = Vec::new();
-    let hardware = node.hardware();
+    let (hardware, release) = (node.hardware(), node.read(|state| state.boot.release));
     if let Some(selector) = &config.machine.install.disk_selector
+        && release.is_from(9)
         && hardware.platform == Platform::Metal
         && node.installed_release().is_none()
         && let Err(error) = selector.pick(&hardware.disks)
@@ -107,25 +108,32 @@ fn check_fit(node: &Node, config: &Config) -> Result<(), Refusal> {
         problems.push(error.to_string());
     }
 
-    let mut images = vec![("kubelet", &config.machine.kubelet.image)];
-    if config.is_control_plane() {
-        images.push(("kube-apiserver", &config.cluster.api_server.image));
-        images.push(("kube-controller-manager", &config.cluster.controller_manager.image));
-        images.push(("kube-scheduler", &config.cluster.scheduler.image));
-    }
-    let release = node.read(|state| state.boot.release);
-    // An image that is left out is the release's own default, which it always supports.
-    for (name, image) in images.into_iter().filter(|(_, image)| image.given().is_some()) {
+    // Up to 1.10, only the installer checks these.
+    for (name, image) in
+        config.given_kubernetes_images().into_iter().filter(|_| release.is_from(11))
+    {
         if let Err(error) = release.check_kubernetes(image) {
             problems.push(format!("{name} image is not valid: {error}"));
         }
     }
+    problems
+        .extend(PROMOTABLE.iter().filter_map(|(label, _)| changed_backing(node, config, label)));
+    if problems.is_empty() { Ok(()) } else { Err(Refusal::Unfit(listed(&problems))) }
+}
 
-    let noun = match problems.len() {
-        0 => return Ok(()),
-        1 => "error",
-        _ => "errors",
-    };
-    let list = problems.join("\n\t* ");
-    Err(Refusal::Unfit(format!("{} {noun} occurred:\n\t* {list}", problems.len())))
+fn changed_backing(node: &Node, config: &Config, label: &str) -> Option<String> {
+    let current =
+        node.read(|it| it.boot.var_mounted.then(|| it.disk.own_partitions.contains(label)))?;
+    let requested = config.wants_partition(label).filter(|it| *it != current)?;
+    let [current, requested] =
+        [current, requested].map(|is_own| if is_own { "partition" } else { "directory" });
+    Some(format!(
+        "the backing of the {label:?} system volume cannot be changed after creation \
+         (current: {current}, requested: {requested})"
+    ))
+}
+
+fn listed(problems: &[String]) -> String {
+    let noun = if problems.len() == 1 { "error" } else { "errors" };
+    format!("{} {noun} occurred:\n\t* {}", problems.len(), problems.join("\n\t* "))
 }

@@ -104,7 +104,8 @@ fn the_lists_are_filtered() {
         output "seen" {
           value = {
             newest     = reverse(data.talos_image_factory_versions.all.talos_versions)[0]
-            stable     = reverse(data.talos_image_factory_versions.stable.talos_versions)[0]
+            before     = reverse(data.talos_image_factory_versions.all.talos_versions)[1]
+            stable     = reverse(data.talos_image_factory_versions.stable.talos_versions)[1]
             all        = length(data.talos_image_factory_extensions_versions.all.extensions_info)
             extensions = data.talos_image_factory_extensions_versions.some.extensions_info.*.name
             overlays   = data.talos_image_factory_overlays_versions.some.overlays_info.*.name
@@ -118,7 +119,7 @@ fn the_lists_are_filtered() {
     let site = Site::new(hcl);
     site.apply().says(r#""qemo" matches none of Talos v1.12.6"#);
     let expected = json!({
-        "newest": "v1.14.0-rc.1", "stable": "v1.13.9", "all": 14,
+        "newest": "v1.14.0", "before": "v1.14.0-rc.1", "stable": "v1.13.9", "all": 57,
         "extensions": ["siderolabs/amd-ucode", "siderolabs/gvisor", "siderolabs/intel-ucode"],
         "overlays": ["rockpi4", "rockpi4c"],
         "ids": ["talos_versions", "extensions_info", "overlays_info"],

@@ -5,7 +5,7 @@ use slipway_lab_talos::Hardware;
 use crate::site::{STATIC_ADDRESS, Site};
 
 /// Hosts 11 to 19 are control planes, named `n11` and so on. `# more` takes further arguments.
-const NODES: &str = r#"
+pub const NODES: &str = r#"
     locals { control_planes = [for host in local.hosts : "NET.${host}" if tonumber(host) < 20] }
 
     resource "talos_machine_secrets" "this" {}

@@ -4,7 +4,10 @@
 mod configuration;
 mod drift;
 mod factory;
+mod images;
 mod install;
 mod releases;
 mod siderolabs;
 mod site;
+mod talos_releases;
+mod waits;

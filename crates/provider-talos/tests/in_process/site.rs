@@ -19,7 +19,7 @@ pub const STATIC_ADDRESS: &str = r#"config_patches = [yamlencode({ machine = { n
 pub struct Site {
     pub project: Project,
     pub fleet: Fleet,
-    pub factory: Factory,
+    pub factory: Arc<Factory>,
     posts: Arc<Mutex<Vec<u16>>>,
     /// Keeps other tests out of the subnet.
     _claim: TcpListener,
@@ -54,6 +54,8 @@ impl Site {
             ..FleetOptions::new(tools(), Ipv4Net::new(gateway(subnet), 24).unwrap().trunc())
         };
         let fleet = clock.wait(async { Fleet::start(options) }).unwrap();
+        let factory = Arc::new(factory);
+        fleet.pull_through(factory.clone());
         Self { project, fleet, factory, posts, _claim, subnet, clock }
     }
 

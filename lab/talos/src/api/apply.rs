@@ -73,7 +73,14 @@ fn decide(
              did you mean to patch the machine config instead?",
         ));
     }
-    let reason = current.reboot_reason(&config).filter(|_| !caller.in_maintenance);
+    // From 1.14 on any change is taken at once, even one that is read only at the next boot.
+    let can_reboot = !state.boot.release.is_from(14);
+    if requested == Mode::Reboot && !can_reboot && !caller.in_maintenance {
+        return Err(Status::unimplemented(
+            "the REBOOT mode is not supported, please use AUTO or NO_REBOOT modes instead",
+        ));
+    }
+    let reason = current.reboot_reason(&config).filter(|_| can_reboot && !caller.in_maintenance);
     let (mode, suffix) = match (requested, reason) {
         (Mode::Try | Mode::NoReboot, Some(reason)) => return Err(Status::invalid_argument(reason)),
         (Mode::Auto, Some(reason)) => (Mode::Reboot, format!(": {reason}")),

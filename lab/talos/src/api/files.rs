@@ -56,6 +56,11 @@ fn describe(entry: &DirEntry, root: &Path, root_name: &str) -> Option<FileInfo> 
 
 pub(super) fn read(node: &Node, request: &ReadRequest) -> Result<Vec<Data>, Status> {
     let name = &request.path;
+    // Up to 1.9, STATE stays mounted.
+    if name == "/system/state/config.yaml" && !node.read(|state| state.boot.release.is_from(10)) {
+        let bytes = node.read(|state| state.disk.config.text.clone().into());
+        return Ok(vec![Data { metadata: None, bytes }]);
+    }
     let path = locate(node, name)
         .ok_or_else(|| Status::not_found(format!("stat {name}: no such file or directory")))?;
     if !path.is_file() {

@@ -10,7 +10,7 @@ use crate::proto::machine::{
 };
 use crate::proto::node::{MemInfo, Memory};
 use crate::proto::storage::{self, disk::DiskType};
-use crate::state::{Sequence, State, Wipe};
+use crate::state::{PROMOTABLE, Sequence, State, Wipe};
 
 pub(super) fn version(node: &Node) -> Version {
     node.read(|state| {
@@ -79,7 +79,7 @@ pub(super) fn reset(node: &Node, request: &ResetRequest) -> Result<Reset, Status
     let wipe = node.read(|state| what_to_wipe(state, request)).map_err(Status::unknown)?;
     let sequence = if node.hardware().is_container() {
         // A container only stops.
-        let wipe = Wipe::Partitions { state: false, ephemeral: false };
+        let wipe = Wipe::of(|_| false);
         Sequence::Reset { graceful: false, reboot: false, wipe }
     } else {
         Sequence::Reset { graceful: request.graceful, reboot: request.reboot, wipe }
@@ -114,24 +114,31 @@ fn what_to_wipe(state: &State, request: &ResetRequest) -> Result<Wipe, String> {
         }
     }
     let partitions = &request.system_partitions_to_wipe;
+    let wipes = |label: &str| partitions.iter().any(|it| it.wipe && it.label == label);
     for label in partitions.iter().map(|partition| partition.label.as_str()) {
+        let is_promotable =
+            state.boot.release.is_from(14) && PROMOTABLE.iter().any(|(own, _)| *own == label);
         if request.mode() == WipeMode::UserDisks {
             return Err(unsupported("SystemPartitionsToWipe"));
-        } else if !["STATE", "EPHEMERAL", "META"].contains(&label) {
+        } else if is_promotable && !state.disk.own_partitions.contains(label) && !wipes("EPHEMERAL")
+        {
+            return Err(format!(
+                "failed to reset: volume {label:?} resides on volume \"EPHEMERAL\", \
+                 and therefore {label:?} cannot be wiped without wiping \"EPHEMERAL\""
+            ));
+        } else if !is_promotable && !["STATE", "EPHEMERAL", "META"].contains(&label) {
             return Err(format!(
                 "failed to get volume status with label {label:?}: \
                  resource VolumeStatuses.block.talos.dev(runtime/{label}@undefined) doesn't exist"
             ));
-        } else if state.hardware.is_container() {
+        } else if state.hardware.is_container() || state.disk.installation.is_none() {
             return Err(format!("failed to reset: volume {label:?} is not located"));
         }
     }
     if partitions.is_empty() && request.mode() != WipeMode::UserDisks {
         return Ok(Wipe::SystemDisk);
     }
-    let wipes =
-        |label| partitions.iter().any(|partition| partition.wipe && partition.label == label);
-    Ok(Wipe::Partitions { state: wipes("STATE"), ephemeral: wipes("EPHEMERAL") })
+    Ok(Wipe::of(wipes))
 }
 
 fn is_system_disk(state: &State, path: &str) -> bool {

@@ -10,7 +10,7 @@ use tonic::Status;
 use super::call::unknown;
 use super::machine;
 use crate::clients::etcd::{Etcd, Target};
-use crate::installer::{pull_installer, run_installer};
+use crate::installer::{Installer, pull_installer, run_installer};
 use crate::proto::machine::containerd_instance::{Driver, Namespace};
 use crate::proto::machine::lifecycle_service_install_progress::Response as Progress;
 use crate::proto::machine::{
@@ -26,19 +26,31 @@ const MEMBER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn upgrade(node: &Node, request: &UpgradeRequest) -> Result<Upgrade, Status> {
     machine::require_machine(node)?;
-    let release = resolve(node, &request.image)
+    let host = node.read(|state| state.boot.release);
+    if host.has_unified_api() && node.installed_release().is_none() {
+        return Err(Status::failed_precondition("Talos is not installed"));
+    }
+    let installer = resolve(node, &request.image)
         .with_context(|| format!("error validating installer image {:?}", request.image))
         .map_err(unknown)?;
-    let unified = node.read(|state| state.boot.release.has_unified_api());
-    if node.config().is_control_plane() && !request.force && !(unified && request.preserve) {
-        check_etcd(node).await.context("error validating etcd for upgrade").map_err(unknown)?;
+    let preserve = request.preserve || host.is_from(8);
+    let skips_etcd = request.force || (request.preserve && host.is_from(12));
+    if node.config().is_control_plane() && !skips_etcd {
+        let checked = check_etcd(node, preserve).await;
+        checked.context("error validating etcd for upgrade").map_err(unknown)?;
     }
-    let actor_id = machine::start(node, Sequence::Upgrade { release, drain: !request.stage });
+    let sequence = Sequence::Upgrade { installer, drain: !request.stage, preserve };
+    let actor_id = machine::start(node, sequence);
     Ok(Upgrade { metadata: None, ack: "Upgrade request received".into(), actor_id })
 }
 
-async fn check_etcd(node: &Node) -> Result<()> {
+async fn check_etcd(node: &Node, preserve: bool) -> Result<()> {
     let members = Etcd::new(node, Target::AnyKnown)?.members().await?;
+    ensure!(
+        preserve || members.len() != 1,
+        "only 1 etcd member found; assuming this is not an HA setup and refusing to upgrade; \
+         if this is a single-node cluster, use --preserve to upgrade"
+    );
     ensure!(
         members.len() != 2,
         "etcd member count(2) is insufficient to maintain quorum if upgrade commences"
@@ -80,7 +92,7 @@ pub(super) async fn pull(
         images::pull(node, store, image).await.map_err(not_found)?;
         return Ok(ImageServicePullResponse { name: image.clone() });
     }
-    let release = resolve(node, image).map_err(not_found)?;
+    let installer = resolve(node, image).map_err(not_found)?;
     let name = match image.rsplit_once(':') {
         Some((repository, _)) if !image.contains('@') => {
             format!("{repository}@sha256:{}", hex::encode(digest(&SHA256, image.as_bytes())))
@@ -88,7 +100,7 @@ pub(super) async fn pull(
         _ => image.clone(),
     };
     let names = [image.clone(), name.clone()];
-    node.update(|state| state.boot.images.extend(names.map(|name| ((store, name), release))));
+    node.update(|state| state.boot.images.extend(names.map(|name| ((store, name), installer))));
     Ok(ImageServicePullResponse { name })
 }
 
@@ -97,18 +109,22 @@ pub(super) fn install(
     node: &Node,
     request: LifecycleServiceUpgradeRequest,
 ) -> Result<[LifecycleServiceUpgradeResponse; 2], Status> {
+    machine::require_machine(node)?;
+    if node.installed_release().is_none() {
+        return Err(Status::failed_precondition("machine is not installed"));
+    }
     let image = request.source.unwrap_or_default().image_name;
     if image.is_empty() {
         return Err(Status::invalid_argument("installer image name is required"));
     }
     let failed = |why: &str| Status::internal(format!("upgrade failed: {why}"));
     let store = store(request.containerd).map_err(|status| failed(status.message()))?;
-    let release =
+    let installer =
         node.read(|state| state.boot.images.get(&(store, image.clone())).copied()).ok_or_else(
             || failed(&format!("installer image {image:?} not found in containerd store")),
         )?;
-    let (message, exit_code) = match run_installer(node, release) {
-        Ok(()) => (format!("installation of {release} complete\n"), 0),
+    let (message, exit_code) = match run_installer(node, installer) {
+        Ok(()) => (format!("installation of {} complete\n", installer.image.release), 0),
         Err(error) => (format!("Error: {error:#}\n"), 1),
     };
     Ok([Progress::Message(message), Progress::ExitCode(exit_code)].map(|progress| {
@@ -117,7 +133,7 @@ pub(super) fn install(
     }))
 }
 
-fn resolve(node: &Node, image: &str) -> Result<Release> {
+fn resolve(node: &Node, image: &str) -> Result<Installer> {
     pull_installer(node, image)?.with_context(|| {
         format!(
             "failed to pull image {image:?}: the lab needs a tag such as {}",

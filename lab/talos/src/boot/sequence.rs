@@ -7,11 +7,12 @@ use rand::distr::{Alphanumeric, SampleString};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
-use super::{apid, startup};
-use crate::installer::{pull_installer, run_installer};
+use super::{apid, install, startup, volumes};
+use crate::installer::run_installer;
+use crate::os_image::OsImage;
 use crate::proto::resources::MachineStage;
 use crate::services::etcd;
-use crate::state::{Boot, Installation, Sequence, SystemDisk, Wipe};
+use crate::state::{Boot, Sequence, Wipe};
 use crate::{Mode, Node, logs, times, validation};
 
 const CORDON_TIMEOUT: Duration = Duration::from_secs(2);
@@ -53,18 +54,24 @@ async fn boot(node: &Node) -> Result<Then> {
         None => node.pause(times::BOOT).await,
     }
 
-    let Some(release) = node.installed_release().or(node.hardware().iso) else {
+    let image = node.read(|state| {
+        let (hardware, installed) = (&state.hardware, state.disk.installation.as_ref());
+        let iso = hardware.iso.map(|release| OsImage { release, schematic: hardware.schematic });
+        installed.map(|it| it.image).or(iso)
+    });
+    let Some(image @ OsImage { release, .. }) = image else {
         node.warn("no bootable device");
         return std::future::pending().await;
     };
+    let customization = image.customization(&node.site);
     node.update(|state| {
-        state.boot.release = release;
+        (state.boot.release, state.boot.customization) = (release, customization);
         state.boot.config = state.disk.config.clone();
     });
     if !node.config().is_complete() {
         acquire_config(node).await?;
-        if node.installed_release().is_none() {
-            install(node).await.context("the install failed")?;
+        if node.installed_release().is_none() && node.config().unattended_install().is_none() {
+            install::before_boot(node).await.context("the install failed")?;
             return Ok(Then::Reboot);
         }
     }
@@ -73,6 +80,7 @@ async fn boot(node: &Node) -> Result<Then> {
         state.boot.mode = Mode::Configured;
         state.boot.stage = MachineStage::Booting;
         state.disk.stable_hostname.get_or_insert_with(stable_hostname);
+        state.disk.node_id.get_or_insert_with(|| Uuid::new_v4().to_string());
     });
     let sequence = tokio::select! {
         Err(error) = Box::pin(startup::run(node)) => return Err(error),
@@ -112,27 +120,6 @@ async fn maintenance(node: &Node) -> Result<()> {
     Ok(())
 }
 
-/// On failure the config is lost, as there is no STATE partition to keep it on.
-async fn install(node: &Node) -> Result<()> {
-    node.update(|state| state.boot.mode = Mode::Installing);
-    node.pause(times::INSTALL).await;
-    let (config, hardware) = (node.config(), node.hardware());
-    let wanted = &config.machine.install;
-    let disk = match &wanted.disk_selector {
-        Some(selector) => selector.pick(&hardware.disks)?,
-        None => hardware
-            .disk(&wanted.disk)
-            .with_context(|| format!("lstat {}: no such file or directory", &*wanted.disk))?,
-    };
-    let release = pull_installer(node, &wanted.image)?;
-    node.update(|state| {
-        let release = release.unwrap_or(state.boot.release);
-        state.disk.installation = Some(Installation { device: Some(disk.path()), release });
-        state.disk.config = config.clone();
-    });
-    Ok(())
-}
-
 /// Waits for a sequence, and does the part of it that needs the services.
 async fn wind_down(node: &Node) -> Result<Sequence> {
     loop {
@@ -169,7 +156,10 @@ async fn leave_cluster(node: &Node, sequence: Sequence) -> Result<()> {
         false => times::STOP_WORKER_PODS,
     })
     .await;
-    if matches!(sequence, Sequence::Reset { graceful: true, .. }) && etcd::is_member(node) {
+    if let Sequence::Reset { graceful: true, .. } | Sequence::Upgrade { preserve: false, .. } =
+        sequence
+        && etcd::is_member(node)
+    {
         etcd::leave(node).await.context("the reset failed, and nothing was wiped")?;
     }
     Ok(())
@@ -179,27 +169,16 @@ async fn leave_cluster(node: &Node, sequence: Sequence) -> Result<()> {
 async fn finish(node: &Node, sequence: Sequence) -> Result<Then> {
     match sequence {
         Sequence::Reboot => Ok(Then::Reboot),
-        Sequence::Upgrade { release, .. } => {
-            run_installer(node, release).context("the upgrade failed")?;
+        Sequence::Upgrade { installer, preserve, .. } => {
+            run_installer(node, installer).context("the upgrade failed")?;
+            if !preserve {
+                volumes::wipe(node, Wipe::of(|label| label == "EPHEMERAL"))?;
+            }
             Ok(Then::Reboot)
         }
         Sequence::Reset { reboot, wipe, .. } => {
             node.pause(times::WIPE).await;
-            if let Wipe::SystemDisk | Wipe::Partitions { ephemeral: true, .. } = wipe {
-                node.erase("/var")?;
-                node.update(|state| {
-                    state.disk.kubelet_identities.clear();
-                    state.disk.images.clear();
-                });
-            }
-            node.update(|state| match wipe {
-                Wipe::SystemDisk => state.disk = SystemDisk::default(),
-                Wipe::Partitions { state: true, .. } => {
-                    state.disk.config = Default::default();
-                    state.disk.stable_hostname = None;
-                }
-                Wipe::Partitions { .. } => {}
-            });
+            volumes::wipe(node, wipe)?;
             Ok(if reboot { Then::Reboot } else { Then::PowerOff })
         }
     }

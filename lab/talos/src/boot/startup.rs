@@ -5,7 +5,8 @@ use std::convert::Infallible;
 use anyhow::{Result, bail};
 use tokio::time::{sleep, sleep_until};
 
-use super::apid;
+use super::{apid, install, volumes};
+use crate::node::Registration;
 use crate::proto::resources::MachineStage;
 use crate::services::{etcd, render, service};
 use crate::state::State;
@@ -13,6 +14,7 @@ use crate::{Node, kubelet, times};
 
 /// Runs everything on a configured node. Dropping the future stops it all.
 pub(super) async fn run(node: &Node) -> Result<Infallible> {
+    let _registration = Registration(node);
     for id in ["containerd", "machined", "udevd"] {
         node.set_up(id);
     }
@@ -22,7 +24,7 @@ pub(super) async fn run(node: &Node) -> Result<Infallible> {
         never = sync_time(node) => Ok(never),
         never = roll_back(node) => Ok(never),
         never = render::run(node) => Ok(never),
-        never = run_containers(node) => Ok(never),
+        result = run_containers(node) => result,
         () = node.until(|state| state.boot.has_machined_crashed) => {
             bail!("machined crashed with SIGBUS: the snapshot was truncated while it was being read")
         }
@@ -40,8 +42,11 @@ async fn sync_time(node: &Node) -> Infallible {
     std::future::pending().await
 }
 
-async fn run_containers(node: &Node) -> Infallible {
+async fn run_containers(node: &Node) -> Result<Infallible> {
+    install::during_boot(node).await;
     node.pause(times::MOUNT).await;
+    install::roll_back_if_broken(node).await?;
+    volumes::provision(node);
     node.update(|state| state.boot.var_mounted = true);
     node.set_up("cri");
     let is_control_plane = node.config().is_control_plane();
@@ -51,12 +56,12 @@ async fn run_containers(node: &Node) -> Infallible {
         std::future::pending().await
     };
     // Boxed, as a debug build would otherwise copy them about on the stack.
-    tokio::select! {
+    Ok(tokio::select! {
         never = Box::pin(kubelet::run(node)) => never,
         never = Box::pin(etcd::run(node)), if is_control_plane => never,
         never = trustd, if is_control_plane => never,
         never = finish_booting(node) => never,
-    }
+    })
 }
 
 /// The boot waits until each service has been up once. A Bootstrap call makes etcd count as such.

@@ -1,8 +1,11 @@
 //! A machine config: the text that was applied, and the fields that the lab acts on.
 
 mod change;
+mod expression;
 mod fields;
+pub(crate) mod history;
 mod selector;
+mod split;
 mod text;
 
 use std::net::SocketAddrV4;
@@ -13,7 +16,9 @@ use serde_json::Value;
 use url::Url;
 
 use crate::pki;
+pub(crate) use expression::pick_disk;
 pub(crate) use fields::{Cluster, KeyMaterial, Machine};
+pub(crate) use split::conflict;
 pub(crate) use text::Text;
 
 /// What Talos 1.12.6 runs when the config names no image.
@@ -36,7 +41,13 @@ pub(crate) struct Config {
 impl Config {
     pub fn parse(text: &str) -> Result<Self> {
         let (text, documents) = (text.to_owned(), untyped_documents(text)?);
-        let typed = typed_documents(&text)?;
+        let joined = joined(&documents);
+        // The text tells `1.10` from `1.1`, so it is read wherever it will do.
+        let typed = match joined == documents {
+            true => typed_documents(&text)?,
+            false => typed_documents(&serde_saphyr::to_string_multiple(&joined)?)?,
+        };
+        let documents = joined;
         let mut config = Self { text, documents, serial: rand::random(), ..Self::default() };
         for document in typed {
             match &*document.kind {
@@ -51,6 +62,32 @@ impl Config {
 
     fn main_document(&self) -> Option<&Value> {
         self.documents.iter().find(|document| document.get("kind").is_none())
+    }
+
+    /// The main one has the settings of those that Talos 1.14 splits from it.
+    pub fn documents(&self) -> &[Value] {
+        &self.documents
+    }
+
+    pub fn unattended_install(&self) -> Option<&Value> {
+        self.documents_of("UnattendedInstallConfig").next()
+    }
+
+    /// Whether a system volume is to be a partition, if a document says so.
+    pub fn wants_partition(&self, label: &str) -> Option<bool> {
+        let volume = self.documents_of("VolumeConfig").find(|volume| volume["name"] == label)?;
+        Some(volume["provisioning"].as_object().is_some_and(|fields| !fields.is_empty()))
+    }
+
+    /// An image that is left out is the release's own default, which it always supports.
+    pub fn given_kubernetes_images(&self) -> Vec<(&'static str, &str)> {
+        let mut images = vec![("kubelet", &self.machine.kubelet.image)];
+        if self.is_control_plane() {
+            images.push(("kube-apiserver", &self.cluster.api_server.image));
+            images.push(("kube-controller-manager", &self.cluster.controller_manager.image));
+            images.push(("kube-scheduler", &self.cluster.scheduler.image));
+        }
+        images.into_iter().filter_map(|(name, image)| Some((name, image.given()?))).collect()
     }
 
     pub fn documents_of(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
@@ -125,6 +162,15 @@ impl Config {
     pub fn trusted_kubernetes_cas(&self) -> Result<Vec<CertificateDer<'static>>> {
         certificates(&self.cluster.accepted_cas, &self.cluster.ca)
     }
+}
+
+/// The same documents, of which the main one has the settings that Talos 1.14 splits from it.
+pub(crate) fn joined(documents: &[Value]) -> Vec<Value> {
+    let join = |document: &Value| match document.is_object() && document.get("kind").is_none() {
+        true => split::join(document, documents),
+        false => document.clone(),
+    };
+    documents.iter().map(join).collect()
 }
 
 // Neither reader quotes the input in an error, as the lines around a fault may hold keys.

@@ -3,9 +3,9 @@
 
 use std::net::SocketAddrV4;
 
+use crate::Node;
 use crate::config::Config;
 use crate::state::State;
-use crate::{Mode, Node};
 
 /// Where the API server listens when clients must not reach it directly.
 pub(crate) const HIDDEN_PORT: u16 = 16443;
@@ -35,17 +35,6 @@ impl Node {
                 || (endpoint_works && serves_our_api(node))
         });
         control_planes
-    }
-
-    /// The running machines that discovery has found, this one included.
-    pub(crate) fn discovered(&self) -> Vec<Node> {
-        let config = self.config();
-        let mut members = Node::all(&self.site);
-        members.retain(|node| {
-            let is_own = node == self && config.cluster.discovery.enabled == Some(true);
-            node.mode() == Mode::Configured && (is_own || discovers(&config, &node.config()))
-        });
-        members
     }
 
     /// Where the kubelet looks for an API server, in order. KubePrism adds the discovered ones.
@@ -89,7 +78,7 @@ impl Node {
     }
 }
 
-fn discovers(ours: &Config, theirs: &Config) -> bool {
+pub(super) fn discovers(ours: &Config, theirs: &Config) -> bool {
     let (ours, theirs) = (&ours.cluster, &theirs.cluster);
     let takes_part = [ours, theirs].iter().all(|cluster| {
         cluster.discovery.enabled == Some(true)

@@ -1,5 +1,6 @@
 //! The handle through which tests watch a machine, and the layers above drive it.
 
+mod affiliates;
 mod discovery;
 mod logging;
 mod site;
@@ -19,6 +20,7 @@ use uuid::Uuid;
 use crate::config::Config;
 use crate::state::{Boot, Counts, KubeletStatus, State, SystemDisk};
 use crate::{Hardware, Mode, Release, resources};
+pub(crate) use affiliates::{Affiliate, Registration};
 pub(crate) use discovery::HIDDEN_PORT;
 use site::Machine;
 pub(crate) use site::{Catalog, Site};
@@ -76,7 +78,12 @@ impl Node {
 
     /// The release of Talos on the system disk.
     pub fn installed_release(&self) -> Option<Release> {
-        self.read(|state| state.disk.installation.as_ref().map(|installed| installed.release))
+        self.read(|state| state.disk.installation.as_ref().map(|installed| installed.image.release))
+    }
+
+    /// Whether etcd has files on its disks, mounted or not.
+    pub fn has_etcd_files(&self) -> bool {
+        self.path("/var/lib/etcd").read_dir().is_ok_and(|mut files| files.next().is_some())
     }
 
     /// How often the machine has started. Installing from an ISO takes one more boot.

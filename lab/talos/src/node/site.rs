@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
+use slipway_lab_factory::Factory;
 use slipway_lab_faults::Countdown;
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -16,9 +17,10 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::Hardware;
+use super::affiliates::Departed;
 use crate::state::State;
 use crate::tools::Tools;
+use crate::{Hardware, InstallerFault};
 
 /// What the machines share.
 pub(crate) struct Site {
@@ -29,12 +31,9 @@ pub(crate) struct Site {
     pub dir: TempDir,
     pub tasks: TaskTracker,
     pub stopping: CancellationToken,
-    pub registry: OnceLock<Box<Registry>>,
+    pub factory: OnceLock<Arc<Factory>>,
     pub inventory: Mutex<Inventory>,
 }
-
-/// Says why an image cannot be pulled.
-pub(crate) type Registry = dyn Fn(&str) -> Result<(), String> + Send + Sync;
 
 #[derive(Default)]
 pub(crate) struct Inventory {
@@ -44,6 +43,9 @@ pub(crate) struct Inventory {
     pub boot_times: HashMap<Ipv4Addr, Duration>,
     pub without_time_server: HashSet<Ipv4Addr>,
     pub catalog: Catalog,
+    pub installer_faults: Vec<(String, InstallerFault)>,
+    /// The machines that have gone down, and that the discovery service may still list.
+    pub departed: Vec<Departed>,
     pub slowness: Option<u32>,
     pub countdown: Option<Countdown>,
     pub intercepts_kubernetes: bool,

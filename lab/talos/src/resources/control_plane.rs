@@ -8,19 +8,21 @@ use crate::proto::node::{
 };
 use crate::proto::resources::{ApiServerConfigSpec, ComponentConfigSpec};
 use crate::proto::static_pods::{StaticPodSpec, StaticPodStatusSpec};
-use crate::state::State;
+use crate::state::{State, Versioned};
 use crate::static_pods::StaticPod;
 
 pub(super) fn component(state: &State, pod: StaticPod) -> Vec<Item> {
     let rendered = &state.boot.rendered;
-    Vec::from_iter(rendered.components.get(&pod).map(|component| {
-        let (id, image, yaml) = (pod.name(), pod.image(&rendered.config), component.spec.clone());
-        let enabled = pod.is_enabled(&rendered.config);
-        match pod {
-            StaticPod::ApiServer => item(id, &ApiServerConfigSpec { image }, yaml),
-            _ => item(id, &ComponentConfigSpec { enabled, image }, yaml),
-        }
-    }))
+    let describe = |(prefix, component): (&str, Option<&Versioned>)| {
+        let (id, yaml) = (format!("{prefix}{}", pod.name()), component?.spec.clone());
+        let (enabled, image) = (pod.is_enabled(&rendered.config), pod.image(&rendered.config));
+        Some(match pod {
+            StaticPod::ApiServer => item(&id, &ApiServerConfigSpec { image }, yaml),
+            _ => item(&id, &ComponentConfigSpec { enabled, image }, yaml),
+        })
+    };
+    let both = [("", rendered.components.get(&pod)), ("final-", rendered.finals.get(&pod))];
+    both.into_iter().filter_map(describe).collect()
 }
 
 pub(super) fn manifests_config(state: &State) -> Vec<Item> {

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Item, control_plane, item, machine, status};
+use super::{Item, control_plane, item, machine, os_image, status, volumes};
+use crate::Release;
 use crate::proto::resources::ResourceDefinitionSpec;
 use crate::proto::resources::resource_definition_spec::{PrintColumn, Sensitivity};
 use crate::state::State;
@@ -35,7 +36,7 @@ pub(crate) enum OnDemand {
     Manifests,
 }
 
-pub(crate) static KINDS: [Kind; 27] = [
+pub(crate) static KINDS: [Kind; 33] = [
     Kind {
         namespace: "meta",
         name: "ResourceDefinitions.meta.cosi.dev",
@@ -234,7 +235,7 @@ pub(crate) static KINDS: [Kind; 27] = [
         aliases: &["VolumeStatus"],
         columns: &["phase", "size"],
         sensitive: false,
-        source: Source::Own(machine::volumes),
+        source: Source::Own(volumes::statuses),
     },
     Kind {
         namespace: "runtime",
@@ -252,9 +253,73 @@ pub(crate) static KINDS: [Kind; 27] = [
         sensitive: false,
         source: Source::Own(control_plane::manifests_config),
     },
+    Kind {
+        namespace: "runtime",
+        name: "ExtensionStatuses.runtime.talos.dev",
+        aliases: &["ExtensionStatus", "extensions"],
+        columns: &["metadata.name", "metadata.version"],
+        sensitive: false,
+        source: Source::Own(os_image::extensions),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "ImageFactorySchematics.runtime.talos.dev",
+        aliases: &["ImageFactorySchematic"],
+        columns: &["schematicId"],
+        sensitive: false,
+        source: Source::Own(os_image::schematic),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "UnattendedInstallStatuses.runtime.talos.dev",
+        aliases: &["UnattendedInstallStatus"],
+        columns: &["phase"],
+        sensitive: false,
+        source: Source::Own(os_image::unattended_install),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "Versions.runtime.talos.dev",
+        aliases: &["Version"],
+        columns: &["version"],
+        sensitive: false,
+        source: Source::Own(os_image::version),
+    },
+    Kind {
+        namespace: "runtime",
+        name: "SecurityStates.talos.dev",
+        aliases: &["SecurityState"],
+        columns: &["secureBoot"],
+        sensitive: false,
+        source: Source::Own(os_image::security),
+    },
+    Kind {
+        namespace: "cluster",
+        name: "Identities.cluster.talos.dev",
+        aliases: &["Identity"],
+        columns: &["nodeId"],
+        sensitive: false,
+        source: Source::Own(machine::identity),
+    },
 ];
 
-pub(crate) fn definitions() -> Vec<Item> {
+/// The kinds that Talos 1.6 lacks, each with the first minor release that has it.
+const ADDED: [(&str, u32); 6] = [
+    ("Diagnostics.runtime.talos.dev", 8),
+    ("Disks.block.talos.dev", 8),
+    ("VolumeStatuses.block.talos.dev", 8),
+    ("Versions.runtime.talos.dev", 10),
+    ("ImageFactorySchematics.runtime.talos.dev", 14),
+    ("UnattendedInstallStatuses.runtime.talos.dev", 14),
+];
+
+pub(crate) fn kinds_of(release: Release) -> impl Iterator<Item = &'static Kind> {
+    KINDS.iter().filter(move |kind| {
+        ADDED.iter().all(|(name, minor)| *name != kind.name || release.is_from(*minor))
+    })
+}
+
+pub(crate) fn definitions(release: Release) -> Vec<Item> {
     let column =
         |field: &&str| PrintColumn { name: (*field).into(), json_path: format!("{{.{field}}}") };
     let define = |kind: &Kind| {
@@ -281,5 +346,5 @@ pub(crate) fn definitions() -> Vec<Item> {
         });
         item(&kind.name.to_lowercase(), &spec, yaml)
     };
-    KINDS.iter().map(define).collect()
+    kinds_of(release).map(define).collect()
 }

@@ -3,20 +3,17 @@
 use serde_json::json;
 
 use super::{Item, item};
-use crate::proto::node::VolumeStatusSpec;
-use crate::proto::node::volume_status_spec::Phase;
 use crate::proto::resources::{
-    DiskSpec, HostnameStatusSpec, MachineConfigSpec, NodenameSpec, SystemInformationSpec,
+    DiskSpec, HostnameStatusSpec, IdentitySpec, MachineConfigSpec, NodenameSpec,
+    SystemInformationSpec,
 };
 use crate::proto::static_pods::PlatformMetadataSpec;
 use crate::state::State;
 
-/// The EFI partition, META and STATE.
-const SYSTEM_PARTITIONS: u64 = (2101 + 1 + 100) << 20;
-
 pub(super) fn configs(state: &State) -> Vec<Item> {
     let live = Some(&state.boot.config).filter(|config| !config.text.is_empty());
-    let configs = [("v1alpha1", live), ("persistent", state.boot.saved_config.as_ref())];
+    let saved = state.boot.saved_config.as_ref().filter(|_| state.boot.release.is_from(10));
+    let configs = [("v1alpha1", live), ("persistent", saved)];
     let items = configs.into_iter().filter_map(|(id, config)| {
         let text = &config?.text;
         Some(item(id, &MachineConfigSpec { yaml_marshalled: text.clone().into() }, json!(text)))
@@ -24,15 +21,10 @@ pub(super) fn configs(state: &State) -> Vec<Item> {
     items.collect()
 }
 
-/// Only EPHEMERAL, which takes the rest of the system disk.
-pub(super) fn volumes(state: &State) -> Vec<Item> {
-    let installed = state.disk.installation.as_ref().filter(|_| state.boot.config.is_complete());
-    let disk = installed.and_then(|it| state.hardware.disk(it.device.as_ref()?));
-    Vec::from_iter(disk.map(|disk| {
-        let (parent_location, size) = (disk.path(), disk.bytes.saturating_sub(SYSTEM_PARTITIONS));
-        let yaml = json!({"phase": "ready", "parentLocation": parent_location, "size": size});
-        let spec = VolumeStatusSpec { phase: Phase::Ready.into(), parent_location, size };
-        item("EPHEMERAL", &spec, yaml)
+pub(super) fn identity(state: &State) -> Vec<Item> {
+    Vec::from_iter(state.disk.node_id.clone().map(|node_id| {
+        let yaml = json!({"nodeId": node_id});
+        item("local", &IdentitySpec { node_id }, yaml)
     }))
 }
 
@@ -46,7 +38,7 @@ pub(super) fn disks(state: &State) -> Vec<Item> {
             modalias: disk.modalias().into(),
             bus_path: disk.bus_path(),
             sub_system: "/sys/class/block".into(),
-            symlinks: vec![disk.symlink()],
+            symlinks: Vec::from_iter(state.boot.release.is_from(10).then(|| disk.symlink())),
             model: disk.model().into(),
             serial: disk.serial.clone(),
             transport: "virtio".into(),

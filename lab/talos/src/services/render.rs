@@ -16,6 +16,12 @@ use crate::{Node, network, times};
 const KUBELET_SPEC: &str = "k8s.KubeletSpecController";
 const FILES: &str = "k8s.RenderConfigsStaticPodController";
 const PODS: &str = "k8s.ControlPlaneStaticPodController";
+/// From Talos 1.14 on.
+const FINALS: [(StaticPod, &str); 3] = [
+    (StaticPod::ApiServer, "k8s.ControlPlaneAPIServerFinalController"),
+    (StaticPod::ControllerManager, "k8s.ControlPlaneControllerManagerFinalController"),
+    (StaticPod::Scheduler, "k8s.ControlPlaneSchedulerFinalController"),
+];
 
 /// What the control plane's secrets are made from. A change restarts all three pods.
 const SECRETS: [&str; 12] = [
@@ -42,6 +48,7 @@ pub(crate) async fn run(node: &Node) -> Infallible {
         let etcd = state.boot.services.get("etcd").filter(|it| it.phase == Phase::Running);
         let rendered = &state.boot.rendered;
         let sources = (rendered.config.identity(), rendered.files.as_ref().map(|it| it.1.clone()));
+        let sources = (sources, rendered.finals.values().map(|it| it.version).sum::<u64>());
         (sources, rendered.asleep.contains(PODS), etcd.map(|it| it.announced == Some(true)))
     };
     let pods = |(_, _, is_etcd_healthy)| async move {
@@ -85,6 +92,26 @@ pub(crate) fn render(node: &Node) {
     });
     reconcile(node, KUBELET_SPEC, |state| render_kubelet(state, &config));
     reconcile(node, FILES, |state| render_files(&mut state.boot.rendered, &config));
+    if config.is_control_plane() && node.read(|state| state.boot.release.is_from(14)) {
+        for (pod, controller) in FINALS {
+            reconcile(node, controller, |state| render_final(&mut state.boot.rendered, pod));
+        }
+    }
+}
+
+/// The API server's also changes with the issuers, so its version parts from that of its source.
+fn render_final(rendered: &mut Rendered, pod: StaticPod) -> Result<()> {
+    let mut spec = rendered.components[&pod].spec.clone();
+    extra_args::given(&spec["extraArgs"], extra_args::denied_to(pod))?;
+    if pod == StaticPod::ApiServer
+        && let Some(accounts) = rendered.config.documents_of("KubeServiceAccountConfig").next()
+    {
+        let accepted = &accounts["accepted"];
+        spec["issuers"] = json!([accounts["issuer"]["issuerURL"], accepted["issuers"]]);
+        spec["audiences"] = accepted["audiences"].clone();
+    }
+    rendered.finals.entry(pod).or_default().set(spec);
+    Ok(())
 }
 
 /// A controller that fails leaves its outputs as they were, and says so only in its log.
@@ -189,7 +216,8 @@ fn render_pods(rendered: &mut Rendered) -> Result<()> {
 /// As Talos's `pkg/controllers/k8s/control_plane_static_pod.go` makes it.
 fn manifest(kind: StaticPod, rendered: &Rendered) -> Result<Option<Manifest>> {
     let (config, name) = (rendered.config.clone(), kind.name());
-    let component = rendered.components.get(&kind).filter(|_| kind.is_enabled(&config));
+    let component = rendered.finals.get(&kind).or(rendered.components.get(&kind));
+    let component = component.filter(|_| kind.is_enabled(&config));
     let (Some(component), Some((files, files_version))) = (component, &rendered.files) else {
         return Ok(None);
     };

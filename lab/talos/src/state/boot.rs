@@ -8,9 +8,11 @@ use tokio::time::Instant;
 use super::{EtcdStatus, KubeletStatus, Phase, Rendered, Sequence, Service, Versions};
 use crate::Release;
 use crate::config::Config;
+use crate::installer::Installer;
+use crate::os_image::Customization;
 use crate::proto::diagnostics::ServiceStateEvent;
 use crate::proto::machine::ContainerdInstance;
-use crate::proto::resources::{MachineStage, NodeStatusSpec};
+use crate::proto::resources::{MachineStage, NodeStatusSpec, UnattendedInstallStatusSpec};
 use crate::tls::ApiTls;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,13 +30,15 @@ pub enum Mode {
 }
 
 /// The installers that were pulled in this boot.
-pub(crate) type Installers = HashMap<(ContainerdInstance, String), Release>;
+pub(crate) type Installers = HashMap<(ContainerdInstance, String), Installer>;
 
 #[derive(Default)]
 pub(crate) struct Boot {
     pub mode: Mode,
     pub id: String,
     pub release: Release,
+    pub customization: Option<Customization>,
+    pub unattended_install: Option<UnattendedInstallStatusSpec>,
     pub stage: MachineStage,
     pub config: Arc<Config>,
     /// Talos has no `persistent` config resource until a config is saved in the same boot.

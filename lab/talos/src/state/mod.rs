@@ -13,12 +13,12 @@ mod versions;
 
 pub(crate) use boot::Boot;
 pub use boot::Mode;
-pub(crate) use disk::{Installation, Store, SystemDisk};
+pub(crate) use disk::{Installation, PROMOTABLE, Store, SystemDisk};
 pub(crate) use etcd::{EtcdStatus, Plan};
 pub(crate) use kubelet::{KUBELET, KubeletStatus, Live};
 pub(crate) use machine::{Counts, State};
 pub(crate) use pod::{Container, Pod, Sandbox};
-pub(crate) use rendered::Rendered;
+pub(crate) use rendered::{Rendered, Versioned};
 pub(crate) use sequence::{Sequence, Wipe};
 pub(crate) use service::{NEVER, Phase, Service};
 pub(crate) use versions::{Version, Versions};

@@ -30,6 +30,8 @@ pub(crate) struct Rendered {
     pub kubelet_extra_args: Vec<String>,
     pub kubelet_secrets: Versioned,
     pub components: BTreeMap<StaticPod, Versioned>,
+    /// From Talos 1.14 on, the pods are made from these, which hold the merged flags.
+    pub finals: BTreeMap<StaticPod, Versioned>,
     pub secrets: Versioned,
     pub admission: Versioned,
     pub audit: Versioned,

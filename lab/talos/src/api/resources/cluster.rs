@@ -2,35 +2,35 @@
 
 use serde_json::json;
 
+use crate::node::Affiliate;
 use crate::proto::resources::member_spec::MachineType;
 use crate::proto::resources::{ManifestSpec, MemberSpec, NetIp, SingleManifest};
 use crate::resources::{Item, item, to_struct};
-use crate::state::State;
 use crate::{Node, manifests};
 
 pub(super) fn members(node: &Node) -> Vec<Item> {
-    node.discovered().iter().map(|found| found.read(member)).collect()
+    node.discovered().iter().map(member).collect()
 }
 
-fn member(state: &State) -> Item {
-    let (machine_type, type_name) = match &*state.boot.config.machine.r#type {
+fn member(affiliate: &Affiliate) -> Item {
+    let (machine_type, type_name) = match &*affiliate.config.machine.r#type {
         "init" => (MachineType::TypeInit, "init"),
         "controlplane" => (MachineType::TypeControlPlane, "controlplane"),
         _ => (MachineType::TypeWorker, "worker"),
     };
-    let addresses = state.known_addresses();
+    let addresses = &affiliate.addresses;
     let spec = MemberSpec {
         addresses: addresses.iter().map(|it| NetIp { ip: it.octets().into() }).collect(),
-        hostname: state.fqdn(),
+        hostname: affiliate.hostname.clone(),
         machine_type: machine_type.into(),
     };
     let yaml = json!({
         "addresses": addresses,
         "hostname": spec.hostname,
         "machineType": type_name,
-        "operatingSystem": format!("Talos ({})", state.boot.release),
+        "operatingSystem": format!("Talos ({})", affiliate.release),
     });
-    item(&state.nodename(), &spec, yaml)
+    item(&affiliate.nodename, &spec, yaml)
 }
 
 pub(super) fn rendered_manifests(node: &Node) -> Vec<Item> {

@@ -11,7 +11,7 @@ use crate::Node;
 use crate::proto::cosi::resource::{
     GetRequest, GetResponse, ListRequest, ListResponse, Metadata, Resource, Spec,
 };
-use crate::resources::{Item, KINDS, Kind, OnDemand, Source, definitions, record};
+use crate::resources::{Item, KINDS, Kind, OnDemand, Source, definitions, kinds_of, record};
 use crate::state::{State, Versions};
 
 pub(super) fn get(
@@ -45,13 +45,15 @@ pub(super) fn list(
 
 /// `None` for a kind in another namespace than its own, where there is nothing.
 fn find_kind(
+    node: &Node,
     caller: &Caller,
     namespace: &str,
     name: &str,
 ) -> Result<Option<&'static Kind>, Status> {
     let unsupported =
         |what, name| Status::permission_denied(format!("{what} {name:?} is not supported"));
-    let kind = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name));
+    let release = node.read(|state| state.boot.release);
+    let kind = kinds_of(release).find(|kind| kind.name.eq_ignore_ascii_case(name));
     let kind = kind.ok_or_else(|| unsupported("resource type", name))?;
     if kind.sensitive && !caller.has_role(ADMIN) {
         return Err(not_authorized());
@@ -68,12 +70,12 @@ fn read(
     namespace: &str,
     name: &str,
 ) -> Result<Vec<Resource>, Status> {
-    let Some(kind) = find_kind(caller, namespace, name)? else { return Ok(Vec::new()) };
+    let Some(kind) = find_kind(node, caller, namespace, name)? else { return Ok(Vec::new()) };
     match kind.source {
         Source::Own(items) => node.update(|state| publish_all(items(state), state, kind)),
         Source::OnDemand(which) => {
             let items = match which {
-                OnDemand::Definitions => definitions(),
+                OnDemand::Definitions => definitions(node.read(|state| state.boot.release)),
                 OnDemand::AddressStatuses => network::address_statuses(node),
                 OnDemand::NodeAddresses => network::node_addresses(node),
                 OnDemand::Members => cluster::members(node),

@@ -34,7 +34,7 @@ pub(in crate::api) fn begin(
 
 impl Watch {
     pub fn new(node: Node, caller: &Caller, request: &WatchRequest) -> Result<Self, Status> {
-        let kind = find_kind(caller, &request.namespace, &request.r#type)?;
+        let kind = find_kind(&node, caller, &request.namespace, &request.r#type)?;
         let (Some(kind @ &Kind { source: Source::Own(items), .. }), Some(id)) = (kind, &request.id)
         else {
             return Err(not_simulated(&format!("this watch of {}", request.r#type)));
