@@ -133,3 +133,7 @@ ephemeral "talos_cluster_health" "this" {
   endpoints            = ["192.0.2.11"]
   control_plane_nodes  = ["192.0.2.11"]
 }
+
+output "installer" {
+  value = provider::talos::image_factory_urls("https://factory.talos.dev", talos_image_factory_schematic.this.id, "v1.12.6", "nocloud", "amd64").installer
+}

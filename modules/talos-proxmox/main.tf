@@ -23,8 +23,11 @@ resource "talos_image_factory_schematic" "this" {
   })
 }
 
+# A data source that names the resource itself would be read only in the apply, and hide an upgrade from the plan.
+locals { schematic_id = talos_image_factory_schematic.this.id }
+
 data "talos_image_factory_urls" "this" {
-  schematic_id  = talos_image_factory_schematic.this.id
+  schematic_id  = local.schematic_id
   talos_version = var.talos_release
   platform      = "nocloud"
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_plugin::{Context, Diagnostic, Field, Key, Model, Partial, Plan, Result};
-use slipway_talos::{TalosAddress, TalosNotice};
+use slipway_talos::{TalosAddress, TalosNotice, check_patches};
 use slipway_talos_config::ClientCredentials;
 
 use crate::notices::diagnostic;
@@ -15,6 +15,15 @@ pub const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A null is skipped, so that a patch can be conditional.
 pub(crate) type Patches = Option<Vec<Option<String>>>;
+
+/// For when no config can be made yet: checks each patch that is known by itself.
+pub(crate) fn check_known_patches<M: Model>(
+    config: &Partial<'_, M>,
+    key: Key<M, Patches>,
+) -> Result<()> {
+    let known = Vec::from_iter(config.items(key).into_iter().map(Option::flatten));
+    check_patches(&known).map_err(diagnostic)
+}
 
 /// A list in which siderolabs' provider reads a null as an empty text.
 pub(crate) type Texts = Option<Vec<Option<String>>>;

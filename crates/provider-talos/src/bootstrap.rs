@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use slipway_membership::NodeRole;
-use slipway_plugin::{Context, Model, Partial, Plan, Resource, Result, async_trait};
+use slipway_plugin::{Context, Diagnostic, Model, Partial, Plan, Resource, Result, async_trait};
 use slipway_talos::StandaloneNode;
 
 use crate::arguments::{
@@ -33,7 +33,7 @@ pub(crate) struct Bootstrap {
     #[tf(write_only)]
     client_configuration_wo: Option<ClientConfiguration>,
     /// Control planes that must each say that they hold no data first. Those that the node has
-    /// discovered are always asked.
+    /// discovered are asked too, but count as gone after three minutes of silence.
     #[tf(check = are_addresses)]
     control_plane_nodes: Option<Vec<String>>,
     /// Lets a replacement of this resource start an empty cluster where one has lost its data.
@@ -86,6 +86,9 @@ impl Resource for Bootstrap {
         let limit = self.timeouts.as_ref().and_then(|it| it.create);
         let deadline = cx.deadline(limit.unwrap_or(USUAL_TIMEOUT));
         let outcome = node.bootstrap(self.allow_cluster_rebuild == Some(true), &deadline).await;
+        for warning in outcome.iter().flat_map(|it| &it.warnings) {
+            cx.report(Diagnostic::warning(format!("Node {}", self.node), warning));
+        }
         let created = Self { id: Some(ID.into()), ..self };
         let Err(error) = outcome.and_then(|it| it.result) else { return Ok(created) };
         let error = cannot("bootstrap", &created.node, error);

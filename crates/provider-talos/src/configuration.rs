@@ -6,10 +6,10 @@ use secrecy::SecretString;
 use slipway_plugin::{
     Context, DataSource, Diagnostic, Model, Parsed, Partial, Result, async_trait,
 };
-use slipway_talos::{apply_patches, check_patches, config_warning};
+use slipway_talos::{apply_patches, config_warning};
 use slipway_talos_config::{Input, MachineType, Secrets, check_endpoint, generate};
 
-use crate::arguments::Patches;
+use crate::arguments::{Patches, check_known_patches};
 use crate::bundle::MachineSecrets;
 use crate::defaults::is_talos_version;
 use crate::notices::{diagnostic, report};
@@ -66,8 +66,9 @@ impl DataSource for Configuration {
 
     // With new secrets it is read only in the apply, when the machines may exist already.
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
-        let patches = config.value(Self::CONFIG_PATCHES).unwrap_or_default();
-        report(check_patches(&patches).err(), cx);
+        if let Err(error) = check_known_patches(config, Self::CONFIG_PATCHES) {
+            cx.report(error);
+        }
     }
 
     async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Self> {

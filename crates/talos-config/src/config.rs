@@ -153,6 +153,11 @@ impl MachineConfig {
         self.setting(INSTALL_IMAGE).1.text()
     }
 
+    /// Whether Talos installs itself during the boot. With no image, it takes that of its ISO.
+    pub fn installs_unattended(&self) -> bool {
+        !self.document("UnattendedInstallConfig").is_null()
+    }
+
     /// The tag of the kubelet's image, such as `v1.34.3`.
     pub fn kubernetes_version(&self) -> Option<&str> {
         self.setting(KUBELET_IMAGE).1.text().and_then(image_tag)

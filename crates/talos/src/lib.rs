@@ -4,10 +4,13 @@
 //! membership engine. A [`StandaloneNode`] does so for a node whose cluster is not declared.
 
 mod address;
+mod boot_image;
+mod boot_time;
 mod bootstrap;
 mod connection;
 mod control_planes;
 mod diagnosis;
+mod disks;
 mod distribution;
 mod expected_machine;
 pub mod factory;
@@ -23,9 +26,11 @@ mod probe;
 mod reconfigure;
 mod registration;
 mod rejection;
+mod reset;
 mod resources;
 mod rollback;
 mod route;
+mod running_image;
 mod services;
 mod serving;
 mod session;

@@ -9,16 +9,15 @@ use slipway_talos_config::{Kubeconfig, MachineConfig, MachineType};
 use slipway_wait::Deadline;
 use tonic::Code;
 
+use crate::boot_time::changes_boot_setting;
 use crate::connection::{READ_LIMIT, WRITE_LIMIT, machine_service};
 use crate::proto::common::Data;
 use crate::proto::machine::apply_configuration_request::Mode;
 use crate::proto::machine::*;
-use crate::proto::storage::DisksResponse;
 use crate::status::has_code;
-use crate::{Reached, TalosConnection, TalosRoute};
+use crate::{TalosConnection, TalosRoute};
 
 const ETCD_DIRECTORY: &str = "/var/lib/etcd";
-pub(crate) const NOT_WIPED: &str = "It runs in a container, so it was stopped and not wiped. Remove the container and its volumes.";
 const LARGEST_KUBECONFIG: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,14 +63,6 @@ pub(crate) enum Effect {
     Staged,
 }
 
-/// What a reset does to a node.
-#[derive(PartialEq, Eq)]
-pub(crate) enum Ending {
-    Wiped,
-    /// A container has no volumes that Talos could wipe.
-    Stopped,
-}
-
 pub fn role_of(config: &MachineConfig) -> NodeRole {
     match config.machine_type() {
         Some(MachineType::ControlPlane) => NodeRole::ControlPlane,
@@ -110,47 +101,33 @@ impl TalosConnection {
         Ok(self.send_config(config, Mode::Auto, false).await?.warnings)
     }
 
-    /// A node takes a config whose disk it lacks, and comes back later without a word.
-    async fn check_install_disk(&self, config: &MachineConfig) -> Result<()> {
-        let Some(wanted) = config.install_disk() else { return Ok(()) };
-        if self.is_container().await? {
-            return Ok(());
-        }
-        let disks = self.disks().await?;
-        let is_wanted = |path: &String| path == wanted;
-        if disks.iter().any(|disk| is_wanted(&disk.dev_path) || disk.symlinks.iter().any(is_wanted))
-        {
-            return Ok(());
-        }
-        let replies: Vec<DisksResponse> =
-            self.collect("/storage.StorageService/Disks", (), READ_LIMIT).await?;
-        let mut listed = replies.iter().flat_map(|it| &it.messages).flat_map(|it| &it.disks);
-        // One that booted from a disk image installs nothing, and older ones list no links.
-        if listed.any(|disk| disk.system_disk) || wanted.starts_with("/dev/disk/") {
-            return Ok(());
-        }
-        let usable = disks.iter().filter(|disk| !disk.readonly && !disk.cdrom);
-        let paths: Vec<_> = usable.map(|disk| disk.dev_path.as_str()).collect();
-        // Its disks show a moment after its API.
-        let kind = if paths.is_empty() { Kind::Unavailable } else { Kind::Refused };
-        Err(Error::new(
-            kind,
-            format!("it has no disk {wanted} to install on, only [{}]", paths.join(", ")),
-        ))
-    }
-
-    /// Whether the node, asked now, would reboot for this config. It validates the config too.
+    /// Whether this config would make the node reboot now. The node validates it too.
     pub async fn would_reboot(&self, config: &MachineConfig, mode: ApplyMode) -> Result<bool> {
-        let asked = self.send_config(config, Mode::Auto, true).await?.mode() == Mode::Reboot;
-        Ok(mode == ApplyMode::Reboot || (mode == ApplyMode::Auto && asked))
+        let needs_one = self.asks_for_reboot(config).await?
+            || changes_boot_setting(&self.config(false).await?, config);
+        Ok(mode == ApplyMode::Reboot || (mode == ApplyMode::Auto && needs_one))
     }
 
-    /// Changes the config of a configured node. Returns its warnings too.
+    async fn asks_for_reboot(&self, config: &MachineConfig) -> Result<bool> {
+        Ok(self.send_config(config, Mode::Auto, true).await?.mode() == Mode::Reboot)
+    }
+
+    /// Changes the config of a node that has `live` in force. Returns its warnings too.
     pub(crate) async fn send_new_config(
         &self,
+        live: &MachineConfig,
         config: &MachineConfig,
         mode: ApplyMode,
     ) -> Result<(Vec<String>, Effect)> {
+        let mode = match mode {
+            _ if !changes_boot_setting(live, config) => mode,
+            ApplyMode::Auto if !self.asks_for_reboot(config).await? => ApplyMode::Reboot,
+            ApplyMode::NoReboot => {
+                let why = "the change needs a reboot, and `apply_mode` is `no_reboot`";
+                return Err(Error::refused(why));
+            }
+            _ => mode,
+        };
         let sent = match mode {
             ApplyMode::Auto => Mode::Auto,
             ApplyMode::NoReboot => Mode::NoReboot,
@@ -261,22 +238,6 @@ impl TalosConnection {
     pub async fn role(&self) -> Result<NodeRole> {
         Ok(role_of(&self.config(false).await?))
     }
-
-    /// Wipes the config and /var, and keeps Talos itself and every other disk.
-    /// It is not graceful: the engine has done what that would, which fails on etcd's last member.
-    async fn reset(&self, reboot: bool) -> Result<Ending> {
-        let wipe = |label: &str| ResetPartitionSpec { label: label.into(), wipe: true };
-        let system_partitions_to_wipe = vec![wipe("STATE"), wipe("EPHEMERAL")];
-        let plain = ResetRequest { reboot, ..ResetRequest::default() };
-        let request = ResetRequest { system_partitions_to_wipe, ..plain.clone() };
-        match self.call::<_, ()>("Reset", request, WRITE_LIMIT).await {
-            // On any other platform, a reset that names no volume would wipe every disk.
-            Err(error) if error.kind != Kind::Uncertain && self.is_container().await? => {
-                self.call("Reset", plain, WRITE_LIMIT).await.map(|()| Ending::Stopped)
-            }
-            sent => sent.map(|()| Ending::Wiped),
-        }
-    }
 }
 
 impl TalosRoute {
@@ -292,24 +253,5 @@ impl TalosRoute {
                 }
             })
             .await
-    }
-
-    /// Resets the node, and waits until it is down. Unless it is to reboot, it stays so.
-    pub(crate) async fn reset(&self, reboot: bool, deadline: &Deadline) -> Result<Ending> {
-        let connection = self.configured().await?;
-        let boot = connection.boot_id().await?;
-        let ending = connection.reset(reboot).await?;
-        Retry::new(deadline, format!("{} to reset", self.node))
-            .race(|| async {
-                let Ok(Reached::Configured(connection)) = self.reach().await else { return Ok(()) };
-                Err(match connection.boot_id().await? == boot {
-                    true => Error::new(Kind::Unavailable, "it has not gone down yet"),
-                    false => Error::refused(
-                        "its reset failed, and it came back unwiped; see `talosctl dmesg`",
-                    ),
-                })
-            })
-            .await?;
-        Ok(ending)
     }
 }

@@ -69,6 +69,12 @@ impl TalosNotice {
         )
     }
 
+    pub fn may_be_upgraded(node: &str) -> Self {
+        let detail = "`install_image` is not known until the apply. If it names another release or \
+                      schematic, the node is drained and upgraded.";
+        Self::warning(format!("Node {node} may reboot"), detail).at(SpecField::InstallImage)
+    }
+
     pub fn will_be_wiped(node: &str) -> Self {
         Self::warning(
             format!("Node {node} will be reset"),

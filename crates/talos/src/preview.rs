@@ -3,6 +3,7 @@
 use slipway_api::Kind;
 use slipway_talos_config::{MachineConfig, changed_identity, changed_paths, needs_reboot};
 
+use crate::boot_time::changes_boot_setting;
 use crate::{ApplyMode, TalosConnection, TalosNotice};
 
 const MOST_PATHS: usize = 20;
@@ -24,7 +25,7 @@ impl ConfigPreview<'_> {
         if paths.is_empty() {
             return Ok(false);
         }
-        let mut needs_one = needs_reboot(old, new);
+        let mut needs_one = needs_reboot(old, new) || changes_boot_setting(old, new);
         if let Some(connection) = connection {
             match connection.would_reboot(new, ApplyMode::Auto).await {
                 Ok(answer) => needs_one = answer,

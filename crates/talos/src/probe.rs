@@ -91,7 +91,12 @@ impl Probe {
         if self.etcd.is_some() {
             self.excuse_held_back_pods(&mut status, connection).await?;
         }
-        let is_stable = matches!(status.stage(), MachineStage::Booting | MachineStage::Running);
+        let install = match status.stage() {
+            MachineStage::Booting => connection.unfinished_install().await?,
+            _ => None,
+        };
+        let is_stable = install.is_none()
+            && matches!(status.stage(), MachineStage::Booting | MachineStage::Running);
         // The service gets this far only once /var is mounted.
         let has_looked = etcd.as_ref().is_some_and(|it| it.state == "Preparing" || it.has_ended());
         self.machine.presence = if is_stable && holds_data {
@@ -99,7 +104,8 @@ impl Probe {
         } else if is_stable && has_looked {
             Presence::Waiting
         } else {
-            let causes = [stage(&status)].into_iter().chain(unmet_conditions(&status));
+            let causes =
+                [stage(&status)].into_iter().chain(install).chain(unmet_conditions(&status));
             Presence::Starting(Vec::from_iter(causes.chain(etcd.map(|it| it.summary()))).join("; "))
         };
         Ok(())

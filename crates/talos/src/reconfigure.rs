@@ -61,7 +61,7 @@ impl TalosRoute {
             connection.config(false),
             connection.rendered()
         )?;
-        let (warnings, effect) = match connection.send_new_config(new, mode).await {
+        let (warnings, effect) = match connection.send_new_config(&old, new, mode).await {
             Err(lost) if lost.kind == Kind::Uncertain => {
                 let read = || async { self.configured().await?.config(false).await };
                 match Retry::new(&deadline.within(READ_LIMIT), "its config").race(read).await {

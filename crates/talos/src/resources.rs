@@ -7,16 +7,25 @@ use prost_types::value::Kind as Json;
 use slipway_api::{Error, Kind, Result};
 use slipway_membership::NodeRole;
 use slipway_talos_config::MachineConfig;
+use slipway_version::Version;
+use tonic::Code;
 
 use crate::connection::{READ_LIMIT, decode};
 use crate::proto::cosi::resource::{ListRequest, ListResponse, Metadata};
+use crate::proto::machine::ReadRequest;
 use crate::proto::resources::member_spec::MachineType;
+use crate::proto::resources::unattended_install_status_spec::Phase;
 use crate::proto::resources::{
     MachineConfigSpec, MachineStatusSpec, ManifestSpec, MemberSpec, NodeStatusSpec, NodenameSpec,
-    SystemInformationSpec,
+    SystemInformationSpec, UnattendedInstallStatusSpec,
 };
 use crate::proto::static_pods::PlatformMetadataSpec;
-use crate::{Disk, TalosAddress, TalosConnection};
+use crate::status::has_code;
+use crate::{TalosAddress, TalosConnection};
+
+const FIRST_TO_LIST_SAVED_CONFIG: u32 = 10;
+/// Where earlier releases have it.
+const SAVED_CONFIG: &str = "/system/state/config.yaml";
 
 impl TalosConnection {
     pub(crate) async fn list<M: Message + Default>(
@@ -39,7 +48,23 @@ impl TalosConnection {
             .collect()
     }
 
-    async fn only<M: Message + Default>(&self, namespace: &str, kind: &str) -> Result<Option<M>> {
+    /// `None` if the node's release has no such kind.
+    pub(crate) async fn list_if_known<M: Message + Default>(
+        &self,
+        namespace: &str,
+        kind: &str,
+    ) -> Result<Option<Vec<(Metadata, M)>>> {
+        match self.list(namespace, kind).await {
+            Err(error) if is_unknown_kind(&error) => Ok(None),
+            listed => listed.map(Some),
+        }
+    }
+
+    pub(crate) async fn only<M: Message + Default>(
+        &self,
+        namespace: &str,
+        kind: &str,
+    ) -> Result<Option<M>> {
         Ok(self.list(namespace, kind).await?.pop().map(|(_, spec)| spec))
     }
 
@@ -47,11 +72,20 @@ impl TalosConnection {
     pub async fn config_text(&self, staged: bool) -> Result<String> {
         let configs = self.list::<MachineConfigSpec>("config", "MachineConfigs.config").await?;
         let find = |id: &str| configs.iter().find(|(metadata, _)| metadata.id == id);
+        if staged && find("persistent").is_none() && self.hides_saved_config().await? {
+            let saved = self.read_bytes("Read", ReadRequest { path: SAVED_CONFIG.into() }).await?;
+            return Ok(String::from_utf8_lossy(&saved).into_owned());
+        }
         // There is no saved one from a boot until the next change.
         let found = find("persistent").filter(|_| staged).or_else(|| find("v1alpha1"));
         let (_, spec) =
             found.ok_or_else(|| Error::new(Kind::Unavailable, "it has not loaded its config"))?;
         Ok(String::from_utf8_lossy(&spec.yaml_marshalled).into_owned())
+    }
+
+    async fn hides_saved_config(&self) -> Result<bool> {
+        let release = Version::of(&self.version().await?);
+        Ok(release.is_some_and(|it| it.minor < FIRST_TO_LIST_SAVED_CONFIG))
     }
 
     pub async fn config(&self, staged: bool) -> Result<MachineConfig> {
@@ -86,14 +120,26 @@ impl TalosConnection {
         Ok(found.map(|it| it.uuid).filter(|uuid| !uuid.is_empty()))
     }
 
-    /// Talos in a container has no disks, and installs nothing.
-    pub(crate) async fn is_container(&self) -> Result<bool> {
-        let platform = self.only::<PlatformMetadataSpec>("runtime", "PlatformMetadatas").await?;
-        Ok(platform.is_some_and(|it| it.platform == "container"))
+    /// Such as `nocloud`.
+    pub(crate) async fn platform(&self) -> Result<String> {
+        let found = self.only::<PlatformMetadataSpec>("runtime", "PlatformMetadatas").await?;
+        Ok(found.unwrap_or_default().platform)
     }
 
-    pub async fn disks(&self) -> Result<Vec<Disk>> {
-        Ok(self.list("runtime", "Disks.block").await?.into_iter().map(|(_, disk)| disk).collect())
+    /// Talos in a container has no disks, and installs nothing.
+    pub(crate) async fn is_container(&self) -> Result<bool> {
+        Ok(self.platform().await? == "container")
+    }
+
+    /// How far an install has come that runs during the boot, as from Talos 1.14, unless it is done.
+    pub(crate) async fn unfinished_install(&self) -> Result<Option<String>> {
+        let kind = "UnattendedInstallStatuses.runtime";
+        let found = self.list_if_known::<UnattendedInstallStatusSpec>("runtime", kind).await?;
+        let mut statuses = found.into_iter().flatten().map(|(_, status)| status);
+        Ok(statuses.find(|it| it.phase() != Phase::Installed).map(|it| match &*it.error {
+            "" => "Talos is being installed".into(),
+            error => format!("Talos is not installed: {error}"),
+        }))
     }
 
     pub(crate) async fn addresses(&self) -> Result<Vec<IpAddr>> {
@@ -135,6 +181,10 @@ impl TalosConnection {
         let objects = found.into_iter().flat_map(|(_, spec)| spec.items).filter_map(|it| it.object);
         Ok(objects.map(json_object).collect())
     }
+}
+
+fn is_unknown_kind(error: &Error) -> bool {
+    has_code(error, Code::PermissionDenied) && error.to_string().ends_with("is not supported")
 }
 
 pub(crate) fn json_object(object: prost_types::Struct) -> serde_json::Value {

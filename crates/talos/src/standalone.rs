@@ -66,7 +66,8 @@ impl StandaloneNode<'_> {
         if role.await? == NodeRole::Worker {
             return Err(Error::refused("it is a worker, and only a control plane runs etcd"));
         }
-        let mut job = self.job(Goal::Bootstrapped, self.looking(), deadline);
+        let target = Target { outwaits_discovered: true, ..self.looking() };
+        let mut job = self.job(Goal::Bootstrapped, target, deadline);
         job.wanted.may_rebuild = may_rebuild;
         Ok(run_job(&self.access.cluster, job).await)
     }
@@ -108,6 +109,8 @@ impl StandaloneNode<'_> {
             rollback: Rollback::Never,
             may_install: true,
             machine_uuids: Vec::new(),
+            heeds_schematic: false,
+            outwaits_discovered: false,
             restore_snapshot: None,
             updates_manifests: false,
             saves_keys: false,

@@ -79,7 +79,9 @@ impl TalosConnection {
         let rendered = pod.wanted.metadata.annotations.iter().find_map(|it| it.get(CONFIG_VERSION));
         for (_, kind) in kinds {
             let settings = self.list::<()>("controlplane", kind).await?;
-            if settings.iter().any(|(it, ())| Some(&it.version) == rendered) {
+            // From Talos 1.14 on there are two, and the pod is made from the final one.
+            let source = settings.iter().max_by_key(|(it, ())| it.id.starts_with("final-"));
+            if source.is_some_and(|(it, ())| Some(&it.version) == rendered) {
                 return Ok(true);
             }
         }

@@ -15,13 +15,13 @@ const DOWNLOAD_LIMIT: Duration = Duration::from_secs(30 * 60);
 const FIRST_WITH_LIFECYCLE_API: u32 = 13;
 
 /// An image's repository, and its tag or nothing.
-fn split(image: &str) -> (&str, &str) {
+pub(crate) fn split(image: &str) -> (&str, &str) {
     let named = image.split('@').next().unwrap_or_default();
     named.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((named, ""))
 }
 
 /// The release of Talos in an installer image, if its tag tells.
-fn image_version(image: &str) -> Option<Version> {
+pub(crate) fn image_version(image: &str) -> Option<Version> {
     Version::of(split(image).1)
 }
 
@@ -29,7 +29,7 @@ fn image_version(image: &str) -> Option<Version> {
 /// `configured`, must be upgraded to run `wanted`.
 ///
 /// `talosctl upgrade` leaves the config's image as it was, so the tag there proves nothing. The
-/// repository is the only record of the schematic.
+/// repository stands for the image's contents, where the node cannot say what those are.
 pub(crate) fn needs_upgrade(running: &str, configured: Option<&str>, wanted: &str) -> bool {
     let (repository, tag) = split(wanted);
     match image_version(wanted) {

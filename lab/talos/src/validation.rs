@@ -32,6 +32,11 @@ pub(crate) async fn accept(node: &Node, data: &[u8]) -> Result<(Config, Vec<Stri
     if let Some(conflict) = conflict(&documents) {
         return Err(Refusal::Invalid(listed(&[conflict])));
     }
+    if documents.iter().any(lacks_install_disk) {
+        return Err(Refusal::Invalid(listed(&[
+            "provisioning.volumeSelector.match is required".into()
+        ])));
+    }
     let judged = as_talosctl_knows(&documents, release);
     let validation = talosctl_validate(node, judged.as_deref().unwrap_or(text), &documents);
     let (valid, report) = slipway_lab_clock::hold(validation).await.map_err(Refusal::Lab)?;
@@ -47,6 +52,11 @@ pub(crate) async fn accept(node: &Node, data: &[u8]) -> Result<(Config, Vec<Stri
     check_fit(node, &config)?;
     let warnings = warnings.iter().map(|line| line.trim_start_matches("WARNING: ").to_owned());
     Ok((config, warnings.collect()))
+}
+
+fn lacks_install_disk(document: &Value) -> bool {
+    document["kind"] == "UnattendedInstallConfig"
+        && document["provisioning"]["diskSelector"]["match"].is_null()
 }
 
 /// The text without what the pinned talosctl would not know, if there is any such thing.

@@ -48,6 +48,12 @@ impl<'a, M: Model> Partial<'a, M> {
         self.get(key).flatten()
     }
 
+    /// The items of a list that are known and valid, each in its place.
+    pub fn items<T: Field>(&self, key: Key<M, Option<Vec<T>>>) -> Vec<Option<T>> {
+        let Value::List(items) = self.object.get(key.name()) else { return Vec::new() };
+        items.iter().map(|it| it.is_wholly_known().then(|| T::decode(it).ok())?).collect()
+    }
+
     /// Whether the field has a value, or may get one.
     pub fn is_set<T: Field>(&self, key: Key<M, T>) -> bool {
         let value = self.object.get(key.name());

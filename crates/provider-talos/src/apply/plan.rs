@@ -14,7 +14,7 @@ use super::drift::{Live, is_unproven, predates_capping};
 use super::membership::is_deferred;
 use super::model::{Apply, NO_CONFIG};
 use super::text::{self, ConfigText};
-use crate::arguments::plan_endpoint;
+use crate::arguments::{check_known_patches, plan_endpoint};
 use crate::notices::{diagnostic, report, report_check};
 use crate::provider::Talos;
 
@@ -65,6 +65,7 @@ pub async fn refine(
     talos.inspect(|talos| review_defaults(plan.prior(), input.as_ref(), talos, cx));
     let (Some(input), Some(patches), Some(mode)) = (input, config.get(Apply::CONFIG_PATCHES), mode)
     else {
+        check_known_patches(&config, Apply::CONFIG_PATCHES)?;
         plan.set_unknown(Apply::MACHINE_CONFIGURATION);
         plan.set_unknown(Apply::MACHINE_CONFIGURATION_HASH);
         plan.set_unknown(Apply::RESOLVED_APPLY_MODE);

@@ -1,5 +1,8 @@
-use slipway_plugin::{Context, DataSource, Diagnostic, Model, Partial, Result, async_trait};
-use url::Position;
+use slipway_plugin::{
+    Context, DataSource, Diagnostic, Function, Model, Parsed, Partial, Result, async_trait,
+};
+use slipway_talos::factory::ImageFactory;
+use url::{Position, Url};
 
 use super::platforms::{BOARDS, NAMES, Offer, PLATFORMS};
 use super::requests::release;
@@ -34,7 +37,7 @@ pub(crate) struct FactoryUrls {
 }
 
 #[derive(Model, Default)]
-struct Urls {
+pub(crate) struct Urls {
     /// The installer's image, for `install_image`.
     installer: Option<String>,
     /// The installer's image for Secure Boot.
@@ -91,15 +94,21 @@ impl DataSource for FactoryUrls {
                 Diagnostic::warning("These URLs lead to no image", why).at(Self::TALOS_VERSION),
             );
         }
+        Ok(Self { urls: Some(self.urls_at(&talos.factory)), id: Some(String::new()), ..self })
+    }
+}
+
+impl FactoryUrls {
+    fn urls_at(&self, factory: &ImageFactory) -> Urls {
         let (id, arch) = (self.schematic_id.as_str(), &self.architecture);
         let tag = format!("v{}", self.talos_version.trim_start_matches('v'));
-        let scheme = talos.factory.base.scheme();
-        let host = &talos.factory.base[Position::BeforeHost..Position::AfterPort];
+        let scheme = factory.base.scheme();
+        let host = &factory.base[Position::BeforeHost..Position::AfterPort];
         let installer = |kind: String| Some(format!("{host}/{kind}/{id}:{tag}"));
-        let image = |file: String| Some(talos.factory.url(&["image", id, &tag, &file]).into());
+        let image = |file: String| Some(factory.url(&["image", id, &tag, &file]).into());
 
         let platform = PLATFORMS.iter().find(|(name, ..)| self.platform.as_deref() == Some(name));
-        let urls = match platform {
+        match platform {
             None => Urls {
                 installer: installer("metal-installer".into()),
                 disk_image: image("metal-arm64.raw.xz".into()),
@@ -128,7 +137,40 @@ impl DataSource for FactoryUrls {
                     uki: on_metal(format!("metal-{arch}-secureboot-uki.efi")),
                 }
             }
-        };
-        Ok(Self { urls: Some(urls), id: Some(String::new()), ..self })
+        }
+    }
+}
+
+/// Returns where an Image Factory has the images of a schematic, as `talos_image_factory_urls` does.
+///
+/// A data source that refers to a changing schematic is read only in the apply. This is known in
+/// the plan, which can then check the upgrade and warn of it.
+#[derive(Model)]
+pub(crate) struct UrlsFunction {
+    /// Such as `https://factory.talos.dev`. A function cannot read the provider's settings.
+    factory_url: Parsed<Url>,
+    /// The `id` of a `talos_image_factory_schematic`.
+    #[tf(check = schematic_id)]
+    schematic_id: String,
+    /// The release of Talos, such as `v1.12.6`.
+    #[tf(check = release)]
+    talos_version: String,
+    /// The platform: `nocloud` for Proxmox.
+    #[tf(one_of = &NAMES)]
+    platform: String,
+    /// The processor's architecture.
+    #[tf(one_of = &["amd64", "arm64"])]
+    architecture: String,
+}
+
+impl Function for UrlsFunction {
+    type Output = Urls;
+
+    fn call(self) -> Result<Urls> {
+        let Self { factory_url: Parsed(url), schematic_id, talos_version, architecture, .. } = self;
+        let (platform, sbc, urls, id) = (Some(self.platform), None, None, None);
+        let wanted =
+            FactoryUrls { talos_version, schematic_id, platform, sbc, architecture, urls, id };
+        Ok(wanted.urls_at(&ImageFactory::new(url).map_err(Diagnostic::invalid)?))
     }
 }

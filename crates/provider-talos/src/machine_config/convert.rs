@@ -18,6 +18,7 @@ use crate::provider::Talos;
 
 /// In the private state.
 const ETCD_MEMBER: &str = "etcd_member";
+const SCHEMATIC: &str = "schematic";
 const WAS_READY: &str = "was_ready";
 
 impl NodeConfig {
@@ -93,6 +94,7 @@ impl NodeConfig {
             machine_uuid: self.machine_uuid.clone(),
             talos_version: self.running_talos_version.clone(),
             kubernetes_version: self.running_kubernetes_version.clone(),
+            schematic: cx.recall(SCHEMATIC),
             etcd_member: cx.recall(ETCD_MEMBER),
             was_ready: cx.recall(WAS_READY) == Some(true),
         }
@@ -102,6 +104,9 @@ impl NodeConfig {
     pub(super) fn with_state(self, state: TalosNodeState, cx: &Context) -> Self {
         if let Some(id) = state.etcd_member {
             cx.remember(ETCD_MEMBER, &id);
+        }
+        if state.schematic != cx.recall(SCHEMATIC) {
+            cx.remember(SCHEMATIC, &state.schematic);
         }
         if state.was_ready {
             cx.remember(WAS_READY, &true);

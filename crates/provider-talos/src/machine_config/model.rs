@@ -52,7 +52,8 @@ pub(crate) struct NodeConfig {
     pub additional_sans: Option<Vec<String>>,
     /// The disk for Talos, such as `/dev/vda`. A patch may give a selector instead.
     pub install_disk: Option<String>,
-    /// The installer. A change upgrades Talos in place.
+    /// The installer. A node that runs another release or schematic is upgraded in place. Without
+    /// it, a machine is installed with the schematic of its ISO.
     pub install_image: Option<String>,
     /// The config contract, `v1.0` to `v1.14`, which is not the release that runs. A new node
     /// defaults to `v1.12`, and keeps what it has.
@@ -64,7 +65,7 @@ pub(crate) struct NodeConfig {
     /// Strategic merge or JSON6902 patches, applied in order. `@path` reads a file.
     #[tf(sensitive)]
     pub config_patches: Patches,
-    /// Whether a change of the config may reboot the node. A new `install_image` always does.
+    /// Whether a change of the config may reboot the node. An upgrade to `install_image` always does.
     #[tf(default = "auto", one_of = ApplyMode::NAMES)]
     pub apply_mode: String,
     /// How many workers may be out of service, or being removed, at once.

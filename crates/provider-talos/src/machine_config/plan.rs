@@ -5,15 +5,18 @@ use slipway_node_resource::{self as node_resource, planned_removal};
 use slipway_plugin::{Context, Model, Parsed, Path, Plan, Result};
 use slipway_talos::TalosNodeStatus::{Maintenance, NotJoined};
 use slipway_talos::{TalosNode, TalosNotice, USUAL_CONTRACT, USUAL_KUBERNETES};
-use slipway_talos_config::Secrets;
+use slipway_talos_config::{Secrets, Severity};
 
 use super::model::{NodeConfig as Node, NodeType};
-use crate::arguments::address;
-use crate::notices::{diagnostic, report_check};
+use crate::arguments::{address, check_known_patches};
+use crate::notices::{diagnostic, report, report_check};
 use crate::provider::Talos;
 
 const REBUILD: &str = "Keep the secrets. To wipe the node and start a new cluster, set \
                        `allow_cluster_rebuild = true`.";
+
+/// Stands for an installer that is not known, so that all else can be checked. It names no release.
+const SOME_INSTALLER: &str = "unknown.invalid/installer";
 
 pub async fn refine(plan: &mut Plan<Node>, talos: Option<&Talos>, cx: &Context) -> Result<()> {
     let secrets = planned_secrets(plan, talos)?;
@@ -87,21 +90,30 @@ async fn refine_change(
         return Ok(true);
     }
 
+    let installer = plan.planned().get(Node::INSTALL_IMAGE);
+    if installer.is_none() {
+        cx.report(diagnostic(TalosNotice::may_be_upgraded(&prior.node)));
+    }
     let Some(((wanted, secrets), talos)) = arguments(plan).zip(secrets).zip(talos) else {
-        if plan.planned().get(Node::TALOS_VERSION) == Some(None) {
-            plan.set_unknown(Node::TALOS_VERSION);
-        }
-        if plan.planned().get(Node::KUBERNETES_VERSION) == Some(None) {
-            plan.set_unknown(Node::KUBERNETES_VERSION);
-        }
-        plan.set_unknown(Node::CONFIG_DIGEST);
-        leave_to_apply(plan);
+        check_known_patches(&plan.planned(), Node::CONFIG_PATCHES)?;
+        let (state, old) = (prior.state(cx), prior.install_image.as_deref());
+        report(
+            installer.flatten().and_then(|new| state.review_installer(&prior.node, old, &new)),
+            cx,
+        );
+        leave_config_to_apply(plan);
         return Ok(false);
     };
     let node = TalosNode { session: &talos.session, spec: &wanted.spec()?, secrets: &secrets };
     let mut notices = Vec::new();
     let planned = node.plan_update(&prior.as_prior(talos, cx)?, &mut notices).await;
+    // The warnings would speak of the stand-in.
+    notices.retain(|notice| installer.is_some() || notice.severity == Severity::Error);
     let planned = report_check(planned, notices, cx)?;
+    if installer.is_none() {
+        leave_config_to_apply(plan);
+        return Ok(false);
+    }
     if prior.is_imported() {
         if !plan.config().is_set(Node::TALOS_VERSION) {
             plan.set(Node::TALOS_VERSION, &planned.contract.map(Parsed));
@@ -133,9 +145,13 @@ async fn create(
     if let Some(wanted) = arguments(plan) {
         let (session, mut notices) = (talos.map(|talos| &talos.session), Vec::new());
         let planned = wanted.spec()?.plan_create(secrets.as_ref(), session, &mut notices);
-        if let digest @ Some(_) = report_check(planned, notices, cx)? {
+        if let digest @ Some(_) = report_check(planned, notices, cx)?
+            && plan.planned().get(Node::INSTALL_IMAGE).is_some()
+        {
             plan.set(Node::CONFIG_DIGEST, &digest);
         }
+    } else {
+        check_known_patches(&plan.planned(), Node::CONFIG_PATCHES)?;
     }
     let Some(talos) = talos else { return Ok(()) };
     let Some(secrets) = secrets else {
@@ -159,7 +175,7 @@ fn planned_secrets(plan: &Plan<Node>, talos: Option<&Talos>) -> Result<Option<Se
     }
 }
 
-/// The arguments, if all that the config is made of are known, the secrets aside.
+/// The arguments, if all that the config is made of are known, the secrets and the installer aside.
 fn arguments(plan: &Plan<Node>) -> Option<Node> {
     let planned = plan.planned();
     macro_rules! known {
@@ -175,7 +191,6 @@ fn arguments(plan: &Plan<Node>) -> Option<Node> {
         HOSTNAME,
         ADDITIONAL_SANS,
         INSTALL_DISK,
-        INSTALL_IMAGE,
         TALOS_VERSION,
         KUBERNETES_VERSION,
         CONFIG_PATCHES,
@@ -183,6 +198,7 @@ fn arguments(plan: &Plan<Node>) -> Option<Node> {
         RESTORE_SNAPSHOT
     )
     .ok()?;
+    wanted.install_image = planned.get(Node::INSTALL_IMAGE).unwrap_or(Some(SOME_INSTALLER.into()));
     wanted.machine_secrets = planned.value(Node::MACHINE_SECRETS);
     Some(wanted)
 }
@@ -211,6 +227,17 @@ fn lost_identity(prior: &Node, planned: Option<&Secrets>, talos: &Talos) -> Opti
         return is_new.then(|| TalosNotice::new_identity(&prior.node, "`talos_machine_secrets`"));
     };
     prior.spec().ok()?.check_secrets(&held, planned).err()
+}
+
+fn leave_config_to_apply(plan: &mut Plan<Node>) {
+    if plan.planned().get(Node::TALOS_VERSION) == Some(None) {
+        plan.set_unknown(Node::TALOS_VERSION);
+    }
+    if plan.planned().get(Node::KUBERNETES_VERSION) == Some(None) {
+        plan.set_unknown(Node::KUBERNETES_VERSION);
+    }
+    plan.set_unknown(Node::CONFIG_DIGEST);
+    leave_to_apply(plan);
 }
 
 fn leave_to_apply(plan: &mut Plan<Node>) {

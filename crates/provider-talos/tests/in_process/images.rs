@@ -60,3 +60,31 @@ fn the_patches_of_a_config_that_is_unknown_are_checked_too() {
     site.add("config_patches = [\"machine: {sysctl: {a: b}}\"]");
     site.run(&["plan"]).fails_with("Invalid patch config_patches[0]");
 }
+
+#[test]
+fn the_function_gives_the_urls_in_the_plan_that_makes_the_schematic() {
+    let site = Site::new(SCHEMATIC);
+    let call = format!(
+        "provider::talos::image_factory_urls({:?}, talos_image_factory_schematic.this.id, \
+         \"v1.12.6\", \"nocloud\", \"amd64\")",
+        site.factory.url()
+    );
+    let nodes = install::NODES.replace("local.hosts", "toset([\"11\"])");
+    site.put(
+        "nodes.tf",
+        &nodes.replace(OWN_INSTALLER, &format!("install_image = {call}.installer")),
+    );
+    site.run(&["plan"]).ok();
+    site.put("nodes.tf", &site.read("nodes.tf").replace("v1.33.4", "v1.36.0"));
+    site.run(&["plan"]).fails_with("1.36");
+
+    let lookup = r#"data "talos_image_factory_urls" "this" {
+          schematic_id  = talos_image_factory_schematic.this.id
+          talos_version = "v1.12.6"
+          platform      = "nocloud"
+        }
+        output "read" { value = data.talos_image_factory_urls.this.urls }"#;
+    site.put("nodes.tf", &format!("{lookup}\noutput \"called\" {{ value = {call} }}"));
+    site.apply();
+    assert_eq!(site.output("called"), site.output("read"));
+}

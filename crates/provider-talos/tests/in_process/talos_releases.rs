@@ -18,7 +18,8 @@ fn machine_of(minor: u32) -> (Site, Node) {
     let site = Site::declaring(&hcl, &[11]);
     if minor >= 14 {
         site.edit("machine = {", r#"apiVersion = "v1alpha1", kind = "UnattendedInstallConfig""#);
-        site.edit("install = {", "installer = {");
+        let disk = r#"provisioning = { diskSelector = { match = "disk.size > 1u * GiB" } }"#;
+        site.edit("install = {", &format!("{disk}\ninstaller = {{"));
         site.edit("} })]", "})]");
     }
     let machine = site.add_machine(Hardware { iso: release.parse().ok(), ..site.hardware(11) });

@@ -19,6 +19,8 @@ fn installed(hosts: &[u8]) -> (Site, Vec<Node>) {
     install(&site);
     let machines = site.fleet.nodes();
     machines.iter().for_each(|it| site.clock.wait(it.wait_for(Mode::Configured)));
+    // Until etcd's service waits, a control plane may hold data.
+    site.clock.wait(async { tokio::time::sleep(Duration::from_secs(3)).await });
     (site, machines)
 }
 

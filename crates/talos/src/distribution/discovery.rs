@@ -1,16 +1,22 @@
 //! Finding the control planes of a node whose cluster is not declared.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use futures_util::future::join_all;
-use slipway_membership::{NodeRole, Presence};
+use slipway_membership::{NodeRole, Presence, Work};
 use slipway_talos_config::MachineConfig;
+use tokio::time::Instant;
 
 use super::TalosDistribution;
 use crate::control_planes::{member_addresses, running_etcd};
 use crate::probe::Probe;
 use crate::{Reached, TalosAddress};
+
+/// A control plane that holds the data and is only rebooting answers again within this time.
+const REBOOT_LIMIT: Duration = Duration::from_secs(180);
 
 /// What one job has found, for when its node no longer answers.
 #[derive(Default)]
@@ -22,11 +28,24 @@ struct Memory {
     members: Vec<TalosAddress>,
     /// The control plane that listed them, and so reaches them.
     lister: Option<TalosAddress>,
+    /// Of the control planes that only discovery lists.
+    silent_since: HashMap<TalosAddress, Instant>,
 }
 
 impl Found {
     pub fn lister(&self) -> Option<TalosAddress> {
         self.with(|memory| memory.lister.clone())
+    }
+
+    pub fn warn_of_outwaited(&self, work: &Work) {
+        let silent = self.with(|memory| memory.silent_since.clone()).into_iter();
+        for (address, _) in silent.filter(|(_, since)| since.elapsed() >= REBOOT_LIMIT) {
+            work.warn(format!(
+                "Discovery still lists {address} as a control plane. It did not answer for {} \
+                 minutes, and was taken to be gone. If it holds an earlier cluster, keep it off.",
+                REBOOT_LIMIT.as_secs() / 60
+            ));
+        }
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Memory) -> T) -> T {
@@ -74,7 +93,7 @@ impl TalosDistribution {
                 self.found.with(|memory| memory.members.clone_from(&listed));
                 listed
             }
-            None if members.is_empty() => self.those_that_count(&machines).await,
+            None if members.is_empty() => self.those_that_count(&machines, hints).await,
             None => members,
         }
     }
@@ -95,14 +114,23 @@ impl TalosDistribution {
 
     /// One address of each machine. Discovery lists a dead one for half an hour, so one that is
     /// silent counts only for a bootstrap, a removal, or a node that has just been installed.
-    async fn those_that_count(&self, machines: &[Vec<TalosAddress>]) -> Vec<TalosAddress> {
-        let is_unheard = async |address: &TalosAddress| {
+    async fn those_that_count(
+        &self,
+        machines: &[Vec<TalosAddress>],
+        hints: &[TalosAddress],
+    ) -> Vec<TalosAddress> {
+        let hear = async |address: &TalosAddress| {
             let probe = Probe::of(&self.route_to(address), NodeRole::ControlPlane).await;
+            let is_declared =
+                hints.contains(address) || self.target.control_planes.contains(address);
+            if !is_declared && self.is_gone(address, &probe).await {
+                return None;
+            }
             let presence = probe.machine.presence;
-            (matches!(presence, Presence::Silent(_) | Presence::Foreign(_)), address.clone())
+            Some((matches!(presence, Presence::Silent(_) | Presence::Foreign(_)), address.clone()))
         };
         let best = async |addresses: &Vec<TalosAddress>| {
-            let answers = join_all(addresses.iter().map(&is_unheard)).await.into_iter();
+            let answers = join_all(addresses.iter().map(&hear)).await.into_iter().flatten();
             answers.min_by_key(|(is_unheard, _)| *is_unheard)
         };
         let keeps_unheard = self.target.config.is_none() || self.has_booted.load(Relaxed);
@@ -114,5 +142,23 @@ impl TalosDistribution {
             }
         }
         found
+    }
+
+    /// Whether the control plane that discovery lists at an address is no longer there.
+    async fn is_gone(&self, address: &TalosAddress, probe: &Probe) -> bool {
+        if matches!(probe.machine.presence, Presence::Silent(_)) {
+            let since = |memory: &mut Memory| {
+                *memory.silent_since.entry(address.clone()).or_insert_with(Instant::now)
+            };
+            return self.target.outwaits_discovered
+                && self.found.with(since).elapsed() >= REBOOT_LIMIT;
+        }
+        self.found.with(|memory| memory.silent_since.remove(address));
+        match (&probe.machine.presence, &probe.connection) {
+            (Presence::Starting(_), Some(node)) => {
+                node.role().await.is_ok_and(|role| role == NodeRole::Worker)
+            }
+            _ => false,
+        }
     }
 }

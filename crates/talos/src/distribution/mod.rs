@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use slipway_api::{Error, Kind, Result, Retry};
+use slipway_api::{Error, Kind, Result};
 use slipway_kubernetes::Kubernetes;
 use slipway_membership::{
     DatastoreStatus, Distribution, EtcdMember, MachineStatus, NodeApi, NodeChange, Presence,
@@ -25,11 +25,11 @@ use tokio::time::Instant;
 use self::discovery::Found;
 pub(crate) use self::target::{FormerMember, Scope, Target};
 use crate::diagnosis::Diagnosis;
-use crate::machine::{Ending, NOT_WIPED};
 use crate::probe::{LogVerdict, Probe};
 use crate::registration::has_lost_its_node;
+use crate::reset::{Ending, NOT_WIPED};
 use crate::serving::Serving;
-use crate::upgrade::{check_upgrade, needs_upgrade};
+use crate::upgrade::check_upgrade;
 use crate::{ApplyMode, Reached, TalosConnection, TalosRoute, rollback};
 
 /// Talos creates its manifests under this name, and so does `talosctl upgrade-k8s`.
@@ -114,17 +114,11 @@ impl TalosDistribution {
             return Err(Error::refused(rollback::explain(&downgrade)));
         }
         let is_whole = self.target.scope == Scope::Whole;
-        if let Some(image) = wanted.install_image().filter(|_| !self.has_image.load(Relaxed))
+        if let Some(image) = wanted.install_image()
             && is_whole
             && survey.target.is_installed()
-            && let running = connection.version().await?
-            && needs_upgrade(&running, live.install_image(), image)
+            && self.needs_upgrade(connection, image).await?
         {
-            check_upgrade(&running, image).map_err(Error::refused)?;
-            if connection.is_container().await? {
-                let why = format!("it runs {running} in a container, which cannot install {image}");
-                return Err(Error::refused(why));
-            }
             return Ok(Next::Upgrade(image));
         }
         let mode = self.target.apply_mode;
@@ -146,7 +140,6 @@ impl TalosDistribution {
             let message = format!("the new config would replace its {}", lost.join(", "));
             return Err(Error::refused(message));
         }
-        // The node knows best: which settings need a reboot differs from release to release.
         let reboots = connection.would_reboot(wanted, mode).await?;
         let drain = reboots && is_whole;
         let is_upgrade = is_whole
@@ -160,6 +153,25 @@ impl TalosDistribution {
                 _ => NodeChange::Live,
             },
         ))
+    }
+
+    /// Fails if the upgrade cannot work, or if this job's has not. A new image may roll back late.
+    async fn needs_upgrade(&self, connection: &TalosConnection, image: &str) -> Result<bool> {
+        let running = connection.running_image().await?;
+        if self.has_image.load(Relaxed) {
+            return running.check_upgraded_to(image).map(|()| false);
+        }
+        let running = running.heeding_schematic(self.target.heeds_schematic);
+        if !running.needs_upgrade(image) {
+            return Ok(false);
+        }
+        let release = running.release;
+        check_upgrade(&release, image).map_err(Error::refused)?;
+        if connection.is_container().await? {
+            let why = format!("it runs {release} in a container, which cannot install {image}");
+            return Err(Error::refused(why));
+        }
+        Ok(true)
     }
 
     /// An etcd that has left, or has stopped trying to join, tries again only after a reboot.
@@ -278,12 +290,15 @@ impl Distribution for TalosDistribution {
         connection.check_uuid(&self.target.machine_uuids).await?;
         self.was_changed.store(true, Relaxed);
         self.has_booted.store(true, Relaxed);
-        connection.install(config).await?.into_iter().for_each(|warning| work.warn(warning));
+        let installed =
+            connection.install_keeping_extensions(config, self.target.scope == Scope::Whole);
+        installed.await?.into_iter().for_each(|warning| work.warn(warning));
         Ok(())
     }
 
     async fn bootstrap(&self, on: &str, work: &Work) -> Result<()> {
         let address = on.parse().map_err(Error::refused)?;
+        self.found.warn_of_outwaited(work);
         let snapshot = self.target.restore_snapshot.as_deref();
         let result = self.route_to(&address).bootstrap(snapshot, &work.deadline).await;
         // The node goes on with a Bootstrap that we gave up on, so the rollout must halt.
@@ -310,14 +325,6 @@ impl Distribution for TalosDistribution {
             Next::Upgrade(image) => {
                 work.deadline.race("the installer", connection.upgrade(image)).await??;
                 route.await_reboot(&boot, &work.deadline).await?;
-                let running = Retry::new(&work.deadline, "its version")
-                    .race(|| async { route.configured().await?.version().await });
-                let running = running.await?;
-                if needs_upgrade(&running, None, image) {
-                    return Err(Error::refused(format!(
-                        "After the upgrade to {image} it came back with {running}. See `talosctl dmesg`."
-                    )));
-                }
                 self.has_image.store(true, Relaxed);
             }
             Next::Reconfigure(_, change) if change > survey.change => {

@@ -31,6 +31,10 @@ pub(crate) struct Target {
     pub may_install: bool,
     /// If there are any, a machine with another SMBIOS UUID gets no config.
     pub machine_uuids: Vec<String>,
+    /// Whether the plan knew the node's schematic, so that an upgrade for it is no surprise.
+    pub heeds_schematic: bool,
+    /// Whether a control plane that only discovery lists stops counting after a long silence.
+    pub outwaits_discovered: bool,
     pub restore_snapshot: Option<PathBuf>,
     pub updates_manifests: bool,
     /// Whether a snapshot gets the cluster's keys beside it, since the state is about to lose them.

@@ -90,6 +90,8 @@ impl TalosNode<'_> {
             rollback: operation.state().map_or(Rollback::Never, TalosNodeState::rollback),
             may_install: operation.may_install(),
             machine_uuids: operation.machine_uuids(spec),
+            heeds_schematic: operation.updated().is_none_or(PriorTalosNode::heeds_schematic),
+            outwaits_discovered: false,
             restore_snapshot: spec.restore_snapshot.clone(),
             updates_manifests: operation.updates_manifests(spec),
             saves_keys: is_leaving && spec.has_secrets_in_state,

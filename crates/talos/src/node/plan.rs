@@ -12,7 +12,8 @@ use slipway_version::Version;
 use super::TalosNodeStatus::{Joined, Maintenance};
 use super::transition::Transition;
 use super::{PriorTalosNode, TalosNode, TalosNodeOrigin, TalosNodeSpec, TalosNodeState};
-use crate::upgrade::{check_upgrade, needs_upgrade};
+use crate::running_image::RunningImage;
+use crate::upgrade::check_upgrade;
 use crate::{ConfigPreview, SpecField, TalosConnection, TalosNotice, TalosSession, role_of};
 
 /// Lets the first plan check a config whose secrets do not exist yet. This contract's keys are quick to make.
@@ -33,7 +34,7 @@ pub struct TalosNodePlan {
 struct Live {
     connection: TalosConnection,
     config: MachineConfig,
-    release: String,
+    image: RunningImage,
 }
 
 impl TalosNodeSpec {
@@ -103,7 +104,7 @@ impl TalosNode<'_> {
             let connection = route.configured().await?;
             state.check_machine(&connection).await?;
             let config = connection.config(self.spec.apply_mode.may_stage()).await?;
-            Ok(Live { release: connection.version().await?, connection, config })
+            Ok(Live { image: connection.running_image().await?, connection, config })
         }
         .await)
     }
@@ -131,21 +132,21 @@ impl TalosNode<'_> {
         })
     }
 
-    /// Whether the node runs an older Talos than its config names, as after a rollback. A newer
-    /// one only gets a warning, so that an upgrade by hand blocks no plan.
+    /// Whether the node runs an older Talos or another schematic than its config names, as after a
+    /// rollback. A newer release only gets a warning, so that an upgrade by hand blocks no plan.
     fn lags_behind(
         &self,
         state: &TalosNodeState,
         config: &MachineConfig,
         notices: &mut Vec<TalosNotice>,
     ) -> bool {
-        let versions = state.talos_version.as_deref().zip(config.install_image());
-        let Some((running, image)) =
-            versions.filter(|(running, image)| needs_upgrade(running, None, image))
+        let images = state.running_image(None).zip(config.install_image());
+        let Some((RunningImage { release: running, .. }, image)) =
+            images.filter(|(running, image)| running.needs_upgrade(image))
         else {
             return false;
         };
-        let Err(why) = check_upgrade(running, image) else { return true };
+        let Err(why) = check_upgrade(&running, image) else { return true };
         let summary = format!("Node {} runs Talos {running}", self.spec.label);
         let advice = "Name that release in `install_image`.";
         notices.push(TalosNotice::warning(summary, why).advise(advice));
@@ -179,12 +180,14 @@ impl TalosNode<'_> {
         let Some(old) = live.as_ref().map(|live| live.config.clone()).or_else(remembered) else {
             return Ok(());
         };
-        let release =
-            live.as_ref().map(|live| &live.release).or(prior.state.talos_version.as_ref());
+        let running = match &live {
+            Some(live) => Some(live.image.clone().heeding_schematic(prior.heeds_schematic())),
+            None => prior.state.running_image(old.install_image()),
+        };
         let transition = Transition {
             node,
             state: &prior.state,
-            release: release.map(String::as_str),
+            running: running.as_ref(),
             old: &old,
             is_active: live.is_some() && !self.spec.apply_mode.may_stage(),
             new,

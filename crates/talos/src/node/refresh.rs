@@ -57,9 +57,10 @@ impl TalosNode<'_> {
         let connection = probe.connection.as_ref();
         let connection =
             connection.ok_or_else(|| Error::new(Kind::Unavailable, machine.describe()))?;
-        let (uuid, release, config) = tokio::try_join!(
+        let (uuid, release, schematic, config) = tokio::try_join!(
             state.check_machine(connection),
             connection.version(),
+            connection.schematic(),
             connection.config(may_stage),
         )?;
         if machine.is_healthy() {
@@ -72,7 +73,7 @@ impl TalosNode<'_> {
         state.node_name =
             machine.name.clone().filter(|_| !has_former_node).or(state.node_name.take());
         state.machine_uuid = uuid;
-        state.talos_version = Some(release);
+        (state.talos_version, state.schematic) = (Some(release), schematic);
         state.etcd_member = probe.etcd_member_id().or(state.etcd_member);
         state.was_ready |= probe.is_node_ready() == Some(true);
         Ok(probe)

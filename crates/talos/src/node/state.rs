@@ -7,6 +7,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_talos_config::Secrets;
 
 use super::TalosNodeSpec;
+use crate::running_image::RunningImage;
 use crate::{Rollback, TalosConnection};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub struct TalosNodeState {
     /// The SMBIOS UUID. Another machine at the node's address is never changed or reset.
     pub machine_uuid: Option<String>,
     pub talos_version: Option<String>,
+    /// The ID of the schematic that it runs.
+    pub schematic: Option<String>,
     /// The release of Kubernetes with which it was last seen healthy.
     pub kubernetes_version: Option<String>,
     /// The ID of a control plane's member of etcd.
@@ -60,11 +63,23 @@ impl PriorTalosNode {
             TalosNodeOrigin::Applied { spec, .. } => Some(spec),
         }
     }
+
+    /// Until a refresh has seen the node's schematic, a plan cannot be sure to show an upgrade for it.
+    pub(super) fn heeds_schematic(&self) -> bool {
+        let is_new = self.spec().is_none() || self.state.is(TalosNodeStatus::Maintenance);
+        is_new || self.state.schematic.is_some()
+    }
 }
 
 impl TalosNodeState {
     pub fn is(&self, status: TalosNodeStatus) -> bool {
         self.status == Some(status)
+    }
+
+    /// What it was last seen to run. `recorded` is the installer in its config.
+    pub(super) fn running_image(&self, recorded: Option<&str>) -> Option<RunningImage> {
+        let (release, schematic) = (self.talos_version.clone()?, self.schematic.clone());
+        Some(RunningImage { release, schematic, recorded: recorded.map(String::from) })
     }
 
     /// Only a step that did not end may be taken back, as far as `kubernetes_version`.

@@ -5,14 +5,14 @@ use slipway_version::Version;
 
 use super::TalosNodeState;
 use crate::address::short_name;
-use crate::upgrade::{check_upgrade, needs_upgrade};
+use crate::running_image::{RunningImage, schematic_in};
+use crate::upgrade::check_upgrade;
 use crate::{Rollback, SpecField, TalosNotice, check_identity};
 
 pub(super) struct Transition<'a> {
     pub node: &'a str,
     pub state: &'a TalosNodeState,
-    /// The release of Talos that the node runs.
-    pub release: Option<&'a str>,
+    pub running: Option<&'a RunningImage>,
     pub old: &'a MachineConfig,
     /// Whether the node was seen to have `old` in force.
     pub is_active: bool,
@@ -22,7 +22,7 @@ pub(super) struct Transition<'a> {
 impl Transition<'_> {
     /// Refuses new keys and unsupported upgrades. Warns of an upgrade of Talos, and of a new name.
     pub fn check(&self, notices: &mut Vec<TalosNotice>) -> Result<(), TalosNotice> {
-        let Self { node, state, release, old, is_active, new } = *self;
+        let Self { node, state, running: running_image, old, is_active, new } = *self;
         check_identity(node, old, new)?;
 
         if let Some(downgrade) = Downgrade::of_kubernetes(old, new)
@@ -40,15 +40,8 @@ impl Transition<'_> {
             old.check_upgrade_to(new)
                 .map_err(|why| unsupported("Kubernetes", why).at(SpecField::KubernetesVersion))?;
         }
-        if let Some((release, image)) = release.zip(new.install_image())
-            && needs_upgrade(release, old.install_image(), image)
-        {
-            check_upgrade(release, image)
-                .map_err(|why| unsupported("Talos", why).at(SpecField::InstallImage))?;
-            let detail = format!(
-                "Once it has the lock it is drained, and upgraded from {release} to {image}."
-            );
-            notices.push(TalosNotice::warning(format!("Node {node} will reboot"), detail));
+        if let Some((running, image)) = running_image.zip(new.install_image()) {
+            notices.extend(review_upgrade(node, running, image)?);
         }
         if let Some((old, new)) = state.node_name.as_ref().zip(new.hostname().map(short_name))
             && short_name(old) != new
@@ -61,6 +54,42 @@ impl Transition<'_> {
         }
         Ok(())
     }
+}
+
+impl TalosNodeState {
+    /// For a plan that knows the installer `new`, but too little to render the config.
+    pub fn review_installer(
+        &self,
+        node: &str,
+        old: Option<&str>,
+        new: &str,
+    ) -> Option<TalosNotice> {
+        match review_upgrade(node, &self.running_image(old)?, new) {
+            Ok(warning) => warning,
+            // An upgrade by hand blocks no plan.
+            Err(error) => (old != Some(new)).then_some(error),
+        }
+    }
+}
+
+/// The warning of an upgrade, if `image` calls for one.
+fn review_upgrade(
+    node: &str,
+    running: &RunningImage,
+    image: &str,
+) -> Result<Option<TalosNotice>, TalosNotice> {
+    if !running.needs_upgrade(image) {
+        return Ok(None);
+    }
+    let release = &running.release;
+    check_upgrade(release, image)
+        .map_err(|why| unsupported("Talos", why).at(SpecField::InstallImage))?;
+    let mut detail =
+        format!("Once it has the lock it is drained, and upgraded from {release} to {image}.");
+    if let Some(own) = running.schematic_other_than(schematic_in(image)) {
+        detail += &format!(" It runs the schematic {own}.");
+    }
+    Ok(Some(TalosNotice::warning(format!("Node {node} will reboot"), detail)))
 }
 
 fn unsupported(what: &str, why: String) -> TalosNotice {
