@@ -30,3 +30,4 @@ mod story;
 mod talos_1_14;
 mod upgrades;
 mod workers;
+mod workloads;

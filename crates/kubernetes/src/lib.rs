@@ -1,7 +1,9 @@
 //! A Kubernetes client that asks whichever control plane answers.
 
 mod client;
+mod drain;
 mod error;
+mod labels;
 mod leases;
 mod manifests;
 mod nodes;
@@ -12,8 +14,11 @@ mod tests;
 mod volumes;
 
 pub use client::{Kubernetes, KubernetesCredentials, get_text};
+pub use drain::{Drain, DrainFor};
 pub use error::{is_missing, transient};
+pub use labels::kubelet_may_set;
 pub use leases::LeaseState;
+pub use manifests::{Rejected, describe_object};
 pub use nodes::{CORDON_MARK, NodeSummary};
 pub use readiness::Readiness;
 pub use server::ApiServer;

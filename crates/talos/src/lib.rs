@@ -18,6 +18,7 @@ mod health;
 mod logs;
 mod machine;
 mod machine_uuid;
+mod marks;
 mod node;
 mod notice;
 mod patches;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,7 +10,10 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use tokio::sync::Mutex;
 
+use crate::guest_network::{GuestNetwork, with_ipv6, with_talos_devices};
+use crate::hosts::{CardSettings, Seed};
 use crate::proxmox::{self, BootSource, GuestOs, GuestSpec, Guests, IdleGuests, Interface};
+use crate::seeds;
 use crate::talos::{Disk, Fleet, Hardware, Mode, Node, Platform, Release, SchematicId};
 
 /// The buses in the order in which Linux names their disks, with the start of those names.
@@ -17,13 +21,14 @@ const BUSES: [(&str, &str); 4] = [("virtio", "vd"), ("scsi", "sd"), ("sata", "sd
 
 pub(crate) struct TalosGuests {
     fleet: Arc<Fleet>,
-    subnet: Ipv4Net,
+    tools: PathBuf,
+    network: GuestNetwork,
     nodes: Mutex<HashMap<u32, Node>>,
 }
 
 impl TalosGuests {
-    pub fn new(fleet: Arc<Fleet>, subnet: Ipv4Net) -> Self {
-        Self { fleet, subnet, nodes: Mutex::default() }
+    pub fn new(fleet: Arc<Fleet>, tools: PathBuf, subnet: Ipv4Net) -> Self {
+        Self { fleet, tools, network: GuestNetwork::new(subnet), nodes: Mutex::default() }
     }
 
     async fn node(&self, vmid: u32) -> Option<Node> {
@@ -32,11 +37,22 @@ impl TalosGuests {
 
     async fn boot(&self, vm: &GuestSpec) -> Result<GuestOs> {
         let known = self.node(vm.vmid).await;
-        let Some(hardware) = hardware(vm, self.subnet, known.as_ref())? else {
+        let seed = seeds::read(vm, &self.tools).await?;
+        let Some(hardware) = hardware(vm, seed, &self.network, known.as_ref())? else {
             return Ok(if is_idle(vm) { GuestOs::Running } else { GuestOs::Absent });
         };
+        if let Some(node) = &known {
+            node.refit(hardware.clone()).await?;
+        }
+        let installed = known.as_ref().map_or(hardware.disk_image, Node::installed_release);
+        if installed.is_some() && starts_with_a_halting_iso(vm)? {
+            let id = vm.vmid;
+            tracing::warn!(
+                "VM {id} halts: Talos is on its disk, but its ISO is first in the boot order"
+            );
+            return Ok(GuestOs::Absent);
+        }
         if let Some(node) = known {
-            node.refit(hardware).await?;
             node.power_on().await;
         } else {
             let node = self.fleet.add(hardware).await?;
@@ -59,6 +75,7 @@ impl Guests for TalosGuests {
     }
 
     async fn destroy(&self, vmid: u32) {
+        self.network.forget(vmid);
         let Some(node) = self.nodes.lock().await.remove(&vmid) else { return };
         if let Err(error) = self.fleet.remove(&node).await {
             tracing::warn!("VM {vmid}: {error:#}");
@@ -70,10 +87,22 @@ impl Guests for TalosGuests {
     }
 
     async fn agent(&self, vm: &GuestSpec) -> Option<Vec<Interface>> {
-        let Some(node) = self.node(vm.vmid).await else { return IdleGuests.agent(vm).await };
+        let Some(node) = self.node(vm.vmid).await else {
+            return IdleGuests.agent(vm).await.map(with_ipv6);
+        };
+        let hardware = node.hardware();
+        let cards = self.network.interfaces(vm, node.addresses(), |card| hardware.card_name(card));
+        let interfaces = with_talos_devices(vm.vmid, cards);
         let is_up = matches!(node.mode(), Mode::Maintenance | Mode::Configured);
-        (is_up && node.has_extension("qemu-guest-agent")).then(|| vm.interfaces())
+        (is_up && node.has_extension("qemu-guest-agent")).then_some(interfaces)
     }
+}
+
+/// From 1.8 on, an ISO has `talos.halt_if_installed`. Talos's own reboots skip the firmware.
+fn starts_with_a_halting_iso(vm: &GuestSpec) -> Result<bool> {
+    let Some(BootSource::Iso(name)) = vm.boot.first() else { return Ok(false) };
+    let is_old = |tag: String| tag.starts_with("v1.6.") || tag.starts_with("v1.7.");
+    Ok(is_talos(name) && !is_old(release(name)?.to_string()))
 }
 
 /// A Talos VM is never idle, since its provider would dial the address that the agent reports.
@@ -88,7 +117,12 @@ fn is_idle(vm: &GuestSpec) -> bool {
 }
 
 /// `None` unless the VM has an address in the lab, and has or once had a Talos image to boot.
-fn hardware(vm: &GuestSpec, subnet: Ipv4Net, known: Option<&Node>) -> Result<Option<Hardware>> {
+fn hardware(
+    vm: &GuestSpec,
+    seed: Seed,
+    network: &GuestNetwork,
+    known: Option<&Node>,
+) -> Result<Option<Hardware>> {
     let (mut iso, mut disk_image) = (None, None);
     for source in vm.boot.iter().rev() {
         match source {
@@ -105,28 +139,24 @@ fn hardware(vm: &GuestSpec, subnet: Ipv4Net, known: Option<&Node>) -> Result<Opt
         (None, Some(node)) => node.hardware().platform,
         (None, None) => return Ok(None),
     };
-    let mut addresses = vm.addresses().into_iter().map(|address| address.addr());
-    let Some(address) = addresses.find(|address| subnet.contains(address)) else {
-        tracing::warn!(
-            "VM {} boots Talos, but gets no node: it has no static address in {subnet}",
-            vm.vmid
-        );
-        return Ok(None);
-    };
+    let seed = if platform == Platform::NoCloud { seed } else { Seed::default() };
+    // Talos asks for a lease on each card that nothing configures.
+    let by_default = || CardSettings { uses_dhcp: true, ..CardSettings::default() };
+    let settings = |index, mac: &str| seed.card(index, mac).unwrap_or_else(by_default);
+    let Some((card, address)) = network.connect(vm, settings) else { return Ok(None) };
 
-    let cloud_init = vm.cloud_init.as_ref().filter(|_| platform == Platform::NoCloud);
-    let user_data = cloud_init.map_or("", |files| files.user_data.as_str());
+    let user_data = &*seed.text("user-data").unwrap_or_default();
     let is_cloud_config =
         user_data.lines().next().is_none_or(|line| line.trim() == "#cloud-config");
-    let hostname = user_data.lines().find_map(|line| line.strip_prefix("hostname: "));
     Ok(Some(Hardware {
         address,
-        leased: false,
+        leased: seed.card(card, &vm.nics[card].mac).is_none(),
         floating: None,
+        macs: vm.nics.iter().map(|nic| nic.mac.clone()).collect(),
         uuid: vm.uuid.clone(),
-        hostname: hostname
-            .filter(|_| is_cloud_config)
-            .map(|name| name.trim_matches([' ', '"', '\'']).into()),
+        hostname: (seed.value("meta-data", "hostname"))
+            .or(seed.value("meta-data", "local-hostname"))
+            .or(seed.value("user-data", "hostname").filter(|_| is_cloud_config)),
         config: (!is_cloud_config).then(|| user_data.to_owned()),
         platform,
         disks: disks(&vm.disks),

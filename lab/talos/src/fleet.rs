@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
 use slipway_lab_factory::Factory;
+use slipway_lab_balancer::LoadBalancer;
 use slipway_lab_faults::{Api, CallFault, Countdown};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -64,7 +65,10 @@ impl Fleet {
             factory: OnceLock::new(),
             inventory: Mutex::default(),
         });
-        let endpoints = endpoint::serve_all(site.clone());
+        let endpoints = futures_util::future::join(
+            endpoint::hold_elections(site.clone()),
+            endpoint::watch_daemon_sets(site.clone()),
+        );
         site.tasks.spawn(site.stopping.clone().run_until_cancelled_owned(endpoints));
         Ok(Self { site })
     }
@@ -79,6 +83,11 @@ impl Fleet {
         let faults = &mut self.site.inventory().installer_faults;
         faults.retain(|(earlier, _)| earlier != text);
         faults.extend(fault.map(|fault| (text.to_owned(), fault)));
+    }
+
+    /// Starts a load balancer. At port 50000 it serves the Talos API, and at any other Kubernetes's.
+    pub async fn balance(&self, balancer: LoadBalancer) -> Result<()> {
+        endpoint::balance(&self.site, balancer).await
     }
 
     /// Adds a machine and powers it on.
@@ -139,6 +148,11 @@ impl Fleet {
     /// Makes all that the lab simulates take `factor` times its usual time.
     pub fn slow_down(&self, factor: u32) {
         self.site.inventory().slowness = Some(factor.max(1));
+    }
+
+    /// Runs the real controller manager and scheduler too. Call it before the bootstrap.
+    pub fn run_controllers(&self) {
+        self.site.inventory().runs_controllers = true;
     }
 
     /// Puts a proxy before each API server that starts from now on, for [`Api::Kubernetes`].

@@ -20,6 +20,7 @@ use crate::provider::Talos;
 const ETCD_MEMBER: &str = "etcd_member";
 const SCHEMATIC: &str = "schematic";
 const WAS_READY: &str = "was_ready";
+const KEEPS_MARKS: &str = "keeps_marks";
 
 impl NodeConfig {
     /// The state of a node that another tool made. The first apply records the rest.
@@ -97,6 +98,7 @@ impl NodeConfig {
             schematic: cx.recall(SCHEMATIC),
             etcd_member: cx.recall(ETCD_MEMBER),
             was_ready: cx.recall(WAS_READY) == Some(true),
+            keeps_marks: cx.recall(KEEPS_MARKS) == Some(true),
         }
     }
 
@@ -110,6 +112,9 @@ impl NodeConfig {
         }
         if state.was_ready {
             cx.remember(WAS_READY, &true);
+        }
+        if state.keeps_marks {
+            cx.remember(KEEPS_MARKS, &true);
         }
         Self {
             status: state.status.map(Parsed),

@@ -42,7 +42,8 @@ pub(crate) struct NodeConfig {
     pub verify_machine_id: bool,
     /// Names the cluster in kubeconfigs and snapshots.
     pub cluster_name: String,
-    /// The URL of the Kubernetes API.
+    /// The URL of the Kubernetes API: a load balancer, a control plane, or a VIP that
+    /// `config_patches` gives the control planes.
     pub cluster_endpoint: String,
     /// From `talos_machine_secrets`. Defaults to the provider's.
     pub machine_secrets: Option<MachineSecrets>,
@@ -85,7 +86,8 @@ pub(crate) struct NodeConfig {
     /// A snapshot file to bootstrap the cluster from. Setting it while a control plane holds data
     /// fails the apply.
     pub restore_snapshot: Option<String>,
-    /// Whether an upgrade brings Talos's bootstrap manifests, inline ones included, up to date.
+    /// Whether an upgrade of Kubernetes brings Talos's bootstrap manifests, inline ones included, up
+    /// to date.
     #[tf(default = true)]
     pub update_manifests: bool,
     /// Allows a plan that ends in a new, empty cluster: one that replaces every control plane or the

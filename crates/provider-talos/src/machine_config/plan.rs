@@ -200,6 +200,7 @@ fn arguments(plan: &Plan<Node>) -> Option<Node> {
     .ok()?;
     wanted.install_image = planned.get(Node::INSTALL_IMAGE).unwrap_or(Some(SOME_INSTALLER.into()));
     wanted.machine_secrets = planned.value(Node::MACHINE_SECRETS);
+    wanted.update_manifests = planned.get(Node::UPDATE_MANIFESTS) != Some(false);
     Some(wanted)
 }
 

@@ -66,6 +66,7 @@ fn joined() -> PriorTalosNode {
         kubernetes_version: Some("v1.33.4".into()),
         etcd_member: Some(7),
         was_ready: true,
+        keeps_marks: true,
     };
     let origin = TalosNodeOrigin::Applied { spec: spec().into(), secrets: None };
     PriorTalosNode { origin, state, has_joined: true }
@@ -219,12 +220,18 @@ fn a_known_machine_is_installed_again_only_if_a_refresh_saw_it_blank() {
 }
 
 #[test]
-fn manifests_follow_an_upgrade_and_not_an_import() {
+fn manifests_follow_a_new_kubernetes_and_neither_a_new_talos_nor_an_import() {
+    use crate::distribution::ManifestSync::{For, IfDue, Never};
     let (prior, newer) = (joined(), with_kubernetes("v1.34.3"));
-    assert!(Operation::Update(&prior).updates_manifests(&newer));
-    assert!(!Operation::Update(&prior).updates_manifests(&spec()));
+    let sync = |spec: &TalosNodeSpec| Operation::Update(&prior).manifests(spec);
+    assert!(sync(&newer) == For(slipway_version::Version::new(34, 3)));
+    assert!(
+        sync(&TalosNodeSpec { install_image: Some("other:v1.13.9".into()), ..spec() }) == IfDue
+    );
+    assert!(sync(&with_kubernetes("v1.33.4-fat")) == IfDue);
+    assert!(sync(&TalosNodeSpec { updates_manifests: false, ..newer.clone() }) == Never);
     let imported = PriorTalosNode { origin: TalosNodeOrigin::Imported, ..prior };
-    assert!(!Operation::Update(&imported).updates_manifests(&newer));
+    assert!(Operation::Update(&imported).manifests(&newer) == IfDue);
 }
 
 #[test]
@@ -247,4 +254,32 @@ fn statuses_keep_their_stored_names() {
     for name in ["joined", "maintenance", "not_joined", "unfinished"] {
         assert_eq!(name.parse::<TalosNodeStatus>().unwrap().to_string(), name);
     }
+}
+
+#[test]
+fn a_flavour_is_the_kubelets_alone() {
+    let config = config_of(&with_kubernetes("v1.34.3-fat"));
+    let flavoured = config.images().into_iter().filter(|it| it.reference.ends_with("-fat"));
+    let flavoured: Vec<_> = flavoured.map(|it| it.reference).collect();
+    assert_eq!(flavoured, ["ghcr.io/siderolabs/kubelet:v1.34.3-fat"]);
+}
+
+#[test]
+fn an_upgrade_refuses_an_old_digest_and_warns_of_an_old_tag() {
+    let pinned = |version: &str, tag: &str, digit: &str| {
+        let image = format!("kubelet:{tag}@sha256:{}", digit.repeat(64));
+        let patches = vec![Some(format!("machine: {{kubelet: {{image: '{image}'}}}}"))];
+        config_of(&TalosNodeSpec { patches, ..with_kubernetes(version) })
+    };
+    let check = |tag, digit| {
+        let (old, mut notices) = (pinned("v1.33.4", "v1.33.4", "a"), Vec::new());
+        let (new, version) =
+            (pinned("v1.34.3", tag, digit), slipway_version::Version::of("1.34.3"));
+        spec().check_pins(version, [&old, &new], &mut notices).map(|()| notices)
+    };
+    assert_eq!(check("v1.34.3", "b"), Ok(Vec::new()));
+    assert!(
+        check("v1.34.3", "a").unwrap_err().detail.contains("has the digest of kubelet:v1.33.4")
+    );
+    assert!(check("v1.33.4", "a").unwrap()[0].detail.contains("A patch sets kubelet:v1.33.4"));
 }

@@ -1,14 +1,16 @@
 //! What the kubelet says of the pods on its Node: the static pods' mirrors, and pods that were bound
 //! to it, for which no container runs.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::Node;
 use crate::clients::kubernetes::Kubernetes;
-use crate::node_object::text;
+use crate::node_object::{ready_status, text};
 use crate::state::Pod;
 use crate::static_pods::{NAMESPACE, StaticPod};
+use crate::{Node, times};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
@@ -19,11 +21,13 @@ pub(super) async fn sync(node: &Node, kubelet: &Kubernetes, owner: &Value) -> Re
     let mut mirrors = Vec::new();
     for pod in &pods {
         if pod["metadata"]["deletionTimestamp"].is_string() {
-            remove(kubelet, pod).await?;
+            if has_stopped(pod) {
+                remove(kubelet, pod).await?;
+            }
         } else if pod["metadata"]["annotations"][MIRROR].is_string() {
             mirrors.push(pod);
-        } else if pod["status"]["phase"] == "Pending" {
-            report(node, kubelet, pod, &running(pod)).await?;
+        } else if let Some(status) = next_status(pod) {
+            report(node, kubelet, pod, &status).await?;
         }
     }
     for kind in StaticPod::ALL {
@@ -32,6 +36,14 @@ pub(super) async fn sync(node: &Node, kubelet: &Kubernetes, owner: &Value) -> Re
         sync_mirror(node, kubelet, owner, kind, published.copied()).await?;
     }
     Ok(())
+}
+
+/// `deletionTimestamp` is when the grace period ends.
+fn has_stopped(pod: &Value) -> bool {
+    let metadata = &pod["metadata"];
+    let grace = Duration::from_secs(metadata["deletionGracePeriodSeconds"].as_u64().unwrap_or(0));
+    let end = humantime::parse_rfc3339(text(&metadata["deletionTimestamp"])).ok();
+    end.is_none_or(|end| SystemTime::now() + grace.saturating_sub(times::POD_STOP) >= end)
 }
 
 /// A mirror follows what the kubelet has read, whatever the containers are doing.
@@ -86,25 +98,42 @@ fn identity(mirror: &Value) -> &Value {
     &mirror["metadata"]["annotations"][MIRROR]
 }
 
-fn gist(status: &Value) -> [&Value; 3] {
-    ["containerID", "ready", "state"].map(|key| &status["containerStatuses"][0][key])
+fn gist(status: &Value) -> ([&Value; 3], Option<&Value>) {
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    let ready = conditions.find(|it| it["type"] == "Ready").map(|it| &it["status"]);
+    (["containerID", "ready", "state"].map(|key| &status["containerStatuses"][0][key]), ready)
 }
 
-/// The status of a pod whose containers have all started.
-fn running(pod: &Value) -> Value {
+/// A pod runs, and a Job's then succeeds. The controller manager takes a silent Node's pods for
+/// not Ready, and the kubelet corrects that.
+fn next_status(pod: &Value) -> Option<Value> {
+    let is_of_a_job = pod["metadata"]["ownerReferences"][0]["kind"] == "Job";
+    match text(&pod["status"]["phase"]) {
+        "Running" if is_of_a_job => Some(status(pod, "Succeeded")),
+        "Running" if ready_status(pod) == Some("True") => None,
+        "Pending" | "Running" => Some(status(pod, "Running")),
+        _ => None,
+    }
+}
+
+fn status(pod: &Value, phase: &str) -> Value {
+    let (is_ready, ready, state) = match phase {
+        "Running" => (true, "True", json!({"running": {}})),
+        _ => (false, "False", json!({"terminated": {"exitCode": 0, "reason": "Completed"}})),
+    };
     let containers = pod["spec"]["containers"].as_array().into_iter().flatten().map(|container| {
         json!({
             "name": container["name"],
             "image": container["image"],
             "imageID": "",
-            "ready": true,
+            "ready": is_ready,
             "restartCount": 0,
-            "state": {"running": {}},
+            "state": state,
         })
     });
     json!({
-        "phase": "Running",
-        "conditions": [{"type": "Ready", "status": "True"}],
+        "phase": phase,
+        "conditions": [{"type": "Ready", "status": ready}],
         "containerStatuses": Value::from_iter(containers),
     })
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
 use slipway_lab_factory::Factory;
+use slipway_lab_balancer::LoadBalancer;
 use slipway_lab_faults::Countdown;
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -38,8 +39,7 @@ pub(crate) struct Site {
 #[derive(Default)]
 pub(crate) struct Inventory {
     pub machines: Vec<Arc<Machine>>,
-    /// Every address that a machine has had, so that a destroyed one is not taken for a VIP.
-    pub machine_addresses: HashSet<Ipv4Addr>,
+    pub balancers: Vec<LoadBalancer>,
     pub boot_times: HashMap<Ipv4Addr, Duration>,
     pub without_time_server: HashSet<Ipv4Addr>,
     pub catalog: Catalog,
@@ -49,6 +49,7 @@ pub(crate) struct Inventory {
     pub slowness: Option<u32>,
     pub countdown: Option<Countdown>,
     pub intercepts_kubernetes: bool,
+    pub runs_controllers: bool,
     /// What `talosctl validate` has said, by mode and config, so that it runs once for each.
     pub verdicts: HashMap<(&'static str, String), (bool, String)>,
 }
@@ -80,7 +81,6 @@ impl Site {
                 "{address} is not in the subnet {}",
                 self.subnet
             );
-            self.inventory().machine_addresses.insert(address);
         }
         Ok(())
     }
