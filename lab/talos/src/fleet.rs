@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
-use slipway_lab_factory::Factory;
 use slipway_lab_balancer::LoadBalancer;
+use slipway_lab_factory::Factory;
 use slipway_lab_faults::{Api, CallFault, Countdown};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;

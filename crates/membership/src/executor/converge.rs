@@ -54,7 +54,10 @@ impl Run<'_> {
                 self.coordinator.rollout.check_not_halted().or_else(|halted| {
                     if wanted.goal == Goal::Absent { Ok(()) } else { Err(halted) }
                 })?;
-                if !self.progress.applied && !self.progress.installed && !self.progress.cordoned {
+                // One that has joined etcd may need a third member before it can be upgraded.
+                let votes = observed.survey.own_member().is_some_and(|own| !own.is_learner);
+                let is_joining = self.progress.installed && !votes;
+                if !self.progress.applied && !is_joining && !self.progress.cordoned {
                     self.release_lock().await;
                 }
             }

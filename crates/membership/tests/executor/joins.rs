@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use slipway_version::Version;
 use tokio::time::Instant;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, OLD};
 use crate::node::{STYLES, Style};
-use crate::world::{Action, Fault, NOBODY};
+use crate::world::{Action, Fault, NOBODY, Software};
 
 #[tokio::test(start_paused = true)]
 async fn nodes_that_join_in_parallel_bootstrap_one_cluster() {
@@ -25,6 +26,22 @@ async fn one_control_plane_becomes_three_without_a_bootstrap() {
         cluster.hosts = vec![1, 2, 3, 11, 12];
         cluster.apply().await;
         assert_eq!(cluster.world().who_did(Action::Bootstrap), NOBODY);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_control_plane_becomes_three_though_the_new_ones_need_an_upgrade() {
+    for seed in 0..5 {
+        let mut cluster = Cluster::running(Style::Talos, seed, &[1]);
+        cluster.hosts = vec![1, 2, 3];
+        let older = Software { version: Version::new(OLD.minor, 0), ..cluster.software };
+        for host in &mut cluster.world().hosts[2..=3] {
+            (host.disk_image, host.lacks_images) = (Some(older), true);
+            // It votes in etcd by the time that it has the installer.
+            host.pull_time = Duration::from_secs(30);
+        }
+        cluster.apply().await;
+        assert_eq!(cluster.world().who_did(Action::Apply).len(), 2);
     }
 }
 

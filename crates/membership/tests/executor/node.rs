@@ -184,7 +184,7 @@ impl Distribution for ModelNode {
         self.act_on_host(Action::Install, |world| {
             self.has_installed.store(true, Relaxed);
             let host = &mut world.hosts[self.at];
-            (host.installed, host.has_left) = (self.wanted, false);
+            (host.installed, host.has_left) = (host.disk_image.or(self.wanted), false);
         })
         .await
     }
@@ -213,6 +213,8 @@ impl Distribution for ModelNode {
     }
 
     async fn pull_images(&self, _: &Survey, _: &Work) -> Result<()> {
+        let time = self.world.lock().unwrap().hosts[self.at].pull_time;
+        tokio::time::sleep(time).await;
         self.act(Action::PullImages, |world| {
             world.hosts[self.at].lacks_images = world.pulls_fail;
             if world.pulls_fail { Err(Error::refused("no such image")) } else { Ok(()) }

@@ -1,6 +1,7 @@
 //! Machines and etcd, as far as quorum is concerned. It knows nothing of the planner's rules.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rand::prelude::*;
 use slipway_kubernetes::{LeaseState, NodeSummary};
@@ -27,6 +28,9 @@ pub struct Host {
     /// Ticks until it answers again.
     pub boot: u8,
     pub installed: Option<Software>,
+    /// It comes with this on its disk, and so an install gives it only its config.
+    pub disk_image: Option<Software>,
+    pub pull_time: Duration,
     /// The member whose data it holds.
     pub data: Option<u64>,
     /// It was told to bootstrap a cluster, and its data does not show yet.

@@ -16,11 +16,13 @@ const BOOTSTRAP: &str = r#"
 
 fn installed(hosts: &[u8]) -> (Site, Vec<Node>) {
     let site = Site::with_machines(NODES, hosts);
+    // Of a bootstrap, only the call matters here.
+    site.fleet.remove_image("etcd");
     install(&site);
     let machines = site.fleet.nodes();
     machines.iter().for_each(|it| site.clock.wait(it.wait_for(Mode::Configured)));
     // Until etcd's service waits, a control plane may hold data.
-    site.clock.wait(async { tokio::time::sleep(Duration::from_secs(3)).await });
+    site.clock.wait(async { tokio::time::sleep(Duration::from_secs(8)).await });
     (site, machines)
 }
 
@@ -46,8 +48,6 @@ fn with_a_dead_control_plane() -> (Site, Node) {
     site.clock.wait(site.fleet.remove(&machines[0])).unwrap();
     site.edit(r#"["11", "12"]"#, r#"["12"]"#);
     site.apply();
-    // The call is all that matters here.
-    site.fleet.remove_image("etcd");
     (site, machines[1].clone())
 }
 

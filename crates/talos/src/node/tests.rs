@@ -63,6 +63,7 @@ fn joined() -> PriorTalosNode {
         node_name: Some("cp1".into()),
         machine_uuid: Some("uuid".into()),
         talos_version: Some("v1.12.6".into()),
+        schematic: None,
         kubernetes_version: Some("v1.33.4".into()),
         etcd_member: Some(7),
         was_ready: true,
@@ -78,8 +79,8 @@ fn summaries(notices: &[TalosNotice]) -> Vec<&str> {
 
 fn transition(state: &TalosNodeState, to: &TalosNodeSpec) -> Result<Vec<TalosNotice>, TalosNotice> {
     let (old, new, mut notices) = (&config_of(&spec()), &config_of(to), Vec::new());
-    let release = state.talos_version.as_deref();
-    Transition { node: "cp1", state, release, old, is_active: false, new }
+    let running = state.running_image(old.install_image());
+    Transition { node: "cp1", state, running: running.as_ref(), old, is_active: false, new }
         .check(&mut notices)
         .map(|()| notices)
 }

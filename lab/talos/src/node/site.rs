@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use ipnet::Ipv4Net;
-use slipway_lab_factory::Factory;
 use slipway_lab_balancer::LoadBalancer;
+use slipway_lab_factory::Factory;
 use slipway_lab_faults::Countdown;
 use tempfile::TempDir;
 use tokio::sync::watch;
