@@ -139,6 +139,8 @@ impl ModelNode {
     fn change(&self, world: &World) -> NodeChange {
         let host = &world.hosts[self.at];
         match host.installed.zip(self.wanted) {
+            // A machine from a disk image is upgraded only once it has joined.
+            Some(_) if host.disk_image.is_some() && host.data.is_none() => NodeChange::None,
             Some((old, new)) if old.version != new.version => NodeChange::Upgrade { drain: true },
             Some((old, new)) if old.settings != new.settings => self.settings_change,
             Some(_) if host.has_left || (host.has_registered && host.node.is_none()) => {
