@@ -29,5 +29,6 @@ mod siderolabs;
 mod story;
 mod talos_1_14;
 mod upgrades;
+mod vip;
 mod workers;
 mod workloads;

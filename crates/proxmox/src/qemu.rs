@@ -85,7 +85,7 @@ impl<'a> Qemu<'a> {
     }
 
     /// The config that one of the VM's own snapshots holds.
-    pub async fn config_at(&self, snapshot: &str) -> Result<Config> {
+    async fn config_at(&self, snapshot: &str) -> Result<Config> {
         let params = Params::new().with("snapshot", snapshot);
         let values: BTreeMap<String, Value> = self.call(Method::GET, &["config"], params).await?;
         let mut config = Config::default();
@@ -93,6 +93,21 @@ impl<'a> Qemu<'a> {
             config.set(key, loose::as_text(value).unwrap_or_default());
         }
         Ok(config)
+    }
+
+    /// The name and the config of each of the VM's own snapshots.
+    pub async fn snapshot_configs(&self) -> Result<Vec<(String, Config)>> {
+        #[derive(Deserialize)]
+        struct Entry {
+            name: String,
+        }
+        let entries: Vec<Entry> = self.call(Method::GET, &["snapshot"], Params::new()).await?;
+        let mut configs = Vec::new();
+        for Entry { name } in entries.into_iter().filter(|entry| entry.name != "current") {
+            let config = self.config_at(&name).await?;
+            configs.push((name, config));
+        }
+        Ok(configs)
     }
 
     pub async fn is_running(&self) -> Result<bool> {

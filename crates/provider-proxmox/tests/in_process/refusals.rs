@@ -53,7 +53,8 @@ fn a_token_can_manage_a_vm_that_root_gave_options_of_its_own() {
     let project =
         site.project(&vm("a", "cpu {\ncores = 1\nnuma = true\n}\nmemory { dedicated = 1024 }"));
     project.apply();
-    site.set_by_hand(100, &[("affinity", "0-1"), ("args", "-no-hpet"), ("hugepages", "2")]);
+    site.set_by_hand(100, &[("affinity", "0-1"), ("args", "-no-hpet")]);
+    site.set_by_hand(100, &[("hugepages", "2"), ("numa", "1")]);
     project.assert_settled();
     project.edit("cores = 1", "cores = 2");
     project.edit("1024", "2048");
@@ -104,4 +105,20 @@ fn a_running_vm_becomes_a_template_only_if_it_may_be_stopped() {
     project.edit("reboot_after_update = false", "");
     project.apply();
     site.assert_config(100, "template: 1");
+}
+
+#[test]
+fn an_ha_group_is_refused_in_the_plan_once_rules_have_replaced_groups() {
+    use slipway_lab_proxmox::Version;
+
+    let hcl = crate::fronts::telmate(r#"clone = "debian-template"; hastate = "started""#);
+    let grouped = hcl.replace("hastate", "hagroup = \"rack\"\nhastate");
+    Site::with(|options| options.version = Version::V8).project(&grouped).apply();
+    let site = Site::start();
+    let project = site.project(&grouped);
+    site.assert_refused(&project, &["plan"], "node-affinity");
+    project.write(&hcl);
+    project.apply();
+    project.write(&grouped);
+    site.assert_refused(&project, &["plan"], "node-affinity");
 }

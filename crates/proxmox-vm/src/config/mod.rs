@@ -3,6 +3,7 @@
 mod boot_order;
 mod drive;
 mod group_tag;
+mod host_devices;
 mod hotplug;
 mod keys;
 mod machine;
@@ -15,6 +16,7 @@ pub(crate) use drive::SEED_PREFIX;
 pub use drive::{Drive, FORMATS, GIBIBYTE, bears_id, gibibytes_like, is_iso_typed, parse_size};
 pub(crate) use group_tag::merge_tags;
 pub use group_tag::{GroupTag, split_group_tags, take_group_tags};
+pub(crate) use host_devices::host_device;
 pub use hotplug::Hotplug;
 pub(crate) use keys::{
     cpu_count, has_agent, has_modern_usb, is_protected, mebibytes_of_memory, plugged_cpus,

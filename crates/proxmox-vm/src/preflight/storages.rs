@@ -1,7 +1,7 @@
 //! Whether a node's storages can take what a change is going to put on them.
 
 use slipway_api::Result;
-use slipway_proxmox::{Config, ProxmoxClient, Storage};
+use slipway_proxmox::{Config, ProxmoxClient, Resources, Storage};
 
 use crate::config::Drive;
 use crate::edit::{ConfigEdit, DiskMove, SeedStep};
@@ -26,6 +26,21 @@ impl Need {
 
     pub fn in_any_format(self) -> Self {
         Self { format: None, ..self }
+    }
+
+    pub fn is_listed_in(&self, listing: &Resources) -> bool {
+        listing.kind_of(&self.storage).is_some()
+    }
+
+    /// The listing costs no request, and is good enough to rule a fault out.
+    pub fn is_met_in(&self, listing: &Resources, node: &str) -> bool {
+        let mut listed = listing.storages.iter().filter(|it| it.status == "available");
+        listed.find(|it| it.node == node && it.storage == self.storage).is_some_and(|it| {
+            let (kind, content) = (it.plugintype.clone(), it.content.clone());
+            let storage =
+                Storage { kind, content, active: true, enabled: true, ..Storage::default() };
+            self.unmet_by(&storage).is_none()
+        })
     }
 
     fn unmet_by(&self, storage: &Storage) -> Option<String> {

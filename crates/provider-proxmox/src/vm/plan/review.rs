@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use slipway_plugin::{Context, Diagnostic, Result};
 use slipway_proxmox::Config;
-use slipway_proxmox_vm::edit::{ConfigEdit, Disturbance, RootOnly, first_needing_root};
-use slipway_proxmox_vm::preflight::{self, ChangeForecast};
+use slipway_proxmox_vm::edit::{ConfigEdit, RootOnly, first_needing_root};
+use slipway_proxmox_vm::preflight::{self, ChangeEffects, ChangeForecast};
 use slipway_proxmox_vm::{explain_shrinking, slots_to_repair};
 
-use super::consequences::{announce_removals, announce_restart, announce_returns};
+use super::consequences::announce;
 use crate::provider::Proxmox;
 use crate::vm::bpg::Dialect;
 use crate::vm::devices::disk::Disk;
@@ -58,7 +58,7 @@ pub async fn review_replacement(
     for disk in &mut fresh.disk {
         disk.path_in_datastore = None;
     }
-    match proxmox.cluster.obstacle_on_storages(&fresh.spec(None, Dialect::Slipway)).await {
+    match proxmox.cluster.obstacle_to_successor(&fresh.spec(None, Dialect::Slipway)).await {
         Ok(Some(why)) => Err(cannot_plan(prior, &why)),
         _ => Ok(()),
     }
@@ -109,27 +109,29 @@ pub async fn review(
     let (cluster, caller) = (proxmox.map(|proxmox| &proxmox.cluster), Caller::new(cx));
     let Some(prior) = prior else {
         let Some(cluster) = cluster else { return Ok(()) };
-        let must_inherit = is_complete && preflight::absent_boot_device(&edit).is_some();
-        if let Some(why) = cluster.obstacle_in_source(&spec, must_inherit).await {
+        let obstacle = match wanted.clone {
+            None if is_complete => cluster.obstacle_to_blank(&spec, &edit).await,
+            _ => cluster.obstacle_in_source(&spec, is_complete, &caller).await,
+        };
+        if let Some(why) = obstacle {
             return Err(cannot_plan(wanted, &why));
         }
         cluster.warn_of_abandoned(&spec, &caller).await;
         return Ok(());
     };
     // The state has only what the configuration mentions, and knows nothing of storages.
-    let (record, mut disturbance) = (prior.record(), Disturbance::of(&before, &edit));
-    if let Some(cluster) = cluster.filter(|_| preflight::needs_a_look(&spec, &record, &edit)) {
+    let (record, mut effects) = (prior.record(), ChangeEffects::assuming(before, edit));
+    if let Some(cluster) =
+        cluster.filter(|_| preflight::needs_a_look(&spec, &record, &effects.edit))
+    {
         let look = cluster.forecast_change(&spec, &record, &caller);
         match cx.deadline(LOOK_LIMIT).race("the VM", look).await {
             Ok(Ok(ChangeForecast::Fails(why))) => return Err(cannot_plan(wanted, &why)),
-            Ok(Ok(ChangeForecast::Works { disturbance: seen, departed_disks })) => {
-                announce_returns(&prior.label(), &departed_disks, cx);
-                disturbance = seen;
-            }
+            Ok(Ok(ChangeForecast::Works(seen))) => effects = *seen,
             _ => {}
         }
     }
-    announce_restart(wanted, prior, &disturbance, &edit.after, cx)
+    announce(wanted, prior, &effects, cx)
 }
 
 /// Refuses what the provider's login cannot do.
@@ -241,7 +243,6 @@ fn review_update(
             );
         }
     }
-    announce_removals(wanted, prior, before, edit, cx);
     Ok(())
 }
 
