@@ -14,7 +14,7 @@ use crate::guest_network::{GuestNetwork, with_ipv6, with_talos_devices};
 use crate::hosts::{CardSettings, Seed};
 use crate::proxmox::{self, BootSource, GuestOs, GuestSpec, Guests, IdleGuests, Interface};
 use crate::seeds;
-use crate::talos::{Disk, Fleet, Hardware, Mode, Node, Platform, Release};
+use crate::talos::{Disk, Fleet, Hardware, Mode, Node, Platform, Release, SchematicId};
 
 /// The buses in the order in which Linux names their disks, with the start of those names.
 const BUSES: [(&str, &str); 4] = [("virtio", "vd"), ("scsi", "sd"), ("sata", "sd"), ("ide", "sd")];
@@ -93,7 +93,8 @@ impl Guests for TalosGuests {
         let hardware = node.hardware();
         let cards = self.network.interfaces(vm, node.addresses(), |card| hardware.card_name(card));
         let interfaces = with_talos_devices(vm.vmid, cards);
-        matches!(node.mode(), Mode::Maintenance | Mode::Configured).then_some(interfaces)
+        let is_up = matches!(node.mode(), Mode::Maintenance | Mode::Configured);
+        (is_up && node.has_extension("qemu-guest-agent")).then_some(interfaces)
     }
 }
 
@@ -161,7 +162,14 @@ fn hardware(
         disks: disks(&vm.disks),
         iso: iso.map(|name| release(name)).transpose()?,
         disk_image: disk_image.map(|name| release(name)).transpose()?,
+        schematic: disk_image.or(iso).and_then(|name| schematic(name)),
     }))
+}
+
+/// The ISO that every lab starts with has the guest agent.
+fn schematic(name: &str) -> Option<SchematicId> {
+    let is_stock = proxmox::TALOS_ISO.ends_with(&format!("/{name}"));
+    SchematicId::in_name(name).or_else(|| is_stock.then(SchematicId::with_guest_agent))
 }
 
 /// The Image Factory names its files after the platform alone, such as `nocloud-amd64.iso`.
@@ -222,6 +230,6 @@ mod tests {
         assert_eq!(tag("talos-v1.13.2-nocloud-amd64.iso").unwrap(), "v1.13.2");
         assert_eq!(tag("talos_1.11.5.img").unwrap(), "v1.11.5");
         assert_eq!(tag("nocloud-amd64.qcow2").unwrap(), "v1.12.6");
-        assert_eq!(tag("talos-v1.14.0.iso"), None);
+        assert_eq!(tag("talos-v1.15.0.iso"), None);
     }
 }

@@ -139,6 +139,8 @@ impl ModelNode {
     fn change(&self, world: &World) -> NodeChange {
         let host = &world.hosts[self.at];
         match host.installed.zip(self.wanted) {
+            // A machine from a disk image is upgraded only once it has joined.
+            Some(_) if host.disk_image.is_some() && host.data.is_none() => NodeChange::None,
             Some((old, new)) if old.version != new.version => NodeChange::Upgrade { drain: true },
             Some((old, new)) if old.settings != new.settings => self.settings_change,
             Some(_) if host.has_left || (host.has_registered && host.node.is_none()) => {
@@ -184,7 +186,7 @@ impl Distribution for ModelNode {
         self.act_on_host(Action::Install, |world| {
             self.has_installed.store(true, Relaxed);
             let host = &mut world.hosts[self.at];
-            (host.installed, host.has_left) = (self.wanted, false);
+            (host.installed, host.has_left) = (host.disk_image.or(self.wanted), false);
         })
         .await
     }
@@ -213,6 +215,8 @@ impl Distribution for ModelNode {
     }
 
     async fn pull_images(&self, _: &Survey, _: &Work) -> Result<()> {
+        let time = self.world.lock().unwrap().hosts[self.at].pull_time;
+        tokio::time::sleep(time).await;
         self.act(Action::PullImages, |world| {
             world.hosts[self.at].lacks_images = world.pulls_fail;
             if world.pulls_fail { Err(Error::refused("no such image")) } else { Ok(()) }
