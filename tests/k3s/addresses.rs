@@ -17,6 +17,7 @@ fn servers_join_at_a_second_address_and_behind_a_floating_one() {
     step(&cluster, a_second_address_is_given_to_etcd_which_is_reached_without_forwarding);
     step(&cluster, the_plan_knows_where_the_member_listens);
     step(&cluster, a_server_behind_a_floating_address_joins_and_restarts_no_other);
+    step(&cluster, a_refused_restart_is_taken_back_and_a_lost_address_file_returns);
 }
 
 fn a_second_address_is_given_to_etcd_which_is_reached_without_forwarding(cluster: &Cluster) {
@@ -45,6 +46,18 @@ fn a_server_behind_a_floating_address_joins_and_restarts_no_other(cluster: &Clus
     cluster.apply().never_says("will restart");
     assert_eq!(voters(&host), ["n11", "n12"]);
     assert_eq!(cluster.last_outage(11), started);
+}
+
+fn a_refused_restart_is_taken_back_and_a_lost_address_file_returns(cluster: &Cluster) {
+    let (proxy, exempting) = ("proxy = { url", "proxy = { no_proxy = [\".lab.test\"], url");
+    cluster.edit(proxy, exempting);
+    cluster.try_apply().fails_with("etcd has two members");
+    cluster.edit(exempting, proxy);
+
+    let (host, file) = (cluster.host(11), "/etc/rancher/k3s/config.yaml.d/00-slipway-node-ip.yaml");
+    host.sh(&format!("rm {file}")).ok();
+    cluster.apply();
+    host.sh(&format!("cat {file}")).ok().says("198.18.77.111");
 }
 
 #[test]

@@ -30,3 +30,4 @@ mod node;
 mod reboots;
 mod releases;
 mod restore;
+mod shared_settings;

@@ -34,23 +34,25 @@ pub(crate) enum Health {
     Ready,
 }
 
+pub(crate) fn credentials(cluster: &K3sCluster) -> Result<KubernetesCredentials> {
+    let pair = cluster.issue("slipway", "system:masters", LIFETIME)?;
+    let ca = cluster.authorities.server().to_string();
+    Ok(KubernetesCredentials { ca, certificate: pair.certificate, key: pair.key })
+}
+
 impl Api {
     pub async fn open(
         node: &Arc<Host>,
         cluster: &K3sCluster,
         outgoing: &[K3sAddress],
     ) -> Result<Self> {
-        let pair = cluster.issue("slipway", "system:masters", LIFETIME)?;
-        let ca = cluster.authorities.server().to_string();
-        let credentials =
-            KubernetesCredentials { ca, certificate: pair.certificate, key: pair.key };
         let mut tunnels = Vec::new();
         let urls = cluster.servers.iter().chain(outgoing).map(|server| cluster.url_of(server));
         for url in urls.chain([cluster.endpoint.clone()]) {
             tunnels.push((url.host.clone(), Tunnel::open(node.clone(), url).await?));
         }
         let urls = tunnels.iter().map(|(address, it)| (address.to_string(), it.url.clone()));
-        let kubernetes = Kubernetes::new(urls, &credentials)?;
+        let kubernetes = Kubernetes::new(urls, &credentials(cluster)?)?;
         let server = |(address, tunnel): (K3sAddress, Tunnel)| {
             Ok(Server { address, api: kubernetes.api_server(&tunnel.url)?, tunnel })
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{self as core, Node, NodeCondition};
 use serde_json::{Map, Value, json};
 
-use crate::{Extras, K3sVersion, Taint};
+use crate::{Extras, K3sConfig, K3sVersion, Taint};
 
 pub(crate) struct NodeObject(pub Node);
 
@@ -21,6 +21,18 @@ impl NodeObject {
     /// The version that really runs.
     pub fn version(&self) -> Option<K3sVersion> {
         self.0.status.as_ref()?.node_info.as_ref()?.kubelet_version.parse().ok()
+    }
+
+    /// The settings that k3s was started with, from its files and its flags.
+    pub fn config(&self) -> Option<K3sConfig> {
+        let mut config = K3sConfig::default();
+        config.put_flags(serde_json::from_str(self.annotation("k3s.io/node-args")?).ok()?);
+        Some(config)
+    }
+
+    /// Of a server's file of keys for Secrets, and the stage that their rotation is in.
+    pub fn encryption_hash(&self) -> Option<&str> {
+        self.annotation("k3s.io/encryption-config-hash")
     }
 
     fn condition(&self, kind: &str) -> Option<&NodeCondition> {

@@ -150,6 +150,12 @@ impl Probe {
         self.with_service_settings(config)
     }
 
+    /// The name and the settings of each that parses, in k3s's order.
+    pub(crate) fn drop_ins(&self) -> impl Iterator<Item = (&str, K3sConfig)> {
+        let files = self.all("drop_in_name").zip(self.files("drop_in"));
+        files.filter_map(|(name, text)| Some((name, text.parse().ok()?)))
+    }
+
     fn main_config(&self) -> Option<K3sConfig> {
         self.file("config").unwrap_or_default().parse().ok()
     }
@@ -169,19 +175,7 @@ impl Probe {
                 config.put(&key, json!(value));
             }
         }
-        let mut words = self.arguments().into_iter().peekable();
-        while let Some(word) = words.next() {
-            let Some(flag) = word.strip_prefix('-').map(|it| it.trim_start_matches('-')) else {
-                continue;
-            };
-            let (key, value) = match flag.split_once('=') {
-                Some((key, value)) => (key, json!(value)),
-                None => {
-                    (flag, words.next_if(|it| !it.starts_with('-')).map_or(json!(true), Into::into))
-                }
-            };
-            config.put(long_name(key), value);
-        }
+        config.put_flags(self.arguments());
         config
     }
 
@@ -213,18 +207,5 @@ impl Probe {
             line.strip_prefix("ExecStart=").or(openrc)
         });
         line.and_then(shlex::split).unwrap_or_default()
-    }
-}
-
-fn long_name(flag: &str) -> &str {
-    match flag {
-        "c" => "config",
-        "d" => "data-dir",
-        "i" => "node-ip",
-        "l" => "log",
-        "o" => "write-kubeconfig",
-        "s" => "server",
-        "t" => "token",
-        long => long,
     }
 }

@@ -5,7 +5,9 @@ use crate::K3sConfig;
 
 const REBUILD: &str =
     "Take the edit back. To start again with an empty cluster, destroy this one first.";
-const IMPORT_AGAIN: &str = "Then take k3s_cluster out of the state, and import it from a server.";
+const THEN: &str = "Then make this edit again. It passes once every server runs with it and the \
+                    endpoint answers. Otherwise take k3s_cluster out of the state with `state rm`, \
+                    and import it from a server.";
 
 /// What an agent asks a server for once, as it starts, and the default of each.
 const READ_BY_AGENTS: [(&str, &str); 10] = [
@@ -46,7 +48,47 @@ fn setting(config: &K3sConfig, key: &str, usual: &str) -> String {
     config.text(key).unwrap_or(usual.into())
 }
 
+/// A key that differs, and that a cluster keeps for life.
+pub(super) fn fixed_setting(
+    old: &K3sConfig,
+    new: &K3sConfig,
+    has_networks: bool,
+) -> Option<&'static str> {
+    let differs = |key, usual| (key, setting(old, key, usual) != setting(new, key, usual));
+    // Pods, Services and their DNS records keep what they were given.
+    let (from, to) = (Networks::of(old), Networks::of(new));
+    let keys = [
+        differs("https-listen-port", "6443"),
+        ("cluster-cidr", has_networks && from.pods != to.pods),
+        ("service-cidr", has_networks && from.services != to.services),
+        ("cluster-dns", has_networks && from.dns != to.dns),
+        differs("cluster-domain", "cluster.local"),
+    ];
+    keys.into_iter().find_map(|(key, has_changed)| has_changed.then_some(key))
+}
+
+/// A key that differs, and that only a procedure by hand changes.
+pub(super) fn manual_setting(old: &K3sConfig, new: &K3sConfig) -> Option<&'static str> {
+    let differs =
+        |key, usual| (setting(old, key, usual) != setting(new, key, usual)).then_some(key);
+    let is_encrypted = old.is_on("secrets-encryption");
+    if is_encrypted != new.is_on("secrets-encryption") {
+        return Some("secrets-encryption");
+    }
+    let cipher = differs("secrets-encryption-provider", "aescbc").filter(|_| is_encrypted);
+    cipher.or(differs("flannel-backend", "vxlan"))
+}
+
+/// Each setting that agents learn from a server, and its value.
+pub(super) fn read_by_agents(config: &K3sConfig) -> Vec<(&'static str, String)> {
+    let keys = READ_BY_AGENTS.map(|(key, usual)| (key, setting(config, key, usual)));
+    let flags =
+        PASSED_TO_KUBELETS.map(|it| (it, config.arguments("kube-apiserver-arg", it).join(" ")));
+    keys.into_iter().chain(flags).collect()
+}
+
 impl K3sCluster {
+    /// What no work by hand gets past. See also `manual_change_to`.
     pub fn obstacle_to(&self, next: &Self) -> Option<Obstacle> {
         let (from, to) = (self.datastore.describe(), next.datastore.describe());
         if from != to {
@@ -57,52 +99,40 @@ impl K3sCluster {
             let why = "Its nodes do not trust the new server CA.";
             return obstacle(ClusterPart::Authorities, why, REBUILD);
         }
-        let in_config = self.obstacle_in_config(next).filter(|_| !self.has_never_started());
-        in_config.or_else(|| self.obstacle_in_tokens(next))
+        let fixed = self.obstacle_in_config(&next.config);
+        fixed.or_else(|| self.obstacle_in_tokens(next))
     }
 
-    fn obstacle_in_config(&self, next: &Self) -> Option<Obstacle> {
-        let differs =
-            |key, usual| setting(&self.config, key, usual) != setting(&next.config, key, usual);
-        if self.port() != next.port() {
-            let why = "Its other nodes would look for a server on the old `https-listen-port`.";
-            return obstacle(ClusterPart::Config, why, REBUILD);
+    fn obstacle_in_config(&self, next: &K3sConfig) -> Option<Obstacle> {
+        let key = fixed_setting(&self.config, next, !self.has_never_started())?;
+        match key {
+            "https-listen-port" => {
+                let why = "Its other nodes would look for a server on the old `https-listen-port`.";
+                obstacle(ClusterPart::Config, why, REBUILD)
+            }
+            _ => obstacle(
+                ClusterPart::Config,
+                format!("k3s cannot change `{key}` once a cluster runs."),
+                REBUILD,
+            ),
         }
-        // Pods, Services and their DNS records keep what they were given.
-        let (old, new) = (Networks::of(&self.config), Networks::of(&next.config));
-        let fixed = [
-            ("cluster-cidr", old.pods != new.pods),
-            ("service-cidr", old.services != new.services),
-            ("cluster-dns", old.dns != new.dns),
-            ("cluster-domain", differs("cluster-domain", "cluster.local")),
-        ];
-        if let Some((key, _)) = fixed.into_iter().find(|(_, has_changed)| *has_changed) {
-            let why = format!("k3s cannot change `{key}` once a cluster runs.");
-            return obstacle(ClusterPart::Config, why, REBUILD);
-        }
-        if differs("secrets-encryption", "false")
-            || (self.config.is_on("secrets-encryption")
-                && differs("secrets-encryption-provider", "aescbc"))
-        {
-            let why = "A restart does not change `secrets-encryption` or its provider safely: \
-                       each server would make a key of its own, or lack the one that Secrets are \
-                       stored with.";
-            let way_out = format!(
-                "Keep the setting, or follow the manual of `k3s secrets-encrypt` on the servers. \
-                 {IMPORT_AGAIN}"
-            );
-            return obstacle(ClusterPart::Config, why, &way_out);
-        }
-        if differs("flannel-backend", "vxlan") {
-            let why = "Nodes with different values of `flannel-backend` cannot reach each \
-                       other's pods, and a restart leaves the old routes in place.";
-            let way_out = format!(
-                "Keep the setting, or change it on the servers by hand and reboot every node. \
-                 {IMPORT_AGAIN}"
-            );
-            return obstacle(ClusterPart::Config, why, &way_out);
-        }
-        None
+    }
+
+    /// Why a restart cannot make a change that can be made by hand on every server.
+    pub fn manual_change_to(&self, next: &Self) -> Option<Obstacle> {
+        let (why, way) = match manual_setting(&self.config, &next.config)? {
+            "flannel-backend" => (
+                "Nodes with different values of `flannel-backend` cannot reach each other's pods, \
+                 and a restart leaves the old routes in place.",
+                "change it on the servers by hand and reboot every node",
+            ),
+            _ => (
+                "A restart does not change `secrets-encryption` or its provider safely: each \
+                 server would make a key of its own, or lack the one that Secrets are stored with.",
+                "follow the manual of `k3s secrets-encrypt` on the servers",
+            ),
+        };
+        obstacle(ClusterPart::Config, why, &format!("Keep the setting, or {way}. {THEN}"))
     }
 
     /// `k3s token rotate` changes the agents' token only while it is the servers'.
@@ -135,12 +165,6 @@ impl K3sCluster {
 
     /// Whether agents must restart to learn of `next`.
     pub(crate) fn differs_for_agents(&self, next: &Self) -> bool {
-        let read = |config: &K3sConfig| {
-            (
-                READ_BY_AGENTS.map(|(key, usual)| setting(config, key, usual)),
-                PASSED_TO_KUBELETS.map(|flag| config.arguments("kube-apiserver-arg", flag)),
-            )
-        };
-        read(&self.config) != read(&next.config)
+        read_by_agents(&self.config) != read_by_agents(&next.config)
     }
 }

@@ -1,6 +1,7 @@
 //! config.yaml. k3s only logs a key that it does not know, so all checking happens here.
 
 mod arguments;
+mod flags;
 mod keys;
 mod mode;
 mod source;

@@ -10,9 +10,10 @@ use slipway_wait::Deadline;
 use super::Task;
 use super::silent_servers::SilentServers;
 use crate::api::Api;
+use crate::cluster::SharedSettings;
 use crate::etcd::Etcd;
 use crate::startup::Heartbeats;
-use crate::{K3sConfig, K3sDatastore, K3sRole, K3sVersion, Probe, Releases};
+use crate::{K3sCluster, K3sConfig, K3sDatastore, K3sRole, K3sVersion, Probe, Releases};
 
 pub(crate) struct Driver {
     pub(super) task: Task,
@@ -32,6 +33,8 @@ pub(super) struct Memory {
     pub started: bool,
     /// Whether the last look found k3s started by an earlier run, which never saw it healthy.
     pub may_resume: bool,
+    /// Whether k3s must restart though no file shows it.
+    pub must_restart: bool,
     pub heartbeats: Heartbeats,
     /// Whether the log is read from when this operation began to wait for a k3s that already ran.
     pub has_marked_log: bool,
@@ -90,16 +93,34 @@ impl Driver {
                 (is_in_use && name != self.task.name).then(|| format!("it is already node {name}"))
             }
         });
-        match obstacle {
+        let shared = SharedSettings::of(&probe, &setup.cluster.config);
+        match obstacle.or_else(|| shared?.obstacle_to(&setup.cluster)) {
             Some(why) => Err(Error::refused(format!("{address} was left as it is, because {why}"))),
             None => Ok(probe),
         }
     }
 
-    /// Leaves a note on the host, so that the restart happens also if this apply does not get to it.
+    /// An agent gets a note on its host, since the state may take its change before it has
+    /// restarted. A server's never does, and a note would outlive an edit that is taken back.
     pub async fn require_restart(&self, deadline: &Deadline) -> Result<()> {
         let Task { setup, host, .. } = &self.task;
+        if setup.role == K3sRole::Server {
+            self.memory().must_restart = true;
+            return Ok(());
+        }
         host.run(setup.script().call("require_restart", &[]), deadline).await.map(drop)
+    }
+
+    /// Refuses an agent whose servers still have a setting of `before` that it would learn.
+    pub async fn check_servers_have_left(&self, before: &K3sCluster) -> Result<()> {
+        let servers = self.api.nodes_with_role("control-plane").await?;
+        let Some(why) = before.lags_behind(&self.task.setup.cluster, &servers) else {
+            return Ok(());
+        };
+        Err(Error::refused(format!(
+            "It must restart after the servers, and {why}. With -parallelism=1 they cannot start \
+             while it waits. Apply again, or allow a parallelism of 2 or more."
+        )))
     }
 
     /// The oldest version among the servers, if the cluster runs.

@@ -27,8 +27,7 @@ impl Driver {
     }
 
     fn files(&self, script: Script, entry: &Entry) -> Script {
-        let Task { setup, before, .. } = &self.task;
-        setup.put_entry(setup.put_files(script.call("prepare_folders", &[]), before), entry)
+        self.task.setup.put_entry(self.task.put_files(script.call("prepare_folders", &[])), entry)
     }
 
     async fn start(&self, entry: &Entry, work: &Work) -> Result<()> {

@@ -103,13 +103,13 @@ impl Driver {
 
     /// What the host says, or what it means that it says nothing.
     async fn probe(&self) -> Result<Result<Probe, Presence>> {
-        let Task { setup, host, goal, before, .. } = &self.task;
+        let Task { setup, host, goal, .. } = &self.task;
         if let Some(presence) = self.memory().lost.clone() {
             return Ok(Err(presence));
         }
         let mut script = setup.script().call("probe", &[]);
         if *goal == Goal::Present {
-            script = setup.put_files(script.line("dry_run=yes"), before);
+            script = self.task.put_files(script.line("dry_run=yes"));
             script = match self.memory().started {
                 true => script.call("probe_process", &[]).call("probe_config", &[]),
                 false => script.call("probe_version", &[]).call("probe_files", &[]),
@@ -221,9 +221,9 @@ impl Driver {
         is_healthy: bool,
     ) -> Result<NodeChange> {
         let Task { setup, host, before, drain_on_upgrade, .. } = &self.task;
-        let (started, wanted) = {
+        let (started, wanted, must_restart) = {
             let memory = self.memory();
-            (memory.started, memory.version)
+            (memory.started, memory.version, memory.must_restart)
         };
         let is_unregistered = matches!(node, Ok(None));
         let node = node.as_ref().ok().and_then(Option::as_ref);
@@ -238,6 +238,7 @@ impl Driver {
         }
         let is_unfinished = !started && probe.is_unfinished();
         let needs_restart = probe.has("restart")
+            || must_restart
             || probe.has("restart_due")
             || (is_unfinished && !(is_healthy && probe.has("restarted")))
             || !probe.is_running()

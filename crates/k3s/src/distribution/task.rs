@@ -3,6 +3,7 @@ use std::sync::Arc;
 use slipway_membership::Goal;
 
 use super::ServerConnections;
+use crate::script::Script;
 use crate::{Extras, Host, K3sAddress, Setup};
 
 /// What one operation is to make of one node.
@@ -14,6 +15,8 @@ pub(crate) struct Task {
     pub address: K3sAddress,
     /// What the last apply added.
     pub before: Extras,
+    /// Where etcd had this server at the last refresh.
+    pub member_address: Option<String>,
     pub host: Arc<Host>,
     pub connections: Arc<ServerConnections>,
     /// Servers that the state has had, and that are no longer declared.
@@ -22,6 +25,11 @@ pub(crate) struct Task {
 }
 
 impl Task {
+    pub fn put_files(&self, script: Script) -> Script {
+        let address = slipway_ssh::quote(self.member_address.as_deref().unwrap_or_default());
+        self.setup.put_files(script.line(&format!("member_address={address}")), &self.before)
+    }
+
     pub fn known_servers(&self) -> impl Iterator<Item = &K3sAddress> {
         self.setup.cluster.servers.iter().chain(&self.outgoing)
     }

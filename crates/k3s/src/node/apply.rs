@@ -55,6 +55,7 @@ type Result<T> = std::result::Result<T, NodeJobError>;
 struct History {
     host_keys: HostKeys,
     extras: Extras,
+    member_address: Option<String>,
     has_joined: bool,
     is_new: bool,
 }
@@ -113,6 +114,7 @@ impl K3sEngine {
                 .spec
                 .as_ref()
                 .map_or_else(|| prior.settings.extras(), K3sNodeSpec::extras),
+            member_address: prior.facts.as_ref().and_then(|it| it.etcd_address.clone()),
             has_joined: prior.has_joined,
             is_new: false,
         };
@@ -123,6 +125,15 @@ impl K3sEngine {
             None => work.channel_version().await?,
         };
         check_upgrade(prior.version, version)?;
+        if let Some(before) = prior.spec.as_ref().map(|it| &it.handle.cluster)
+            && self.is_serial
+            && spec.role.kind() == K3sRole::Agent
+            && before.differs_for_agents(&spec.handle.cluster)
+        {
+            let check =
+                deadline.race("the servers' Nodes", work.driver.check_servers_have_left(before));
+            check.await.map_err(NodeJobError::GaveUp)?.map_err(NodeJobError::Host)?;
+        }
         if prior.needs_restart_for(spec) {
             work.driver.require_restart(deadline).await.map_err(NodeJobError::Host)?;
         }
@@ -183,6 +194,7 @@ impl K3sEngine {
             name: spec.name.clone(),
             address: spec.address().clone(),
             before: history.extras,
+            member_address: history.member_address,
             host: host.clone(),
             connections: self.connections(&spec.handle.id),
             outgoing: outgoing.iter().filter_map(|address| address.parse().ok()).collect(),
@@ -197,7 +209,7 @@ impl K3sEngine {
 impl History {
     fn of(spec: &K3sNodeSpec, prior: &PriorNode) -> Self {
         let host_keys = prior.host_keys.clone();
-        Self { host_keys, extras: spec.extras(), has_joined: prior.has_joined, is_new: false }
+        Self { host_keys, extras: spec.extras(), has_joined: prior.has_joined, ..Self::default() }
     }
 }
 

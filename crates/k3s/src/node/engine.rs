@@ -13,6 +13,8 @@ pub struct K3sEngine {
     pub releases: Releases,
     /// By the ID of each cluster's handle.
     pub clusters: Coordinators,
+    /// Whether the CLI changes one resource at a time, so that none can wait for another.
+    pub(super) is_serial: bool,
     ssh: SshDefaults,
     connections: Mutex<HashMap<String, Arc<ServerConnections>>>,
 }
@@ -23,6 +25,7 @@ impl K3sEngine {
         Self {
             releases,
             ssh,
+            is_serial: parallelism == Some(1),
             clusters: Coordinators::new(parallelism),
             connections: Mutex::default(),
         }

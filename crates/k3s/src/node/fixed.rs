@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::{K3sNodeSpec, PriorNode};
-use crate::{K3sConfig, K3sDatastore, K3sRole};
+use crate::{K3sConfig, K3sDatastore, K3sRole, Setup};
 
 /// A component's flags that say where its data is, or what the cluster has stored of it.
 const FIXED_FLAGS: [(&str, &[&str]); 4] = [
@@ -25,12 +25,23 @@ impl PriorNode {
             let wanted = wanted.data_dir();
             return Some(format!("Its data is in {folder}, and `data-dir` would now be {wanted}."));
         }
-        let old = applied.map_or_else(|| self.settings.config.clone(), |it| it.whole_config());
+        let found = applied.map_or_else(|| self.settings.config.clone(), |it| it.whole_config());
+        // What a host's file has lost is still what its data was made with.
+        let last = self.spec.as_ref().zip(self.applied_config.clone());
+        let last = last.map_or(found.clone(), |(spec, config)| {
+            Setup { config, ..spec.setup() }.whole_config()
+        });
         let new = wanted.whole_config();
         let has_etcd =
             wanted.role == K3sRole::Server && wanted.cluster.datastore == K3sDatastore::Etcd;
-        let moved = self.moves_member(&old, &new).filter(|_| has_etcd);
-        moved.or_else(|| self.changes_flag(&old, &new))
+        let has_address = found.is_on("node-ip") || found.is_on("flannel-iface");
+        let moved = self.moves_member(if has_address { &found } else { &last }, &new);
+        moved.filter(|_| has_etcd).or_else(|| self.changes_flag([&found, &last], &new))
+    }
+
+    /// Why a server cannot take the settings of the cluster of `next`.
+    pub fn obstacle_in_cluster(&self, next: &K3sNodeSpec) -> Option<String> {
+        self.facts.as_ref()?.shared.as_ref()?.obstacle_to(&next.handle.cluster)
     }
 
     /// An import does not show what the host's own drop-in files set.
@@ -61,19 +72,24 @@ impl PriorNode {
         })
     }
 
-    fn changes_flag(&self, old: &K3sConfig, new: &K3sConfig) -> Option<String> {
+    fn changes_flag(&self, old: [&K3sConfig; 2], new: &K3sConfig) -> Option<String> {
+        let before = |key: &str, flag: &str| {
+            old.iter()
+                .map(|it| it.arguments(key, flag))
+                .find(|it| !it.is_empty())
+                .unwrap_or_default()
+        };
         let mut flags =
             FIXED_FLAGS.iter().flat_map(|(key, all)| all.iter().map(move |it| (key, it)));
         let changed = flags.find(|(key, flag)| {
-            let before = old.arguments(key, flag);
+            let before = before(key, flag);
             before != new.arguments(key, flag) && !self.may_be_unseen(before.is_empty())
         });
         if let Some((key, flag)) = changed {
             return Some(format!("`{flag}` in `{key}` cannot change once a node has run."));
         }
-        let [had_keys, has_keys] = [old, new]
-            .map(|it| !it.arguments("kube-apiserver-arg", "encryption-provider-config").is_empty());
-        (had_keys && !has_keys).then(|| {
+        let (key, flag) = ("kube-apiserver-arg", "encryption-provider-config");
+        (!before(key, flag).is_empty() && new.arguments(key, flag).is_empty()).then(|| {
             "Without `encryption-provider-config` in `kube-apiserver-arg`, it could not read the \
              Secrets that are stored."
                 .into()

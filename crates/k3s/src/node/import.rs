@@ -68,7 +68,7 @@ impl K3sEngine {
             registries: probe.registries().map(Into::into),
             environment: probe.environment(),
             host_keys: host.keys(),
-            facts: HostFacts::of(&probe, None),
+            facts: HostFacts::of(&probe, None, &K3sConfig::default()),
             drift: probe.drift(),
             certificates_expire_at: probe.certificates_expire(),
         }))

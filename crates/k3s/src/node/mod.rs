@@ -4,6 +4,8 @@ mod apply;
 mod engine;
 mod facts;
 mod fixed;
+#[cfg(test)]
+mod fixed_tests;
 mod import;
 mod plan;
 mod refresh;

@@ -53,7 +53,8 @@ impl K3sEngine {
         if let Some(found) = probe.config().filter(|_| probe.is_managed()) {
             spec.config = found.masked(&setup.config);
         }
-        let facts = HostFacts::of(&probe, object.iter().flatten().flatten().next());
+        let facts =
+            HostFacts::of(&probe, object.iter().flatten().flatten().next(), &setup.cluster.config);
         match object {
             Ok(Ok(Some(object))) => {
                 read_object(&mut spec, &object);

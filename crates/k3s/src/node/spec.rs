@@ -56,6 +56,8 @@ pub struct PriorNode {
     pub spec: Option<K3sNodeSpec>,
     /// A part of `spec`, and known also without it.
     pub settings: NodeSettings,
+    /// Its `config` at the last apply, if a refresh may have put that of the host in `spec`.
+    pub applied_config: Option<K3sConfig>,
     /// `None` until a refresh or an import has reached the host.
     pub facts: Option<HostFacts>,
     /// The one that runs.

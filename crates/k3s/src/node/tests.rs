@@ -20,7 +20,7 @@ fn cluster() -> ClusterSpec {
     spec
 }
 
-fn agent() -> K3sNodeSpec {
+pub(super) fn agent() -> K3sNodeSpec {
     K3sNodeSpec {
         handle: ClusterHandle::new(cluster().to_cluster().unwrap()),
         name: "a1".into(),
@@ -41,11 +41,12 @@ fn agent() -> K3sNodeSpec {
     }
 }
 
-fn applied(spec: &K3sNodeSpec) -> PriorNode {
+pub(super) fn applied(spec: &K3sNodeSpec) -> PriorNode {
     PriorNode {
         name: spec.name.clone(),
         spec: Some(spec.clone()),
         settings: NodeSettings::default(),
+        applied_config: None,
         facts: None,
         version: spec.version,
         host_keys: HostKeys::default(),

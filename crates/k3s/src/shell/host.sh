@@ -13,6 +13,8 @@ previous=$notes/previous
 node_ip_file=$etc/config.yaml.d/00-slipway-node-ip.yaml
 dry_run=''
 will_restart=''
+# Where etcd's other members expect this one, if the caller knows.
+member_address=''
 written=''
 
 fail() {
@@ -135,20 +137,25 @@ probe_process() {
     awk '$4 == "0A" { sub(/.*:/, "", $2); print "listening=" $2 }'
 }
 
+show_drop_in() {
+  [ ! -f "$1" ] || say drop_in_name "${1##*/}"
+  show drop_in "$1"
+}
+
 probe_config() {
   show config $etc/config.yaml
-  for_drop_ins show drop_in
+  for_drop_ins show_drop_in
 }
 
 probe_files() {
   probe_config
   show registries $etc/registries.yaml
+  show unit "$unit"
   if [ -f $notes/written ]; then
     say managed yes
     [ ! -f "$env_file" ] || sed -n 's/^NO_PROXY="\(.*\)"$/no_proxy=\1/p' "$env_file"
     sha256sum -c $notes/written 2>/dev/null | sed -n 's/^\(.*\): FAILED.*/edited=\1/p'
   else
-    show unit "$unit"
     show environment "$env_file"
   fi
 }
@@ -251,14 +258,28 @@ put_proxy_environment() {
   fi
 }
 
+# Takes an address, and the text of the file that names it.
+has_run_at() {
+  if [ -f $notes/written ]; then
+    grep -qxF "$(printf %s "$2" | sha256sum | cut -d' ' -f1)  $node_ip_file" $notes/written
+  else
+    [ -n "$1" ] && [ "$1" = "$member_address" ]
+  fi
+}
+
 # Takes an address, which counts if the host has it. A member of etcd cannot change its own, and
 # any other server that has run without this file stays as it is.
 put_node_ip() {
-  if has_etcd_data || { [ -f "$data_dir/server/token" ] && [ ! -f $node_ip_file ]; }; then
+  set -- "$1" "node-ip: \"$1\"
+"
+  if has_etcd_data && has_run_at "$@"; then
+    # A member that has become ready is at that address already.
+    put live 600 $node_ip_file "$2"
+  elif has_etcd_data ||
+    { [ -f "$data_dir/server/token" ] && [ ! -f $node_ip_file ] && ! has_run_at "$@"; }; then
     [ ! -f $node_ip_file ] || written="$written $node_ip_file"
   elif ip -o addr show scope global 2>/dev/null | grep -qF " $1/"; then
-    put restart 600 $node_ip_file "node-ip: \"$1\"
-"
+    put restart 600 $node_ip_file "$2"
   else
     drop_node_ip
   fi

@@ -1,9 +1,15 @@
 //! What the plan of a `k3s_cluster` refuses.
 
+use std::time::Duration;
+
 use slipway_k3s::{Bundle, ClusterPart, Networks, Obstacle};
 use slipway_plugin::{Context, Diagnostic, Path, Plan, Result};
 
 use super::{ClusterResource as Cluster, checked};
+
+const LOOK_LIMIT: Duration = Duration::from_secs(10);
+const BEFORE_ANY_SERVER: &str = "If no server has ever run, take k3s_cluster out of the state \
+                                 with `state rm`, and apply: that makes new CAs and tokens.";
 
 /// Only what is new is checked, since a cluster that runs despite a flaw cannot repair it.
 pub fn check_new_settings(plan: &Plan<Cluster>) -> Result<()> {
@@ -26,7 +32,7 @@ pub fn check_new_settings(plan: &Plan<Cluster>) -> Result<()> {
     Ok(())
 }
 
-pub fn check_change(plan: &mut Plan<Cluster>, prior: &Cluster, cx: &Context) -> Result<()> {
+pub async fn check_change(plan: &mut Plan<Cluster>, prior: &Cluster, cx: &Context) -> Result<()> {
     let old = checked(&prior.spec())?;
     if old.shares_token()
         && plan.may_change(Cluster::TOKEN)
@@ -38,7 +44,12 @@ pub fn check_change(plan: &mut Plan<Cluster>, prior: &Cluster, cx: &Context) -> 
         }
     }
     let new = checked(&with_known_changes(plan, prior).spec())?;
-    if let Some(Obstacle { part, why, way_out }) = old.obstacle_to(&new) {
+    let obstacle = match (old.obstacle_to(&new), old.manual_change_to(&new)) {
+        (None, Some(_)) if new.is_changed_by_hand(&cx.deadline(LOOK_LIMIT)).await => None,
+        (fixed, manual) => fixed.or(manual),
+    };
+    if let Some(Obstacle { part, why, way_out }) = obstacle {
+        let way_out = format!("{way_out} {BEFORE_ANY_SERVER}");
         let error = Diagnostic::error("The cluster cannot be changed so", why).advise(way_out);
         return Err(error.at(match part {
             ClusterPart::Datastore if plan.may_change(Cluster::SQLITE) => {

@@ -7,22 +7,23 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use slipway_k3s::{
-    ClusterHandle, ClusterSecret, ClusterSpec, ConfigScope, External, InvalidSecret, K3sAddress,
-    K3sAuthority, K3sCluster, K3sConfig, K3sDatastore, K3sEndpoint, SshSpec, Token,
+    CaHash, ClusterHandle, ClusterSecret, ClusterSpec, ConfigScope, External, InvalidSecret,
+    K3sAddress, K3sAuthority, K3sCluster, K3sConfig, K3sDatastore, K3sEndpoint, SshSpec, Token,
 };
 use slipway_plugin::{
     Context, Diagnostic, Model, Parsed, Partial, Path, Plan, Resource, Result, Set, async_trait,
 };
 
 use crate::checks;
-use crate::handle::Handle;
+use crate::handle::{ClusterId, Handle};
 use crate::provider::{K3s, failed};
 use crate::ssh::Ssh;
 
 const IMPORT_LIMIT: Duration = Duration::from_secs(60);
 
 /// What the nodes of a cluster share. It makes the CAs and tokens before any node exists, so that
-/// nothing is trusted blindly. Import it from any server, by `[user@]host[:port]`.
+/// nothing is trusted blindly. Import it from any server, by `[user@]host[:port]`. Add `,ID` to
+/// keep the `handle.id` that it had before its CAs were rotated.
 #[derive(Model, Clone)]
 pub struct ClusterResource {
     /// Names the cluster in kubeconfigs.
@@ -220,7 +221,7 @@ impl Resource for ClusterResource {
         if !plan.is_update() {
             return Ok(());
         }
-        changes::check_change(plan, &prior, cx)?;
+        changes::check_change(plan, &prior, cx).await?;
         changes::check_new_settings(plan)?;
         if let Some(planned) = plan.planned().known() {
             let planned = planned.complete()?;
@@ -274,7 +275,14 @@ impl Resource for ClusterResource {
     }
 
     async fn import(id: &str, k3s: &K3s, cx: &Context) -> Result<Self> {
-        let ssh = SshSpec::from(&Ssh::from_import_id(id)?);
+        let (login, kept) = id.split_once(',').map_or((id, None), |(login, id)| (login, Some(id)));
+        let kept = kept.map(str::parse::<CaHash>).transpose().map_err(|_| {
+            Diagnostic::error(
+                "Invalid import ID",
+                "After the comma, write the cluster's `handle.id`.",
+            )
+        })?;
+        let ssh = SshSpec::from(&Ssh::from_import_id(login)?);
         let found = k3s.engine.import_cluster(&ssh, &cx.deadline(IMPORT_LIMIT)).await;
         let found = found.map_err(failed("Cannot import the cluster"))?;
         let mut cluster = Self::from_fields([
@@ -293,6 +301,8 @@ impl Resource for ClusterResource {
         cluster.token = Some(found.server_password.into());
         cluster.agent_token = Some(found.agent_password.into());
         cluster.certificate_authorities = Some(declared(found.authorities.all()));
+        cluster.handle =
+            kept.map(|id| Handle { id: ClusterId::Known(id.to_string()), ..Handle::imported() });
         cluster.complete()
     }
 }

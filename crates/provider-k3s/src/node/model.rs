@@ -19,6 +19,8 @@ use crate::ssh::Ssh;
 pub(super) const NEVER_JOINED: &str = "its create did not end";
 /// In the private state: what the last refresh or the import found on the host.
 const FACTS: &str = "host_facts";
+/// In the private state: `config` at the last apply, since a refresh records that of the host.
+const APPLIED_CONFIG: &str = "applied_config";
 
 /// Declares a model with the fields that both roles have, and then its own.
 macro_rules! node {
@@ -137,6 +139,7 @@ macro_rules! node {
                         ClusterId::Known(_) => Some(self.spec()?),
                     },
                     settings: self.settings(),
+                    applied_config: cx.recall(APPLIED_CONFIG),
                     facts: cx.recall(FACTS),
                     version: self.version.map(|it| it.0),
                     host_keys: HostKeys { host, bastion },
@@ -147,6 +150,10 @@ macro_rules! node {
 
             pub(super) fn has_joined(&self) -> bool {
                 !self.drift.iter().flatten().any(|it| it == NEVER_JOINED)
+            }
+
+            pub(super) fn remember_config(&self, cx: &Context) {
+                cx.remember(APPLIED_CONFIG, &self.settings().config.masked(&K3sConfig::default()));
             }
 
             /// Fills in what the plan left unknown.
@@ -163,6 +170,9 @@ macro_rules! node {
             /// An argument that is unset stays so, unless the host has something to say of it.
             pub(super) fn record_refreshed(&mut self, found: RefreshedNode, cx: &Context) {
                 cx.remember(FACTS, &found.facts);
+                if cx.recall::<K3sConfig>(APPLIED_CONFIG).is_none() {
+                    self.remember_config(cx);
+                }
                 let K3sNodeSpec { version, config, labels, taints, .. } = found.spec;
                 self.version = version.map(Parsed);
                 if self.config.is_some() || !config.is_empty() {

@@ -69,13 +69,23 @@ impl Proposal {
         };
         let (is_other_machine, is_other_cluster) =
             (self.is_other_machine(), self.is_other_cluster(prior));
+        if is_other_cluster && !self.is_replacement && !is_other_machine {
+            self.check_not_imported_anew(prior)?;
+        }
         if self.is_replacement || is_other_machine || is_other_cluster {
             return Ok(PlanAction::Replace { is_other_machine, is_other_cluster });
         }
 
+        let summary = format!("Node {} cannot be changed so", prior.name);
+        if let Some(why) = self.spec.as_ref().and_then(|next| prior.obstacle_in_cluster(next)) {
+            let way_out = "Give the `config` of k3s_cluster the host's value. If the servers \
+                           differ, first finish that change by hand, or take it back.";
+            let error = Diagnostic::error(summary, format!("{why}."));
+            return Err(error.advise(way_out).at(argument("cluster")));
+        }
         let next = self.spec.as_ref().filter(|_| self.is_config_known);
         if let Some(why) = next.and_then(|next| prior.obstacle_to(next)) {
-            let error = Diagnostic::error(format!("Node {} cannot be changed so", prior.name), why);
+            let error = Diagnostic::error(summary, why);
             let way_out = "To wipe the node and install it with the new setting, replace it with \
                            a node of another `name` or `machine_id`.";
             return Err(error.advise(way_out).at(argument("config")));
@@ -168,6 +178,25 @@ impl Proposal {
         !self.is_handle_unknown && prior.spec.as_ref().is_some_and(differs)
     }
 
+    /// An import derives the ID from the server CA, which may have been rotated. The nodes of one
+    /// cluster must agree on it, since their plans are added up by it.
+    fn check_not_imported_anew(&self, prior: &PriorNode) -> Result<()> {
+        let Some((old, new)) = prior.spec.as_ref().zip(self.spec.as_ref()) else { return Ok(()) };
+        let [old_ca, new_ca] = [old, new].map(|it| it.handle.cluster.authorities.server());
+        if !old_ca.overlaps(&new_ca) {
+            return Ok(());
+        }
+        let error = Diagnostic::error(
+            format!("The cluster of node {} has another ID", prior.name),
+            "Its CAs show that it is the same cluster, imported after they were rotated.",
+        );
+        let way_out = format!(
+            "Take k3s_cluster out of the state with `state rm`, and import it as `[user@]host,{}`.",
+            old.handle.id
+        );
+        Err(error.advise(way_out).at(argument("cluster")))
+    }
+
     /// The apply looks again, since the channel may move in between.
     async fn look_up_channel(&self, k3s: Option<&K3s>) -> Result<Option<K3sVersion>> {
         let (Some(k3s), Some(Some(channel))) = (k3s, &self.channel) else { return Ok(None) };
@@ -194,7 +223,9 @@ impl Proposal {
         version: Option<K3sVersion>,
         cx: &Context,
     ) -> bool {
-        let mut next = self.spec.clone().filter(|_| !self.settings_may_change);
+        // The servers' addresses matter only to a proxy's exceptions.
+        let is_known = |next: &K3sNodeSpec| self.has_servers || next.proxy.is_none();
+        let mut next = self.spec.clone().filter(|it| !self.settings_may_change && is_known(it));
         if let (Some(next), Some(old), false) = (&mut next, &prior.spec, self.has_servers) {
             next.handle.cluster.servers = old.handle.cluster.servers.clone();
         }

@@ -132,6 +132,7 @@ macro_rules! resource {
                 let (cluster, record) = (k3s.engine.clusters.get(&spec.handle.id), spec.record(false));
                 let node = node_resource::create(&cluster, &record, &deadline, work, cx).await?;
                 self.record_applied(&node);
+                self.remember_config(cx);
                 let is_done = node.outcome.result.is_ok() && !node.outcome.deferred;
                 self.drift = Some(Vec::from_iter((!is_done).then(|| NEVER_JOINED.into())));
                 if node.outcome.result.is_err() && node.outcome.installed {
@@ -174,6 +175,7 @@ macro_rules! resource {
                     conclude(&node.outcome, Verb::Update, &self.name, cx)?;
                     self.record_applied(node);
                 }
+                self.remember_config(cx);
                 let is_deferred = node.is_some_and(|node| node.outcome.deferred);
                 self.drift.get_or_insert(Vec::from_iter(is_deferred.then(|| DEFERRED.into())));
                 Ok(self)

@@ -238,3 +238,50 @@ fn behind_a_proxy_only_a_server_that_is_not_exempt_restarts_the_others() {
         assert_eq!(plan.text().contains("k3s will restart"), restarts, "{last}");
     }
 }
+
+#[test]
+fn behind_a_proxy_a_server_whose_address_is_unknown_may_restart_the_others() {
+    for (attributes, restarts) in [(json!({ "proxy": { "url": PROXY } }), true), (json!({}), false)]
+    {
+        let project = running("[\"127.79.0.11\"]", &attributes);
+        project.edit("\"127.79.0.11\"]", "\"127.79.0.11\", terraform_data.new.output]");
+        let address = "resource \"terraform_data\" \"new\" { input = \"127.81.0.14\" }";
+        project.edit("resource \"k3s_agent\"", &format!("{address}\nresource \"k3s_agent\""));
+        assert_eq!(project.run(&["plan"]).ok().text().contains("k3s will restart"), restarts);
+    }
+}
+
+#[test]
+fn networks_that_seem_never_to_have_run_lift_no_other_guard() {
+    let stored = "cluster-cidr: fd00:42::/56";
+    for (added, refusal) in [
+        ("secrets-encryption: true", "k3s secrets-encrypt"),
+        ("cluster-domain: lab.test", "`cluster-domain`"),
+    ] {
+        let (project, hcl, _silent) = project();
+        project.write(&cluster_of(&hcl).replace("# cluster", &config("debug: true")));
+        project.apply();
+        project.edit_state(|_, cluster| cluster["config"] = stored.into());
+        project.edit("debug: true", &format!("{{{stored}, {added}}}"));
+        project.run(&["plan"]).fails_with(refusal);
+    }
+}
+
+#[test]
+fn a_refusal_names_the_way_out_for_a_cluster_that_has_no_server_yet() {
+    for after in [&config("flannel-backend: none"), "agent_token = \"b\""] {
+        plan_cluster("", after).fails_with("If no server has ever run").says("`state rm`");
+    }
+}
+
+#[test]
+fn a_cluster_that_is_imported_under_another_id_replaces_no_node() {
+    let project = running("[\"127.79.0.11\"]", &json!({}));
+    let id = project.state("k3s_cluster.this")["handle"]["id"].as_str().unwrap().to_owned();
+    project.edit_state(|kind, attributes| {
+        if kind == "k3s_cluster" {
+            attributes["handle"]["id"] = "0".repeat(64).into();
+        }
+    });
+    project.run(&["plan"]).fails_with(&format!("import it as `[user@]host,{id}`"));
+}
