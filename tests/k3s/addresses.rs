@@ -16,6 +16,9 @@ fn servers_join_at_a_second_address_and_behind_a_floating_one() {
     cluster.add("server", &format!("proxy = {{ url = \"{mirror}\" }}"));
     step(&cluster, a_second_address_is_given_to_etcd_which_is_reached_without_forwarding);
     step(&cluster, the_plan_knows_where_the_member_listens);
+    let floating = cluster.world.lab().address(112);
+    let _floating =
+        cluster.world.wait(cluster.host(12).forward_from(floating, &[22, 6443])).unwrap();
     step(&cluster, a_server_behind_a_floating_address_joins_and_restarts_no_other);
     step(&cluster, a_refused_restart_is_taken_back_and_a_lost_address_file_returns);
 }
@@ -39,9 +42,7 @@ fn the_plan_knows_where_the_member_listens(cluster: &Cluster) {
 }
 
 fn a_server_behind_a_floating_address_joins_and_restarts_no_other(cluster: &Cluster) {
-    let (started, floating) = (cluster.last_outage(11), cluster.world.lab().address(112));
-    let host = cluster.host(12);
-    let _floating = cluster.world.wait(host.forward_from(floating, &[22, 6443])).unwrap();
+    let (started, host) = (cluster.last_outage(11), cluster.host(12));
     cluster.set_hosts(&[11, 12]);
     cluster.apply().never_says("will restart");
     assert_eq!(voters(&host), ["n11", "n12"]);
@@ -51,7 +52,7 @@ fn a_server_behind_a_floating_address_joins_and_restarts_no_other(cluster: &Clus
 fn a_refused_restart_is_taken_back_and_a_lost_address_file_returns(cluster: &Cluster) {
     let (proxy, exempting) = ("proxy = { url", "proxy = { no_proxy = [\".lab.test\"], url");
     cluster.edit(proxy, exempting);
-    cluster.try_apply().fails_with("etcd has two members");
+    cluster.try_apply().fails().says("etcd has two members");
     cluster.edit(exempting, proxy);
 
     let (host, file) = (cluster.host(11), "/etc/rancher/k3s/config.yaml.d/00-slipway-node-ip.yaml");

@@ -11,11 +11,20 @@ const ENCRYPTED: &str = "secrets-encryption: true";
 #[test]
 #[ignore = "needs root"]
 fn a_change_by_hand_is_kept_and_an_agent_follows_its_server() {
-    let mut cluster = Cluster::running(Cli::Tofu, &[11, 21]);
+    let mut cluster = Cluster::planned(Cli::Tofu, &[11, 21]);
+    cluster.add("agent", "config = \"kubelet-arg: [root-dir=/var/lib/kubelet]\"");
+    cluster.bootstrap();
+    step(&cluster, an_emptied_config_file_can_be_put_back);
     step(&cluster, encryption_that_is_switched_on_by_hand_is_kept_and_can_be_declared);
     cluster.set_env("TF_CLI_ARGS_apply", "-parallelism=1");
     step(&cluster, an_agent_that_comes_first_does_not_restart_before_its_server);
     step(&cluster, an_import_keeps_the_id_that_it_is_given);
+}
+
+fn an_emptied_config_file_can_be_put_back(cluster: &Cluster) {
+    cluster.host(21).sh(": >/etc/rancher/k3s/config.yaml").ok();
+    cluster.run(&["refresh"]).ok();
+    cluster.run(&["plan"]).ok().says("In `config`: kubelet-arg");
 }
 
 fn encryption_that_is_switched_on_by_hand_is_kept_and_can_be_declared(cluster: &Cluster) {

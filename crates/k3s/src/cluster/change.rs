@@ -99,23 +99,17 @@ impl K3sCluster {
             let why = "Its nodes do not trust the new server CA.";
             return obstacle(ClusterPart::Authorities, why, REBUILD);
         }
-        let fixed = self.obstacle_in_config(&next.config);
-        fixed.or_else(|| self.obstacle_in_tokens(next))
+        self.obstacle_in_config(&next.config).or_else(|| self.obstacle_in_tokens(next))
     }
 
     fn obstacle_in_config(&self, next: &K3sConfig) -> Option<Obstacle> {
-        let key = fixed_setting(&self.config, next, !self.has_never_started())?;
-        match key {
-            "https-listen-port" => {
-                let why = "Its other nodes would look for a server on the old `https-listen-port`.";
-                obstacle(ClusterPart::Config, why, REBUILD)
+        let why = match fixed_setting(&self.config, next, !self.has_never_started())? {
+            key @ "https-listen-port" => {
+                format!("Its other nodes would look for a server on the old `{key}`.")
             }
-            _ => obstacle(
-                ClusterPart::Config,
-                format!("k3s cannot change `{key}` once a cluster runs."),
-                REBUILD,
-            ),
-        }
+            key => format!("k3s cannot change `{key}` once a cluster runs."),
+        };
+        obstacle(ClusterPart::Config, why, REBUILD)
     }
 
     /// Why a restart cannot make a change that can be made by hand on every server.

@@ -283,5 +283,5 @@ fn a_cluster_that_is_imported_under_another_id_replaces_no_node() {
             attributes["handle"]["id"] = "0".repeat(64).into();
         }
     });
-    project.run(&["plan"]).fails_with(&format!("import it as `[user@]host,{id}`"));
+    project.run(&["plan"]).fails().says(&format!("import it as `[user@]host,{id}`"));
 }
