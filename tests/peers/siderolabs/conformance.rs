@@ -72,6 +72,8 @@ fn its_state_plans_no_change() {
     let text = Regex::new(r"NET\.1:\d+").unwrap().replace_all(&text, host);
     let mut state: Value = serde_json::from_str(&text).unwrap();
     restore_secrets(&mut state["outputs"], &own["outputs"]);
+    // The factory has had releases since.
+    state["outputs"]["newest"] = own["outputs"]["newest"].clone();
     for resource in state["resources"].as_array_mut().unwrap() {
         let kind = match resource["type"].as_str().unwrap() {
             "talos_machine_bootstrap" => "talos_cluster_kubeconfig",
