@@ -23,6 +23,8 @@ pub(crate) struct Machine<'a> {
     pub is_booting: bool,
     /// It lacked the tag of its reboot group when this operation began.
     pub is_new_to_group: bool,
+    /// The plan said that this change may restart it.
+    pub is_restart_announced: bool,
 }
 
 impl<'a> Machine<'a> {
@@ -37,6 +39,7 @@ impl<'a> Machine<'a> {
             running: None,
             is_booting: false,
             is_new_to_group: false,
+            is_restart_announced: false,
         }
     }
 

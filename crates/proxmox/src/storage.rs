@@ -58,6 +58,8 @@ pub struct Storage {
     pub storage: String,
     #[serde(rename = "type")]
     pub kind: String,
+    /// The formats that it holds, as the keys of the first element, and its default one.
+    pub format: serde_json::Value,
     /// Content types, separated by commas.
     pub content: String,
     #[serde(deserialize_with = "flag")]
@@ -75,6 +77,11 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// On LVM that depends on the storage's settings. `None` if the server does not say.
+    pub fn holds_format(&self, format: &str) -> Option<bool> {
+        Some(self.format[0].as_object()?.get(format).is_some_and(|flag| *flag != 0))
+    }
+
     pub fn allows(&self, content: &str) -> bool {
         self.content.split(',').any(|kind| kind == content)
     }
@@ -120,7 +127,11 @@ pub enum Upload<'a> {
 impl ProxmoxClient {
     /// With `target`, only the storages that both nodes share.
     pub async fn storages(&self, node: &str, target: Option<&str>) -> Result<Vec<Storage>> {
-        self.get(&["nodes", node, "storage"], Params::new().maybe("target", target)).await
+        self.get(
+            &["nodes", node, "storage"],
+            Params::new().flag("format", true).maybe("target", target),
+        )
+        .await
     }
 
     /// Whether the list of storages would show this one to the caller, if the node had it.

@@ -1,7 +1,7 @@
 //! Which of the arguments that the configuration leaves out get their defaults back after a change
 //! by hand.
 
-use slipway_plugin::{Context, Model};
+use slipway_plugin::{Context, Model, Value};
 use slipway_proxmox::Config;
 
 use super::bpg::Dialect;
@@ -10,6 +10,8 @@ use super::model::Vm;
 
 /// In private state.
 const ORIGIN: &str = "origin";
+/// In private state: whether `cpu` and `memory` are in the state only to show a change by hand.
+const SHOWN: &str = "drift_shown";
 
 /// How the VM came into the state.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,17 +77,59 @@ impl Vm {
     }
 
     /// A blank VM has the defaults of `cpu` and `memory` even without those blocks. If it no longer
-    /// does, the state gets the block, for the plan to remove.
+    /// does, the state gets a block with just those arguments, for the plan to remove.
     pub fn show_drifted_compute(&mut self, config: &Config, cx: &Context) {
         if Origin::recall(cx) != Some(Origin::Blank) {
             return;
         }
+        let (was_cpu_shown, was_memory_shown) = cx.recall(SHOWN).unwrap_or_default();
         let Self { cpu, memory, .. } = Self::describing(config);
-        let shape =
-            |cpu: &Cpu| (cpu.cores, cpu.sockets, cpu.r#type.clone(), cpu.hotplugged, cpu.numa);
-        let size = |memory: &Memory| (memory.dedicated, memory.floating);
-        let cpu = cpu.filter(|cpu| shape(cpu) != shape(&Cpu::default().or_defaults()));
-        let memory = memory.filter(|memory| size(memory) != size(&Memory::default().or_defaults()));
-        (self.cpu, self.memory) = (self.cpu.take().or(cpu), self.memory.take().or(memory));
+        let shape = |Cpu { cores, sockets, r#type, hotplugged, numa, .. }| Cpu {
+            cores,
+            sockets,
+            r#type,
+            hotplugged,
+            numa,
+            ..Cpu::default()
+        };
+        let size = |Memory { dedicated, floating, .. }| Memory {
+            dedicated,
+            floating,
+            ..Memory::default()
+        };
+        let shown = (
+            show_drift(&mut self.cpu, was_cpu_shown, cpu, shape),
+            show_drift(&mut self.memory, was_memory_shown, memory, size),
+        );
+        cx.remember(SHOWN, &shown);
     }
+}
+
+/// After an apply, each block of the state is the configuration's.
+pub fn forget_shown_drift(cx: &Context) {
+    cx.remember(SHOWN, &(false, false));
+}
+
+/// Returns whether `block` now shows the `part` of what was `found`, in place of no block.
+fn show_drift<M: Model + Default>(
+    block: &mut Option<M>,
+    was_shown: bool,
+    found: Option<M>,
+    part: fn(M) -> M,
+) -> bool {
+    if block.is_some() && !was_shown {
+        return false;
+    }
+    let usual = part(M::default().or_defaults()).to_object();
+    *block = found.map(part).filter(|found| found.to_object() != usual);
+    block.is_some()
+}
+
+/// The default of each argument that a removed block had.
+pub fn defaults_in_place_of<M: Model + Default>(removed: &M) -> M {
+    let (mut defaults, had) = (M::default().or_defaults().to_object(), removed.to_object());
+    if let Value::Map(fields) = &mut defaults {
+        fields.retain(|name, _| !had.get(name).is_null());
+    }
+    M::from_object(&defaults).expect("no argument of the block is required")
 }

@@ -5,7 +5,7 @@ use slipway_plugin::{Context, Diagnostic};
 use slipway_proxmox_vm::{ObservedVm, VmCheckpoint, VmLookup, VmSpec};
 
 use super::bpg::{Dialect, password};
-use super::defaults::Origin;
+use super::defaults::{Origin, forget_shown_drift};
 use super::engine::Caller;
 use super::link::Direction;
 use super::model::Vm;
@@ -62,6 +62,7 @@ impl Vm {
         let spec = self.spec_to_apply(Some(&prior), cx);
         let changed = prior.change_to(&spec, proxmox, cx, save).await?;
         password::remember(&self, cx);
+        forget_shown_drift(cx);
         let mut applied = self.clone().applied(&changed, cx);
         applied.replace_inherited(&[&self, &prior], &self);
         Ok(applied)

@@ -11,6 +11,7 @@ use slipway_proxmox_vm::config::{
 use slipway_proxmox_vm::edit::ConfigEdit;
 
 use super::bpg::Dialect;
+use super::defaults::defaults_in_place_of;
 use super::devices::agent::Agent;
 use super::devices::cdrom::Cdrom;
 use super::devices::cloud_init::{Initialization, MASK};
@@ -175,9 +176,8 @@ impl Vm {
                 .take_if(|path| before.is_some_and(|b| b.path_in_datastore.as_ref() == Some(path)));
         }
         // These two blocks have defaults other than the server's, so dropping keys would not do.
-        wanted.cpu = wanted.cpu.or(prior.cpu.as_ref().map(|_| Cpu::default().or_defaults()));
-        wanted.memory =
-            wanted.memory.or(prior.memory.as_ref().map(|_| Memory::default().or_defaults()));
+        wanted.cpu = wanted.cpu.or(prior.cpu.as_ref().map(defaults_in_place_of));
+        wanted.memory = wanted.memory.or(prior.memory.as_ref().map(defaults_in_place_of));
 
         let claims = |vm: &Vm| vm.written(current.clone(), Direction::Write, dialect).claims;
         let (old, new) = (claims(prior), claims(&wanted));

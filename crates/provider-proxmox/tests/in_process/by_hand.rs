@@ -51,6 +51,17 @@ fn a_blank_vm_gets_its_defaults_back() {
 }
 
 #[test]
+fn putting_back_the_cores_leaves_the_affinity_that_root_set() {
+    let site = Site::start();
+    let project = made(&site, &vm("a", ""));
+    site.set_by_hand(100, &[("cores", "4"), ("affinity", "0-3")]);
+    project.run(&["apply", "-refresh-only", "-auto-approve"]).ok();
+    project.apply();
+    site.assert_config(100, "cores: 1");
+    assert_eq!(site.vm(100).unwrap().pending["affinity"], "0-3");
+}
+
+#[test]
 fn what_an_administrator_adds_to_a_blank_vm_stays() {
     let site = Site::start();
     let project = made(&site, &vm("a", &disk("scsi0", "")));

@@ -195,3 +195,15 @@ fn a_clone_takes_another_storage_and_format_than_its_template() {
         site.clean_up(&project);
     }
 }
+
+#[test]
+fn a_clone_is_not_judged_by_a_source_that_is_tainted() {
+    let site = Site::start();
+    let source = vm("source", "vm_id = 300\nstarted = false");
+    let project = site.project(&source);
+    project.apply();
+    project.run(&["taint", "proxmox_vm.source"]).ok();
+    let linked = block("clone", "vm_id = proxmox_vm.source.vm_id; full = false");
+    project.write(&(source.replace("started = false", "template = true") + &vm("a", &linked)));
+    project.apply();
+}

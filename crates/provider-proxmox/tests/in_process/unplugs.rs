@@ -65,6 +65,10 @@ fn a_value_that_fails_when_it_is_plugged_in_is_not_left_for_the_next_start() {
     project.try_apply().fails_with("bridge 'vmbr9' does not exist");
     let made = site.vm(100).unwrap();
     assert!(made.pending.is_empty() && made.running && made.starts == 1, "{made:#?}");
+
+    // The server took the card off its old bridge first.
+    project.edit("vmbr9", "vmbr0");
+    project.apply().says("will restart");
 }
 
 #[test]
@@ -95,4 +99,17 @@ fn the_hosts_own_drive_takes_a_restart_where_the_host_has_none() {
     project.edit("none", "cdrom");
     project.apply().says("may restart");
     site.assert_config(100, "ide3: cdrom");
+}
+
+#[test]
+fn a_disk_is_added_live_though_the_boot_order_names_a_card_that_never_was() {
+    let site = Site::start();
+    let disks = block("disk", "interface = \"scsi0\"; size = 1");
+    let hcl = |disks: &str| vm("a", disks).replace("proxmox_vm", "proxmox_virtual_environment_vm");
+    let project = site.project(&hcl(&disks));
+    project.apply();
+    project.write(&hcl(&(disks + &data_disk())));
+    project.apply().never_says("restart");
+    let made = site.vm(100).unwrap();
+    assert!(made.pending.is_empty() && made.starts == 1, "{made:#?}");
 }

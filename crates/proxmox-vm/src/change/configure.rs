@@ -114,18 +114,27 @@ impl Machine<'_> {
         let written = async { self.qemu.configure(seen, params).await?.finish(deadline).await };
         let Err(error) = written.await else { return Ok(()) };
         match HotplugFailure::of(&error) {
-            Some(HotplugFailure::NeedsRestart) => return Ok(()),
-            Some(HotplugFailure::BadValue) => {
-                let has_failed = |key: &&str| error.message.contains(&format!("{key}: hotplug"));
-                let failed: Vec<_> = keys.iter().map(String::as_str).filter(has_failed).collect();
-                if !failed.is_empty() {
-                    self.set(Params::new().with("revert", failed.join(",")), deadline).await?;
-                    self.restore_boot_order(&seen.config, failed.into_iter(), deadline).await?;
-                }
-            }
-            None => {}
+            Some(HotplugFailure::NeedsRestart) if self.is_restart_announced => return Ok(()),
+            Some(_) => {}
+            None => return Err(error),
         }
-        Err(error)
+        let has_failed = |key: &&str| error.message.contains(&format!("{key}: hotplug"));
+        let failed: Vec<_> = keys.iter().map(String::as_str).filter(has_failed).collect();
+        if !failed.is_empty() {
+            self.set(Params::new().with("revert", failed.join(",")), deadline).await?;
+            self.restore_boot_order(&seen.config, failed.iter().copied(), deadline).await?;
+        }
+        // The server has taken such a card off its bridge, or out of the VM, before it failed.
+        let Some(card) = failed.iter().find(|key| key.starts_with("net") && seen.live.has(key))
+        else {
+            return Err(error);
+        };
+        self.owe_boot();
+        let message = format!(
+            "{}\n{card} may be cut off until the VM restarts, which the next apply does",
+            error.message
+        );
+        Err(error.with_message(message))
     }
 
     /// The server removes no drive from a protected VM, even in the request that ends the protection.

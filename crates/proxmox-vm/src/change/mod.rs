@@ -1,5 +1,6 @@
 //! Changes a VM that exists. Each step looks before it writes, so any of them can be run again.
 
+mod boot_order;
 mod configure;
 mod migrate;
 mod pool;

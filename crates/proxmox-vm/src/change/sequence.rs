@@ -6,7 +6,6 @@ use super::configure::Age;
 use super::migrate::storage_map;
 use crate::caller::{VmCaller, VmCheckpoint};
 use crate::cluster::ProxmoxCluster;
-use crate::config::is_device;
 use crate::disks::LastSeenDisks;
 use crate::machine::Machine;
 use crate::model::{ObservedVm, PowerState, VmRecord, VmSpec};
@@ -56,8 +55,9 @@ impl Machine<'_> {
         self.repair_stale_entries(&deadline).await?;
         // Before anything that can be refused, since the rest of the group goes by it.
         self.write_group_tag(spec, &deadline).await?;
-        let PreparedChange { returning, seen, edit, .. } =
+        let PreparedChange { returning, seen, edit, disturbance } =
             self.preflight(spec, record, &deadline).await?;
+        self.is_restart_announced = disturbance.may_restart();
         self.write_edit(&returning.edit, &deadline).await?;
 
         let mut downtime = None;
@@ -73,6 +73,7 @@ impl Machine<'_> {
                 )));
             }
             if !spec.should_run() {
+                self.require_quorum(&deadline).await?;
                 self.shut_down(spec.timeouts.shut_down).await?;
             } else if stops_for.is_some() {
                 downtime = Some(self.go_down_for_restart(spec).await?);
@@ -87,12 +88,8 @@ impl Machine<'_> {
         self.reshape_disks(spec).await?;
         let steps = self.configure(spec, Age::Existing).await?;
         self.carry_out(spec, Age::Existing, steps).await?;
-        let plugs =
-            edit.changed_keys().iter().any(|key| is_device(key)) || !returning.disks.is_empty();
-        if plugs && edit.boot_order.is_none() {
-            let deadline = self.caller.deadline(spec.timeouts.configure);
-            let config = self.seen(&deadline).await?.config;
-            self.write_edit(&returning.boot_order_edit(&config), &deadline).await?;
+        if edit.boot_order.is_none() {
+            self.tidy_boot_order(spec, &returning, &seen.config, &edit).await?;
         }
         self.join_pool(spec, record).await?;
         self.settle(spec, downtime).await

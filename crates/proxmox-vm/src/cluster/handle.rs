@@ -92,8 +92,9 @@ impl ProxmoxCluster {
     }
 
     /// Says that a plan changes or replaces a VM, so that its clones are not judged by how it is now.
-    pub fn expect_change(&self, id: u32) {
-        self.known_vms.expect_change(id);
+    /// Without an ID, the name tells which.
+    pub fn expect_change(&self, id: Option<u32>, name: Option<&str>) {
+        self.known_vms.expect_change(id, name);
     }
 
     pub(crate) async fn take_id(&self, chosen: Option<u32>, deadline: &Deadline) -> Result<u32> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
+use slipway_proxmox::Guest;
 use tokio::sync::OnceCell;
 
 #[derive(Default)]
@@ -11,8 +12,8 @@ pub(crate) struct KnownVms {
     pub candidates: OnceCell<Vec<Candidate>>,
     /// Those that a caller has a record of, or that a warning has named.
     accounted_for: Mutex<BTreeSet<u32>>,
-    /// Those that a caller plans to change or to replace.
-    to_change: Mutex<BTreeSet<u32>>,
+    /// The IDs and names of those that a caller plans to change or to make anew.
+    to_change: Mutex<Vec<(Option<u32>, Option<String>)>>,
 }
 
 pub(crate) struct Candidate {
@@ -34,11 +35,14 @@ impl KnownVms {
         self.accounted_for.lock().expect("no holder panics").insert(id)
     }
 
-    pub fn expect_change(&self, id: u32) {
-        self.to_change.lock().expect("no holder panics").insert(id);
+    pub fn expect_change(&self, id: Option<u32>, name: Option<&str>) {
+        self.to_change.lock().expect("no holder panics").push((id, name.map(str::to_owned)));
     }
 
-    pub fn is_to_change(&self, id: u32) -> bool {
-        self.to_change.lock().expect("no holder panics").contains(&id)
+    pub fn is_to_change(&self, guest: &Guest) -> bool {
+        self.to_change.lock().expect("no holder panics").iter().any(|(id, name)| match id {
+            Some(id) => *id == guest.vmid,
+            None => name.is_some() && *name == guest.name,
+        })
     }
 }

@@ -12,3 +12,10 @@ pub(crate) fn set_boot_order(config: &mut Config, order: &[String]) {
         order => boot.set("order", order.join(";")),
     });
 }
+
+/// The server takes no order that names a device which the VM lacks.
+pub(crate) fn drop_absent_boot_devices(config: &mut Config) {
+    let mut order = boot_order(config);
+    order.retain(|slot| config.has(slot));
+    set_boot_order(config, &order);
+}

@@ -4,7 +4,7 @@
 use slipway_proxmox::{Config, Snapshot};
 
 use super::last_seen::{LastSeenDisks, key_of, volume_of};
-use crate::config::{Drive, boot_order, set_boot_order};
+use crate::config::{Drive, boot_order, drop_absent_boot_devices, set_boot_order};
 use crate::edit::ConfigEdit;
 
 pub struct DepartedDisk {
@@ -66,8 +66,7 @@ impl DiskReturn {
         Ok(Self { disks, edit: ConfigEdit::between(seen.config.clone(), after), former_order })
     }
 
-    /// The edit that gives the disks their places in the boot order again, and takes out the devices
-    /// that are gone. The server puts those back from the order that is in force.
+    /// The edit that gives the disks their places in the boot order again.
     pub fn boot_order_edit(&self, config: &Config) -> ConfigEdit {
         let mut order = boot_order(config);
         for (place, slot) in self.former_order.iter().enumerate() {
@@ -75,9 +74,11 @@ impl DiskReturn {
                 order.insert(place.min(order.len()), slot.clone());
             }
         }
-        order.retain(|slot| config.has(slot));
         let mut after = config.clone();
-        set_boot_order(&mut after, &order);
+        if order != boot_order(config) {
+            set_boot_order(&mut after, &order);
+            drop_absent_boot_devices(&mut after);
+        }
         ConfigEdit::between(config.clone(), after)
     }
 }

@@ -37,6 +37,12 @@ pub fn owes_start(caller: &dyn VmCaller) -> bool {
 }
 
 impl Machine<'_> {
+    /// Notes that the guest must boot again, whatever is pending.
+    pub fn owe_boot(&self) {
+        let owed = RESTART_OWED.get(self.caller).unwrap_or_default();
+        RESTART_OWED.set(self.caller, &Owed { regardless: true, ..owed });
+    }
+
     /// Notes, before the write, what may call for a restart.
     pub fn owe_restart(&self, edit: &ConfigEdit) {
         let keys = edit.changed_keys();

@@ -4,7 +4,7 @@ use slipway_api::{Error, Result};
 use slipway_proxmox::{Config, Snapshot};
 use slipway_wait::Deadline;
 
-use super::host::{lacking_bridge, lacking_capacity};
+use super::host::{bridges_of, lacking_bridge, lacking_capacity, unlisted_bridges};
 use super::prepared::PreparedChange;
 use super::rules::{
     absent_boot_device, awaited_restart, conflict, explain_boot_device, forbidden_removal,
@@ -160,12 +160,13 @@ impl Machine<'_> {
         edit: &ConfigEdit,
     ) -> Result<Option<String>> {
         let (client, nothing) = (&self.cluster.client, Config::default());
-        let (node, had, runs_with) = match self.is_leaving(spec, record) {
-            true => (&spec.node, &nothing, &nothing),
-            false if self.running == Some(true) => (&self.qemu.node, &edit.before, &seen.live),
-            false => (&self.qemu.node, &edit.before, &nothing),
+        let (node, trusted) = match self.is_leaving(spec, record) {
+            true => (&spec.node, unlisted_bridges(client, &self.qemu.node, &edit.before).await?),
+            false => (&self.qemu.node, bridges_of(&edit.before).collect()),
         };
-        match lacking_bridge(client, node, had, &edit.after).await? {
+        let runs_there = self.running == Some(true) && *node == self.qemu.node;
+        let runs_with = if runs_there { &seen.live } else { &nothing };
+        match lacking_bridge(client, node, &trusted, &edit.after).await? {
             None if spec.should_run() => {
                 lacking_capacity(client, node, runs_with, &edit.after).await
             }

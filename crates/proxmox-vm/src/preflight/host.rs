@@ -17,15 +17,28 @@ fn bridges(config: &Config) -> impl Iterator<Item = (String, String)> {
     slots(NIC_SLOTS).filter_map(|slot| Some((slot.clone(), config.property(&slot, "bridge")?)))
 }
 
-/// A bridge that the VM `had` is not looked for: a node can have one that it does not list.
+/// The bridges of `config`, less any that its node lists. Those work without being listed.
+pub(super) async fn unlisted_bridges(
+    client: &ProxmoxClient,
+    node: &str,
+    config: &Config,
+) -> Result<Vec<String>> {
+    let listed = unless_denied(client.bridges(node).await)?;
+    Ok(bridges_of(config).filter(|bridge| listed.iter().all(|it| it.iface != *bridge)).collect())
+}
+
+pub(super) fn bridges_of(config: &Config) -> impl Iterator<Item = String> {
+    bridges(config).map(|(_, bridge)| bridge)
+}
+
+/// The `trusted` bridges are not looked for: a node can have one that it does not list.
 pub(super) async fn lacking_bridge(
     client: &ProxmoxClient,
     node: &str,
-    had: &Config,
+    trusted: &[String],
     wanted: &Config,
 ) -> Result<Option<String>> {
-    let is_new = |(_, bridge): &(String, String)| bridges(had).all(|(_, old)| old != *bridge);
-    let new: Vec<_> = bridges(wanted).filter(is_new).collect();
+    let new: Vec<_> = bridges(wanted).filter(|(_, bridge)| !trusted.contains(bridge)).collect();
     if new.is_empty() {
         return Ok(None);
     }
@@ -59,13 +72,14 @@ pub(super) async fn lacking_capacity(
         bridges(wanted).filter(|(slot, _)| wanted.get(slot) != runs_with.get(slot))
     {
         let mtu = wanted.property(&slot, "mtu").and_then(|mtu| mtu.parse().ok()).unwrap_or(0);
-        if mtu <= USUAL_MTU || wanted.property(&slot, "model").as_deref() != Some("virtio") {
+        if mtu <= 1 || wanted.property(&slot, "model").as_deref() != Some("virtio") {
             continue;
         }
         let interfaces = unless_denied(client.node_interfaces(node).await)?;
         let Some(own) = interfaces.iter().find(|it| it.iface == bridge) else { continue };
         // A bridge that states none takes that of its ports.
-        let most = own.mtu.or(interfaces.iter().filter_map(|it| it.mtu).max()).unwrap_or(USUAL_MTU);
+        let of_ports = interfaces.iter().filter_map(|it| it.mtu).fold(USUAL_MTU, u32::max);
+        let most = own.mtu.unwrap_or(of_ports);
         if mtu > most {
             return Ok(Some(format!(
                 "{slot} is to have an MTU of {mtu}, and {bridge} on {node} has {most}"

@@ -14,4 +14,4 @@ pub(crate) use prepared::PreparedChange;
 pub use rules::{
     absent_boot_device, conflict, explain_boot_device, forbidden_removal, needs_a_look,
 };
-pub use storages::holds_only_raw;
+pub(crate) use storages::holds_only_raw;

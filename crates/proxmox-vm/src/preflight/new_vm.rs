@@ -57,7 +57,7 @@ impl ProxmoxCluster {
         let listing = self.listing(false).await.unwrap_or_default();
         let found = match source.pick(&listing.guests, &spec.node) {
             // A source that is not there yet, or not as it will be, comes before the clone.
-            Ok(found) => found.filter(|found| !self.known_vms.is_to_change(found.vmid))?,
+            Ok(found) => found.filter(|found| !self.known_vms.is_to_change(found))?,
             Err(why) => return Some(why),
         };
         let config = self.source_config(found).await.ok()?;

@@ -3,12 +3,30 @@
 use slipway_api::Result;
 use slipway_proxmox::{Config, ProxmoxClient, Resources, Storage};
 
+use crate::cluster::ProxmoxCluster;
 use crate::config::Drive;
 use crate::edit::{ConfigEdit, DiskMove, SeedStep};
 
 /// Whether storages of this type take no other format.
 pub fn holds_only_raw(kind: &str) -> bool {
     ["btrfs", "lvmthin", "rbd", "zfs", "zfspool"].contains(&kind)
+}
+
+impl ProxmoxCluster {
+    /// Whether a storage is known not to hold disks in a format other than `raw`.
+    pub async fn lacks_format(&self, storage: &str, format: &str) -> bool {
+        let listing = self.cached_listing().await.unwrap_or_default();
+        let Some(listed) = listing.storages.iter().find(|it| it.storage == storage) else {
+            return false;
+        };
+        if !listed.plugintype.starts_with("lvm") {
+            return holds_only_raw(&listed.plugintype);
+        }
+        let storages = self.client.storages(&listed.node, None).await.unwrap_or_default();
+        let holds =
+            storages.iter().find(|it| it.storage == storage).and_then(|it| it.holds_format(format));
+        !holds.unwrap_or(!holds_only_raw(&listed.plugintype))
+    }
 }
 
 /// What one slot asks of a storage.
@@ -51,7 +69,9 @@ impl Need {
             _ if !storage.allows(self.content) => {
                 Some(format!("does not allow the content type `{}`", self.content))
             }
-            Some(format) if holds_only_raw(&storage.kind) => {
+            Some(format)
+                if !storage.holds_format(format).unwrap_or(!holds_only_raw(&storage.kind)) =>
+            {
                 Some(format!("takes only `raw` disks, not `{format}`,"))
             }
             _ => None,

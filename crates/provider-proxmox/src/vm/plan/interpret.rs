@@ -1,9 +1,8 @@
 //! What a configuration asks for, where that is not what it says.
 
 use slipway_plugin::{Context, Diagnostic, Intent, Partial, Path};
-use slipway_proxmox::{Properties, Resources};
+use slipway_proxmox::Properties;
 use slipway_proxmox_vm::config::keeping_pinned_version;
-use slipway_proxmox_vm::preflight::holds_only_raw;
 
 use crate::provider::Proxmox;
 use crate::vm::bpg::{Dialect, password};
@@ -36,10 +35,8 @@ pub async fn interpret(intent: &mut Intent<Vm>, proxmox: Option<&Proxmox>, cx: &
     password::mask(intent, cx);
     as_the_server_takes_it(intent, cx);
     keep_sizes_of_borrowed_disks(intent, cx);
-    if let Some(proxmox) = proxmox
-        && let Some(listing) = proxmox.cluster.cached_listing().await
-    {
-        take_formats_of_storages(intent, &listing, cx);
+    if let Some(proxmox) = proxmox {
+        take_formats_of_storages(intent, proxmox, cx).await;
     }
 
     let Some(prior) = intent.prior() else { return };
@@ -114,9 +111,9 @@ fn keep_sizes_of_borrowed_disks(intent: &mut Intent<Vm>, cx: &Context) {
 }
 
 /// The server gives a copy of an image or of a template's disk the format that its storage can hold.
-fn take_formats_of_storages(intent: &mut Intent<Vm>, listing: &Resources, cx: &Context) {
+async fn take_formats_of_storages(intent: &mut Intent<Vm>, proxmox: &Proxmox, cx: &Context) {
     let config = intent.config();
-    let unfit = |disk: &Partial<'_, Disk>| {
+    let copied = |disk: &Partial<'_, Disk>| {
         let format = disk.value(Disk::FILE_FORMAT).filter(|format| &**format != "raw")?;
         let has_image = [Disk::IMPORT_FROM, Disk::FILE_ID]
             .into_iter()
@@ -126,12 +123,14 @@ fn take_formats_of_storages(intent: &mut Intent<Vm>, listing: &Resources, cx: &C
         let storage = (disk.get(Disk::DATASTORE_ID)?)
             .or_else(|| old?.datastore_id.clone())
             .or(Disk::DATASTORE_ID.default().filter(|_| has_image))?;
-        let kind = &listing.storages.iter().find(|it| it.storage == *storage)?.plugintype;
         let is_copy = has_image || config.is_set(Vm::CLONE);
-        (is_copy && holds_only_raw(kind)).then(|| (disk.path(Disk::FILE_FORMAT), storage, format))
+        is_copy.then(|| (disk.path(Disk::FILE_FORMAT), storage, format))
     };
-    for (path, storage, format) in Vec::from_iter(config.nested(Vm::DISK).iter().filter_map(unfit))
+    for (path, storage, format) in Vec::from_iter(config.nested(Vm::DISK).iter().filter_map(copied))
     {
+        if !proxmox.cluster.lacks_format(&storage, &format).await {
+            continue;
+        }
         intent.put_nested(&path, &Word::from("raw"));
         let detail =
             format!("The storage \"{storage}\" holds only `raw` disks, so this one is `raw`.");

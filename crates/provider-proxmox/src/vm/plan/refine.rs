@@ -16,10 +16,12 @@ use crate::vm::model::Vm;
 use crate::vm::values::{Mac, owned};
 
 pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context) -> Result<()> {
-    if let Some((proxmox, id)) = proxmox.zip(plan.prior().and_then(|prior| prior.vm_id))
-        && (plan.is_update() || plan.is_replacement())
+    // To its plan, a tainted VM is a new one.
+    if let Some(proxmox) = proxmox
+        && (plan.prior().is_none() || plan.is_update() || plan.is_replacement())
     {
-        proxmox.cluster.expect_change(id);
+        let id = plan.prior().map_or(plan.config().value(Vm::VM_ID), |prior| prior.vm_id);
+        proxmox.cluster.expect_change(id, plan.config().value(Vm::NAME).as_deref());
     }
     let is_bpg_clone = Dialect::of(cx) == Dialect::Bpg && plan.config().is_set(Vm::CLONE);
     if is_bpg_clone {
