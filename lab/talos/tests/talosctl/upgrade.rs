@@ -35,6 +35,8 @@ pub async fn from_1_13_the_usual_server_answers_in_maintenance_mode() {
 
     let newer_kind = "---\napiVersion: v1alpha1\nkind: EnvironmentConfig\nvariables: {ZONE: a}\n";
     bench.write("config", &(bench.read("controlplane.yaml") + newer_kind));
-    bench.install(&node, "config --mode=no-reboot").await;
+    bench.talosctl(&node, "apply-config --insecure --dry-run -f config").await.unwrap();
+    // The installer, of 1.12, would refuse that kind.
+    bench.install(&node, "controlplane.yaml --mode=no-reboot").await;
     assert_eq!(node.installed_release(), release("v1.12.6"), "the installer decides, not the ISO");
 }
