@@ -59,6 +59,7 @@ fn an_installer_that_fails_or_rolls_back_fails_the_apply(cluster: &Cluster) {
         talos.set_installer_fault(&broken, Some(fault));
         cluster.fails_early_with("came back with");
         assert!(cluster.machine(21).has_extension("zfs"));
+        assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0], "{fault:?}");
     }
     talos.set_installer_fault(&broken, None);
     cluster.apply().says("will reboot");

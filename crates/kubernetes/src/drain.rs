@@ -7,6 +7,7 @@ use kube::api::{EvictParams, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use slipway_api::{Error, Kind, Result};
 
+use crate::budgets::overdrawn;
 use crate::nodes::set_cordon;
 use crate::{Kubernetes, NodeSummary, is_missing, transient};
 
@@ -60,6 +61,7 @@ impl Kubernetes {
         let first = drain.pods.get_or_insert_with(|| pods.iter().filter_map(Pod::uid).collect());
         let is_due = |pod: &&Pod| pod.uid().is_some_and(|it| first.contains(&it)) && must_move(pod);
         let (is_ready, mut left) = (NodeSummary::of(own).is_ready, Vec::new());
+        let mut spared = Vec::new();
         drain.spared.clear();
         for pod in pods.iter().filter(is_due) {
             let label = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
@@ -70,11 +72,15 @@ impl Kubernetes {
                 (None, DrainFor::Restart) if is_bare => None,
                 (None, DrainFor::Reboot) if is_bare => {
                     drain.spared.push(label.clone());
+                    spared.push(pod);
                     evict(&client, pod, true).await?
                 }
                 (None, _) => evict(&client, pod, false).await?,
             };
             left.extend(state.map(|state| format!("pod {label} {state}")));
+        }
+        if left.is_empty() {
+            left = overdrawn(&client, &spared).await?;
         }
         if left.is_empty() { Ok(()) } else { Err(Error::new(Kind::Unavailable, left.join("; "))) }
     }

@@ -1,5 +1,6 @@
 //! A Kubernetes client that asks whichever control plane answers.
 
+mod budgets;
 mod client;
 mod drain;
 mod error;

@@ -59,11 +59,16 @@ fn pod(name: &str) -> Value {
 }
 
 fn with_pods(pods: &[Value]) -> (Kubernetes, Writes) {
+    with_budgets(pods, &[])
+}
+
+fn with_budgets(pods: &[Value], budgets: &[Value]) -> (Kubernetes, Writes) {
     let mut cordoned = node("n1");
     cordoned["spec"] = json!({ "unschedulable": true });
     serving(vec![
         (NODES, list(&[cordoned, node("n2")])),
         ("GET /api/v1/pods", list(pods)),
+        ("GET /apis/policy/v1/poddisruptionbudgets", list(budgets)),
         (EVICT_WEB, json!({ "kind": "Status", "status": "Success", "code": 201 })),
     ])
 }
@@ -95,6 +100,30 @@ async fn a_bare_pod_is_evicted_only_for_a_removal_and_its_budget_is_asked_before
         let is_done = kubernetes.evict_pods("n1", &mut drain).await.is_ok();
         assert_eq!((lines(&writes), drain.spared().len()), (sent, spared));
         assert_eq!(is_done, purpose != DrainFor::Removal);
+    }
+}
+
+#[tokio::test]
+async fn the_bare_pods_that_a_reboot_stops_count_against_their_budget_together() {
+    let pods = ["web", "web2"].map(|name| {
+        let mut pod = pod(name);
+        pod["metadata"]["labels"] = json!({ "app": "web" });
+        pod["status"] = json!({ "conditions": [{ "type": "Ready", "status": "True" }] });
+        pod
+    });
+    let drain = async |namespace: &str, app: &str, allowed: u8| {
+        let budget = json!({
+            "metadata": { "name": "few", "namespace": namespace },
+            "spec": { "selector": { "matchLabels": { "app": app } } },
+            "status": { "disruptionsAllowed": allowed },
+        });
+        with_budgets(&pods, &[budget]).0.evict_pods("n1", &mut Drain::new(DrainFor::Reboot)).await
+    };
+    let held = drain("default", "web", 1).await.unwrap_err().message;
+    assert!(held.contains("web, web2, and the disruption budget default/few allows 1"), "{held}");
+    for (namespace, app, allowed) in [("default", "web", 2), ("default", "db", 1), ("x", "web", 1)]
+    {
+        drain(namespace, app, allowed).await.unwrap();
     }
 }
 

@@ -67,6 +67,11 @@ pub trait Distribution: Send + Sync {
         Ok(())
     }
 
+    /// Called when the job is done. Returns a warning of what it has had to give up.
+    fn left_undone(&self, _has_cluster: bool) -> Option<String> {
+        None
+    }
+
     /// Called when the target did not become healthy after `apply`, with a new deadline.
     async fn roll_back(&self, _work: &Work) -> Result<()> {
         Ok(())

@@ -18,6 +18,7 @@ mod health;
 mod logs;
 mod machine;
 mod machine_uuid;
+mod mark_preview;
 mod marks;
 mod node;
 mod notice;

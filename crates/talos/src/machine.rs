@@ -30,6 +30,11 @@ pub enum ApplyMode {
 }
 
 impl ApplyMode {
+    /// Whether a config that is sent in this mode waits for the next boot.
+    pub fn stages(self, needs_reboot: bool) -> bool {
+        self == Self::Staged || (self == Self::StagedIfNeedingReboot && needs_reboot)
+    }
+
     pub const NAMES: &[&str] =
         &["auto", "reboot", "no_reboot", "staged", "staged_if_needing_reboot"];
     const ALL: [Self; 5] =

@@ -12,7 +12,6 @@ use slipway_api::Result;
 use slipway_kubernetes::{Kubernetes, kubelet_may_set};
 use slipway_talos_config::MachineConfig;
 
-use crate::TalosRoute;
 use crate::proto::resources::NodeStatusSpec;
 
 /// Each holds the keys that Talos removes when they leave its config, as a JSON list.
@@ -36,14 +35,7 @@ impl MarkChange {
         seen: &NodeStatusSpec,
         kubernetes: &Kubernetes,
     ) -> Result<Option<Self>> {
-        let labels = config.node_labels();
-        let has_labels =
-            labels.iter().all(|(key, value)| seen.labels.get(*key).is_some_and(|it| it == value));
-        let is_kept = |key: &String| labels.contains_key(&**key) || is_extension(key);
-        let has_only_those = owned(seen.annotations.get(OWNED_LABELS)).iter().all(is_kept);
-        let has_taints =
-            !config.node_taints().is_empty() || seen.annotations.contains_key(OWNED_TAINTS);
-        if has_labels && has_only_those && !has_taints {
+        if !may_differ(config, seen) {
             return Ok(None);
         }
         let (node, _) = kubernetes.find_node(&seen.nodename).await?;
@@ -77,17 +69,26 @@ impl MarkChange {
     }
 }
 
-/// For a worker that has got its config before its cluster was bootstrapped.
-pub(crate) async fn unset_marks(route: &TalosRoute, config: &MachineConfig) -> Option<String> {
-    let needs_help =
-        !config.node_taints().is_empty() || !config.node_labels().into_keys().all(kubelet_may_set);
-    let is_registered = async { route.configured().await.ok()?.node_status().await.ok()? };
-    (needs_help && is_registered.await.is_none()).then(|| {
-        "Kubernetes does not let a worker give itself taints or a role, and there is no Node yet to \
-         give them to. Its labels and taints take effect with the next change of its config. To have \
-         them at once, let this resource depend on `talos_machine_bootstrap`."
-            .into()
-    })
+/// A machine's own view of its Node has the labels, but not the taints.
+pub(crate) fn may_differ(config: &MachineConfig, seen: &NodeStatusSpec) -> bool {
+    let labels = config.node_labels();
+    let has_labels =
+        labels.iter().all(|(key, value)| seen.labels.get(*key).is_some_and(|it| it == value));
+    let is_kept = |key: &String| labels.contains_key(&**key) || is_extension(key);
+    let has_only_those = owned(seen.annotations.get(OWNED_LABELS)).iter().all(is_kept);
+    let has_taints =
+        !config.node_taints().is_empty() || seen.annotations.contains_key(OWNED_TAINTS);
+    !has_labels || !has_only_those || has_taints
+}
+
+/// Whether a worker is to get or to lose what it may not set itself.
+pub(crate) fn needs_help(config: &MachineConfig, seen: Option<&NodeStatusSpec>) -> bool {
+    let annotation = |key| seen?.annotations.get(key);
+    let former = owned(annotation(OWNED_LABELS));
+    let mut labels = config.node_labels().into_keys().chain(former.iter().map(String::as_str));
+    !config.node_taints().is_empty()
+        || !owned(annotation(OWNED_TAINTS)).is_empty()
+        || !labels.all(kubelet_may_set)
 }
 
 fn owned(annotation: Option<&String>) -> BTreeSet<String> {

@@ -10,8 +10,10 @@ use crate::upgrade::{image_version, needs_upgrade, split};
 /// The schematic that adds nothing, and so equals Talos's own images.
 pub(crate) const PLAIN_SCHEMATIC: &str =
     "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
-/// Stands for the schematic of an image that has extensions, and that no factory built.
+/// These stand for the schematic of an image that no factory built, with and without extensions.
 const NO_SCHEMATIC: &str = "none";
+const NO_EXTENSIONS: &str = "plain";
+const PUBLIC_FACTORY: &str = "factory.talos.dev/";
 const OWN_INSTALLER: &str = "ghcr.io/siderolabs/installer";
 
 #[derive(Clone)]
@@ -49,7 +51,7 @@ impl TalosConnection {
         Ok(match schematic {
             Some(entry) => Some(entry.version),
             None if self.is_container().await? => None,
-            None => Some(if names.is_empty() { PLAIN_SCHEMATIC } else { NO_SCHEMATIC }.into()),
+            None => Some(if names.is_empty() { NO_EXTENSIONS } else { NO_SCHEMATIC }.into()),
         })
     }
 
@@ -67,7 +69,8 @@ impl RunningImage {
 
     pub fn needs_upgrade(&self, wanted: &str) -> bool {
         let recorded = self.recorded.as_deref();
-        let Some(((flavor, id), own)) = built_by_factory(wanted).zip(self.schematic.as_ref())
+        let Some(((flavor, id), own)) =
+            built_by_factory(wanted).zip(self.schematic_against(wanted))
         else {
             return needs_upgrade(&self.release, recorded, wanted);
         };
@@ -79,8 +82,7 @@ impl RunningImage {
 
     /// Fails if the node, which has been upgraded to `image`, says that it runs another.
     pub fn check_upgraded_to(&self, image: &str) -> Result<()> {
-        let plain = is_own_installer(image).then_some(PLAIN_SCHEMATIC);
-        let found = match self.schematic_other_than(schematic_in(image).or(plain)) {
+        let found = match self.schematic_other_than(image) {
             _ if needs_upgrade(&self.release, None, image) => self.release.clone(),
             Some(own) => format!("the schematic {own}"),
             None => return Ok(()),
@@ -91,18 +93,29 @@ impl RunningImage {
         )))
     }
 
-    pub fn schematic_other_than(&self, wanted: Option<&str>) -> Option<&str> {
-        self.schematic.as_deref().filter(|own| wanted.is_some_and(|id| id != *own))
+    /// The schematic that it runs, if the installer `image` is known to give another.
+    pub fn schematic_other_than(&self, image: &str) -> Option<&str> {
+        let plain = is_own_installer(image).then_some(PLAIN_SCHEMATIC);
+        let wanted = built_by_factory(image).map(|(_, id)| id).or(plain)?;
+        self.schematic_against(image).filter(|own| *own != wanted)
+    }
+
+    /// That a node names no schematic counts only against an installer that surely has one. Others
+    /// may be built with `imager` under a hash, or add `machine.install.extensions`.
+    fn schematic_against(&self, image: &str) -> Option<&str> {
+        let is_public = image.starts_with(PUBLIC_FACTORY);
+        let names_platform = built_by_factory(image).is_some_and(|it| it.0.contains("-installer"));
+        match self.schematic.as_deref()? {
+            NO_SCHEMATIC => is_public.then_some(NO_SCHEMATIC),
+            NO_EXTENSIONS => (is_public || names_platform).then_some(PLAIN_SCHEMATIC),
+            id => Some(id),
+        }
     }
 }
 
 /// Talos's own installer, which has no extensions.
 pub(crate) fn is_own_installer(image: &str) -> bool {
     split(image).0 == OWN_INSTALLER
-}
-
-pub(crate) fn schematic_in(image: &str) -> Option<&str> {
-    built_by_factory(image).map(|(_, id)| id)
 }
 
 /// The kind of installer and the schematic's ID in a reference such as `HOST/metal-installer/ID:TAG`.
@@ -122,6 +135,39 @@ mod tests {
         text.replace('A', &"a".repeat(64)).replace('B', &"b".repeat(64))
     }
 
+    fn running(schematic: Option<&str>, recorded: &str) -> RunningImage {
+        let (schematic, recorded) = (schematic.map(expand), Some(expand(recorded)));
+        RunningImage { release: "v1.12.6".into(), schematic, recorded }
+    }
+
+    #[test]
+    fn talos_own_installer_may_come_back_with_the_extensions_of_the_config() {
+        let own = "ghcr.io/siderolabs/installer:v1.12.6";
+        let check = |schematic, image| running(Some(schematic), own).check_upgraded_to(image);
+        assert!(check(NO_SCHEMATIC, own).is_ok() && check(NO_EXTENSIONS, own).is_ok());
+        assert!(check("A", own).is_err());
+        assert!(check(NO_SCHEMATIC, "ghcr.io/siderolabs/installer:v1.12.7").is_err());
+    }
+
+    #[test]
+    fn an_installer_that_only_looks_like_a_factorys_is_installed_once() {
+        for (schematic, image, is_other) in [
+            (NO_SCHEMATIC, "registry/installer/B:v1.12.6", false),
+            (NO_SCHEMATIC, "registry/gpu-installer/B:v1.12.6", false),
+            (NO_EXTENSIONS, "registry/installer/B:v1.12.6", false),
+            (NO_SCHEMATIC, "factory.talos.dev/installer/B:v1.12.6", true),
+            (NO_EXTENSIONS, "factory.talos.dev/installer/B:v1.12.6", true),
+            (NO_EXTENSIONS, "mirror/metal-installer/B:v1.12.6", true),
+            (PLAIN_SCHEMATIC, "mirror/installer/B:v1.12.6", true),
+        ] {
+            let (node, image) = (running(Some(schematic), image), expand(image));
+            assert_eq!(node.needs_upgrade(&image), is_other, "{schematic} to {image}");
+            assert_eq!(node.check_upgraded_to(&image).is_err(), is_other);
+        }
+        let node = running(Some(NO_SCHEMATIC), "registry/installer/A:v1.12.6");
+        assert!(node.needs_upgrade(&expand("registry/installer/B:v1.12.6")));
+    }
+
     #[test]
     fn the_nodes_own_schematic_counts_and_the_config_only_where_that_says_nothing() {
         let own = "ghcr.io/siderolabs/installer:v1.12.6";
@@ -137,11 +183,7 @@ mod tests {
             (None, "f/installer/B:v1.12.6", "f/installer/B:v1.12.6", false),
             (None, "f/installer/A:v1.12.6", "f/installer/B:v1.12.6", true),
         ] {
-            let running = RunningImage {
-                release: "v1.12.6".into(),
-                schematic: schematic.map(expand),
-                recorded: Some(expand(recorded)),
-            };
+            let running = running(schematic, recorded);
             assert_eq!(running.needs_upgrade(&expand(wanted)), upgrades, "{recorded} to {wanted}");
         }
     }

@@ -15,8 +15,8 @@ use slipway_wait::Deadline;
 use crate::address::short_name;
 use crate::control_planes::member_addresses;
 use crate::distribution::{ManifestSync, Scope, TalosDistribution, Target};
-use crate::marks::unset_marks;
-use crate::{ApplyMode, Rollback, TalosAccess, TalosAddress, TalosConnection};
+use crate::mark_preview::preview_marks;
+use crate::{ApplyMode, Rollback, TalosAccess, TalosAddress, TalosConnection, TalosNotice};
 
 /// As long as Talos's own graceful reset drains.
 const DRAIN_LIMIT: Duration = Duration::from_secs(300);
@@ -56,11 +56,18 @@ impl StandaloneNode<'_> {
         let mut job = self.job(Goal::Configured, target, deadline);
         job.wanted.kubernetes =
             config.kubernetes_version().and_then(Version::of).filter(|_| !apply_mode.may_stage());
-        let mut outcome = run_job(&self.access.cluster, job).await;
-        if self.role == NodeRole::Worker && outcome.result.is_ok() && !outcome.deferred {
-            outcome.warnings.extend(unset_marks(&self.access.route, config).await);
-        }
-        outcome
+        run_job(&self.access.cluster, job).await
+    }
+
+    /// What a plan says of the labels and taints that go with `config`, or with the one in force.
+    pub async fn preview_marks(
+        &self,
+        node: &str,
+        config: Option<&MachineConfig>,
+        connection: Option<&TalosConnection>,
+    ) -> Option<TalosNotice> {
+        let kubernetes = TalosDistribution::new(self.looking()).into_kubernetes();
+        preview_marks(node, config, connection, Box::pin(kubernetes)).await
     }
 
     /// Bootstraps the cluster, unless this node or another holds its data.

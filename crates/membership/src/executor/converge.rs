@@ -6,6 +6,7 @@ use slipway_api::{Error, Result};
 use tokio::time::Instant;
 
 use super::run::{PATIENCE, Run};
+use crate::planner::lacks_only_a_third_member;
 use crate::{Coordinator, Decision, Goal, NodeRole, Presence, Survey, Wanted, next};
 
 /// When one API server restarts, another node's scheduler may lose its lease and restart too.
@@ -80,7 +81,27 @@ impl Run<'_> {
             let seen = match decision {
                 Decision::Done => {
                     self.warn_of_leftovers(&observed);
+                    if let Some(undone) = self.job.distribution.left_undone(observed.has_cluster())
+                    {
+                        self.work.warn(undone);
+                    }
                     return Ok(true);
+                }
+                // To fail would taint it, and its replacement would come from the same disk image.
+                Decision::Refuse(reason)
+                    if idle >= patience
+                        && self.progress.installed
+                        && wanted.installs_before_bootstrap
+                        && lacks_only_a_third_member(&observed.survey, &reason) =>
+                {
+                    if observed.survey.target.is_healthy() {
+                        self.work.warn(format!(
+                            "It has joined with the image that it came with, and the next plan \
+                             shows its upgrade. That has to wait: {reason}"
+                        ));
+                        return Ok(true);
+                    }
+                    observed.survey.target.describe()
                 }
                 Decision::Refuse(reason) if idle >= patience => {
                     let has_waited = std::mem::replace(&mut self.progress.has_waited, true);

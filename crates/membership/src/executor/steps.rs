@@ -1,6 +1,8 @@
 //! Takes one step, and backs out of those taken when the job fails.
 
-use slipway_api::{Error, Kind, Result};
+use std::time::Duration;
+
+use slipway_api::{Error, Kind, Result, Retry};
 use tokio::time::Instant;
 
 use super::run::Run;
@@ -11,6 +13,8 @@ use crate::{
 
 /// A step that keeps succeeding and keeps being called for is not working.
 const MOST_REPEATS: usize = 4;
+/// For an API server that starts with the node that is to be uncordoned.
+const UNCORDON_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Run<'_> {
     pub async fn take(&mut self, step: &Step, observed: &Observed) -> Result<()> {
@@ -165,10 +169,22 @@ impl Run<'_> {
             }
         }
         let is_untouched = !applied || (cordoned && self.has_refused_change(failure).await);
-        if let (true, Some(name), Some(api)) = (is_untouched, &self.name, machine.kubernetes())
-            && let Err(failure) = api.uncordon(name).await
+        let (Some(name), Some(api)) = (&self.name, machine.kubernetes()) else { return };
+        let deadline = &self.work.deadline;
+        if is_untouched {
+            let mut result = api.uncordon(name).await;
+            if result.is_err() && applied && !deadline.is_cancelled() {
+                let retry = Retry::new(&deadline.within(UNCORDON_PATIENCE), "Kubernetes");
+                result = retry.race(|| api.uncordon(name)).await;
+            }
+            if let Err(failure) = result {
+                self.work.warn(format!("Node {name} is still cordoned: {failure}"));
+            }
+        } else if cordoned
+            && !deadline.is_cancelled()
+            && api.node(name).await.is_ok_and(|it| it.is_some_and(|it| it.is_cordoned_by_us))
         {
-            self.work.warn(format!("Node {name} is still cordoned: {failure}"));
+            self.work.warn(format!("Node {name} stays cordoned until an apply finds it healthy."));
         }
     }
 

@@ -8,6 +8,7 @@ mod quorum;
 
 pub use decision::{Decision, Step};
 pub(crate) use join::NO_DATA;
+pub(crate) use quorum::lacks_only_a_third_member;
 
 use crate::{Goal, NodeChange, Observed, Presence, Progress, Restore, Wanted};
 

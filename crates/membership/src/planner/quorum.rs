@@ -1,6 +1,9 @@
 //! Counting votes.
 
-use crate::{DatastoreStatus, EtcdMember, MachineStatus, Survey};
+use crate::{DatastoreStatus, EtcdMember, MachineStatus, NodeChange, Survey};
+
+const TWO_MEMBERS: &str = "etcd has two members, so a restart of either breaks its quorum. Go to \
+                           three control planes, or to one.";
 
 impl Survey {
     pub(crate) fn members(&self) -> &[EtcdMember] {
@@ -22,7 +25,7 @@ impl Survey {
         self.control_planes.iter().filter(|machine| machine.address != self.target.address)
     }
 
-    pub(crate) fn has_cluster(&self) -> bool {
+    pub fn has_cluster(&self) -> bool {
         self.control_planes.iter().any(MachineStatus::is_installed)
     }
 
@@ -54,6 +57,13 @@ impl Survey {
     }
 }
 
+/// Whether `refusal` keeps the target from an upgrade only because etcd has two healthy members.
+pub fn lacks_only_a_third_member(survey: &Survey, refusal: &str) -> bool {
+    refusal.starts_with(TWO_MEMBERS)
+        && survey.votes(None) == (2, 2)
+        && matches!(survey.change, NodeChange::Upgrade { .. })
+}
+
 /// Why the target, a control plane, must not restart now.
 pub fn restart_blocker(survey: &Survey) -> Option<String> {
     let own = survey.own_member();
@@ -63,9 +73,7 @@ pub fn restart_blocker(survey: &Survey) -> Option<String> {
     // A lone member has no other way to restart.
     let reason = if carries_quorum && others > 0 && healthy_others <= voters / 2 {
         match voters {
-            2 => {
-                "etcd has two members, so a restart of either breaks its quorum. Go to three control planes, or to one."
-            }
+            2 => TWO_MEMBERS,
             _ => "A restart would break etcd's quorum.",
         }
     } else if !survey.target.is_healthy() {

@@ -46,6 +46,24 @@ async fn one_control_plane_becomes_three_though_the_new_ones_need_an_upgrade() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_second_control_plane_that_needs_an_upgrade_joins_and_gets_it_beside_a_third() {
+    let mut cluster = Cluster::running(Style::Talos, 0, &[1]);
+    cluster.hosts = vec![1, 2];
+    let older = Software { version: Version::new(OLD.minor, 0), ..cluster.software };
+    cluster.world().hosts[2].disk_image = Some(older);
+    let applied = cluster.try_apply().await;
+    assert_eq!(applied.errors, []);
+    applied.assert_warns(2, "the next plan shows its upgrade");
+    assert_eq!(cluster.world().members(), [1, 2]);
+    assert_eq!(cluster.world().who_did(Action::Apply), NOBODY);
+
+    cluster.hosts.push(3);
+    cluster.apply().await;
+    assert_eq!(cluster.world().who_did(Action::Apply), [2]);
+    assert_eq!(cluster.world().who_did(Action::Wipe), NOBODY);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_worker_that_has_the_only_slot_fails_at_once_and_the_next_apply_finishes() {
     for style in STYLES {
         let mut cluster = Cluster::planned(style, 0, &[11, 1, 2, 3, 12]);

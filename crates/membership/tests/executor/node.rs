@@ -240,6 +240,9 @@ impl Distribution for ModelNode {
 
     /// As on k3s, the settings go back and the version stays.
     async fn roll_back(&self, _: &Work) -> Result<()> {
+        if self.world.lock().unwrap().hosts[self.at].fails_roll_back {
+            return Err(Error::refused("the old settings are gone"));
+        }
         self.act_on_host(Action::RollBack, |world| {
             if let Some((now, before)) = world.hosts[self.at].installed.as_mut().zip(self.before) {
                 now.settings = before.settings;

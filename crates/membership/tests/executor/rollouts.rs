@@ -63,6 +63,16 @@ async fn a_node_that_refuses_its_upgrade_after_the_drain_is_uncordoned() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failed_change_says_that_it_leaves_its_node_cordoned() {
+    let mut cluster = running(&[1, 11]);
+    (cluster.software.version, cluster.target) = (Version::new(OLD.minor, 9), Some(11));
+    cluster.software.settings = BAD_SETTINGS;
+    cluster.world().hosts[11].fails_roll_back = true;
+    cluster.try_apply().await.assert_warns(11, "stays cordoned");
+    assert!(cluster.world().registration(11).is_cordoned);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_upgrade_is_finished_also_if_a_control_plane_joins_in_the_same_apply() {
     let mut cluster = running(&[1]);
     cluster.software.version = NEW;

@@ -44,6 +44,7 @@ pub struct Host {
     pub is_ailing: bool,
     pub lacks_images: bool,
     pub refuses_changes: bool,
+    pub fails_roll_back: bool,
     /// It belongs to another cluster.
     pub is_foreign: bool,
     pub node: Option<Registration>,

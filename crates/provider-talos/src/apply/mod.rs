@@ -1,6 +1,7 @@
 //! `talos_machine_configuration_apply`.
 
 mod drift;
+mod marks;
 mod membership;
 mod model;
 mod plan;

@@ -6,11 +6,12 @@ use secrecy::ExposeSecret;
 use slipway_membership::NodeRole;
 use slipway_plugin::{Context, Diagnostic, Plan, Result};
 use slipway_talos::{
-    ApplyMode, ConfigPreview, TalosNotice, check_identity, config_warning, role_of,
+    ApplyMode, ConfigPreview, TalosAccess, TalosNotice, check_identity, config_warning, role_of,
 };
 use slipway_talos_config::{Downgrade, MachineConfig};
 
 use super::drift::{Live, is_unproven, predates_capping};
+use super::marks::warn_of_marks;
 use super::membership::is_deferred;
 use super::model::{Apply, NO_CONFIG};
 use super::text::{self, ConfigText};
@@ -66,6 +67,7 @@ pub async fn refine(
     let (Some(input), Some(patches), Some(mode)) = (input, config.get(Apply::CONFIG_PATCHES), mode)
     else {
         check_known_patches(&config, Apply::CONFIG_PATCHES)?;
+        warn_of_marks(plan, plan.prior().and_then(Apply::applied), talos, cx).await;
         plan.set_unknown(Apply::MACHINE_CONFIGURATION);
         plan.set_unknown(Apply::MACHINE_CONFIGURATION_HASH);
         plan.set_unknown(Apply::RESOLVED_APPLY_MODE);
@@ -99,6 +101,7 @@ pub async fn refine(
             change.outputs(talos, cx).await?
         }
         None => {
+            warn_of_marks(plan, Some(&wanted), talos, cx).await;
             // Only the node can tell, and it may not exist yet.
             let is_known = mode != ApplyMode::StagedIfNeedingReboot;
             Outputs { hash: Some(hash), resolved_mode: is_known.then(|| mode.name().into()) }
@@ -188,6 +191,9 @@ impl Change<'_> {
             return Err(Diagnostic::error(summary, detail));
         }
         let needs_reboot = self.check(live.as_ref(), cx).await?;
+        if !matches!(live, Some(Live::Maintenance)) {
+            warn_of_marks(plan, (!mode.stages(needs_reboot)).then_some(wanted), talos, cx).await;
+        }
         // An open hash tells the update to send the same config again.
         let hash = (!is_unchanged).then_some(self.hash);
         Ok(Outputs { hash, resolved_mode: Some(resolved(mode, needs_reboot).into()) })
@@ -238,19 +244,22 @@ impl Change<'_> {
         report_check(previewed, notices, cx)
     }
 
-    /// With the credentials of the new configuration, or else of the state.
     async fn look(&self, talos: &Talos, cx: &Context) -> Option<Live> {
-        let config = self.plan.config();
-        let client = config
-            .value(Apply::CLIENT_CONFIGURATION_WO)
-            .or(config.value(Apply::CLIENT_CONFIGURATION));
-        let client = client.as_ref().or(self.prior.client_configuration.as_ref());
-        let (node, endpoint) = (config.get(Apply::NODE)?, config.value(Apply::ENDPOINT));
-        let access = talos.access_or_own(client, &node, endpoint.as_deref())?.ok()?;
+        let access = planned_access(self.plan, talos)?;
         let live = Live::of(&access, self.mode).await.ok()?;
         if let Live::Configured(live) = &live {
             self.prior.take_note(live, &access, cx).await;
         }
         Some(live)
     }
+}
+
+/// With the credentials of the new configuration, or else of the state.
+pub(super) fn planned_access(plan: &Plan<Apply>, talos: &Talos) -> Option<TalosAccess> {
+    let config = plan.config();
+    let client =
+        config.value(Apply::CLIENT_CONFIGURATION_WO).or(config.value(Apply::CLIENT_CONFIGURATION));
+    let client = client.as_ref().or(plan.prior().and_then(|it| it.client_configuration.as_ref()));
+    let (node, endpoint) = (config.get(Apply::NODE)?, config.value(Apply::ENDPOINT));
+    talos.access_or_own(client, &node, endpoint.as_deref())?.ok()
 }

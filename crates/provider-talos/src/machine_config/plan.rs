@@ -101,6 +101,12 @@ async fn refine_change(
             installer.flatten().and_then(|new| state.review_installer(&prior.node, old, &new)),
             cx,
         );
+        // Of any other node, the refresh has named the differences.
+        if prior.is_imported()
+            && plan.planned().get(Node::MACHINE_TYPE) != Some(NodeType::ControlPlane)
+        {
+            cx.report(diagnostic(TalosNotice::may_be_marked(&prior.node)));
+        }
         leave_config_to_apply(plan);
         return Ok(false);
     };
@@ -110,6 +116,7 @@ async fn refine_change(
     // The warnings would speak of the stand-in.
     notices.retain(|notice| installer.is_some() || notice.severity == Severity::Error);
     let planned = report_check(planned, notices, cx)?;
+    report(planned.marks, cx);
     if installer.is_none() {
         leave_config_to_apply(plan);
         return Ok(false);

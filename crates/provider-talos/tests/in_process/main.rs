@@ -11,3 +11,4 @@ mod siderolabs;
 mod site;
 mod talos_releases;
 mod waits;
+mod workers;

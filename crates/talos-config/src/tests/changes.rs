@@ -201,3 +201,38 @@ fn the_registries_of_one_config_can_be_given_to_another() {
     assert_eq!(bridge.with_registries_of(&with(&[])).unwrap().digest(), with(&[]).digest());
     assert!(with(&[mirror]).with_registries_of(&with(&[mirror, image])).is_none());
 }
+
+#[test]
+fn what_finds_and_trusts_a_registry_goes_with_its_settings() {
+    let image = "machine: {kubelet: {image: 'r.example/kubelet:v1.34.3'}}";
+    let with = |patches: &[&str]| patched(Contract::V1_12, patches);
+    for patch in [
+        "{apiVersion: v1alpha1, kind: TrustedRootsConfig, name: own, certificates: pem}",
+        "{apiVersion: v1alpha1, kind: StaticHostConfig, name: 192.0.2.1, hostnames: [r.example]}",
+        "{apiVersion: v1alpha1, kind: ResolverConfig, nameservers: [{address: 192.0.2.1}]}",
+        "machine: {network: {extraHostEntries: [{ip: 192.0.2.1, aliases: [r.example]}]}}",
+        "machine: {network: {nameservers: [192.0.2.1]}}",
+    ] {
+        let bridge = with(&[]).with_registries_of(&with(&[patch, image])).expect(patch);
+        assert_eq!(bridge.digest(), with(&[patch]).digest(), "{patch}");
+        assert_eq!(bridge.with_registries_of(&with(&[])).unwrap().digest(), with(&[]).digest());
+    }
+}
+
+#[test]
+fn the_images_of_pods_that_a_credential_provider_matches_are_left_to_the_kubelet() {
+    let providers = "machine: {kubelet: {credentialProviderConfig: {providers: \
+                     [{matchImages: ['*.ecr.*.example', 'r.example:5000/k8s']}]}}}";
+    let config = patched(Contract::V1_12, &[providers]);
+    for (reference, is_service, is_left) in [
+        ("1.ecr.eu.example/kube-apiserver:v1.34.3", false, true),
+        ("1.ecr.eu.example/kubelet:v1.34.3", true, false),
+        ("1.2.ecr.eu.example/kube-apiserver:v1.34.3", false, false),
+        ("r.example:5000/k8s/kube-proxy:v1.34.3", false, true),
+        ("r.example:5000/other/kube-proxy:v1.34.3", false, false),
+        ("r.example/k8s/kube-proxy:v1.34.3", false, false),
+    ] {
+        let image = crate::Image { reference, is_service };
+        assert_eq!(config.only_kubelet_can_pull(image), is_left, "{reference}");
+    }
+}

@@ -42,31 +42,52 @@ impl TalosDistribution {
             _ => None,
         };
         let mut images = self.new_images(&live);
-        // The new images may be had only through the new mirror, or with the new login.
-        if let Some(bridge) = live.with_registries_of(wanted) {
-            if self.target.apply_mode.may_stage() {
-                images.clear();
-            } else {
-                match self.route().reconfigure(&bridge, ApplyMode::NoReboot, &work.deadline).await {
-                    // Only the new release of Talos may know those settings.
-                    Err(refusal) if refusal.kind == Kind::Refused && installer.is_some() => {}
+        // The new images may be had only through the new mirror, or with the new login or CA.
+        let mut bridge = live.with_registries_of(wanted);
+        if bridge.take_if(|_| self.target.apply_mode.may_stage()).is_some() {
+            images.clear();
+        }
+        let pulls = async {
+            if let Some(bridge) = &bridge {
+                match self.route().reconfigure(bridge, ApplyMode::NoReboot, &work.deadline).await {
+                    // Those settings may need the new release of Talos, or the rest of the edit.
+                    Err(refusal) if refusal.kind == Kind::Refused => {}
                     sent => drop(sent?),
                 }
             }
+            if let Some(image) = installer {
+                await_pull(image, connection.pull_installer(image), work).await?;
+            }
+            for image in images {
+                await_pull(image.reference, connection.pull_image(image), work).await?;
+            }
+            Ok(())
+        };
+        let pulled = pulls.await;
+        if pulled.is_err()
+            && bridge.is_some()
+            && let Err(failure) = self.put_back(&live).await
+        {
+            work.warn(format!("It may keep its new settings for registries and DNS: {failure}"));
         }
-        if let Some(image) = installer {
-            await_pull(image, connection.pull_installer(image), work).await?;
+        self.has_pulled.store(pulled.is_ok(), Relaxed);
+        pulled
+    }
+
+    /// Waits for nothing, since the job may be out of time or interrupted.
+    async fn put_back(&self, former: &MachineConfig) -> Result<()> {
+        let connection = self.route().configured().await?;
+        let live = connection.config(false).await?;
+        if live.digest() != former.digest() {
+            connection.send_new_config(&live, former, ApplyMode::NoReboot).await?;
         }
-        for image in images {
-            await_pull(image.reference, connection.pull_image(image), work).await?;
-        }
-        self.has_pulled.store(true, Relaxed);
         Ok(())
     }
 
     fn new_images(&self, live: &MachineConfig) -> Vec<Image<'_>> {
-        let (wanted, old) = (self.target.config.iter(), live.images());
-        wanted.flat_map(MachineConfig::images).filter(|it| !old.contains(it)).collect()
+        let (Some(wanted), old) = (&self.target.config, live.images()) else { return Vec::new() };
+        let is_due = |image: &Image| !old.contains(image) && !wanted.only_kubelet_can_pull(*image);
+        wanted.images().into_iter().filter(is_due).collect()
     }
 }
 
@@ -79,7 +100,9 @@ async fn await_pull(
         Err(lost) if lost.kind == Kind::Uncertain => Err(lost.context(format!("pulling {image}"))),
         Err(cause) => Err(Error::refused(format!(
             "It cannot pull {image}, so it was neither drained nor upgraded: {cause}\n\nCorrect the \
-             version or the image, or let the node reach its registry, and apply again."
+             version or the image, or let the node reach its registry, and apply again. If it \
+             takes another part of this edit to reach it, such as a proxy or a route, apply that \
+             part first."
         ))),
         Ok(()) => Ok(()),
     }

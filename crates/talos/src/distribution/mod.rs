@@ -27,6 +27,7 @@ use tokio::time::Instant;
 
 use self::discovery::Found;
 pub(crate) use self::manifests::{FIELD_MANAGER, SYNC_MARK, marked_nodes};
+use self::marks::MarkWatch;
 pub(crate) use self::target::{FormerMember, ManifestSync, Scope, Target};
 use crate::diagnosis::Diagnosis;
 use crate::probe::{LogVerdict, Probe};
@@ -58,8 +59,7 @@ pub(crate) struct TalosDistribution {
     serving: Serving,
     diagnosis: Diagnosis,
     moved_since: Mutex<Option<Instant>>,
-    /// When its labels and taints first could not be read.
-    unread_since: OnceLock<Instant>,
+    marks: MarkWatch,
     /// That of the last survey's target, for the diagnosis that follows it.
     log_verdict: Mutex<LogVerdict>,
 }
@@ -89,7 +89,7 @@ impl TalosDistribution {
             serving: Serving::default(),
             diagnosis: Diagnosis::default(),
             moved_since: Mutex::default(),
-            unread_since: OnceLock::new(),
+            marks: MarkWatch::default(),
             log_verdict: Mutex::default(),
         }
     }
@@ -168,7 +168,10 @@ impl TalosDistribution {
     async fn needs_upgrade(&self, connection: &TalosConnection, image: &str) -> Result<bool> {
         let running = connection.running_image().await?;
         if self.has_image.load(Relaxed) {
-            return running.check_upgraded_to(image).map(|()| false);
+            let checked = running.check_upgraded_to(image);
+            // The job ends here. Its last look must find the upgrade still due, to uncordon the node.
+            self.has_image.store(checked.is_ok(), Relaxed);
+            return checked.map(|()| false);
         }
         let running = running.heeding_schematic(self.target.heeds_schematic);
         if !running.needs_upgrade(image) {
@@ -243,6 +246,7 @@ impl Distribution for TalosDistribution {
     async fn diagnose(&self, survey: &Survey, work: &Work) -> Result<Option<String>> {
         let Some(config) = &self.target.config else { return Ok(None) };
         self.serving.warning().into_iter().for_each(|warning| work.warn(warning));
+        self.marks.heed(&work.deadline);
         match &survey.target.presence {
             Presence::Silent(_) if self.was_changed.load(Relaxed) => {
                 return self.check_not_moved(config).await.map(|()| None);
@@ -323,6 +327,10 @@ impl Distribution for TalosDistribution {
 
     async fn mark_node(&self) -> Result<()> {
         self.set_marks().await
+    }
+
+    fn left_undone(&self, has_cluster: bool) -> Option<String> {
+        self.unset_marks(has_cluster)
     }
 
     fn reboots(&self) -> bool {

@@ -112,7 +112,13 @@ impl TalosDistribution {
             && self.target.config.as_ref().is_some_and(|it| it.digest() != live.digest());
         let serves = self.target.role == NodeRole::Worker || probe.etcd_member_id().is_some();
         let runs = serves && probe.service_problem("kubelet").is_none();
-        probe.machine.is_installed() && (is_staged || (runs && !was_healthy))
+        // Its labels and taints can be set only once it has a Node.
+        let awaits_node = || {
+            self.target.role == NodeRole::Worker
+                && probe.node.is_none()
+                && self.marks.awaits_node(live, survey.has_cluster())
+        };
+        probe.machine.is_installed() && (is_staged || (runs && !was_healthy && !awaits_node()))
     }
 
     /// Asks whether the target serves and, before it is changed, whether the others do.

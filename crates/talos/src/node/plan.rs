@@ -12,6 +12,7 @@ use slipway_version::Version;
 use super::TalosNodeStatus::{Joined, Maintenance};
 use super::transition::Transition;
 use super::{PriorTalosNode, TalosNode, TalosNodeOrigin, TalosNodeSpec, TalosNodeState};
+use crate::mark_preview::preview_marks;
 use crate::running_image::RunningImage;
 use crate::upgrade::check_upgrade;
 use crate::{ConfigPreview, SpecField, TalosConnection, TalosNotice, TalosSession, role_of};
@@ -28,6 +29,8 @@ pub struct TalosNodePlan {
     pub config_digest: String,
     /// Whether [`TalosNode::update`] has anything to do.
     pub has_work: bool,
+    /// The warning that it sets labels or taints, which holds whatever the installer.
+    pub marks: Option<TalosNotice>,
 }
 
 /// What a node that answers says of itself.
@@ -84,6 +87,7 @@ impl TalosNode<'_> {
                     || spec.apply_mode.unstages(before.apply_mode)
             })
             || node.lags_behind(&prior.state, &config, notices);
+        let mut marks = None;
         if has_work {
             let is_blank = prior.state.is(Maintenance);
             notices.extend(warnings);
@@ -91,11 +95,11 @@ impl TalosNode<'_> {
             if is_blank {
                 notices.push(TalosNotice::in_maintenance(&prior.spec().unwrap_or(&spec).label));
             } else {
-                node.check_change(prior, live, &config, notices).await?;
+                marks = node.check_change(prior, live, &config, notices).await?;
             }
         }
         let TalosNodeSpec { contract, kubernetes_version, .. } = spec;
-        Ok(TalosNodePlan { contract, kubernetes_version, config_digest, has_work })
+        Ok(TalosNodePlan { contract, kubernetes_version, config_digest, has_work, marks })
     }
 
     async fn look(&self, state: &TalosNodeState) -> Result<Result<Live, Error>, TalosNotice> {
@@ -153,14 +157,15 @@ impl TalosNode<'_> {
         false
     }
 
-    /// A node that does not answer is taken to have the config of its last spec.
+    /// A node that does not answer is taken to have the config of its last spec. Returns the
+    /// warning about its labels and taints.
     async fn check_change(
         &self,
         prior: &PriorTalosNode,
         live: Option<Live>,
         new: &MachineConfig,
         notices: &mut Vec<TalosNotice>,
-    ) -> Result<(), TalosNotice> {
+    ) -> Result<Option<TalosNotice>, TalosNotice> {
         let node = self.spec.label.as_str();
         let live = match live {
             Some(live) => Some(live),
@@ -178,7 +183,7 @@ impl TalosNode<'_> {
             TalosNodeOrigin::Imported => None,
         };
         let Some(old) = live.as_ref().map(|live| live.config.clone()).or_else(remembered) else {
-            return Ok(());
+            return Ok(preview_marks(node, Some(new), None, async { None }).await);
         };
         let running = match &live {
             Some(live) => Some(live.image.clone().heeding_schematic(prior.heeds_schematic())),
@@ -199,6 +204,8 @@ impl TalosNode<'_> {
         notices.extend(self.sync_notice(prior, [&old, new], connection).await);
         let preview =
             ConfigPreview { node, old: &old, new, mode: self.spec.apply_mode, connection };
-        preview.report(notices).await.map(drop)
+        let is_staged = self.spec.apply_mode.stages(preview.report(notices).await?);
+        let kubernetes = async { self.kubernetes(None).ok() };
+        Ok(preview_marks(node, (!is_staged).then_some(new), connection, kubernetes).await)
     }
 }

@@ -5,7 +5,7 @@ use slipway_version::Version;
 
 use super::TalosNodeState;
 use crate::address::short_name;
-use crate::running_image::{RunningImage, schematic_in};
+use crate::running_image::RunningImage;
 use crate::upgrade::check_upgrade;
 use crate::{Rollback, SpecField, TalosNotice, check_identity};
 
@@ -86,7 +86,7 @@ fn review_upgrade(
         .map_err(|why| unsupported("Talos", why).at(SpecField::InstallImage))?;
     let mut detail =
         format!("Once it has the lock it is drained, and upgraded from {release} to {image}.");
-    if let Some(own) = running.schematic_other_than(schematic_in(image)) {
+    if let Some(own) = running.schematic_other_than(image) {
         detail += &format!(" It runs the schematic {own}.");
     }
     Ok(Some(TalosNotice::warning(format!("Node {node} will reboot"), detail)))

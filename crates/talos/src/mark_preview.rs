@@ -1,0 +1,55 @@
+//! What a plan says of the labels and taints that its apply would set on a worker's Node.
+
+use std::time::Duration;
+
+use slipway_kubernetes::Kubernetes;
+use slipway_membership::NodeRole;
+use slipway_talos_config::MachineConfig;
+
+use crate::marks::{MarkChange, may_differ, needs_help};
+use crate::{TalosConnection, TalosNotice, role_of};
+
+const LIMIT: Duration = Duration::from_secs(10);
+const EFFECT: &str = "That includes those of its config that have never taken effect. A taint \
+                      with NoExecute evicts the pods that do not tolerate it.";
+
+/// Without a `config`, the one in force stands in: the new one is unknown, or is only staged.
+pub(crate) async fn preview_marks(
+    node: &str,
+    config: Option<&MachineConfig>,
+    connection: Option<&TalosConnection>,
+    kubernetes: impl Future<Output = Option<Kubernetes>>,
+) -> Option<TalosNotice> {
+    let config = match config {
+        Some(config) => config,
+        None => &connection?.config(false).await.ok()?,
+    };
+    if role_of(config) != NodeRole::Worker {
+        return None;
+    }
+    let seen = async { connection?.node_status().await.ok()? }.await;
+    if seen.as_ref().is_some_and(|seen| !may_differ(config, seen)) {
+        return None;
+    }
+    let compare = async { MarkChange::find(config, seen.as_ref()?, &kubernetes.await?).await.ok() };
+    match tokio::time::timeout(LIMIT, Box::pin(compare)).await {
+        Ok(Some(change)) => change.map(|it| TalosNotice::will_be_marked(node, &it.differences)),
+        _ => needs_help(config, seen.as_ref()).then(|| TalosNotice::may_be_marked(node)),
+    }
+}
+
+impl TalosNotice {
+    fn will_be_marked(node: &str, differences: &[String]) -> Self {
+        let detail = format!("The apply sets or removes {}. {EFFECT}", differences.join(", "));
+        Self::warning(format!("The labels or taints of node {node} will change"), detail)
+    }
+
+    /// For a plan that cannot compare a worker's Node with its config.
+    pub fn may_be_marked(node: &str) -> Self {
+        let detail = format!(
+            "The apply gives its Node the `nodeLabels` and `nodeTaints` that it lacks, which this \
+             plan cannot see. {EFFECT}"
+        );
+        Self::warning(format!("The labels or taints of node {node} may change"), detail)
+    }
+}
