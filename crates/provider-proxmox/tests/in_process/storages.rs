@@ -15,6 +15,7 @@ fn site() -> Site {
             directory("only1", "images").only_on(&["pve01"]),
             directory("only2", "images").only_on(&["pve02"]),
             directory("isos", "iso"),
+            Storage::new("thin2", StorageKind::LvmThin, &["images"]).only_on(&["pve02"]),
         ]);
     })
 }
@@ -91,4 +92,20 @@ fn a_vm_keeps_its_iso_unless_the_other_node_can_take_its_disks() {
     project.apply();
     site.assert_config(100, "scsi0: only2:100/vm-100-disk-0.raw");
     site.clean_up(&project);
+}
+
+#[test]
+fn a_stopped_vm_does_not_migrate_into_a_storage_that_lacks_its_format() {
+    let site = site();
+    let disk = on("disk", "only1").replace("size", "file_format = \"qcow2\"\nsize");
+    let project = site.project(&vm("a", &format!("started = false\nmigrate = true\n{disk}")));
+    project.apply();
+    for (old, new) in [("pve01", "pve02"), ("only1", "thin2"), ("qcow2", "raw")] {
+        project.edit(old, new);
+    }
+    site.assert_refused(&project, PLAN, "Convert it first");
+    project.edit("started = false", "started = true");
+    site.by_hand("POST", "/nodes/pve01/qemu/100/status/start", &[]);
+    project.apply();
+    site.assert_config(100, "scsi0: thin2:vm-100-disk-0");
 }

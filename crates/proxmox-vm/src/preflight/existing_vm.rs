@@ -206,6 +206,17 @@ impl Machine<'_> {
             if !drive.holds_iso() && (listing.is_shared(storage) || !mapped.contains_key(storage)) {
                 needs.push(Need::disk(slot, storage));
             }
+            // Only QEMU, which copies the disks of a VM that runs, changes their format on the way.
+            let is_converted = is_live && !drive.is_cdrom && !slot.starts_with("unused");
+            let target = mapped.get(storage).filter(|_| !listing.is_shared(storage));
+            if let Some(target) = target.filter(|_| drive.format != "raw" && !is_converted)
+                && self.cluster.lacks_format(target, &drive.format).await
+            {
+                return Ok(Some(format!(
+                    "it cannot migrate: {slot} is `{}`, and {target:?} takes only `raw`. Convert it first",
+                    drive.format
+                )));
+            }
         }
         needs.extend(need_of_seed(edit));
         first_unmet(client, &spec.node, &needs).await

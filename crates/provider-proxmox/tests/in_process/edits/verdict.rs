@@ -66,11 +66,18 @@ impl Applied<'_> {
                     let is_left = after.config.values().any(|unused| unused == old);
                     require!(!is_left, "{slot} has {new}, and its data was left on {old}");
                 }
+                None if self.plan.contains(&format!("{slot} of VM"))
+                    && self.plan.contains("will be destroyed") =>
+                {
+                    gone += 1
+                }
                 None => {
-                    gone += usize::from(
-                        self.plan.contains(&format!("{slot} of VM"))
-                            && self.plan.contains("will be destroyed"),
-                    )
+                    let mut entries = after.live.values().map(|entry| entry.split(',').next());
+                    let is_kept = before.node != after.node || entries.any(|it| it == Some(old));
+                    require!(
+                        is_kept || !settled.config.contains_key(slot),
+                        "{slot} was not only detached"
+                    );
                 }
             }
         }
@@ -84,6 +91,10 @@ impl Applied<'_> {
                 .filter(is_leaving)
                 .filter(|it| !settled.config.contains_key(*it))
                 .count();
+        }
+        let spare = settled.config.iter().filter(|(key, _)| key.starts_with("unused"));
+        for (key, volume) in spare.filter(|_| settled.node == after.node) {
+            require!(after.config.values().any(|it| it == volume), "{key}, {volume}, is gone");
         }
         require!(disks(after) + gone >= disks(before), "a volume is lost");
         Ok(())
