@@ -87,7 +87,7 @@ impl<'a> History<'a> {
         }
         let (before, former) = (server.look(self.id), self.hcl.clone());
         if before.process.is_some() != settled.process.is_some() {
-            server.await_listing(self.id, &before);
+            server.await_listing();
         }
         let changes: Vec<_> =
             (0..self.random.random_range(1..=3)).map(|_| self.change_argument()).collect();

@@ -18,32 +18,17 @@ pub trait Server {
 
     fn new_project(&self) -> Project;
 
-    fn pause(&self);
+    /// Returns once the listing, which a refresh goes by, shows what is so now.
+    fn await_listing(&self);
 
     #[track_caller]
     fn list(&self, path: &str, params: Params<'_>) -> Vec<Value> {
         self.request("GET", path, params).unwrap().as_array().unwrap().clone()
     }
 
-    fn listed(&self, id: u32) -> Value {
-        let listing = self.list("/cluster/resources", &[("type", "vm")]);
-        listing.into_iter().find(|vm| vm["vmid"] == id).unwrap()
-    }
-
-    /// The listing, which a refresh goes by, is up to ten seconds old.
-    fn await_listing(&self, id: u32, vm: &SeenVm) {
-        let status = if vm.process.is_some() { "running" } else { "stopped" };
-        let agrees = |_| {
-            self.listed(id)["status"] == status || {
-                self.pause();
-                false
-            }
-        };
-        assert!((0..60).any(agrees), "the listing does not say {status}");
-    }
-
     fn look(&self, id: u32) -> SeenVm {
-        let node = text(&self.listed(id)["node"]);
+        let listing = self.list("/cluster/resources", &[("type", "vm")]);
+        let node = text(&listing.iter().find(|vm| vm["vmid"] == id).unwrap()["node"]);
         let path = format!("/nodes/{node}/qemu/{id}");
         let status = self.request("GET", &format!("{path}/status/current"), &[]).unwrap();
         let mut vm = SeenVm { process: status["pid"].as_u64(), ..SeenVm::default() };
@@ -126,7 +111,7 @@ impl Server for Site {
         self.project("")
     }
 
-    fn pause(&self) {
+    fn await_listing(&self) {
         self.refresh_statistics();
     }
 }
@@ -186,7 +171,8 @@ impl Server for RealNode {
         project
     }
 
-    fn pause(&self) {
-        std::thread::sleep(Duration::from_millis(500));
+    /// The node takes a sample every ten seconds, and one from before may still be on its way.
+    fn await_listing(&self) {
+        std::thread::sleep(Duration::from_secs(21));
     }
 }
