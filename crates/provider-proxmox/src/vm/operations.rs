@@ -73,6 +73,14 @@ impl Vm {
         // A default that merely stays may stand in for what the VM has inherited.
         if let Some(prior) = &prior {
             wanted.replace_inherited(&[self, prior], &Self::default());
+            // It may also stand in for a version that was pinned for Windows, which goes with Windows.
+            let system = |vm: &Self| vm.operating_system.as_ref().and_then(|it| it.r#type.clone());
+            if Origin::recall(cx) != Some(Origin::Clone)
+                && system(prior).is_some_and(|it| it.starts_with('w'))
+                && system(self) != system(prior)
+            {
+                wanted.machine.clone_from(&self.machine);
+            }
         }
         password::unmask(&mut wanted, prior.as_mut(), cx);
         wanted.spec(prior.as_ref(), Dialect::of(cx))

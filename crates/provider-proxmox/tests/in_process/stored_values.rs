@@ -23,6 +23,17 @@ fn a_windows_machine_with_an_option_keeps_its_pinned_version() {
 }
 
 #[test]
+fn the_default_machine_loses_its_pinned_version_with_windows() {
+    let site = Site::start();
+    let project = site.project(&vm("a", "machine = \"\"\noperating_system { type = \"win11\" }"));
+    project.apply();
+    assert!(site.config(100)["machine"].starts_with("pc-i440fx-"));
+    project.edit("win11", "l26");
+    project.apply();
+    site.assert_config(100, "machine:");
+}
+
+#[test]
 fn a_description_of_zero_is_kept() {
     let site = Site::start();
     let project = site.project(&vm("a", "description = \"0\""));
