@@ -110,8 +110,13 @@ const PARTS: &[Part] = &[
     ]),
     (Edits::Any, &[r#"operating_system {; type = "l26"; }"#, r#"operating_system {; type = "other"; }"#]),
     (Edits::Any, &["serial_device {; }", "serial_device {; }; serial_device {; }"]),
-    (Edits::Grow, &[r#"vga {; type = "std"; }"#, r#"vga {; type = "qxl"; memory = 32; }"#]),
-    (Edits::Any, &[r#"audio_device {; driver = "none"; }"#, r#"audio_device {; device = "AC97"; driver = "none"; }"#]),
+    // A VM with sound starts only with a SPICE display.
+    (Edits::Grow, &[
+        r#"vga {; type = "std"; }"#,
+        r#"vga {; type = "qxl"; }; audio_device {; }"#,
+        r#"vga {; type = "qxl"; memory = 32; }; audio_device {; device = "AC97"; }"#,
+        r#"vga {; type = "qxl"; memory = 32; }"#,
+    ]),
     (Edits::Grow, &[r#"rng {; source = "/dev/urandom"; }"#, r#"rng {; source = "/dev/urandom"; max_bytes = 512; period = 500; }"#]),
     (Edits::Any, &[
         r#"watchdog {; enabled = true; model = "i6300esb"; action = "reset"; }"#,
