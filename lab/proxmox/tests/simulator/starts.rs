@@ -15,6 +15,7 @@ const REFUSED: &str = "
     net0:virtio,bridge=vmbr0,mtu=500 | smaller than the IP minimum
     vga:cirrus,memory=32 | Invalid cirrus_vga ram size
     audio0:device=AC97 | spice audio without -spice
+    kvm:0 cpu:host | requires KVM
     ivshmem:size=24 | is_power_of_2
     vcpus:3 cores:2 | maxcpus must be equal to or greater
     numa:1 sockets:3 memory:1024 | should equal RAM size

@@ -70,7 +70,7 @@ const PARTS: &[Part] = &[
     top(Edit::HereIfStopped, &["", r#"bios = "ovmf""#]),
     top(Edit::HereIfStopped, &["", "memory = 2048", "memory = 4096; balloon = 1024"]),
     top(Edit::HereIfStopped, &["", "cores = 2", "cores = 2; sockets = 2; vcpus = 3; numa = true"]),
-    top(Edit::HereIfStopped, &["", r#"cpu = "kvm64""#, r#"cpu = "host,flags=+aes""#, "kvm = false"]),
+    top(Edit::HereIfStopped, &["", r#"cpu = "kvm64""#, r#"cpu = "host,flags=+aes""#, r#"kvm = false; cpu = "qemu64""#]),
     top(Edit::HereIfStopped, &["", "serial {; id = 0; type = \"socket\"; }"]),
     top(Edit::HereIfStopped, &["", "vga {; type = \"std\"; }", "vga {; type = \"qxl\"; memory = 32; }"]),
     top(Edit::HereIfStopped, &["", "", "usb {; host = \"spice\"; usb3 = true; }"]),

@@ -18,6 +18,9 @@ pub(super) fn launch(call: &Call, vm: &Vm) -> Result<()> {
 }
 
 fn check_processors(vm: &Vm) -> Result<()> {
+    if vm.get("kvm") == Some("0") && vm.prop("cpu", "cputype").as_deref() == Some("host") {
+        fail!("CPU model 'host' requires KVM or HVF");
+    }
     let most = vm.max_cpus();
     match vm.number("vcpus") {
         Some(count) if count > most => fail!(
