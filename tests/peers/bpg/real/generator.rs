@@ -176,6 +176,7 @@ impl Machine {
             "user_account",
             "keys",
             "password",
+            "units",
             "disk {; interface",
         ];
         kept.into_iter().any(|text| has(self, text) && !has(edited, text))

@@ -151,7 +151,10 @@ impl Machine {
             let next = rng.random_range(0..part.forms.len());
             let shrinks = name_in(part.forms[next]) == "size" && next < *form;
             let is_possible = editor == Side::Slipway || !part.forms[next].is_empty();
-            if part.edit <= reach && is_possible && !shrinks && rng.random_bool(0.5) {
+            // Only a clone boots a system, and without one nothing gives up a device.
+            let unplugs = matches!(part.within, Some((_, 1))) && part.forms[next].is_empty();
+            let clings = unplugs && !self.is_stopped() && !self.source.contains("clone");
+            if part.edit <= reach && is_possible && !shrinks && !clings && rng.random_bool(0.5) {
                 *form = next;
             }
         }
