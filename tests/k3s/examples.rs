@@ -50,7 +50,7 @@ fn the_module_lives(world: &World, project: &Project, servers: &[&str], agents: 
 
 #[test]
 #[ignore = "needs root"]
-fn servers_share_mariadb_behind_nginx_and_another_token_is_explained() {
+fn servers_share_mariadb_behind_nginx_and_another_database_or_token_is_explained() {
     let world = World::with_hosts();
     let mut project = example(&world, Cli::Terraform, "k3s-proxmox-external-db");
     project.set_env("TF_VAR_database_password", "MARKER@:/'\"\\ $(x)");
@@ -62,6 +62,23 @@ fn servers_share_mariadb_behind_nginx_and_another_token_is_explained() {
     project.kubectl("config view").says("https://198.18.77.10:6443");
     assert_eq!(project.node_names(), ["agent1", "server1", "server2"]);
     world.host(10).sh("mariadb k3s -e 'SELECT name FROM kine'").says("/bootstrap/");
+
+    // k3s would start a new cluster in an empty database, and look healthy.
+    world.host(10).sh("mariadb -e 'GRANT ALL ON moved.* TO k3s'").ok();
+    project.kubectl("create configmap kept");
+    project.edit(":3306)/k3s", ":3306)/moved");
+    project
+        .try_apply()
+        .fails()
+        .says("move to another database")
+        .says("does not hold this cluster")
+        .says("previous files were put back");
+    for server in [11, 12] {
+        world.host(server).until("kubectl get configmap kept");
+    }
+    world.host(10).sh("mariadb-dump k3s | mariadb moved").ok();
+    project.apply().never_says("MARKER");
+    project.kubectl("get configmap kept");
 
     let endpoint = project.state("k3s_cluster.this")["datastore_endpoint"].take();
     let other = format!(

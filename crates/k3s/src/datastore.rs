@@ -29,6 +29,21 @@ impl K3sDatastore {
             Self::External(_) => "an external datastore",
         }
     }
+
+    /// Whether both are external, and differ in more than a login or options.
+    pub fn is_elsewhere_than(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::External(one), Self::External(other)) if one.place() != other.place())
+    }
+}
+
+impl External {
+    /// The servers and the database's name.
+    fn place(&self) -> &str {
+        let rest = self.endpoint.split_once("://").map_or(&*self.endpoint, |(_, rest)| rest);
+        let login_ends = rest[..rest.rfind('/').unwrap_or(rest.len())].rfind('@');
+        let place = login_ends.map_or(rest, |at| &rest[at + 1..]);
+        place.split('?').next().unwrap_or(place)
+    }
 }
 
 /// Checks that an endpoint means to k3s what it seems to mean, and returns the spellings of its

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hyper::{StatusCode, Uri};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Node, Secret};
+use k8s_openapi::api::core::v1::{Namespace, Node, Secret};
 use kube::api::{ListParams, Patch};
 use kube::core::Status;
 use kube::{Api, Client};
@@ -39,6 +39,14 @@ impl ApiServer {
 
     pub async fn version(&self) -> Option<Version> {
         Version::of(&call("/version", self.0.apiserver_version()).await.ok()?.git_version)
+    }
+
+    /// The UID of `kube-system`, which a copy of the cluster's data keeps. A new cluster has none
+    /// for a moment.
+    pub async fn cluster_uid(&self) -> Result<Option<String>> {
+        let namespaces = Api::<Namespace>::all(self.0.clone());
+        let found = call("/api/v1/namespaces/kube-system", namespaces.get("kube-system")).await;
+        Ok(optional(found)?.and_then(|namespace| namespace.metadata.uid))
     }
 
     pub async fn node(&self, name: &str) -> Result<Option<Node>> {

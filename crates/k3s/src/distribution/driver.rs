@@ -36,6 +36,8 @@ pub(super) struct Memory {
     /// Whether k3s must restart though no file shows it.
     pub must_restart: bool,
     pub heartbeats: Heartbeats,
+    /// What the servers said of their cluster before this one restarted.
+    pub cluster_uids: Vec<String>,
     /// Whether the log is read from when this operation began to wait for a k3s that already ran.
     pub has_marked_log: bool,
     /// The host's own, at the last look.

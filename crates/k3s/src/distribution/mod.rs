@@ -3,6 +3,7 @@
 mod connections;
 mod driver;
 mod members;
+mod same_cluster;
 mod silent_servers;
 mod snapshot;
 mod steps;

@@ -97,6 +97,7 @@ impl Distribution for Driver {
 
     async fn apply(&self, survey: &Survey, work: &Work) -> Result<()> {
         let Task { setup, before, name, .. } = &self.task;
+        self.note_cluster().await;
         if self.memory().may_resume {
             self.run(setup.script().call("mark_log", &[]), work).await?;
             self.memory().started = true;

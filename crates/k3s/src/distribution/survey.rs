@@ -188,7 +188,9 @@ impl Driver {
             }),
         };
         let problem = match started {
-            true => problem.or(self.startup_problem(probe).await),
+            true => {
+                problem.or(self.await_same_cluster().await?).or(self.startup_problem(probe).await)
+            }
             false => problem,
         };
         let (problem, change) = match problem {

@@ -61,6 +61,13 @@ pub async fn check_change(plan: &mut Plan<Cluster>, prior: &Cluster, cx: &Contex
             ClusterPart::Authorities => Cluster::CERTIFICATE_AUTHORITIES.into(),
         }));
     }
+    if old.datastore.is_elsewhere_than(&new.datastore) {
+        let detail = "Nothing is copied: the database must hold the cluster's data already. If it \
+                      does not, the first server's pods stop, and it gets its old settings back. \
+                      That shows only while a server still answers from the old database.";
+        let warning = Diagnostic::warning("The servers move to another database", detail);
+        cx.report(warning.at(Cluster::DATASTORE_ENDPOINT));
+    }
     if old.server_password != new.server_password {
         let detail = "Run `k3s token rotate` on a server before you apply. Otherwise the first \
                       server does not start with the new token, and gets its old one back.";

@@ -285,3 +285,22 @@ fn a_cluster_that_is_imported_under_another_id_replaces_no_node() {
     });
     project.run(&["plan"]).fails().says(&format!("import it as `[user@]host,{id}`"));
 }
+
+#[test]
+fn a_plan_warns_of_another_database_and_not_of_another_login() {
+    let mysql = "mysql://k3s:old@tcp(db:3306)/k3s";
+    let postgres = "postgres://k3s:old@db:5432/k3s";
+    for (before, after, is_elsewhere) in [
+        (mysql, "mysql://other:MARKER@?/@tcp(db:3306)/k3s?tls=true", false),
+        (mysql, "mysql://k3s:MARKER@tcp(db:3306)/k8s", true),
+        (mysql, "mysql://k3s:old@tcp(replica:3306)/k3s", true),
+        (mysql, postgres, true),
+        (postgres, "postgresql://k3s:MARKER@db:5432/k3s?sslmode=require", false),
+        (postgres, "postgres://k3s:old@db:5433/k3s", true),
+        ("https://a:2379", "https://b:2379", true),
+    ] {
+        let [before, after] = [before, after].map(|it| format!("datastore_endpoint = {it:?}"));
+        let plan = plan_cluster(&before, &after).ok().never_says("MARKER").text();
+        assert_eq!(plan.contains("move to another database"), is_elsewhere, "{after}");
+    }
+}
