@@ -236,25 +236,6 @@ fn mac_addresses_are_stable_local_and_reach_the_cards() {
 }
 
 #[test]
-fn blocks_whose_changes_are_ignored_do_not_get_in_the_way_of_others() {
-    for cli in Cli::BOTH {
-        let site = Site::start();
-        let body = block("disk", r#"interface = "scsi0"; size = 8"#)
-            + &block("initialization", r#"user_data = "one""#)
-            + &block("lifecycle", "ignore_changes = [disk, initialization, network_device]");
-        let project =
-            site.project_for(cli, &clone("a", &(body + "migrate = true\nnetwork_device {}")));
-        project.apply();
-        project.edit("\"one\"", "\"two\"");
-        project.assert_settled();
-        project.edit("name = \"a\"", "name = \"b\"");
-        project.edit("pve01", "pve02");
-        project.apply().says("0 added, 1 changed, 0 destroyed");
-        site.clean_up(&project);
-    }
-}
-
-#[test]
 fn cards_are_written_as_blocks_or_as_a_list() {
     let unset =
         "disconnected enabled firewall mac_address model mtu queues rate_limit trunks bridge";

@@ -26,6 +26,7 @@ mod acceptance;
 mod arguments;
 mod conformance;
 mod doctor;
+mod ignored_changes;
 mod imports;
 mod lifecycle;
 mod modules;

@@ -16,6 +16,8 @@ pub(crate) const CONFIGURED: &str = "configured";
 pub(crate) const HELD: &str = "held_defaults";
 /// The private entry that says that the last apply was another provider's.
 pub(crate) const UPSTREAM: &str = "upstream";
+/// The private entry that takes a relaxed plan's unknown paths to its apply, and no further.
+pub(crate) const UNDECIDED: &str = "undecided";
 
 /// What one call from the CLI gathers beside its result. It outlives the handler, so an error or
 /// a panic loses none of it.
@@ -33,6 +35,8 @@ pub(crate) struct Gathered {
     pub checkpoint: Option<Value>,
     /// The configuration of a create or an update.
     pub config: Value,
+    /// Whether the CLI has filled in a part of the plan that the apply may not keep to.
+    pub was_overruled: bool,
     /// What the diagnostics' paths lead into.
     pub schema: Option<&'static Schema>,
     pub type_name: String,

@@ -25,6 +25,10 @@ impl Private {
         serde_json::from_slice(&BASE64_STANDARD.decode(encoded).ok()?).ok()
     }
 
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(&format!("slipway_{name}"));
+    }
+
     pub fn set(&mut self, name: &str, value: &impl Serialize) {
         let json = serde_json::to_vec(value).expect("private values are plain data");
         self.0.insert(format!("slipway_{name}"), BASE64_STANDARD.encode(json).into());

@@ -179,6 +179,17 @@ impl ProxmoxClient {
         self.get(&["nodes"], Params::new()).await
     }
 
+    /// Of the node's own architecture. A custom one is listed only to those who may see it.
+    pub async fn cpu_models(&self, node: &str) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Model {
+            name: String,
+        }
+        let path = ["nodes", node, "capabilities", "qemu", "cpu"];
+        let models: Vec<Model> = self.get(&path, Params::new()).await?;
+        Ok(models.into_iter().map(|model| model.name).collect())
+    }
+
     pub async fn node_status(&self, node: &str) -> Result<NodeStatus> {
         self.get(&["nodes", node, "status"], Params::new()).await
     }

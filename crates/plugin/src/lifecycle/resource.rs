@@ -3,9 +3,10 @@ use std::any::TypeId;
 use async_trait::async_trait;
 
 use super::Typed;
-use crate::context::{CONFIGURED, HELD, UPSTREAM};
+use crate::context::{CONFIGURED, HELD, UNDECIDED, UPSTREAM};
 use crate::plan::engine::{self, Configured, Outcome, Rules};
 use crate::plan::reconcile::{self, Surprise};
+use crate::plan::undecided;
 use crate::schema::Placement;
 use crate::{
     Context, Diagnostic, Intent, Partial, Plan, Resource, Result, Schema, Sdk, Stored, Unset, Value,
@@ -157,9 +158,16 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
                     && !config.get(attribute.name).is_null()
                     && !others.contains(&planned)
             });
+            plan.outcome.relaxed |= R::SDK == Sdk::Legacy
+                && undecided::overrides_config(R::schema(), &plan.outcome.planned, &config);
             let relaxed = plan.outcome.relaxed || is_interpreted;
             if relaxed && R::SDK == Sdk::Framework && (is_interpreted || !plan.outcome.excused) {
                 return Err(Diagnostic::bug("Its plan needs the legacy SDK's relaxed rules."));
+            }
+            let open = undecided::open_paths(R::schema(), &plan.outcome.planned);
+            match relaxed && prior.is_some() && !open.is_empty() {
+                true => cx.remember(UNDECIDED, &open),
+                false => cx.gathered().private.remove(UNDECIDED),
             }
             Ok(Outcome { relaxed, ..plan.outcome })
         };
@@ -182,6 +190,10 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
     async fn apply(&self, change: &Change, provider: &R::Provider, cx: &Context) -> Result<Value> {
         let Change { prior, planned, config } = change;
         let config = &without_unfit_blanks::<R>(config);
+        let open: Vec<String> = cx.recall(UNDECIDED).unwrap_or_default();
+        cx.gathered().private.remove(UNDECIDED);
+        let planned = &undecided::reopen(R::schema(), planned, &open);
+        cx.gathered().was_overruled = *planned != change.planned;
         if planned.is_null() {
             R::from_object(prior)?.delete(provider, cx).await?;
             return Ok(Value::Null);
@@ -216,6 +228,11 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
                  {actual}. The state holds the real value."
             );
             cx.report(Diagnostic::error("The result differs from the plan", detail).at(path));
+        }
+        for path in undecided::outdated(R::schema(), &state, config, &open) {
+            let detail = "If the configuration sets it, remove it there or write the value that \
+                          the state has now. Under `ignore_changes` there is nothing to do.";
+            cx.report(Diagnostic::warning(format!("`{path}` has changed"), detail).at(path));
         }
         Ok(state)
     }

@@ -6,6 +6,7 @@ mod intent;
 pub(crate) mod reconcile;
 #[cfg(test)]
 mod tests;
+pub(crate) mod undecided;
 
 pub use habits::{Sdk, Unset};
 pub use intent::Intent;

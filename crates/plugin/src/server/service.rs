@@ -326,7 +326,9 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
                 }))
             })
             .await;
+            let relaxed_rules = cx.gathered().was_overruled;
             pb::ApplyReply {
+                relaxed_rules,
                 state: state.flatten().as_ref().map(encode).or(request.prior),
                 private: replies::private(&cx),
                 diagnostics: diagnostics(&cx),

@@ -17,4 +17,6 @@ pub(crate) use bpg::Dialect;
 pub(crate) use engine::Caller;
 pub(crate) use link::Direction;
 pub(crate) use model::{CloneSource, SCSI_CONTROLLERS, Vm};
-pub(crate) use plan::{Removal, announce_repair, refuse_if_protected, review, review_replacement};
+pub(crate) use plan::{
+    Proposal, Removal, announce_repair, refuse_if_protected, review, review_replacement,
+};

@@ -45,7 +45,7 @@ impl VmQemu {
     }
 
     /// Whether `boot` changes, and the order that it stands for does not seem to.
-    pub fn respells_boot(&self, prior: &Self) -> bool {
+    fn respells_boot(&self, prior: &Self) -> bool {
         let before = prior.boot_order(Some(prior));
         given(&self.boot).is_some_and(|boot| given(&prior.boot) != Some(boot))
             && self.boot_order(Some(prior)).is_none_or(|order| before == Some(order))

@@ -1,6 +1,7 @@
 //! What replaces the VM, and what becomes unknown, by Telmate's rules.
 
 use slipway_plugin::{Context, Diagnostic, Parsed, Plan, Result};
+use slipway_proxmox_vm::config::bears_id;
 use slipway_proxmox_vm::owes_start;
 
 use super::blocks::QemuDisk;
@@ -8,8 +9,8 @@ use super::model::VmQemu;
 use super::operations::SPELLED_AS_SENT;
 use super::values::{Backup, Pairs, Spelled};
 use crate::provider::Proxmox;
-use crate::vm::values::given;
-use crate::vm::{self, Caller, Vm};
+use crate::vm::values::{Word, given};
+use crate::vm::{self, Caller, Dialect, Proposal};
 
 pub async fn refine(
     plan: &mut Plan<VmQemu>,
@@ -32,8 +33,8 @@ pub async fn refine(
     if let Some(prior) = prior.as_ref().map(|prior| prior.with_protection(cx)) {
         if plan.is_replacement() {
             let wanted = plan.config().known().and(plan.planned_so_far());
-            let wanted = wanted.map(|wanted| wanted.to_vm(None, None));
-            return vm::review_replacement(wanted.as_ref(), &prior, proxmox).await;
+            let successor = wanted.map(|it| it.reword(it.to_vm(None, None).successor_spec(), None));
+            return vm::review_replacement(successor, &prior, proxmox).await;
         }
         if vm::announce_repair(&prior.label(), cx) {
             plan.set_unknown(VmQemu::REBOOT_REQUIRED);
@@ -51,15 +52,16 @@ pub async fn refine(
     let is_complete = plan.config().known().is_some();
     let Some(wanted) = plan.planned_so_far().filter(|_| is_complete) else { return Ok(()) };
     let mut after = wanted.to_vm(prior.as_ref(), None);
-    if let Some(prior) = &prior {
-        // An order that is spelled out must still hold, though it is not written again.
-        if plan.config().value(VmQemu::BOOT).is_some_and(|boot| boot.starts_with("order=")) {
-            after.boot_order = wanted.boot_order(Some(prior));
-        }
-        warn_of_hidden_restart(&wanted, prior, &after, cx);
+    // An order that is spelled out must still hold, though it is not written again.
+    if prior.is_some()
+        && plan.config().value(VmQemu::BOOT).is_some_and(|boot| boot.starts_with("order="))
+    {
+        after.boot_order = wanted.boot_order(prior.as_ref());
     }
     let before = prior.as_ref().map(|prior| prior.to_vm(None, None));
-    vm::review(&after, before.as_ref(), true, proxmox, cx).await
+    let proposal = Proposal::of(&after, before.as_ref(), Dialect::Slipway);
+    let proposal = wanted.reword_proposal(proposal, prior.as_ref());
+    vm::review(&after, before.as_ref(), proposal, true, proxmox, cx).await
 }
 
 /// The server would refuse it only once the VM has been made.
@@ -134,17 +136,6 @@ fn fill_in_what_is_missing(plan: &mut Plan<VmQemu>, prior: Option<&VmQemu>) {
     }
 }
 
-/// For the changes that the translation does not show.
-fn warn_of_hidden_restart(wanted: &VmQemu, prior: &VmQemu, translated: &Vm, cx: &Context) {
-    let causes =
-        [("boot", wanted.respells_boot(prior)), ("cpu", wanted.changes_cpu_options(prior))];
-    let verb = if wanted.automatic_reboot { "will restart" } else { "will need a restart" };
-    for (key, _) in causes.iter().filter(|(_, holds)| *holds && prior.running == Some(true)) {
-        let summary = format!("{} {verb}", translated.label());
-        cx.report(Diagnostic::warning(summary, format!("The cause: changing {key}.")));
-    }
-}
-
 fn forget_volumes(plan: &mut Plan<VmQemu>, prior: &VmQemu) {
     let (mut unknown, mut slots) = (Vec::new(), Vec::new());
     for (position, disk) in plan.config().nested(VmQemu::DISK).iter().enumerate() {
@@ -154,18 +145,22 @@ fn forget_volumes(plan: &mut Plan<VmQemu>, prior: &VmQemu) {
         slots.extend(
             (!disk.is_set(QemuDisk::SLOT)).then(|| (disk.path(QemuDisk::SLOT), position as u32)),
         );
-        let is_same = disk.get(QemuDisk::TYPE).as_ref() == Some(&before.r#type)
+        let keeps =
+            |key, old: &Option<Word>| !disk.is_set(key) || disk.get(key).as_ref() == Some(old);
+        let is_same_disk = disk.get(QemuDisk::TYPE).as_ref() == Some(&before.r#type)
             && slot == before.slot
-            && disk.get(QemuDisk::STORAGE).as_ref() == Some(&before.storage)
-            && !plan.may_change(VmQemu::TARGET_NODE)
-            && [
-                (QemuDisk::FORMAT, &before.format),
-                (QemuDisk::FILE, &before.file),
-                (QemuDisk::VOLUME, &before.volume),
-            ]
-            .iter()
-            .all(|(key, old)| !disk.is_set(*key) || disk.get(*key).as_ref() == Some(old));
-        if !is_same {
+            && keeps(QemuDisk::FILE, &before.file)
+            && keeps(QemuDisk::VOLUME, &before.volume);
+        let is_renamed = disk.get(QemuDisk::STORAGE).as_ref() != Some(&before.storage)
+            || !keeps(QemuDisk::FORMAT, &before.format)
+            || plan.may_change(VmQemu::TARGET_NODE);
+        // The server names a VM's own volumes, also those that `ignore_changes` has filled in.
+        let id = prior.real_id().unwrap_or_default();
+        if is_same_disk && is_renamed && given(&before.file).is_some_and(|name| bears_id(name, id))
+        {
+            unknown.extend([QemuDisk::FILE, QemuDisk::VOLUME].map(|key| disk.path(key)));
+        }
+        if is_renamed || !is_same_disk {
             let derived = [QemuDisk::FORMAT, QemuDisk::FILE, QemuDisk::VOLUME].into_iter();
             unknown.extend(derived.filter(|key| !disk.is_set(*key)).map(|key| disk.path(key)));
             unknown.push(disk.path(QemuDisk::STORAGE_TYPE));

@@ -10,6 +10,7 @@ use slipway_proxmox_vm::{VmSpec, WantedConfig};
 use super::blocks::QemuDisk;
 use super::model::VmQemu;
 use super::values::Backup;
+use crate::vm::Proposal;
 use crate::vm::values::{Setting, given, percent_encode};
 
 /// The config that `proxmox_vm` would write, as Telmate's provider would write it.
@@ -29,8 +30,24 @@ impl VmQemu {
         VmSpec { config, ..spec }
     }
 
+    /// So that a plan judges what the apply will send.
+    pub fn reword_proposal(&self, translated: Proposal, prior: Option<&Self>) -> Proposal {
+        let spec = self.reword(translated.spec, prior);
+        let mut before = translated.before;
+        if let Some(prior) = prior {
+            let (translated, wanted) = (spec.config.clone(), prior.clone());
+            let as_created = InTelmatesWords { translated, wanted, prior: None };
+            before = as_created.finish(ConfigEdit::between(before.clone(), before)).after;
+        }
+        let edit = match prior {
+            None if !self.is_clone() => spec.config.blank(),
+            _ => spec.config.edit(self.real_id().unwrap_or_default(), &before),
+        };
+        Proposal { spec, before, edit }
+    }
+
     /// Whether `cpu` changes in an option that `proxmox_vm` does not know.
-    pub fn changes_cpu_options(&self, prior: &Self) -> bool {
+    fn changes_cpu_options(&self, prior: &Self) -> bool {
         let [now, before] = [self, prior].map(|vm| Properties::parse("cpu", &vm.cpu));
         now.differences(&before).any(|name| !matches!(name, "cputype" | "flags"))
     }
@@ -137,6 +154,9 @@ impl InTelmatesWords {
         if let Some(display) = self.wanted.vga.0.first() {
             let mut others = draft.after.properties("vga");
             others.remove("type");
+            if let Some(mebibytes) = display.memory.filter(|mebibytes| *mebibytes > 0) {
+                others.set("memory", mebibytes.to_string());
+            }
             let text = format!("type={},{others}", display.r#type);
             draft.spell("vga", text.trim_end_matches(','));
         }

@@ -146,3 +146,23 @@ fn a_disk_that_a_destroy_could_not_free_is_deleted_afterwards() {
     destroy.finish().ok();
     assert_eq!(site.new_volumes(), [""; 0]);
 }
+
+/// Generated configuration has every volume's name in it.
+#[test]
+fn a_written_name_of_a_volume_that_the_server_changes_is_pointed_out() {
+    let ours = block("disk", r#"interface = "scsi0"; size = 1; datastore_id = "local-lvm""#);
+    let telmates = block("disk", r#"type = "scsi"; size = "1G"; storage = "local-lvm""#);
+    for (hcl, argument) in
+        [(vm("a", &ours), "path_in_datastore"), (crate::fronts::telmate(&telmates), "file")]
+    {
+        let site = Site::start();
+        let project = site.project(&hcl);
+        project.apply();
+        project.edit("\"local-lvm\"", &format!("\"local\"\n{argument} = \"vm-100-disk-0\""));
+        let warning = format!("`disk[0].{argument}` has changed");
+        project.run(&["apply", "-auto-approve"]).ok().says(&warning);
+        site.assert_refused(&project, &["plan"], "It has local:100/vm-100-disk-0.raw");
+        project.edit("vm-100-disk-0", "100/vm-100-disk-0.raw");
+        project.assert_settled();
+    }
+}

@@ -122,3 +122,45 @@ fn an_ha_group_is_refused_in_the_plan_once_rules_have_replaced_groups() {
     project.write(&grouped);
     site.assert_refused(&project, &["plan"], "node-affinity");
 }
+
+#[test]
+fn cpus_that_the_node_lacks_are_refused_in_the_plan_of_a_new_vm_a_clone_and_an_update() {
+    for (arguments, phrase) in [
+        (r#"type = "Haswel""#, r#"pve01 has no CPU type "Haswel""#),
+        (r#"type = "epyc-rome""#, r#"is spelled "EPYC-Rome""#),
+        (r#"type = "cortex-a57""#, "has no CPU type"),
+        ("cores = 400", "it is to have 400 CPUs"),
+    ] {
+        for resource in [vm, clone] {
+            let site = Site::start();
+            let faulty = resource("a", &block("cpu", arguments));
+            let project = site.project(&faulty);
+            site.assert_refused(&project, &["plan"], phrase);
+            project.write(&resource("a", &block("cpu", r#"type = "Haswell-noTSX""#)));
+            project.apply();
+            project.write(&faulty);
+            site.assert_refused(&project, &["plan"], phrase);
+        }
+    }
+}
+
+#[test]
+fn limits_that_only_telmates_type_has_are_judged_in_the_plan_too() {
+    let limited = |limits: &str| {
+        let disk = format!(r#"type = "scsi"; storage = "local-lvm"; size = "1G"; {limits}"#);
+        crate::fronts::telmate(&block("disk", &disk))
+    };
+    for (limits, phrase) in [
+        ("iops = 300; iops_wr = 100", "not both"),
+        ("iops_rd_max = 300", "it could not start"),
+        ("iops = 100; iops_max_length = 5", "has a length for bursts"),
+    ] {
+        let site = Site::start();
+        let project = site.project(&limited(limits));
+        site.assert_refused(&project, &["plan"], phrase);
+        project.write(&limited("iops = 100; iops_max = 200; iops_max_length = 5"));
+        project.apply();
+        project.write(&limited(limits));
+        site.assert_refused(&project, &["plan"], phrase);
+    }
+}

@@ -33,6 +33,8 @@ pub struct ProxmoxCluster {
     pub(crate) local_sources: Locks<bool>,
     /// For each source, how many operations on it had ended when its config was read, and that.
     pub(crate) source_configs: Locks<Option<(usize, Config)>>,
+    /// For each node, the CPU models that it lists, once it has been asked.
+    pub(crate) cpu_models: Locks<Vec<String>>,
     /// For each node, the question that one of its guest agents is being asked.
     pub(crate) agent_questions: Locks<()>,
     /// The uploads that the server has hung up on, and that are trying again.
@@ -60,6 +62,7 @@ impl ProxmoxCluster {
             create_retries: Locks::default(),
             local_sources: Locks::default(),
             source_configs: Locks::default(),
+            cpu_models: Locks::default(),
             agent_questions: Locks::default(),
             upload_retries: Mutex::default(),
             reboot_groups: Locks::default(),

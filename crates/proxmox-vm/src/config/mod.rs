@@ -27,4 +27,4 @@ pub use keys::{
 pub use machine::keeping_pinned_version;
 pub use slots::{CDROM_SLOTS, DISK_SLOTS, NIC_SLOTS, slots, split_slot};
 pub(crate) use unstartable::why_unstartable;
-pub(crate) use unwritable::why_unwritable;
+pub(crate) use unwritable::{GENERIC_MODELS, why_unwritable};

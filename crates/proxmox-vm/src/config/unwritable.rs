@@ -29,8 +29,8 @@ const X86_FLAGS: &[&str] = &[
     "ssbd",
     "virt-ssbd",
 ];
-/// Each release of QEMU brings other models, so only these are checked.
-const GENERIC_MODELS: &[&str] =
+/// Each release of QEMU brings other models, so only these are known without asking the node.
+pub(crate) const GENERIC_MODELS: &[&str] =
     &["host", "max", "kvm64", "qemu64", "x86-64-v2", "x86-64-v2-AES", "x86-64-v3", "x86-64-v4"];
 const LONGEST_DESCRIPTION: usize = 8192;
 
@@ -129,6 +129,10 @@ fn speed(slot: &str, own: &Properties) -> Option<String> {
                 "{slot} can have a total limit or limits for reads and writes, not both"
             ));
         }
+    }
+    let lacks_limit = |burst: &&str| has(&format!("{burst}_length")) && !has(burst);
+    if let Some(burst) = ["iops_max", "iops_rd_max", "iops_wr_max"].into_iter().find(lacks_limit) {
+        return Some(format!("{slot} has a length for bursts, and no limit for them ({burst})"));
     }
     let mut limits = ["mbps", "mbps_rd", "mbps_wr"].into_iter();
     let lacking = limits.find(|limit| has(&format!("{limit}_max")) && !has(limit))?;

@@ -19,7 +19,7 @@ pub struct ConfigEdit {
 
 impl ConfigEdit {
     /// One that takes nothing but a write.
-    pub(crate) fn between(before: Config, after: Config) -> Self {
+    pub fn between(before: Config, after: Config) -> Self {
         Self {
             before,
             after,

@@ -4,7 +4,7 @@ use slipway_api::{Error, Result};
 use slipway_proxmox::{Config, Snapshot};
 use slipway_wait::Deadline;
 
-use super::host::{bridges_of, lacking_bridge, lacking_capacity, unlisted_bridges};
+use super::host::{bridges_of, lacking_bridge, unlisted_bridges};
 use super::prepared::PreparedChange;
 use super::rules::{
     absent_boot_device, awaited_restart, conflict, explain_boot_device, forbidden_removal,
@@ -149,6 +149,9 @@ impl Machine<'_> {
         if !is_running && let Some(why) = self.lost_disk(&seen.config, edit).await? {
             return Ok(Some(why));
         }
+        if let Some(why) = self.absent_own_volume(edit).await? {
+            return Ok(Some(why));
+        }
         self.disk_in_use(spec, record, &seen.config, edit).await
     }
 
@@ -166,10 +169,9 @@ impl Machine<'_> {
         };
         let runs_there = self.running == Some(true) && *node == self.qemu.node;
         let runs_with = if runs_there { &seen.live } else { &nothing };
+        let known = if *node == self.qemu.node { &edit.before } else { &nothing };
         match lacking_bridge(client, node, &trusted, &edit.after).await? {
-            None if spec.should_run() => {
-                lacking_capacity(client, node, runs_with, &edit.after).await
-            }
+            None => self.cluster.unfit_node(node, spec, [known, runs_with], &edit.after).await,
             why => Ok(why),
         }
     }

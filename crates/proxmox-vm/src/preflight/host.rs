@@ -4,7 +4,9 @@
 use slipway_api::{Kind, Result};
 use slipway_proxmox::{Config, ProxmoxClient};
 
-use crate::config::{NIC_SLOTS, cpu_count, slots};
+use crate::cluster::ProxmoxCluster;
+use crate::config::{NIC_SLOTS, slots};
+use crate::model::VmSpec;
 
 const USUAL_MTU: u32 = 1500;
 
@@ -53,21 +55,32 @@ pub(super) async fn lacking_bridge(
     }))
 }
 
-/// What the VM `runs_with` evidently fits.
-pub(super) async fn lacking_capacity(
+impl ProxmoxCluster {
+    /// The node has stored what is `known`, and what the VM `runs_with` evidently fits.
+    pub(super) async fn unfit_node(
+        &self,
+        node: &str,
+        spec: &VmSpec,
+        [known, runs_with]: [&Config; 2],
+        wanted: &Config,
+    ) -> Result<Option<String>> {
+        let mut why = self.lacking_cpu_model(node, known, wanted).await?;
+        if why.is_none() && spec.should_run() {
+            why = self.lacking_cpus(node, runs_with, wanted).await?;
+        }
+        if why.is_none() && spec.should_run() {
+            why = lacking_mtu(&self.client, node, runs_with, wanted).await?;
+        }
+        Ok(why)
+    }
+}
+
+async fn lacking_mtu(
     client: &ProxmoxClient,
     node: &str,
     runs_with: &Config,
     wanted: &Config,
 ) -> Result<Option<String>> {
-    let cpus = cpu_count(wanted);
-    if cpus > cpu_count(runs_with) {
-        let nodes = client.nodes().await?;
-        let most = nodes.iter().find(|listed| listed.node == node).map_or(0, |it| it.maxcpu);
-        if (1..cpus).contains(&most) {
-            return Ok(Some(format!("it is to have {cpus} CPUs, and {node} has {most}")));
-        }
-    }
     for (slot, bridge) in
         bridges(wanted).filter(|(slot, _)| wanted.get(slot) != runs_with.get(slot))
     {

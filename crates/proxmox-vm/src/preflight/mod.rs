@@ -5,6 +5,7 @@ mod existing_vm;
 mod host;
 mod new_vm;
 mod prepared;
+mod processors;
 mod rules;
 mod storages;
 mod volumes;

@@ -3,7 +3,6 @@
 use slipway_api::Result;
 use slipway_proxmox::Config;
 
-use super::host::lacking_capacity;
 use super::rules::{absent_boot_device, conflict, explain_boot_device};
 use super::storages::{Need, first_unmet, need_of_seed, needs_of};
 use crate::caller::{VmCaller, VmWarning};
@@ -29,20 +28,30 @@ impl ProxmoxCluster {
             }
         };
         match first_unmet(client, node, &needs).await? {
-            None if spec.should_run() => {
-                lacking_capacity(client, node, &nothing, &edit.after).await
-            }
+            None => self.unfit_node(node, spec, [&nothing; 2], &edit.after).await,
             why => Ok(why),
         }
     }
 
-    /// Why the node's storages cannot take the volumes of a blank VM, whose first config is `edit`.
+    /// Why the node or its storages cannot take a blank VM, whose first config is `edit`.
     pub async fn obstacle_to_blank(&self, spec: &VmSpec, edit: &ConfigEdit) -> Option<String> {
         let listing = self.listing(false).await.ok()?;
         let mut needs = needs_of(edit);
         // A storage that is not listed may come with this same apply.
         needs.retain(|need| need.is_listed_in(&listing) && !need.is_met_in(&listing, &spec.node));
-        first_unmet(&self.client, &spec.node, &needs).await.ok()?
+        match first_unmet(&self.client, &spec.node, &needs).await.ok()? {
+            None => self.unfit_for_new(spec, &edit.after).await.ok()?,
+            why => why,
+        }
+    }
+
+    /// Its bridges are not looked at: they may come with this same apply.
+    async fn unfit_for_new(&self, spec: &VmSpec, wanted: &Config) -> Result<Option<String>> {
+        let nothing = Config::default();
+        match self.lacking_cpu_model(&spec.node, &nothing, wanted).await? {
+            None if spec.should_run() => self.lacking_cpus(&spec.node, &nothing, wanted).await,
+            why => Ok(why),
+        }
     }
 
     /// Why a clone of the source cannot become the wanted VM. Unless `spec` `is_complete`, only
@@ -93,6 +102,9 @@ impl ProxmoxCluster {
             let mut needs = needs_of_clone(&clone);
             needs.retain(|need| !need.is_met_in(&listing, &spec.node));
             why = first_unmet(&self.client, &spec.node, &needs).await?;
+        }
+        if why.is_none() {
+            why = self.unfit_for_new(spec, &clone.edit.after).await?;
         }
         if why.is_none() && original.node != spec.node {
             why = self.iso_left_behind(spec, &clone).await?;

@@ -34,6 +34,23 @@ impl Machine<'_> {
         Ok(None)
     }
 
+    /// Unlike an image, a volume under the VM's own ID cannot come with the same apply.
+    pub(super) async fn absent_own_volume(&self, edit: &ConfigEdit) -> Result<Option<String>> {
+        for (slot, drive) in Drive::disks_of(&edit.after, self.qemu.id) {
+            let held = Drive::at(&edit.before, slot).map(|old| old.volume);
+            if held.as_ref() == Some(&drive.volume) || !self.is_missing(&drive).await? {
+                continue;
+            }
+            let advice = held.map(|held| format!(". It has {held}: name that, or no volume"));
+            let advice = advice.unwrap_or_default();
+            return Ok(Some(format!(
+                "{slot} needs {}, which does not exist{advice}",
+                drive.volume
+            )));
+        }
+        Ok(None)
+    }
+
     /// A move ends by deleting a volume, which neither a snapshot nor another VM may need.
     pub(super) async fn disk_in_use(
         &self,

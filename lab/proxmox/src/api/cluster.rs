@@ -153,6 +153,11 @@ pub(super) fn node_status(call: &Call) -> Value {
     })
 }
 
+pub(super) fn cpu_models() -> Value {
+    let entry = |(name, vendor)| json!({ "name": name, "vendor": vendor, "custom": 0 });
+    crate::schema::cpu_models().map(entry).collect()
+}
+
 pub(super) fn network(call: &Call) -> Value {
     let wanted = call.get("type").is_none_or(|kind| {
         ["bridge", "any_bridge", "any_local_bridge", "include_sdn"].contains(&kind)

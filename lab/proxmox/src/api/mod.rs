@@ -100,6 +100,7 @@ async fn route(name: &str, call: &Call) -> Result<Value> {
         "POST /cluster/ha/resources/{sid}/migrate" => ha::migrate(call),
         "GET /nodes" => Ok(cluster::nodes(call)),
         "GET /nodes/{node}/status" => Ok(cluster::node_status(call)),
+        "GET /nodes/{node}/capabilities/qemu/cpu" => Ok(cluster::cpu_models()),
         "GET /nodes/{node}/network" => Ok(cluster::network(call)),
         "GET /nodes/{node}/query-url-metadata" => download::metadata(call).await,
         "GET /nodes/{node}/tasks" => Ok(tasks::list(call)),

@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::Version;
-pub(crate) use cpu::{is_32_bit_cpu, is_arm_cpu};
+pub(crate) use cpu::{cpu_models, is_32_bit_cpu, is_arm_cpu};
 pub(crate) use formats::{hotplug_features, split_list};
 pub(crate) use pattern::regex;
 pub(crate) use request::{API_ROOT, RawParams, scalar};

@@ -9,5 +9,5 @@ mod unknowns;
 pub(crate) use interpret::interpret;
 pub(crate) use refine::refine;
 pub(crate) use review::{
-    Removal, announce_repair, refuse_if_protected, review, review_replacement,
+    Proposal, Removal, announce_repair, refuse_if_protected, review, review_replacement,
 };

@@ -4,7 +4,7 @@ use slipway_plugin::{Context, Diagnostic, Parsed, Plan, Result};
 use slipway_proxmox_vm::config::{GroupTag, is_device};
 use slipway_proxmox_vm::{owes_restart, owes_start};
 
-use super::review::{announce_repair, review, review_replacement};
+use super::review::{Proposal, announce_repair, review, review_replacement};
 use super::unknowns::{forget_addresses, forget_volumes};
 use crate::provider::Proxmox;
 use crate::vm::bpg::{Dialect, leave_to_source, password, settle_leavings};
@@ -63,7 +63,7 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
     let is_complete = plan.config().known().is_some();
     if let Some(prior) = plan.prior().filter(|_| plan.is_replacement()) {
         let wanted = plan.planned_so_far().filter(|_| is_complete);
-        return review_replacement(wanted.as_ref(), prior, proxmox).await;
+        return review_replacement(wanted.map(Vm::successor_spec), prior, proxmox).await;
     }
     match plan.planned_so_far() {
         Some(mut wanted) if plan.prior().is_none() || plan.is_update() => {
@@ -79,7 +79,8 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
             if is_complete || plan.prior().is_none() {
                 let mut prior = plan.prior().cloned();
                 password::unmask_for_review(&mut wanted, prior.as_mut(), cx);
-                review(&wanted, prior.as_ref(), is_complete, proxmox, cx).await?;
+                let proposal = Proposal::of(&wanted, prior.as_ref(), Dialect::of(cx));
+                review(&wanted, prior.as_ref(), proposal, is_complete, proxmox, cx).await?;
             }
             Ok(())
         }

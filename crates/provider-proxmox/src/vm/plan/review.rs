@@ -6,7 +6,7 @@ use slipway_plugin::{Context, Diagnostic, Result};
 use slipway_proxmox::Config;
 use slipway_proxmox_vm::edit::{ConfigEdit, RootOnly, first_needing_root};
 use slipway_proxmox_vm::preflight::{self, ChangeEffects, ChangeForecast};
-use slipway_proxmox_vm::{explain_shrinking, slots_to_repair};
+use slipway_proxmox_vm::{VmSpec, explain_shrinking, slots_to_repair};
 
 use super::consequences::announce;
 use crate::provider::Proxmox;
@@ -44,23 +44,46 @@ pub fn refuse_if_protected(vm: &Vm, removal: Removal) -> Result<()> {
     }
 }
 
+impl Vm {
+    /// As it will be made in the place of another, whose volumes' names do not carry over.
+    pub fn successor_spec(mut self) -> VmSpec {
+        self.disk.iter_mut().for_each(|disk| disk.path_in_datastore = None);
+        self.spec(None, Dialect::Slipway)
+    }
+}
+
 /// The old VM goes first, so the new one must be able to come.
 pub async fn review_replacement(
-    wanted: Option<&Vm>,
+    successor: Option<VmSpec>,
     prior: &Vm,
     proxmox: Option<&Proxmox>,
 ) -> Result<()> {
     refuse_if_protected(prior, Removal::Replace)?;
-    let Some((wanted, proxmox)) = wanted.zip(proxmox) else { return Ok(()) };
+    let Some((successor, proxmox)) = successor.zip(proxmox) else { return Ok(()) };
     proxmox.require_reachable().await?;
-    // The names of the old VM's volumes do not carry over.
-    let mut fresh = wanted.clone();
-    for disk in &mut fresh.disk {
-        disk.path_in_datastore = None;
-    }
-    match proxmox.cluster.obstacle_to_successor(&fresh.spec(None, Dialect::Slipway)).await {
+    match proxmox.cluster.obstacle_to_successor(&successor).await {
         Ok(Some(why)) => Err(cannot_plan(prior, &why)),
         _ => Ok(()),
+    }
+}
+
+/// What an apply is going to ask of the engine.
+pub(crate) struct Proposal {
+    pub spec: VmSpec,
+    /// The VM's config, as far as the state tells it.
+    pub before: Config,
+    pub edit: Result<ConfigEdit, String>,
+}
+
+impl Proposal {
+    pub fn of(wanted: &Vm, prior: Option<&Vm>, dialect: Dialect) -> Self {
+        let before = prior.map(Vm::as_config).unwrap_or_default();
+        let edit = match prior {
+            // bpg's dialect would name a card that the HCL does not.
+            None if wanted.clone.is_none() => wanted.blank_edit(Dialect::Slipway),
+            _ => wanted.edit(prior, &before, dialect),
+        };
+        Self { spec: wanted.spec(prior, dialect), before, edit }
     }
 }
 
@@ -68,18 +91,13 @@ pub async fn review_replacement(
 pub async fn review(
     wanted: &Vm,
     prior: Option<&Vm>,
+    Proposal { spec, before, edit }: Proposal,
     is_complete: bool,
     proxmox: Option<&Proxmox>,
     cx: &Context,
 ) -> Result<()> {
     let cannot =
         |detail: String| Diagnostic::error(format!("Cannot plan {}", wanted.label()), detail);
-    let before = prior.map(Vm::as_config).unwrap_or_default();
-    let edit = match prior {
-        // bpg's dialect would name a card that the HCL does not.
-        None if wanted.clone.is_none() => wanted.blank_edit(Dialect::Slipway),
-        _ => wanted.edit(prior, &before, Dialect::of(cx)),
-    };
     let edit = edit.map_err(|why| cannot(format!("{why}.")))?;
     let pci = wanted.hostpci.iter().map(|it| ("hostpci", "id", [&it.mapping, &it.id]));
     let usb = wanted.usb.iter().map(|it| ("usb", "host", [&it.mapping, &it.host]));
@@ -91,7 +109,6 @@ pub async fn review(
     {
         return Err(cannot(format!("A new `{block}` needs `mapping` or `{address}`.")));
     }
-    let spec = wanted.spec(prior, Dialect::of(cx));
     match prior {
         Some(prior) => review_update(wanted, prior, &before, &edit, cx)?,
         None if is_complete && wanted.clone.is_none() => {

@@ -2,12 +2,14 @@
 
 use slipway_plugin::Plan;
 use slipway_proxmox::Config;
+use slipway_proxmox_vm::config::bears_id;
 use slipway_proxmox_vm::static_address;
 
 use crate::vm::devices::cloud_init::Initialization;
 use crate::vm::devices::disk::Disk;
 use crate::vm::devices::firmware::EfiDisk;
 use crate::vm::model::Vm;
+use crate::vm::values::given;
 
 /// A volume that moves gets a new name, and the format of its new storage.
 pub(super) fn forget_volumes(plan: &mut Plan<Vm>, prior: &Vm, all_are_renamed: bool) {
@@ -23,7 +25,11 @@ pub(super) fn forget_volumes(plan: &mut Plan<Vm>, prior: &Vm, all_are_renamed: b
         let is_converted = disk.value(Disk::FILE_FORMAT) != before.file_format;
         let is_swapped = disk.value(Disk::PATH_IN_DATASTORE) != before.path_in_datastore;
         let is_set = |key| configured.get(index).is_some_and(|disk| disk.is_set(key));
-        if (moves || is_converted || all_are_renamed) && !is_set(Disk::PATH_IN_DATASTORE) {
+        // The server names a VM's own volumes, also those that `ignore_changes` has filled in.
+        let is_own = given(&before.path_in_datastore)
+            .is_some_and(|name| !is_swapped && bears_id(name, prior.vm_id.unwrap_or_default()));
+        let is_renamed = moves || is_converted || all_are_renamed;
+        if is_renamed && (is_own || !is_set(Disk::PATH_IN_DATASTORE)) {
             unknown.push(disk.path(Disk::PATH_IN_DATASTORE));
         }
         if (moves || is_swapped) && !is_set(Disk::FILE_FORMAT) {

@@ -11,13 +11,10 @@ pub struct Argument {
     pub values: Vec<&'static str>,
 }
 
-pub fn arguments() -> Vec<Argument> {
-    let lines = include_str!("arguments.txt").lines();
-    let rows = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
-    rows.map(|row| {
+impl Argument {
+    pub fn from_row(row: &'static str) -> Self {
         let mut words = row.split_whitespace();
         let (path, place) = (words.next().unwrap(), words.next().unwrap());
-        Argument { path, stored_as: (place != "-").then_some(place), values: words.collect() }
-    })
-    .collect()
+        Self { path, stored_as: (place != "-").then_some(place), values: words.collect() }
+    }
 }

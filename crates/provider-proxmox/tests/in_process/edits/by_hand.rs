@@ -56,7 +56,7 @@ pub fn meddle(server: &dyn Server, vm: &SeenVm, hcl: &mut Hcl, random: &mut StdR
     // A disk cannot shrink, so whoever grows one writes that down.
     let size = format!("disk:{slot}.size");
     if call == "resize" && outcome.is_ok() && hcl.get(&size).is_some() {
-        hcl.set(&size, "3");
+        hcl.set(&size, hcl.schema.largest_size);
     }
     format!("{call} {params:?}: {:?}", outcome.map(drop))
 }

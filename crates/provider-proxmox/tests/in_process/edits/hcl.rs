@@ -2,28 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::schema::Schema;
+
 /// A path such as `disk:scsi1.speed.read` leads through blocks. A label tells blocks of a kind apart.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Hcl {
+    pub schema: &'static Schema,
     values: BTreeMap<String, String>,
     blocks: BTreeSet<String>,
 }
 
-/// What a new block starts with.
-fn essentials(block: &str) -> Vec<(&'static str, String)> {
-    let own = block.rsplit('.').next().unwrap();
-    match own.split_once(':').unwrap_or((own, "")) {
-        ("disk", slot) => vec![("interface", format!("{slot:?}")), ("size", "1".into())],
-        ("numa", node) => vec![("device", format!("{node:?}")), ("cpus", "\"0\"".into())],
-        ("rng", _) => vec![("source", "\"/dev/urandom\"".into())],
-        ("cdrom", _) => vec![("file_id", "\"none\"".into())],
-        ("watchdog", _) => vec![("enabled", "true".into())],
-        ("agent", _) => vec![("wait_for_ip.disabled", "true".into())],
-        _ => Vec::new(),
-    }
-}
-
 impl Hcl {
+    pub fn new(schema: &'static Schema) -> Self {
+        let mut hcl = Self { schema, values: BTreeMap::new(), blocks: BTreeSet::new() };
+        schema.basics.iter().for_each(|(path, value)| hcl.set(path, value));
+        hcl
+    }
+
     pub fn get(&self, path: &str) -> Option<&str> {
         self.values.get(path).map(String::as_str)
     }
@@ -37,7 +32,9 @@ impl Hcl {
         for (end, _) in path.match_indices('.') {
             let block = &path[..end];
             if self.blocks.insert(block.into()) {
-                for (name, value) in essentials(block) {
+                let own = block.rsplit('.').next().unwrap();
+                let (kind, label) = own.split_once(':').unwrap_or((own, ""));
+                for (name, value) in (self.schema.essentials)(kind, label) {
                     self.set(&format!("{block}.{name}"), &value);
                 }
             }

@@ -10,12 +10,14 @@ use slipway_driver::{Project, Ran};
 use super::arguments::{Argument, DISKS};
 use super::by_hand::meddle;
 use super::hcl::Hcl;
+use super::schema::Schema;
 use super::server::{SeenVm, Server};
 use super::verdict::{Applied, require};
 
 /// What a server offers to a history.
 pub struct Stage<'a> {
     pub server: &'a dyn Server,
+    pub schema: &'static Schema,
     pub arguments: &'a [Argument],
     pub template: u32,
     pub iso: String,
@@ -38,23 +40,14 @@ pub struct History<'a> {
 impl<'a> History<'a> {
     pub fn new(stage: &'a Stage<'a>, seed: u64, id: u32) -> Self {
         let mut random = StdRng::seed_from_u64(seed);
-        let mut hcl = Hcl::default();
-        // No guest is waited for, and none needs the host's help.
-        let basics = [("node_name", "\"pve01\""), ("kvm", "false"), ("timeout_shutdown_vm", "1")];
-        let devices = [("disk:scsi0.size", "1"), ("network_device:0.bridge", "\"vmbr0\"")];
-        for (path, value) in basics.into_iter().chain(devices) {
-            hcl.set(path, value);
-        }
-        hcl.set("vm_id", &id.to_string());
-        hcl.set("migrate", "true");
-        hcl.set("memory.dedicated", "128");
-        hcl.set("started", &random.random_ratio(3, 5).to_string());
-        hcl.set("reboot_after_update", &random.random_ratio(3, 5).to_string());
+        let (schema, mut hcl) = (stage.schema, Hcl::new(stage.schema));
+        hcl.set(schema.id, &id.to_string());
+        hcl.set(schema.starts, &random.random_ratio(3, 5).to_string());
+        hcl.set(schema.may_restart, &random.random_ratio(3, 5).to_string());
         if random.random_ratio(1, 3) {
-            hcl.set("clone.vm_id", &stage.template.to_string());
+            hcl.set(schema.clone_source, &stage.template.to_string());
         }
-        let resource_type =
-            *["proxmox_vm", "proxmox_virtual_environment_vm"].choose(&mut random).unwrap();
+        let resource_type = *schema.types.choose(&mut random).unwrap();
         let project = stage.server.new_project();
         Self { stage, random, project, resource_type, id, hcl, steps: Vec::new() }
     }
@@ -109,27 +102,31 @@ impl<'a> History<'a> {
         }
         // What was done by hand can stand in the way as well, until the VM is stopped.
         if !converged && is_meddled && !self.converge(&settled, &before)? {
-            self.hcl.set("started", "false");
-            self.steps.push("started = false".into());
-            self.converge(&settled, &before)?;
+            self.steps.push("the VM is to be stopped".into());
+            if self.hcl.schema.manages_power {
+                self.hcl.set(self.hcl.schema.starts, "false");
+            } else {
+                server.request("POST", &format!("{}/status/stop", before.path), &[])?;
+                server.await_listing();
+            }
+            self.converge(&settled, &server.look(self.id))?;
         }
         Ok(())
     }
 
     /// Sets one argument, or removes it or its block, so that the HCL is no longer the same.
     fn change_argument(&mut self) -> String {
-        let random = &mut self.random;
+        let (random, schema) = (&mut self.random, self.stage.schema);
         let former = self.hcl.render("");
         loop {
             let argument = self.stage.arguments.choose(random).unwrap();
             let disk = format!("disk:{}", DISKS[random.random_range(0..6).max(2) - 2]);
-            let card = format!("network_device:{}", u8::from(random.random_ratio(1, 3)));
+            let card = format!("{}:{}", schema.card, u8::from(random.random_ratio(1, 3)));
             let path = argument.path.replace("DISK", &disk).replace("CARD", &card);
             let block = path.split('.').next().unwrap();
             let done = match random.random_range(0..10) {
-                _ if path == "node_name" => None,
                 0 | 1 if block != path => Some(block),
-                0..=4 if !["usb.host", "numa:numa0.memory"].contains(&&*path) => Some(&*path),
+                0..=4 if !schema.required.contains(&argument.path) => Some(&*path),
                 _ => None,
             };
             let done = if let Some(removed) = done {

@@ -25,6 +25,11 @@ pub struct Applied<'a> {
     pub after: &'a SeenVm,
 }
 
+fn gibibytes(size: &str) -> f64 {
+    let unit = if size.ends_with('M') { 1024.0 } else { 1.0 };
+    size.trim_end_matches(['G', 'M']).parse::<f64>().unwrap() / unit
+}
+
 impl Applied<'_> {
     pub fn judge(&self, arguments: &[Argument]) -> Result<(), String> {
         self.keeps_every_volume()?;
@@ -117,8 +122,9 @@ impl Applied<'_> {
             let wanted = |name: &str| self.hcl.text(&format!("disk:{slot}.{name}"));
             let size = self.after.volumes[volume] as f64 / f64::from(1 << 30);
             let holds = wanted("size")
-                .is_none_or(|it| [size, size.floor()].contains(&it.parse().unwrap()))
-                && wanted("datastore_id").is_none_or(|it| volume.starts_with(&format!("{it}:")));
+                .is_none_or(|it| [size, size.floor()].contains(&gibibytes(it)))
+                && wanted(self.hcl.schema.disk_storage)
+                    .is_none_or(|it| volume.starts_with(&format!("{it}:")));
             require!(holds, "{slot} is {volume}, with {size} GiB");
         }
         Ok(())
@@ -126,9 +132,12 @@ impl Applied<'_> {
 
     fn has_its_power_state(&self) -> Result<(), String> {
         let Self { hcl, before, after, .. } = self;
-        let should_run = hcl.get("started") != Some("false");
+        let should_run = match hcl.schema.manages_power {
+            true => hcl.get(hcl.schema.starts) != Some("false"),
+            false => before.process.is_some(),
+        };
         require!(after.process.is_some() == should_run, "its power state is wrong");
-        let may_restart = hcl.get("reboot_after_update") != Some("false");
+        let may_restart = hcl.get(hcl.schema.may_restart) != Some("false");
         let restarted = before.process.zip(after.process).is_some_and(|(old, new)| old != new);
         if restarted && before.node == after.node {
             require!(may_restart, "it was restarted without leave");
@@ -145,10 +154,9 @@ impl Applied<'_> {
         let Some(place) = argument.stored_as else { return Ok(()) };
         let disks = self.hcl.labels("disk").into_iter();
         let disks = disks.map(|slot| ("DISK", format!("disk:{slot}"), slot.to_owned()));
-        let cards =
-            (self.hcl.labels("network_device").into_iter().enumerate()).map(|(index, label)| {
-                ("CARD", format!("network_device:{label}"), format!("net{index}"))
-            });
+        let card = self.hcl.schema.card;
+        let cards = (self.hcl.labels(card).into_iter().enumerate())
+            .map(|(index, label)| ("CARD", format!("{card}:{label}"), format!("net{index}")));
         let plain = ("-", "-".to_owned(), "-".to_owned());
         for (word, block, key) in disks.chain(cards).chain([plain]) {
             let path = if word == "-" {
