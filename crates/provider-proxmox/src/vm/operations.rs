@@ -27,9 +27,9 @@ impl Vm {
         }
         self.clone.as_ref().map_or(Origin::Blank, |_| Origin::Clone).remember(cx);
         let created = self.create_as(&self.spec_to_apply(None, cx), proxmox, cx, save).await?;
-        if Dialect::of(cx) == Dialect::Bpg && self.clone.is_some() {
+        if self.is_bpg_clone(cx) {
+            Self::warn_of_inherited(&created, cx);
             let whole = Self::describing(&created.config);
-            Self { vm_id: Some(created.id), ..whole.clone() }.warn_of_inherited(cx);
             self.boot_order = self.boot_order.or(whole.boot_order);
             if self.network_device.is_empty() {
                 self.network_device = whole.network_device;
@@ -61,6 +61,9 @@ impl Vm {
         prior.remember_if_cloned(cx);
         let spec = self.spec_to_apply(Some(&prior), cx);
         let changed = prior.change_to(&spec, proxmox, cx, save).await?;
+        if self.is_bpg_clone(cx) {
+            Self::warn_of_inherited(&changed, cx);
+        }
         password::remember(&self, cx);
         forget_shown_drift(cx);
         let mut applied = self.clone().applied(&changed, cx);

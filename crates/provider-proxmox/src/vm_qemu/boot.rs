@@ -69,7 +69,9 @@ impl VmQemu {
             after.set("bootdisk", given(&self.bootdisk).or(disk.as_deref()).unwrap_or_default());
         } else if prior.is_none() && boot.is_none() && !self.is_clone() {
             after.remove("boot");
-        } else if let (None, Some(disk)) = (prior, given(&self.bootdisk)) {
+        } else if let Some(disk) = given(&self.bootdisk)
+            && (prior.is_none() || !has_boot_order(after))
+        {
             after.set("bootdisk", disk);
         }
     }
@@ -89,6 +91,12 @@ impl VmQemu {
             self.boot = Some(order.unwrap_or_else(letters).as_str().into());
         }
     }
+}
+
+/// The server drops an order whose last device goes, and then heeds `bootdisk` again.
+fn has_boot_order(config: &Config) -> bool {
+    let order = config.property("boot", "order");
+    order.is_some_and(|order| split_list(&order).any(|slot| config.has(slot)))
 }
 
 fn boot_disk(config: &Config) -> Option<String> {

@@ -311,6 +311,10 @@ fn a_default_that_a_clone_is_not_sent_is_named() {
     site.set_by_hand(9000, &[("bios", "ovmf")]);
     let project = site.project(&as_bpg(clone("a", "bios = \"seabios\"\nacpi = true")));
     project.apply().says("keeps its source's `bios`").never_says("source's `acpi`");
+
+    project.edit("acpi = true", "scsi_hardware = \"virtio-scsi-pci\"\non_boot = false");
+    site.set_by_hand(100, &[("scsihw", "pvscsi")]);
+    project.apply().says("keeps its source's `scsi_hardware`");
 }
 
 #[test]

@@ -267,6 +267,20 @@ fn the_boot_order_is_written_in_the_form_that_it_is_given_in() {
 }
 
 #[test]
+fn bootdisk_takes_over_when_the_last_device_of_the_order_goes() {
+    let site = Site::start();
+    let stays = format!(r#"bootdisk = "scsi1"; {}"#, disk("slot = 1"));
+    let project = site.project(&qemu(&format!("{stays}{}", disk("slot = 0"))));
+    project.apply();
+    site.set_by_hand(100, &[("boot", "order=scsi0")]);
+    project.assert_settled();
+    project.write(&qemu(&stays));
+    project.apply();
+    project.assert_settled();
+    assert_text(&site, &[("bootdisk", "scsi1")]);
+}
+
+#[test]
 fn a_vm_boots_from_the_network_even_if_its_order_names_a_disk_that_it_lacks() {
     let site = Site::start();
     let body = format!(r#"pxe = true; boot = "order=net0;scsi0"; cores = 1; {}"#, card(""));

@@ -6,6 +6,7 @@ mod sent;
 mod stored;
 
 use slipway_plugin::{Context, Diagnostic};
+use slipway_proxmox_vm::ObservedVm;
 
 pub(super) use self::plan::{leave_to_source, settle_leavings};
 use super::model::Vm;
@@ -54,14 +55,19 @@ impl Vm {
         for_inherited!(replace);
     }
 
-    /// For a new clone as it really is: names each default that the user wrote in vain.
-    pub(super) fn warn_of_inherited(&self, cx: &Context) {
+    pub(super) fn is_bpg_clone(&self, cx: &Context) -> bool {
+        Dialect::of(cx) == Dialect::Bpg && self.clone.is_some()
+    }
+
+    /// Names each default that the user wrote in vain.
+    pub(super) fn warn_of_inherited(clone: &ObservedVm, cx: &Context) {
+        let real = Self { vm_id: Some(clone.id), ..Self::describing(&clone.config) };
         macro_rules! check {
             ($field:ident, $key:ident) => {
                 let written = cx.written(Self::$key).flatten();
-                if written.is_some() && written == Self::$key.default() && written != self.$field {
+                if written.is_some() && written == Self::$key.default() && written != real.$field {
                     let summary =
-                        format!("{} keeps its source's `{}`", self.label(), Self::$key.name());
+                        format!("{} keeps its source's `{}`", real.label(), Self::$key.name());
                     let detail = "As with bpg's provider, a clone is not sent this argument's \
                                   default. `proxmox_vm` sends it.";
                     cx.report(Diagnostic::warning(summary, detail).at(Self::$key));

@@ -167,7 +167,8 @@ impl<'a> History<'a> {
         let after = &self.stage.server.look(self.id);
         let identity = |vm: &SeenVm| vm.stored("smbios1:uuid").map(str::to_owned);
         require!(identity(after) == identity(before), "the VM was replaced");
-        let judged = Applied { hcl: &self.hcl, plan: &plan, settled, before, after };
+        let (resource_type, hcl, apply) = (self.resource_type, &self.hcl, &applied.text());
+        let judged = Applied { resource_type, hcl, plan: &plan, apply, settled, before, after };
         let why = |fault| format!("{fault}\nplan: {plan}\nbefore: {before}");
         judged.judge(self.stage.arguments).map_err(why).map(|()| true)
     }

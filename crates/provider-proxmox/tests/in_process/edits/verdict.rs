@@ -15,10 +15,21 @@ macro_rules! require {
 }
 pub(super) use require;
 
+/// As under bpg's provider, a clone of its type is not sent these defaults.
+const UNSENT_DEFAULTS: [(&str, &str); 5] = [
+    ("acpi", "true"),
+    ("bios", "\"seabios\""),
+    ("name", "\"\""),
+    ("scsi_hardware", "\"virtio-scsi-pci\""),
+    ("tablet_device", "true"),
+];
+
 pub struct Applied<'a> {
+    pub resource_type: &'a str,
     pub hcl: &'a Hcl,
-    /// The text of the plan.
+    /// What the plan and the apply printed.
     pub plan: &'a str,
+    pub apply: &'a str,
     /// The VM before any change by hand, after it, and after the apply.
     pub settled: &'a SeenVm,
     pub before: &'a SeenVm,
@@ -107,11 +118,23 @@ impl Applied<'_> {
 
     /// Each volume is in the config, and the config names none that is gone.
     fn leaves_no_loose_end(&self) -> Result<(), String> {
-        let entries = self.after.live.values().chain(self.after.config.values());
-        let named = entries.filter_map(|entry| entry.split(',').next());
+        let Self { before, after, .. } = self;
+        // Under protection, the server removes no unused disk, not even one that is gone.
+        let is_reported = |key: &str, volume: &String| {
+            let warned = self.apply.contains(&format!("{key} of VM"))
+                && after.stored("protection") == Some("1");
+            key.starts_with("unused")
+                && !after.volumes.contains_key(volume)
+                && (warned
+                    || before.config.get(key) == Some(volume)
+                        && !before.volumes.contains_key(volume))
+        };
+        let entries = after.live.iter().chain(&after.config);
+        let entries = entries.filter(|(key, volume)| !is_reported(key, volume));
+        let named = entries.filter_map(|(_, entry)| entry.split(',').next());
         let named: BTreeSet<_> =
             named.filter(|volume| volume.contains("vm-") && !volume.contains(":iso/")).collect();
-        let held: BTreeSet<_> = self.after.volumes.keys().map(String::as_str).collect();
+        let held: BTreeSet<_> = after.volumes.keys().map(String::as_str).collect();
         require!(named == held, "the config names {named:?}, and the storages hold {held:?}");
         Ok(())
     }
@@ -168,11 +191,10 @@ impl Applied<'_> {
             let spelled = value.trim_matches('"').replace("true", "1").replace("false", "0");
             let stored = self.after.stored(&place.replace(word, &key));
             let holds = stored.map_or(value == argument.values[0], |stored| stored == spelled);
-            // A clone under bpg's name is not sent some defaults, and says so.
-            require!(
-                holds || self.hcl.has_block("clone") && value == argument.values[0],
-                "{path} = {value}, and the server has {stored:?}"
-            );
+            let is_unsent = self.resource_type == "proxmox_virtual_environment_vm"
+                && self.hcl.has_block("clone")
+                && UNSENT_DEFAULTS.contains(&(&path, value));
+            require!(holds || is_unsent, "{path} = {value}, and the server has {stored:?}");
         }
         Ok(())
     }
