@@ -94,3 +94,29 @@ fn a_vm_leaves_ha_before_it_is_stopped_for_a_destroy() {
     let first_write = requests.iter().find(|request| request.method != "GET").unwrap();
     assert_eq!(first_write.path, "/cluster/ha/resources/vm:100");
 }
+
+#[test]
+fn the_hosts_own_drive_keeps_a_vm_on_its_node_until_an_edit_takes_it_away() {
+    let site = Site::start();
+    let project = site.project(&clone("a", "migrate = true\ncdrom { file_id = \"cdrom\" }"));
+    project.apply();
+    project.edit("pve01", "pve02");
+    site.assert_refused(&project, &["plan"], "ide3 is the CD-ROM drive of its node");
+    project.edit("\"cdrom\"", "\"none\"");
+    project.apply();
+    project.assert_settled();
+    assert_eq!(site.vm(100).unwrap().node, "pve02");
+}
+
+#[test]
+fn a_local_iso_counts_while_its_coming_or_its_going_is_pending() {
+    let site = Site::start();
+    let body = format!("migrate = true\ncdrom {{ file_id = \"{TALOS_ISO}\" }}");
+    let project = site.project(&clone("a", &body));
+    project.apply();
+    project.edit("pve01", "pve02");
+    site.set_by_hand(100, &[("sata0", &format!("{TALOS_ISO},media=cdrom"))]);
+    site.assert_refused(&project, &["plan"], "sata0 holds the local cdrom image");
+    site.set_by_hand(100, &[("delete", "sata0,ide3")]);
+    site.assert_refused(&project, &["plan"], "until the VM restarts");
+}

@@ -1,5 +1,7 @@
 //! Snapshots that someone takes of a VM.
 
+use slipway_lab_proxmox::TALOS_ISO;
+
 use crate::fronts::under_both_names;
 use crate::site::Site;
 use crate::{block, vm};
@@ -72,4 +74,23 @@ fn a_disk_that_any_snapshot_holds_neither_moves_nor_migrates() {
     project.edit("\"shared\"", "\"local-lvm\"");
     project.edit("\"pve01\"", "\"pve02\"\nmigrate = true");
     site.assert_refused(&project, &["plan"], "the snapshot \"later\" holds the local disk scsi0");
+}
+
+#[test]
+fn a_local_medium_that_only_a_snapshot_holds_keeps_the_vm_on_its_node() {
+    for medium in [TALOS_ISO, "cdrom"] {
+        let site = Site::start();
+        let cdrom = block("cdrom", &format!("file_id = \"{medium}\""));
+        let disk = r#"interface = "scsi0"; datastore_id = "shared"; file_format = "qcow2""#;
+        let project = site.project(&vm("a", &(cdrom + &block("disk", disk))));
+        project.apply();
+        on_snapshots(&site, "POST", "", &[("snapname", "first")]);
+        project.edit(&format!("\"{medium}\""), "\"none\"");
+        project.edit("\"pve01\"", "\"pve02\"\nmigrate = true");
+        site.assert_refused(
+            &project,
+            &["plan"],
+            "the snapshot \"first\" holds the local cdrom ide3",
+        );
+    }
 }

@@ -113,6 +113,13 @@ fn a_local_iso_of_the_template_does_not_strand_its_clone() {
 }
 
 #[test]
+fn nor_does_the_cdrom_drive_of_the_templates_node() {
+    let site = site_with(&[("scsi0", "local-lvm:1"), ("ide2", "cdrom,media=cdrom")]);
+    let [own, _] = copy_on("pve02", "", "");
+    assert_works(&site, &own, "ide2: cdrom");
+}
+
+#[test]
 fn a_clone_gets_the_firmware_that_it_asks_for_even_from_a_protected_template() {
     let site = site_with(&[
         ("bios", "ovmf"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use slipway_api::{Error, Kind, Result};
-use slipway_proxmox::{Config, Params, Resources};
+use slipway_proxmox::{Config, Params, Resources, Snapshot};
 use slipway_wait::Deadline;
 
 use crate::config::{Drive, host_device, split_slot};
@@ -37,15 +37,21 @@ pub(crate) fn storage_map(
         .collect()
 }
 
-/// The slots whose ISO is on a storage of this node alone, which blocks a migration.
-fn local_media<'c>(config: &'c Config, listing: &Resources) -> Vec<(&'c str, Drive)> {
-    let drives = config.keys().filter_map(|slot| Some((slot, Drive::at(config, slot)?)));
-    drives.filter(|(_, it)| it.holds_iso() && !listing.is_shared(&it.volume.storage)).collect()
-}
-
-/// Whether we could put the drive's seed ISO back. That of an imported VM holds data that we lack.
-fn is_our_seed(drive: &Drive, record: &VmRecord, edit: &ConfigEdit) -> bool {
-    drive.is_seed() && (record.has_seed_data || matches!(edit.steps.seed, SeedStep::Write { .. }))
+/// Whether `edit` gives the slot its medium again, or another one.
+fn may_eject(
+    slot: &str,
+    drive: &Drive,
+    spec: &VmSpec,
+    record: &VmRecord,
+    edit: &ConfigEdit,
+) -> bool {
+    // The other node's own drive would be another one.
+    if drive.is_host_cdrom() {
+        return !Drive::at(&edit.after, slot).is_some_and(|it| it.is_host_cdrom());
+    }
+    // The seed ISO of an imported VM holds data that we lack.
+    let has_data = record.has_seed_data || matches!(edit.steps.seed, SeedStep::Write { .. });
+    spec.config.manages_cdrom(&edit.before, slot) || drive.is_seed() && has_data
 }
 
 /// What ties the VM to its node, so that the server would abort the migration.
@@ -53,10 +59,12 @@ pub(crate) fn anchor(
     spec: &VmSpec,
     record: &VmRecord,
     edit: &ConfigEdit,
-    live: &Config,
+    seen: &Snapshot,
     listing: &Resources,
     is_live: bool,
 ) -> Option<String> {
+    // A stop puts what is pending into force.
+    let (live, next) = (if is_live { &seen.live } else { &seen.config }, &seen.config);
     let needs_stop = |key: &&str| match split_slot(key).0 {
         "amd-sev" | "virtiofs" => true,
         bus => bus == "usb" && live.property(key, "mapping").is_some(),
@@ -69,14 +77,11 @@ pub(crate) fn anchor(
     if let Some(key) = host_device(live) {
         return Some(format!("{key} is a device of its node. Remove it in an apply of its own"));
     }
-    let is_known_local = |drive: &Drive| {
-        listing.storages.iter().any(|listed| listed.storage == drive.volume.storage)
-    };
     let mut disks = live.keys().filter_map(|slot| Some((slot, Drive::at(live, slot)?)));
     let is_tied = |(_, drive): &(&str, Drive)| {
         // A linked clone's volume has its base in its name.
         let is_linked = drive.volume.name.contains("base-") && drive.volume.name.contains("/vm-");
-        let is_local = is_known_local(drive) && !listing.is_shared(&drive.volume.storage);
+        let is_local = listing.is_local(&drive.volume.storage);
         !drive.is_cdrom && is_local && (is_linked || drive.is_foreign_to(record.identity.id))
     };
     if let Some((slot, drive)) = disks.find(is_tied) {
@@ -85,12 +90,19 @@ pub(crate) fn anchor(
             drive.volume
         ));
     }
-    let (slot, drive) = local_media(live, listing).into_iter().find(|(slot, drive)| {
-        is_known_local(drive)
-            && !spec.config.manages_cdrom(live, slot)
-            && !is_our_seed(drive, record, edit)
-    })?;
-    Some(format!("{slot} holds the local cdrom image {}. Eject it first", drive.volume))
+    // The server looks at pending values too.
+    let mut media = Drive::local_media(live, listing).chain(Drive::local_media(next, listing));
+    media.find_map(|(slot, drive)| {
+        if Drive::at(next, slot).is_none_or(|it| it.volume != drive.volume) {
+            Some(format!("{slot} keeps its local cdrom until the VM restarts. Restart it first"))
+        } else if may_eject(slot, &drive, spec, record, edit) {
+            None
+        } else if drive.is_host_cdrom() {
+            Some(format!("{slot} is the CD-ROM drive of its node. Give it an ISO or `none`"))
+        } else {
+            Some(format!("{slot} holds the local cdrom image {}. Eject it first", drive.volume))
+        }
+    })
 }
 
 impl Machine<'_> {
@@ -108,8 +120,11 @@ impl Machine<'_> {
     ) -> Result<()> {
         let config = self.seen(deadline).await?.config;
         let listing = self.cluster.listing(false).await?;
-        for (slot, drive) in local_media(&config, &listing) {
-            if spec.config.manages_cdrom(&config, slot) || is_our_seed(&drive, record, edit) {
+        for slot in config.keys() {
+            let Some(drive) = Drive::at(&config, slot) else { continue };
+            let may_be_local = drive.is_host_cdrom()
+                || drive.holds_iso() && !listing.is_shared(&drive.volume.storage);
+            if may_be_local && may_eject(slot, &drive, spec, record, edit) {
                 self.set(Params::new().with(slot, "none,media=cdrom"), deadline).await?;
                 self.restore_boot_order(&config, [slot].into_iter(), deadline).await?;
                 if drive.is_seed() {

@@ -1,6 +1,6 @@
 //! What a drive slot holds: a volume on a storage, an ISO, or cloud-init data.
 
-use slipway_proxmox::{Config, VolumeId};
+use slipway_proxmox::{Config, Resources, VolumeId};
 
 use super::slots::{CDROM_SLOTS, slots};
 
@@ -58,6 +58,22 @@ impl Drive {
 
     pub fn holds_iso(&self) -> bool {
         self.is_cdrom && !self.is_cloud_init() && !self.volume.storage.is_empty()
+    }
+
+    /// It passes the node's own drive through.
+    pub(crate) fn is_host_cdrom(&self) -> bool {
+        self.volume.storage.is_empty() && self.volume.name == "cdrom"
+    }
+
+    /// The CD-ROM drives whose medium only the VM's node has. Each blocks a migration.
+    pub(crate) fn local_media<'c>(
+        config: &'c Config,
+        listing: &Resources,
+    ) -> impl Iterator<Item = (&'c str, Self)> {
+        let drives = config.keys().filter_map(|slot| Some((slot, Self::at(config, slot)?)));
+        drives.filter(|(_, drive)| {
+            drive.is_host_cdrom() || drive.holds_iso() && listing.is_local(&drive.volume.storage)
+        })
     }
 
     /// It asks for a volume, as `local-lvm:8` does.

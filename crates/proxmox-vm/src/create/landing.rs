@@ -23,8 +23,8 @@ pub(crate) fn volumes_of(config: &Config) -> impl Iterator<Item = (&str, Drive)>
 pub(crate) struct Landing {
     /// Before a migration, which changes the format of no stopped VM's volume.
     conversions: Vec<DiskMove>,
-    /// The slots whose ISO would block a migration.
-    pub local_isos: Vec<String>,
+    /// The slots whose medium would block a migration.
+    pub local_media: Vec<String>,
     pub storages: StorageMap,
     /// On its node, for the volumes that no migration takes along.
     pub moves: Vec<DiskMove>,
@@ -61,11 +61,8 @@ impl Landing {
             }
             landing.storages.insert(from.clone(), to);
         }
-        let is_local_iso = |slot: &&str| {
-            Drive::at(config, slot)
-                .is_some_and(|it| it.holds_iso() && listing.is_local(&it.volume.storage))
-        };
-        landing.local_isos = config.keys().filter(is_local_iso).map(str::to_owned).collect();
+        landing.local_media =
+            Drive::local_media(config, listing).map(|(slot, _)| slot.to_owned()).collect();
         landing
     }
 }
@@ -100,10 +97,10 @@ impl Machine<'_> {
             for step in &landing.conversions {
                 self.move_disk(step, spec).await?;
             }
-            let isos = || landing.local_isos.iter().map(String::as_str);
-            self.fill_drives(spec, config, isos().map(|slot| (slot, "none,media=cdrom"))).await?;
+            let slots = || landing.local_media.iter().map(String::as_str);
+            self.fill_drives(spec, config, slots().map(|slot| (slot, "none,media=cdrom"))).await?;
             self.migrate(spec, &landing.storages).await?;
-            let kept = isos().filter(|slot| clone.keeps_iso(slot));
+            let kept = slots().filter(|slot| clone.keeps_iso(slot));
             let kept = kept.filter_map(|slot| Some((slot, config.get(slot)?)));
             self.fill_drives(spec, config, kept).await?;
         }

@@ -192,9 +192,7 @@ impl Machine<'_> {
         let listing = self.cluster.listing(false).await?;
         let is_live =
             self.running == Some(true) && spec.should_run() && edit.steps.offline.is_none();
-        // A stop puts what is pending into force.
-        let config = if is_live { &seen.live } else { &seen.config };
-        let tie = match anchor(spec, record, edit, config, &listing, is_live) {
+        let tie = match anchor(spec, record, edit, seen, &listing, is_live) {
             None => self.local_snapshot(&listing, is_live).await?,
             tie => tie,
         };

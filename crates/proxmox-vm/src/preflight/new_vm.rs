@@ -116,8 +116,9 @@ impl ProxmoxCluster {
     async fn iso_left_behind(&self, spec: &VmSpec, clone: &ClonePreview) -> Result<Option<String>> {
         let named = spec.edit(&Config::default()).map(|edit| edit.after).unwrap_or_default();
         let inherited = |slot: &&String| clone.keeps_iso(slot) && !named.has(slot);
-        for slot in clone.landing.local_isos.iter().filter(inherited) {
-            let Some(Drive { volume, .. }) = Drive::at(&clone.config, slot) else { continue };
+        for slot in clone.landing.local_media.iter().filter(inherited) {
+            let iso = Drive::at(&clone.config, slot).filter(Drive::holds_iso);
+            let Some(Drive { volume, .. }) = iso else { continue };
             if self.client.is_volume_missing(&spec.node, &volume).await? {
                 return Ok(Some(format!(
                     "{slot} of the source holds {volume}, which does not exist on {}. Put it \

@@ -89,19 +89,12 @@ impl Machine<'_> {
             return Ok(None);
         }
         let is_doomed = |held: &Drive| doomed.iter().any(|(_, drive)| drive.volume == held.volume);
-        Ok(self.disk_in_snapshot(is_doomed).await?.map(|(name, slot)| {
-            format!("{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete the snapshot first")
-        }))
-    }
-
-    /// The name of a snapshot that holds such a disk, and the disk's slot there.
-    async fn disk_in_snapshot(
-        &self,
-        is_sought: impl Fn(&Drive) -> bool,
-    ) -> Result<Option<(String, String)>> {
-        Ok(self.qemu.snapshot_configs().await?.into_iter().find_map(|(name, config)| {
-            let (slot, _) = Drive::disks_of(&config, self.qemu.id).find(|(_, it)| is_sought(it))?;
-            Some((name, slot.to_owned()))
+        Ok(self.qemu.snapshot_configs().await?.iter().find_map(|(name, config)| {
+            let (slot, _) = Drive::disks_of(config, self.qemu.id).find(|(_, it)| is_doomed(it))?;
+            Some(format!(
+                "{slot} cannot be moved or destroyed while the snapshot {name:?} holds it. Delete \
+                 the snapshot first"
+            ))
         }))
     }
 
@@ -118,8 +111,13 @@ impl Machine<'_> {
             storage.is_some_and(|it| !it.shared && !matches!(&*it.plugintype, "zfspool" | "btrfs"))
                 && (is_live || drive.format != "qcow2")
         };
-        Ok(self.disk_in_snapshot(stays).await?.map(|(name, slot)| {
-            format!("the snapshot {name:?} holds the local disk {slot}. Delete the snapshot first")
+        Ok(self.qemu.snapshot_configs().await?.iter().find_map(|(name, config)| {
+            let disk = Drive::disks_of(config, self.qemu.id).find(|(_, it)| stays(it));
+            let (slot, drive) = disk.or_else(|| Drive::local_media(config, listing).next())?;
+            let kind = if drive.is_cdrom { "cdrom" } else { "disk" };
+            Some(format!(
+                "the snapshot {name:?} holds the local {kind} {slot}. Delete the snapshot first"
+            ))
         }))
     }
 
