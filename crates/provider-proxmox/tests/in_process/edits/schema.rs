@@ -74,7 +74,8 @@ pub const VM_QEMU: Schema = Schema {
         ("kvm", "false"),
         ("cpu", "\"qemu64\""),
         ("define_connection_info", "false"),
-        ("timeouts.default", "\"20s\""),
+        // A real node may keep a VM locked for 30 s after a restart.
+        ("timeouts.default", "\"45s\""),
         ("memory", "128"),
         ("disk:scsi0.size", "\"1G\""),
         ("network:0.bridge", "\"vmbr0\""),

@@ -143,10 +143,8 @@ impl RealNode {
         let (status, mut body) = (reply.status(), reply.json::<Value>().await.unwrap());
         if status.is_success() { Ok(body["data"].take()) } else { Err(format!("{status} {body}")) }
     }
-}
 
-impl Server for RealNode {
-    fn request(&self, method: &str, path: &str, params: Params<'_>) -> Result<Value, String> {
+    fn try_request(&self, method: &str, path: &str, params: Params<'_>) -> Result<Value, String> {
         self.clock.wait(async {
             let reply = self.send(method, path, params).await?;
             let Some(task) = reply.as_str().filter(|it| it.starts_with("UPID:")) else {
@@ -161,6 +159,16 @@ impl Server for RealNode {
                 }
             }
         })
+    }
+}
+
+impl Server for RealNode {
+    /// Each try waits ten seconds for the VM's lock.
+    fn request(&self, method: &str, path: &str, params: Params<'_>) -> Result<Value, String> {
+        let mut tries = (0..5).map(|_| self.try_request(method, path, params));
+        let answer =
+            tries.find(|it| !it.as_ref().is_err_and(|why| why.contains("can't lock file")));
+        answer.expect("the VM's lock is freed")
     }
 
     fn new_project(&self) -> Project {
