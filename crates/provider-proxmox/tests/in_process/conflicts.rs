@@ -25,6 +25,11 @@ fn unwritable() -> Vec<(String, &'static str)> {
         (block("network_device", "mac_address = \"01:00:5e:00:00:01\""), "multicast"),
         (block("network_device", "trunks = \"ten\""), "trunks"),
         (block("initialization.ip_config.ipv4", "gateway = \"192.0.2.1\""), "gateway"),
+        (
+            block("cdrom", r#"interface = "ide0"; file_id = "none""#)
+                + &block("initialization", r#"interface = "ide0"; user_data = "a""#),
+            "which is the CD-ROM's slot",
+        ),
         (disk("speed", "total = 50; read = 20"), "total"),
         (disk("speed", "read_burstable = 20"), "burst"),
     ]

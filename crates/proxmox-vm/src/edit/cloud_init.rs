@@ -29,7 +29,7 @@ pub enum CloudInitData {
 }
 
 impl ConfigDraft {
-    /// Returns the drive's slot. Unless told to, it does not take the slot that is `reserved`.
+    /// Returns the drive's slot. It does not take the one that is `reserved` for the CD-ROM.
     pub fn place_cloud_init(&mut self, wanted: &CloudInitDrive, reserved: Option<&str>) -> String {
         let found = Drive::with_cloud_init_data(&self.config);
         let found_slot = found.as_ref().map(|(slot, _)| slot.as_str());
@@ -41,6 +41,10 @@ impl ConfigDraft {
         let slot = wanted.slot.as_deref().or(found_slot).or(free_slot).unwrap_or("ide2").to_owned();
         if Drive::at(&self.config, &slot).is_some_and(|drive| !drive.is_cdrom) {
             self.refuse(format!("the cloud-init drive cannot go on {slot}, which holds a disk"));
+        } else if reserved == Some(&slot) && wanted.slot.is_some() {
+            self.refuse(format!(
+                "the cloud-init drive cannot go on {slot}, which is the CD-ROM's slot"
+            ));
         }
         self.steps.seed = match &wanted.data {
             CloudInitData::Generated { .. } => SeedStep::None,
