@@ -120,6 +120,17 @@ impl Cluster {
         self.world.wait(self.host(host).power_off());
     }
 
+    /// Has whichever of the `others` leads etcd hand over to `host`.
+    pub fn make_leader(&self, host: u8, others: &[u8]) {
+        let status = |host: u8| etcdctl(&self.host(host), "endpoint status");
+        let leads = |host: u8| status(host).split(", ").nth(4) == Some("true");
+        if let Some(leader) = others.iter().find(|it| leads(**it)) {
+            let id = status(host).split(", ").nth(1).unwrap().to_owned();
+            etcdctl(&self.host(*leader), &format!("move-leader {id}"));
+        }
+        assert!(leads(host), "{}", status(host));
+    }
+
     pub fn is_installed(&self, host: u8) -> bool {
         let look = "ls -d /usr/local/bin/k3s* /var/lib/rancher/k3s /etc/rancher/k3s || true";
         !self.host(host).sh(look).ok().stdout.is_empty()

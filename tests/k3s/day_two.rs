@@ -87,7 +87,9 @@ fn the_server_that_bootstrapped_and_an_agent_rejoin_after_a_rebuild(cluster: &Cl
     assert_eq!(cluster.node_names(), ["n11", "n12", "n13", "n21"]);
 }
 
+/// The leader dies, so the plan meets an election.
 fn a_removal_that_would_break_quorum_is_refused(cluster: &Cluster) {
+    cluster.make_leader(13, &[11, 12]);
     cluster.power_off(13);
     cluster.set_hosts(&[11, 13, 21]);
     cluster.try_apply().fails().says("would break etcd's quorum").says("or n13");

@@ -3,7 +3,12 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use slipway_api::Result;
+use tokio::time::{Instant, sleep};
+
+use crate::executor::PATIENCE;
 use crate::forecast::Forecast;
 use crate::locks::Locks;
 use crate::rollout::Rollout;
@@ -12,6 +17,7 @@ use crate::{Distribution, NodeRecord, PlanNotice, SkewCheck, Survey};
 
 /// Terraform's own default.
 const USUAL_PARALLELISM: usize = 10;
+const ELECTION_POLL: Duration = Duration::from_secs(1);
 
 /// A coordinator for each cluster that one provider has met.
 #[derive(Default)]
@@ -91,9 +97,23 @@ impl Coordinator {
         self.roster.state().control_planes.clone()
     }
 
+    /// What a plan goes by. It outwaits an election, which looks like a lost quorum.
+    pub async fn survey(&self, distribution: &dyn Distribution) -> Result<Survey> {
+        let start = Instant::now();
+        loop {
+            // A slow look tells of the time when it began.
+            let is_last = start.elapsed() >= PATIENCE;
+            let survey = self.look(distribution).await?;
+            if is_last || !survey.may_be_electing() {
+                return Ok(survey);
+            }
+            sleep(ELECTION_POLL).await;
+        }
+    }
+
     /// One look at a node and its cluster. While the control planes that it declares have no
     /// quorum, one that it does not know of may hold the data.
-    pub async fn survey(&self, distribution: &dyn Distribution) -> slipway_api::Result<Survey> {
+    pub(crate) async fn look(&self, distribution: &dyn Distribution) -> Result<Survey> {
         let declared = distribution.observe(&[]).await?;
         let asked = || declared.control_planes.iter().chain([&declared.target]);
         let mut others = self.known_control_planes();

@@ -95,7 +95,7 @@ impl StandaloneNode<'_> {
         run_job(&self.access.cluster, job).await
     }
 
-    /// One look, for a plan.
+    /// What a plan goes by.
     pub async fn survey(&self) -> Option<Survey> {
         self.access.cluster.survey(&TalosDistribution::new(self.looking())).await.ok()
     }

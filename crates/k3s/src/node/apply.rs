@@ -166,7 +166,7 @@ impl K3sEngine {
         Ok(run_job(&self.clusters.get(&spec.handle.id), job).await)
     }
 
-    /// One look at a node and its cluster, as its removal would see them.
+    /// A node and its cluster, as its removal would see them.
     pub async fn survey(
         &self,
         spec: &K3sNodeSpec,

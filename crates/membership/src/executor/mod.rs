@@ -9,3 +9,4 @@ mod steps;
 mod waiting;
 
 pub use queue::run_job;
+pub(crate) use run::PATIENCE;

@@ -15,7 +15,7 @@ const UNNAMED: &str = "slipway-unnamed-node";
 
 impl Run<'_> {
     pub async fn observe(&mut self) -> Result<Observed> {
-        let survey = self.coordinator.survey(&*self.job.distribution).await?;
+        let survey = self.coordinator.look(&*self.job.distribution).await?;
         let goal = self.job.wanted.goal;
         // One lost reply must not get a live machine removed as if it were dead.
         let is_silent = matches!(survey.target.presence, Presence::Silent(_));

@@ -41,6 +41,24 @@ impl Survey {
         healthy > all / 2
     }
 
+    /// etcd shows no quorum, though enough of its voters may be running to elect a leader.
+    pub(crate) fn may_be_electing(&self) -> bool {
+        let installed = || self.control_planes.iter().filter(|it| it.is_installed());
+        // A member that is no known machine's may be running too.
+        let may_run = |member: &&EtcdMember| {
+            member.address.as_ref().is_none_or(|at| installed().any(|it| it.address == *at))
+        };
+        let has_majority = match &self.datastore {
+            DatastoreStatus::Etcd(members) => {
+                let voters = || members.iter().filter(|it| !it.is_learner);
+                voters().filter(may_run).count() > voters().count() / 2
+            }
+            DatastoreStatus::Unknown => installed().count() > 1,
+            DatastoreStatus::Sqlite | DatastoreStatus::External => false,
+        };
+        has_majority && !self.has_quorum()
+    }
+
     /// A reason, followed by the health of each member and control plane.
     pub(super) fn explain(&self, reason: &str) -> String {
         let member = |member: &EtcdMember| {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use slipway_membership::NodeRole;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
 use crate::node::Style;
@@ -36,6 +36,41 @@ async fn a_removal_that_would_lose_quorum_is_refused() {
     applied.assert_fails(2, "would break etcd's quorum");
     applied.assert_fails(2, "(node-3) is down");
     assert_eq!(cluster.world().actions, []);
+}
+
+/// Plans just as the leader, host 3, has died.
+async fn plan_during_election(cluster: &Cluster, length: Duration) -> Result<(), &'static str> {
+    cluster.world().hosts[3].is_off = true;
+    cluster.world().is_electing = true;
+    let election = async {
+        sleep(length).await;
+        cluster.world().is_electing = false;
+    };
+    tokio::join!(cluster.plan(), election).0.map(drop).map_err(|refusal| refusal.summary)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_does_not_take_an_election_for_a_lost_quorum() {
+    for seconds in [1, 10, 14] {
+        let length = Duration::from_secs(seconds);
+        let removes_the_dead = shrinking(&[1, 2, 3], &[1, 2]);
+        assert_eq!(plan_during_election(&removes_the_dead, length).await, Ok(()));
+        let removes_another = shrinking(&[1, 2, 3], &[1, 3]);
+        let refusal = plan_during_election(&removes_another, length).await;
+        assert_eq!(refusal, Err("This plan would break etcd's quorum"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_waits_neither_for_ever_nor_for_an_election_that_too_few_can_hold() {
+    let lost = "This plan removes a control plane from a cluster without quorum";
+    let cluster = shrinking(&[1, 2, 3], &[1, 2]);
+    assert_eq!(plan_during_election(&cluster, Duration::from_secs(60)).await, Err(lost));
+
+    cluster.world().hosts[2].is_off = true;
+    let start = Instant::now();
+    cluster.assert_refused(lost).await;
+    assert!(start.elapsed() < Duration::from_secs(1));
 }
 
 #[tokio::test(start_paused = true)]

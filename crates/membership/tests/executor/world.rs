@@ -101,6 +101,8 @@ pub struct World {
     pub hosts: Vec<Host>,
     pub seats: Vec<Seat>,
     pub leader: Option<u64>,
+    /// Until it ends, no member answers a read or a write.
+    pub is_electing: bool,
     last_id: u64,
     pub leases: BTreeMap<String, LeaseState>,
     /// Whether etcd holds, or last held, what a user has stored.
@@ -154,6 +156,7 @@ impl World {
             hosts: vec![Host::default(); HOSTS],
             seats: Vec::new(),
             leader: None,
+            is_electing: false,
             last_id: 0,
             leases: BTreeMap::new(),
             has_original_data: false,
@@ -216,7 +219,8 @@ impl World {
     }
 
     pub fn has_quorum(&self) -> bool {
-        self.voters().filter(|seat| self.runs(seat)).count() > self.voters().count() / 2
+        let running = self.voters().filter(|seat| self.runs(seat)).count();
+        running > self.voters().count() / 2 && !self.is_electing
     }
 
     fn votes(&self, host: usize) -> bool {

@@ -67,7 +67,7 @@ impl TalosNode<'_> {
         Ok(TalosRemoval::Ran(run_job(cluster, job).await))
     }
 
-    /// One look at the node and its cluster, as its removal would see them.
+    /// The node and its cluster, as its removal would see them.
     pub async fn survey(&self, prior: &PriorTalosNode) -> Option<Survey> {
         let TalosAccess { route, cluster } = self.access(&prior.state).ok()?;
         let target = self.target(Operation::Remove(prior), None, &route).ok()?;
