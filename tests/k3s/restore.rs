@@ -5,8 +5,8 @@ use serde_json::json;
 use crate::by_hand;
 use crate::cluster::{Cluster, voters};
 use crate::story::step;
-use crate::support::Cli;
 use crate::support::hosts::Shell;
+use crate::support::{Cli, DESTROYS_DATA};
 
 const SERVER: &str = "k3s_server.node[\"11\"]";
 
@@ -41,9 +41,7 @@ fn a_host_that_another_installer_set_up_is_imported(cluster: &Cluster) {
 }
 
 fn replacing_it_is_refused(cluster: &Cluster) {
-    cluster
-        .run(&["plan", &format!("-replace={SERVER}")])
-        .fails_with("would destroy the cluster's data");
+    cluster.run(&["plan", &format!("-replace={SERVER}")]).fails_with(DESTROYS_DATA);
 }
 
 fn without_its_data_it_is_refused_until_it_is_restored_as_the_guide_says(cluster: &Cluster) {
@@ -86,7 +84,8 @@ fn a_removal_that_is_killed_at_each_step_is_finished_by_the_next_apply(cluster: 
 fn a_host_keeps_its_role(cluster: &Cluster) {
     cluster.put("terraform.tfvars", "hosts = [12, 21]");
     cluster.edit("\"NET.${each.key}\"", "\"NET.12\"");
-    cluster.try_apply().fails_with("Two nodes have one machine");
+    // Both resources get the error if their plans overlap.
+    cluster.try_apply().fails().says("Two nodes have one machine").never_says(DESTROYS_DATA);
     let alone = ["apply", "-auto-approve", "-target=k3s_agent.node"];
     cluster.run(&alone).fails_with("it is a k3s server, and a host has one role");
     cluster

@@ -26,6 +26,8 @@ pub(super) struct PlanSum {
     awaited: Vec<Vec<String>>,
     /// The name that each machine is to have.
     names: BTreeMap<String, String>,
+    /// Why two resources were refused one machine. Whatever else seems unsafe may follow from that.
+    clash: Option<PlanNotice>,
     /// The machines of resources that stay, and of those that are destroyed.
     kept: BTreeSet<String>,
     released: BTreeSet<String>,
@@ -95,24 +97,27 @@ impl PlanSum {
         let Some((machine, name)) = next.machine.as_ref().zip(next.name.as_ref()) else {
             return Ok(());
         };
-        match self.names.entry(machine.clone()).or_insert_with(|| name.clone()) {
-            other if other == name => Ok(()),
-            other => Err(PlanNotice {
-                summary: "Two nodes have one machine",
-                detail: format!("{other} and {name} are both at {machine}. Give each its own."),
-            }),
+        let other = self.names.entry(machine.clone()).or_insert_with(|| name.clone());
+        if other == name {
+            return Ok(());
         }
+        let detail = format!("{other} and {name} are both at {machine}. Give each its own.");
+        self.refuse_clash(PlanNotice { summary: "Two nodes have one machine", detail })
     }
 
-    fn check_shared_machines(&self) -> Result<(), PlanNotice> {
+    fn check_shared_machines(&mut self) -> Result<(), PlanNotice> {
         let Some(machine) = self.kept.intersection(&self.released).next() else { return Ok(()) };
-        Err(PlanNotice {
+        self.refuse_clash(PlanNotice {
             summary: "This plan would wipe a node that it keeps",
             detail: format!(
                 "Two resources have the machine at {machine}, and one of them is destroyed.\n\nTake \
                  that one out of the state, with `state rm` or a `removed` block."
             ),
         })
+    }
+
+    fn refuse_clash(&mut self, clash: PlanNotice) -> Result<(), PlanNotice> {
+        Err(self.clash.insert(clash).clone())
     }
 
     pub fn depart(&mut self, departure: Departure) -> RemovalPlan {
@@ -135,6 +140,10 @@ impl PlanSum {
     }
 
     pub fn check(&self, has_existed: bool, has_unplaced: bool) -> Result<(), PlanNotice> {
+        self.check_losses(has_existed, has_unplaced).map_err(|it| self.clash.clone().unwrap_or(it))
+    }
+
+    fn check_losses(&self, has_existed: bool, has_unplaced: bool) -> Result<(), PlanNotice> {
         let unplaced = has_unplaced.then(|| Remaining {
             names: Vec::new(),
             is_new: true,

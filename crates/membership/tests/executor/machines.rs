@@ -1,6 +1,9 @@
 //! Two resources and one machine.
 
-use slipway_membership::{NextNode, NodeProposal};
+use std::time::Duration;
+
+use slipway_membership::{NextNode, NodeProposal, NodeRole};
+use tokio::time::sleep;
 
 use crate::cluster::Cluster;
 use crate::node::{STYLES, Style};
@@ -44,6 +47,30 @@ async fn a_second_name_for_one_machine_is_refused_in_the_plan() {
         |next| coordinator.plan(NodeProposal::Create { next, earlier: None }, async { None });
     plan(&first).await.unwrap();
     assert_eq!(plan(&second).await.unwrap_err().summary, "Two nodes have one machine");
+}
+
+/// By itself, the second looks like the replacement of a tainted first.
+#[tokio::test(start_paused = true)]
+async fn a_second_name_for_the_only_control_plane_is_not_blamed_for_a_loss_of_data() {
+    let cluster = Cluster::running(Style::K3s, 0, &[1]);
+    let (coordinator, stored) = (cluster.coordinator(), cluster.declare(1));
+    let (prior, first) = (&stored.record(), &cluster.next_node(1, true));
+    let second = &NextNode { name: Some("second".into()), role: NodeRole::Worker, ..first.clone() };
+    coordinator.meet(prior);
+    let slow_look = async {
+        sleep(Duration::from_secs(1)).await;
+        cluster.survey(&coordinator, &stored).await
+    };
+    let keep = NodeProposal::Keep { prior, next: first, seems_empty: false };
+    let (created, kept) = tokio::join!(
+        biased;
+        coordinator.plan(NodeProposal::Create { next: second, earlier: None }, slow_look),
+        coordinator.plan(keep, async { None }),
+    );
+    assert_eq!(
+        [created, kept].map(|it| it.unwrap_err().summary),
+        ["Two nodes have one machine"; 2]
+    );
 }
 
 #[tokio::test(start_paused = true)]
