@@ -103,7 +103,8 @@ pub struct Layout {
     pub nodes: Vec<String>,
     pub storages: Vec<Storage>,
     pub bridges: Vec<String>,
-    /// Whether [`TEMPLATE_ID`] and [`TALOS_ISO`] exist. They need `local` and `local-lvm`.
+    /// Whether [`TEMPLATE_ID`] and [`TALOS_ISO`] exist, which need `local` and `local-lvm`, and
+    /// whether the PCI mapping `gpu` is listed, with a device on each node but the first.
     pub seeded: bool,
 }
 

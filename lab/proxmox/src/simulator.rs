@@ -12,7 +12,7 @@ use crate::api::{self, qemu::process};
 use crate::call::Call;
 use crate::error::fail;
 use crate::locks::{storage_lock_file, vm_lock_file};
-use crate::model::{GIB, MIB, Vm, Volume, random_mac};
+use crate::model::{GIB, MIB, PciMapping, Vm, Volume, random_mac};
 use crate::schema::API_ROOT;
 use crate::server::Server;
 use crate::spool::Spool;
@@ -246,6 +246,24 @@ impl Simulator {
         self.server.cluster().ssh_delay = seconds;
     }
 
+    /// Gives the node so many bytes of memory, of which it uses 2 GiB itself. From now on it refuses
+    /// to start or take in a VM that does not fit beside those that run. Until then it refuses none.
+    pub fn set_node_memory(&self, node: &str, bytes: u64) -> Result<(), ApiError> {
+        self.server.check_node(node)?;
+        self.server.cluster().memory_limits.insert(node.into(), bytes);
+        Ok(())
+    }
+
+    /// Defines a PCI mapping with one device for each mention of a node. From now on a VM with that
+    /// mapping starts only where a device is free. Any other mapping works everywhere.
+    pub fn set_pci_mapping(&self, id: &str, nodes: &[&str]) -> Result<(), ApiError> {
+        nodes.iter().try_for_each(|node| self.server.check_node(node))?;
+        let nodes = nodes.iter().map(|&node| node.into()).collect();
+        let mapping = PciMapping { nodes, is_enforced: true };
+        self.server.cluster().pci_mappings.insert(id.into(), mapping);
+        Ok(())
+    }
+
     /// Does what HA does after a failure: the VM turns up on `node` and starts there.
     /// Its local disks come along, as if they were replicated.
     pub async fn fail_over(&self, vmid: u32, node: &str) -> Result<(), ApiError> {
@@ -259,7 +277,7 @@ impl Simulator {
         process::start_vm(call.about(node, vmid)).await
     }
 
-    /// Brings names, states and template flags in `/cluster/resources` up to date at once.
+    /// Brings names, states, template flags and memory in `/cluster/resources` up to date at once.
     pub fn refresh_statistics(&self) {
         self.server.cluster().gather_statistics();
     }
@@ -326,6 +344,10 @@ fn seed(server: &Server) -> Result<(), ApiError> {
     .map(|(key, value)| (key.into(), value.into()))
     .into();
     cluster.vms.insert(TEMPLATE_ID, template);
+    let nodes = Vec::from_iter(server.layout.nodes.iter().skip(1).cloned());
+    if !nodes.is_empty() {
+        cluster.pci_mappings.insert("gpu".into(), PciMapping { nodes, is_enforced: false });
+    }
     cluster.gather_statistics();
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::storage;
 use crate::Version;
 use crate::call::Call;
 use crate::error::{ApiError, Result};
-use crate::model::{GIB, NODE_CPUS, NODE_MEMORY, merged};
+use crate::model::{GIB, NODE_CPUS, merged};
 
 const UPTIME: u64 = 86_400;
 
@@ -28,20 +28,25 @@ fn is_online(call: &Call, node: &str) -> bool {
     !call.cluster().dead_nodes.contains(node)
 }
 
+/// The memory in use is as old as the statistics. A node that is down keeps its capacities.
 fn node_entry(call: &Call, node: &str) -> Value {
-    let entry = json!({ "id": format!("node/{node}"), "type": "node", "node": node });
-    if !is_online(call, node) {
-        return merged(entry, json!({ "status": "offline" }));
-    }
-    let entry = merged(entry, json!({ "status": "online", "level": "" }));
+    let online = is_online(call, node);
+    let entry = json!({
+        "id": format!("node/{node}"), "type": "node", "node": node, "level": "",
+        "status": if online { "online" } else { "offline" },
+    });
     if !call.has(&format!("/nodes/{node}"), "Sys.Audit") {
         return entry;
     }
-    let figures = json!({
-        "uptime": UPTIME, "cpu": 0.01, "maxcpu": NODE_CPUS,
-        "mem": 2 * GIB, "maxmem": NODE_MEMORY, "disk": 4 * GIB, "maxdisk": 100 * GIB,
-    });
-    merged(entry, figures)
+    let cluster = call.cluster();
+    let capacities =
+        json!({ "maxcpu": NODE_CPUS, "maxmem": cluster.total_memory(node), "maxdisk": 100 * GIB });
+    let entry = merged(entry, capacities);
+    if !online {
+        return entry;
+    }
+    let mem = cluster.listed_memory(node);
+    merged(entry, json!({ "uptime": UPTIME, "cpu": 0.01, "mem": mem, "disk": 4 * GIB }))
 }
 
 pub(super) fn nodes(call: &Call) -> Value {
@@ -144,11 +149,13 @@ pub(super) fn status(call: &Call) -> Value {
 
 pub(super) fn node_status(call: &Call) -> Value {
     let kernel = call.server.version.kernel();
+    let cluster = call.cluster();
+    let (total, used) = (cluster.total_memory(&call.node), cluster.used_memory(&call.node));
     json!({
         "uptime": UPTIME, "cpu": 0.01, "loadavg": ["0.01", "0.01", "0.01"], "kversion": format!("Linux {kernel}"),
         "pveversion": format!("pve-manager/{}.1/0000000000000000", call.server.version.release()),
         "cpuinfo": { "cpus": NODE_CPUS, "cores": NODE_CPUS / 2, "sockets": 1, "model": "Simulated CPU" },
-        "memory": { "total": NODE_MEMORY, "used": 2 * GIB, "free": NODE_MEMORY - 2 * GIB },
+        "memory": { "total": total, "used": used, "free": total - used },
         "rootfs": { "total": 100 * GIB, "used": 4 * GIB, "free": 96 * GIB, "avail": 96 * GIB },
     })
 }

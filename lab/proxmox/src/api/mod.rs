@@ -5,6 +5,7 @@ mod cluster;
 mod download;
 mod files;
 mod ha;
+mod mappings;
 mod pools;
 pub(crate) mod qemu;
 mod storage;
@@ -91,6 +92,7 @@ async fn route(name: &str, call: &Call) -> Result<Value> {
         "GET /cluster/resources" => Ok(cluster::resources(call)),
         "GET /cluster/status" => Ok(cluster::status(call)),
         "GET /cluster/tasks" => Ok(tasks::recent(call)),
+        "GET /cluster/mapping/pci" => mappings::list_pci(call),
         "GET /cluster/ha/groups" => ha::groups(call),
         "GET /cluster/ha/resources" => ha::list(call),
         "POST /cluster/ha/resources" => ha::create(call),

@@ -137,6 +137,31 @@ impl Call {
         }
     }
 
+    /// Gives the volume the next free name of VM `owner`, and returns its new ID.
+    pub async fn rename_volume(&self, volid: &str, owner: u32) -> Result<String> {
+        let (storage, name) = self.parse_volume(volid)?;
+        self.activate(storage)?;
+        let _lock = self.lock_storage(storage).await?;
+        let mut cluster = self.cluster();
+        let stem = cluster.free_disk_name(storage, &self.node, owner);
+        let renamed = match &name.base {
+            Some(base) => format!("{base}/{owner}/{stem}.{}", name.format),
+            None => storage.disk_id(owner, &stem, &name.format),
+        };
+        let Some(volume) = cluster.volumes.remove(&storage.key(&self.node, volid)) else {
+            if storage.has_files() {
+                let (old, new) = (storage.path(&name), storage.path(&storage.parse(&renamed)?));
+                fail!("rename '{old}' to '{new}' failed - No such file or directory");
+            }
+            fail!(
+                "lvrename 'pve/{0}' to '{stem}' error:   Existing logical volume \"{0}\" not found in volume group \"pve\"",
+                name.file_name
+            );
+        };
+        cluster.volumes.insert(storage.key(&self.node, &renamed), volume);
+        Ok(renamed)
+    }
+
     /// Renames a `vm-` volume to `base-`, and returns its new ID.
     pub fn make_base(&self, volid: &str) -> Result<String> {
         let (storage, name) = self.parse_volume(volid)?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Vm, Volume, VolumeName};
+use super::{PciMapping, Vm, Volume, VolumeName};
 use crate::error::{Result, fail};
 use crate::schema::Map;
 use crate::{Storage, StorageKind};
@@ -25,7 +25,14 @@ pub(crate) struct Cluster {
     pub has_ha_manager: bool,
     /// What each VM looked like when statistics were last gathered.
     pub statistics: BTreeMap<u32, Value>,
+    /// How much memory each node with a VM used then.
+    pub memory_statistics: BTreeMap<String, u64>,
     pub statistics_frozen: bool,
+    /// The total memory of each node that refuses a VM for lack of it.
+    pub memory_limits: BTreeMap<String, u64>,
+    /// The node on which each VM's process is being started.
+    pub arriving: BTreeMap<u32, String>,
+    pub pci_mappings: BTreeMap<String, PciMapping>,
     /// How long a command over SSH from one node to another takes, in seconds.
     pub ssh_delay: f64,
 }
@@ -73,6 +80,9 @@ impl Cluster {
     pub fn gather_statistics(&mut self) {
         let live = self.vms.iter().filter(|(_, vm)| !self.dead_nodes.contains(&vm.node));
         self.statistics = live.map(|(&vmid, vm)| (vmid, vm.statistics(vmid))).collect();
+        let nodes: BTreeSet<_> = self.vms.values().map(|vm| &vm.node).collect();
+        self.memory_statistics =
+            nodes.into_iter().map(|node| (node.clone(), self.used_memory(node))).collect();
         self.silent_storages = self.offline_storages.clone();
         self.has_ha_manager |= !self.ha.is_empty();
     }

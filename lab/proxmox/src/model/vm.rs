@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Drive, MIB, Snapshot, drives, now, sha1};
+use super::{Drive, MIB, NODE_CPUS, Snapshot, drives, now, sha1};
 use crate::error::{Result, fail};
 use crate::schema::{Map, Schema, family, hotplug_features, split_list};
 use crate::{GuestOs, GuestSpec};
@@ -101,6 +101,25 @@ impl Vm {
     /// The devices that `boot` names with `order=`.
     pub fn boot_order(&self) -> Vec<String> {
         split_list(&self.prop("boot", "order").unwrap_or_default()).map(String::from).collect()
+    }
+
+    /// The devices that it boots from, whichever form `boot` has.
+    pub fn boot_devices(&self) -> Vec<String> {
+        let legacy = self.get("boot").map_or(Some("cdn".into()), |_| self.prop("boot", "legacy"));
+        let Some(letters) = legacy else { return self.boot_order() };
+        let drives = self.bus_drives();
+        let slots = |wanted: &dyn Fn(&Drive) -> bool| {
+            drives.iter().filter(|drive| wanted(drive)).map(|drive| drive.slot.clone()).collect()
+        };
+        let devices = |letter| match letter {
+            'c' => {
+                slots(&|drive| !drive.is_removable() && self.get("bootdisk") == Some(&drive.slot))
+            }
+            'd' => slots(&Drive::is_removable),
+            'n' => self.slots("net"),
+            _ => Vec::new(),
+        };
+        letters.chars().flat_map(devices).collect()
     }
 
     /// The first disk, the first CD-ROM and the first NIC.
@@ -224,7 +243,7 @@ impl Vm {
             "status": if self.is_running() { "running" } else { "stopped" },
             "uptime": self.power.as_ref().map_or(0, |power| now().saturating_sub(power.since)),
             "template": u8::from(self.flag("template")),
-            "maxcpu": self.number("vcpus").unwrap_or(self.max_cpus()),
+            "maxcpu": self.number("vcpus").unwrap_or(self.max_cpus().min(NODE_CPUS)),
             "maxmem": self.memory_mib().saturating_mul(MIB),
             "maxdisk": boot_disk.and_then(|drive| drive.size()).unwrap_or(0),
         });

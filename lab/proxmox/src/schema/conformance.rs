@@ -10,9 +10,10 @@ use super::{Schema, Table, family, formats, regex};
 use crate::Version;
 
 /// The extract of the schemas that this test is given leaves these out.
-const FROM_THE_SOURCE: [&str; 5] = [
+const FROM_THE_SOURCE: [&str; 6] = [
     "GET /access/users",
     "GET /cluster/ha/groups",
+    "GET /cluster/mapping/pci",
     "GET /nodes/{node}/capabilities/qemu/cpu",
     "GET /nodes/{node}/query-url-metadata",
     "GET /storage/{storage}",

@@ -9,6 +9,12 @@ impl Schema {
         self.parse_with(family(key), key, text).unwrap_or_default()
     }
 
+    /// Whether the text would do as the key's value.
+    pub fn check_props(&self, key: &str, text: &str) -> Result<(), String> {
+        let parsed = self.parse_with(family(key), key, text);
+        parsed.map(drop).map_err(|problem| problem.replace(&format!("\n{key}."), "\n"))
+    }
+
     pub(super) fn parse_with(&self, table: &str, path: &str, text: &str) -> Result<Map, String> {
         let table = &self.tables[table];
         let mut props = Map::new();

@@ -1,22 +1,39 @@
 //! Moving a VM to another node. Its guest notices nothing.
 
+use super::host;
 use crate::Storage;
 use crate::call::Call;
 use crate::error::{Result, fail};
 use crate::model::{Drive, Vm};
 use crate::schema::{Map, family, split_list};
 
-/// Whatever goes wrong, the exit status is the same. The cause is only in the log.
+/// The exit status tells only how far it came. The cause is in the log.
 pub(crate) async fn run(call: Call) -> Result<()> {
-    if let Err(error) = attempt(&call).await {
-        call.log(format!("ERROR: migration aborted (duration 00:00:00): {error}"));
-        fail!("migration aborted");
+    match attempt(&call).await {
+        Ok(Ending::Moved) => {
+            call.log("migration finished successfully (duration 00:00:00)");
+            Ok(())
+        }
+        Ok(Ending::NoRoom) => {
+            call.log(format!("[{}] {}", call.text("target"), host::NO_MEMORY));
+            call.log("ERROR: online migrate failure - remote command failed with exit code 255");
+            call.log("ERROR: migration finished with problems (duration 00:00:00)");
+            fail!("migration problems");
+        }
+        Err(error) => {
+            call.log(format!("ERROR: migration aborted (duration 00:00:00): {error}"));
+            fail!("migration aborted");
+        }
     }
-    call.log("migration finished successfully (duration 00:00:00)");
-    Ok(())
 }
 
-async fn attempt(call: &Call) -> Result<()> {
+enum Ending {
+    Moved,
+    /// QEMU did not start on the other node, and the VM runs on where it was.
+    NoRoom,
+}
+
+async fn attempt(call: &Call) -> Result<Ending> {
     let target = call.text("target");
     let lock = call.lock().await?;
     let vm = call.unlocked_vm()?;
@@ -31,8 +48,12 @@ async fn attempt(call: &Call) -> Result<()> {
     call.log(format!("starting migration of VM {} to node '{target}'", call.vmid));
     check_volumes(call, &vm).map_err(|e| e.prefixed("Problem found while scanning volumes - "))?;
     check_formats(call, &vm)?;
+    let claim = if vm.is_running() { host::claim(call, target)? } else { None };
+    if vm.is_running() && claim.is_none() {
+        return Ok(Ending::NoRoom);
+    }
     call.hold_config("migrate", lock).await?;
-    relocate(call, target)
+    relocate(call, target).map(|()| Ending::Moved)
 }
 
 fn every_drive(vm: &Vm) -> Vec<Drive> {
@@ -78,6 +99,11 @@ fn check_devices(call: &Call, vm: &Vm) -> Result<()> {
     }
     if !local.is_empty() && (vm.is_running() || !call.flag("force")) {
         fail!("can't migrate VM which uses local devices: {}", local.join(", "));
+    }
+    let target = call.text("target");
+    let missing = host::unmapped_slots(call, target, vm).join(", ");
+    if !missing.is_empty() {
+        fail!("can't migrate to '{target}': missing mapped devices {missing}");
     }
     let slots = [vm.slots("hostpci"), vm.slots("usb")].concat().into_iter();
     let mapped = slots.filter_map(|slot| Some(format!("{slot}:{}", vm.prop(&slot, "mapping")?)));

@@ -1,6 +1,6 @@
 //! Starts and stops a VM's QEMU process, for the API's calls and for HA's manager.
 
-use super::{boot, pending};
+use super::{boot, host, pending};
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::model::{Power, now};
@@ -19,7 +19,12 @@ pub(crate) async fn start_vm(call: Call) -> Result<()> {
     }
     call.work().await?;
     apply_pending(&call).await?;
-    power_on(&call, boot::prepare(&call)?).await
+    let spec = boot::prepare(&call)?;
+    let Some(_claim) = host::claim(&call, &call.node)? else {
+        call.log(host::NO_MEMORY);
+        fail!("start failed: QEMU exited with code 1");
+    };
+    power_on(&call, spec).await
 }
 
 async fn apply_pending(call: &Call) -> Result<()> {

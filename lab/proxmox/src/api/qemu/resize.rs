@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::disks;
+use super::{disks, reassign};
 use crate::call::Call;
 use crate::error::{ApiError, Result, fail};
 use crate::model::{Drive, Vm};
@@ -56,16 +56,17 @@ pub(crate) fn resize(call: &Call) -> Result<Value> {
 }
 
 pub(crate) fn move_disk(call: &Call) -> Result<Value> {
-    call.refuse_unsimulated(&["target-vmid", "target-disk", "target-digest"])?;
-    let Some(storage) = call.get("storage") else {
-        let problem = "either set 'storage' or 'target-vmid'";
-        return Err(ApiError::parameters(
-            ["storage", "target-vmid"].map(|n| (n.into(), problem.into())).into(),
-        ));
+    let problem = match (call.get("storage"), call.number("target-vmid")) {
+        (Some(storage), None) => {
+            call.require_space(storage)?;
+            load_movable(call)?;
+            return call.vm_task("qmmove", run_move);
+        }
+        (None, Some(target)) => return reassign::reassign(call, target),
+        (Some(_), Some(_)) => "either set 'storage' or 'target-vmid', but not both",
+        (None, None) => "both 'storage' and 'target-vmid' missing, either needs to be set",
     };
-    call.require_space(storage)?;
-    load_movable(call)?;
-    call.vm_task("qmmove", run_move)
+    Err(ApiError::parameters(["storage", "target-vmid"].map(|n| (n.into(), problem.into())).into()))
 }
 
 fn load_movable(call: &Call) -> Result<(Vm, Drive)> {

@@ -27,6 +27,12 @@ pub(crate) async fn as_task(call: &Call) -> Result<Value> {
     outcome.map_err(|error| error.prefixed(format_args!("failed to update VM {}: ", call.vmid)))
 }
 
+/// For a task that holds the VM's lock already.
+pub(super) async fn under_lock(call: Call) -> Result<()> {
+    let change = Change::checked(&call)?;
+    apply(call, change).await
+}
+
 impl Change {
     fn checked(call: &Call) -> Result<Self> {
         call.only_root_may_use(&["skiplock"])?;
@@ -85,8 +91,12 @@ impl Change {
     }
 }
 
-async fn run(call: Call, mut change: Change) -> Result<()> {
+async fn run(call: Call, change: Change) -> Result<()> {
     let _lock = call.lock().await?;
+    apply(call, change).await
+}
+
+async fn apply(call: Call, mut change: Change) -> Result<()> {
     let vm = change.load(&call)?;
     let logged =
         call.params.iter().filter(|(key, _)| change.set.contains_key(*key) || *key == "delete");
