@@ -11,9 +11,9 @@ PLATFORM := linux_$(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
 
 .PHONY: demo check test test-extended soak peers fuzz bench acceptance lint docs dist lab build release tools services
 
-# Builds a Talos cluster in the lab, shows it and destroys it.
+# Builds a Talos cluster in the lab, replaces its workers and destroys it.
 demo: tools build
-	@"$(BIN)/slipway-lab" run -- scripts/demo
+	@"$(BIN)/slipway-lab" run -- scripts/demo "$(BIN)/slipway"
 
 # The lint, and every test that needs no real server.
 check: export RUSTC_WORKSPACE_WRAPPER := $(CLIPPY)

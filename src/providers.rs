@@ -21,6 +21,7 @@ pub const ALL: &[Entry] = &[
     Entry::of::<slipway_provider_k8sbootstrap::K8sBootstrap>(),
     Entry::of::<slipway_provider_openstack::OpenStack>(),
     Entry::of::<slipway_provider_proxmox::Proxmox>(),
+    Entry::of::<slipway_provider_slipway::Slipway>(),
     Entry::of::<slipway_provider_talos::Talos>(),
 ];
 

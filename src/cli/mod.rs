@@ -3,6 +3,7 @@
 mod docs;
 mod doctor;
 mod install;
+mod status;
 
 use std::path::PathBuf;
 
@@ -26,6 +27,8 @@ enum Command {
     ///
     /// Each fault comes with its fix. The exit status is 1 if there is one.
     Doctor,
+    /// Shows each node of a cluster: its versions, its health, and what an apply is doing to it.
+    Status(status::Options),
     /// Writes each provider's reference pages.
     Docs {
         /// The folder that gets a subfolder for each provider.
@@ -47,6 +50,7 @@ pub fn run() -> Result<()> {
     match Command::parse() {
         Command::Install { dir } => install::install(dir),
         Command::Doctor => doctor::run(),
+        Command::Status(options) => status::run(&options),
         Command::Docs { dir } => docs::write(&dir),
     }
 }

@@ -1,5 +1,6 @@
 //! The connections to a cluster's API servers.
 
+use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -7,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::select_ok;
 use hyper::Request;
 use k8s_openapi::api::core::v1::Pod;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Api, Client, Config};
 use secrecy::{ExposeSecret, SecretString};
 use slipway_api::{Error, Kind, Result};
@@ -74,6 +76,18 @@ impl Kubernetes {
         Ok(Self { servers, settings })
     }
 
+    /// The server of a kubeconfig's context. Without `path`, it is found as kubectl finds it.
+    pub async fn from_kubeconfig(path: Option<&Path>, context: Option<String>) -> Result<Self> {
+        let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unusable)?;
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let mut settings =
+            Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?;
+        settings.connect_timeout = Some(CONNECT_LIMIT);
+        settings.read_timeout = Some(REPLY_LIMIT);
+        let client = Client::try_from(settings.clone()).map_err(Error::invalid)?;
+        Ok(Self { servers: vec![(String::new(), client)], settings })
+    }
+
     /// Each server's address and client, in the order given to [`new`](Self::new).
     pub fn servers(&self) -> &[(String, Client)] {
         &self.servers
@@ -103,5 +117,15 @@ impl Kubernetes {
     pub async fn server_version(&self, address: &str) -> Option<Version> {
         let (_, client) = self.servers.iter().find(|(own, _)| own == address)?;
         Version::of(&client.apiserver_version().await.ok()?.git_version)
+    }
+}
+
+fn unusable(cause: KubeconfigError) -> Error {
+    match cause {
+        // The parser would quote the file, which holds keys.
+        KubeconfigError::Parse(_) => {
+            Error::invalid("it is not valid YAML in the form of a kubeconfig")
+        }
+        cause => Error::invalid(cause),
     }
 }

@@ -8,7 +8,7 @@ use slipway_api::Result;
 
 use crate::{Kubernetes, transient};
 
-const NAMESPACE: &str = "kube-system";
+pub(crate) const NAMESPACE: &str = "kube-system";
 
 /// The default is that of a Lease that does not exist.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Kubernetes {
         }
     }
 
-    async fn find_lease(&self, name: &str) -> Result<(Option<Lease>, Client)> {
+    pub(crate) async fn find_lease(&self, name: &str) -> Result<(Option<Lease>, Client)> {
         self.read(|client| async {
             Api::<Lease>::namespaced(client, NAMESPACE).get_opt(name).await
         })

@@ -35,15 +35,19 @@ impl Coordinators {
 
     /// `identity` is any text that all nodes of the cluster share, and no others: its CA, say.
     pub fn get(&self, identity: &str) -> Arc<Coordinator> {
-        let new = || Coordinator {
+        self.all().entry(identity.into()).or_insert_with(|| Arc::new(self.coordinator())).clone()
+    }
+
+    fn coordinator(&self) -> Coordinator {
+        Coordinator {
             skew: SkewCheck::default(),
             parallelism: self.parallelism.unwrap_or(USUAL_PARALLELISM),
+            pool: None,
             forecast: Forecast::new(self.has_unplaced_newcomer.clone()),
             locks: Locks::default(),
             rollout: Rollout::default(),
             roster: Roster::default(),
-        };
-        self.all().entry(identity.into()).or_insert_with(|| Arc::new(new())).clone()
+        }
     }
 
     /// Plans a new control plane whose cluster is unknown, and so may be any.
@@ -60,6 +64,7 @@ impl Coordinators {
 pub struct Coordinator {
     pub skew: SkewCheck,
     pub(crate) parallelism: usize,
+    pub(crate) pool: Option<String>,
     pub(crate) forecast: Forecast,
     pub(crate) locks: Locks,
     pub(crate) rollout: Rollout,
@@ -67,6 +72,12 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
+    /// For the nodes of one pool, whose caller runs the jobs in order and owns the machines. So no
+    /// job waits for the CLI to start another, and the workers have locks of their own.
+    pub fn of_pool(name: &str) -> Self {
+        Self { pool: Some(name.into()), ..Coordinators::default().coordinator() }
+    }
+
     /// Notes a node of the state, as the CLI opens it for a plan or for a change.
     pub fn meet(&self, node: &NodeRecord) {
         self.roster.state().meet(node);

@@ -30,11 +30,17 @@ impl Default for Locks {
 impl Locks {
     /// Control planes have one lock between them, and workers `max_unavailable`. The error says
     /// who is in the way.
-    pub async fn try_acquire(&self, job: &Job, uses_lease: bool) -> Result<NodeLock<'_>, String> {
+    pub async fn try_acquire(
+        &self,
+        job: &Job,
+        pool: Option<&str>,
+        uses_lease: bool,
+    ) -> Result<NodeLock<'_>, String> {
+        let workers = pool.map_or("worker".into(), |name| format!("pool-{name}"));
         let names = match job.wanted.role {
             NodeRole::ControlPlane => vec!["slipway-control-plane".to_owned()],
             NodeRole::Worker => {
-                (0..job.max_unavailable).map(|slot| format!("slipway-worker-{slot}")).collect()
+                (0..job.max_unavailable).map(|slot| format!("slipway-{workers}-{slot}")).collect()
             }
         };
         let mut obstacle = "another node is being changed".to_owned();

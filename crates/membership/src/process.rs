@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 
 /// Such as `1234@BOOT/NAMESPACE`. After the `@` there is nothing on a system without `/proc`.
-pub(crate) fn own_name() -> String {
+pub fn own_name() -> String {
     format!("{}@{}", std::process::id(), process_table().unwrap_or_default())
 }
 
 /// `false` for a process of another machine, which cannot be seen from here.
-pub(crate) fn has_ended(name: &str) -> bool {
+pub fn has_ended(name: &str) -> bool {
     name.split_once('@').is_some_and(|(id, table)| {
         let is_ours = process_table().is_some_and(|own| own == table);
         is_ours

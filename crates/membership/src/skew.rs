@@ -8,7 +8,7 @@ use slipway_version::Version;
 use crate::NodeRole;
 
 /// How many minor releases a kubelet may lag behind an API server.
-pub(crate) const KUBELET_LAG: u32 = 3;
+pub const KUBELET_LAG: u32 = 3;
 
 /// The version of Kubernetes that the plan gives each node.
 #[derive(Default)]

@@ -45,8 +45,8 @@ impl Removal {
     pub fn new(force: bool, directory: &str, names: &[&str], cx: &Context) -> Self {
         let plan = planned_removal(cx).unwrap_or_default();
         forget_removal(cx);
-        let listed = cx.environment().text(&[FORCE_VARIABLE]).unwrap_or_default();
-        let is_listed = listed.split([',', ' ']).any(|it| it == "all" || names.contains(&it));
+        let is_listed =
+            forced_nodes(cx).iter().any(|it| it == "all" || names.contains(&it.as_str()));
         let directory = plan.safeguards.snapshot_directory.as_deref().unwrap_or(directory);
         Self {
             is_forced: plan.safeguards.force.unwrap_or(force) || is_listed,
@@ -54,6 +54,12 @@ impl Removal {
             plan,
         }
     }
+}
+
+/// The nodes whose removal the user forces for this command, or `all`.
+pub fn forced_nodes(cx: &Context) -> Vec<String> {
+    let listed = cx.environment().text(&[FORCE_VARIABLE]).unwrap_or_default();
+    listed.split([',', ' ']).map(String::from).collect()
 }
 
 pub async fn create<T: AsRef<JobOutcome>>(

@@ -5,7 +5,7 @@ mod apply;
 mod parallelism;
 mod plan;
 
-pub use apply::{Removal, Verb, conclude, create, remove, update};
+pub use apply::{Removal, Verb, conclude, create, forced_nodes, remove, update};
 pub use parallelism::parallelism;
 pub use plan::{forget_removal, plan, plan_unplaced, planned_removal};
 

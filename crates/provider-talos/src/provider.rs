@@ -18,8 +18,6 @@ use crate::defaults::{Defaults, is_release};
 use crate::notices::diagnostic;
 use crate::planned_secrets::PlannedSecrets;
 
-const PUBLIC_FACTORY: &str = "https://factory.talos.dev";
-
 /// Builds Talos clusters and keeps them alive. It also has every type of `siderolabs/talos` 0.11.
 #[derive(Model)]
 pub struct TalosSettings {
@@ -56,17 +54,9 @@ pub struct Talos {
 
 impl Talos {
     pub(crate) fn new(settings: TalosSettings, cx: &Context) -> Result<Self> {
-        let factory_url = match settings.image_factory_url {
-            Some(Parsed(url)) => url,
-            None => {
-                let url = cx.environment().text(&["TALOS_IMAGE_FACTORY_URL"]);
-                url.as_deref().unwrap_or(PUBLIC_FACTORY).parse().map_err(|cause| {
-                    Diagnostic::invalid(format!("TALOS_IMAGE_FACTORY_URL is not a URL: {cause}."))
-                })?
-            }
-        };
+        let url = settings.image_factory_url.map(|Parsed(url)| url);
         Ok(Self {
-            factory: ImageFactory::new(factory_url).map_err(Diagnostic::invalid)?,
+            factory: ImageFactory::at(url, cx.environment()).map_err(Diagnostic::invalid)?,
             defaults: Defaults::of(settings.siderolabs_defaults.as_deref())
                 .map_err(Diagnostic::invalid)?,
             session: TalosSession::new(parallelism(cx.environment())),

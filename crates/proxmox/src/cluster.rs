@@ -44,6 +44,11 @@ pub struct Guest {
     /// The size of the boot disk.
     #[serde(deserialize_with = "parsed")]
     pub maxdisk: u64,
+    /// Its memory, in bytes.
+    #[serde(deserialize_with = "parsed")]
+    pub maxmem: u64,
+    /// What the server is doing with it, such as `create`.
+    pub lock: Option<String>,
 }
 
 /// A storage on one node, in the cluster's listing.

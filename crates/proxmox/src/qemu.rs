@@ -173,6 +173,20 @@ impl<'a> Qemu<'a> {
         self.submit(Method::POST, &["move_disk"], params).await
     }
 
+    /// Gives a disk of this VM, which must be off, to another on the same node.
+    pub async fn reassign_disk(
+        &self,
+        seen: &Snapshot,
+        disk: &str,
+        (target, its_disk): (u32, &str),
+        target_seen: &Snapshot,
+    ) -> Result<ProxmoxTask<'a>> {
+        let params = Params::new().with("disk", disk).maybe("digest", seen.digest.as_ref());
+        let params = params.with("target-vmid", target).with("target-disk", its_disk);
+        let params = params.maybe("target-digest", target_seen.digest.as_ref());
+        self.submit(Method::POST, &["move_disk"], params).await
+    }
+
     /// Works whether or not the VM runs, and takes its local disks along.
     pub async fn migrate(&self, target: &str, storage: Option<&str>) -> Result<ProxmoxTask<'a>> {
         let params = Params::new().with("target", target).maybe("targetstorage", storage);

@@ -169,6 +169,11 @@ impl ProxmoxClient {
         Ok(listed.into_iter().find(|volume| volume.volid == file.to_string()))
     }
 
+    pub async fn iso_images(&self, node: &str, storage: &str) -> Result<Vec<Volume>> {
+        let params = Params::new().with("content", "iso");
+        self.get(&["nodes", node, "storage", storage, "content"], params).await
+    }
+
     /// The disks that bear a VM's ID, whether or not its config has them.
     pub async fn disks_of(&self, node: &str, storage: &str, id: u32) -> Result<Vec<Volume>> {
         let params = Params::new().with("content", "images").with("vmid", id);

@@ -8,10 +8,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use slipway_api::http::{HttpSettings, Redirects, read_body};
 use slipway_api::{Error, Kind, Result, Retry};
+use slipway_input::Environment;
 use slipway_talos_config::Schematic;
 use slipway_wait::Deadline;
 use url::Url;
 
+const PUBLIC_FACTORY: &str = "https://factory.talos.dev";
+const URL_VARIABLE: &str = "TALOS_IMAGE_FACTORY_URL";
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 /// These make three seconds of pauses: a factory that is down must not hold up a plan.
 const RETRIES: u32 = 5;
@@ -45,6 +48,14 @@ pub struct ImageFactory {
 }
 
 impl ImageFactory {
+    /// Without a URL, the one that the environment names, or else the public one.
+    pub fn at(url: Option<Url>, environment: &Environment) -> Result<Self> {
+        let named =
+            || environment.text(&[URL_VARIABLE]).as_deref().unwrap_or(PUBLIC_FACTORY).parse();
+        let invalid = |cause| Error::invalid(format!("{URL_VARIABLE} is not a URL: {cause}."));
+        Self::new(url.map_or_else(named, Ok).map_err(invalid)?)
+    }
+
     pub fn new(base: Url) -> Result<Self> {
         let settings = HttpSettings {
             connect_timeout: Some(CONNECT_LIMIT),

@@ -186,19 +186,20 @@ impl Run<'_> {
 
     async fn await_lock(&mut self, uses_lease: bool) -> Result<()> {
         self.set_working(false);
-        let Coordinator { locks, rollout, .. } = self.coordinator;
+        let Coordinator { locks, rollout, pool, .. } = self.coordinator;
         let mut wait =
             self.work.deadline.waiting_for(format!("the lock to change {}", self.job.address));
         loop {
-            let obstacle = match wait.race(locks.try_acquire(&self.job, uses_lease)).await? {
-                Ok(lock) => {
-                    self.lock = Some(lock);
-                    self.set_working(true);
-                    self.work.deadline = self.work.deadline.renewed();
-                    return Ok(());
-                }
-                Err(obstacle) => obstacle,
-            };
+            let obstacle =
+                match wait.race(locks.try_acquire(&self.job, pool.as_deref(), uses_lease)).await? {
+                    Ok(lock) => {
+                        self.lock = Some(lock);
+                        self.set_working(true);
+                        self.work.deadline = self.work.deadline.renewed();
+                        return Ok(());
+                    }
+                    Err(obstacle) => obstacle,
+                };
             // The deadline of the node that has the lock bounds this wait.
             if rollout.state().working > 0 {
                 wait.extend_to(&self.work.deadline.renewed());

@@ -58,7 +58,9 @@ impl Run<'_> {
             (roster.has_existed || self.job.wanted.joined == Joined::Yes, roster.is_new)
         };
         let rollout = self.coordinator.rollout.state();
-        let may_come = self.coordinator.parallelism > 1 && rollout.workers.expects_control_planes();
+        let may_come = self.coordinator.parallelism > 1
+            && self.coordinator.pool.is_none()
+            && rollout.workers.expects_control_planes();
         Ok(Observed {
             kubernetes_answers: answer.is_some(),
             node: answer.flatten(),

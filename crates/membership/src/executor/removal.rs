@@ -116,7 +116,10 @@ impl Run<'_> {
     pub fn warn_of_leftovers(&self, observed: &Observed) {
         let (survey, target) = (&observed.survey, &observed.survey.target);
         let is_out_of_reach = matches!(target.presence, Presence::Silent(_) | Presence::Foreign(_));
-        if self.job.wanted.goal == Goal::Absent && is_out_of_reach && !self.progress.wiped {
+        // A pool deletes the machine.
+        let is_left_behind =
+            self.job.wanted.goal == Goal::Absent && self.coordinator.pool.is_none();
+        if is_left_behind && is_out_of_reach && !self.progress.wiped {
             self.work.warn(format!("It was not wiped: {}.", target.describe()));
             let is_control_plane = self.job.wanted.role == NodeRole::ControlPlane;
             if is_control_plane && !survey.has_cluster() && !observed.is_saved {

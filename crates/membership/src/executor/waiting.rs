@@ -30,7 +30,7 @@ impl Run<'_> {
                  cannot start while it waits. Apply again, or allow a parallelism of 2 or more."
             )));
         }
-        if !self.must_stay {
+        if !self.must_stay && self.coordinator.pool.is_none() {
             return Ok(is_crowded || idle >= SCHEDULING_GRACE);
         }
         // The machines of a new cluster may take until the timeout.

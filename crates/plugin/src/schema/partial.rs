@@ -37,6 +37,12 @@ impl<'a, M: Model> Partial<'a, M> {
         self.object.is_wholly_known().then(|| M::from_object(self.object).ok()).flatten()
     }
 
+    /// Whether every field but this one is wholly known.
+    pub fn is_known_but<T: Field>(&self, key: Key<M, T>) -> bool {
+        let mut others = M::schema().attributes.iter().filter(|it| it.name != key.name());
+        others.all(|it| self.object.get(it.name).is_wholly_known())
+    }
+
     /// One field, if it is wholly known and valid.
     pub fn get<T: Field>(&self, key: Key<M, T>) -> Option<T> {
         let known = self.object.get(key.name()).is_wholly_known();

@@ -35,10 +35,7 @@ impl TalosNode<'_> {
     }
 
     /// Each control plane's own API server, and the cluster's endpoint for where those are out of reach.
-    pub(super) fn kubernetes(
-        &self,
-        config: Option<&MachineConfig>,
-    ) -> Result<Kubernetes, TalosNotice> {
+    pub fn kubernetes(&self, config: Option<&MachineConfig>) -> Result<Kubernetes, TalosNotice> {
         let Self { spec, secrets, .. } = self;
         let (start, end) = own_validity();
         let issued = secrets.admin_kubeconfig_between(

@@ -10,6 +10,7 @@ mod manifests;
 mod marks;
 mod pins;
 mod plan;
+mod pooled;
 mod refresh;
 mod render;
 mod spec;

@@ -1,0 +1,219 @@
+//! Creating, changing and deleting one VM.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+use slipway_api::{Error, Kind, Result};
+use slipway_cluster::{Hardware, Machine, Mark, Power};
+use slipway_proxmox_vm::{
+    Naming, ObservedVm, PowerState, VmConfig, VmDeletion, VmIdentity, VmLookup, VmRecord, VmSpec,
+};
+use slipway_wait::Deadline;
+use uuid::Uuid;
+
+use crate::ProxmoxPool;
+use crate::config::{CDROM, free_slot, has_host_devices, slot_of};
+use crate::marks::{deleted, vm_id};
+
+/// A control plane stops its pods for about 45 seconds, and then the rest.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(180);
+const NO_GRACE: Duration = Duration::from_secs(1);
+/// The caller's deadline bounds each step.
+const UNLIMITED: Duration = Duration::MAX;
+
+fn uuid_of(mark: &Mark) -> Result<Uuid> {
+    mark.uuid.parse().map_err(|_| Error::invalid(format!("{:?} is not a UUID", mark.uuid)))
+}
+
+fn record_of(machine: &Machine) -> Result<VmRecord> {
+    let (uuid, name) = (Some(uuid_of(&machine.mark)?), Some(machine.mark.name.clone()));
+    Ok(VmRecord {
+        identity: VmIdentity { id: vm_id(machine)?, uuid, name },
+        node: machine.host.clone(),
+        seen_on: None,
+        pool: None,
+        running: None,
+        is_template: false,
+        is_protected: false,
+        volumes: Default::default(),
+        boot_order: Vec::new(),
+        seed_iso: None,
+        has_seed_data: false,
+    })
+}
+
+impl ProxmoxPool {
+    pub(crate) async fn create_vm(
+        &self,
+        mark: &Mark,
+        host: &str,
+        hardware: &Hardware,
+        deadline: &Deadline,
+    ) -> Result<Machine> {
+        let config = self.settings.new_vm(mark, hardware).map_err(Error::refused)?;
+        let spec = VmSpec {
+            name: Naming::Named(mark.name.clone()),
+            uuid: Some(uuid_of(mark)?),
+            pool: self.settings.resource_pool.clone(),
+            power: PowerState::Stopped,
+            ..VmSpec::new(host, config, UNLIMITED)
+        };
+        let vm = self.proxmox.create_vm(&spec, &self.caller(deadline)).await?;
+        Ok(Machine {
+            id: vm.id.to_string(),
+            has_host_devices: has_host_devices(&vm.config),
+            host: vm.node,
+            power: Power::Off,
+            mark: mark.clone(),
+            hardware: hardware.clone(),
+        })
+    }
+
+    pub(crate) async fn power_on(&self, machine: &Machine, deadline: &Deadline) -> Result<()> {
+        self.change(machine, deadline, |_, spec| Ok(VmSpec { power: PowerState::Running, ..spec }))
+            .await
+    }
+
+    pub(crate) async fn power_off(
+        &self,
+        machine: &Machine,
+        is_graceful: bool,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        let stopped = |_: &ObservedVm, mut spec: VmSpec| {
+            spec.timeouts.shut_down = if is_graceful { SHUTDOWN_GRACE } else { NO_GRACE };
+            Ok(VmSpec { power: PowerState::Stopped, ..spec })
+        };
+        self.change(machine, deadline, stopped).await
+    }
+
+    pub(crate) async fn eject_image(&self, machine: &Machine, deadline: &Deadline) -> Result<()> {
+        let mut config = VmConfig::default();
+        config.keys.set(CDROM, "none,media=cdrom");
+        self.change(machine, deadline, |_, spec| Ok(with_config(spec, config))).await
+    }
+
+    pub(crate) async fn resize_vm(
+        &self,
+        machine: &Machine,
+        to: &Hardware,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        let resized = |vm: &ObservedVm, spec| {
+            Ok(with_config(spec, self.settings.resized(&vm.config, vm.id, to)?))
+        };
+        self.change(machine, deadline, resized).await
+    }
+
+    pub(crate) async fn configure_vm(&self, machine: &Machine, deadline: &Deadline) -> Result<()> {
+        let configured = |vm: &ObservedVm, spec: VmSpec| {
+            let spec = VmSpec { pool: self.settings.resource_pool.clone(), ..spec };
+            Ok(with_config(spec, self.settings.configured(&vm.config, &machine.mark)))
+        };
+        self.change(machine, deadline, configured).await
+    }
+
+    pub(crate) async fn migrate_vm(
+        &self,
+        machine: &Machine,
+        host: &str,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        self.change(machine, deadline, |_, spec| Ok(VmSpec { node: host.into(), ..spec })).await
+    }
+
+    pub(crate) async fn delete_vm(&self, machine: &Machine, deadline: &Deadline) -> Result<()> {
+        let how = VmDeletion {
+            grace: None,
+            purges: true,
+            deletes_unreferenced_disks: false,
+            limit: UNLIMITED,
+        };
+        self.proxmox.delete_vm(&record_of(machine)?, &how, &self.caller(deadline)).await
+    }
+
+    /// The IPv4 address of the first card.
+    pub(crate) async fn ask_agent(&self, machine: &Machine) -> Result<Option<Ipv4Addr>> {
+        let (qemu, seen) = self.locate(machine).await?;
+        let interfaces = match qemu.interfaces().await {
+            Err(error) if error.kind == Kind::Denied => return Err(error),
+            Err(silence) => return Err(silence.with_kind(Kind::Unavailable)),
+            Ok(interfaces) => interfaces,
+        };
+        let mac = seen.live.property("net0", "macaddr").unwrap_or_default();
+        let cards = interfaces.iter().filter(|it| it.hardware_address.eq_ignore_ascii_case(&mac));
+        Ok(cards.flat_map(|it| it.addresses()).find_map(|address| match address {
+            IpAddr::V4(address) if !address.is_link_local() => Some(address),
+            _ => None,
+        }))
+    }
+
+    pub(crate) async fn reassign_disks(
+        &self,
+        names: &[String],
+        from: &Machine,
+        to: &Machine,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        let retry = |what: &str| slipway_proxmox::retry(deadline, what);
+        let heir = retry("the new VM").run(|| self.locate(to)).await?.0;
+        self.migrate_vm(from, &heir.node, deadline).await?;
+        for name in names {
+            let reassign = || async {
+                let ((source, held), (target, seen)) =
+                    tokio::try_join!(self.locate(from), self.locate(to))?;
+                let slot = match (slot_of(&held.config, name), slot_of(&seen.config, name)) {
+                    (Some(slot), None) => slot,
+                    (None, Some(_)) => return Ok(()),
+                    (Some(_), Some(_)) => {
+                        return Err(Error::refused("both VMs have a disk of that name"));
+                    }
+                    // The task of a try whose reply was lost may be between its two writes.
+                    (None, None) => return Err(Error::new(Kind::Busy, "neither VM has it")),
+                };
+                let free = free_slot(&seen.config)
+                    .ok_or_else(|| Error::refused("no VirtIO slot is free"))?;
+                source
+                    .reassign_disk(&held, &slot, (target.id, &free), &seen)
+                    .await?
+                    .finish(deadline)
+                    .await
+            };
+            let moved = retry(&format!("the disk {name} to move")).run(reassign).await;
+            moved
+                .map_err(|it| it.context(format!("cannot move the disk {name} to VM {}", to.id)))?;
+        }
+        Ok(())
+    }
+
+    /// `wanted` is given the spec of the VM as it is.
+    async fn change(
+        &self,
+        machine: &Machine,
+        deadline: &Deadline,
+        wanted: impl FnOnce(&ObservedVm, VmSpec) -> Result<VmSpec, String>,
+    ) -> Result<()> {
+        let (record, caller) = (record_of(machine)?, self.caller(deadline));
+        let read = || async {
+            match self.proxmox.read_vm(&record, false, &caller).await? {
+                VmLookup::Found(vm) => Ok(vm),
+                VmLookup::Unclear => Err(Error::new(Kind::Busy, "it is locked")),
+                VmLookup::Gone | VmLookup::IdReused => Err(deleted(machine)),
+            }
+        };
+        let vm = slipway_proxmox::retry(deadline, record.label()).run(read).await?;
+        let mut spec = VmSpec::new(&vm.node, VmConfig::default(), UNLIMITED);
+        spec.pool.clone_from(&vm.pool);
+        spec.power =
+            if vm.running == Some(true) { PowerState::Running } else { PowerState::Stopped };
+        // Only the pool may restart a node, since it checks the quorum and drains first.
+        spec.restart.is_allowed = false;
+        spec.timeouts.shut_down = SHUTDOWN_GRACE;
+        let spec = wanted(&vm, spec).map_err(Error::refused)?;
+        self.proxmox.change_vm(&spec, &vm.record(), &caller).await.map(drop)
+    }
+}
+
+fn with_config(spec: VmSpec, config: VmConfig) -> VmSpec {
+    VmSpec { config: std::sync::Arc::new(config), ..spec }
+}

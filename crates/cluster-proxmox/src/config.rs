@@ -1,0 +1,166 @@
+//! Between a machine and the keys of a VM's config. Pure.
+
+use slipway_cluster::{Hardware, Mark};
+use slipway_proxmox::Config;
+use slipway_proxmox_vm::VmConfig;
+use slipway_proxmox_vm::config::{Drive, GIBIBYTE};
+use slipway_proxmox_vm::edit::{Capacity, CloudInitData, CloudInitDrive, DiskSpec};
+
+use crate::VmSettings;
+use crate::marks::{description_with, tag_of};
+
+const SYSTEM_DISK: &str = "virtio0";
+/// Both machine types have this slot and the next.
+pub(crate) const CDROM: &str = "ide0";
+const CLOUD_INIT: &str = "ide2";
+const USUAL_MEMORY: u32 = 512;
+
+fn extra_slots() -> impl Iterator<Item = String> {
+    (1..=15).map(|index| format!("virtio{index}"))
+}
+
+pub(crate) fn free_slot(config: &Config) -> Option<String> {
+    extra_slots().find(|slot| !config.has(slot))
+}
+
+/// An extra disk has its name as its serial number, which is how the guest tells it too.
+pub(crate) fn slot_of(config: &Config, name: &str) -> Option<String> {
+    extra_slots().find(|slot| config.property(slot, "serial").as_deref() == Some(name))
+}
+
+pub(crate) fn hardware_of(config: &Config, id: u32) -> Hardware {
+    let count = |key| config.get(key).and_then(|it| it.parse().ok()).unwrap_or(1u32);
+    let size = |slot: &str| {
+        let bytes = Drive::at(config, slot).filter(|it| it.is_owned_by(id))?.bytes?;
+        u32::try_from(bytes / GIBIBYTE).ok()
+    };
+    let extra = |slot: String| Some((config.property(&slot, "serial")?, size(&slot)?));
+    Hardware {
+        cores: count("cores").saturating_mul(count("sockets")),
+        memory: config
+            .property("memory", "current")
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(USUAL_MEMORY),
+        disk: size(SYSTEM_DISK).unwrap_or_default(),
+        extra_disks: extra_slots().filter_map(extra).collect(),
+    }
+}
+
+pub(crate) fn has_host_devices(config: &Config) -> bool {
+    config.keys().any(|key| key.starts_with("hostpci"))
+}
+
+fn disk(slot: &str, storage: Option<&String>, capacity: Capacity) -> DiskSpec {
+    DiskSpec {
+        slot: slot.into(),
+        storage: storage.cloned(),
+        format: None,
+        capacity,
+        volume: None,
+        image: None,
+    }
+}
+
+impl VmSettings {
+    pub(crate) fn new_vm(&self, mark: &Mark, hardware: &Hardware) -> Result<VmConfig, String> {
+        let mut vm = self.resized(&Config::default(), 0, hardware)?;
+        let keys = &mut vm.keys;
+        keys.set("description", description_with(mark, ""));
+        keys.set("tags", self.tags_of(mark));
+        keys.set("cpu", &self.cpu_type);
+        // A kubelet counts on the memory that it started with.
+        keys.set("balloon", "0");
+        keys.set("agent", "enabled=1");
+        keys.set("onboot", "1");
+        keys.set("ostype", "l26");
+        keys.set(CDROM, format!("{},media=cdrom", self.image_file()));
+        keys.set("boot", format!("order={SYSTEM_DISK};{CDROM}"));
+        for (index, card) in self.cards.iter().enumerate() {
+            keys.edit(&format!("net{index}"), |it| {
+                it.set("model", "virtio");
+                it.set("bridge", &card.bridge);
+                card.vlan.into_iter().for_each(|tag| it.set("tag", tag.to_string()));
+                card.mtu.into_iter().for_each(|mtu| it.set("mtu", mtu.to_string()));
+            });
+        }
+        keys.set(
+            "ipconfig0",
+            match mark.static_address().zip(self.gateway) {
+                Some((address, gateway)) => {
+                    format!("ip={address}/{},gw={}", gateway.prefix_len(), gateway.addr())
+                }
+                None => "ip=dhcp".into(),
+            },
+        );
+        if self.uses_uefi {
+            keys.set("bios", "ovmf");
+            // The usual keys would refuse an image that Microsoft has not signed.
+            keys.set("efidisk0", format!("{}:1,efitype=4m,pre-enrolled-keys=0", self.datastore));
+        }
+        for (index, mapping) in self.pci_mappings.iter().enumerate() {
+            keys.set("machine", "q35");
+            keys.set(&format!("hostpci{index}"), format!("mapping={mapping},pcie=1"));
+        }
+        let data = CloudInitData::Generated {
+            storage: self.datastore.clone(),
+            must_be_on_storage: false,
+            format: None,
+        };
+        vm.cloud_init = Some(CloudInitDrive { slot: Some(CLOUD_INIT.into()), data });
+        Ok(vm)
+    }
+
+    /// What VM `id` needs to have this hardware. A disk that it has stays on its storage.
+    pub(crate) fn resized(
+        &self,
+        current: &Config,
+        id: u32,
+        wanted: &Hardware,
+    ) -> Result<VmConfig, String> {
+        let (mut vm, held, mut slots) =
+            (VmConfig::default(), hardware_of(current, id), current.clone());
+        vm.keys.set("cores", wanted.cores.to_string());
+        vm.keys.set("sockets", "1");
+        vm.keys.set("memory", wanted.memory.to_string());
+        let exactly = |size: u32| Capacity::Exactly(size.into());
+        if !current.has(SYSTEM_DISK) {
+            vm.keys.set(SYSTEM_DISK, "discard=on");
+            vm.disks.push(disk(SYSTEM_DISK, Some(&self.datastore), exactly(wanted.disk)));
+        } else if held.disk < wanted.disk {
+            vm.disks.push(disk(SYSTEM_DISK, None, exactly(wanted.disk)));
+        }
+        for (name, size) in &wanted.extra_disks {
+            match slot_of(current, name) {
+                Some(_) if held.extra_disks.get(name) >= Some(size) => {}
+                Some(slot) => vm.disks.push(disk(&slot, None, exactly(*size))),
+                None => {
+                    let slot = free_slot(&slots)
+                        .ok_or(format!("no VirtIO slot is free for the disk {name}"))?;
+                    slots.set(&slot, "taken");
+                    vm.keys.set(&slot, format!("discard=on,serial={name}"));
+                    let storage = self.disk_datastores.get(name).unwrap_or(&self.datastore);
+                    vm.disks.push(disk(&slot, Some(storage), exactly(*size)));
+                }
+            }
+        }
+        Ok(vm)
+    }
+
+    /// What a VM needs to have the [`live_settings`](Self::live_settings), but for its resource pool.
+    pub(crate) fn configured(&self, current: &Config, mark: &Mark) -> VmConfig {
+        let mut vm = VmConfig::default();
+        vm.keys.set("tags", self.tags_of(mark));
+        for (name, storage) in &self.disk_datastores {
+            let moved = slot_of(current, name)
+                .map(|slot| disk(&slot, Some(storage), Capacity::Initially(1.0)));
+            vm.disks.extend(moved);
+        }
+        vm
+    }
+
+    fn tags_of(&self, mark: &Mark) -> String {
+        let mut tags = Vec::from_iter(self.tags.iter().cloned().chain([tag_of(mark)]));
+        tags.sort();
+        tags.join(";")
+    }
+}

@@ -1,0 +1,152 @@
+//! Gathers what the planner is told.
+
+use std::collections::HashSet;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use slipway_api::{Error, Result};
+use slipway_wait::Deadline;
+
+use super::Pool;
+use crate::{
+    CONTROL_PLANE, ClusterApi, ClusterNode, Forecast, Freshness, Inventory, Machine, ObservedPool,
+    Power, Scope, Stage,
+};
+
+impl Pool {
+    /// Makes one short try. `nodes` are from [`nodes`](Self::nodes), of any pool of the cluster.
+    pub async fn refresh(
+        &self,
+        before: &ObservedPool,
+        nodes: Result<&[ClusterNode], String>,
+        deadline: &Deadline,
+    ) -> Result<ObservedPool> {
+        let seen = nodes.clone().unwrap_or_default();
+        let inventory = self.inventory(before, seen, Freshness::Recent, deadline).await?;
+        let hosts = self.infrastructure.hosts(&inventory.machines).await?;
+        Ok(ObservedPool { hosts, ..before.succeeded_by(&self.spec.name, inventory, nodes) })
+    }
+
+    /// The Nodes of the whole cluster.
+    pub async fn nodes(
+        &self,
+        before: &ObservedPool,
+        deadline: &Deadline,
+    ) -> Result<Vec<ClusterNode>> {
+        self.ask(before, deadline, |api| async move { api.nodes().await }).await
+    }
+
+    /// For a plan: why a removal would lose a Bound local volume, if it would.
+    pub async fn check_volumes(
+        &self,
+        forecast: &Forecast,
+        observed: &ObservedPool,
+        deadline: &Deadline,
+    ) -> Result<Option<String>> {
+        let leaving = forecast.removed_nodes();
+        self.ask(observed, deadline, |api| self.volume_at_risk(&leaving, observed, api)).await
+    }
+
+    pub(super) async fn volume_at_risk(
+        &self,
+        leaving: &[&str],
+        observed: &ObservedPool,
+        api: Arc<dyn ClusterApi>,
+    ) -> Result<Option<String>> {
+        let mut marks = Vec::new();
+        for member in leaving.iter().filter_map(|name| observed.member(name)) {
+            let is_guarded = member.is_in_service() && !self.policy.discards_local_volumes;
+            marks.extend(
+                (is_guarded && !self.policy.is_forced(&member.machine.mark))
+                    .then_some(&member.machine.mark),
+            );
+        }
+        for mark in marks {
+            let volumes = api.local_volumes(&mark.name).await?;
+            if !volumes.is_empty() {
+                return Ok(Some(format!(
+                    "These volumes are Bound, and their data is on {}: {}.\n\nMove the data and \
+                     delete the claims. To lose it instead, set `discard_local_volumes = true`.",
+                    mark.name,
+                    volumes.join(", ")
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Asks the cluster's endpoint, and the control planes only if that fails.
+    async fn ask<T, F: Future<Output = Result<T>>>(
+        &self,
+        before: &ObservedPool,
+        deadline: &Deadline,
+        question: impl Fn(Arc<dyn ClusterApi>) -> F,
+    ) -> Result<T> {
+        let silence = match question(self.distribution.api(&[])?).await {
+            Ok(answer) => return Ok(answer),
+            Err(silence) => silence,
+        };
+        match self.control_planes(before, Freshness::Recent, deadline).await {
+            Ok(addresses) if !addresses.is_empty() => {
+                question(self.distribution.api(&addresses)?).await
+            }
+            _ => Err(silence),
+        }
+    }
+
+    /// A pool finds them by their marks.
+    pub(super) async fn control_planes(
+        &self,
+        own: &ObservedPool,
+        freshness: Freshness,
+        deadline: &Deadline,
+    ) -> Result<Vec<Ipv4Addr>> {
+        let addresses = |machines: &mut dyn Iterator<Item = &Machine>| {
+            let marks =
+                machines.map(|it| &it.mark).filter(|it| it.cluster_id == self.spec.cluster_id);
+            marks.filter(|it| it.stage != Stage::Left).filter_map(|it| it.address).collect()
+        };
+        if self.spec.is_control_plane() {
+            return Ok(addresses(&mut own.members.iter().map(|it| &it.machine)));
+        }
+        let scope = Scope { pool: Some(CONTROL_PLANE), ..self.scope() };
+        let listed = self.infrastructure.list(scope, &[], freshness, deadline).await?;
+        Ok(addresses(&mut listed.machines.iter()))
+    }
+
+    /// The pool's machines, and those that only the last observation or a Node remembers.
+    pub(super) async fn inventory(
+        &self,
+        before: &ObservedPool,
+        nodes: &[ClusterNode],
+        freshness: Freshness,
+        deadline: &Deadline,
+    ) -> Result<Inventory> {
+        let spec = &self.spec;
+        let mut known: Vec<_> = before.machines().filter(|it| !it.id.is_empty()).cloned().collect();
+        let names: HashSet<_> = known.iter().map(|it| it.mark.name.clone()).collect();
+        let marks = nodes.iter().filter_map(|it| it.mark.as_deref());
+        let marks =
+            marks.filter(|it| it.cluster_id == spec.cluster_id && it.pool == spec.name.pool);
+        let unknown = marks.filter(|it| it.id.is_some() && !names.contains(&it.name));
+        known.extend(unknown.map(|mark| Machine::of_mark(mark.clone(), Power::On)));
+        let mut inventory =
+            self.infrastructure.list(self.scope(), &known, freshness, deadline).await?;
+        inventory.machines.retain(|it| it.mark.cluster_id == spec.cluster_id);
+        Ok(inventory)
+    }
+
+    /// A new node must not be ahead of the API servers, whatever the handle says.
+    pub(super) fn check_control_plane_leads(&self, observed: &ObservedPool) -> Result<()> {
+        let wanted = self.spec.versions.kubernetes;
+        let oldest =
+            observed.oldest_control_plane.as_ref().filter(|_| !self.spec.is_control_plane());
+        match oldest.and_then(|it| Some((&it.name, it.kubernetes()?))) {
+            Some((name, running)) if running < wanted => Err(Error::refused(format!(
+                "The pool cannot move to Kubernetes {wanted} while the control plane {name} runs \
+                 {running}. Upgrade the cluster first."
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

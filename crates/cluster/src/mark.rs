@@ -1,0 +1,78 @@
+//! What each machine says of itself. Every later release must be able to read it.
+
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Hardware;
+
+pub const MARK_FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub format: u32,
+    pub cluster: String,
+    pub cluster_id: String,
+    pub pool: String,
+    /// The name of its Node.
+    pub name: String,
+    /// The infrastructure's ID, written before the first boot. A copy under another is not ours.
+    pub id: Option<String>,
+    /// The SMBIOS UUID.
+    pub uuid: String,
+    /// With DHCP, the lease that it had at its last change.
+    pub address: Option<Ipv4Addr>,
+    pub uses_dhcp: bool,
+    pub generation: String,
+    pub digests: Digests,
+    /// What was last asked for. A disk that was grown by hand is larger.
+    pub hardware: Hardware,
+    pub stage: Stage,
+    /// The node whose place it takes.
+    pub replaces: Option<String>,
+    /// Set until the create of the machine's resource has finished.
+    pub creator: Option<Creator>,
+}
+
+/// Digests of a pool's settings, by what a change of them takes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digests {
+    /// A change needs a new machine.
+    pub shape: String,
+    /// The infrastructure makes a change while the machine runs.
+    pub machine: String,
+    /// The distribution makes a change. In a mark, it is empty while one is under way.
+    pub node: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// It has not been seen to join.
+    #[default]
+    New,
+    Joined,
+    /// Its removal can no longer be taken back.
+    Leaving,
+    /// It is out of the cluster, and off.
+    Left,
+}
+
+/// The apply that is creating a resource.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Creator {
+    pub process: String,
+    /// It counts up for as long as that apply runs.
+    pub renewals: u64,
+}
+
+impl Mark {
+    pub fn static_address(&self) -> Option<Ipv4Addr> {
+        self.address.filter(|_| !self.uses_dhcp)
+    }
+
+    /// Whether a change of its node has begun, and was not seen to end.
+    pub(crate) fn is_changing(&self) -> bool {
+        self.stage == Stage::Joined && self.digests.node.is_empty()
+    }
+}

@@ -1,0 +1,146 @@
+//! What the planner is told. A refresh stores it, so that a plan depends on nothing else.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterNode, Health, Host, Inventory, Machine, PoolName, Power, Stage};
+
+/// A machine of the pool, and its Node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub machine: Machine,
+    pub node: Option<ClusterNode>,
+    pub health: Health,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ObservedPool {
+    /// Oldest first.
+    pub members: Vec<Member>,
+    /// Those that were taken out of the cluster while they could not be reached, and still cannot.
+    pub abandoned: Vec<Machine>,
+    /// Describes each machine that may be the pool's, cannot be read, and has never been seen.
+    pub unidentified: Vec<String>,
+    pub hosts: Vec<Host>,
+    pub taken_addresses: BTreeSet<Ipv4Addr>,
+    /// The highest number that a node has had. None is given twice.
+    pub last_number: u32,
+    /// Why Kubernetes did not answer, if it did not.
+    pub api_silence: Option<String>,
+    /// The Nodes with the oldest Kubernetes: of the whole cluster, and of its control plane.
+    pub oldest_node: Option<ClusterNode>,
+    pub oldest_control_plane: Option<ClusterNode>,
+}
+
+impl Member {
+    pub fn name(&self) -> &str {
+        &self.machine.mark.name
+    }
+
+    /// A lease may have changed since the mark was written.
+    pub fn address(&self) -> Option<Ipv4Addr> {
+        let (mark, node) = (&self.machine.mark, self.node.as_ref());
+        mark.static_address().or(node.and_then(|it| it.address)).or(mark.address)
+    }
+
+    /// Whether it counts towards the pool's size.
+    pub fn is_in_service(&self) -> bool {
+        matches!(self.stage(), Stage::New | Stage::Joined) && self.machine.power != Power::Gone
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.stage() == Stage::Joined
+    }
+
+    pub(crate) fn stage(&self) -> Stage {
+        self.machine.mark.stage
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.health == Health::Healthy
+    }
+
+    pub(crate) fn is_down(&self) -> bool {
+        matches!(self.health, Health::Down(_))
+    }
+
+    /// Whether an apply was cut short while it had this node out of service.
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.machine.mark.is_changing() || self.node.as_ref().is_some_and(|it| it.is_cordoned_by_us)
+    }
+}
+
+impl ObservedPool {
+    pub fn member(&self, name: &str) -> Option<&Member> {
+        self.members.iter().find(|it| it.name() == name)
+    }
+
+    pub fn machines(&self) -> impl Iterator<Item = &Machine> {
+        self.members.iter().map(|it| &it.machine).chain(&self.abandoned)
+    }
+
+    /// The observation that follows this one. `nodes` are those of the whole cluster.
+    pub(crate) fn succeeded_by(
+        &self,
+        name: &PoolName,
+        Inventory { mut machines, unidentified }: Inventory,
+        nodes: Result<&[ClusterNode], String>,
+    ) -> Self {
+        let all = nodes.clone().unwrap_or_default();
+        let by_name: HashMap<_, _> = all.iter().map(|it| (it.name.as_str(), it)).collect();
+        let has_cni = ClusterNode::has_cni(all);
+        let oldest = |is_wanted: fn(&&ClusterNode) -> bool| {
+            let versioned = all.iter().filter(is_wanted).filter(|it| it.kubernetes().is_some());
+            versioned.min_by_key(|it| it.kubernetes()).cloned()
+        };
+        let addresses = machines.iter().filter_map(|it| it.mark.static_address());
+        let numbers = machines.iter().filter_map(|it| name.number_of(&it.mark.name));
+        let mut next = Self {
+            unidentified,
+            taken_addresses: addresses.chain(all.iter().filter_map(|it| it.address)).collect(),
+            last_number: numbers.fold(self.last_number, u32::max),
+            api_silence: nodes.err(),
+            oldest_node: oldest(|_| true),
+            oldest_control_plane: oldest(|it| it.is_control_plane),
+            ..Self::default()
+        };
+        machines.sort_by_cached_key(|it| {
+            (name.number_of(&it.mark.name), it.mark.id.is_none(), it.power == Power::Gone)
+        });
+        for mut machine in machines {
+            if self.abandoned.iter().any(|it| it.mark.uuid == machine.mark.uuid) {
+                if matches!(machine.power, Power::Unreachable(_)) {
+                    next.abandoned.push(machine);
+                    continue;
+                }
+                machine.mark.stage = Stage::Leaving;
+            }
+            // A create that outlived a killed apply has made a second one, which has never run.
+            let is_twin = next
+                .members
+                .last()
+                .is_some_and(|it| it.name().split('/').next() == Some(&machine.mark.name));
+            if is_twin && !machine.is_reachable() {
+                continue;
+            }
+            if is_twin {
+                machine.mark.name = format!("{}/{}", machine.mark.name, machine.id);
+                machine.mark.stage = Stage::Left;
+                machine.hardware.extra_disks.clear();
+            }
+            let node = by_name.get(machine.mark.name.as_str()).map(|it| (*it).clone());
+            let health = match (&machine.power, &node) {
+                (Power::Gone, _) => Health::Down("its machine was deleted".into()),
+                (Power::Off, _) => Health::Down("its machine is off".into()),
+                _ if next.api_silence.is_some() => Health::Unseen,
+                (_, None) => Health::Down("it has no Node".into()),
+                (_, Some(node)) => node.health_given(has_cni),
+            };
+            next.members.push(Member { machine, node, health });
+        }
+        next
+    }
+}

@@ -1,0 +1,117 @@
+//! All the steps of an apply, as they would go if each succeeded.
+
+use super::placement::{occupy, release};
+use super::{Decision, Step, next};
+use crate::{Health, Machine, Member, ObservedPool, PoolSpec, Power, Stage};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Forecast {
+    pub steps: Vec<Step>,
+    /// What the user should know of them.
+    pub caveats: Vec<String>,
+    /// Why the apply would stop after them.
+    pub refusal: Option<String>,
+}
+
+impl Forecast {
+    pub fn has_work(&self) -> bool {
+        !self.steps.is_empty() || self.refusal.is_some()
+    }
+
+    /// After a refusal, any step may follow once its cause is gone.
+    pub fn changes_machines(&self) -> bool {
+        self.refusal.is_some() || self.steps.iter().any(Step::changes_machines)
+    }
+
+    /// The nodes that would go with the data that is on them.
+    pub fn removed_nodes(&self) -> Vec<&str> {
+        self.steps
+            .iter()
+            .filter(|it| matches!(it, Step::Remove { .. } | Step::Abandon { .. }))
+            .map(Step::node)
+            .collect()
+    }
+
+    fn note(&mut self, caveat: String) {
+        if !self.caveats.contains(&caveat) {
+            self.caveats.push(caveat);
+        }
+    }
+}
+
+pub fn forecast(spec: &PoolSpec, observed: &ObservedPool) -> Forecast {
+    let (mut world, mut forecast) = (observed.clone(), Forecast::default());
+    loop {
+        match next(spec, &world) {
+            Decision::Done => return forecast,
+            Decision::Refuse(why) => return Forecast { refusal: Some(why), ..forecast },
+            Decision::Wait(why) => {
+                forecast.note(format!("The apply has to wait, for as long as {why}."));
+                world.members.iter_mut().for_each(|it| it.health = Health::Healthy);
+            }
+            Decision::Take { steps, caveats, .. } => {
+                caveats.into_iter().for_each(|it| forecast.note(it));
+                steps.iter().for_each(|step| suppose(step, spec, &mut world));
+                forecast.steps.extend(steps);
+            }
+        }
+    }
+}
+
+fn suppose(step: &Step, spec: &PoolSpec, world: &mut ObservedPool) {
+    if let Step::Create { node, host, hardware, replaces } = step {
+        let address = spec.free_addresses(&world.taken_addresses).next();
+        let mark = spec.new_mark(node, address, replaces.clone());
+        let has_host_devices = world.hosts.iter().any(|it| it.device_sets.is_some());
+        let machine = Machine {
+            host: host.clone(),
+            hardware: hardware.clone(),
+            has_host_devices,
+            ..Machine::of_mark(mark, Power::On)
+        };
+        occupy(&mut world.hosts, host, hardware.memory);
+        world.taken_addresses.extend(address);
+        world.last_number += 1;
+        return world.members.push(Member { machine, node: None, health: Health::Healthy });
+    }
+    let Some(at) = world.members.iter().position(|it| it.name() == step.node()) else { return };
+    let (member, hosts) = (&mut world.members[at], &mut world.hosts);
+    let machine = &mut member.machine;
+    release(hosts, machine);
+    match step {
+        Step::Create { .. } => {}
+        Step::Start { hardware, .. } => {
+            (machine.power, machine.hardware) = (Power::On, hardware.clone())
+        }
+        Step::Join { .. } => {
+            machine.mark.stage = Stage::Joined;
+            machine.mark.digests.node.clone_from(&spec.digests.node);
+            member.node = None;
+        }
+        Step::Update { resize, .. } => {
+            machine.hardware = resize.clone().unwrap_or(machine.hardware.clone());
+            machine.mark.digests.node.clone_from(&spec.digests.node);
+            machine.mark.digests.machine.clone_from(&spec.digests.machine);
+            member.node = None;
+        }
+        Step::Migrate { host, .. } => machine.host.clone_from(host),
+        Step::Remove { .. } => (machine.power, machine.mark.stage) = (Power::Off, Stage::Left),
+        Step::Abandon { .. } => return drop(world.members.remove(at)),
+        Step::Forget { .. } | Step::Delete { .. } => {
+            let old = world.members.remove(at).machine;
+            world.taken_addresses.retain(|it| Some(*it) != old.mark.static_address());
+            if let Step::Delete { heir: Some(heir), kept_disks, .. } = step
+                && let Some(heir) = world.members.iter_mut().find(|it| it.name() == heir)
+            {
+                let moved =
+                    old.hardware.extra_disks.into_iter().filter(|(it, _)| kept_disks.contains(it));
+                heir.machine.hardware.extra_disks.extend(moved);
+            }
+            return;
+        }
+    }
+    if machine.power == Power::On {
+        occupy(hosts, &machine.host, machine.hardware.memory);
+        member.health = Health::Healthy;
+    }
+}

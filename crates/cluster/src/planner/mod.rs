@@ -1,0 +1,86 @@
+//! The next steps for one pool. Pure.
+//!
+//! The first rule that has something to say decides. So repairs come before changes of size, those
+//! before replacements, and changes in place last, when no machine that is to go would get them.
+
+mod forecast;
+mod in_place;
+mod placement;
+mod repair;
+mod replacement;
+mod roster;
+mod size;
+mod step;
+mod versions;
+
+pub use forecast::{Forecast, forecast};
+pub(crate) use step::Decision;
+pub use step::{FINISHED_REASONS, Step};
+pub use versions::{Component, VersionFault, check_versions};
+
+use self::roster::Roster;
+use crate::{Member, ObservedPool, PoolSpec, Power, Stage};
+
+type Rule = fn(&Roster) -> Option<Decision>;
+
+const RULES: [Rule; 14] = [
+    repair::refuse_without_data,
+    repair::start_stopped,
+    repair::forget_deleted,
+    repair::finish_removals,
+    repair::remove_dead,
+    size::shrink,
+    size::join_new,
+    in_place::update_unhealthy,
+    size::grow,
+    replacement::remove_relieved,
+    in_place::upgrade_control_plane,
+    replacement::begin,
+    in_place::migrate,
+    in_place::update,
+];
+
+pub(crate) fn next(spec: &PoolSpec, observed: &ObservedPool) -> Decision {
+    let roster = Roster::new(spec, observed);
+    RULES.iter().find_map(|rule| rule(&roster)).unwrap_or(Decision::Done)
+}
+
+/// How many more nodes may go out of service beside those of `members` that are, or else why none.
+fn slots<'a>(
+    spec: &PoolSpec,
+    members: impl Iterator<Item = &'a Member>,
+) -> Result<usize, Decision> {
+    let unhealthy: Vec<_> =
+        members.filter(|it| it.stage() == Stage::Joined && !it.is_healthy()).collect();
+    match spec.disruption_limit().saturating_sub(unhealthy.len()) {
+        0 => Err(await_health(
+            unhealthy.iter().find(|it| !it.machine.is_reachable()).unwrap_or(&unhealthy[0]),
+        )),
+        slots => Ok(slots),
+    }
+}
+
+fn await_health(member: &Member) -> Decision {
+    let problem = member.health.problem().unwrap_or_default();
+    match member.machine.is_reachable() {
+        false if member.is_down() => refuse_unreachable(member),
+        _ => Decision::Wait(format!("{} is not healthy: {problem}", member.name())),
+    }
+}
+
+fn refuse_unreachable(member: &Member) -> Decision {
+    let why = if let Power::Unreachable(why) = &member.machine.power { why } else { "" };
+    Decision::Refuse(format!(
+        "The machine of {0} cannot be reached: {why}. Bring it back or, if it is lost, add \
+         \"{0}\" to `replace`.",
+        member.name()
+    ))
+}
+
+fn removal(member: &Member, why: &str) -> Step {
+    let node = member.name().to_owned();
+    match member.machine.is_reachable() {
+        true => Step::Remove { node, why: why.into() },
+        false => Step::Abandon { node },
+    }
+}

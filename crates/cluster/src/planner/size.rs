@@ -1,0 +1,54 @@
+//! Growing and shrinking.
+
+use super::placement::Room;
+use super::roster::Roster;
+use super::{Decision, Step, refuse_unreachable, removal, slots};
+use crate::Stage;
+
+pub fn shrink(roster: &Roster) -> Option<Decision> {
+    let surplus = roster.surplus();
+    // The health checks may be failing because of the very node that goes.
+    let is_gated = surplus.iter().any(|it| it.stage() == Stage::Joined && !it.is_down());
+    Decision::take(
+        surplus.iter().map(|it| removal(it, "which is beyond the pool's size")),
+        is_gated,
+    )
+}
+
+pub fn join_new(roster: &Roster) -> Option<Decision> {
+    let new = || roster.serving.iter().filter(|it| it.stage() == Stage::New);
+    let joins = new()
+        .filter(|it| it.machine.is_reachable())
+        .map(|it| Step::Join { node: it.name().into() });
+    // All control planes of a new cluster must be there before the first is asked to bootstrap it.
+    let has_joined = roster.serving.iter().any(|it| it.stage() == Stage::Joined);
+    if roster.spec.is_control_plane() && !has_joined && roster.serving.len() < roster.spec.size {
+        return None;
+    }
+    Decision::take(joins, false).or_else(|| new().next().map(|it| refuse_unreachable(it)))
+}
+
+pub fn grow(roster: &Roster) -> Option<Decision> {
+    let spec = roster.spec;
+    let missing = spec.size.checked_sub(roster.staying().count()).filter(|it| *it > 0)?;
+    if spec.is_control_plane()
+        && let Err(wait) = slots(spec, roster.serving.iter().copied())
+    {
+        return Some(wait);
+    }
+    let (mut room, mut steps, mut caveats) = (Room::new(roster), Vec::new(), Vec::new());
+    for number in (roster.observed.last_number + 1..).take(missing) {
+        let node = spec.name.node(number);
+        match room.place_new(&node, None) {
+            Ok(placed) => {
+                caveats.extend(placed.caveat);
+                let hardware = spec.hardware.clone();
+                steps.push(Step::Create { node, host: placed.host, hardware, replaces: None });
+            }
+            Err(why) => {
+                return Some(Decision::Refuse(format!("There is no room for {node}: {why}.")));
+            }
+        }
+    }
+    Some(Decision::take(steps, false)?.with_caveats(caveats))
+}

@@ -1,0 +1,114 @@
+//! Where and how VMs are made.
+
+use serde::{Deserialize, Serialize};
+use slipway_cluster_proxmox::NetworkCard;
+use slipway_plugin::Model;
+
+use super::names::{are_words, is_word};
+
+/// Each setting that a pool or the control plane leaves out is the cluster's.
+#[derive(Model, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Proxmox {
+    /// The hosts that may run the VMs. Defaults to every host that has their storages and devices.
+    /// Adding one moves nothing. Taking one out migrates its VMs, or replaces them if it is down.
+    #[tf(check = are_hosts)]
+    pub hosts: Option<Vec<String>>,
+    /// The storage of the system disks. Defaults to `local-lvm`. A change replaces each machine.
+    #[tf(check = is_word)]
+    pub datastore_id: Option<String>,
+    /// The storage that holds the boot ISO while new VMs install. Defaults to `local`.
+    #[tf(check = is_word)]
+    pub iso_datastore_id: Option<String>,
+    /// The bridge or VNet of the first card. Defaults to `vmbr0`. A change replaces each machine.
+    #[tf(check = is_word)]
+    pub bridge: Option<String>,
+    /// The VLAN of the first card, or 0 for none. A change replaces each machine.
+    #[tf(range = 0..=4094)]
+    pub vlan_id: Option<u32>,
+    /// Further network cards, which use DHCP unless a patch says otherwise. A change replaces each
+    /// machine.
+    #[tf(max_items = 7)]
+    pub extra_cards: Option<Vec<ExtraCard>>,
+    /// The CPU model. Defaults to `x86-64-v2-AES`. A change replaces each machine.
+    #[tf(check = is_word)]
+    pub cpu_type: Option<String>,
+    /// Whether the VMs boot with UEFI. Defaults to false. A change replaces each machine.
+    pub uefi: Option<bool>,
+    /// The PCI resource mappings from which each VM gets one device. A change replaces each machine.
+    #[tf(max_items = 16, check = are_words)]
+    pub pci_mappings: Option<Vec<String>>,
+    /// The VMs' tags, beside Slipway's own. A change restarts nothing.
+    #[tf(check = are_tags)]
+    pub tags: Option<Vec<String>>,
+    /// The resource pool that the VMs are in. A change restarts nothing.
+    #[tf(check = is_word)]
+    pub pool_id: Option<String>,
+    /// How many times its own memory a host may give to running VMs. Defaults to 1.
+    #[tf(range = 1..=100)]
+    pub memory_overcommit: Option<f64>,
+}
+
+#[derive(Model, Clone, Serialize, Deserialize)]
+pub(crate) struct ExtraCard {
+    /// Its bridge or VNet.
+    #[tf(check = is_word)]
+    bridge: String,
+    /// Its VLAN.
+    #[tf(range = 1..=4094)]
+    vlan_id: Option<u32>,
+    /// Its MTU in bytes, which may not exceed the bridge's.
+    #[tf(range = 576..=65520)]
+    mtu: Option<u32>,
+}
+
+fn are_hosts(hosts: Vec<String>) -> Result<(), String> {
+    match hosts.is_empty() {
+        true => Err("Name at least one host, or leave `hosts` out to use them all.".into()),
+        false => are_words(hosts),
+    }
+}
+
+fn are_tags(tags: Vec<String>) -> Result<(), String> {
+    for tag in tags {
+        if tag.starts_with(['-', '.', '+']) || tag.contains('/') || is_word(tag.clone()).is_err() {
+            return Err(format!(
+                "{tag:?} is not a tag of letters, digits and `_`, with `-`, `.` and `+` after the first."
+            ));
+        }
+        if tag.to_lowercase().starts_with("slipway.") {
+            return Err(format!("{tag:?} would read as one of Slipway's own tags."));
+        }
+    }
+    Ok(())
+}
+
+impl Proxmox {
+    pub fn overridden_by(&self, own: Option<&Self>) -> Self {
+        let (own, shared) = (own.cloned().unwrap_or_default(), self.clone());
+        Self {
+            hosts: own.hosts.or(shared.hosts),
+            datastore_id: own.datastore_id.or(shared.datastore_id),
+            iso_datastore_id: own.iso_datastore_id.or(shared.iso_datastore_id),
+            bridge: own.bridge.or(shared.bridge),
+            vlan_id: own.vlan_id.or(shared.vlan_id),
+            extra_cards: own.extra_cards.or(shared.extra_cards),
+            cpu_type: own.cpu_type.or(shared.cpu_type),
+            uefi: own.uefi.or(shared.uefi),
+            pci_mappings: own.pci_mappings.or(shared.pci_mappings),
+            tags: own.tags.or(shared.tags),
+            pool_id: own.pool_id.or(shared.pool_id),
+            memory_overcommit: own.memory_overcommit.or(shared.memory_overcommit),
+        }
+    }
+
+    pub fn cards(&self) -> Vec<NetworkCard> {
+        let bridge = self.bridge.clone().unwrap_or("vmbr0".into());
+        let first = NetworkCard { bridge, vlan: self.vlan_id.filter(|it| *it > 0), mtu: None };
+        let extra = |it: &ExtraCard| NetworkCard {
+            bridge: it.bridge.clone(),
+            vlan: it.vlan_id,
+            mtu: it.mtu,
+        };
+        [first].into_iter().chain(self.extra_cards.iter().flatten().map(extra)).collect()
+    }
+}

@@ -1,0 +1,172 @@
+//! `slipway_cluster`, a front for the pool that is the control plane.
+
+mod convert;
+mod model;
+mod plan;
+
+use secrecy::ExposeSecret;
+use slipway_cluster::ObservedPool;
+use slipway_pki::renewal::{USUAL_WINDOW, is_due};
+use slipway_plugin::{Context, Diagnostic, Partial, Plan, Resource, Result, async_trait};
+use slipway_talos_config::Secrets;
+
+use self::convert::unusable_secrets;
+pub(crate) use self::model::Cluster;
+use crate::Slipway;
+use crate::apply::{Nodes, READY, deadline, last_observed};
+use crate::wiring::Group;
+
+const CREATING: &str = "creating";
+
+fn protected(name: &str) -> Diagnostic {
+    let detail = "Its `deletion_protection` is on. To destroy it, with all its data, first apply \
+                  `deletion_protection = false`.";
+    Diagnostic::error(format!("The cluster {name} is protected"), detail)
+}
+
+#[async_trait]
+impl Resource for Cluster {
+    type Provider = Slipway;
+
+    fn validate(config: &Partial<'_, Self>, cx: &Context) {
+        let Some(network) = config.get(Self::NETWORK) else { return };
+        if let Err(fault) = network.subnet(None, config.value(Self::ENDPOINT).as_deref()) {
+            cx.report(fault);
+        }
+        if network.vip.is_none() && !config.is_set(Self::ENDPOINT) {
+            let detail = "The API needs an address that outlives each node. Set `vip` here, or set \
+                          `endpoint` to a load balancer of your own.";
+            cx.report(Diagnostic::invalid(detail).at(Self::NETWORK));
+        }
+    }
+
+    fn opened(&self, provider: &Slipway) {
+        provider.meet(self.pool_name(), self.is_protected());
+    }
+
+    async fn plan(plan: &mut Plan<Self>, provider: Option<&Slipway>, cx: &Context) -> Result<()> {
+        plan::refine(plan, provider, cx).await
+    }
+
+    async fn plan_destroy(&self, _: &Slipway, cx: &Context) -> Result<()> {
+        if self.is_protected() {
+            return Err(protected(&self.name));
+        }
+        let nodes =
+            Vec::from_iter(self.nodes.iter().flatten().map(|(name, _)| name.as_str())).join(", ");
+        if !self.is_creating() {
+            let detail = format!(
+                "The VMs of {nodes} are deleted with their disks, and so is all that Kubernetes stores."
+            );
+            cx.report(Diagnostic::warning(
+                format!("This plan destroys the cluster {}", self.name),
+                detail,
+            ));
+        }
+        Ok(())
+    }
+
+    async fn create(self, provider: &Slipway, cx: &Context) -> Result<Self> {
+        provider.begin_create(&self.pool_name()).map_err(|it| it.at(Self::NAME))?;
+        let contract = self.first_contract()?;
+        let secrets = match self.own_secrets()? {
+            Some(own) => own,
+            None => Secrets::generate(contract).map_err(unusable_secrets)?,
+        };
+        let id = Some(uuid::Uuid::new_v4().to_string());
+        let handle = self.handle_with(
+            id.clone(),
+            contract.to_string(),
+            secrets.to_yaml().expose_secret().into(),
+        )?;
+        let wiring = self.group().wire(&handle, provider, cx)?;
+        let deadline = deadline(self.timeouts.as_ref(), |it| it.create, cx);
+        wiring
+            .pool
+            .claim_name(&deadline)
+            .await
+            .map_err(|failure| wiring.cannot("create", failure))?;
+        let begun = Self {
+            id,
+            handle: Some(handle),
+            status: Some(CREATING.into()),
+            nodes: Some(Nodes::new()),
+            ..self
+        };
+        let begun = begun.with_new_credentials()?;
+        cx.checkpoint(&begun);
+        let outcome = wiring.pool.create(ObservedPool::default(), &deadline).await;
+        let (nodes, result) = wiring.conclude(outcome, "create", cx);
+        let reached = Self { nodes: Some(nodes), ..begun };
+        cx.checkpoint(&reached);
+        let advice = "The next apply deletes what this one made, and starts again. To go on from here \
+                      instead, `untaint` the cluster first.";
+        result
+            .map(|()| Self { status: Some(READY.into()), ..reached })
+            .map_err(|it| it.advise(advice))
+    }
+
+    async fn read(mut self, provider: &Slipway, cx: &Context) -> Result<Option<Self>> {
+        let wiring = self.group().wire(self.stored_handle()?, provider, cx)?;
+        self.nodes = wiring.refresh(provider, cx).await?.or(self.nodes);
+        let is_expiring =
+            self.client_certificate.as_ref().is_none_or(|it| is_due(it, USUAL_WINDOW));
+        // Even with no VM left, the state has the only keys to the cluster's backups.
+        if is_expiring { self.with_new_credentials() } else { Ok(self) }.map(Some)
+    }
+
+    async fn update(self, prior: Self, provider: &Slipway, cx: &Context) -> Result<Self> {
+        let handle = self.handle_after(prior.stored_handle()?)?;
+        let group = Group {
+            syncs_manifests: self.manifests != prior.manifests && self.manifests.is_some(),
+            ..self.group()
+        };
+        let wiring = group.wire(&handle, provider, cx)?;
+        // The plan leaves the status known when it has no steps.
+        if self.status.is_some() {
+            wiring.tidy(cx).await;
+            return Ok(Self { handle: Some(handle), ..self });
+        }
+        let deadline = deadline(self.timeouts.as_ref(), |it| it.update, cx);
+        let (nodes, result) = match prior.is_creating() {
+            true => wiring.conclude(
+                wiring.pool.create(last_observed(cx).unwrap_or_default(), &deadline).await,
+                "create",
+                cx,
+            ),
+            false => wiring.update(self.nodes.is_none(), &deadline, cx).await,
+        };
+        // The pools must not learn of versions that the control plane has not reached.
+        cx.checkpoint(&Self { nodes: Some(nodes.clone()), ..prior });
+        result?;
+        Ok(Self {
+            handle: Some(handle),
+            status: Some(READY.into()),
+            nodes: self.nodes.clone().or(Some(nodes)),
+            ..self
+        })
+    }
+
+    async fn delete(self, provider: &Slipway, cx: &Context) -> Result<()> {
+        if self.is_protected() {
+            return Err(protected(&self.name));
+        }
+        let group = self.group();
+        let wiring = group.wire(self.stored_handle()?, provider, cx)?;
+        let deadline = deadline(self.timeouts.as_ref(), |it| it.delete, cx);
+        let (before, folder) = (
+            last_observed(cx).unwrap_or_default(),
+            group.snapshot_folder.filter(|_| !self.is_creating()),
+        );
+        let deleted = wiring.pool.delete_cluster(&before, folder.as_deref(), &deadline).await;
+        let snapshot = deleted.as_ref().ok().and_then(Option::as_ref).map(|saved| match saved {
+            Ok(path) => format!(
+                "A snapshot of its data was saved as {}. It holds the cluster's Secrets.",
+                path.display()
+            ),
+            Err(failure) => format!("No snapshot of its data could be saved: {failure}"),
+        });
+        wiring.report(Vec::from_iter(snapshot), cx);
+        deleted.map(drop).map_err(|failure| wiring.cannot("destroy", failure))
+    }
+}

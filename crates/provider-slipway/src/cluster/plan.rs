@@ -1,0 +1,130 @@
+//! The plan of `slipway_cluster`. Nothing replaces it: what cannot change is an error.
+
+use secrecy::ExposeSecret;
+use slipway_plugin::{Context, Diagnostic, Path, Plan, Result};
+
+use super::{Cluster, protected};
+use crate::Slipway;
+use crate::apply::READY;
+use crate::handle::Handle;
+use crate::preview::{Preview, Work};
+
+pub(super) async fn refine(
+    plan: &mut Plan<Cluster>,
+    provider: Option<&Slipway>,
+    cx: &Context,
+) -> Result<()> {
+    let wanted = plan.config().known().and(plan.planned_so_far());
+    match plan.prior().cloned() {
+        None => create(plan, wanted, provider, cx).await,
+        Some(prior) => update(plan, &prior, wanted, provider, cx).await,
+    }
+}
+
+async fn create(
+    plan: &mut Plan<Cluster>,
+    wanted: Option<Cluster>,
+    provider: Option<&Slipway>,
+    cx: &Context,
+) -> Result<()> {
+    let Some(wanted) = wanted else { return Ok(()) };
+    let handle = wanted.handle_with(None, wanted.first_contract()?.to_string(), String::new())?;
+    plan.set(Cluster::ENDPOINT, &Some(handle.defaults()?.endpoint));
+    // The pools can check themselves against the rest.
+    plan.set(Cluster::HANDLE, &Some(handle.clone()));
+    for part in [Handle::ID.name(), Handle::SECRETS.name()] {
+        plan.set_unknown(Path::from(Cluster::HANDLE).attribute(part));
+    }
+    let Some(provider) = provider else { return Ok(()) };
+    if provider.is_protected(&wanted.pool_name()) == Some(true) {
+        return Err(protected(&wanted.name).advise(
+            "To replace its machines and keep its data, give `control_plane.generation` a new value. \
+             If it is tainted, `untaint` it.",
+        ));
+    }
+    match Preview::new(&wanted.group(), &handle, true, provider, cx)? {
+        Some(preview) => preview.create().await,
+        None => Ok(()),
+    }
+}
+
+async fn update(
+    plan: &mut Plan<Cluster>,
+    prior: &Cluster,
+    wanted: Option<Cluster>,
+    provider: Option<&Slipway>,
+    cx: &Context,
+) -> Result<()> {
+    if plan.config().get(Cluster::NAME).is_some_and(|name| name != prior.name) {
+        return Err(fixed("The name", &prior.name).at(Cluster::NAME));
+    }
+    let Some((wanted, provider)) = wanted.zip(provider) else {
+        if plan.is_update() {
+            [Cluster::HANDLE.name(), Cluster::NODES.name(), Cluster::STATUS.name()]
+                .into_iter()
+                .for_each(|it| plan.set_unknown(Path::default().attribute(it)));
+        }
+        return Ok(());
+    };
+    check_fixed(plan, prior, &wanted)?;
+    let (before, group) = (prior.stored_handle()?, wanted.group());
+    let handle = wanted.handle_after(before)?;
+    let last_spec = prior.group().wire(before, provider, cx).ok().map(|it| it.pool.spec);
+    let is_update = plan.is_update();
+    let Some(mut preview) = Preview::new(&group, &handle, is_update, provider, cx)? else {
+        return Ok(());
+    };
+    let is_unguarding = prior.deletion_protection && !wanted.deletion_protection;
+    let work = preview.work(last_spec.as_ref(), is_unguarding)?;
+    let work = if prior.is_creating() { Work::Machines } else { work };
+    plan.set(Cluster::HANDLE, &Some(handle));
+    match work {
+        Work::Nothing => plan.set(Cluster::STATUS, &Some(READY.into())),
+        Work::InPlace | Work::Machines => plan.set_unknown(Cluster::STATUS),
+    }
+    if work == Work::Machines {
+        plan.set_unknown(Cluster::NODES);
+    }
+    // Otherwise this runs again, if it has found work.
+    if is_update {
+        preview.update(work).await;
+    }
+    if wanted.manifests != prior.manifests && wanted.manifests.is_some() {
+        let detail = "Each object of `manifests`, and of Talos's own manifests such as CoreDNS, is set to \
+                      what its manifest says. No object is deleted.";
+        cx.report(
+            Diagnostic::warning("The manifests will be synced", detail).at(Cluster::MANIFESTS),
+        );
+    }
+    Ok(())
+}
+
+fn check_fixed(plan: &Plan<Cluster>, prior: &Cluster, wanted: &Cluster) -> Result<()> {
+    if wanted.network.vip() != prior.network.vip() {
+        let vip = prior.network.vip().map_or("none".into(), |it| it.to_string());
+        return Err(
+            fixed("The virtual address", &vip).at(Path::from(Cluster::NETWORK).attribute("vip"))
+        );
+    }
+    if plan.config().value(Cluster::ENDPOINT).or(wanted.vip_endpoint()) != prior.endpoint {
+        return Err(fixed("The endpoint", prior.endpoint.as_deref().unwrap_or_default())
+            .at(Cluster::ENDPOINT));
+    }
+    let held = prior.stored_handle()?.secrets()?.to_yaml();
+    if wanted
+        .own_secrets()?
+        .is_some_and(|own| own.to_yaml().expose_secret() != held.expose_secret())
+    {
+        let detail = "They are not those that the cluster has. Its nodes would be cut off from it.";
+        return Err(Diagnostic::error("The secrets cannot change", detail)
+            .at(Path::from(Cluster::TALOS).attribute("secrets")));
+    }
+    Ok(())
+}
+
+fn fixed(what: &str, value: &str) -> Diagnostic {
+    let detail = format!(
+        "The cluster was made with {value}. Put that back, or make a new cluster beside this one."
+    );
+    Diagnostic::error(format!("{what} of a cluster cannot change"), detail)
+}

@@ -1,0 +1,339 @@
+//! What a plan says of the control plane or of a pool, and what it refuses.
+//!
+//! The planned values rest on the refreshed state alone. The servers are asked only to find faults,
+//! and to name the hosts in the steps.
+
+use std::collections::BTreeSet;
+
+use slipway_cluster::{
+    Component, Forecast, Freshness, Machine, ObservedPool, PoolSpec, Power, Scope, Step,
+    check_versions, forecast,
+};
+use slipway_cluster_proxmox::Setting;
+use slipway_cluster_talos::ImageFault;
+use slipway_membership::NodeRole;
+use slipway_plugin::{Context, Diagnostic, Field, Path, Result, Value};
+use slipway_talos::SpecField;
+use slipway_talos_config::Severity;
+
+use crate::Slipway;
+use crate::apply::{LOSES_KEPT_DISKS, SHORT_LIMIT, last_observed};
+use crate::arguments::{MachineSize, check_compatible};
+use crate::handle::Handle;
+use crate::wiring::{Group, Wiring};
+
+const MOST_STEPS: usize = 60;
+
+/// What an update does, and so which outputs are left to the apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Work {
+    Nothing,
+    InPlace,
+    Machines,
+}
+
+pub(crate) struct Preview<'a> {
+    group: &'a Group,
+    wiring: Wiring,
+    provider: &'a Slipway,
+    cx: &'a Context,
+    /// If not, a fault is only a warning. `destroy` makes such a plan first, and must get past it.
+    is_edited: bool,
+}
+
+fn path(names: &[&str]) -> Path {
+    names.iter().fold(Path::default(), |path, name| path.attribute(name))
+}
+
+/// The path of an argument that the cluster has under `control_plane`.
+fn own_path(group: &Group, name: &str) -> Path {
+    match group.name.as_str() {
+        slipway_cluster::CONTROL_PLANE => path(&["control_plane", name]),
+        _ => path(&[name]),
+    }
+}
+
+impl<'a> Preview<'a> {
+    /// If anything `changes`, it checks all that needs no server. `None` if that has found an error.
+    pub fn new(
+        group: &'a Group,
+        handle: &Handle,
+        changes: bool,
+        provider: &'a Slipway,
+        cx: &'a Context,
+    ) -> Result<Option<Self>> {
+        let (talos, secrets) = group.talos_settings(handle, provider)?;
+        let release = group.talos.version.as_ref().unwrap_or(&handle.talos_version);
+        check_compatible(release, &talos.kubernetes)
+            .map_err(|why| Diagnostic::invalid(why).at(path(&["kubernetes_version"])))?;
+        let is_control_plane = talos.name.role() == NodeRole::ControlPlane;
+        let shared = talos.patches.len() - group.talos.config_patches.iter().flatten().count();
+        // A pool's patch may build on one of the cluster's, which its first plan does not know.
+        let is_partial = handle.secrets.is_none() && handle.defaults()?.has_patches;
+        let mut is_valid = true;
+        for notice in if changes { talos.review(&secrets) } else { Vec::new() } {
+            let at = match notice.field {
+                Some(SpecField::Patch(index)) if index < shared && !is_control_plane => continue,
+                Some(SpecField::Patch(index)) if index < shared => {
+                    path(&["talos", "config_patches"]).index(index)
+                }
+                Some(SpecField::Patch(index)) if is_control_plane => {
+                    path(&["talos", "control_plane_patches"]).index(index - shared)
+                }
+                Some(SpecField::Patch(index)) => {
+                    path(&["talos", "config_patches"]).index(index - shared)
+                }
+                _ if notice.detail.contains("machine.nodeLabels") => own_path(group, "labels"),
+                _ if notice.detail.contains("machine.nodeTaints") => own_path(group, "taints"),
+                _ if notice.detail.contains("cluster.inlineManifests") => path(&["manifests"]),
+                _ => path(&["talos"]),
+            };
+            is_valid &= notice.severity != Severity::Error;
+            cx.report(match notice.severity {
+                Severity::Error if !is_partial || talos.patches.is_empty() => {
+                    Diagnostic::error(notice.summary, notice.detail).at(at)
+                }
+                _ => Diagnostic::warning(notice.summary, notice.detail).at(at),
+            });
+        }
+        let wiring = is_valid.then(|| group.wire(handle, provider, cx)).transpose()?;
+        Ok(wiring.map(|wiring| Self { group, wiring, provider, cx, is_edited: true }))
+    }
+
+    fn spec(&self) -> &PoolSpec {
+        &self.wiring.pool.spec
+    }
+
+    pub async fn create(&self) -> Result<()> {
+        let (name, pool) = (&self.spec().name, &self.wiring.pool);
+        self.check_replace(&ObservedPool::default())?;
+        let is_replacement = self.provider.is_protected(name).is_some();
+        let is_cluster = name.role() == NodeRole::ControlPlane;
+        let look = async {
+            let scope = Scope { cluster: &name.cluster, pool: (!is_cluster).then_some(&name.pool) };
+            let old = pool
+                .infrastructure
+                .list(scope, &[], Freshness::Recent, &self.cx.deadline(SHORT_LIMIT))
+                .await?
+                .machines;
+            let mut taken_addresses = pool.infrastructure.marked_addresses().await?;
+            taken_addresses.retain(|it| old.iter().all(|old| old.mark.address != Some(*it)));
+            // They are deleted or adopted, so their room counts as free.
+            let old: Vec<_> =
+                old.into_iter().map(|it| Machine { power: Power::Off, ..it }).collect();
+            let hosts = pool.infrastructure.hosts(&old).await?;
+            Ok((old, ObservedPool { hosts, taken_addresses, ..ObservedPool::default() }))
+        };
+        if !self.review_servers(true).await {
+            return Ok(());
+        }
+        let Some((old, observed)) = self.ask("Proxmox", look).await else { return Ok(()) };
+        if !is_replacement && !old.is_empty() {
+            pool.check_unfinished(&old)
+                .map_err(|why| Diagnostic::invalid(why).at(path(&["name"])))?;
+            let names = Vec::from_iter(old.iter().map(|it| it.mark.name.as_str())).join(", ");
+            let fate = if is_cluster {
+                "deletes them first"
+            } else {
+                "adopts them, and takes only the steps that are left"
+            };
+            let detail =
+                format!("A create that did not finish has left {names}. This apply {fate}.");
+            self.cx.report(Diagnostic::warning(
+                format!("Machines of {} exist", self.wiring.label()),
+                detail,
+            ));
+        }
+        self.tell(&forecast(self.spec(), &observed));
+        Ok(())
+    }
+
+    /// `before` is the spec of the last apply. `is_unguarding` if this one lifts the protection.
+    pub fn work(&mut self, before: Option<&PoolSpec>, is_unguarding: bool) -> Result<Work> {
+        self.is_edited = before != Some(self.spec());
+        let Some(observed) = last_observed(self.cx) else { return Ok(Work::Machines) };
+        if let Some(before) = before.filter(|_| self.is_edited) {
+            let size = MachineSize::or_usual(self.group.machine.as_ref());
+            size.check_kept_disks(&before.hardware, &own_path(self.group, "machine"))?;
+            self.check_replace(&observed)?;
+        }
+        let ahead = forecast(self.spec(), &observed);
+        // A repair that cannot succeed must not stand in the way of a destroy.
+        let is_beyond_repair = ahead.refusal.is_some() || observed.api_silence.is_some();
+        Ok(match ahead.has_work() {
+            true if is_unguarding && is_beyond_repair && !self.is_edited => Work::Nothing,
+            true if ahead.changes_machines() => Work::Machines,
+            true => Work::InPlace,
+            false => Work::Nothing,
+        })
+    }
+
+    /// Lists the steps of an update, and finds what would stop them.
+    pub async fn update(&self, work: Work) {
+        let (pool, mut observed) = (&self.wiring.pool, last_observed(self.cx).unwrap_or_default());
+        if work == Work::Nothing && !self.is_edited {
+            return;
+        }
+        if let Err(fault) = check_versions(self.spec(), &observed) {
+            return self.fault(
+                "Unsupported version",
+                fault.reason,
+                match fault.component {
+                    Component::Kubernetes => path(&["kubernetes_version"]),
+                    Component::System => path(&["talos", "version"]),
+                },
+            );
+        }
+        if !self.review_servers(self.is_edited).await
+            || work == Work::Nothing
+            || last_observed(self.cx).is_none()
+        {
+            return;
+        }
+        let machines: Vec<_> = observed.machines().cloned().collect();
+        if let Some(hosts) = self.ask("Proxmox", pool.infrastructure.hosts(&machines)).await {
+            observed.hosts = hosts;
+        }
+        let ahead = forecast(self.spec(), &observed);
+        let deadline = self.cx.deadline(SHORT_LIMIT);
+        if let Some(why) =
+            self.ask("Kubernetes", pool.check_volumes(&ahead, &observed, &deadline)).await.flatten()
+        {
+            self.fault(
+                "This plan would lose a volume",
+                why,
+                own_path(self.group, "discard_local_volumes"),
+            );
+        }
+        let loses_kept_disk = |step: &&Step| matches!(step, Step::Delete { lost_disks, .. } if lost_disks.iter().any(|it| self.spec().kept_disks.contains(it)));
+        let losers: BTreeSet<_> =
+            ahead.steps.iter().filter(loses_kept_disk).map(Step::node).collect();
+        self.cx.remember(LOSES_KEPT_DISKS, &losers);
+        self.tell(&ahead);
+    }
+
+    /// A node that has been replaced may stay in the list, since no later one gets its name.
+    fn check_replace(&self, observed: &ObservedPool) -> Result<()> {
+        let has_existed = |node: &&String| {
+            self.spec()
+                .name
+                .number_of(node)
+                .is_some_and(|it| (1..=observed.last_number).contains(&it))
+        };
+        let Some(node) = self.spec().replace.iter().find(|it| !has_existed(it)) else {
+            return Ok(());
+        };
+        let nodes = Vec::from_iter(observed.members.iter().map(|it| it.name())).join(", ");
+        let choices =
+            if nodes.is_empty() { "It has none yet".into() } else { format!("It has {nodes}") };
+        let detail =
+            format!("The {} has never had a node {node:?}. {choices}.", self.wiring.label());
+        Err(Diagnostic::invalid(detail).at(own_path(self.group, "replace")))
+    }
+
+    /// Returns whether they have all that the arguments name.
+    async fn review_servers(&self, asks_factory: bool) -> bool {
+        let deadline = self.cx.deadline(SHORT_LIMIT);
+        let image = async {
+            let review = self.wiring.talos.image.review(&self.provider.factory, &deadline);
+            if asks_factory { self.ask("The Image Factory", review).await } else { None }
+        };
+        let (settings, image) =
+            tokio::join!(self.ask("Proxmox", self.wiring.proxmox.review()), image);
+        let settings =
+            settings.into_iter().flatten().map(|it| (it.reason, self.path_of(&it.setting)));
+        let image = image.into_iter().flatten().map(|fault| match fault {
+            ImageFault::Release(reason) => (reason, path(&["talos", "version"])),
+            ImageFault::Extension(reason) => (reason, path(&["talos", "extensions"])),
+        });
+        let faults: Vec<_> = settings.chain(image).collect();
+        faults
+            .iter()
+            .for_each(|(reason, at)| self.fault("Invalid value", reason.clone(), at.clone()));
+        faults.is_empty() || !self.is_edited
+    }
+
+    fn path_of(&self, setting: &Setting) -> Path {
+        let name = match setting {
+            Setting::DiskDatastore(_) => {
+                return own_path(self.group, "machine").attribute("extra_disks");
+            }
+            Setting::Hosts => "hosts",
+            Setting::Datastore => "datastore_id",
+            Setting::IsoDatastore => "iso_datastore_id",
+            Setting::Bridge(0) => "bridge",
+            Setting::Bridge(_) => "extra_cards",
+            Setting::CpuType => "cpu_type",
+            Setting::PciMappings => "pci_mappings",
+            Setting::ResourcePool => "pool_id",
+        };
+        match *self.group.proxmox.encode().get(name) {
+            Value::Null => path(&["proxmox", name]),
+            _ => own_path(self.group, "proxmox").attribute(name),
+        }
+    }
+
+    /// A plan works while a server is down. The apply meets the same faults.
+    async fn ask<T>(
+        &self,
+        server: &str,
+        question: impl Future<Output = slipway_api::Result<T>>,
+    ) -> Option<T> {
+        let answer = self.cx.deadline(SHORT_LIMIT * 2).race("an answer", question).await;
+        let silence = match answer.map_err(slipway_api::Error::from).and_then(|it| it) {
+            Ok(answer) => return Some(answer),
+            Err(silence) => silence,
+        };
+        let detail = format!(
+            "{silence}.\n\nThe plan of {} was not checked against it.",
+            self.wiring.label()
+        );
+        self.cx.report(Diagnostic::warning(format!("{server} did not answer the plan"), detail));
+        None
+    }
+
+    fn fault(&self, summary: &str, detail: String, at: Path) {
+        self.cx.report(match self.is_edited {
+            true => Diagnostic::error(summary, detail).at(at),
+            false => {
+                Diagnostic::warning(summary, detail).advise("The apply will fail on this.").at(at)
+            }
+        });
+    }
+
+    fn tell(&self, ahead: &Forecast) {
+        if let Some(why) = &ahead.refusal {
+            let summary = format!("The {} cannot get there", self.wiring.label());
+            let advice = why.contains("MiB free").then_some(
+                "\n\nIf the hosts may give out more memory than they have, set `proxmox.memory_overcommit`.",
+            );
+            self.fault(
+                &summary,
+                format!("{why}{}", advice.unwrap_or_default()),
+                own_path(self.group, "size"),
+            );
+        }
+        if !ahead.steps.is_empty() && (ahead.refusal.is_none() || !self.is_edited) {
+            report_steps(&self.wiring, ahead, self.cx);
+        }
+    }
+}
+
+/// One warning. A step that loses data is never left out of it.
+pub(crate) fn report_steps(wiring: &Wiring, ahead: &Forecast, cx: &Context) {
+    let is_shown = |(at, step): &(usize, &Step)| {
+        *at < MOST_STEPS
+            || matches!(step, Step::Delete { lost_disks, .. } if !lost_disks.is_empty())
+    };
+    let shown = ahead.steps.iter().enumerate().filter(is_shown);
+    // The CLIs wrap no line that starts with a space.
+    let mut lines: Vec<_> = shown.map(|(at, step)| format!(" {}. {step}.", at + 1)).collect();
+    if ahead.steps.len() > lines.len() {
+        lines.push(format!(" There are {} steps in all.", ahead.steps.len()));
+    }
+    let detail = [lines.join("\n")].into_iter().chain(ahead.caveats.iter().cloned());
+    cx.report(Diagnostic::warning(
+        format!("The steps for {}", wiring.label()),
+        Vec::from_iter(detail).join("\n\n"),
+    ));
+}
