@@ -3,6 +3,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod cluster;
 mod nodes;
 mod openstack;
 mod plugin;
@@ -118,6 +119,8 @@ fn main() {
         ("schematics", plugin::many_resources),
         ("refresh", proxmox::refresh),
         ("tasks", proxmox::slow_tasks),
+        ("pool", cluster::refresh),
+        ("rollout", cluster::rollout),
         ("patches", nodes::patches),
         ("unreachable", nodes::unreachable),
         ("openstack", openstack::example),

@@ -97,7 +97,9 @@ impl Project {
     /// itself. Each of `wanted` must be among those steps. It needs `TF_LOG_PROVIDER=info`.
     #[track_caller]
     pub fn apply_killed_at_every_step(&self, wanted: &[&str]) {
-        let step_line = regex_lite::Regex::new(r"\d+\.77\.\d+(?:\.\d+)?: ([a-z]+ing)\W").unwrap();
+        let step_line =
+            regex_lite::Regex::new(r"(?:\d+\.77\.\d+(?:\.\d+)?|node [\w-]+): ([A-Za-z]+ing)\W")
+                .unwrap();
         let mut steps: Vec<String> = Vec::new();
         loop {
             let mut running = self.start_apply();

@@ -219,13 +219,12 @@ impl ProxmoxPool {
         guests: Vec<&'g Guest>,
     ) -> Result<Vec<(&'g Guest, Snapshot)>> {
         let online = guests.into_iter().filter(|it| status_of(listing, &it.node) == "online");
-        let reads =
-            online.map(|guest| {
-                async move {
+        let reads = online.map(|guest| {
+            async move {
                     (guest, self.proxmox.client.qemu(&guest.node, guest.vmid).snapshot().await)
                 }
                 .boxed()
-            });
+        });
         let mut reads = stream::iter(Vec::from_iter(reads)).buffered(READS_AT_ONCE);
         let mut configs = Vec::new();
         while let Some((guest, read)) = reads.next().await {

@@ -20,7 +20,9 @@ pub struct Member {
 pub struct ObservedPool {
     /// Oldest first.
     pub members: Vec<Member>,
-    /// Those that were taken out of the cluster while they could not be reached, and still cannot.
+    /// The UUIDs of machines that were taken out of the cluster while their marks could not be written.
+    pub removed: BTreeSet<String>,
+    /// Those of them that still cannot be reached. The others are members that are leaving.
     pub abandoned: Vec<Machine>,
     /// Describes each machine that may be the pool's, cannot be read, and has never been seen.
     pub unidentified: Vec<String>,
@@ -111,12 +113,13 @@ impl ObservedPool {
             (name.number_of(&it.mark.name), it.mark.id.is_none(), it.power == Power::Gone)
         });
         for mut machine in machines {
-            if self.abandoned.iter().any(|it| it.mark.uuid == machine.mark.uuid) {
+            if self.removed.contains(&machine.mark.uuid) {
+                next.removed.insert(machine.mark.uuid.clone());
                 if matches!(machine.power, Power::Unreachable(_)) {
                     next.abandoned.push(machine);
                     continue;
                 }
-                machine.mark.stage = Stage::Leaving;
+                machine.mark.stage = machine.mark.stage.max(Stage::Leaving);
             }
             // A create that outlived a killed apply has made a second one, which has never run.
             let is_twin = next

@@ -158,7 +158,10 @@ impl<'a> Run<'a> {
         if let Some(why) = ahead.refusal.as_ref().filter(|_| ahead.steps.is_empty()) {
             return Err(Error::refused(why));
         }
-        self.guard_volumes(&ahead.removed_nodes()).await?;
+        // The first steps may be what brings Kubernetes back, and each removal checks again.
+        if self.observed.api_silence.is_none() {
+            self.guard_volumes(&ahead.removed_nodes()).await?;
+        }
         let configures =
             |it: &Step| matches!(it, Step::Create { .. } | Step::Join { .. } | Step::Update { .. });
         if ahead.steps.iter().any(configures) {
@@ -193,7 +196,10 @@ impl<'a> Run<'a> {
         let loses_kept_disk = matches!(step, Step::Delete { node, lost_disks, .. }
             if lost_disks.iter().any(|it| self.pool.spec.kept_disks.contains(it))
                 && self.permit.loses_kept_disks.as_ref().is_some_and(|all| !all.contains(node)));
-        if loses_kept_disk || step.changes_machines() && !self.permit.changes_machines {
+        // No refresh reads the claims, so no plan shows one that never got its machine.
+        let is_claim = self.observed.member(step.node()).is_some_and(|it| it.machine.id.is_empty());
+        if loses_kept_disk || step.changes_machines() && !is_claim && !self.permit.changes_machines
+        {
             return Err(Error::refused(format!(
                 "The pool has changed since the plan, which did not show this step: {step}. Plan again."
             )));
@@ -303,7 +309,7 @@ impl<'a> Run<'a> {
             let claimed: Vec<_> =
                 claims.iter().filter_map(|it| Some((claimed_address(it)?, &it.holder))).collect();
             // A claim is freed only when its machine is certain to be gone.
-            if inventory.unidentified.is_empty() && self.permit.changes_machines {
+            if inventory.unidentified.is_empty() {
                 for (address, holder) in
                     claimed.iter().filter(|(_, it)| name.number_of(it).is_some())
                 {
@@ -348,7 +354,9 @@ impl<'a> Run<'a> {
                 _ if result.is_err() => {}
                 Step::Forget { .. } | Step::Delete { .. } => drop(self.observed.members.remove(at)),
                 Step::Abandon { .. } => {
-                    self.observed.abandoned.push(self.observed.members.remove(at).machine)
+                    self.observed
+                        .removed
+                        .insert(self.observed.members[at].machine.mark.uuid.clone());
                 }
                 _ => {}
             }

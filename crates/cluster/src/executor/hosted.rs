@@ -134,11 +134,17 @@ impl Distribution for Hosted {
     }
 
     async fn remove_member(&self, member: &EtcdMember, survey: &Survey, work: &Work) -> Result<()> {
+        let name = &self.machine.mark.name;
+        if member.is_healthy && member.name != *name {
+            return Err(Error::refused(format!(
+                "The member of etcd at its address is {}.",
+                member.name
+            )));
+        }
         if self.is_leaving {
             self.commit().await.map_err(permanent)?;
         }
-        let (name, message) =
-            (&self.machine.mark.name, format!("The member {} leaves etcd", member.name));
+        let message = format!("The member {} leaves etcd", member.name);
         self.journal.record_once(name, "LeavingEtcd", &message).await;
         self.node.remove_member(member, survey, work).await
     }

@@ -84,11 +84,17 @@ impl Run<'_> {
             infrastructure.resize(machine, hardware, deadline).await?;
         }
         self.boot(machine, deadline).await?;
-        // The rest of an interrupted change may be what makes it healthy.
-        if member.stage() == Stage::Joined && !machine.mark.is_changing() {
-            self.await_node(member, false, true).await?;
+        match member.stage() {
+            // The rest of an interrupted change may be what makes it healthy.
+            Stage::Joined if !machine.mark.is_changing() => {
+                self.await_node(member, false, true).await
+            }
+            Stage::Leaving => {
+                let api = self.api()?;
+                Retry::new(deadline, "Kubernetes").race(|| api.claims()).await.map(drop)
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     async fn boot(&self, machine: &Machine, deadline: &Deadline) -> Result<()> {

@@ -92,7 +92,7 @@ impl Run<'_> {
         self.guard_volumes(&[member.name()]).await?;
         let task = NodeTask::Remove { has_joined: member.stage() != Stage::New };
         let mut is_off = machine.power != Power::On;
-        if let Some(address) = member.address() {
+        if let Some(address) = member.address().filter(|_| !self.is_succeeded(machine)) {
             is_off |= self
                 .run(task, machine, address, None, at_once)
                 .await?
@@ -127,6 +127,14 @@ impl Run<'_> {
                 .await
                 .map(drop),
         }
+    }
+
+    /// Whether only a state from before a killed apply remembers it. Its address is freed last, so
+    /// another machine has that only after its removal, and the engine would take the one for the other.
+    fn is_succeeded(&self, machine: &Machine) -> bool {
+        let Some(address) = machine.mark.static_address() else { return false };
+        let mut existing = self.observed.machines().filter(|it| it.power != Power::Gone);
+        machine.power == Power::Gone && existing.any(|it| it.mark.address == Some(address))
     }
 
     async fn run(

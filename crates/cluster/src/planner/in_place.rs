@@ -22,6 +22,11 @@ pub fn update_unhealthy(roster: &Roster) -> Option<Decision> {
     take_updates(roster, &due, false)
 }
 
+/// It may still be cordoned, so no other node is disturbed before it is back.
+pub fn finish_interrupted(roster: &Roster) -> Option<Decision> {
+    roll(roster, changing(roster, |it| it.is_interrupted() && !roster.is_outdated(it)))
+}
+
 /// An upgrade in place takes a snapshot first, and brings the manifests up to date.
 pub fn upgrade_control_plane(roster: &Roster) -> Option<Decision> {
     let wanted = Some(roster.spec.versions.kubernetes);
@@ -75,9 +80,6 @@ fn roll(roster: &Roster, mut due: Vec<&Member>) -> Option<Decision> {
         Err(wait) => return Some(wait),
     }
     // A check may be failing because such a node is still cordoned.
-    if due[0].is_interrupted() {
-        due.retain(|it| it.is_interrupted());
-    }
     let only_uncordons = |it: &&Member| it.is_interrupted() && roster.resize_of(it).is_none();
     take_updates(roster, &due, !due.iter().all(only_uncordons))
 }

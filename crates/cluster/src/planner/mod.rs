@@ -23,7 +23,7 @@ use crate::{Member, ObservedPool, PoolSpec, Power, Stage};
 
 type Rule = fn(&Roster) -> Option<Decision>;
 
-const RULES: [Rule; 14] = [
+const RULES: &[Rule] = &[
     repair::refuse_without_data,
     repair::start_stopped,
     repair::forget_deleted,
@@ -33,6 +33,7 @@ const RULES: [Rule; 14] = [
     size::join_new,
     in_place::update_unhealthy,
     size::grow,
+    in_place::finish_interrupted,
     replacement::remove_relieved,
     in_place::upgrade_control_plane,
     replacement::begin,

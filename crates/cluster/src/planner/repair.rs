@@ -21,8 +21,14 @@ pub fn refuse_without_data(roster: &Roster) -> Option<Decision> {
 }
 
 pub fn start_stopped(roster: &Roster) -> Option<Decision> {
-    let stopped = roster.serving.iter().filter(|it| it.machine.power == Power::Off);
-    let mut stopped = stopped.filter(|it| !must_go_first(roster, it)).peekable();
+    // Without a quorum, even a control plane that is on its way out may be needed.
+    let lacks_quorum = roster.spec.is_control_plane() && roster.observed.api_silence.is_some();
+    let is_needed = |it: &&Member| match it.stage() {
+        Stage::Joined | Stage::Leaving if lacks_quorum => true,
+        _ => it.is_in_service() && !must_go_first(roster, it),
+    };
+    let stopped = roster.observed.members.iter().filter(|it| it.machine.power == Power::Off);
+    let mut stopped = stopped.filter(is_needed).peekable();
     stopped.peek()?;
     // A control plane that is to go may be needed for the quorum that lets it.
     let surplus = if roster.spec.is_control_plane() { Vec::new() } else { roster.surplus() };
@@ -30,7 +36,7 @@ pub fn start_stopped(roster: &Roster) -> Option<Decision> {
         return None;
     }
     let Hardware { cores, memory, .. } = roster.spec.hardware;
-    let start = |member: &&Member| {
+    let start = |member: &Member| {
         let held = member.machine.hardware.clone();
         let is_resizing = member.machine.mark.is_changing() || member.stage() == Stage::New;
         let hardware = if is_resizing { Hardware { cores, memory, ..held } } else { held };

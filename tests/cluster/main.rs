@@ -1,0 +1,21 @@
+//! `slipway_cluster` and `slipway_node_pool`, through the real CLIs, against the lab.
+//!
+//! Starting a cluster is most of the cost, so most tests are stories: named steps on one cluster.
+//! The generated histories are in `crates/cluster/tests`.
+
+#[path = "../talos/story.rs"]
+mod story;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod creates;
+mod examples;
+mod guards;
+mod hosts;
+mod infrastructure;
+mod interruptions;
+mod life;
+mod mistakes;
+mod site;
+mod upgrades;
+mod workload;

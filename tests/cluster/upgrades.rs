@@ -1,0 +1,170 @@
+//! Versions, extensions, patches, and the other settings that keep the machines.
+
+use serde_json::json;
+
+use crate::site::{CLUSTER, Site, says_in_order};
+use crate::story::step;
+use crate::support::Cli;
+
+#[test]
+fn changes_in_place_reach_the_control_plane_first_and_then_the_pools() {
+    let site = Site::planned(Cli::Terraform, 3, Some(2));
+    site.set("cluster.kubernetes_version", "v1.33.4");
+    site.set("cluster.manifests", json!({ "settings": manifest("1") }));
+    let site = site.running().deployed();
+    let machines = || Vec::from_iter(site.vms().into_iter().map(|(name, id, _)| (name, id)));
+    let before = machines();
+    step(&site, a_pinned_pool_stays_behind_and_then_follows);
+    step(&site, no_version_goes_back_or_runs_ahead);
+    step(&site, talos_and_an_extension_reach_the_control_plane_first);
+    step(&site, the_other_settings_restart_nothing);
+    step(&site, a_short_lived_kubeconfig_opens_the_cluster_and_is_stored_nowhere);
+    assert_eq!(machines(), before);
+}
+
+/// With a byte-order mark and CRLF, as Notepad saves it.
+fn manifest(value: &str) -> String {
+    format!(
+        "\u{feff}apiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {{name: settings}}\r\ndata: {{a: '{value}'}}\r\n"
+    )
+}
+
+fn a_pinned_pool_stays_behind_and_then_follows(site: &Site) {
+    site.set("cluster.kubernetes_version", "v1.34.3");
+    site.set("pool.kubernetes_version", "v1.33.4");
+    site.undisturbed_by(|| {
+        drop(site.apply().says("Update lab-cp-1: Kubernetes from v1.33.4 to v1.34.3"))
+    });
+    let kubelets = || site.nodes("status.nodeInfo.kubeletVersion");
+    assert_eq!(kubelets(), [["v1.34.3"; 3].as_slice(), &["v1.33.4"; 2]].concat());
+    assert_eq!(
+        std::fs::read_dir(site.path("etcd-snapshots"))
+            .unwrap()
+            .flatten()
+            .filter(|it| it.path().extension().is_some())
+            .count(),
+        1
+    );
+
+    site.unset("pool.kubernetes_version");
+    site.undisturbed_by(|| drop(site.apply()));
+    assert_eq!(kubelets(), ["v1.34.3"; 5]);
+}
+
+fn no_version_goes_back_or_runs_ahead(site: &Site) {
+    for (path, wrong, right, error) in [
+        ("pool.kubernetes_version", "v1.33.4", json!(null), "lab-general-1 cannot move to v1.33.4"),
+        ("pool.kubernetes_version", "v1.35.0", json!(null), "may not be newer"),
+        ("cluster.kubernetes_version", "v1.33.4", json!("v1.34.3"), "is a downgrade"),
+        ("cluster.talos.version", "v1.12.5", json!("v1.12.6"), "is a downgrade"),
+        ("cluster.talos.version", "v1.14.0", json!("v1.12.6"), "skips a minor release"),
+        ("cluster.name", "other", json!("lab"), "The name of a cluster cannot change"),
+        (
+            "cluster.network.vip",
+            "NET.9",
+            json!("NET.10"),
+            "The virtual address of a cluster cannot change",
+        ),
+        (
+            "cluster.endpoint",
+            "https://NET.9:6443",
+            json!(null),
+            "The endpoint of a cluster cannot change",
+        ),
+        ("pool.name", "other", json!("general"), "The name of a pool cannot change"),
+    ] {
+        site.set(path, wrong);
+        site.run(&["plan"]).fails_with(error);
+        site.set(path, right);
+    }
+}
+
+fn talos_and_an_extension_reach_the_control_plane_first(site: &Site) {
+    site.set("cluster.talos.version", "v1.12.7");
+    site.set("pool.talos", json!({ "extensions": ["siderolabs/iscsi-tools"] }));
+    site.undisturbed_by(|| {
+        let applied =
+            site.exec("env", &["TF_LOG_PROVIDER=info", "terraform", "apply", "-auto-approve"]).ok();
+        let applied = applied.says("its system from v1.12.6 to v1.12.7, with a drain and a reboot");
+        let log = &applied.stderr;
+        assert!(log.rfind("node lab-cp-").unwrap() < log.find("node lab-general-").unwrap());
+        says_in_order(&applied, &["node lab-general-1: Updated", "node lab-general-2: Updating"]);
+    });
+    site.assert_settled();
+    assert_eq!(site.nodes("status.nodeInfo.osImage"), ["Talos", "(v1.12.7)"].repeat(5));
+    assert!(
+        site.machine("lab-general-2").has_extension("iscsi-tools")
+            && !site.machine("lab-cp-1").has_extension("iscsi-tools")
+    );
+}
+
+fn the_other_settings_restart_nothing(site: &Site) {
+    let boots = site.boots();
+    site.world.wait(site.proxmox().call("POST", "/pools", &[("poolid", "k8s")])).unwrap();
+    site.by_hand(
+        "lab-general-1",
+        "PUT",
+        "/config",
+        &[("description", "Notes that overwrite the mark")],
+    );
+    site.set("cluster.proxmox", json!({ "tags": ["Prod"], "pool_id": "k8s" }));
+    site.set("cluster.network.dns_servers", json!(["NET.53"]));
+    site.set("cluster.manifests", json!({ "settings": manifest("2") }));
+    let login = json!({ "mirrors": ["https://mirror.example"], "username": "ci", "password": "S3cret: \"of a registry\"" });
+    site.set("cluster.registries", json!({ "registry.example": login }));
+    site.set(
+        "cluster.talos.config_patches",
+        json!(["machine: {sysctls: {vm.max_map_count: '262144'}}"]),
+    );
+    site.set("pool.labels", json!({ "node-role.kubernetes.io/worker": "", "tier": "general" }));
+    site.set("pool.taints", json!(["slow:PreferNoSchedule"]));
+    site.undisturbed_by(|| {
+        drop(site.apply().says("The manifests will be synced").never_says("S3cret"))
+    });
+
+    assert_eq!(site.boots(), boots);
+    for (name, _, vm) in site.vms() {
+        assert_eq!(
+            (vm.pool.as_deref(), vm.config["tags"].split(';').next()),
+            (Some("k8s"), Some("prod"))
+        );
+        let config = site.machine(&name).applied_config().unwrap();
+        let dns = site.world.lab().address(53).to_string();
+        assert!(
+            ["262144", "mirror.example", "of a registry", &dns]
+                .iter()
+                .all(|it| config.contains(it)),
+            "{name}"
+        );
+    }
+    assert!(
+        site.vm("lab-general-1").1.config["description"]
+            .starts_with("Notes that overwrite the mark\n\nslipway-mark: ")
+    );
+    assert_eq!(site.kubectl("get configmap settings -o jsonpath={.data.a}").stdout, "2");
+    assert_eq!(site.nodes("metadata.labels.tier"), ["general"; 2]);
+    site.kubectl("get node lab-general-2 -o jsonpath={.spec.taints}").says(r#""key":"slow""#);
+}
+
+fn a_short_lived_kubeconfig_opens_the_cluster_and_is_stored_nowhere(site: &Site) {
+    let hcl = format!(
+        r#"ephemeral "slipway_kubeconfig" "short" {{
+             cluster  = {CLUSTER}.handle
+             lifetime = "10m"
+           }}
+           resource "terraform_data" "user" {{
+             provisioner "local-exec" {{
+               command     = "printenv TEXT >short && printenv CERTIFICATE >short.pem"
+               environment = {{ TEXT = ephemeral.slipway_kubeconfig.short.kubeconfig, CERTIFICATE = ephemeral.slipway_kubeconfig.short.client_certificate }}
+             }}
+           }}"#
+    );
+    site.put("short.tf", &hcl);
+    site.apply();
+    site.kubectl("--kubeconfig short get node lab-cp-1");
+    let certificate = std::fs::read_to_string(site.path("short.pem")).unwrap();
+    let (_, end) = slipway_talos_config::certificate_validity(&certificate).unwrap();
+    assert!(end < std::time::SystemTime::now() + std::time::Duration::from_secs(601));
+    let body = certificate.lines().rev().nth(4).unwrap();
+    assert!(!site.state_file().to_string().contains(body));
+}
