@@ -106,15 +106,14 @@ fn a_restart_waits_for_volumes_to_detach(site: &Site) {
 fn a_node_with_a_bound_volume_goes_only_if_the_user_says_so(site: &Site) {
     site.set("pool.replace", json!(["lab-general-1"]));
     site.plan();
-    site.bind_local_volume_on("lab-general-1");
+    site.claim_volume_on("lab-general-1");
     site.run(&["plan"]).fails_with("their data is on lab-general-1: local (claim shop/db)");
     site.run(&["apply", "saved.plan"]).fails_with("local (claim shop/db)");
     assert_eq!(site.names("general"), ["lab-general-1", "lab-general-2"]);
     site.set("pool.discard_local_volumes", true);
     site.undisturbed_by(|| drop(site.apply()));
     site.unset("pool.discard_local_volumes");
-    site.kubectl("delete pv local --wait=false");
-    site.kubectl(r#"patch pv local --type=merge -p {"metadata":{"finalizers":null}}"#);
+    site.delete_volume();
 }
 
 fn a_budget_stops_a_replacement_that_can_then_be_taken_back(site: &Site) {
@@ -138,14 +137,13 @@ fn neither_taint_nor_replace_gets_past_the_protection(site: &Site) {
         apply("-refresh=false").fails_with("The cluster lab is protected");
         site.run(&["untaint", CLUSTER]).ok();
 
-        site.bind_local_volume_on("lab-general-2");
+        site.claim_volume_on("lab-general-2");
         site.run(&["destroy", "-auto-approve", &format!("-target={POOL}")])
             .fails_with("local (claim shop/db)");
         let replaced = apply(&format!("-replace={POOL}")).says("This plan replaces the whole pool");
         replaced.fails_with("local (claim shop/db)");
         assert_eq!(site.names("general").len(), 2);
-        site.kubectl("delete pv local --wait=false");
-        site.kubectl(r#"patch pv local --type=merge -p {"metadata":{"finalizers":null}}"#);
+        site.delete_volume();
 
         site.run(&["taint", POOL]).ok();
         site.try_apply().fails_with("disruption budget web");
@@ -162,7 +160,7 @@ fn a_cluster_outlives_no_pool(site: &Site) {
         replaced.fails_with("It still has these node pools: general");
     });
     // No budget holds now, and each replica's node goes.
-    site.bind_local_volume_on(&site.names("general")[0]);
+    site.claim_volume_on(&site.names("general")[0]);
     let old = site.vms();
     site.recovers_by(|| {
         drop(site.run(&["apply", "-auto-approve", &format!("-replace={POOL}")]).ok())

@@ -5,7 +5,7 @@ use slipway_lab::proxmox::{Effect, Fault};
 
 use crate::site::{POOL, Site, says_in_order};
 use crate::story::step;
-use crate::support::Cli;
+use crate::support::{Cli, until};
 
 const GIB: u64 = 1 << 30;
 
@@ -100,7 +100,9 @@ fn the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired(site: &S
         assert_eq!(site.state(POOL)["nodes"].as_object().unwrap().len(), 2);
 
         let nodes = lost.iter().map(|it| format!("node/{it} ")).collect::<String>();
-        site.kubectl(&format!("wait {nodes}--for=condition=Ready=Unknown --timeout=180s"));
+        let wait = format!("wait {nodes}--for=condition=Ready=Unknown --timeout=5s");
+        let have_gone = || site.exec("kubectl", &Vec::from_iter(wait.split(' '))).code == Some(0);
+        site.world.wait(until("the Nodes of the dead host", have_gone));
         site.set("cluster.control_plane.generation", "2");
         site.run(&["plan"]).fails_with("add \"lab-cp-2\" to `replace`");
         site.unset("cluster.control_plane.generation");

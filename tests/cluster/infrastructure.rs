@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_cluster::{
-    CONTROL_PLANE, Freshness, Hardware, Infrastructure, MARK_FORMAT, Machine, Mark, ObservedPool,
+    CONTROL_PLANE, Digests, Freshness, Hardware, Infrastructure, MARK_FORMAT, Machine, Mark, ObservedPool,
     PoolName, PoolSpec, Power, Scope, Stage, Step, Versions, forecast,
 };
 use slipway_cluster_proxmox::{BootImage, NetworkCard, ProxmoxPool, VmSettings};
@@ -138,7 +138,7 @@ impl Stand {
             replace: Default::default(),
             hardware: hardware(1, u32::MAX, 1, &[]),
             kept_disks: Default::default(),
-            digests: Default::default(),
+            digests: Digests { node: "config".into(), ..Digests::default() },
             versions: Versions { kubernetes: slipway_version::Version::new(34, 3), system: None },
             hosts: self.settings.hosts.clone(),
             addresses: None,

@@ -157,7 +157,7 @@ fn it_is_destroyed_only_once_it_is_unprotected(site: &Site) {
     site.set("cluster.drain_timeout", "3s");
     site.apply().never_says("The steps for");
     site.allow_unavailable(0);
-    site.bind_local_volume_on("lab-general-3");
+    site.claim_volume_on("lab-general-3");
     let destroyed = site.destroy().says("removed with pods still on it");
     site.saved_snapshot(&destroyed, ".snapshot");
     site.assert_nothing_is_left();

@@ -110,7 +110,8 @@ fn the_other_settings_restart_nothing(site: &Site) {
     site.set("cluster.proxmox", json!({ "tags": ["Prod"], "pool_id": "k8s" }));
     site.set("cluster.network.dns_servers", json!(["NET.53"]));
     site.set("cluster.manifests", json!({ "settings": manifest("2") }));
-    let login = json!({ "mirrors": ["https://mirror.example"], "username": "ci", "password": "S3cret: \"of a registry\"" });
+    site.put("password", "S3cret: \"of a registry\"");
+    let login = json!({ "mirrors": ["https://mirror.example"], "username": "ci", "password": "${file(\"password\")}" });
     site.set("cluster.registries", json!({ "registry.example": login }));
     site.set(
         "cluster.talos.config_patches",

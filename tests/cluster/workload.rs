@@ -35,6 +35,20 @@ impl Site {
         self
     }
 
+    /// Makes the volume `local`, whose data is on that node, and a claim that is bound to it.
+    pub fn claim_volume_on(&self, node: &str) {
+        let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+        self.create(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "shop" } }));
+        let metadata = json!({ "namespace": "shop", "name": "db" });
+        self.create(&json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim }));
+        self.bind_local_volume_on(node);
+        self.kubectl("wait -n shop pvc/db --for=jsonpath={.status.phase}=Bound --timeout=60s");
+    }
+
+    pub fn delete_volume(&self) {
+        self.kubectl("delete -n shop pvc/db pv/local --timeout=60s");
+    }
+
     /// 0 stops every drain of a node that runs a replica.
     pub fn allow_unavailable(&self, count: u32) {
         self.kubectl(&format!(

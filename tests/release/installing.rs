@@ -104,7 +104,7 @@ fn both_clis_verify_a_signed_release_from_a_registry_and_build_a_cluster_with_it
         project.run(&["init"]).ok().says("key ID");
         assert_builds_a_cluster(&project);
     }
-    for name in ["k3s", "k8sbootstrap", "openstack"] {
+    for name in ["k3s", "k8sbootstrap", "openstack", "slipway"] {
         let project = project(Cli::Tofu);
         only(&project, name).ok().says("key ID");
         project.run(&["providers", "schema", "-json"]).ok().says(&format!("\"{name}_"));

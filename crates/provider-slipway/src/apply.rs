@@ -171,9 +171,11 @@ impl Wiring {
         (nodes_of(&observed), result.map_err(|failure| self.cannot(verb, failure)))
     }
 
-    pub fn report(&self, warnings: Vec<String>, cx: &Context) {
-        for warning in warnings.into_iter().chain(self.proxmox.take_warnings()) {
-            cx.report(Diagnostic::warning(format!("In {}", self.label()), warning));
+    /// As one warning, since the CLIs show only the first of those that have one summary.
+    pub fn report(&self, mut warnings: Vec<String>, cx: &Context) {
+        warnings.extend(self.proxmox.take_warnings());
+        if !warnings.is_empty() {
+            cx.report(Diagnostic::warning(format!("In {}", self.label()), warnings.join("\n\n")));
         }
     }
 

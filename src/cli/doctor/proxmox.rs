@@ -43,6 +43,8 @@ fn needs(major: u32) -> [Need; 8] {
         ),
         need("Pool.Allocate Pool.Audit", &["/pool"], Some("pools")),
         need("Sys.AccessNetwork", &["/nodes"], Some("downloads by a node")),
+        need("Sys.Audit", &["/nodes"], Some("placing a pool's VMs by free memory")),
+        need("Mapping.Use", &["/mapping"], Some("PCI mappings")),
     ]
 }
 

@@ -88,8 +88,8 @@ impl Pool {
             machines.iter().map(|it| (it.id.clone(), it.mark.creator.clone())).collect()
         };
         let (first, since) = (creators(&machines), Instant::now());
-        let has_ended = first.values().flatten().all(|it| process::has_ended(&it.process));
-        while !has_ended && since.elapsed() < EXPIRY {
+        let has_ended = || first.values().flatten().all(|it| process::has_ended(&it.process));
+        while !has_ended() && since.elapsed() < EXPIRY {
             let what = "a sign of the apply that began to create it";
             tracing::info!("waiting for {what}");
             deadline.renewed().race(what, sleep(BETWEEN_LOOKS)).await?;

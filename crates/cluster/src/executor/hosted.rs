@@ -11,11 +11,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use async_trait::async_trait;
 use slipway_api::{Error, Kind, Result};
 use slipway_kubernetes::{Drain, LeaseState, NodeSummary};
-use slipway_membership::{Distribution, EtcdMember, NodeApi, NodeChange, Presence, Survey, Work};
+use slipway_membership::{DatastoreStatus, Distribution, EtcdMember, NodeApi, NodeChange, Presence, Survey, Work};
 use slipway_wait::Deadline;
 
 use super::journal::Journal;
-use crate::{ClusterApi, Hardware, Infrastructure, Machine, Mark, Power, Stage};
+use crate::{CONTROL_PLANE, ClusterApi, Hardware, Infrastructure, Machine, Mark, Power, Stage};
 
 /// What is done to a machine while it is off.
 #[derive(Clone)]
@@ -115,6 +115,14 @@ impl Distribution for Hosted {
         // Another machine may have been leased its address.
         if self.is_leaving && (is_another || self.is_dead()) {
             (target.name, target.presence) = (None, Presence::Silent("its machine is off".into()));
+        }
+        // A control plane may have got the address of a worker that only a stale state remembers.
+        if let DatastoreStatus::Etcd(members) = &mut survey.datastore
+            && self.machine.mark.pool != CONTROL_PLANE
+        {
+            for member in members {
+                member.address.take_if(|it| *it == survey.target.address);
+            }
         }
         if self.pending().is_some() && survey.target.is_installed() {
             survey.change = match survey.change {

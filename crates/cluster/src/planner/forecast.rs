@@ -4,6 +4,9 @@ use super::placement::{occupy, release};
 use super::{Decision, Step, next};
 use crate::{Health, Machine, Member, ObservedPool, PoolSpec, Power, Stage};
 
+/// Far more than any node takes.
+const MOST_DECISIONS_PER_NODE: usize = 32;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Forecast {
     pub steps: Vec<Step>,
@@ -41,7 +44,7 @@ impl Forecast {
 
 pub fn forecast(spec: &PoolSpec, observed: &ObservedPool) -> Forecast {
     let (mut world, mut forecast) = (observed.clone(), Forecast::default());
-    loop {
+    for _ in 0..MOST_DECISIONS_PER_NODE * (spec.size + observed.members.len() + 1) {
         match next(spec, &world) {
             Decision::Done => return forecast,
             Decision::Refuse(why) => return Forecast { refusal: Some(why), ..forecast },
@@ -56,6 +59,8 @@ pub fn forecast(spec: &PoolSpec, observed: &ObservedPool) -> Forecast {
             }
         }
     }
+    let why = "Its steps do not come to an end. That is a bug in Slipway; please report it.";
+    Forecast { refusal: Some(why.into()), ..Forecast::default() }
 }
 
 fn suppose(step: &Step, spec: &PoolSpec, world: &mut ObservedPool) {

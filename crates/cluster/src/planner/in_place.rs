@@ -5,13 +5,14 @@ use super::roster::Roster;
 use super::{Decision, Step, refuse_unreachable, slots};
 use crate::{Health, Member, Power, Stage};
 
-/// The change may be the cure. While Kubernetes is silent, that is assumed of a control plane, and
-/// of the worker whose change was interrupted.
+/// The change may be the cure. While Kubernetes is silent, that is assumed of a node whose change
+/// was interrupted, and of a control plane unless a machine that is down explains the silence.
 pub fn update_unhealthy(roster: &Roster) -> Option<Decision> {
+    let all_run = roster.serving.iter().all(|it| it.machine.power == Power::On);
     let is_due = |it: &&Member| {
         let may_cure = match it.health {
             Health::Healthy => false,
-            Health::Unseen => roster.spec.is_control_plane() || it.is_interrupted(),
+            Health::Unseen => it.is_interrupted() || roster.spec.is_control_plane() && all_run,
             Health::Ailing(_) | Health::Down(_) => true,
         };
         may_cure && it.machine.power == Power::On && !roster.is_outdated(it)
