@@ -63,7 +63,7 @@ resource "slipway_node_pool" "storage" {
       apiVersion   = "v1alpha1"
       kind         = "UserVolumeConfig"
       name         = "longhorn"
-      provisioning = { diskSelector = { match = "disk.serial == 'data'" }, minSize = "10GiB", grow = true }
+      provisioning = { diskSelector = { match = "'/dev/disk/by-id/virtio-data' in disk.symlinks" }, minSize = "10GiB", grow = true }
     })]
   }
 }

@@ -81,7 +81,7 @@ fn each_pool_has_its_own(site: &Site) {
     );
     for (name, extension, text) in [
         ("lab-gpu-2", "nvidia-container-toolkit-production", "nvidia_uvm"),
-        ("lab-storage-2", "iscsi-tools", "disk.serial"),
+        ("lab-storage-2", "iscsi-tools", "virtio-data"),
     ] {
         let config = site.machine(name).applied_config().unwrap();
         assert!(site.machine(name).has_extension(extension) && config.contains(text));

@@ -140,13 +140,14 @@ fn neither_taint_nor_replace_gets_past_the_protection(site: &Site) {
         site.claim_volume_on("lab-general-2");
         site.run(&["destroy", "-auto-approve", &format!("-target={POOL}")])
             .fails_with("local (claim shop/db)");
-        let replaced = apply(&format!("-replace={POOL}")).says("This plan replaces the whole pool");
-        replaced.fails_with("local (claim shop/db)");
+        apply(&format!("-replace={POOL}")).fails_with("local (claim shop/db)");
         assert_eq!(site.names("general").len(), 2);
         site.delete_volume();
 
         site.run(&["taint", POOL]).ok();
-        site.try_apply().fails_with("disruption budget web");
+        site.try_apply()
+            .says("This plan replaces the whole pool")
+            .fails_with("disruption budget web");
         site.run(&["untaint", POOL]).ok();
     });
     site.undisturbed_by(|| drop(site.apply()));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_cluster::{
-    CONTROL_PLANE, Digests, Freshness, Hardware, Infrastructure, MARK_FORMAT, Machine, Mark, ObservedPool,
-    PoolName, PoolSpec, Power, Scope, Stage, Step, Versions, forecast,
+    CONTROL_PLANE, Digests, Freshness, Hardware, Infrastructure, MARK_FORMAT, Machine, Mark,
+    ObservedPool, PoolName, PoolSpec, Power, Scope, Stage, Step, Versions, forecast,
 };
 use slipway_cluster_proxmox::{BootImage, NetworkCard, ProxmoxPool, VmSettings};
 use slipway_input::Environment;
@@ -140,6 +140,7 @@ impl Stand {
             kept_disks: Default::default(),
             digests: Digests { node: "config".into(), ..Digests::default() },
             versions: Versions { kubernetes: slipway_version::Version::new(34, 3), system: None },
+            installs_cni: true,
             hosts: self.settings.hosts.clone(),
             addresses: None,
         };
@@ -232,7 +233,11 @@ impl Stand {
             .configure(machine, &deadline())
             .await
             .unwrap();
-        assert_eq!(self.list(&[]).await[0], Machine { hardware: larger, ..machine.clone() });
+        let now = self.list(&[]).await.remove(0);
+        assert_eq!(
+            (now.hardware, now.power, now.mark.own_settings),
+            (larger, Power::On, ["tag second".into()].into())
+        );
         let seen = self
             .proxmox
             .client

@@ -3,7 +3,7 @@
 use serde_json::json;
 use slipway_lab::proxmox::{Effect, Fault};
 
-use crate::site::Site;
+use crate::site::{CLUSTER, Site};
 use crate::story::step;
 use crate::support::Cli;
 
@@ -90,4 +90,20 @@ fn an_apply_does_no_more_than_its_plan_showed(site: &Site) {
         site.apply();
     });
     assert_eq!(site.nodes("metadata.labels.tier"), ["a"; 2]);
+
+    // The plan takes the newest, and the apply would take the one that has died since.
+    site.set("pool.size", 1);
+    site.plan();
+    site.by_hand(&site.names("general")[0], "POST", "/status/stop", &[]);
+    site.run(&["apply", "saved.plan"]).fails().says("The pool has changed since the plan");
+    assert_eq!(site.names("general").len(), 2);
+
+    // A step that keeps failing does not keep the protection on.
+    site.set("cluster.deletion_protection", false);
+    site.set("cluster.control_plane.generation", "2");
+    site.proxmox().inject(
+        Fault::on("POST", "/nodes/*/qemu", Effect::FailTask("no space left".into())).always(),
+    );
+    site.try_apply().fails().says("no space left");
+    assert_eq!(site.state(CLUSTER)["deletion_protection"], false);
 }

@@ -170,10 +170,14 @@ fn a_single_control_plane_is_replaced_only_with_room_to_surge(site: &Site) {
         .fails_with("There is no room to surge: no address")
         .says("only control plane");
     site.set("cluster.network.addresses", "NET.11-NET.40");
+    site.kubectl("create configmap settings --from-literal=a=1");
+    let manifest = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "settings" }, "data": { "a": "2" } });
+    site.set("cluster.manifests", json!({ "settings": manifest.to_string() }));
     site.undisturbed_by(|| {
         assert_eq!(site.running_vms_during("cp", || drop(site.apply())), (1, 2))
     });
     assert_eq!(site.names("cp"), ["lab-cp-2"]);
+    assert_eq!(site.kubectl("get configmap settings -o jsonpath={.data.a}").stdout, "2");
 }
 
 fn both_grow_and_nothing_else_restarts(site: &Site) {

@@ -120,6 +120,24 @@ fn mistakes() -> Vec<(&'static str, Value, &'static str, &'static str)> {
             "is missing",
         ),
         (
+            "cluster.talos",
+            talos("config_patches", json!(["machine: {install: {image: other}}"])),
+            "talos",
+            "sets the installer",
+        ),
+        (
+            "cluster.talos",
+            talos("config_patches", json!(["machine: {kubelet: {image: 'kubelet:v1.33.0'}}"])),
+            "talos",
+            "another version of Kubernetes",
+        ),
+        (
+            "cluster.network",
+            network("addresses", json!("NET.11-NET.14")),
+            "size",
+            "no room for lab-general-2: no address",
+        ),
+        (
             "cluster.kubernetes_version",
             json!("v1.28.0"),
             "kubernetes_version",

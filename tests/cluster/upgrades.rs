@@ -18,6 +18,7 @@ fn changes_in_place_reach_the_control_plane_first_and_then_the_pools() {
     step(&site, no_version_goes_back_or_runs_ahead);
     step(&site, talos_and_an_extension_reach_the_control_plane_first);
     step(&site, the_other_settings_restart_nothing);
+    step(&site, a_registrys_login_reboots_each_node);
     step(&site, a_short_lived_kubeconfig_opens_the_cluster_and_is_stored_nowhere);
     assert_eq!(machines(), before);
 }
@@ -110,18 +111,23 @@ fn the_other_settings_restart_nothing(site: &Site) {
     site.set("cluster.proxmox", json!({ "tags": ["Prod"], "pool_id": "k8s" }));
     site.set("cluster.network.dns_servers", json!(["NET.53"]));
     site.set("cluster.manifests", json!({ "settings": manifest("2") }));
-    site.put("password", "S3cret: \"of a registry\"");
-    let login = json!({ "mirrors": ["https://mirror.example"], "username": "ci", "password": "${file(\"password\")}" });
-    site.set("cluster.registries", json!({ "registry.example": login }));
+    site.set(
+        "cluster.registries",
+        json!({ "registry.example": { "mirrors": ["https://mirror.example"] } }),
+    );
+    site.by_hand(
+        "lab-general-2",
+        "PUT",
+        "/config",
+        &[("tags", "zone-by-hand;slipway.lab.general")],
+    );
     site.set(
         "cluster.talos.config_patches",
         json!(["machine: {sysctls: {vm.max_map_count: '262144'}}"]),
     );
     site.set("pool.labels", json!({ "node-role.kubernetes.io/worker": "", "tier": "general" }));
     site.set("pool.taints", json!(["slow:PreferNoSchedule"]));
-    site.undisturbed_by(|| {
-        drop(site.apply().says("The manifests will be synced").never_says("S3cret"))
-    });
+    site.undisturbed_by(|| drop(site.apply().says("The manifests will be synced")));
 
     assert_eq!(site.boots(), boots);
     for (name, _, vm) in site.vms() {
@@ -131,18 +137,14 @@ fn the_other_settings_restart_nothing(site: &Site) {
         );
         let config = site.machine(&name).applied_config().unwrap();
         let dns = site.world.lab().address(53).to_string();
-        assert!(
-            ["262144", "mirror.example", "of a registry", &dns]
-                .iter()
-                .all(|it| config.contains(it)),
-            "{name}"
-        );
+        assert!(["262144", "mirror.example", &dns].iter().all(|it| config.contains(it)), "{name}");
     }
     assert!(
         site.vm("lab-general-1").1.config["description"]
             .starts_with("Notes that overwrite the mark\n\nslipway-mark: ")
     );
     assert_eq!(site.kubectl("get configmap settings -o jsonpath={.data.a}").stdout, "2");
+    assert!(site.vm("lab-general-2").1.config["tags"].contains("zone-by-hand"));
     assert_eq!(site.nodes("metadata.labels.tier"), ["general"; 2]);
     site.kubectl("get node lab-general-2 -o jsonpath={.spec.taints}").says(r#""key":"slow""#);
 }
@@ -168,4 +170,16 @@ fn a_short_lived_kubeconfig_opens_the_cluster_and_is_stored_nowhere(site: &Site)
     assert!(end < std::time::SystemTime::now() + std::time::Duration::from_secs(601));
     let body = certificate.lines().rev().nth(4).unwrap();
     assert!(!site.state_file().to_string().contains(body));
+}
+
+fn a_registrys_login_reboots_each_node(site: &Site) {
+    let boots = site.boots();
+    site.put("password", "S3cret: \"of a registry\"");
+    site.set(
+        "cluster.registries",
+        json!({ "registry.example": { "username": "ci", "password": "${file(\"password\")}" } }),
+    );
+    site.undisturbed_by(|| drop(site.traced("apply").never_says("S3cret")));
+    assert!(boots.iter().zip(site.boots()).all(|((_, old), (_, new))| new == old + 1));
+    assert!(site.machine("lab-general-1").applied_config().unwrap().contains("of a registry"));
 }

@@ -38,7 +38,9 @@ impl Site {
     /// Makes the volume `local`, whose data is on that node, and a claim that is bound to it.
     pub fn claim_volume_on(&self, node: &str) {
         let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
-        self.create(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "shop" } }));
+        self.create(
+            &json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "shop" } }),
+        );
         let metadata = json!({ "namespace": "shop", "name": "db" });
         self.create(&json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim }));
         self.bind_local_volume_on(node);

@@ -50,6 +50,7 @@ impl ProxmoxPool {
         hardware: &Hardware,
         deadline: &Deadline,
     ) -> Result<Machine> {
+        let mark = &Mark { own_settings: self.settings.own_settings(), ..mark.clone() };
         let config = self.settings.new_vm(mark, hardware).map_err(Error::refused)?;
         let spec = VmSpec {
             name: Naming::Named(mark.name.clone()),
@@ -106,11 +107,20 @@ impl ProxmoxPool {
     }
 
     pub(crate) async fn configure_vm(&self, machine: &Machine, deadline: &Deadline) -> Result<()> {
+        let own = self.settings.own_settings();
+        // In between, the VM may have the old ones or the new.
+        let mark = self
+            .rewrite_mark(machine, &|mark| mark.own_settings.extend(own.clone()), deadline)
+            .await?;
         let configured = |vm: &ObservedVm, spec: VmSpec| {
-            let spec = VmSpec { pool: self.settings.resource_pool.clone(), ..spec };
-            Ok(with_config(spec, self.settings.configured(&vm.config, &machine.mark)))
+            let spec =
+                VmSpec { pool: self.settings.resource_pool_of(&mark, vm.pool.clone()), ..spec };
+            Ok(with_config(spec, self.settings.configured(&vm.config, &mark)))
         };
-        self.change(machine, deadline, configured).await
+        self.change(machine, deadline, configured).await?;
+        self.rewrite_mark(machine, &|mark| mark.own_settings.clone_from(&own), deadline)
+            .await
+            .map(drop)
     }
 
     pub(crate) async fn migrate_vm(

@@ -1,9 +1,11 @@
 //! Between a machine and the keys of a VM's config. Pure.
 
+use std::collections::BTreeSet;
+
 use slipway_cluster::{Hardware, Mark};
 use slipway_proxmox::Config;
 use slipway_proxmox_vm::VmConfig;
-use slipway_proxmox_vm::config::{Drive, GIBIBYTE};
+use slipway_proxmox_vm::config::{Drive, GIBIBYTE, split_list};
 use slipway_proxmox_vm::edit::{Capacity, CloudInitData, CloudInitDrive, DiskSpec};
 
 use crate::VmSettings;
@@ -66,7 +68,7 @@ impl VmSettings {
         let mut vm = self.resized(&Config::default(), 0, hardware)?;
         let keys = &mut vm.keys;
         keys.set("description", description_with(mark, ""));
-        keys.set("tags", self.tags_of(mark));
+        keys.set("tags", self.tags_of(mark, ""));
         keys.set("cpu", &self.cpu_type);
         // A kubelet counts on the memory that it started with.
         keys.set("balloon", "0");
@@ -149,7 +151,7 @@ impl VmSettings {
     /// What a VM needs to have the [`live_settings`](Self::live_settings), but for its resource pool.
     pub(crate) fn configured(&self, current: &Config, mark: &Mark) -> VmConfig {
         let mut vm = VmConfig::default();
-        vm.keys.set("tags", self.tags_of(mark));
+        vm.keys.set("tags", self.tags_of(mark, current.get("tags").unwrap_or_default()));
         for (name, storage) in &self.disk_datastores {
             let moved = slot_of(current, name)
                 .map(|slot| disk(&slot, Some(storage), Capacity::Initially(1.0)));
@@ -158,9 +160,22 @@ impl VmSettings {
         vm
     }
 
-    fn tags_of(&self, mark: &Mark) -> String {
-        let mut tags = Vec::from_iter(self.tags.iter().cloned().chain([tag_of(mark)]));
-        tags.sort();
-        tags.join(";")
+    /// For [`Mark::own_settings`].
+    pub(crate) fn own_settings(&self) -> BTreeSet<String> {
+        let tags = self.tags.iter().map(|it| format!("tag {it}"));
+        tags.chain(self.resource_pool.iter().map(|it| format!("pool {it}"))).collect()
+    }
+
+    /// A pool that the VM was put in by hand is left alone, unless another is wanted.
+    pub(crate) fn resource_pool_of(&self, mark: &Mark, current: Option<String>) -> Option<String> {
+        let by_hand = current.filter(|it| !mark.own_settings.contains(&format!("pool {it}")));
+        self.resource_pool.clone().or(by_hand)
+    }
+
+    fn tags_of(&self, mark: &Mark, current: &str) -> String {
+        let by_hand =
+            split_list(current).filter(|it| !mark.own_settings.contains(&format!("tag {it}")));
+        let tags = by_hand.map(String::from).chain(self.tags.iter().cloned()).chain([tag_of(mark)]);
+        Vec::from_iter(BTreeSet::from_iter(tags)).join(";")
     }
 }

@@ -115,16 +115,20 @@ impl ProxmoxPool {
                     inventory.machines.push(*it)
                 }
                 Sighting::Unborn => unborn = Some(guest.vmid),
-                Sighting::Unreadable(why) => match known_at(guest).last() {
-                    Some(last) => {
-                        let (host, power) = (guest.node.clone(), Power::Unreachable(why));
-                        inventory.machines.push(Machine { host, power, ..(*last).clone() });
-                    }
-                    None if tagged_pool(&guest.tags).is_some() => {
+                // Another pool has taken the ID of one that we knew.
+                Sighting::Unreadable(_)
+                    if tagged_pool(&guest.tags).is_some_and(|it| !covers(scope, it)) => {}
+                Sighting::Unreadable(why) => {
+                    if known_at(guest).is_empty() && tagged_pool(&guest.tags).is_some() {
                         inventory.unidentified.push(format!("VM {}: {why}", guest.vmid));
                     }
-                    None => {}
-                },
+                    // IDs are reused, so it may be any of the machines that had this one.
+                    inventory.machines.extend(known_at(guest).iter().map(|&known| Machine {
+                        host: guest.node.clone(),
+                        power: Power::Unreachable(why.clone()),
+                        ..known.clone()
+                    }));
+                }
                 Sighting::Ours(_) | Sighting::Another => {}
             }
         }

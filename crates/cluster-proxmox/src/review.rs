@@ -97,7 +97,7 @@ impl ProxmoxPool {
             let on = |it: &String| {
                 check(
                     Setting::PciMappings,
-                    "Proxmox has no PCI mapping",
+                    "This login has `Mapping.Use` on no PCI mapping",
                     it,
                     mappings.iter().map(|it| &it.id),
                 )

@@ -18,7 +18,7 @@ const MOST_NAMED: usize = 12;
 #[derive(Clone)]
 pub struct TalosImage {
     /// Such as `v1.12.6`.
-    release: String,
+    pub(crate) release: String,
     extensions: BTreeSet<String>,
     schematic: Schematic,
     pub installer: String,

@@ -54,7 +54,7 @@ impl PoolDistribution for TalosPool {
         let spec = self.settings.node(node);
         let (node, syncs_manifests) = (self.node(&spec), self.settings.syncs_manifests);
         let job = match task {
-            NodeTask::Join => node.job_to_join(deadline),
+            NodeTask::Join => node.job_to_join(syncs_manifests, deadline),
             NodeTask::Update { is_resumed } => {
                 node.job_to_update(is_resumed, syncs_manifests, deadline)
             }

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 use slipway_cluster::POOL_LABEL;
@@ -87,6 +88,14 @@ impl TalosSettings {
             if let Some(pem) = &registry.ca_certificate {
                 add("config", json!({ "tls": { "ca": BASE64_STANDARD.encode(pem) } }));
             }
+        }
+        // containerd reads the logins only when it starts, and a change of the environment reboots.
+        let logins =
+            self.registries.iter().filter_map(|(host, it)| Some((host, it.login.as_ref()?)));
+        if let logins @ [_, ..] = Vec::from_iter(logins).as_slice() {
+            let digest = BASE64_STANDARD
+                .encode(&digest(&SHA256, json!(logins).to_string().as_bytes()).as_ref()[..6]);
+            patches.push(json!({ "machine": { "env": { "SLIPWAY_REGISTRY_LOGINS": digest } } }));
         }
         if is_control_plane && !self.manifests.is_empty() {
             let manifest = |(name, contents)| json!({ "name": name, "contents": contents });

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use slipway_cluster::{PoolName, PoolNode, Versions};
+use slipway_membership::NodeRole;
 use slipway_talos::{ApplyMode, SpecField, TalosAddress, TalosNodeSpec, TalosNotice};
 use slipway_talos_config::{Contract, KubernetesVersion, Secrets, Severity};
 use slipway_version::Version;
@@ -43,6 +44,7 @@ pub struct TalosSettings {
 pub struct Rendering {
     pub digest: String,
     pub versions: Versions,
+    pub installs_cni: bool,
 }
 
 impl TalosSettings {
@@ -62,23 +64,38 @@ impl TalosSettings {
 
     pub fn render(&self, secrets: &Secrets) -> Result<Rendering, TalosNotice> {
         let (config, _) = self.template().render(secrets)?;
-        // A patch may name other images.
-        let kubernetes = config.kubernetes_version().and_then(Version::of);
-        let kubernetes =
-            kubernetes.unwrap_or(Version::new(self.kubernetes.minor, self.kubernetes.patch));
-        let system = config.install_image().and_then(|it| Version::of(it.rsplit(':').next()?));
-        Ok(Rendering { digest: config.digest(), versions: Versions { kubernetes, system } })
+        let versions =
+            Versions { kubernetes: self.kubernetes(), system: Version::of(&self.image.release) };
+        // A worker's config does not show a patch that only the control planes have.
+        let installs_cni = self.name.role() == NodeRole::ControlPlane && config.installs_cni();
+        Ok(Rendering { digest: config.digest(), versions, installs_cni })
     }
 
-    /// A patch goes to every node of the pool, so it must not say who or where a node is.
+    fn kubernetes(&self) -> Version {
+        Version::new(self.kubernetes.minor, self.kubernetes.patch)
+    }
+
+    /// A patch goes to every node of the pool, so it must not say who or where a node is, and no argument may
+    /// be without effect because of it.
     fn check_identity(&self, secrets: &Secrets) -> Option<TalosNotice> {
         let spec = self.template();
         let (config, _) = spec.render(secrets).ok()?;
+        let versions = config
+            .kubernetes_version()
+            .and_then(Version::of)
+            .into_iter()
+            .chain(config.api_server_version());
         let what = match config.static_addresses().first() {
             Some(address) => format!("gives every node the address {address}"),
             None if config.hostname() != spec.hostname.as_deref() => "sets the host name".into(),
             None if config.install_disk() != Some(INSTALL_DISK) => "sets the install disk".into(),
             None if config.cluster_endpoint() != Some(&self.endpoint) => "sets the endpoint".into(),
+            None if config.install_image() != Some(&self.image.installer) => {
+                "sets the installer".into()
+            }
+            None if versions.into_iter().any(|it| it != self.kubernetes()) => {
+                "sets another version of Kubernetes".into()
+            }
             None => return None,
         };
         Some(TalosNotice {

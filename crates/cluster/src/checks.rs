@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use slipway_api::Result;
 use slipway_kubernetes::{ObjectQuery, describe_object};
 
 use crate::ClusterApi;
@@ -20,6 +19,51 @@ pub struct HealthCheck {
     pub expression: String,
     /// Whether it passes where there are no such objects. A user's may hold a typing mistake.
     pub is_optional: bool,
+    /// A JSON pointer to when each object's health was found, for one that is found only now and then.
+    pub reported_at: Option<&'static str>,
+}
+
+/// The checks of one apply. A report counts only if it was made after the last node was disturbed.
+#[derive(Default)]
+pub(crate) struct Gate {
+    /// `None` until a node has been. Then, by check, the times that were first seen afterwards.
+    stale_reports: Option<HashMap<String, Vec<Value>>>,
+}
+
+impl Gate {
+    pub fn distrust_reports(&mut self) {
+        self.stale_reports = Some(HashMap::new());
+    }
+
+    /// Why the first check that does not pass does not.
+    pub async fn failure(
+        &mut self,
+        checks: &[HealthCheck],
+        api: &dyn ClusterApi,
+    ) -> Option<String> {
+        for check in checks {
+            let fault = match api.objects(&check.query).await {
+                Ok(objects) => {
+                    self.staleness(check, objects.as_deref()).or_else(|| check.fault_in(objects))
+                }
+                Err(silence) => Some(silence.message),
+            };
+            if let Some(fault) = fault {
+                return Some(format!("the health check {:?} does not pass: {fault}", check.name));
+            }
+        }
+        None
+    }
+
+    fn staleness(&mut self, check: &HealthCheck, objects: Option<&[Value]>) -> Option<String> {
+        let (pointer, objects) = (check.reported_at?, objects?);
+        let times = || objects.iter().filter_map(|it| it.pointer(pointer));
+        let stale = self.stale_reports.as_mut()?.entry(check.name.clone());
+        let stale = stale.or_insert_with(|| times().cloned().collect());
+        times()
+            .any(|it| stale.contains(it))
+            .then(|| "its report may be from before the last node went".into())
+    }
 }
 
 impl HealthCheck {
@@ -37,12 +81,19 @@ impl HealthCheck {
             }
             _ => return None,
         };
+        let reported_at = (name == "rook").then_some("/status/ceph/lastChecked");
         let query = ObjectQuery {
             api_version: api_version.into(),
             kind: kind.into(),
             ..ObjectQuery::default()
         };
-        Some(Self { name: name.into(), query, expression: expression.into(), is_optional: true })
+        Some(Self {
+            name: name.into(),
+            query,
+            expression: expression.into(),
+            is_optional: true,
+            reported_at,
+        })
     }
 
     pub fn compile(expression: &str) -> Result<cel::Program, String> {
@@ -54,12 +105,6 @@ impl HealthCheck {
             return Err(format!("It does not use `{VARIABLE}`, which is the object to check."));
         }
         Ok(program)
-    }
-
-    /// Why it does not pass, if it does not.
-    pub(crate) async fn failure(&self, api: &dyn ClusterApi) -> Result<Option<String>> {
-        let fault = self.fault_in(api.objects(&self.query).await?);
-        Ok(fault.map(|fault| format!("the health check {:?} does not pass: {fault}", self.name)))
     }
 
     fn fault_in(&self, objects: Option<Vec<Value>>) -> Option<String> {
@@ -176,6 +221,24 @@ mod tests {
                 .contains("no CephCluster matches")
         );
         assert!(users("has(object.spec)").fault_in(None).unwrap().contains("has no kind"));
+    }
+
+    #[test]
+    fn rook_must_report_again_after_a_node_was_disturbed() {
+        let (rook, mut gate) = (HealthCheck::of_storage_system("rook").unwrap(), Gate::default());
+        let is_stale = |gate: &mut Gate, time| {
+            gate.staleness(
+                &rook,
+                with_status(json!({ "ceph": { "lastChecked": time } })).as_deref(),
+            )
+            .is_some()
+        };
+        assert!(!is_stale(&mut gate, "1"));
+        gate.distrust_reports();
+        assert_eq!(
+            ["2", "2", "3", "3"].map(|time| is_stale(&mut gate, time)),
+            [true, true, false, false]
+        );
     }
 
     #[test]

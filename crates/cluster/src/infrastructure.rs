@@ -25,7 +25,7 @@ pub enum Freshness {
     Settled,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Inventory {
     pub machines: Vec<Machine>,
     /// Describes each machine that may be in the scope, cannot be read, and is not known.
@@ -39,7 +39,8 @@ pub struct Inventory {
 #[async_trait]
 pub trait Infrastructure: Send + Sync {
     /// Each machine in the scope that has a mark. One of the `known` that is not among them comes
-    /// back as unreachable or, with proof, as gone.
+    /// back as unreachable or, with proof, as gone. A machine that cannot be read is no proof
+    /// against any that had its ID.
     async fn list(
         &self,
         scope: Scope<'_>,

@@ -14,6 +14,7 @@ mod machine;
 mod mark;
 mod node;
 mod observation;
+mod permit;
 mod planner;
 mod spec;
 
@@ -21,13 +22,14 @@ pub use addresses::AddressRanges;
 pub use checks::{HealthCheck, STORAGE_SYSTEMS};
 pub use cluster_api::ClusterApi;
 pub use distribution::{NodeTask, PoolDistribution, PoolNode};
-pub use executor::{Forced, Outcome, Permit, Policy, Pool};
+pub use executor::{Forced, Outcome, Policy, Pool};
 pub use infrastructure::{Freshness, Infrastructure, Inventory, Scope};
 pub use machine::{Hardware, Host, Machine, Power};
 pub use mark::{Creator, Digests, MARK_FORMAT, Mark, Stage};
 pub use node::{ClusterNode, Health, MARK_ANNOTATION, POOL_LABEL};
 pub use observation::{Member, ObservedPool};
+pub use permit::Permit;
 pub use planner::{
-    Component, FINISHED_REASONS, Forecast, Step, VersionFault, check_versions, forecast,
+    Cause, Component, FINISHED_REASONS, Forecast, Step, VersionFault, check_versions, forecast,
 };
 pub use spec::{CONTROL_PLANE, PoolName, PoolSpec, Versions};

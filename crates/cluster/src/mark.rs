@@ -1,5 +1,6 @@
 //! What each machine says of itself. Every later release must be able to read it.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,9 @@ pub struct Mark {
     pub digests: Digests,
     /// What was last asked for. A disk that was grown by hand is larger.
     pub hardware: Hardware,
+    /// What the infrastructure has set that people set too, such as tags, in its own words. It
+    /// takes away only these.
+    pub own_settings: BTreeSet<String>,
     pub stage: Stage,
     /// The node whose place it takes.
     pub replaces: Option<String>,

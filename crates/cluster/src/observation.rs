@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterNode, Health, Host, Inventory, Machine, PoolName, Power, Stage};
+use crate::{ClusterNode, Health, Host, Inventory, Machine, PoolSpec, Power, Stage};
 
 /// A machine of the pool, and its Node.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,13 +87,13 @@ impl ObservedPool {
     /// The observation that follows this one. `nodes` are those of the whole cluster.
     pub(crate) fn succeeded_by(
         &self,
-        name: &PoolName,
+        spec: &PoolSpec,
         Inventory { mut machines, unidentified }: Inventory,
         nodes: Result<&[ClusterNode], String>,
     ) -> Self {
         let all = nodes.clone().unwrap_or_default();
         let by_name: HashMap<_, _> = all.iter().map(|it| (it.name.as_str(), it)).collect();
-        let has_cni = ClusterNode::has_cni(all);
+        let (name, has_cni) = (&spec.name, spec.installs_cni || ClusterNode::has_cni(all));
         let oldest = |is_wanted: fn(&&ClusterNode) -> bool| {
             let versioned = all.iter().filter(is_wanted).filter(|it| it.kubernetes().is_some());
             versioned.min_by_key(|it| it.kubernetes()).cloned()
@@ -110,7 +110,9 @@ impl ObservedPool {
             ..Self::default()
         };
         machines.sort_by_cached_key(|it| {
-            (name.number_of(&it.mark.name), it.mark.id.is_none(), it.power == Power::Gone)
+            let is_unused =
+                (it.power == Power::Gone, it.mark.stage == Stage::New, it.mark.id.is_none());
+            (name.number_of(&it.mark.name), is_unused)
         });
         for mut machine in machines {
             if self.removed.contains(&machine.mark.uuid) {
@@ -121,12 +123,15 @@ impl ObservedPool {
                 }
                 machine.mark.stage = machine.mark.stage.max(Stage::Leaving);
             }
-            // A create that outlived a killed apply has made a second one, which has never run.
+            // A killed apply has made one that the next could not see yet, and so made again.
             let is_twin = next
                 .members
                 .last()
                 .is_some_and(|it| it.name().split('/').next() == Some(&machine.mark.name));
-            if is_twin && !machine.is_reachable() {
+            if is_twin && (!machine.is_reachable() || machine.mark.stage != Stage::New) {
+                let other =
+                    format!("machine {} has the name {} too", machine.id, machine.mark.name);
+                next.unidentified.extend((machine.power != Power::Gone).then_some(other));
                 continue;
             }
             if is_twin {

@@ -59,6 +59,8 @@ pub struct PoolSpec {
     pub kept_disks: BTreeSet<String>,
     pub digests: Digests,
     pub versions: Versions,
+    /// Whether its Nodes must become Ready by themselves. If not, the CNI may come later.
+    pub installs_cni: bool,
     /// A machine on any other host has to leave it. Without a list, none has.
     pub hosts: Option<Vec<String>>,
     /// Without them, machines use DHCP.

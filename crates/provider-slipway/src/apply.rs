@@ -1,6 +1,6 @@
 //! What a refresh and an apply do alike for the control plane and for a pool.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use slipway_cluster::{Member, ObservedPool, Outcome, Permit, Power};
@@ -11,9 +11,9 @@ use crate::Slipway;
 use crate::wiring::Wiring;
 
 pub(crate) const READY: &str = "ready";
-/// In the private state: the last observation, and the kept disks whose loss the plan has named.
+/// In the private state: the last observation, and what the plan has allowed.
 const OBSERVED: &str = "observed";
-pub(crate) const LOSES_KEPT_DISKS: &str = "loses_kept_disks";
+pub(crate) const PERMIT: &str = "permit";
 const USUAL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const REFRESH_LIMIT: Duration = Duration::from_secs(300);
 /// For a call that nothing depends on.
@@ -53,6 +53,13 @@ pub(crate) fn last_observed(cx: &Context) -> Option<ObservedPool> {
     cx.recall(OBSERVED)
 }
 
+/// What one plan allowed must not outlive it.
+pub(crate) fn take_permit(cx: &Context) -> Permit {
+    let permit = cx.recall(PERMIT).unwrap_or_default();
+    cx.remember(PERMIT, &Permit::default());
+    permit
+}
+
 pub(crate) fn deadline(
     timeouts: Option<&Timeouts>,
     pick: fn(&Timeouts) -> Option<Duration>,
@@ -71,8 +78,12 @@ impl Wiring {
         }
     }
 
-    /// `None` if the state is to stay as it is.
-    pub async fn refresh(&self, provider: &Slipway, cx: &Context) -> Result<Option<Nodes>> {
+    /// Makes one short try.
+    pub async fn observe(
+        &self,
+        provider: &Slipway,
+        cx: &Context,
+    ) -> slipway_api::Result<ObservedPool> {
         let (before, deadline) =
             (last_observed(cx).unwrap_or_default(), cx.deadline(REFRESH_LIMIT));
         let list = || async {
@@ -82,12 +93,14 @@ impl Wiring {
         };
         let nodes = provider.node_list(&self.pool.spec.cluster_id);
         let nodes = nodes.get_or_init(list).await.as_deref().map_err(String::clone);
-        let observed = match deadline
-            .race("Proxmox", self.pool.refresh(&before, nodes, &deadline))
-            .await?
-        {
+        deadline.race("Proxmox", self.pool.refresh(&before, nodes, &deadline)).await?
+    }
+
+    /// `None` if the state is to stay as it is.
+    pub async fn refresh(&self, provider: &Slipway, cx: &Context) -> Result<Option<Nodes>> {
+        let observed = match self.observe(provider, cx).await {
             Ok(observed) => observed,
-            Err(error) if error.is_transient() => {
+            Err(error) if error.is_transient() || error.is_outage() => {
                 cx.keep_state("Proxmox", self.label(), error);
                 return Ok(None);
             }
@@ -145,10 +158,8 @@ impl Wiring {
         deadline: &Deadline,
         cx: &Context,
     ) -> (Nodes, Result<()>) {
-        let loses_kept_disks =
-            Some(cx.recall::<BTreeSet<String>>(LOSES_KEPT_DISKS).unwrap_or_default());
-        cx.remember(LOSES_KEPT_DISKS, &BTreeSet::<String>::new());
-        let permit = Permit { changes_machines, loses_kept_disks };
+        let mut permit = take_permit(cx);
+        permit.changes_machines = changes_machines;
         let outcome =
             self.pool.update(last_observed(cx).unwrap_or_default(), permit, deadline).await;
         self.conclude(outcome, "update", cx)

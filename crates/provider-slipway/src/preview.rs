@@ -3,26 +3,22 @@
 //! The planned values rest on the refreshed state alone. The servers are asked only to find faults,
 //! and to name the hosts in the steps.
 
-use std::collections::BTreeSet;
-
 use slipway_cluster::{
-    Component, Forecast, Freshness, Machine, ObservedPool, PoolSpec, Power, Scope, Step,
-    check_versions, forecast,
+    Component, Forecast, Freshness, Machine, ObservedPool, Permit, PoolName, PoolSpec, Power,
+    Scope, Step, check_versions, forecast,
 };
 use slipway_cluster_proxmox::Setting;
-use slipway_cluster_talos::ImageFault;
+use slipway_cluster_talos::{ImageFault, TalosSettings};
 use slipway_membership::NodeRole;
 use slipway_plugin::{Context, Diagnostic, Field, Path, Result, Value};
 use slipway_talos::SpecField;
 use slipway_talos_config::Severity;
 
 use crate::Slipway;
-use crate::apply::{LOSES_KEPT_DISKS, SHORT_LIMIT, last_observed};
+use crate::apply::{PERMIT, SHORT_LIMIT, last_observed};
 use crate::arguments::{MachineSize, check_compatible};
 use crate::handle::Handle;
 use crate::wiring::{Group, Wiring};
-
-const MOST_STEPS: usize = 60;
 
 /// What an update does, and so which outputs are left to the apply.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,7 +69,9 @@ impl<'a> Preview<'a> {
         let mut is_valid = true;
         for notice in if changes { talos.review(&secrets) } else { Vec::new() } {
             let at = match notice.field {
-                Some(SpecField::Patch(index)) if index < shared && !is_control_plane => continue,
+                Some(SpecField::Patch(index)) if index < shared && !is_control_plane => {
+                    path(&["cluster"])
+                }
                 Some(SpecField::Patch(index)) if index < shared => {
                     path(&["talos", "config_patches"]).index(index)
                 }
@@ -95,6 +93,20 @@ impl<'a> Preview<'a> {
                 }
                 _ => Diagnostic::warning(notice.summary, notice.detail).at(at),
             });
+        }
+        if changes && is_valid && is_control_plane && shared > 0 {
+            let name = PoolName { pool: "pool".into(), ..talos.name.clone() };
+            let worker = TalosSettings { name, patches: talos.patches[..shared].into(), ..talos };
+            for notice in
+                worker.review(&secrets).into_iter().filter(|it| it.severity == Severity::Error)
+            {
+                let warning = Diagnostic::warning("No pool can use these patches", notice.detail);
+                cx.report(
+                    warning
+                        .advise("Move what only a control plane has to `control_plane_patches`.")
+                        .at(path(&["talos", "config_patches"])),
+                );
+            }
         }
         let wiring = is_valid.then(|| group.wire(handle, provider, cx)).transpose()?;
         Ok(wiring.map(|wiring| Self { group, wiring, provider, cx, is_edited: true }))
@@ -127,24 +139,30 @@ impl<'a> Preview<'a> {
         if !self.review_servers(true).await {
             return Ok(());
         }
-        let Some((old, observed)) = self.ask("Proxmox", look).await else { return Ok(()) };
+        let Some((old, mut observed)) = self.ask("Proxmox", look).await else { return Ok(()) };
         if !is_replacement && !old.is_empty() {
             pool.check_unfinished(&old)
                 .map_err(|why| Diagnostic::invalid(why).at(path(&["name"])))?;
             let names = Vec::from_iter(old.iter().map(|it| it.mark.name.as_str())).join(", ");
-            let fate = if is_cluster {
-                "deletes them first"
-            } else {
-                "adopts them, and takes only the steps that are left"
-            };
+            let fate = if is_cluster { "deletes them first" } else { "adopts them" };
             let detail =
                 format!("A create that did not finish has left {names}. This apply {fate}.");
             self.cx.report(Diagnostic::warning(
                 format!("Machines of {} exist", self.wiring.label()),
                 detail,
             ));
+            if !is_cluster {
+                observed = self
+                    .ask("Proxmox", self.wiring.observe(self.provider, self.cx))
+                    .await
+                    .unwrap_or(observed);
+            }
         }
-        self.tell(&forecast(self.spec(), &observed));
+        let ahead = match self.spec().cluster_id.is_empty() {
+            true => self.provider.forecast_first(self.spec(), observed.clone()),
+            false => forecast(self.spec(), &observed),
+        };
+        self.tell(&ahead, &observed);
         Ok(())
     }
 
@@ -205,11 +223,7 @@ impl<'a> Preview<'a> {
                 own_path(self.group, "discard_local_volumes"),
             );
         }
-        let loses_kept_disk = |step: &&Step| matches!(step, Step::Delete { lost_disks, .. } if lost_disks.iter().any(|it| self.spec().kept_disks.contains(it)));
-        let losers: BTreeSet<_> =
-            ahead.steps.iter().filter(loses_kept_disk).map(Step::node).collect();
-        self.cx.remember(LOSES_KEPT_DISKS, &losers);
-        self.tell(&ahead);
+        self.tell(&ahead, &observed);
     }
 
     /// A node that has been replaced may stay in the list, since no later one gets its name.
@@ -301,7 +315,17 @@ impl<'a> Preview<'a> {
         });
     }
 
-    fn tell(&self, ahead: &Forecast) {
+    fn tell(&self, ahead: &Forecast, observed: &ObservedPool) {
+        self.cx.remember(PERMIT, &Permit::of(ahead, self.spec()));
+        let is_blind = observed.hosts.iter().any(|it| it.unfit.is_none() && it.memory.is_none());
+        if is_blind && ahead.steps.iter().any(|it| matches!(it, Step::Create { .. })) {
+            let detail =
+                "So a VM may be put on a host that is full. Give the login `Sys.Audit` on /nodes.";
+            self.cx.report(Diagnostic::warning(
+                "Proxmox does not show how much memory its hosts have",
+                detail,
+            ));
+        }
         if let Some(why) = &ahead.refusal {
             let summary = format!("The {} cannot get there", self.wiring.label());
             let advice = why.contains("MiB free").then_some(
@@ -319,21 +343,21 @@ impl<'a> Preview<'a> {
     }
 }
 
-/// One warning. A step that loses data is never left out of it.
 pub(crate) fn report_steps(wiring: &Wiring, ahead: &Forecast, cx: &Context) {
-    let is_shown = |(at, step): &(usize, &Step)| {
-        *at < MOST_STEPS
-            || matches!(step, Step::Delete { lost_disks, .. } if !lost_disks.is_empty())
-    };
-    let shown = ahead.steps.iter().enumerate().filter(is_shown);
     // The CLIs wrap no line that starts with a space.
-    let mut lines: Vec<_> = shown.map(|(at, step)| format!(" {}. {step}.", at + 1)).collect();
-    if ahead.steps.len() > lines.len() {
-        lines.push(format!(" There are {} steps in all.", ahead.steps.len()));
-    }
-    let detail = [lines.join("\n")].into_iter().chain(ahead.caveats.iter().cloned());
+    let lines: Vec<_> =
+        (1..).zip(&ahead.steps).map(|(number, step)| format!(" {number}. {step}.")).collect();
+    let detail =
+        Vec::from_iter([lines.join("\n")].into_iter().chain(ahead.caveats.iter().cloned()));
     cx.report(Diagnostic::warning(
         format!("The steps for {}", wiring.label()),
-        Vec::from_iter(detail).join("\n\n"),
+        detail.join("\n\n"),
     ));
+}
+
+pub(crate) fn steps_unknown(label: &str) -> Diagnostic {
+    let detail = "An argument is not known until the apply, which may then restart nodes, or replace \
+                  machines and delete their disks. To see the steps, first apply what that argument \
+                  depends on, with `-target`.";
+    Diagnostic::warning(format!("The steps for {label} are not known"), detail)
 }

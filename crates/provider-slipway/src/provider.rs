@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use secrecy::SecretString;
-use slipway_cluster::{ClusterNode, PoolName};
+use slipway_cluster::{ClusterNode, Forecast, ObservedPool, PoolName, PoolSpec, forecast};
+use slipway_membership::NodeRole;
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Result};
 use slipway_proxmox_vm::{ProxmoxCluster, ProxmoxSettings};
 use slipway_talos::factory::ImageFactory;
@@ -54,6 +55,8 @@ struct Memory {
     /// What the state has, and whether each is protected.
     stored: HashMap<PoolName, bool>,
     created: HashSet<PoolName>,
+    /// By the name of a cluster that this plan makes: the room that its resources so far leave.
+    first_plans: HashMap<String, Forecast>,
 }
 
 impl Slipway {
@@ -93,6 +96,24 @@ impl Slipway {
     /// `None` if the state has nothing of that name.
     pub(crate) fn is_protected(&self, name: &PoolName) -> Option<bool> {
         self.memory().stored.get(name).copied()
+    }
+
+    /// For a cluster that does not exist yet, so that its control plane and its pools add up.
+    pub(crate) fn forecast_first(&self, spec: &PoolSpec, mut observed: ObservedPool) -> Forecast {
+        let first_plans = &mut self.memory().first_plans;
+        if let Some(earlier) =
+            first_plans.get(&spec.name.cluster).filter(|_| spec.name.role() == NodeRole::Worker)
+        {
+            observed.taken_addresses.clone_from(&earlier.taken_addresses);
+            for (host, earlier) in observed.hosts.iter_mut().zip(&earlier.hosts) {
+                host.committed = earlier.committed;
+            }
+        }
+        let ahead = forecast(spec, &observed);
+        if ahead.refusal.is_none() {
+            first_plans.insert(spec.name.cluster.clone(), ahead.clone());
+        }
+        ahead
     }
 
     /// Two creates that begin together would both find the name free.

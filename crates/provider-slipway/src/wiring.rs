@@ -127,6 +127,7 @@ impl Group {
                 node: short_digest(&rendering.digest),
             },
             versions: rendering.versions,
+            installs_cni: rendering.installs_cni,
             hosts: vms.hosts.clone(),
             addresses: subnet.map(|it| it.addresses),
         };

@@ -21,7 +21,7 @@ struct Need {
     only_for: Option<&'static str>,
 }
 
-fn needs(major: u32) -> [Need; 8] {
+fn needs(major: u32) -> [Need; 10] {
     let need = |privileges, paths, only_for| Need { privileges, paths, only_for };
     let (vms, storages) = (&["/vms", "/pool"][..], &["/storage", "/pool"][..]);
     [

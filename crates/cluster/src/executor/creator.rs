@@ -13,7 +13,7 @@ use slipway_wait::Deadline;
 use tokio::time::{Instant, sleep};
 
 use super::Pool;
-use super::converge::{PATIENCE, Run};
+use super::run::{PATIENCE, Run};
 use crate::{Creator, Freshness, Inventory, Machine, Mark, Scope};
 
 const RENEWAL: Duration = Duration::from_secs(10);

@@ -11,7 +11,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use async_trait::async_trait;
 use slipway_api::{Error, Kind, Result};
 use slipway_kubernetes::{Drain, LeaseState, NodeSummary};
-use slipway_membership::{DatastoreStatus, Distribution, EtcdMember, NodeApi, NodeChange, Presence, Survey, Work};
+use slipway_membership::{
+    DatastoreStatus, Distribution, EtcdMember, NodeApi, NodeChange, Presence, Survey, Work,
+};
 use slipway_wait::Deadline;
 
 use super::journal::Journal;

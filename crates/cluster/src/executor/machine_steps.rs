@@ -6,7 +6,7 @@ use slipway_api::{Error, Result, Retry};
 use slipway_wait::Deadline;
 use uuid::Uuid;
 
-use super::converge::Run;
+use super::run::Run;
 use crate::addresses::claim_of;
 use crate::{Creator, Hardware, Machine, Mark, Member, Stage, Step};
 

@@ -2,22 +2,26 @@
 
 mod converge;
 mod creator;
+mod guards;
 mod hosted;
 mod journal;
-mod look;
 mod machine_steps;
 mod node_steps;
+mod observe;
+mod refresh;
+mod run;
 mod teardown;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_api::Result;
 use slipway_wait::Deadline;
 
-use self::converge::Run;
-use crate::{HealthCheck, Infrastructure, Mark, ObservedPool, PoolDistribution, PoolSpec, Scope};
+use self::run::Run;
+use crate::{
+    HealthCheck, Infrastructure, Mark, ObservedPool, Permit, PoolDistribution, PoolSpec, Scope,
+};
 
 /// One pool, with all that it takes to observe and change it.
 ///
@@ -47,14 +51,6 @@ pub enum Forced {
     Nodes(Vec<String>),
 }
 
-/// What the plan has told the user. An apply does no more, whatever has happened since.
-#[derive(Debug, Clone, Default)]
-pub struct Permit {
-    pub changes_machines: bool,
-    /// The nodes that may be deleted with disks that are marked to be kept. `None` allows all.
-    pub loses_kept_disks: Option<BTreeSet<String>>,
-}
-
 pub struct Outcome {
     pub result: Result<()>,
     pub observed: ObservedPool,
@@ -76,9 +72,15 @@ impl Policy {
 impl Pool {
     /// Makes the pool, or finishes a create that did not end. For a control plane, that includes
     /// the bootstrap. Call [`claim_name`](Self::claim_name) before the first try.
-    pub async fn create(&self, before: ObservedPool, deadline: &Deadline) -> Outcome {
-        let permit = Permit { changes_machines: true, loses_kept_disks: Some(BTreeSet::new()) };
-        Run::new(self, before, permit, true, deadline).finish().await
+    pub async fn create(
+        &self,
+        before: ObservedPool,
+        permit: Permit,
+        deadline: &Deadline,
+    ) -> Outcome {
+        Run::new(self, before, Some(Permit { changes_machines: true, ..permit }), true, deadline)
+            .finish()
+            .await
     }
 
     pub async fn update(
@@ -87,7 +89,7 @@ impl Pool {
         permit: Permit,
         deadline: &Deadline,
     ) -> Outcome {
-        Run::new(self, before, permit, false, deadline).finish().await
+        Run::new(self, before, Some(permit), false, deadline).finish().await
     }
 
     /// For an update that has no steps. One that was killed at its very end has left these.

@@ -8,10 +8,12 @@ use slipway_api::{Error, Kind, Result, Retry};
 use slipway_membership::run_job;
 use slipway_wait::Deadline;
 
-use super::converge::Run;
 use super::hosted::{Hosted, Offline, Progress};
+use super::run::Run;
 use crate::addresses::claim_of;
-use crate::{ClusterNode, Hardware, Machine, Mark, Member, NodeTask, PoolNode, Power, Stage};
+use crate::{
+    ClusterNode, Hardware, Health, Machine, Mark, Member, NodeTask, PoolNode, Power, Stage,
+};
 
 impl Run<'_> {
     pub async fn join(&self, member: &Member, deadline: &Deadline) -> Result<()> {
@@ -62,6 +64,14 @@ impl Run<'_> {
             || machine.mark.hardware != spec.hardware
         {
             infrastructure.edit_mark(machine, &record, deadline).await?;
+        }
+        // The engine restarts only a node that answers, and the last resize may be why it does not.
+        let is_dead = member.is_down() || member.health == Health::Unseen && spec.size == 1;
+        if let Some(hardware) = resize.filter(|_| is_dead && machine.mark.is_changing()) {
+            infrastructure.stop(machine, true, deadline).await?;
+            infrastructure.resize(machine, hardware, deadline).await?;
+            infrastructure.start(machine, deadline).await?;
+            return self.change(member, None, at_once).await;
         }
         self.change(member, resize.cloned().map(Offline::Resize), at_once).await
     }
@@ -214,9 +224,10 @@ impl Run<'_> {
                 {
                     Some(format!("its Node still reports {}", node.system))
                 }
-                Some(node) => {
-                    node.health_given(ClusterNode::has_cni(&nodes)).problem().map(String::from)
-                }
+                Some(node) => node
+                    .health_given(self.pool.spec.installs_cni || ClusterNode::has_cni(&nodes))
+                    .problem()
+                    .map(String::from),
             };
             problem.map_or(Ok(()), |why| Err(Error::new(Kind::Unavailable, why)))
         };

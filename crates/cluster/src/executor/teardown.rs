@@ -8,8 +8,8 @@ use slipway_api::{Error, Result, Retry};
 use slipway_membership::Work;
 use slipway_wait::Deadline;
 
-use super::converge::PATIENCE;
-use super::{Forced, Outcome, Permit, Pool};
+use super::run::{PATIENCE, Run};
+use super::{Forced, Outcome, Pool};
 use crate::{
     CONTROL_PLANE, Freshness, Inventory, Machine, NodeTask, ObservedPool, PoolNode, Power, Scope,
     Stage,
@@ -31,8 +31,7 @@ impl Pool {
             emptied.policy.forced = Forced::All;
             emptied.policy.checks.clear();
         }
-        let permit = Permit { changes_machines: true, loses_kept_disks: None };
-        let mut outcome = emptied.update(before, permit, deadline).await;
+        let mut outcome = Run::new(&emptied, before, None, false, deadline).finish().await;
         let ObservedPool { abandoned, unidentified, .. } = &outcome.observed;
         outcome.result = outcome.result.and_then(|()| check_reachable(abandoned, unidentified));
         outcome

@@ -1,8 +1,11 @@
 //! All the steps of an apply, as they would go if each succeeded.
 
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
 use super::placement::{occupy, release};
 use super::{Decision, Step, next};
-use crate::{Health, Machine, Member, ObservedPool, PoolSpec, Power, Stage};
+use crate::{Health, Host, Machine, Member, ObservedPool, PoolSpec, Power, Stage};
 
 /// Far more than any node takes.
 const MOST_DECISIONS_PER_NODE: usize = 32;
@@ -14,6 +17,9 @@ pub struct Forecast {
     pub caveats: Vec<String>,
     /// Why the apply would stop after them.
     pub refusal: Option<String>,
+    /// The hosts and the addresses that are taken, once they have ended.
+    pub hosts: Vec<Host>,
+    pub taken_addresses: BTreeSet<Ipv4Addr>,
 }
 
 impl Forecast {
@@ -46,7 +52,13 @@ pub fn forecast(spec: &PoolSpec, observed: &ObservedPool) -> Forecast {
     let (mut world, mut forecast) = (observed.clone(), Forecast::default());
     for _ in 0..MOST_DECISIONS_PER_NODE * (spec.size + observed.members.len() + 1) {
         match next(spec, &world) {
-            Decision::Done => return forecast,
+            Decision::Done => {
+                return Forecast {
+                    hosts: world.hosts,
+                    taken_addresses: world.taken_addresses,
+                    ..forecast
+                };
+            }
             Decision::Refuse(why) => return Forecast { refusal: Some(why), ..forecast },
             Decision::Wait(why) => {
                 forecast.note(format!("The apply has to wait, for as long as {why}."));

@@ -15,7 +15,7 @@ mod versions;
 
 pub use forecast::{Forecast, forecast};
 pub(crate) use step::Decision;
-pub use step::{FINISHED_REASONS, Step};
+pub use step::{Cause, FINISHED_REASONS, Step};
 pub use versions::{Component, VersionFault, check_versions};
 
 use self::roster::Roster;
@@ -43,7 +43,14 @@ const RULES: &[Rule] = &[
 
 pub(crate) fn next(spec: &PoolSpec, observed: &ObservedPool) -> Decision {
     let roster = Roster::new(spec, observed);
-    RULES.iter().find_map(|rule| rule(&roster)).unwrap_or(Decision::Done)
+    let decision = RULES.iter().find_map(|rule| rule(&roster)).unwrap_or(Decision::Done);
+    let Decision::Take { steps, .. } = &decision else { return decision };
+    // Whatever the rule, only the user gives up kept disks that may yet come back.
+    let abandoned = steps.iter().filter(|it| matches!(it, Step::Abandon { .. }));
+    let mut abandoned = abandoned.filter_map(|it| observed.member(it.node()));
+    abandoned
+        .find(|it| !roster.disks_to_hand_over(it).is_empty())
+        .map_or(decision, refuse_unreachable)
 }
 
 /// How many more nodes may go out of service beside those of `members` that are, or else why none.
@@ -78,10 +85,13 @@ fn refuse_unreachable(member: &Member) -> Decision {
     ))
 }
 
-fn removal(member: &Member, why: &str) -> Step {
+fn removal(member: &Member, cause: Cause) -> Step {
     let node = member.name().to_owned();
     match member.machine.is_reachable() {
-        true => Step::Remove { node, why: why.into() },
-        false => Step::Abandon { node },
+        true => Step::Remove { node, cause },
+        false => Step::Abandon {
+            node,
+            lost_disks: member.machine.hardware.extra_disks.keys().cloned().collect(),
+        },
     }
 }

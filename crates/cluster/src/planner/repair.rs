@@ -2,7 +2,7 @@
 
 use super::placement::Room;
 use super::roster::{Roster, is_stranded};
-use super::{Decision, Step, refuse_unreachable, removal};
+use super::{Cause, Decision, Step, refuse_unreachable, removal};
 use crate::{Hardware, Member, Power, Stage};
 
 /// New control planes would start an empty cluster.
@@ -22,9 +22,11 @@ pub fn refuse_without_data(roster: &Roster) -> Option<Decision> {
 
 pub fn start_stopped(roster: &Roster) -> Option<Decision> {
     // Without a quorum, even a control plane that is on its way out may be needed.
-    let lacks_quorum = roster.spec.is_control_plane() && roster.observed.api_silence.is_some();
+    let lacks_quorum = roster.spec.is_control_plane()
+        && roster.observed.api_silence.is_some()
+        && roster.observed.members.iter().any(Member::has_joined);
     let is_needed = |it: &&Member| match it.stage() {
-        Stage::Joined | Stage::Leaving if lacks_quorum => true,
+        Stage::New | Stage::Joined | Stage::Leaving if lacks_quorum => true,
         _ => it.is_in_service() && !must_go_first(roster, it),
     };
     let stopped = roster.observed.members.iter().filter(|it| it.machine.power == Power::Off);
@@ -54,20 +56,16 @@ pub fn forget_deleted(roster: &Roster) -> Option<Decision> {
 pub fn finish_removals(roster: &Roster) -> Option<Decision> {
     let at = |stage| roster.observed.members.iter().filter(move |it| it.stage() == stage);
     let leaving = at(Stage::Leaving).take(roster.spec.disruption_limit());
-    if let Some(removals) =
-        Decision::take(leaving.map(|it| removal(it, "whose removal was interrupted")), false)
+    if let Some(removals) = Decision::take(leaving.map(|it| removal(it, Cause::Interrupted)), false)
     {
         return Some(removals);
     }
     let mut deletions = Vec::new();
     for member in at(Stage::Left) {
-        let (node, kept_disks) = (member.name().to_owned(), roster.kept_disks(member));
+        let (node, kept_disks) = (member.name().to_owned(), roster.disks_to_hand_over(member));
         let heir = roster.heir_of(member).filter(|_| !kept_disks.is_empty());
         if !member.machine.is_reachable() {
-            if !kept_disks.is_empty() && !roster.is_named(member) {
-                return Some(refuse_unreachable(member));
-            }
-            deletions.push(Step::Abandon { node });
+            deletions.push(removal(member, Cause::Interrupted));
             continue;
         }
         match heir {
@@ -112,8 +110,8 @@ fn create_heir(roster: &Roster, old: &Member) -> Decision {
 pub fn remove_dead(roster: &Roster) -> Option<Decision> {
     let dead = roster.serving.iter().filter(|it| must_go_first(roster, it));
     let removals = dead.take(roster.spec.disruption_limit()).map(|it| match it.stage() {
-        Stage::New => removal(it, "which has not joined and is out of date"),
-        _ => removal(it, "which is down and is to be replaced"),
+        Stage::New => removal(it, Cause::NeverJoined),
+        _ => removal(it, Cause::Dead),
     });
     Decision::take(removals, false)
 }

@@ -2,7 +2,7 @@
 
 use super::placement::{Placed, Room};
 use super::roster::{Roster, is_stranded};
-use super::{Decision, Step, await_health, refuse_unreachable, removal, slots};
+use super::{Cause, Decision, Step, await_health, refuse_unreachable, removal, slots};
 use crate::Member;
 
 pub fn remove_relieved(roster: &Roster) -> Option<Decision> {
@@ -16,16 +16,16 @@ pub fn remove_relieved(roster: &Roster) -> Option<Decision> {
         Ok(slots) => slots,
         Err(wait) => return Some(wait),
     };
-    Decision::take(
-        relieved.iter().take(slots).map(|it| removal(it, "which has been replaced")),
-        true,
-    )
+    Decision::take(relieved.iter().take(slots).map(|it| removal(it, Cause::Replaced)), true)
 }
 
 pub fn begin(roster: &Roster) -> Option<Decision> {
     let outdated = roster.awaiting_replacement();
     let first = *outdated.first()?;
-    let is_given_up = |it: &Member| roster.is_named(it) || is_stranded(roster.spec, it);
+    let is_given_up = |it: &Member| {
+        roster.is_named(it)
+            || is_stranded(roster.spec, it) && roster.disks_to_hand_over(it).is_empty()
+    };
     if let Some(unreachable) =
         outdated.iter().find(|it| !it.machine.is_reachable() && !is_given_up(it))
     {
@@ -118,12 +118,12 @@ fn remove_first(
                 break;
             }
         }
-        steps.push(removal(old, "to make room for its replacement"));
+        steps.push(removal(old, Cause::MakesRoom));
     }
     Ok((Decision::take(steps, true).ok_or(obstacle)?, shares))
 }
 
 /// A disk moves only between the machines of one host.
 fn host_of_disks<'a>(roster: &Roster, old: &'a Member) -> Option<&'a str> {
-    (old.machine.is_reachable() && !roster.kept_disks(old).is_empty()).then_some(&old.machine.host)
+    (!roster.disks_to_hand_over(old).is_empty()).then_some(&old.machine.host)
 }

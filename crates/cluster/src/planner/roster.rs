@@ -31,7 +31,8 @@ impl<'a> Roster<'a> {
             let takes_its_place =
                 !old.is_in_service() || roster.is_outdated(old) && !roster.is_outdated(heir);
             let disks = &heir.machine.hardware.extra_disks;
-            let has_its_own = roster.kept_disks(old).iter().any(|it| disks.contains_key(it));
+            let has_its_own =
+                roster.disks_to_hand_over(old).iter().any(|it| disks.contains_key(it));
             if takes_its_place && !has_its_own && !roster.heirs.contains_key(old.name()) {
                 roster.heirs.insert(old.name(), heir);
                 roster.predecessors.insert(heir.name(), old);
@@ -99,15 +100,17 @@ impl<'a> Roster<'a> {
         old.is_some_and(Member::is_in_service) && !self.is_heir(member)
     }
 
-    pub fn kept_disks(&self, member: &Member) -> Vec<String> {
-        let held = member.machine.hardware.extra_disks.keys();
+    /// Its kept disks, unless the user has given up a machine that cannot be reached.
+    pub fn disks_to_hand_over(&self, member: &Member) -> Vec<String> {
+        let is_given_up = !member.machine.is_reachable() && self.is_named(member);
+        let held = member.machine.hardware.extra_disks.keys().filter(|_| !is_given_up);
         held.filter(|it| self.spec.kept_disks.contains(*it)).cloned().collect()
     }
 
     /// The pool's hardware, without the disks that are to come from `old`.
     pub fn hardware_after(&self, old: Option<&Member>) -> Hardware {
         let mut hardware = self.spec.hardware.clone();
-        let coming = old.filter(|it| it.machine.is_reachable()).map(|it| self.kept_disks(it));
+        let coming = old.map(|it| self.disks_to_hand_over(it));
         hardware.extra_disks.retain(|name, _| !coming.iter().flatten().any(|it| it == name));
         hardware
     }

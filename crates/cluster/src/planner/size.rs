@@ -2,17 +2,14 @@
 
 use super::placement::Room;
 use super::roster::Roster;
-use super::{Decision, Step, refuse_unreachable, removal, slots};
+use super::{Cause, Decision, Step, refuse_unreachable, removal, slots};
 use crate::Stage;
 
 pub fn shrink(roster: &Roster) -> Option<Decision> {
     let surplus = roster.surplus();
     // The health checks may be failing because of the very node that goes.
     let is_gated = surplus.iter().any(|it| it.stage() == Stage::Joined && !it.is_down());
-    Decision::take(
-        surplus.iter().map(|it| removal(it, "which is beyond the pool's size")),
-        is_gated,
-    )
+    Decision::take(surplus.iter().map(|it| removal(it, Cause::Surplus)), is_gated)
 }
 
 pub fn join_new(roster: &Roster) -> Option<Decision> {

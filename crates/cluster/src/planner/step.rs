@@ -39,7 +39,7 @@ pub enum Step {
     /// Takes it out of the cluster, and powers it off.
     Remove {
         node: String,
-        why: String,
+        cause: Cause,
     },
     /// Takes out of the cluster one whose machine is gone.
     Forget {
@@ -48,6 +48,7 @@ pub enum Step {
     /// Takes out of the cluster one whose machine cannot be reached, and so stays.
     Abandon {
         node: String,
+        lost_disks: Vec<String>,
     },
     /// The `kept_disks` go to the `heir` first.
     Delete {
@@ -56,6 +57,18 @@ pub enum Step {
         kept_disks: Vec<String>,
         lost_disks: Vec<String>,
     },
+}
+
+/// Why a node is removed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Surplus,
+    Replaced,
+    /// Its replacement comes afterwards.
+    MakesRoom,
+    Dead,
+    NeverJoined,
+    Interrupted,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -97,7 +110,7 @@ impl Step {
             | Self::Migrate { node, .. }
             | Self::Remove { node, .. }
             | Self::Forget { node }
-            | Self::Abandon { node }
+            | Self::Abandon { node, .. }
             | Self::Delete { node, .. } => node,
         }
     }
@@ -105,6 +118,10 @@ impl Step {
     /// Whether it may change which machines the pool has, or where they are.
     pub fn changes_machines(&self) -> bool {
         !matches!(self, Self::Update { .. })
+    }
+
+    pub(crate) fn skips_surge(&self) -> bool {
+        matches!(self, Self::Remove { cause: Cause::MakesRoom, .. })
     }
 
     /// The reasons of its Events: when it begins, and when it has ended.
@@ -141,21 +158,36 @@ impl fmt::Display for Step {
                 write!(f, "Migrate {node} to {host}, live")
             }
             Self::Migrate { node, host, .. } => write!(f, "Drain {node}, and restart it on {host}"),
-            Self::Remove { node, why } => write!(f, "Drain and remove {node}, {why}"),
+            Self::Remove { node, cause } => {
+                let why = match cause {
+                    Cause::Surplus => "which the pool no longer needs",
+                    Cause::Replaced => "which has been replaced",
+                    Cause::MakesRoom => "to make room for its replacement",
+                    Cause::Dead => "which is down and is to be replaced",
+                    Cause::NeverJoined => "which has not joined and is out of date",
+                    Cause::Interrupted => "whose removal was interrupted",
+                };
+                write!(f, "Drain and remove {node}, {why}")
+            }
             Self::Forget { node } => write!(f, "Remove {node}, whose machine was deleted"),
-            Self::Abandon { node } => {
-                write!(f, "Remove {node}, and leave its machine, which cannot be reached")
+            Self::Abandon { node, lost_disks } => {
+                write!(f, "Remove {node}, and leave its machine, which cannot be reached")?;
+                name_loss(f, lost_disks)
             }
             Self::Delete { node, heir, kept_disks, lost_disks } => {
                 write!(f, "Delete the machine of {node}")?;
                 if let Some(heir) = heir {
                     write!(f, ", once {heir} has its disks: {}", kept_disks.join(", "))?;
                 }
-                match lost_disks.as_slice() {
-                    [] => Ok(()),
-                    lost => write!(f, ". THE DATA ON THESE DISKS IS LOST: {}", lost.join(", ")),
-                }
+                name_loss(f, lost_disks)
             }
         }
+    }
+}
+
+fn name_loss(f: &mut fmt::Formatter<'_>, disks: &[String]) -> fmt::Result {
+    match disks {
+        [] => Ok(()),
+        lost => write!(f, ". THE DATA ON THESE DISKS IS LOST: {}", lost.join(", ")),
     }
 }

@@ -71,17 +71,17 @@ impl Infrastructure for Hypervisors {
         for (id, vm) in
             world.vms.iter().filter(|(_, vm)| scope.pool.is_none_or(|it| it == vm.mark.pool))
         {
-            match known.iter().find(|it| it.id == id.to_string()) {
-                _ if reach(&world, &vm.host).is_ok() => inventory.machines.push(machine(*id, vm)),
-                Some(last) => {
-                    let power = Power::Unreachable("its host is down".into());
-                    inventory.machines.push(Machine {
-                        power,
-                        host: vm.host.clone(),
-                        ..last.clone()
-                    });
-                }
-                None => inventory.unidentified.push(id.to_string()),
+            let candidates: Vec<_> = known.iter().filter(|it| it.id == id.to_string()).collect();
+            if reach(&world, &vm.host).is_ok() {
+                inventory.machines.push(machine(*id, vm));
+            } else if candidates.is_empty() {
+                inventory.unidentified.push(id.to_string());
+            } else {
+                inventory.machines.extend(candidates.into_iter().map(|known| Machine {
+                    power: Power::Unreachable("its host is down".into()),
+                    host: vm.host.clone(),
+                    ..known.clone()
+                }));
             }
         }
         let gone = known

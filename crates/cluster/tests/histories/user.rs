@@ -49,6 +49,7 @@ impl Resource {
             kept_disks: BTreeSet::new(),
             digests: Digests { shape: "1".into(), machine: "1".into(), node: "1".into() },
             versions: Versions { kubernetes: Version::of(KUBELET).unwrap(), system: None },
+            installs_cni: true,
             hosts: None,
             addresses: Some("192.0.2.11-192.0.2.40".parse().unwrap()),
         };
@@ -98,10 +99,7 @@ impl Resource {
             |it: &&Step| matches!(it, Step::Delete { lost_disks, .. } if !lost_disks.is_empty());
         let announced: BTreeSet<_> =
             ahead.steps.iter().filter(loses_disks).map(|it| it.node().to_owned()).collect();
-        let permit = Permit {
-            changes_machines: ahead.changes_machines(),
-            loses_kept_disks: Some(announced.clone()),
-        };
+        let permit = Permit::of(&ahead, &self.spec);
         let (kill, spec, pool) = (CancellationToken::new(), &self.spec, self.pool());
         {
             let mut world = self.world.now();
@@ -127,7 +125,7 @@ impl Resource {
             }
             self.world.now().limits.fewest_serving = 0;
             pool.claim_name(&deadline()).await?;
-            Ok(pool.create(ObservedPool::default(), &deadline()).await)
+            Ok(pool.create(ObservedPool::default(), permit, &deadline()).await)
         };
         let ended = kill.run_until_cancelled(Box::pin(work)).await;
         let mut world = self.world.now();
@@ -164,7 +162,7 @@ impl Resource {
         [&mut taken, &mut planned].into_iter().for_each(|steps| steps.sort());
         assert!(!is_update || !is_as_planned || taken == planned, "it took {taken:#?}");
         let (observed, left) = self.plan().await;
-        assert_eq!(left, Forecast::default());
+        assert!(!left.has_work(), "{left:?}");
         // Any later update frees such a claim.
         self.pool().update(observed, Permit::default(), &deadline()).await.result.unwrap();
         self.assert_as_wanted();

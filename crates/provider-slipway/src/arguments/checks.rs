@@ -53,6 +53,7 @@ impl Check {
             query: ObjectQuery { api_version, kind, namespace, name, label_selector },
             expression: slipway_input::text(&expression).into(),
             is_optional: false,
+            reported_at: None,
         }
     }
 }

@@ -13,7 +13,8 @@ use slipway_talos_config::Secrets;
 use self::convert::unusable_secrets;
 pub(crate) use self::model::Cluster;
 use crate::Slipway;
-use crate::apply::{Nodes, READY, deadline, last_observed};
+use crate::apply::{Nodes, READY, deadline, last_observed, take_permit};
+use crate::handle::Handle;
 use crate::wiring::Group;
 
 const CREATING: &str = "creating";
@@ -22,6 +23,12 @@ fn protected(name: &str) -> Diagnostic {
     let detail = "Its `deletion_protection` is on. To destroy it, with all its data, first apply \
                   `deletion_protection = false`.";
     Diagnostic::error(format!("The cluster {name} is protected"), detail)
+}
+
+fn destroyed(name: &str) -> Diagnostic {
+    let detail = "The VMs of its control plane are deleted with their disks, and so is all that Kubernetes \
+                  stores. The apply refuses that unless every pool has gone first.";
+    Diagnostic::warning(format!("This plan destroys the cluster {name}"), detail)
 }
 
 #[async_trait]
@@ -52,16 +59,9 @@ impl Resource for Cluster {
         if self.is_protected() {
             return Err(protected(&self.name));
         }
-        let nodes =
-            Vec::from_iter(self.nodes.iter().flatten().map(|(name, _)| name.as_str())).join(", ");
+
         if !self.is_creating() {
-            let detail = format!(
-                "The VMs of {nodes} are deleted with their disks, and so is all that Kubernetes stores."
-            );
-            cx.report(Diagnostic::warning(
-                format!("This plan destroys the cluster {}", self.name),
-                detail,
-            ));
+            cx.report(destroyed(&self.name));
         }
         Ok(())
     }
@@ -95,7 +95,7 @@ impl Resource for Cluster {
         };
         let begun = begun.with_new_credentials()?;
         cx.checkpoint(&begun);
-        let outcome = wiring.pool.create(ObservedPool::default(), &deadline).await;
+        let outcome = wiring.pool.create(ObservedPool::default(), take_permit(cx), &deadline).await;
         let (nodes, result) = wiring.conclude(outcome, "create", cx);
         let reached = Self { nodes: Some(nodes), ..begun };
         cx.checkpoint(&reached);
@@ -130,14 +130,25 @@ impl Resource for Cluster {
         let deadline = deadline(self.timeouts.as_ref(), |it| it.update, cx);
         let (nodes, result) = match prior.is_creating() {
             true => wiring.conclude(
-                wiring.pool.create(last_observed(cx).unwrap_or_default(), &deadline).await,
+                wiring
+                    .pool
+                    .create(last_observed(cx).unwrap_or_default(), take_permit(cx), &deadline)
+                    .await,
                 "create",
                 cx,
             ),
             false => wiring.update(self.nodes.is_none(), &deadline, cx).await,
         };
-        // The pools must not learn of versions that the control plane has not reached.
-        cx.checkpoint(&Self { nodes: Some(nodes.clone()), ..prior });
+        // The pools must not learn of versions that the control plane has not reached. The
+        // protection is stored all the same, so that no failing step can block a destroy.
+        let deletion_protection = self.deletion_protection;
+        let held = prior.handle.clone().map(|it| Handle { deletion_protection, ..it });
+        cx.checkpoint(&Self {
+            nodes: Some(nodes.clone()),
+            deletion_protection,
+            handle: held,
+            ..prior
+        });
         result?;
         Ok(Self {
             handle: Some(handle),

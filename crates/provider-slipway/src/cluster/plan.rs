@@ -3,11 +3,11 @@
 use secrecy::ExposeSecret;
 use slipway_plugin::{Context, Diagnostic, Path, Plan, Result};
 
-use super::{Cluster, protected};
+use super::{Cluster, destroyed, protected};
 use crate::Slipway;
 use crate::apply::READY;
 use crate::handle::Handle;
-use crate::preview::{Preview, Work};
+use crate::preview::{Preview, Work, steps_unknown};
 
 pub(super) async fn refine(
     plan: &mut Plan<Cluster>,
@@ -36,7 +36,11 @@ async fn create(
         plan.set_unknown(Path::from(Cluster::HANDLE).attribute(part));
     }
     let Some(provider) = provider else { return Ok(()) };
-    if provider.is_protected(&wanted.pool_name()) == Some(true) {
+    let stored = provider.is_protected(&wanted.pool_name());
+    if stored == Some(false) {
+        cx.report(destroyed(&wanted.name));
+    }
+    if stored == Some(true) {
         return Err(protected(&wanted.name).advise(
             "To replace its machines and keep its data, give `control_plane.generation` a new value. \
              If it is tainted, `untaint` it.",
@@ -60,6 +64,7 @@ async fn update(
     }
     let Some((wanted, provider)) = wanted.zip(provider) else {
         if plan.is_update() {
+            cx.report(steps_unknown(&format!("cluster {}", prior.name)));
             [Cluster::HANDLE.name(), Cluster::NODES.name(), Cluster::STATUS.name()]
                 .into_iter()
                 .for_each(|it| plan.set_unknown(Path::default().attribute(it)));

@@ -8,7 +8,8 @@ use slipway_plugin::{Context, Diagnostic, Partial, Plan, Resource, Result, async
 
 pub(crate) use self::model::NodePool;
 use crate::Slipway;
-use crate::apply::{READY, deadline, last_observed};
+use crate::apply::{READY, deadline, last_observed, take_permit};
+use crate::handle::Handle;
 use crate::wiring::Wiring;
 
 impl NodePool {
@@ -52,7 +53,7 @@ impl Resource for NodePool {
             .claim_name(&deadline)
             .await
             .map_err(|failure| wiring.cannot("create", failure))?;
-        let outcome = wiring.pool.create(ObservedPool::default(), &deadline).await;
+        let outcome = wiring.pool.create(ObservedPool::default(), take_permit(cx), &deadline).await;
         let (nodes, result) = wiring.conclude(outcome, "create", cx);
         result.map_err(|it| {
             it.advise("The next apply adopts any machines that this one made, and goes on.")
@@ -77,7 +78,9 @@ impl Resource for NodePool {
         }
         let deadline = deadline(self.timeouts.as_ref(), |it| it.update, cx);
         let (nodes, result) = wiring.update(self.nodes.is_none(), &deadline, cx).await;
-        cx.checkpoint(&Self { nodes: Some(nodes.clone()), ..prior });
+        let deletion_protection = self.cluster.deletion_protection;
+        let cluster = Handle { deletion_protection, ..prior.cluster.clone() };
+        cx.checkpoint(&Self { nodes: Some(nodes.clone()), cluster, ..prior });
         result?;
         Ok(Self { status: Some(READY.into()), nodes: self.nodes.clone().or(Some(nodes)), ..self })
     }

@@ -9,7 +9,7 @@ use super::NodePool;
 use crate::Slipway;
 use crate::apply::{SHORT_LIMIT, last_observed};
 use crate::handle::Handle;
-use crate::preview::{Preview, Work, report_steps};
+use crate::preview::{Preview, Work, report_steps, steps_unknown};
 
 pub(super) async fn refine(
     plan: &mut Plan<NodePool>,
@@ -49,6 +49,7 @@ pub(super) async fn refine(
     }
     let Some((wanted, provider)) = wanted.filter(|_| config.known().is_some()).zip(provider) else {
         if is_update {
+            cx.report(steps_unknown(&format!("pool {} of {}", prior.name, prior.cluster.name)));
             plan.set_unknown(NodePool::STATUS);
             plan.set_unknown(NodePool::NODES);
         }

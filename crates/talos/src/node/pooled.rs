@@ -11,16 +11,19 @@ use crate::TalosNotice;
 use crate::distribution::{ManifestSync, TalosDistribution};
 
 impl TalosNode<'_> {
-    /// Installs the machine, or goes on where an earlier job stopped.
-    pub fn job_to_join(&self, deadline: Deadline) -> Result<Job, TalosNotice> {
-        let route = self.access(&TalosNodeState::default())?.route;
-        let (config, _) = self.spec.render(self.secrets)?;
-        let mut job = self.job(Operation::Create, Some(&config), &route, deadline)?;
+    /// Installs the machine, or goes on where an earlier job stopped. `syncs_manifests` if those
+    /// have changed.
+    pub fn job_to_join(
+        &self,
+        syncs_manifests: bool,
+        deadline: Deadline,
+    ) -> Result<Job, TalosNotice> {
+        let mut job = self.job_to_stay(Operation::Create, syncs_manifests, deadline)?;
         job.wanted.is_new = false;
         Ok(job)
     }
 
-    /// `is_resumed` if an earlier change did not end. `syncs_manifests` if those have changed.
+    /// `is_resumed` if an earlier change did not end.
     pub fn job_to_update(
         &self,
         is_resumed: bool,
@@ -28,12 +31,21 @@ impl TalosNode<'_> {
         deadline: Deadline,
     ) -> Result<Job, TalosNotice> {
         let status = if is_resumed { TalosNodeStatus::Unfinished } else { TalosNodeStatus::Joined };
-        let prior = self.prior(status, true);
-        let (operation, route) = (Operation::Update(&prior), self.access(&prior.state)?.route);
+        self.job_to_stay(Operation::Update(&self.prior(status, true)), syncs_manifests, deadline)
+    }
+
+    fn job_to_stay(
+        &self,
+        operation: Operation,
+        syncs_manifests: bool,
+        deadline: Deadline,
+    ) -> Result<Job, TalosNotice> {
+        let route = self.access(&TalosNodeState::default())?.route;
         let (config, _) = self.spec.render(self.secrets)?;
         let mut job = self.job(operation, Some(&config), &route, deadline)?;
-        let running = config.api_server_version();
-        if let Some(version) = running.filter(|_| syncs_manifests && self.spec.syncs_manifests()) {
+        if let Some(version) =
+            config.api_server_version().filter(|_| syncs_manifests && self.spec.syncs_manifests())
+        {
             let mut target = self.target(operation, Some(&config), &route)?;
             target.manifests = ManifestSync::For(version);
             job.distribution = Arc::new(TalosDistribution::new(target));

@@ -1,4 +1,4 @@
-//! Gathers what the planner is told.
+//! What a refresh and a plan ask of the servers. An apply asks the same, and more.
 
 use std::collections::HashSet;
 use std::net::Ipv4Addr;
@@ -24,7 +24,7 @@ impl Pool {
         let seen = nodes.clone().unwrap_or_default();
         let inventory = self.inventory(before, seen, Freshness::Recent, deadline).await?;
         let hosts = self.infrastructure.hosts(&inventory.machines).await?;
-        Ok(ObservedPool { hosts, ..before.succeeded_by(&self.spec.name, inventory, nodes) })
+        Ok(ObservedPool { hosts, ..before.succeeded_by(&self.spec, inventory, nodes) })
     }
 
     /// The Nodes of the whole cluster.
