@@ -17,5 +17,6 @@ mod interruptions;
 mod life;
 mod mistakes;
 mod site;
+mod stored;
 mod upgrades;
 mod workload;

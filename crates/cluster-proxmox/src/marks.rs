@@ -111,3 +111,40 @@ pub(crate) fn deleted(machine: &Machine) -> Error {
         machine.id, machine.mark.name
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use slipway_cluster::Stage;
+
+    use super::*;
+
+    /// As the first release with clusters wrote it.
+    const NOTES: &str = r#"Ask before you touch it.
+
+slipway-mark: {"address":"192.0.2.12","cluster":"lab","cluster_id":"100c317f-ebd2-4fb7-83d2-943011d0dfaf","creator":{"process":"7f3a","renewals":2},"digests":{"machine":"88d8cf925e202c19","node":"a58866d698d07937","shape":"84cc2218db551552"},"format":1,"generation":"2","hardware":{"cores":2,"disk":40,"extra_disks":{"data":10},"memory":4096},"id":"101","name":"lab-general-3","own_settings":["tag prod"],"pool":"general","replaces":"lab-general-1","stage":"joined","uses_dhcp":false,"uuid":"7d3ea193-1eb7-4f5c-9055-1388f0a8eda2"}"#;
+
+    fn config(notes: &str) -> Config {
+        let mut config = Config::default();
+        config.set("description", notes);
+        config.set("smbios1", "uuid=7d3ea193-1eb7-4f5c-9055-1388f0a8eda2");
+        config
+    }
+
+    #[test]
+    fn a_stored_mark_opens_whole() {
+        let mark = mark_in(&config(NOTES), 101).unwrap().unwrap();
+        assert_eq!((mark.name.as_str(), mark.stage), ("lab-general-3", Stage::Joined));
+        let stored: Value = serde_json::from_str(NOTES.split_once(LINE_PREFIX).unwrap().1).unwrap();
+        for (name, value) in stored.as_object().unwrap() {
+            assert_eq!(json!(mark)[name], *value, "{name}");
+        }
+        assert_eq!(tag_of(&mark), "slipway.lab.general");
+    }
+
+    #[test]
+    fn a_copy_is_not_ours_and_a_newer_mark_is_refused() {
+        assert_eq!(mark_in(&config(NOTES), 102).unwrap(), None);
+        let newer = config(&NOTES.replace(r#""format":1"#, r#""format":2"#));
+        assert!(mark_in(&newer, 101).unwrap_err().message.contains("Upgrade the provider"));
+    }
+}

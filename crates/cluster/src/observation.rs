@@ -69,6 +69,13 @@ impl Member {
         matches!(self.health, Health::Down(_))
     }
 
+    /// Whether it is a worker that takes pods already, and may have an earlier config. A change of
+    /// that must wait its turn, so it is no part of the join.
+    pub(crate) fn joins_as_it_is(&self, spec: &PoolSpec) -> bool {
+        let is_stale = self.machine.mark.digests.node != spec.digests.node;
+        !spec.is_control_plane() && is_stale && self.node.is_some() && self.is_healthy()
+    }
+
     /// Whether an apply was cut short while it had this node out of service.
     pub(crate) fn is_interrupted(&self) -> bool {
         self.machine.mark.is_changing() || self.node.as_ref().is_some_and(|it| it.is_cordoned_by_us)

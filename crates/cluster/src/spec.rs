@@ -93,7 +93,7 @@ impl PoolSpec {
             address,
             uses_dhcp: self.addresses.is_none(),
             generation: self.generation.clone(),
-            digests: Digests { node: String::new(), ..self.digests.clone() },
+            digests: self.digests.clone(),
             hardware: self.hardware.clone(),
             replaces,
             ..Mark::default()

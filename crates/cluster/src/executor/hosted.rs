@@ -154,6 +154,12 @@ impl Distribution for Hosted {
         if self.is_leaving {
             self.commit().await.map_err(permanent)?;
         }
+        // If this apply is killed, that is the next one's reason to ask etcd.
+        let is_unmarked = self.is_leaving && matches!(self.machine.power, Power::Unreachable(_));
+        if is_unmarked && self.nodes()?.node(name).await?.is_some() {
+            let copy = Mark { stage: Stage::Leaving, ..self.machine.mark.clone() };
+            self.api.annotate(&copy).await?;
+        }
         let message = format!("The member {} leaves etcd", member.name);
         self.journal.record_once(name, "LeavingEtcd", &message).await;
         self.node.remove_member(member, survey, work).await

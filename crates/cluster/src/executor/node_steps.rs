@@ -19,13 +19,22 @@ impl Run<'_> {
     pub async fn join(&self, member: &Member, deadline: &Deadline) -> Result<()> {
         let (infrastructure, machine) = (&self.pool.infrastructure, &member.machine);
         let address = self.address_of(member, deadline).await?;
-        // Before it gets a config, so that a removal knows whether there is a node to remove.
-        if machine.mark.address != Some(address) {
-            infrastructure
-                .edit_mark(machine, &|mark| mark.address = Some(address), deadline)
-                .await?;
+        // Before it gets a config, so that a removal knows whether there is a node to remove, and
+        // the mark names no config that it may not have.
+        let (spec, mark) = (&self.pool.spec, &machine.mark);
+        if mark.address != Some(address) || mark.digests.node != spec.digests.node {
+            let edit = |mark: &mut Mark| {
+                mark.address = Some(address);
+                if mark.digests.node != spec.digests.node {
+                    mark.digests.node.clear();
+                }
+            };
+            infrastructure.edit_mark(machine, &edit, deadline).await?;
         }
-        self.run(NodeTask::Join, machine, address, None, 1).await?;
+        let is_configured = !member.joins_as_it_is(spec);
+        if is_configured {
+            self.run(NodeTask::Join, machine, address, None, 1).await?;
+        }
         let deadline = &deadline.renewed();
         let claim = async {
             // The first control planes took their addresses before there was an API.
@@ -35,9 +44,15 @@ impl Run<'_> {
         };
         let release = infrastructure.release_boot_image(machine, deadline);
         let (claimed, released, healthy) =
-            tokio::join!(claim, release, self.await_node(member, true, false));
+            tokio::join!(claim, release, self.await_node(member, is_configured, false));
         claimed.and(released).and(healthy)?;
-        self.settle(machine, &|mark| mark.stage = Stage::Joined).await
+        let joined = |mark: &mut Mark| {
+            mark.stage = Stage::Joined;
+            if !is_configured {
+                mark.digests.node.clear();
+            }
+        };
+        self.settle(machine, &joined).await
     }
 
     pub async fn update(

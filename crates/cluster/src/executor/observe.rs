@@ -127,7 +127,7 @@ impl Run<'_> {
                 inventory.machines.push(Machine::of_mark(mark, Power::Gone));
             }
         }
-        self.observed = self.observed.succeeded_by(&pool.spec, inventory, Ok(nodes));
+        self.observed = pool.observation(&self.observed, inventory, Ok(nodes), deadline).await?;
         self.observed.taken_addresses.extend(claimed.iter().map(|(address, _)| address));
         let numbers = claimed.iter().filter_map(|(_, holder)| name.number_of(holder));
         self.observed.last_number = numbers.fold(self.observed.last_number, u32::max);

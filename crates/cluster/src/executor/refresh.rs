@@ -5,12 +5,13 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use slipway_api::{Error, Result};
+use slipway_membership::{DatastoreStatus, Survey};
 use slipway_wait::Deadline;
 
 use super::Pool;
 use crate::{
-    CONTROL_PLANE, ClusterApi, ClusterNode, Forecast, Freshness, Inventory, Machine, ObservedPool,
-    Power, Scope, Stage,
+    CONTROL_PLANE, ClusterApi, ClusterNode, Forecast, Freshness, Inventory, Machine, Member,
+    NodeTask, ObservedPool, PoolNode, Power, Scope, Stage,
 };
 
 impl Pool {
@@ -24,7 +25,58 @@ impl Pool {
         let seen = nodes.clone().unwrap_or_default();
         let inventory = self.inventory(before, seen, Freshness::Recent, deadline).await?;
         let hosts = self.infrastructure.hosts(&inventory.machines).await?;
-        Ok(ObservedPool { hosts, ..before.succeeded_by(&self.spec, inventory, nodes) })
+        Ok(ObservedPool { hosts, ..self.observation(before, inventory, nodes, deadline).await? })
+    }
+
+    pub(super) async fn observation(
+        &self,
+        before: &ObservedPool,
+        inventory: Inventory,
+        nodes: Result<&[ClusterNode], String>,
+        deadline: &Deadline,
+    ) -> Result<ObservedPool> {
+        let mut observed = before.succeeded_by(&self.spec, inventory.clone(), nodes.clone());
+        let expelled = self.expelled(&observed, deadline).await?;
+        if expelled.is_empty() {
+            return Ok(observed);
+        }
+        observed.removed.extend(expelled);
+        Ok(observed.succeeded_by(&self.spec, inventory, nodes))
+    }
+
+    /// The UUIDs of control planes that a killed apply took out of etcd while their marks could not
+    /// be written. Their kubelets come back Ready, so only etcd can tell.
+    async fn expelled(&self, observed: &ObservedPool, deadline: &Deadline) -> Result<Vec<String>> {
+        if !self.spec.is_control_plane() || observed.api_silence.is_some() {
+            return Ok(Vec::new());
+        }
+        let is_in_doubt = |it: &&Member| {
+            let copy = it.node.as_ref().and_then(|node| node.mark.as_ref());
+            it.has_joined() && it.is_in_service() && copy.is_none_or(|it| it.stage != Stage::Joined)
+        };
+        let doubted: Vec<_> = observed.members.iter().filter(is_in_doubt).collect();
+        let Some((first, address)) = doubted.iter().find_map(|it| Some((it, it.address()?))) else {
+            return Ok(Vec::new());
+        };
+        let control_planes = &self.control_planes(observed, Freshness::Recent, deadline).await?;
+        let node = PoolNode {
+            name: first.name(),
+            address,
+            uuid: &first.machine.mark.uuid,
+            control_planes,
+        };
+        let job =
+            self.distribution.job(NodeTask::Remove { has_joined: true }, node, deadline.clone())?;
+        let Ok(Survey { datastore: DatastoreStatus::Etcd(seats), .. }) =
+            job.distribution.observe(&[]).await
+        else {
+            return Ok(Vec::new());
+        };
+        // A list without a quorum may be old, and a member has no name until it has started.
+        let is_certain = seats.iter().filter(|it| it.is_healthy).count() > seats.len() / 2
+            && seats.iter().all(|it| !it.name.is_empty());
+        let is_out = |it: &&Member| is_certain && seats.iter().all(|seat| seat.name != it.name());
+        Ok(doubted.into_iter().filter(is_out).map(|it| it.machine.mark.uuid.clone()).collect())
     }
 
     /// The Nodes of the whole cluster.

@@ -93,12 +93,17 @@ fn suppose(step: &Step, spec: &PoolSpec, world: &mut ObservedPool) {
     }
     let Some(at) = world.members.iter().position(|it| it.name() == step.node()) else { return };
     let (member, hosts) = (&mut world.members[at], &mut world.hosts);
+    let joins_as_it_is = member.joins_as_it_is(spec);
     let machine = &mut member.machine;
     release(hosts, machine);
     match step {
         Step::Create { .. } => {}
         Step::Start { hardware, .. } => {
             (machine.power, machine.hardware) = (Power::On, hardware.clone())
+        }
+        Step::Join { .. } if joins_as_it_is => {
+            machine.mark.stage = Stage::Joined;
+            machine.mark.digests.node.clear();
         }
         Step::Join { .. } => {
             machine.mark.stage = Stage::Joined;

@@ -1,6 +1,7 @@
 //! Chosen histories.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use slipway_cluster::{CONTROL_PLANE, ClusterNode, Component, check_versions};
 use slipway_version::Version;
@@ -121,4 +122,25 @@ fn a_pool_with_a_handle_from_the_future_adds_no_node() {
         );
         assert_eq!(workers.world.now().vms.len(), 1);
     });
+}
+
+#[test]
+fn a_control_plane_that_a_killed_apply_took_out_of_etcd_is_replaced_when_its_host_is_back() {
+    let is_killed_at = |write: usize| {
+        run(async {
+            let [mut control_plane, _] = cluster(3, 0).await;
+            let world = control_plane.world.clone();
+            world.now().vms.values_mut().filter(|vm| vm.host == "c").for_each(|vm| vm.up_at = None);
+            world.now().dead_hosts.insert("c".into());
+            tokio::time::sleep(Duration::from_secs(60)).await;
+            control_plane.spec.hosts = Some(vec!["a".into(), "b".into()]);
+            let is_killed = control_plane.apply(Some((write, Fault::KillAfter))).await.is_none();
+            world.now().dead_hosts.clear();
+            control_plane.spec.hosts = None;
+            control_plane.converge().await;
+            assert_eq!(world.now().seats.len(), 3);
+            is_killed
+        })
+    };
+    assert!((0..50).take_while(|write| is_killed_at(*write)).count() > 5);
 }

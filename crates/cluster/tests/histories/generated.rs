@@ -24,11 +24,15 @@ fn nor_does_any_of_ten_thousand() {
 
 fn play(seeds: Range<u64>) {
     let only = std::env::var("SLIPWAY_SEED").ok().map(|it| it.parse().unwrap());
-    for seed in only.map_or(seeds, |seed| seed..seed + 1) {
+    let failure = |seed| {
         let world = Shared::new(seed);
-        if catch_unwind(AssertUnwindSafe(|| run(history(&world, seed)))).is_err() {
-            panic!("{}\nSLIPWAY_SEED={seed} fails", world.now().log.join("\n"));
-        }
+        let failed = catch_unwind(AssertUnwindSafe(|| run(history(&world, seed)))).is_err();
+        failed.then(|| (seed, world.now().log.join("\n")))
+    };
+    let failures: Vec<_> = only.map_or(seeds, |seed| seed..seed + 1).filter_map(failure).collect();
+    if let Some((seed, log)) = failures.first() {
+        let all = Vec::from_iter(failures.iter().map(|(seed, _)| seed));
+        panic!("{log}\nSLIPWAY_SEED={seed} fails. All that fail: {all:?}");
     }
 }
 
