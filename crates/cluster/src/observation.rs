@@ -73,7 +73,17 @@ impl Member {
     /// that must wait its turn, so it is no part of the join.
     pub(crate) fn joins_as_it_is(&self, spec: &PoolSpec) -> bool {
         let is_stale = self.machine.mark.digests.node != spec.digests.node;
-        !spec.is_control_plane() && is_stale && self.node.is_some() && self.is_healthy()
+        !spec.is_control_plane() && is_stale && self.takes_pods()
+    }
+
+    /// It may, though its join was not seen to end.
+    pub(crate) fn takes_pods(&self) -> bool {
+        self.node.is_some() && self.is_available()
+    }
+
+    /// A Node stays Ready for most of a minute after its host has died.
+    pub(crate) fn is_available(&self) -> bool {
+        self.is_healthy() && self.machine.is_reachable()
     }
 
     /// Whether an apply was cut short while it had this node out of service.

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use slipway_api::{Error, Result};
 use slipway_wait::Wait;
+use tokio::time::Instant;
 
 use super::run::Run;
 use crate::planner::{Decision, next};
@@ -72,6 +73,7 @@ impl Run<'_> {
             };
             match step {
                 _ if result.is_err() => {}
+                Step::Start { node, .. } => drop(self.starts.insert(node.clone(), Instant::now())),
                 Step::Forget { .. } | Step::Delete { .. } => drop(self.observed.members.remove(at)),
                 Step::Abandon { .. } => {
                     self.observed

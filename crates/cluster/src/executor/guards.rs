@@ -1,12 +1,17 @@
 //! What an apply checks before it begins, and before each wave of steps.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use slipway_api::{Error, Result, Retry};
 
 use super::run::{PATIENCE, Run};
+use crate::planner::Cause;
 use crate::{Stage, Step, check_versions, forecast};
+
+/// For this long after its start, a node that does not report is not taken for dead.
+const BOOT_PATIENCE: Duration = Duration::from_secs(150);
 
 impl Run<'_> {
     /// Finds what would stop the apply half-way, while nothing has changed yet.
@@ -75,6 +80,14 @@ impl Run<'_> {
             obstacle = lacks_room
                 .then(|| "there is no room to surge, as there was at the plan".to_owned());
         }
+        let is_booting =
+            |node| self.starts.get(node).is_some_and(|at| at.elapsed() < BOOT_PATIENCE);
+        obstacle = obstacle.or(steps.iter().find_map(|step| match step {
+            Step::Remove { node, cause: Cause::Dead } if is_booting(node) => {
+                Some(format!("{node} has just been started"))
+            }
+            _ => None,
+        }));
         if obstacle.is_none() && is_gated {
             let (api, checks) = (self.api()?, &self.pool.policy.checks);
             obstacle = self

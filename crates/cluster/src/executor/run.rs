@@ -1,6 +1,6 @@
 //! The state of one apply while it runs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use slipway_api::Result;
 use slipway_membership::Coordinator;
 use slipway_wait::Deadline;
+use tokio::time::Instant;
 
 use super::creator::Renewal;
 use super::journal::Journal;
@@ -35,6 +36,8 @@ pub(super) struct Run<'a> {
     pub gate: Gate,
     pub api: Option<Arc<dyn ClusterApi>>,
     pub has_api_answered: bool,
+    /// When this apply started each machine that was off.
+    pub starts: HashMap<String, Instant>,
     warnings: Mutex<Vec<String>>,
 }
 
@@ -60,6 +63,7 @@ impl<'a> Run<'a> {
             gate: Gate::default(),
             api: None,
             has_api_answered: false,
+            starts: HashMap::new(),
             warnings: Mutex::default(),
         }
     }

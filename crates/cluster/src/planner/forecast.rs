@@ -67,6 +67,11 @@ pub fn forecast(spec: &PoolSpec, observed: &ObservedPool) -> Forecast {
             Decision::Take { steps, caveats, .. } => {
                 caveats.into_iter().for_each(|it| forecast.note(it));
                 steps.iter().for_each(|step| suppose(step, spec, &mut world));
+                // The control planes that were off are why Kubernetes is silent.
+                if spec.is_control_plane() && matches!(steps[0], Step::Start { .. }) {
+                    let unseen = world.members.iter_mut().filter(|it| it.health == Health::Unseen);
+                    unseen.for_each(|it| it.health = Health::Healthy);
+                }
                 forecast.steps.extend(steps);
             }
         }

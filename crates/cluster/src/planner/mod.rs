@@ -59,7 +59,7 @@ fn slots<'a>(
     members: impl Iterator<Item = &'a Member>,
 ) -> Result<usize, Decision> {
     let unhealthy: Vec<_> =
-        members.filter(|it| it.stage() == Stage::Joined && !it.is_healthy()).collect();
+        members.filter(|it| it.stage() == Stage::Joined && !it.is_available()).collect();
     match spec.disruption_limit().saturating_sub(unhealthy.len()) {
         0 => Err(await_health(
             unhealthy.iter().find(|it| !it.machine.is_reachable()).unwrap_or(&unhealthy[0]),
@@ -71,7 +71,7 @@ fn slots<'a>(
 fn await_health(member: &Member) -> Decision {
     let problem = member.health.problem().unwrap_or_default();
     match member.machine.is_reachable() {
-        false if member.is_down() => refuse_unreachable(member),
+        false if member.is_down() || member.is_healthy() => refuse_unreachable(member),
         _ => Decision::Wait(format!("{} is not healthy: {problem}", member.name())),
     }
 }

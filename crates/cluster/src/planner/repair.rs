@@ -122,7 +122,7 @@ fn must_go_first(roster: &Roster, member: &Member) -> bool {
     let joined = || roster.serving.iter().filter(|it| it.stage() == Stage::Joined).count();
     match member.stage() {
         _ if !roster.is_outdated(member) => false,
-        Stage::New => is_given_up || machine.is_reachable(),
+        Stage::New => is_given_up || machine.is_reachable() && !member.takes_pods(),
         _ if !member.is_down() || spec.is_control_plane() && joined() == 1 => false,
         _ => {
             is_given_up

@@ -8,7 +8,7 @@ use crate::Member;
 pub fn remove_relieved(roster: &Roster) -> Option<Decision> {
     let relieved: Vec<_> = roster.relieved().collect();
     let mut heirs = relieved.iter().filter_map(|it| roster.heir_of(it));
-    if let Some(unhealthy) = heirs.find(|it| !it.is_healthy()) {
+    if let Some(unhealthy) = heirs.find(|it| !it.is_available()) {
         return Some(await_health(unhealthy));
     }
     relieved.first()?;

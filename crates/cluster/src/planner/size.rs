@@ -2,11 +2,22 @@
 
 use super::placement::Room;
 use super::roster::Roster;
-use super::{Cause, Decision, Step, refuse_unreachable, removal, slots};
-use crate::Stage;
+use super::{Cause, Decision, Step, await_health, refuse_unreachable, removal, slots};
+use crate::{Member, Stage};
 
 pub fn shrink(roster: &Roster) -> Option<Decision> {
     let surplus = roster.surplus();
+    if surplus.iter().any(|it| it.takes_pods()) {
+        let stays = |it: &&Member| surplus.iter().all(|other| other.name() != it.name());
+        let out = |it: &&Member| it.has_joined() && (!it.is_available() || it.is_interrupted());
+        let out: Vec<_> = roster.serving.iter().copied().filter(stays).filter(out).collect();
+        let spare = roster.serving.len() - surplus.len() - roster.spec.size;
+        if out.len() > roster.spec.disruption_limit() + spare
+            && let Some(unavailable) = out.iter().find(|it| !it.is_available())
+        {
+            return Some(await_health(unavailable));
+        }
+    }
     // The health checks may be failing because of the very node that goes.
     let is_gated = surplus.iter().any(|it| it.stage() == Stage::Joined && !it.is_down());
     Decision::take(surplus.iter().map(|it| removal(it, Cause::Surplus)), is_gated)
@@ -27,7 +38,12 @@ pub fn join_new(roster: &Roster) -> Option<Decision> {
 
 pub fn grow(roster: &Roster) -> Option<Decision> {
     let spec = roster.spec;
-    let missing = spec.size.checked_sub(roster.staying().count()).filter(|it| *it > 0)?;
+    // Those that have been relieved go first, if they use up the surge.
+    let room = (spec.size + spec.max_surge).saturating_sub(roster.serving.len());
+    let missing = spec.size.saturating_sub(roster.staying().count()).min(room);
+    if missing == 0 {
+        return None;
+    }
     if spec.is_control_plane()
         && let Err(wait) = slots(spec, roster.serving.iter().copied())
     {

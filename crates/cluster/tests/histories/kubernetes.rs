@@ -69,7 +69,9 @@ impl ClusterApi for ApiServer {
     }
 
     async fn post_event(&self, event: &NodeEvent) -> Result<()> {
-        let begins_a_step = event.reason.ends_with("ing") && event.message.contains(&event.node);
+        let begins_a_step = event.reason.ends_with("ing")
+            && event.reason != "Waiting"
+            && event.message.contains(&event.node);
         self.read().await?.steps.extend(begins_a_step.then(|| event.message.clone()));
         Ok(())
     }
