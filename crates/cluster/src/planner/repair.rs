@@ -9,6 +9,7 @@ use crate::{Hardware, Member, Power, Stage};
 pub fn refuse_without_data(roster: &Roster) -> Option<Decision> {
     let joined = || roster.observed.members.iter().filter(|it| it.stage() == Stage::Joined);
     let is_lost = roster.spec.is_control_plane()
+        && roster.observed.api_silence.is_some()
         && joined().next().is_some()
         && joined().all(|it| it.machine.power == Power::Gone);
     is_lost.then(|| {

@@ -9,6 +9,12 @@ pub fn shrink(roster: &Roster) -> Option<Decision> {
     let surplus = roster.surplus();
     if surplus.iter().any(|it| it.takes_pods()) {
         let stays = |it: &&Member| surplus.iter().all(|other| other.name() != it.name());
+        // Those that stay must have joined before one that serves goes.
+        if roster.serving.iter().copied().filter(stays).any(|it| !it.has_joined())
+            && surplus.iter().any(|it| it.has_joined())
+        {
+            return join_new(roster);
+        }
         let out = |it: &&Member| it.has_joined() && (!it.is_available() || it.is_interrupted());
         let out: Vec<_> = roster.serving.iter().copied().filter(stays).filter(out).collect();
         let spare = roster.serving.len() - surplus.len() - roster.spec.size;

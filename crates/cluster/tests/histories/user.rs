@@ -150,8 +150,11 @@ impl Resource {
 
     /// An apply without a fault succeeds, takes the steps of its plan, and leaves nothing to do.
     pub async fn converge(&mut self) {
-        let (_, ahead) = self.plan().await;
-        let is_update = self.state.is_some();
+        let (before, ahead) = self.plan().await;
+        // Without Kubernetes, no plan can tell how far an interrupted join has come.
+        let is_blind = before.api_silence.is_some()
+            && before.members.iter().any(|it| it.is_in_service() && !it.has_joined());
+        let is_foreseeable = self.state.is_some() && !is_blind;
         self.apply(None).await.unwrap().unwrap();
         let mut taken = self.world.now().steps.clone();
         // A claim without a machine shows in no plan, and may take a number that the plan has given out.
@@ -160,7 +163,7 @@ impl Resource {
         });
         let mut planned: Vec<_> = ahead.steps.iter().map(Step::to_string).collect();
         [&mut taken, &mut planned].into_iter().for_each(|steps| steps.sort());
-        assert!(!is_update || !is_as_planned || taken == planned, "it took {taken:#?}");
+        assert!(!is_foreseeable || !is_as_planned || taken == planned, "it took {taken:#?}");
         let (observed, left) = self.plan().await;
         assert!(!left.has_work(), "{left:?}");
         // Any later update frees such a claim.
