@@ -115,13 +115,19 @@ pub fn refresh(subject: &Subject) {
         add_copies(&world, &project, nodes - 1);
         let plan =
             || usage(&project, "terraform-provi", "terraform", &["plan", "-detailed-exitcode"]);
-        let (before, lists) = (world.lab().proxmox().requests().len(), node_lists(&project));
+        let before = world.lab().proxmox().requests().len();
         let first = plan();
         let requests = world.lab().proxmox().requests().split_off(before);
         let listings = requests.iter().filter(|it| it.path.ends_with("/cluster/resources")).count();
+        // The lab lists them too, every two seconds, so the least count is the plan's own.
+        let lists_during_plan = |_| {
+            let before = node_lists(&project);
+            plan();
+            node_lists(&project) - before
+        };
         let counts = [
             listings as f64,
-            node_lists(&project) - lists,
+            (0..7).map(lists_during_plan).fold(f64::MAX, f64::min),
             (requests.len() - listings) as f64 / f64::from(nodes),
         ];
         let [cpu_seconds] = medians(5, [&|| plan().cpu_seconds]);
