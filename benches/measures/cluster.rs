@@ -148,7 +148,7 @@ pub fn refresh(subject: &Subject) {
         40.0,
         &format!("{:.0} for 1,000", most.peak_mib),
     );
-    let detail = format!("{:.2} and {:.2} s", most.cpu_seconds, used.cpu_seconds);
+    let detail = format!("{:.3} and {:.3} s", most.cpu_seconds, used.cpu_seconds);
     report(
         "Its CPU time for 1,000, against 100",
         most.cpu_seconds / used.cpu_seconds,

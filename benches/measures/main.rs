@@ -81,11 +81,14 @@ fn usage(project: &Project, name: &str, program: &str, arguments: &[&str]) -> Us
         .then_some(())?;
         let status = read("status")?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        let stat = read("stat")?;
-        let ticks =
-            stat.rsplit(") ").next()?.split(' ').skip(11).take(2).flat_map(str::parse::<f64>);
+        // `stat` counts in steps of 10 ms, and a whole plan may take five of those.
+        let threads = std::fs::read_dir(process.join("task")).ok()?.flatten();
+        let nanoseconds = threads.filter_map(|thread| {
+            let times = std::fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            times.split(' ').next()?.parse::<f64>().ok()
+        });
         Some((
-            ticks.sum::<f64>() / 100.0,
+            nanoseconds.sum::<f64>() / 1e9,
             peak.trim_end_matches("kB").trim().parse::<f64>().ok()? / 1024.0,
         ))
     };

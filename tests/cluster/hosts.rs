@@ -107,6 +107,7 @@ fn the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired(site: &S
         site.run(&["plan"]).fails_with("add \"lab-cp-2\" to `replace`");
         site.unset("cluster.control_plane.generation");
 
+        site.put("earlier.tfstate", &site.state_file().to_string());
         site.set("cluster.proxmox.hosts", json!(["pve01", "pve03"]));
         says_in_order(
             &site.apply(),
@@ -117,6 +118,9 @@ fn the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired(site: &S
 
     site.proxmox().revive_node(&host);
     site.proxmox().refresh_statistics();
+    // Had that apply been killed, only etcd would know that the control plane is out.
+    let forgetful = site.run(&["plan", "-state=earlier.tfstate"]).ok();
+    forgetful.says("remove lab-cp-2, whose removal was interrupted");
     site.recovers_by(|| drop(site.apply().says("Delete the machine of lab-cp-2")));
     assert_eq!(site.names("cp"), ["lab-cp-1", "lab-cp-3", "lab-cp-4"]);
 }
