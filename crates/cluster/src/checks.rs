@@ -9,6 +9,11 @@ use crate::ClusterApi;
 
 pub const STORAGE_SYSTEMS: &[&str] = &["longhorn", "rook"];
 const LONGEST_EXPRESSION: usize = 4096;
+/// The parser goes as deep as the text does, and only then says that it was too deep.
+const MOST_BRACKETS: usize = 200;
+const PARSER_STACK: usize = 128 << 20;
+/// What a task's own stack can evaluate.
+const DEEPEST_EXPRESSION: u16 = 16;
 const VARIABLE: &str = "object";
 
 #[derive(Debug, Clone)]
@@ -100,7 +105,7 @@ impl HealthCheck {
         if expression.len() > LONGEST_EXPRESSION {
             return Err(format!("An expression may have at most {LONGEST_EXPRESSION} bytes."));
         }
-        let program = cel::Program::compile(expression).map_err(|cause| cause.to_string())?;
+        let program = parse(expression)?;
         if !program.references().has_variable(VARIABLE) {
             return Err(format!("It does not use `{VARIABLE}`, which is the object to check."));
         }
@@ -139,6 +144,24 @@ impl HealthCheck {
             ))
         })
     }
+}
+
+fn parse(expression: &str) -> Result<cel::Program, String> {
+    if expression.matches(['(', '[', '{', '?']).count() > MOST_BRACKETS {
+        return Err(format!(
+            "An expression may have at most {MOST_BRACKETS} of `(`, `[`, `{{` and `?`."
+        ));
+    }
+    let text = expression.to_owned();
+    let parse = move || {
+        let parser = cel::parser::Parser::new().max_recursion_depth(DEEPEST_EXPRESSION);
+        parser
+            .parse(&text)
+            .and_then(|_| cel::Program::compile(&text))
+            .map_err(|cause| cause.to_string())
+    };
+    let parsing = std::thread::Builder::new().stack_size(PARSER_STACK).spawn(parse);
+    parsing.map_err(|cause| cause.to_string())?.join().map_err(|_| "It cannot be parsed.")?
 }
 
 /// Whole numbers become `int`, as they do in Kubernetes's own CEL.
@@ -242,9 +265,33 @@ mod tests {
     }
 
     #[test]
+    fn an_expression_may_be_nested_sixteen_deep() {
+        for (before, after) in [
+            ("(", ")"),
+            ("[", "]"),
+            ("size(", ")"),
+            ("", ".a"),
+            ("", "[0]"),
+            ("", "+1"),
+            ("true?1:", ""),
+        ] {
+            let nested = |depth| format!("{}object{}", before.repeat(depth), after.repeat(depth));
+            let mut names = cel::Context::default();
+            names.add_variable_from_value(VARIABLE, 1);
+            let (deep, too_deep) = (nested(16), nested(MOST_BRACKETS));
+            drop(HealthCheck::compile(&deep).expect(&deep).execute(&names));
+            let refusal = HealthCheck::compile(&too_deep).expect_err(before);
+            assert!(refusal.contains("Recursion limit"), "{before}{after}: {refusal}");
+        }
+    }
+
+    #[test]
     fn a_bad_expression_is_refused() {
         let nested = format!("{}object{}", "(".repeat(2000), ")".repeat(2000));
-        for bad in ["", "object.", "true", "self.ready", &nested, &"object.a || ".repeat(400)] {
+        let long = format!("object{}", ".a".repeat(2000));
+        for bad in
+            ["", &long, "object.", "true", "self.ready", &nested, &"object.a || ".repeat(400)]
+        {
             assert!(HealthCheck::compile(bad).is_err(), "{bad}");
         }
     }

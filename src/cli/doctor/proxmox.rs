@@ -44,7 +44,8 @@ fn needs(major: u32) -> [Need; 10] {
         need("Pool.Allocate Pool.Audit", &["/pool"], Some("pools")),
         need("Sys.AccessNetwork", &["/nodes"], Some("downloads by a node")),
         need("Sys.Audit", &["/nodes"], Some("placing a pool's VMs by free memory")),
-        need("Mapping.Use", &["/mapping"], Some("PCI mappings")),
+        // Proxmox lists `/mapping` only where it has a grant of its own.
+        need("Mapping.Use", &["/"], Some("PCI mappings")),
     ]
 }
 

@@ -88,12 +88,13 @@ fn comparable(value: &Value) -> Value {
     stable(&mask(value))
 }
 
-/// The privileges that the manual grants.
-fn documented_role() -> Grant {
+/// The privileges that the manual grants, but for two that the recorded users lacked.
+fn recorded_role() -> Grant {
     let manual = include_str!("../../../../../docs/proxmox.md");
     let (_, rest) = manual.split_once("--privs \"").unwrap();
     let words = rest.split('"').next().unwrap().split_whitespace();
-    Grant::new("/", &words.filter(|word| *word != "\\").collect::<Vec<_>>())
+    let was_held = |word: &&str| !["\\", "Sys.Audit", "Mapping.Use"].contains(word);
+    Grant::new("/", &words.filter(was_held).collect::<Vec<_>>())
 }
 
 async fn cluster(guests: Arc<Recorded>) -> Lab {
@@ -174,8 +175,8 @@ async fn answers_as_the_real_cluster_did() {
     assert_eq!(exchanges.len(), 77);
     let guests = Arc::new(Recorded::default());
     let mut lab = cluster(guests.clone()).await;
-    let token = lab.sim.add_token("terraform@pve!slipway", &[documented_role()]);
-    let password = lab.sim.add_user("bob@pve", &[documented_role()]);
+    let token = lab.sim.add_token("terraform@pve!slipway", &[recorded_role()]);
+    let password = lab.sim.add_user("bob@pve", &[recorded_role()]);
     let bob = log_in(&lab, "bob@pve", &password).await;
     let root = log_in(&lab, "root@pam", &lab.sim.root_password()).await;
 
