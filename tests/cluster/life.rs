@@ -123,7 +123,7 @@ fn a_new_generation_replaces_each_machine_beside_a_manifest(site: &Site) {
     let watch = site.spawn(env!("CARGO_BIN_EXE_slipway"), &["status", "--watch"]);
     let apply = || drop(site.run(&["apply", "saved.plan"]).ok());
     site.undisturbed_by(|| assert_eq!(site.running_vms_during("cp", apply), (3, 4)));
-    watch.signal("INT");
+    watch.signal("TERM");
     let watched = watch.finish().says("Joining since").says("Join lab-cp-5 to the cluster");
     watched.says("Ready, cordoned Draining since");
     site.assert_settled();
