@@ -14,6 +14,25 @@ resource "slipway_cluster" "lab" {
   }
   control_plane = { size = 3, machine = { cores = 2, memory = 4096, disk = 40 } }
 }
+# Or with k3s, on clones of a Proxmox template:
+resource "slipway_cluster" "edge" {
+  name               = "edge"
+  kubernetes_version = "v1.34.3"
+  k3s                = { template = "debian-13", config = yamlencode({ disable = ["traefik"] }) }
+  proxmox            = {}
+  network = {
+    addresses = "192.0.2.111-192.0.2.199"
+    gateway   = "192.0.2.1/24"
+    vip       = "192.0.2.110"
+  }
+  control_plane = { size = 3 }
+}
+
+# The provider needs `talosconfig` for Talos, or `ssh` for k3s.
+import {
+  to = slipway_cluster.lab
+  id = "lab:101,102,103" # a name, and the VM ID of every control plane
+}
 
 resource "slipway_node_pool" "general" {
   cluster = slipway_cluster.lab.handle
@@ -21,6 +40,12 @@ resource "slipway_node_pool" "general" {
   size    = 2
   machine = { cores = 4, memory = 8192, disk = 100 }
   labels  = { tier = "general" }
+}
+
+# The provider needs `talosconfig` for Talos, or `ssh` for k3s.
+import {
+  to = slipway_node_pool.general
+  id = "general:111,112@192.0.2.22" # with the address of a VM, if Proxmox does not know it
 }
 
 ephemeral "slipway_kubeconfig" "admin" {
