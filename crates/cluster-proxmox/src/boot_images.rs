@@ -1,14 +1,15 @@
-//! The ISO that a new VM boots from. It is on a host only while a VM there has yet to join.
+//! The ISO that a new VM boots from, or has its user data on. It is on a host only while a VM there
+//! has yet to join.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use slipway_api::{Kind, Result};
 use slipway_cluster::{Freshness, Scope};
-use slipway_proxmox::{Params, VolumeId};
+use slipway_proxmox::{Config, Params, VolumeId};
+use slipway_proxmox_vm::config::Drive;
 use slipway_wait::Deadline;
 
-use crate::config::CDROM;
 use crate::listing::may_be_in;
 use crate::{ProxmoxPool, VmSettings};
 
@@ -39,20 +40,36 @@ fn prefix(scope: Scope<'_>) -> String {
     )
 }
 
+fn isos_of(config: &Config) -> impl Iterator<Item = (String, VolumeId)> {
+    let iso =
+        |slot: &str| Some((slot.into(), Drive::at(config, slot).filter(Drive::holds_iso)?.volume));
+    config.keys().filter_map(iso)
+}
+
 impl VmSettings {
-    pub(crate) fn image_file(&self) -> VolumeId {
-        let scope = Scope { cluster: &self.name.cluster, pool: Some(&self.name.pool) };
-        VolumeId::file(
-            &self.iso_datastore,
-            "iso",
-            &format!("{}{}.iso", prefix(scope), self.image.label),
-        )
+    pub(crate) fn image_file(&self, label: &str) -> VolumeId {
+        VolumeId::file(&self.iso_datastore, "iso", &format!("{}{label}.iso", self.own_prefix()))
+    }
+
+    /// The drives of a VM that hold an ISO of its pool.
+    pub(crate) fn own_images(&self, config: &Config) -> Vec<(String, VolumeId)> {
+        let prefix = self.own_prefix();
+        isos_of(config).filter(|(_, file)| file.parts().1.starts_with(&prefix)).collect()
+    }
+
+    fn own_prefix(&self) -> String {
+        prefix(Scope { cluster: &self.name.cluster, pool: Some(&self.name.pool) })
     }
 }
 
 impl ProxmoxPool {
-    pub(crate) async fn download_image(&self, host: &str, deadline: &Deadline) -> Result<()> {
-        let (client, file) = (&self.proxmox.client, self.settings.image_file());
+    pub(crate) async fn download_image(
+        &self,
+        image: &BootImage,
+        host: &str,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        let (client, file) = (&self.proxmox.client, self.settings.image_file(&image.label));
         let retry = || slipway_proxmox::retry(deadline, format!("{file} on {host}"));
         let is_shared = retry().run(|| self.proxmox.listing(false)).await?.is_shared(&file.storage);
         let place = if is_shared { String::new() } else { host.into() };
@@ -69,7 +86,7 @@ impl ProxmoxPool {
             if client.find_file(host, &file).await?.is_some() {
                 return Ok(());
             }
-            let params = Params::new().with("url", &self.settings.image.url);
+            let params = Params::new().with("url", &image.url);
             match async { client.download(host, &file, params).await?.finish(deadline).await }.await
             {
                 // The download of a killed apply may have got there first.
@@ -135,8 +152,11 @@ impl ProxmoxPool {
                 .iter()
                 .filter(|it| it.is_vm() && may_be_in(scope, it, Freshness::Current));
             let users = self.configs_of(&listing, guests.collect()).await?;
-            let used: BTreeSet<_> =
-                users.iter().filter_map(|(_, seen)| seen.config.property(CDROM, "file")).collect();
+            let used: BTreeSet<_> = users
+                .iter()
+                .flat_map(|(_, seen)| isos_of(&seen.config))
+                .map(|(_, file)| file.to_string())
+                .collect();
             images.retain(|(_, file)| !used.contains(&file.to_string()));
         }
         Ok(images)

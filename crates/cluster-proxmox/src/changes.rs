@@ -5,21 +5,25 @@ use std::time::Duration;
 
 use slipway_api::{Error, Kind, Result};
 use slipway_cluster::{Hardware, Machine, Mark, Power};
+use slipway_proxmox::{Config, Qemu};
+use slipway_proxmox_vm::config::{Drive, split_slot};
 use slipway_proxmox_vm::{
     Naming, ObservedVm, PowerState, VmConfig, VmDeletion, VmIdentity, VmLookup, VmRecord, VmSpec,
+    mark_of,
 };
 use slipway_wait::Deadline;
 use uuid::Uuid;
 
-use crate::ProxmoxPool;
-use crate::config::{CDROM, free_slot, has_host_devices, slot_of};
+use crate::config::has_host_devices;
+use crate::disks::{free_slot, slot_of};
 use crate::marks::{deleted, vm_id};
+use crate::{ProxmoxPool, System};
 
 /// A control plane stops its pods for about 45 seconds, and then the rest.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(180);
 const NO_GRACE: Duration = Duration::from_secs(1);
 /// The caller's deadline bounds each step.
-const UNLIMITED: Duration = Duration::MAX;
+pub(crate) const UNLIMITED: Duration = Duration::MAX;
 
 fn uuid_of(mark: &Mark) -> Result<Uuid> {
     mark.uuid.parse().map_err(|_| Error::invalid(format!("{:?} is not a UUID", mark.uuid)))
@@ -51,13 +55,20 @@ impl ProxmoxPool {
         deadline: &Deadline,
     ) -> Result<Machine> {
         let mark = &Mark { own_settings: self.settings.own_settings(), ..mark.clone() };
-        let config = self.settings.new_vm(mark, hardware).map_err(Error::refused)?;
+        let base = match &self.settings.system {
+            System::Image(image) => {
+                let config =
+                    self.settings.blank_vm(mark, hardware, image).map_err(Error::refused)?;
+                VmSpec::new(host, config, UNLIMITED)
+            }
+            System::Template { .. } => self.clone_spec(mark, host, hardware)?,
+        };
         let spec = VmSpec {
             name: Naming::Named(mark.name.clone()),
             uuid: Some(uuid_of(mark)?),
             pool: self.settings.resource_pool.clone(),
             power: PowerState::Stopped,
-            ..VmSpec::new(host, config, UNLIMITED)
+            ..base
         };
         let vm = self.proxmox.create_vm(&spec, &self.caller(deadline)).await?;
         Ok(Machine {
@@ -89,9 +100,20 @@ impl ProxmoxPool {
     }
 
     pub(crate) async fn eject_image(&self, machine: &Machine, deadline: &Deadline) -> Result<()> {
-        let mut config = VmConfig::default();
-        config.keys.set(CDROM, "none,media=cdrom");
-        self.change(machine, deadline, |_, spec| Ok(with_config(spec, config))).await
+        let (mut config, mut images) = (VmConfig::default(), Vec::new());
+        let ejected = |vm: &ObservedVm, spec| {
+            for (slot, file) in self.settings.own_images(&vm.config) {
+                config.keys.set(&slot, "none,media=cdrom");
+                images.push((vm.node.clone(), file));
+            }
+            Ok(with_config(spec, config))
+        };
+        self.change(machine, deadline, ejected).await?;
+        // Other VMs may need a boot image, and no other this one's user data.
+        for (host, file) in images.iter().filter(|(_, it)| it.name.contains(&machine.mark.uuid)) {
+            self.proxmox.delete_file(host, file, deadline).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn resize_vm(
@@ -139,23 +161,27 @@ impl ProxmoxPool {
             deletes_unreferenced_disks: false,
             limit: UNLIMITED,
         };
-        self.proxmox.delete_vm(&record_of(machine)?, &how, &self.caller(deadline)).await
+        let mut record = record_of(machine)?;
+        // A clone that was never finished has only its name to go by.
+        if machine.mark.id.is_none() {
+            let name = Some(mark_of(uuid_of(&machine.mark)?));
+            let identity = VmIdentity { uuid: None, name, ..record.identity.clone() };
+            let unfinished = VmRecord { identity, ..record.clone() };
+            self.proxmox.delete_vm(&unfinished, &how, &self.caller(deadline)).await?;
+        }
+        // An imported VM may have the ISO of user data that `proxmox_vm` gave it.
+        if self.settings.name.number_of(&machine.mark.name).is_none()
+            && let Ok((_, seen)) = self.locate(machine).await
+        {
+            let seed = Drive::with_cloud_init_data(&seen.config).filter(|(_, it)| it.is_seed());
+            record.seed_iso = seed.map(|(_, it)| it.volume.to_string());
+        }
+        self.proxmox.delete_vm(&record, &how, &self.caller(deadline)).await
     }
 
-    /// The IPv4 address of the first card.
     pub(crate) async fn ask_agent(&self, machine: &Machine) -> Result<Option<Ipv4Addr>> {
         let (qemu, seen) = self.locate(machine).await?;
-        let interfaces = match qemu.interfaces().await {
-            Err(error) if error.kind == Kind::Denied => return Err(error),
-            Err(silence) => return Err(silence.with_kind(Kind::Unavailable)),
-            Ok(interfaces) => interfaces,
-        };
-        let mac = seen.live.property("net0", "macaddr").unwrap_or_default();
-        let cards = interfaces.iter().filter(|it| it.hardware_address.eq_ignore_ascii_case(&mac));
-        Ok(cards.flat_map(|it| it.addresses()).find_map(|address| match address {
-            IpAddr::V4(address) if !address.is_link_local() => Some(address),
-            _ => None,
-        }))
+        reported_address(&qemu, &seen.live).await
     }
 
     pub(crate) async fn reassign_disks(
@@ -181,8 +207,20 @@ impl ProxmoxPool {
                     // The task of a try whose reply was lost may be between its two writes.
                     (None, None) => return Err(Error::new(Kind::Busy, "neither VM has it")),
                 };
-                let free = free_slot(&seen.config)
-                    .ok_or_else(|| Error::refused("no VirtIO slot is free"))?;
+                // Its options may suit no other bus.
+                let free = free_slot(&seen.config, split_slot(&slot).0);
+                let free = free.ok_or_else(|| Error::refused("no slot is free"))?;
+                // An imported disk is known by its slot, which is about to change.
+                if held.config.property(&slot, "serial").is_none() {
+                    let mut named = held.config.clone();
+                    named.edit(&slot, |it| it.set("serial", name));
+                    source
+                        .configure(&held, held.config.changes_to(&named))
+                        .await?
+                        .finish(deadline)
+                        .await?;
+                    return Err(Error::new(Kind::Stale, "it has just been given its name"));
+                }
                 source
                     .reassign_disk(&held, &slot, (target.id, &free), &seen)
                     .await?
@@ -197,7 +235,7 @@ impl ProxmoxPool {
     }
 
     /// `wanted` is given the spec of the VM as it is.
-    async fn change(
+    pub(crate) async fn change(
         &self,
         machine: &Machine,
         deadline: &Deadline,
@@ -224,6 +262,21 @@ impl ProxmoxPool {
     }
 }
 
-fn with_config(spec: VmSpec, config: VmConfig) -> VmSpec {
+pub(crate) fn with_config(spec: VmSpec, config: VmConfig) -> VmSpec {
     VmSpec { config: std::sync::Arc::new(config), ..spec }
+}
+
+/// The IPv4 address that the guest agent reports for the first card.
+pub(crate) async fn reported_address(qemu: &Qemu<'_>, config: &Config) -> Result<Option<Ipv4Addr>> {
+    let interfaces = match qemu.interfaces().await {
+        Err(error) if error.kind == Kind::Denied => return Err(error),
+        Err(silence) => return Err(silence.with_kind(Kind::Unavailable)),
+        Ok(interfaces) => interfaces,
+    };
+    let mac = config.property("net0", "macaddr").unwrap_or_default();
+    let cards = interfaces.iter().filter(|it| it.hardware_address.eq_ignore_ascii_case(&mac));
+    Ok(cards.flat_map(|it| it.addresses()).find_map(|address| match address {
+        IpAddr::V4(address) if !address.is_link_local() => Some(address),
+        _ => None,
+    }))
 }

@@ -8,27 +8,14 @@ use slipway_proxmox_vm::VmConfig;
 use slipway_proxmox_vm::config::{Drive, GIBIBYTE, split_list};
 use slipway_proxmox_vm::edit::{Capacity, CloudInitData, CloudInitDrive, DiskSpec};
 
-use crate::VmSettings;
+use crate::disks::{SYSTEM_DISK, extra_disks, free_slot, slot_of, system_slot};
 use crate::marks::{description_with, tag_of};
+use crate::{BootImage, VmSettings};
 
-const SYSTEM_DISK: &str = "virtio0";
 /// Both machine types have this slot and the next.
-pub(crate) const CDROM: &str = "ide0";
+const CDROM: &str = "ide0";
 const CLOUD_INIT: &str = "ide2";
 const USUAL_MEMORY: u32 = 512;
-
-fn extra_slots() -> impl Iterator<Item = String> {
-    (1..=15).map(|index| format!("virtio{index}"))
-}
-
-pub(crate) fn free_slot(config: &Config) -> Option<String> {
-    extra_slots().find(|slot| !config.has(slot))
-}
-
-/// An extra disk has its name as its serial number, which is how the guest tells it too.
-pub(crate) fn slot_of(config: &Config, name: &str) -> Option<String> {
-    extra_slots().find(|slot| config.property(slot, "serial").as_deref() == Some(name))
-}
 
 pub(crate) fn hardware_of(config: &Config, id: u32) -> Hardware {
     let count = |key| config.get(key).and_then(|it| it.parse().ok()).unwrap_or(1u32);
@@ -36,15 +23,14 @@ pub(crate) fn hardware_of(config: &Config, id: u32) -> Hardware {
         let bytes = Drive::at(config, slot).filter(|it| it.is_owned_by(id))?.bytes?;
         u32::try_from(bytes / GIBIBYTE).ok()
     };
-    let extra = |slot: String| Some((config.property(&slot, "serial")?, size(&slot)?));
+    let memory = config.property("memory", "current").and_then(|it| it.parse().ok());
     Hardware {
         cores: count("cores").saturating_mul(count("sockets")),
-        memory: config
-            .property("memory", "current")
-            .and_then(|it| it.parse().ok())
-            .unwrap_or(USUAL_MEMORY),
-        disk: size(SYSTEM_DISK).unwrap_or_default(),
-        extra_disks: extra_slots().filter_map(extra).collect(),
+        memory: memory.unwrap_or(USUAL_MEMORY),
+        disk: system_slot(config).and_then(|it| size(&it)).unwrap_or_default(),
+        extra_disks: extra_disks(config)
+            .filter_map(|(name, slot)| Some((name, size(&slot)?)))
+            .collect(),
     }
 }
 
@@ -64,8 +50,33 @@ fn disk(slot: &str, storage: Option<&String>, capacity: Capacity) -> DiskSpec {
 }
 
 impl VmSettings {
-    pub(crate) fn new_vm(&self, mark: &Mark, hardware: &Hardware) -> Result<VmConfig, String> {
-        let mut vm = self.resized(&Config::default(), 0, hardware)?;
+    pub(crate) fn blank_vm(
+        &self,
+        mark: &Mark,
+        hardware: &Hardware,
+        image: &BootImage,
+    ) -> Result<VmConfig, String> {
+        let mut vm = self.new_vm(&Config::default(), 0, mark, hardware)?;
+        vm.keys.set(CDROM, format!("{},media=cdrom", self.image_file(&image.label)));
+        vm.keys.set("boot", format!("order={SYSTEM_DISK};{CDROM}"));
+        let data = CloudInitData::Generated {
+            storage: self.datastore.clone(),
+            must_be_on_storage: false,
+            format: None,
+        };
+        vm.cloud_init = Some(CloudInitDrive { slot: Some(CLOUD_INIT.into()), data });
+        Ok(vm)
+    }
+
+    /// What VM `id`, which is blank or has just been cloned, needs to be a machine of the pool.
+    pub(crate) fn new_vm(
+        &self,
+        current: &Config,
+        id: u32,
+        mark: &Mark,
+        hardware: &Hardware,
+    ) -> Result<VmConfig, String> {
+        let mut vm = self.resized(current, id, hardware)?;
         let keys = &mut vm.keys;
         keys.set("description", description_with(mark, ""));
         keys.set("tags", self.tags_of(mark, ""));
@@ -75,8 +86,6 @@ impl VmSettings {
         keys.set("agent", "enabled=1");
         keys.set("onboot", "1");
         keys.set("ostype", "l26");
-        keys.set(CDROM, format!("{},media=cdrom", self.image_file()));
-        keys.set("boot", format!("order={SYSTEM_DISK};{CDROM}"));
         for (index, card) in self.cards.iter().enumerate() {
             keys.edit(&format!("net{index}"), |it| {
                 it.set("model", "virtio");
@@ -94,8 +103,10 @@ impl VmSettings {
                 None => "ip=dhcp".into(),
             },
         );
-        if self.uses_uefi {
-            keys.set("bios", "ovmf");
+        if let Some(uses_uefi) = self.uses_uefi.filter(|it| *it || current.has("bios")) {
+            keys.set("bios", if uses_uefi { "ovmf" } else { "seabios" });
+        }
+        if self.uses_uefi == Some(true) && !current.has("efidisk0") {
             // The usual keys would refuse an image that Microsoft has not signed.
             keys.set("efidisk0", format!("{}:1,efitype=4m,pre-enrolled-keys=0", self.datastore));
         }
@@ -103,12 +114,6 @@ impl VmSettings {
             keys.set("machine", "q35");
             keys.set(&format!("hostpci{index}"), format!("mapping={mapping},pcie=1"));
         }
-        let data = CloudInitData::Generated {
-            storage: self.datastore.clone(),
-            must_be_on_storage: false,
-            format: None,
-        };
-        vm.cloud_init = Some(CloudInitDrive { slot: Some(CLOUD_INIT.into()), data });
         Ok(vm)
     }
 
@@ -125,18 +130,22 @@ impl VmSettings {
         vm.keys.set("sockets", "1");
         vm.keys.set("memory", wanted.memory.to_string());
         let exactly = |size: u32| Capacity::Exactly(size.into());
-        if !current.has(SYSTEM_DISK) {
-            vm.keys.set(SYSTEM_DISK, "discard=on");
-            vm.disks.push(disk(SYSTEM_DISK, Some(&self.datastore), exactly(wanted.disk)));
-        } else if held.disk < wanted.disk {
-            vm.disks.push(disk(SYSTEM_DISK, None, exactly(wanted.disk)));
+        match system_slot(current) {
+            None => {
+                vm.keys.set(SYSTEM_DISK, "discard=on");
+                vm.disks.push(disk(SYSTEM_DISK, Some(&self.datastore), exactly(wanted.disk)));
+            }
+            Some(slot) if held.disk < wanted.disk => {
+                vm.disks.push(disk(&slot, None, exactly(wanted.disk)))
+            }
+            Some(_) => {}
         }
         for (name, size) in &wanted.extra_disks {
             match slot_of(current, name) {
                 Some(_) if held.extra_disks.get(name) >= Some(size) => {}
                 Some(slot) => vm.disks.push(disk(&slot, None, exactly(*size))),
                 None => {
-                    let slot = free_slot(&slots)
+                    let slot = free_slot(&slots, "virtio")
                         .ok_or(format!("no VirtIO slot is free for the disk {name}"))?;
                     slots.set(&slot, "taken");
                     vm.keys.set(&slot, format!("discard=on,serial={name}"));

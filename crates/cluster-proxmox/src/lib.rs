@@ -4,25 +4,30 @@ mod boot_images;
 mod caller;
 mod changes;
 mod config;
+mod disks;
 mod hosts;
+mod import;
 mod listing;
 mod marks;
 mod review;
 mod settings;
+mod templates;
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use secrecy::SecretString;
 use slipway_api::Result;
 use slipway_cluster::{Freshness, Hardware, Host, Infrastructure, Inventory, Machine, Mark, Scope};
 use slipway_proxmox_vm::ProxmoxCluster;
 use slipway_wait::Deadline;
 
 pub use self::boot_images::BootImage;
+pub use self::import::{FoundVm, ImportedVm, find_vms};
 pub use self::review::{Setting, SettingFault};
-pub use self::settings::{NetworkCard, VmSettings};
+pub use self::settings::{NetworkCard, System, VmSettings};
 
 /// The VMs of one pool.
 pub struct ProxmoxPool {
@@ -64,7 +69,10 @@ impl Infrastructure for ProxmoxPool {
     }
 
     async fn fetch_boot_image(&self, host: &str, deadline: &Deadline) -> Result<()> {
-        self.download_image(host, deadline).await
+        match &self.settings.system {
+            System::Image(image) => self.download_image(image, host, deadline).await,
+            System::Template { .. } => self.check_template(host, deadline).await,
+        }
     }
 
     async fn delete_boot_images(&self, scope: Scope<'_>, deadline: &Deadline) -> Result<()> {
@@ -76,9 +84,14 @@ impl Infrastructure for ProxmoxPool {
         mark: &Mark,
         host: &str,
         hardware: &Hardware,
+        user_data: Option<&SecretString>,
         deadline: &Deadline,
     ) -> Result<Machine> {
-        self.create_vm(mark, host, hardware, deadline).await
+        let machine = self.create_vm(mark, host, hardware, deadline).await?;
+        if let Some(user_data) = user_data {
+            self.insert_user_data(&machine, user_data, deadline).await?;
+        }
+        Ok(machine)
     }
 
     async fn edit_mark(

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, stream};
 use slipway_api::{Error, Kind, Result};
-use slipway_cluster::{Freshness, Inventory, Machine, Mark, Power, Scope};
+use slipway_cluster::{Freshness, Inventory, Machine, Mark, Power, Scope, Stage};
 use slipway_proxmox::{Guest, Resources, Snapshot};
+use slipway_proxmox_vm::is_mark;
 use slipway_wait::Deadline;
 
-use crate::ProxmoxPool;
 use crate::config::{hardware_of, has_host_devices};
 use crate::marks::{covers, has_uuid, mark_in, tagged_pool};
+use crate::{ProxmoxPool, System};
 
 const READS_AT_ONCE: usize = 8;
 /// A create of ours takes seconds. One that takes longer is somebody's restore.
@@ -47,6 +48,7 @@ pub(crate) fn may_be_in(scope: Scope<'_>, guest: &Guest, freshness: Freshness) -
         number.parse::<u32>().ok().map(|_| pool)
     };
     pool().is_some_and(|pool| covers(scope, (scope.cluster, pool)))
+        || guest.name.as_deref().is_some_and(is_mark)
         || freshness != Freshness::Recent && is_nameless(guest)
 }
 
@@ -185,13 +187,16 @@ impl ProxmoxPool {
             mark.digests.machine.clear();
             Some(mark)
         };
-        let Some(mark) = mark_in(&config, id)?.or_else(restored) else {
-            return Ok(if lock.as_deref() == Some("create") {
-                Sighting::Unborn
-            } else {
-                Sighting::Another
-            });
+        let is_unborn = matches!(lock.as_deref(), Some("create" | "clone"));
+        let Some(mut mark) = mark_in(&config, id)?.or_else(restored) else {
+            return Ok(if is_unborn { Sighting::Unborn } else { Sighting::Another });
         };
+        let mut hardware = hardware_of(&config, id);
+        // A clone takes many calls to finish, so one that was cut short is not used.
+        if mark.id.is_none() && matches!(self.settings.system, System::Template { .. }) {
+            mark.stage = Stage::Left;
+            hardware.extra_disks.clear();
+        }
         // The listing is up to ten seconds old, so only good news from it will do.
         let is_running = freshness == Freshness::Recent && guest.is_running() == Some(true)
             || qemu.is_running().await?;
@@ -200,15 +205,19 @@ impl ProxmoxPool {
             host: guest.node.clone(),
             power: if is_running { Power::On } else { Power::Off },
             mark,
-            hardware: hardware_of(if is_running { &live } else { &config }, id),
+            hardware: if is_running { hardware_of(&live, id) } else { hardware },
             has_host_devices: has_host_devices(&live),
         })))
     }
 
     pub(crate) async fn list_marked_addresses(&self) -> Result<BTreeSet<Ipv4Addr>> {
         let listing = self.proxmox.listing(true).await?;
-        let is_candidate =
-            |it: &&Guest| it.is_vm() && (tagged_pool(&it.tags).is_some() || is_nameless(it));
+        let is_candidate = |it: &&Guest| {
+            it.is_vm()
+                && (tagged_pool(&it.tags).is_some()
+                    || is_nameless(it)
+                    || it.name.as_deref().is_some_and(is_mark))
+        };
         let configs =
             self.configs_of(&listing, listing.guests.iter().filter(is_candidate).collect()).await?;
         let marks =

@@ -6,6 +6,7 @@ use slipway_api::{Error, Result};
 use slipway_cluster::{MARK_FORMAT, Machine, Mark, Scope};
 use slipway_proxmox::{Config, Params, Qemu, Snapshot};
 use slipway_proxmox_vm::config::{split_list, system_uuid};
+use slipway_proxmox_vm::mark_of;
 use slipway_wait::Deadline;
 
 use crate::ProxmoxPool;
@@ -50,8 +51,11 @@ pub(crate) fn mark_in(config: &Config, id: u32) -> Result<Option<Mark>> {
     Ok(serde_json::from_value(fields).ok().filter(is_own))
 }
 
+/// A clone has its UUID only in its name at first.
 pub(crate) fn has_uuid(config: &Config, mark: &Mark) -> bool {
+    let is_named = |uuid| mark.id.is_none() && config.get("name") == Some(&mark_of(uuid));
     system_uuid(config).is_some_and(|uuid| uuid.to_string() == mark.uuid)
+        || mark.uuid.parse().is_ok_and(is_named)
 }
 
 impl ProxmoxPool {

@@ -1,6 +1,7 @@
 //! What a pool's VMs have in common.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
@@ -17,6 +18,8 @@ pub struct VmSettings {
     pub cores: u32,
     /// In MiB.
     pub memory: u32,
+    /// That of the system disk, in GiB.
+    pub disk: u32,
     /// How many times its own memory a host may give out.
     pub memory_overcommit: f64,
     pub datastore: String,
@@ -28,11 +31,26 @@ pub struct VmSettings {
     /// With the length of the subnet's prefix. Without it, the first card uses DHCP.
     pub gateway: Option<Ipv4Net>,
     pub cpu_type: String,
-    pub uses_uefi: bool,
+    /// Without it, a clone boots as its template does.
+    pub uses_uefi: Option<bool>,
     pub pci_mappings: Vec<String>,
     pub tags: Vec<String>,
     pub resource_pool: Option<String>,
-    pub image: BootImage,
+    pub system: System,
+}
+
+/// Where a new VM's operating system comes from.
+#[derive(Debug, Clone)]
+pub enum System {
+    /// It installs itself on a blank disk.
+    Image(BootImage),
+    /// It is cloned, and runs cloud-init once.
+    Template {
+        /// A name or an ID. Without it, no VM can be made.
+        source: Option<String>,
+        /// Without them, those of its host.
+        dns_servers: Vec<IpAddr>,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -46,6 +64,10 @@ impl VmSettings {
     /// What only a new VM can get, as text to compare.
     pub fn shape(&self) -> String {
         let card = |it: &NetworkCard| json!([it.bridge, it.vlan, it.mtu]);
+        let (template, dns_servers) = match &self.system {
+            System::Image(_) => (&None, &[][..]),
+            System::Template { source, dns_servers } => (source, &dns_servers[..]),
+        };
         canonical([
             ("cards", self.cards.iter().map(card).collect()),
             ("cpu", json!(self.cpu_type)),
@@ -53,6 +75,8 @@ impl VmSettings {
             ("gateway", json!(self.gateway.map(|it| it.to_string()))),
             ("pci", json!(self.pci_mappings)),
             ("uefi", json!(self.uses_uefi)),
+            ("template", json!(template)),
+            ("dns", json!(dns_servers)),
         ])
     }
 

@@ -10,7 +10,7 @@ use slipway_version::Version;
 use slipway_wait::Deadline;
 
 /// Through it, the infrastructure learns a DHCP lease.
-const GUEST_AGENT: &str = "siderolabs/qemu-guest-agent";
+pub(crate) const GUEST_AGENT: &str = "siderolabs/qemu-guest-agent";
 const PLATFORM: &str = "nocloud";
 /// How many releases an error names.
 const MOST_NAMED: usize = 12;
@@ -53,6 +53,11 @@ impl TalosImage {
             extensions,
             schematic,
         })
+    }
+
+    /// Whether it has exactly these beside the guest agent.
+    pub(crate) fn has_extensions(&self, others: &BTreeSet<String>) -> bool {
+        self.extensions.iter().filter(|it| *it != GUEST_AGENT).eq(others)
     }
 
     /// For a file's name.

@@ -1,6 +1,7 @@
 //! Talos as the distribution of a pool, on the Talos node engine.
 
 mod image;
+mod inheritance;
 mod patches;
 mod settings;
 
@@ -17,8 +18,9 @@ use slipway_talos_config::Secrets;
 use slipway_wait::Deadline;
 
 pub use self::image::{ImageFault, TalosImage};
-pub use self::patches::{Registry, Taint};
-pub use self::settings::{Rendering, TalosSettings};
+pub use self::inheritance::{FoundNodes, Inheritance};
+pub use self::patches::Taint;
+pub use self::settings::TalosSettings;
 
 /// The Talos nodes of one pool.
 pub struct TalosPool {
@@ -50,7 +52,7 @@ impl PoolDistribution for TalosPool {
         Ok(Arc::new(self.node(&spec).kubernetes(None).map_err(refusal)?))
     }
 
-    fn job(&self, task: NodeTask, node: PoolNode<'_>, deadline: Deadline) -> Result<Job> {
+    async fn job(&self, task: NodeTask, node: PoolNode<'_>, deadline: Deadline) -> Result<Job> {
         let spec = self.settings.node(node);
         let (node, syncs_manifests) = (self.node(&spec), self.settings.syncs_manifests);
         let job = match task {

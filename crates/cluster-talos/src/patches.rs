@@ -15,15 +15,6 @@ use crate::TalosSettings;
 const LINK: &str = "eth0";
 
 #[derive(Clone)]
-pub struct Registry {
-    pub mirrors: Vec<String>,
-    /// A user and a password.
-    pub login: Option<(String, String)>,
-    /// As PEM.
-    pub ca_certificate: Option<String>,
-}
-
-#[derive(Clone)]
 pub struct Taint {
     pub key: String,
     value: String,

@@ -5,13 +5,13 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use slipway_cluster::{PoolName, PoolNode, Versions};
+use slipway_cluster::{PoolName, PoolNode, Registry, Rendering, Versions};
 use slipway_membership::NodeRole;
 use slipway_talos::{ApplyMode, SpecField, TalosAddress, TalosNodeSpec, TalosNotice};
 use slipway_talos_config::{Contract, KubernetesVersion, Secrets, Severity};
 use slipway_version::Version;
 
-use crate::{Registry, Taint, TalosImage};
+use crate::{Inheritance, Taint, TalosImage};
 
 const INSTALL_DISK: &str = "/dev/vda";
 
@@ -35,16 +35,10 @@ pub struct TalosSettings {
     /// Whether this apply brings the objects of the manifests up to date.
     pub syncs_manifests: bool,
     pub patches: Vec<String>,
+    pub inheritance: Inheritance,
     pub snapshot_folder: Option<PathBuf>,
     /// If so, a destroy takes the keys to its snapshot with it, so they are saved too.
     pub has_secrets_in_state: bool,
-}
-
-/// What the config of every node of a pool comes to.
-pub struct Rendering {
-    pub digest: String,
-    pub versions: Versions,
-    pub installs_cni: bool,
 }
 
 impl TalosSettings {
@@ -68,7 +62,11 @@ impl TalosSettings {
             Versions { kubernetes: self.kubernetes(), system: Version::of(&self.image.release) };
         // A worker's config does not show a patch that only the control planes have.
         let installs_cni = self.name.role() == NodeRole::ControlPlane && config.installs_cni();
-        Ok(Rendering { digest: config.digest(), versions, installs_cni })
+        Ok(Rendering { digest: config.digest(), shape: String::new(), versions, installs_cni })
+    }
+
+    pub(crate) fn endpoint_host(&self) -> Option<String> {
+        TalosAddress::of_url(&self.endpoint).map(|it| it.host)
     }
 
     fn kubernetes(&self) -> Version {
@@ -78,7 +76,7 @@ impl TalosSettings {
     /// A patch goes to every node of the pool, so it must not say who or where a node is, and no argument may
     /// be without effect because of it.
     fn check_identity(&self, secrets: &Secrets) -> Option<TalosNotice> {
-        let spec = self.template();
+        let spec = TalosNodeSpec { inherited: Vec::new(), ..self.template() };
         let (config, _) = spec.render(secrets).ok()?;
         let versions = config
             .kubernetes_version()
@@ -109,25 +107,25 @@ impl TalosSettings {
     /// The spec of a node that does not exist.
     pub(crate) fn template(&self) -> TalosNodeSpec {
         let (name, address) = (&self.name.node(0), Ipv4Addr::UNSPECIFIED);
-        self.node(PoolNode { name, address, uuid: "", control_planes: &[] })
+        self.node(PoolNode { name, address, uuid: "", host_key: None, control_planes: &[] })
     }
 
     pub(crate) fn node(&self, node: PoolNode<'_>) -> TalosNodeSpec {
         let address = |it: &Ipv4Addr| TalosAddress::from(IpAddr::from(*it));
         let own = self.own_patches().into_iter().map(|it| it.to_string());
-        TalosNodeSpec {
+        let mut spec = TalosNodeSpec {
             label: node.name.into(),
             address: address(&node.address),
             endpoint: None,
             role: self.name.role(),
             machine_id: Some(node.uuid.into()),
-            control_planes: node.control_planes.iter().map(address).collect(),
+            control_planes: node.control_planes.iter().map(|it| address(&it.address)).collect(),
             control_plane_endpoints: Default::default(),
             cluster_name: self.name.cluster.clone(),
             cluster_endpoint: self.endpoint.clone(),
             hostname: Some(node.name.into()),
             // The talosconfig names the endpoint, since that outlives every machine.
-            additional_sans: Vec::from_iter(TalosAddress::of_url(&self.endpoint).map(|it| it.host)),
+            additional_sans: Vec::from_iter(self.endpoint_host()),
             install_disk: Some(INSTALL_DISK.into()),
             install_image: Some(self.image.installer.clone()),
             contract: Some(self.contract),
@@ -143,6 +141,9 @@ impl TalosSettings {
             updates_manifests: true,
             may_rebuild: false,
             reboots_after_reset: false,
-        }
+            inherited: Vec::new(),
+        };
+        self.inheritance.apply_to(&mut spec);
+        spec
     }
 }

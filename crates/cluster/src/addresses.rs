@@ -24,6 +24,19 @@ impl AddressRanges {
     }
 }
 
+impl FromIterator<Ipv4Addr> for AddressRanges {
+    fn from_iter<I: IntoIterator<Item = Ipv4Addr>>(addresses: I) -> Self {
+        let mut ranges: Vec<(Ipv4Addr, Ipv4Addr)> = Vec::new();
+        for address in std::collections::BTreeSet::from_iter(addresses) {
+            match ranges.last_mut() {
+                Some((_, last)) if last.to_bits() + 1 == address.to_bits() => *last = address,
+                _ => ranges.push((address, address)),
+            }
+        }
+        Self(ranges)
+    }
+}
+
 impl FromStr for AddressRanges {
     type Err = String;
 
@@ -38,7 +51,8 @@ impl FromStr for AddressRanges {
             })
         };
         let mut ranges = Vec::new();
-        for range in text.trim().trim_end_matches(',').split(',') {
+        let text = text.trim().trim_end_matches(',');
+        for range in text.split(',').filter(|_| !text.is_empty()) {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let (first, last) = (address(first)?, address(last)?);
             if last < first {
@@ -95,9 +109,20 @@ mod tests {
     }
 
     #[test]
+    fn any_set_of_addresses_is_written_as_ranges_and_read_back() {
+        for (numbers, text) in
+            [(&[][..], ""), (&[12, 9, 11, 12], "192.0.2.9,192.0.2.11-192.0.2.12")]
+        {
+            let ranges =
+                AddressRanges::from_iter(numbers.iter().map(|it| Ipv4Addr::new(192, 0, 2, *it)));
+            assert_eq!((ranges.to_string(), text.parse()), (text.into(), Ok(ranges)));
+        }
+    }
+
+    #[test]
     fn a_bad_range_names_its_fault() {
         for (text, fault) in [
-            ("", "\"\" is not an IPv4 address"),
+            ("192.0.2.9,,192.0.2.11", "\"\" is not an IPv4 address"),
             ("192.0.2.11-99", "\"99\" is not"),
             ("192.0.2.0/24", "Write each range in full"),
             ("2001:db8::1-2001:db8::9", "not an IPv4 address"),

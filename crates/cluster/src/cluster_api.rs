@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use slipway_api::Result;
 use slipway_kubernetes::{Claim, Kubernetes, NodeEvent, ObjectQuery};
 
-use crate::{ClusterNode, MARK_ANNOTATION, Mark};
+use crate::{ClusterNode, MARK_ANNOTATION, Mark, POOL_LABEL};
 
 /// [`Kubernetes`], or a model of it in tests.
 #[async_trait]
 pub trait ClusterApi: Send + Sync {
     async fn nodes(&self) -> Result<Vec<ClusterNode>>;
-    /// Copies the mark to its Node.
+    /// Copies the mark to its Node, and labels that with its pool.
     async fn annotate(&self, mark: &Mark) -> Result<()>;
     async fn post_event(&self, event: &NodeEvent) -> Result<()>;
     async fn claims(&self) -> Result<Vec<Claim>>;
@@ -33,7 +33,8 @@ impl ClusterApi for Kubernetes {
 
     async fn annotate(&self, mark: &Mark) -> Result<()> {
         let annotations = json!({ MARK_ANNOTATION: json!(mark).to_string() });
-        self.patch_node(&mark.name, &json!({ "metadata": { "annotations": annotations } })).await
+        let metadata = json!({ "annotations": annotations, "labels": { POOL_LABEL: mark.pool } });
+        self.patch_node(&mark.name, &json!({ "metadata": metadata })).await
     }
 
     async fn post_event(&self, event: &NodeEvent) -> Result<()> {

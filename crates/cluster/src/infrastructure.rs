@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use async_trait::async_trait;
+use secrecy::SecretString;
 use slipway_api::Result;
 use slipway_wait::Deadline;
 
@@ -55,6 +56,7 @@ pub trait Infrastructure: Send + Sync {
     /// The static addresses in the marks of all machines, of any cluster.
     async fn marked_addresses(&self) -> Result<BTreeSet<Ipv4Addr>>;
 
+    /// Makes sure that a new machine on this host has something to boot from.
     async fn fetch_boot_image(&self, host: &str, deadline: &Deadline) -> Result<()>;
 
     /// Deletes those that no machine needs any more.
@@ -66,6 +68,7 @@ pub trait Infrastructure: Send + Sync {
         mark: &Mark,
         host: &str,
         hardware: &Hardware,
+        user_data: Option<&SecretString>,
         deadline: &Deadline,
     ) -> Result<Machine>;
 
@@ -85,7 +88,7 @@ pub trait Infrastructure: Send + Sync {
     /// The address that the guest reports, once it does.
     async fn leased_address(&self, machine: &Machine) -> Result<Option<Ipv4Addr>>;
 
-    /// Takes out the boot image, so that the machine depends on no file of its host.
+    /// Takes out the boot image or the user data, so that the machine depends on no file of its host.
     async fn release_boot_image(&self, machine: &Machine, deadline: &Deadline) -> Result<()>;
 
     /// The machine must be off.

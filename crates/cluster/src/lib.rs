@@ -21,7 +21,7 @@ mod spec;
 pub use addresses::AddressRanges;
 pub use checks::{HealthCheck, STORAGE_SYSTEMS};
 pub use cluster_api::ClusterApi;
-pub use distribution::{NodeTask, PoolDistribution, PoolNode};
+pub use distribution::{Contact, NodeTask, PoolDistribution, PoolNode, Registry, Rendering};
 pub use executor::{Forced, Outcome, Policy, Pool};
 pub use infrastructure::{Freshness, Infrastructure, Inventory, Scope};
 pub use machine::{Hardware, Host, Machine, Power};

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Hardware;
+use crate::{Hardware, PoolSpec};
 
 pub const MARK_FORMAT: u32 = 1;
 
@@ -24,6 +24,9 @@ pub struct Mark {
     /// With DHCP, the lease that it had at its last change.
     pub address: Option<Ipv4Addr>,
     pub uses_dhcp: bool,
+    /// What the machine must show over SSH. While its key is being replaced, both have a line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_key: Option<String>,
     pub generation: String,
     pub digests: Digests,
     /// What was last asked for. A disk that was grown by hand is larger.
@@ -41,7 +44,8 @@ pub struct Mark {
 /// Digests of a pool's settings, by what a change of them takes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digests {
-    /// A change needs a new machine.
+    /// A change needs a new machine. It is empty while no new machine can be made, as after an
+    /// import, and then stands for any.
     pub shape: String,
     /// The infrastructure makes a change while the machine runs.
     pub machine: String,
@@ -73,6 +77,20 @@ pub struct Creator {
 impl Mark {
     pub fn static_address(&self) -> Option<Ipv4Addr> {
         self.address.filter(|_| !self.uses_dhcp)
+    }
+
+    /// Whether the infrastructure's settings are as the pool has them, or are to count as such.
+    pub(crate) fn has_settings(&self, spec: &PoolSpec) -> bool {
+        let (own, wanted) = (&self.digests, &spec.digests);
+        own.machine == wanted.machine && (!own.shape.is_empty() || wanted.shape.is_empty())
+    }
+
+    pub(crate) fn record_settings(&mut self, spec: &PoolSpec) {
+        self.digests.machine.clone_from(&spec.digests.machine);
+        self.hardware.clone_from(&spec.hardware);
+        if self.digests.shape.is_empty() {
+            self.digests.shape.clone_from(&spec.digests.shape);
+        }
     }
 
     /// Whether a change of its node has begun, and was not seen to end.

@@ -24,6 +24,9 @@ pub struct ObservedPool {
     pub removed: BTreeSet<String>,
     /// Those of them that still cannot be reached. The others are members that are leaving.
     pub abandoned: Vec<Machine>,
+    /// The UUIDs of imported machines whose marks are yet to be written.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unadopted: BTreeSet<String>,
     /// Describes each machine that may be the pool's, cannot be read, and has never been seen.
     pub unidentified: Vec<String>,
     pub hosts: Vec<Host>,
@@ -86,6 +89,17 @@ impl Member {
         self.is_healthy() && self.machine.is_reachable()
     }
 
+    /// Whether its distribution has nothing to do.
+    pub(crate) fn has_config_of(&self, spec: &PoolSpec) -> bool {
+        let is_behind = |it: &ClusterNode| {
+            it.kubernetes().is_some_and(|own| own < spec.versions.kubernetes)
+                || it.system_version().is_some_and(|own| Some(own) < spec.versions.system)
+        };
+        self.machine.mark.digests.node == spec.digests.node
+            && !self.is_interrupted()
+            && !self.node.as_ref().is_some_and(is_behind)
+    }
+
     /// Whether an apply was cut short while it had this node out of service.
     pub(crate) fn is_interrupted(&self) -> bool {
         self.machine.mark.is_changing() || self.node.as_ref().is_some_and(|it| it.is_cordoned_by_us)
@@ -93,6 +107,26 @@ impl Member {
 }
 
 impl ObservedPool {
+    /// Each machine's mark says what the import has found of it.
+    pub fn of_import(machines: Vec<Machine>) -> Self {
+        let unadopted = machines.iter().map(|it| it.mark.uuid.clone()).collect();
+        let member = |machine| Member { machine, node: None, health: Health::Unseen };
+        Self { unadopted, members: machines.into_iter().map(member).collect(), ..Self::default() }
+    }
+
+    pub fn is_unadopted(&self, member: &Member) -> bool {
+        self.unadopted.contains(&member.machine.mark.uuid)
+    }
+
+    /// The member that has this address, and may still answer at it.
+    pub fn holder_of(&self, address: Ipv4Addr) -> Option<&Member> {
+        self.members.iter().find(|it| {
+            let Machine { mark, power, .. } = &it.machine;
+            let is_out = *power == Power::Gone || mark.stage == Stage::Left;
+            mark.static_address() == Some(address) && !is_out && !self.removed.contains(&mark.uuid)
+        })
+    }
+
     pub fn member(&self, name: &str) -> Option<&Member> {
         self.members.iter().find(|it| it.name() == name)
     }
@@ -129,9 +163,10 @@ impl ObservedPool {
         machines.sort_by_cached_key(|it| {
             let is_unused =
                 (it.power == Power::Gone, it.mark.stage == Stage::New, it.mark.id.is_none());
-            (name.number_of(&it.mark.name), is_unused)
+            (name.number_of(&it.mark.name), it.mark.name.clone(), is_unused)
         });
         for mut machine in machines {
+            next.unadopted.extend(self.unadopted.get(&machine.mark.uuid).cloned());
             if self.removed.contains(&machine.mark.uuid) {
                 next.removed.insert(machine.mark.uuid.clone());
                 if matches!(machine.power, Power::Unreachable(_)) {

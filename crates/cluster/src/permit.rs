@@ -37,7 +37,7 @@ impl Permit {
     pub(crate) fn allows(&self, step: &Step, spec: &PoolSpec, observed: &ObservedPool) -> bool {
         let member = observed.member(step.node());
         match step {
-            Step::Update { .. } => true,
+            Step::Update { .. } | Step::Adopt { .. } => true,
             // No refresh reads the claims, so no plan shows one that never got its machine.
             Step::Forget { .. } if member.is_some_and(|it| it.machine.id.is_empty()) => true,
             _ if !self.changes_machines => false,

@@ -65,6 +65,10 @@ pub struct PoolSpec {
     pub hosts: Option<Vec<String>>,
     /// Without them, machines use DHCP.
     pub addresses: Option<AddressRanges>,
+    /// The address of the cluster's endpoint. An imported machine that has it as its own goes last.
+    pub endpoint: Option<Ipv4Addr>,
+    /// Whether the cluster's data outlives its control plane.
+    pub has_external_datastore: bool,
 }
 
 impl PoolSpec {
@@ -98,6 +102,10 @@ impl PoolSpec {
             replaces,
             ..Mark::default()
         }
+    }
+
+    pub fn is_at_endpoint(&self, mark: &Mark) -> bool {
+        self.endpoint.is_some() && mark.static_address() == self.endpoint
     }
 
     pub(crate) fn allows_host(&self, host: &str) -> bool {

@@ -9,7 +9,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_kubernetes::{ApiServer, Kubernetes, KubernetesCredentials};
 
 use crate::route::Tunnel;
-use crate::{Extras, Host, K3sAddress, K3sCluster, NodeObject};
+use crate::{Host, K3sAddress, K3sCluster, NodeObject};
 
 /// Of the certificates that an operation makes for itself. They never leave the process.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -102,9 +102,13 @@ impl Api {
         server.explain(server.api.delete_secret("kube-system", &secret, what).await)
     }
 
-    pub async fn mark(&self, name: &str, before: &Extras, wanted: &Extras) -> Result<()> {
+    pub async fn mark(
+        &self,
+        name: &str,
+        patch: impl FnOnce(&NodeObject) -> Option<serde_json::Value>,
+    ) -> Result<()> {
         let (node, server) = self.read(|api| api.node(name)).await?;
-        let Some(patch) = node.and_then(|node| NodeObject(node).patch(before, wanted)) else {
+        let Some(patch) = node.and_then(|node| patch(&NodeObject(node))) else {
             return Ok(());
         };
         server.explain(server.api.patch_node(name, &patch, "setting the labels and taints").await)

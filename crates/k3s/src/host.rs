@@ -60,6 +60,11 @@ impl Host {
         self.session(deadline).await.map(drop)
     }
 
+    /// A machine that has lost its power closes no connection.
+    pub(crate) fn disconnect(&self) {
+        self.state().session = None;
+    }
+
     pub(crate) fn open_session(&self) -> Option<Arc<Session>> {
         self.state().session.clone().filter(|session| !session.is_closed())
     }

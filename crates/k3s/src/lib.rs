@@ -21,6 +21,7 @@ mod login;
 mod marks;
 mod node;
 mod node_object;
+mod owned_host;
 mod probe;
 mod proxy;
 mod registries;
@@ -63,11 +64,13 @@ pub use node::{
     NodeMismatch, NodeRemoval, NodeSettings, PriorNode, RefreshedNode, RoleSpec,
 };
 pub(crate) use node_object::NodeObject;
+pub use owned_host::{FoundK3sHost, FoundK3sNode, OwnedHost};
 pub(crate) use probe::Probe;
 pub use proxy::K3sProxy;
 pub use registries::check_registries;
 pub use release::{CHANNEL_URL, RELEASE_URL, Releases, check_channel};
 pub use role::K3sRole;
 pub use setup::{Extras, Setup};
-pub use token::Token;
+pub use token::{Token, new_password};
 pub use version::K3sVersion;
+pub use yaml::write as write_yaml;

@@ -3,9 +3,21 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{self as core, Node, NodeCondition};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{Extras, K3sConfig, K3sVersion, Taint};
+
+/// The labels, taints and manifests that the last job gave the node, for a caller with no state.
+const RECORD: &str = "slipway/managed";
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Record {
+    labels: Vec<String>,
+    taints: Vec<String>,
+    manifests: Vec<String>,
+}
 
 pub(crate) struct NodeObject(pub Node);
 
@@ -74,6 +86,41 @@ impl NodeObject {
 
     fn stored_taints(&self) -> &[core::Taint] {
         self.0.spec.as_ref().and_then(|spec| spec.taints.as_deref()).unwrap_or_default()
+    }
+
+    fn record(&self) -> Record {
+        self.annotation(RECORD).and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default()
+    }
+
+    /// Only their names are known.
+    pub fn recorded_extras(&self) -> Extras {
+        let Record { labels, taints, manifests } = self.record();
+        let named = |names: Vec<String>| names.into_iter().map(|it| (it, String::new())).collect();
+        // A kubelet can write its own annotations, and a manifest's name becomes a path.
+        let manifests = manifests.into_iter().filter(|it| crate::is_dns_name(it)).collect();
+        let taints = taints.iter().filter_map(|it| it.parse().ok()).collect();
+        Extras { labels: named(labels), taints, manifests: named(manifests) }
+    }
+
+    /// As [`patch`](Self::patch), from what the Node has on record. It brings that up to date too.
+    pub fn patch_recorded(&self, wanted: &Extras) -> Option<Value> {
+        let mut patch = self.patch(&self.recorded_extras(), wanted);
+        // Slipway's own are never taken away.
+        let names = |all: &BTreeMap<String, String>| {
+            let is_own =
+                |name: &String| name.starts_with("slipway/") || name.starts_with("slipway-");
+            all.keys().filter(|it| !is_own(it)).cloned().collect()
+        };
+        let record = Record {
+            labels: names(&wanted.labels),
+            taints: wanted.taints.iter().map(Taint::to_string).collect(),
+            manifests: names(&wanted.manifests),
+        };
+        if record != self.record() {
+            let metadata = &mut patch.get_or_insert(json!({}))["metadata"];
+            metadata["annotations"] = json!({ RECORD: json!(record).to_string() });
+        }
+        patch
     }
 
     /// Touches only what `before` or `wanted` names. `None` if all is as wanted.

@@ -15,6 +15,7 @@ use crate::K3sVersion;
 
 pub const RELEASE_URL: &str = "https://github.com/k3s-io/k3s/releases/download";
 pub const CHANNEL_URL: &str = "https://update.k3s.io/v1-release/channels";
+const CHECK_LIMIT: Duration = Duration::from_secs(8);
 const CHANNEL_LIMIT: Duration = Duration::from_secs(30);
 
 /// The first node that needs a file gets it, and the others wait.
@@ -51,6 +52,24 @@ impl Releases {
 
     pub(crate) fn describe(&self, version: K3sVersion) -> String {
         format!("k3s {version} from {}", self.mirror)
+    }
+
+    /// Fails only if the mirror says that it has no such release. The nodes may reach a mirror that
+    /// this machine does not.
+    pub async fn check_exists(&self, version: K3sVersion) -> Result<()> {
+        let (folder, list) = (version.to_string(), "sha256sum-amd64.txt");
+        let is_missing = match &self.mirror {
+            Source::Path(path) => !path.join(folder).join(list).exists(),
+            Source::Url(url) => {
+                let settings = HttpSettings { timeout: Some(CHECK_LIMIT), ..Default::default() };
+                let reply = settings.client()?.head(below(url, &[&folder, list])).send().await;
+                reply.is_ok_and(|it| it.status() == reqwest::StatusCode::NOT_FOUND)
+            }
+        };
+        match is_missing {
+            true => Err(Error::refused(format!("{} has no release {version}.", self.mirror))),
+            false => Ok(()),
+        }
     }
 
     /// Asks once for each channel, so that the nodes of one run agree.

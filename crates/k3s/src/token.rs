@@ -73,7 +73,7 @@ impl FromStr for Token {
 }
 
 /// Has no capitals, so it cannot start like a full token.
-pub(crate) fn new_password() -> SecretString {
+pub fn new_password() -> SecretString {
     Alphanumeric.sample_string(&mut rand::rng(), 48).to_ascii_lowercase().into()
 }
 

@@ -32,6 +32,9 @@ pub trait Distribution: Send + Sync {
         Vec::new()
     }
 
+    /// Called when whoever owns the target's machine has powered it off.
+    fn machine_has_stopped(&self) {}
+
     /// `None` while there are no credentials for it.
     fn kubernetes(&self) -> Option<&dyn NodeApi>;
 

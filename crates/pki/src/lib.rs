@@ -1,6 +1,7 @@
 //! Keys, certificate authorities and client certificates, as PEM texts that Go's libraries read.
 //! No error quotes a key or a certificate.
 
+mod derived;
 pub mod renewal;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use aws_lc_rs::{
     rsa,
     signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPair},
 };
+pub use derived::derive_authority;
 pub use rcgen::DnType;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, ExtendedKeyUsagePurpose, IsCa, Issuer,
@@ -83,13 +85,18 @@ pub fn new_key(algorithm: Algorithm) -> Result<SecretString> {
 
 pub fn new_authority(algorithm: Algorithm, subject: &[(DnType, &str)]) -> Result<Pair> {
     let key = new_key(algorithm)?;
-    let mut params = params(subject, from_now(CA_LIFETIME)?)?;
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-    params.extended_key_usages.insert(0, ExtendedKeyUsagePurpose::ServerAuth);
+    let params = authority_params(subject, from_now(CA_LIFETIME)?)?;
     let certificate =
         params.self_signed(&read_key(key.expose_secret())?).map_err(signing_failed)?;
     Ok(Pair { certificate: encode("CERTIFICATE", certificate.der()), key })
+}
+
+fn authority_params(subject: &[(DnType, &str)], validity: Validity) -> Result<CertificateParams> {
+    let mut params = params(subject, validity)?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+    params.extended_key_usages.insert(0, ExtendedKeyUsagePurpose::ServerAuth);
+    Ok(params)
 }
 
 pub fn issue_client(

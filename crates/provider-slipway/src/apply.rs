@@ -12,7 +12,7 @@ use crate::wiring::Wiring;
 
 pub(crate) const READY: &str = "ready";
 /// In the private state: the last observation, and what the plan has allowed.
-const OBSERVED: &str = "observed";
+pub(crate) const OBSERVED: &str = "observed";
 pub(crate) const PERMIT: &str = "permit";
 const USUAL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const REFRESH_LIMIT: Duration = Duration::from_secs(300);
@@ -32,6 +32,8 @@ pub(crate) struct NodeOutput {
     machine_id: String,
     /// The VM's ID.
     vm_id: Option<u32>,
+    /// On k3s, the key that its sshd shows.
+    host_key: Option<String>,
 }
 
 pub(crate) fn nodes_of(observed: &ObservedPool) -> Nodes {
@@ -40,6 +42,7 @@ pub(crate) fn nodes_of(observed: &ObservedPool) -> Nodes {
         host: member.machine.host.clone(),
         machine_id: member.machine.mark.uuid.clone(),
         vm_id: member.machine.id.parse().ok(),
+        host_key: member.machine.mark.host_key.clone(),
     };
     observed
         .members

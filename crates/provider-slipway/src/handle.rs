@@ -6,10 +6,14 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use slipway_cluster_k3s::{Inherited, LoginSeed, new_cluster};
+use slipway_k3s::{K3sCluster, K3sDatastore, K3sEndpoint};
 use slipway_plugin::{Diagnostic, Model, Result};
-use slipway_talos_config::Secrets;
+use slipway_talos_config::{Difference, Secrets};
 
 use crate::arguments::{Check, Network, Proxmox, Registry};
+use crate::credentials::unusable_secrets;
+use crate::wiring::path;
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -24,8 +28,8 @@ pub(crate) struct Handle {
     pub name: String,
     /// The version of Kubernetes that the control plane has reached.
     pub kubernetes_version: String,
-    /// The release of Talos that the control plane has reached.
-    pub talos_version: String,
+    /// The release of Talos that the control plane has reached. It is null on k3s.
+    pub talos_version: Option<String>,
     /// Whether budgets and local volumes stop the delete of a pool.
     pub deletion_protection: bool,
     /// What pools take from the cluster, in a form that only the provider reads.
@@ -38,26 +42,94 @@ pub(crate) struct Handle {
 pub(crate) struct Defaults {
     pub endpoint: String,
     /// The minor release of Talos whose shape of config the nodes have.
-    pub contract: String,
+    pub contract: Option<String>,
     pub network: Network,
     pub proxmox: Proxmox,
     pub extensions: Vec<String>,
+    pub k3s: Option<K3sDefaults>,
     pub health_checks: BTreeMap<String, Check>,
     pub storage_checks: Option<Vec<String>>,
     pub drain_timeout: Duration,
     /// Whether [`Confidential`] has any, for a plan that does not know it yet.
     pub has_patches: bool,
+    pub keep_imported_settings: Option<bool>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct K3sDefaults {
+    pub template: Option<String>,
+    pub airgap: bool,
+    pub kube_vip_image: Option<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Confidential {
-    /// As `talosctl gen secrets` writes them. Empty in a plan that is yet to make them.
+    /// As `talosctl gen secrets` writes them. Empty on k3s, and in a plan that is yet to make them.
     pub talos_secrets: String,
     pub patches: Vec<String>,
     pub registries: BTreeMap<String, Registry>,
+    /// What a new Talos pool takes from a control plane that was imported.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited: Vec<Difference>,
+    pub k3s: Option<K3sSecrets>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct K3sSecrets {
+    pub cluster: K3sCluster,
+    pub seed: LoginSeed,
+    pub environment: Option<BTreeMap<String, String>>,
+    /// What a new pool takes from a control plane that was imported.
+    pub inherited: Inherited,
+}
+
+impl K3sSecrets {
+    pub fn new(
+        name: &str,
+        endpoint: &str,
+        datastore: K3sDatastore,
+        token: Option<&SecretString>,
+    ) -> Result<Self> {
+        let cluster = new_cluster(name, Self::endpoint(endpoint)?, datastore, token)
+            .map_err(unusable_secrets)?;
+        Ok(Self {
+            seed: LoginSeed::of(&cluster),
+            cluster,
+            environment: None,
+            inherited: Inherited::default(),
+        })
+    }
+
+    pub fn endpoint(url: &str) -> Result<K3sEndpoint> {
+        url.parse().map_err(|cause| Diagnostic::invalid(cause).at(path(&["endpoint"])))
+    }
 }
 
 impl Handle {
+    /// What an imported pool has until it is given its cluster's.
+    pub fn placeholder() -> Self {
+        Self {
+            format: 0,
+            id: None,
+            name: String::new(),
+            kubernetes_version: String::new(),
+            talos_version: None,
+            deletion_protection: true,
+            defaults: "Replace this whole object with slipway_cluster.NAME.handle".into(),
+            secrets: None,
+        }
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.format == 0
+    }
+
+    /// For an apply, which must not go on with the stand-ins of a plan.
+    pub fn check_whole(&self) -> Result<()> {
+        self.defaults()?;
+        self.id.as_ref().and(self.secrets.as_ref()).map(drop).ok_or_else(damaged)
+    }
+
     pub fn defaults(&self) -> Result<Defaults> {
         self.read(&self.defaults)
     }
@@ -68,7 +140,7 @@ impl Handle {
             .map_or(Ok(Confidential::default()), |it| self.read(it.expose_secret()))
     }
 
-    /// For an apply, which must not go on with the stand-ins of a plan.
+    /// Those of Talos.
     pub fn secrets(&self) -> Result<Secrets> {
         let secrets = Secrets::from_yaml(&self.confidential()?.talos_secrets);
         secrets.ok().filter(|_| self.id.is_some()).ok_or_else(damaged)
@@ -87,7 +159,7 @@ impl Handle {
     }
 }
 
-fn damaged() -> Diagnostic {
+pub(crate) fn damaged() -> Diagnostic {
     Diagnostic::error(
         "Unusable handle",
         "Pass the `handle` of a `slipway_cluster` whole, and unchanged.",

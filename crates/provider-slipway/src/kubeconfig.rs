@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use secrecy::SecretString;
-use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait};
-use slipway_talos_config::validity_from;
+use slipway_plugin::{Context, DataSource, Model, Result, async_trait};
 
 use crate::Slipway;
 use crate::handle::Handle;
@@ -47,18 +46,14 @@ impl DataSource for ShortLivedKubeconfig {
     type Provider = Slipway;
 
     async fn read(self, _: &Slipway, _: &Context) -> Result<Self> {
-        let (secrets, endpoint) = (self.cluster.secrets()?, self.cluster.defaults()?.endpoint);
-        let validity = validity_from(None, Some(self.lifetime));
-        let (start, end) =
-            validity.ok_or_else(|| Diagnostic::invalid("It is too long.").at(Self::LIFETIME))?;
-        let issued = secrets.admin_kubeconfig_between(&self.cluster.name, &endpoint, start, end);
-        let issued = issued.map_err(|cause| Diagnostic::error("Unusable secrets", cause))?;
+        self.cluster.check_whole()?;
+        let issued = self.cluster.issue(self.lifetime)?;
         Ok(Self {
-            kubeconfig: Some(issued.raw),
-            endpoint: Some(issued.host),
-            ca_certificate: Some(issued.credentials.ca_pem),
-            client_certificate: Some(issued.credentials.certificate_pem),
-            client_key: Some(issued.credentials.key_pem),
+            kubeconfig: Some(issued.kubeconfig),
+            endpoint: Some(issued.endpoint),
+            ca_certificate: Some(issued.ca_certificate),
+            client_certificate: Some(issued.client_certificate),
+            client_key: Some(issued.client_key),
             ..self
         })
     }

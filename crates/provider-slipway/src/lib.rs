@@ -1,9 +1,13 @@
 //! The `slipway` provider: a whole cluster as one resource, and one more for each of its pools.
 
+mod adoption;
 mod apply;
 mod arguments;
 mod cluster;
+mod credentials;
+mod distribution;
 mod handle;
+mod import;
 mod kubeconfig;
 mod node_pool;
 mod preview;

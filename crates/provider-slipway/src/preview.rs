@@ -4,21 +4,18 @@
 //! and to name the hosts in the steps.
 
 use slipway_cluster::{
-    Component, Forecast, Freshness, Machine, ObservedPool, Permit, PoolName, PoolSpec, Power,
-    Scope, Step, check_versions, forecast,
+    Component, Forecast, Freshness, Machine, ObservedPool, Permit, PoolSpec, Power, Scope, Step,
+    check_versions, forecast,
 };
 use slipway_cluster_proxmox::Setting;
-use slipway_cluster_talos::{ImageFault, TalosSettings};
 use slipway_membership::NodeRole;
 use slipway_plugin::{Context, Diagnostic, Field, Path, Result, Value};
-use slipway_talos::SpecField;
-use slipway_talos_config::Severity;
 
 use crate::Slipway;
 use crate::apply::{PERMIT, SHORT_LIMIT, last_observed};
-use crate::arguments::{MachineSize, check_compatible};
+use crate::arguments::MachineSize;
 use crate::handle::Handle;
-use crate::wiring::{Group, Wiring};
+use crate::wiring::{Group, Wiring, path};
 
 /// What an update does, and so which outputs are left to the apply.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,23 +27,11 @@ pub(crate) enum Work {
 
 pub(crate) struct Preview<'a> {
     group: &'a Group,
-    wiring: Wiring,
-    provider: &'a Slipway,
-    cx: &'a Context,
+    pub wiring: Wiring,
+    pub provider: &'a Slipway,
+    pub cx: &'a Context,
     /// If not, a fault is only a warning. `destroy` makes such a plan first, and must get past it.
     is_edited: bool,
-}
-
-fn path(names: &[&str]) -> Path {
-    names.iter().fold(Path::default(), |path, name| path.attribute(name))
-}
-
-/// The path of an argument that the cluster has under `control_plane`.
-fn own_path(group: &Group, name: &str) -> Path {
-    match group.name.as_str() {
-        slipway_cluster::CONTROL_PLANE => path(&["control_plane", name]),
-        _ => path(&[name]),
-    }
 }
 
 impl<'a> Preview<'a> {
@@ -58,57 +43,9 @@ impl<'a> Preview<'a> {
         provider: &'a Slipway,
         cx: &'a Context,
     ) -> Result<Option<Self>> {
-        let (talos, secrets) = group.talos_settings(handle, provider)?;
-        let release = group.talos.version.as_ref().unwrap_or(&handle.talos_version);
-        check_compatible(release, &talos.kubernetes)
-            .map_err(|why| Diagnostic::invalid(why).at(path(&["kubernetes_version"])))?;
-        let is_control_plane = talos.name.role() == NodeRole::ControlPlane;
-        let shared = talos.patches.len() - group.talos.config_patches.iter().flatten().count();
-        // A pool's patch may build on one of the cluster's, which its first plan does not know.
-        let is_partial = handle.secrets.is_none() && handle.defaults()?.has_patches;
-        let mut is_valid = true;
-        for notice in if changes { talos.review(&secrets) } else { Vec::new() } {
-            let at = match notice.field {
-                Some(SpecField::Patch(index)) if index < shared && !is_control_plane => {
-                    path(&["cluster"])
-                }
-                Some(SpecField::Patch(index)) if index < shared => {
-                    path(&["talos", "config_patches"]).index(index)
-                }
-                Some(SpecField::Patch(index)) if is_control_plane => {
-                    path(&["talos", "control_plane_patches"]).index(index - shared)
-                }
-                Some(SpecField::Patch(index)) => {
-                    path(&["talos", "config_patches"]).index(index - shared)
-                }
-                _ if notice.detail.contains("machine.nodeLabels") => own_path(group, "labels"),
-                _ if notice.detail.contains("machine.nodeTaints") => own_path(group, "taints"),
-                _ if notice.detail.contains("cluster.inlineManifests") => path(&["manifests"]),
-                _ => path(&["talos"]),
-            };
-            is_valid &= notice.severity != Severity::Error;
-            cx.report(match notice.severity {
-                Severity::Error if !is_partial || talos.patches.is_empty() => {
-                    Diagnostic::error(notice.summary, notice.detail).at(at)
-                }
-                _ => Diagnostic::warning(notice.summary, notice.detail).at(at),
-            });
-        }
-        if changes && is_valid && is_control_plane && shared > 0 {
-            let name = PoolName { pool: "pool".into(), ..talos.name.clone() };
-            let worker = TalosSettings { name, patches: talos.patches[..shared].into(), ..talos };
-            for notice in
-                worker.review(&secrets).into_iter().filter(|it| it.severity == Severity::Error)
-            {
-                let warning = Diagnostic::warning("No pool can use these patches", notice.detail);
-                cx.report(
-                    warning
-                        .advise("Move what only a control plane has to `control_plane_patches`.")
-                        .at(path(&["talos", "config_patches"])),
-                );
-            }
-        }
-        let wiring = is_valid.then(|| group.wire(handle, provider, cx)).transpose()?;
+        let nodes = group.node_settings(handle, provider, cx)?;
+        let is_valid = !changes || nodes.review(group, handle, cx)?;
+        let wiring = is_valid.then(|| group.wire_with(nodes, handle, provider, cx)).transpose()?;
         Ok(wiring.map(|wiring| Self { group, wiring, provider, cx, is_edited: true }))
     }
 
@@ -162,6 +99,7 @@ impl<'a> Preview<'a> {
             true => self.provider.forecast_first(self.spec(), observed.clone()),
             false => forecast(self.spec(), &observed),
         };
+        self.review_template(&ahead).await;
         self.tell(&ahead, &observed);
         Ok(())
     }
@@ -172,7 +110,7 @@ impl<'a> Preview<'a> {
         let Some(observed) = last_observed(self.cx) else { return Ok(Work::Machines) };
         if let Some(before) = before.filter(|_| self.is_edited) {
             let size = MachineSize::or_usual(self.group.machine.as_ref());
-            size.check_kept_disks(&before.hardware, &own_path(self.group, "machine"))?;
+            size.check_kept_disks(&before.hardware, &self.group.path("machine"))?;
             self.check_replace(&observed)?;
         }
         let ahead = forecast(self.spec(), &observed);
@@ -190,6 +128,12 @@ impl<'a> Preview<'a> {
     pub async fn update(&self, work: Work) {
         let (pool, mut observed) = (&self.wiring.pool, last_observed(self.cx).unwrap_or_default());
         if work == Work::Nothing && !self.is_edited {
+            return;
+        }
+        if !observed.unadopted.is_empty() {
+            if self.review_servers(true).await {
+                self.adopt(observed).await.unwrap_or_else(|fault| self.cx.report(fault));
+            }
             return;
         }
         if let Err(fault) = check_versions(self.spec(), &observed) {
@@ -220,19 +164,54 @@ impl<'a> Preview<'a> {
             self.fault(
                 "This plan would lose a volume",
                 why,
-                own_path(self.group, "discard_local_volumes"),
+                self.group.path("discard_local_volumes"),
             );
         }
+        self.review_template(&ahead).await;
+        self.warn_of_handover(&ahead, &observed);
         self.tell(&ahead, &observed);
+    }
+
+    /// One that has been retired stands in the way of nothing but a new machine.
+    async fn review_template(&self, ahead: &Forecast) {
+        let mut hosts = ahead.steps.iter().filter_map(|it| match it {
+            Step::Create { host, .. } => Some(host),
+            _ => None,
+        });
+        let Some(host) = hosts.next() else { return };
+        if let Some(why) =
+            self.ask("Proxmox", self.wiring.proxmox.template_fault(host)).await.flatten()
+        {
+            self.fault("Unusable template", why, path(&["k3s", "template"]));
+        }
+    }
+
+    fn warn_of_handover(&self, ahead: &Forecast, observed: &ObservedPool) {
+        let Some((vip, holder)) =
+            self.spec().endpoint.and_then(|it| Some((it, observed.holder_of(it)?)))
+        else {
+            return;
+        };
+        if ahead.removed_nodes().contains(&holder.name()) {
+            let detail = format!(
+                "{vip} is the own address of {}. Once that node has gone, it becomes a virtual address \
+                 of the control plane. The endpoint does not answer in between.",
+                holder.name()
+            );
+            self.cx.report(Diagnostic::warning("The endpoint moves off its machine", detail));
+        }
     }
 
     /// A node that has been replaced may stay in the list, since no later one gets its name.
     fn check_replace(&self, observed: &ObservedPool) -> Result<()> {
+        let imported = self.group.imported()?;
         let has_existed = |node: &&String| {
-            self.spec()
-                .name
-                .number_of(node)
-                .is_some_and(|it| (1..=observed.last_number).contains(&it))
+            imported.has_node(node)
+                || self
+                    .spec()
+                    .name
+                    .number_of(node)
+                    .is_some_and(|it| (1..=observed.last_number).contains(&it))
         };
         let Some(node) = self.spec().replace.iter().find(|it| !has_existed(it)) else {
             return Ok(());
@@ -242,25 +221,22 @@ impl<'a> Preview<'a> {
             if nodes.is_empty() { "It has none yet".into() } else { format!("It has {nodes}") };
         let detail =
             format!("The {} has never had a node {node:?}. {choices}.", self.wiring.label());
-        Err(Diagnostic::invalid(detail).at(own_path(self.group, "replace")))
+        Err(Diagnostic::invalid(detail).at(self.group.path("replace")))
     }
 
     /// Returns whether they have all that the arguments name.
-    async fn review_servers(&self, asks_factory: bool) -> bool {
+    async fn review_servers(&self, asks_source: bool) -> bool {
         let deadline = self.cx.deadline(SHORT_LIMIT);
+        let nodes = &self.wiring.nodes;
         let image = async {
-            let review = self.wiring.talos.image.review(&self.provider.factory, &deadline);
-            if asks_factory { self.ask("The Image Factory", review).await } else { None }
+            let review = nodes.review_source(self.provider, &deadline);
+            if asks_source { self.ask(nodes.source(), review).await } else { None }
         };
         let (settings, image) =
             tokio::join!(self.ask("Proxmox", self.wiring.proxmox.review()), image);
         let settings =
             settings.into_iter().flatten().map(|it| (it.reason, self.path_of(&it.setting)));
-        let image = image.into_iter().flatten().map(|fault| match fault {
-            ImageFault::Release(reason) => (reason, path(&["talos", "version"])),
-            ImageFault::Extension(reason) => (reason, path(&["talos", "extensions"])),
-        });
-        let faults: Vec<_> = settings.chain(image).collect();
+        let faults: Vec<_> = settings.chain(image.into_iter().flatten()).collect();
         faults
             .iter()
             .for_each(|(reason, at)| self.fault("Invalid value", reason.clone(), at.clone()));
@@ -270,7 +246,7 @@ impl<'a> Preview<'a> {
     fn path_of(&self, setting: &Setting) -> Path {
         let name = match setting {
             Setting::DiskDatastore(_) => {
-                return own_path(self.group, "machine").attribute("extra_disks");
+                return self.group.path("machine").attribute("extra_disks");
             }
             Setting::Hosts => "hosts",
             Setting::Datastore => "datastore_id",
@@ -283,12 +259,12 @@ impl<'a> Preview<'a> {
         };
         match *self.group.proxmox.encode().get(name) {
             Value::Null => path(&["proxmox", name]),
-            _ => own_path(self.group, "proxmox").attribute(name),
+            _ => self.group.path("proxmox").attribute(name),
         }
     }
 
     /// A plan works while a server is down. The apply meets the same faults.
-    async fn ask<T>(
+    pub async fn ask<T>(
         &self,
         server: &str,
         question: impl Future<Output = slipway_api::Result<T>>,
@@ -315,7 +291,7 @@ impl<'a> Preview<'a> {
         });
     }
 
-    fn tell(&self, ahead: &Forecast, observed: &ObservedPool) {
+    pub fn tell(&self, ahead: &Forecast, observed: &ObservedPool) {
         self.cx.remember(PERMIT, &Permit::of(ahead, self.spec()));
         let is_blind = observed.hosts.iter().any(|it| it.unfit.is_none() && it.memory.is_none());
         if is_blind && ahead.steps.iter().any(|it| matches!(it, Step::Create { .. })) {
@@ -334,7 +310,7 @@ impl<'a> Preview<'a> {
             self.fault(
                 &summary,
                 format!("{why}{}", advice.unwrap_or_default()),
-                own_path(self.group, "size"),
+                self.group.path("size"),
             );
         }
         if !ahead.steps.is_empty() && (ahead.refusal.is_none() || !self.is_edited) {

@@ -1,14 +1,17 @@
 //! The provider's settings, and what its types share.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use slipway_cluster::{ClusterNode, Forecast, ObservedPool, PoolName, PoolSpec, forecast};
+use slipway_k3s::{CHANNEL_URL, K3sEngine, RELEASE_URL, Releases, SshCredentials, SshDefaults};
 use slipway_membership::NodeRole;
 use slipway_plugin::{Context, Diagnostic, Model, Parsed, Result};
 use slipway_proxmox_vm::{ProxmoxCluster, ProxmoxSettings};
 use slipway_talos::factory::ImageFactory;
+use slipway_talos_config::ClientCredentials;
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -20,6 +23,30 @@ pub struct SlipwaySettings {
     /// The Image Factory that builds Talos's images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or
     /// `https://factory.talos.dev`.
     image_factory_url: Option<Parsed<Url>>,
+    /// A mirror with a folder for each version, laid out as k3s's releases are: a URL, or a folder
+    /// on this machine. Defaults to `K3S_RELEASE_URL`, or k3s's releases on GitHub.
+    k3s_release_url: Option<String>,
+    /// To import Talos nodes: the text of a talosconfig with the role `os:admin`.
+    talosconfig: Option<SecretString>,
+    /// To import k3s nodes: a login that may become root. It is needed until the first apply.
+    ssh: Option<SshLogin>,
+}
+
+#[derive(Model)]
+struct SshLogin {
+    /// Defaults to `root`.
+    user: Option<String>,
+    /// The text of an Ed25519, ECDSA or RSA key. Without it and `password`, the SSH agent is asked.
+    private_key: Option<SecretString>,
+    /// Opens `private_key`.
+    passphrase: Option<SecretString>,
+    /// Tried after the key.
+    password: Option<SecretString>,
+    /// Sent only if sudo asks for one.
+    sudo_password: Option<SecretString>,
+    /// A file in OpenSSH's format that has each node's host key under its IP address. Defaults to
+    /// `~/.ssh/known_hosts`.
+    known_hosts_file: Option<String>,
 }
 
 #[derive(Model, Default)]
@@ -45,6 +72,10 @@ pub struct Slipway {
     /// A kubeconfig needs no Proxmox, so bad settings are an error only where it is used.
     proxmox: Result<Arc<ProxmoxCluster>>,
     pub(crate) factory: Arc<ImageFactory>,
+    pub(crate) k3s: Arc<K3sEngine>,
+    pub(crate) talosconfig: Option<ClientCredentials>,
+    /// Set if there is a login for importing k3s.
+    pub(crate) known_hosts: Option<PathBuf>,
     memory: Mutex<Memory>,
 }
 
@@ -78,7 +109,50 @@ impl Slipway {
             let error = Diagnostic::error("Cannot use Proxmox", cause);
             error.advise("The provider has these settings under `proxmox`.")
         });
-        Ok(Self { proxmox, factory: Arc::new(factory), memory: Mutex::default() })
+        let environment = cx.environment();
+        let mirror = settings.k3s_release_url.or_else(|| environment.text(&["K3S_RELEASE_URL"]));
+        let releases = Releases::new(mirror.as_deref().unwrap_or(RELEASE_URL), CHANNEL_URL);
+        let releases =
+            releases.map_err(|it| Diagnostic::invalid(it).at(SlipwaySettings::K3S_RELEASE_URL))?;
+        let talosconfig =
+            settings.talosconfig.map(|it| ClientCredentials::from_talosconfig(it.expose_secret()));
+        let unusable = |cause| {
+            Diagnostic::error("Unusable talosconfig", cause).at(SlipwaySettings::TALOSCONFIG)
+        };
+        let (mut ssh, mut known_hosts) =
+            (SshDefaults { environment: environment.clone(), ..SshDefaults::default() }, None);
+        if let Some(SshLogin {
+            user,
+            private_key,
+            passphrase,
+            password,
+            sudo_password,
+            known_hosts_file,
+        }) = settings.ssh
+        {
+            ssh.credentials = SshCredentials {
+                user,
+                private_key,
+                passphrase,
+                password,
+                ..SshCredentials::default()
+            };
+            ssh.sudo_password = sudo_password;
+            let (file, home) = (
+                known_hosts_file.unwrap_or("~/.ssh/known_hosts".into()),
+                environment.home().unwrap_or_default(),
+            );
+            known_hosts =
+                Some(file.strip_prefix("~/").map_or(file.clone().into(), |it| home.join(it)));
+        }
+        Ok(Self {
+            proxmox,
+            factory: Arc::new(factory),
+            k3s: Arc::new(K3sEngine::new(releases, ssh, None)),
+            talosconfig: talosconfig.transpose().map_err(unusable)?,
+            known_hosts,
+            memory: Mutex::default(),
+        })
     }
 
     pub(crate) fn proxmox(&self) -> Result<Arc<ProxmoxCluster>> {

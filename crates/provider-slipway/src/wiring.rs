@@ -2,25 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use secrecy::SecretString;
 use slipway_cluster::{
-    Digests, Forced, HealthCheck, Policy, Pool, PoolName, PoolSpec, STORAGE_SYSTEMS,
+    CONTROL_PLANE, Digests, Forced, HealthCheck, Policy, Pool, PoolName, PoolSpec, STORAGE_SYSTEMS,
 };
-use slipway_cluster_proxmox::{BootImage, ProxmoxPool, VmSettings};
-use slipway_cluster_talos::{TalosImage, TalosPool, TalosSettings};
-use slipway_plugin::{Context, Diagnostic, Result};
-use slipway_talos_config::{Contract, Secrets};
+use slipway_cluster_proxmox::{ProxmoxPool, System, VmSettings};
+use slipway_plugin::{Context, Path, Result};
 
 use crate::Slipway;
-use crate::arguments::{Check, MachineSize, PoolNetwork, PoolTalos, Proxmox, Subnet};
-use crate::handle::{Confidential, Defaults, Handle};
-
-/// Lets the first plan check a config whose secrets do not exist yet. This contract's keys are quick to make.
-static THROWAWAY: LazyLock<Option<Secrets>> =
-    LazyLock::new(|| Secrets::generate(Contract::V1_6).ok());
+use crate::apply::last_observed;
+use crate::arguments::{Check, MachineSize, PoolK3s, PoolNetwork, PoolTalos, Proxmox, Subnet};
+use crate::distribution::NodeSettings;
+use crate::handle::{Defaults, Handle};
+use crate::import::Imported;
 
 /// What the control plane and a pool both say of themselves. What is `None` is the cluster's.
 #[derive(Default)]
@@ -37,7 +35,8 @@ pub(crate) struct Group {
     pub proxmox: Option<Proxmox>,
     pub network: Option<PoolNetwork>,
     pub kubernetes_version: Option<String>,
-    pub talos: PoolTalos,
+    pub talos: Option<PoolTalos>,
+    pub k3s: Option<PoolK3s>,
     pub health_checks: Option<BTreeMap<String, Check>>,
     pub storage_checks: Option<Vec<String>>,
     pub drain_timeout: Option<Duration>,
@@ -47,72 +46,86 @@ pub(crate) struct Group {
     pub syncs_manifests: bool,
     pub snapshot_folder: Option<PathBuf>,
     pub has_own_secrets: bool,
+    pub imported: Option<SecretString>,
+    pub keep_imported_settings: Option<bool>,
 }
 
 pub(crate) struct Wiring {
     pub pool: Pool,
     pub proxmox: Arc<ProxmoxPool>,
-    pub talos: TalosSettings,
+    pub nodes: NodeSettings,
+}
+
+pub(crate) fn path(names: &[&str]) -> Path {
+    names.iter().fold(Path::default(), |path, name| path.attribute(name))
 }
 
 impl Group {
-    pub fn talos_settings(
+    /// The path of an argument that the cluster has under `control_plane`.
+    pub fn path(&self, name: &str) -> Path {
+        match self.name.as_str() {
+            CONTROL_PLANE => path(&["control_plane", name]),
+            _ => path(&[name]),
+        }
+    }
+
+    pub fn pool_name(&self, handle: &Handle) -> PoolName {
+        PoolName { cluster: handle.name.clone(), pool: self.name.clone() }
+    }
+
+    pub fn imported(&self) -> Result<Imported> {
+        self.imported.as_ref().map_or(Ok(Imported::default()), Imported::read)
+    }
+
+    pub fn keeps_imported(&self, defaults: &Defaults) -> bool {
+        self.keep_imported_settings.or(defaults.keep_imported_settings).unwrap_or(true)
+    }
+
+    pub fn manifests(&self) -> BTreeMap<String, String> {
+        self.manifests
+            .iter()
+            .map(|(name, it)| (name.clone(), slipway_input::text(it).into()))
+            .collect()
+    }
+
+    pub fn has_more_cards(&self, defaults: &Defaults) -> bool {
+        defaults.proxmox.overridden_by(self.proxmox.as_ref()).cards().len() > 1
+    }
+
+    pub fn subnet(&self, defaults: &Defaults) -> Result<Option<Subnet>> {
+        defaults.network.subnet(self.network.as_ref(), Some(&defaults.endpoint))
+    }
+
+    /// The virtual address is announced only once no imported machine has it as its own.
+    pub fn node_settings(
         &self,
         handle: &Handle,
         provider: &Slipway,
-    ) -> Result<(TalosSettings, Secrets)> {
-        let (defaults, Confidential { mut patches, registries, .. }) =
-            (handle.defaults()?, handle.confidential()?);
-        let secrets = match handle.id {
-            Some(_) => handle.secrets()?,
-            None => THROWAWAY
-                .clone()
-                .ok_or_else(|| Diagnostic::error("Cannot make keys", "Try again."))?,
-        };
-        patches.extend(self.talos.config_patches.iter().flatten().cloned());
-        let release = self.talos.version.as_ref().unwrap_or(&handle.talos_version);
-        let extensions = defaults.extensions.iter().chain(self.talos.extensions.iter().flatten());
-        let kubernetes = self.kubernetes_version.as_ref().unwrap_or(&handle.kubernetes_version);
-        let has_more_cards =
-            defaults.proxmox.overridden_by(self.proxmox.as_ref()).cards().len() > 1;
-        let taints = self.taints.iter().flatten().map(|it| it.parse().map_err(Diagnostic::invalid));
-        let manifests =
-            self.manifests.iter().map(|(name, it)| (name.clone(), slipway_input::text(it).into()));
-        let settings = TalosSettings {
-            name: PoolName { cluster: handle.name.clone(), pool: self.name.clone() },
-            endpoint: defaults.endpoint.clone(),
-            vip: defaults.network.vip(),
-            contract: defaults.contract.parse().map_err(Diagnostic::invalid)?,
-            image: TalosImage::new(release, extensions.cloned(), &provider.factory)
-                .map_err(Diagnostic::invalid)?,
-            kubernetes: kubernetes.parse().map_err(Diagnostic::invalid)?,
-            dns_servers: defaults.network.dns_servers(),
-            node_subnet: self
-                .subnet(&defaults)?
-                .filter(|_| has_more_cards)
-                .map(|it| it.gateway.trunc().to_string()),
-            labels: self.labels.clone().unwrap_or_default(),
-            taints: taints.collect::<Result<_>>()?,
-            registries: registries.iter().map(|(host, it)| (host.clone(), it.into())).collect(),
-            manifests: manifests.collect(),
-            syncs_manifests: self.syncs_manifests,
-            patches,
-            snapshot_folder: self.snapshot_folder.clone(),
-            has_secrets_in_state: !self.has_own_secrets,
-        };
-        Ok((settings, secrets))
+        cx: &Context,
+    ) -> Result<NodeSettings> {
+        let vip = handle.defaults()?.network.vip().filter(|_| self.imported.is_some());
+        let is_taken =
+            vip.is_some_and(|vip| last_observed(cx).is_some_and(|it| it.holder_of(vip).is_some()));
+        NodeSettings::of(self, handle, !is_taken, provider)
     }
 
     /// Nothing is dialled.
     pub fn wire(&self, handle: &Handle, provider: &Slipway, cx: &Context) -> Result<Wiring> {
-        let (talos, secrets) = self.talos_settings(handle, provider)?;
-        let rendering =
-            talos.render(&secrets).map_err(|it| Diagnostic::error(it.summary, it.detail))?;
+        self.wire_with(self.node_settings(handle, provider, cx)?, handle, provider, cx)
+    }
+
+    pub fn wire_with(
+        &self,
+        nodes: NodeSettings,
+        handle: &Handle,
+        provider: &Slipway,
+        cx: &Context,
+    ) -> Result<Wiring> {
         let (defaults, size) = (handle.defaults()?, MachineSize::or_usual(self.machine.as_ref()));
-        let subnet = self.subnet(&defaults)?;
-        let vms = self.vm_settings(&defaults, &size, subnet.as_ref(), &talos);
+        let (rendering, subnet) = (nodes.render()?, self.subnet(&defaults)?);
+        let vms = self.vm_settings(handle, &defaults, &size, subnet.as_ref(), nodes.system());
         let spec = PoolSpec {
-            name: talos.name.clone(),
+            name: self.pool_name(handle),
             cluster_id: handle.id.clone().unwrap_or_default(),
             size: self.size as usize,
             max_surge: self.max_surge as usize,
@@ -122,7 +135,10 @@ impl Group {
             hardware: size.hardware(),
             kept_disks: size.kept_disks(),
             digests: Digests {
-                shape: short_digest(&vms.shape()),
+                shape: match vms.system {
+                    System::Template { source: None, .. } => String::new(),
+                    _ => short_digest(&(vms.shape() + &rendering.shape)),
+                },
                 machine: short_digest(&vms.live_settings()),
                 node: short_digest(&rendering.digest),
             },
@@ -130,29 +146,22 @@ impl Group {
             installs_cni: rendering.installs_cni,
             hosts: vms.hosts.clone(),
             addresses: subnet.map(|it| it.addresses),
+            endpoint: defaults.network.vip(),
+            has_external_datastore: nodes.has_external_datastore(),
         };
         let proxmox = Arc::new(ProxmoxPool::new(provider.proxmox()?, vms));
-        let distribution =
-            Arc::new(TalosPool::new(talos.clone(), secrets, provider.factory.clone()));
-        let pool = Pool {
-            spec,
-            policy: self.policy(&defaults, cx),
-            infrastructure: proxmox.clone(),
-            distribution,
-        };
-        Ok(Wiring { pool, proxmox, talos })
-    }
-
-    fn subnet(&self, defaults: &Defaults) -> Result<Option<Subnet>> {
-        defaults.network.subnet(self.network.as_ref(), Some(&defaults.endpoint))
+        let (policy, distribution) = (self.policy(&defaults, cx), nodes.distribution(provider));
+        let pool = Pool { spec, policy, infrastructure: proxmox.clone(), distribution };
+        Ok(Wiring { pool, proxmox, nodes })
     }
 
     fn vm_settings(
         &self,
+        handle: &Handle,
         defaults: &Defaults,
         size: &MachineSize,
         subnet: Option<&Subnet>,
-        talos: &TalosSettings,
+        system: System,
     ) -> VmSettings {
         let proxmox = defaults.proxmox.overridden_by(self.proxmox.as_ref());
         // Proxmox ignores the case of a tag.
@@ -160,22 +169,23 @@ impl Group {
         tags.sort();
         tags.dedup();
         VmSettings {
-            name: talos.name.clone(),
+            name: self.pool_name(handle),
             cards: proxmox.cards(),
             hosts: proxmox.hosts,
             cores: size.cores,
             memory: size.memory,
+            disk: size.disk,
             memory_overcommit: proxmox.memory_overcommit.unwrap_or(1.0),
             datastore: proxmox.datastore_id.unwrap_or("local-lvm".into()),
             iso_datastore: proxmox.iso_datastore_id.unwrap_or("local".into()),
             disk_datastores: size.disk_datastores(),
             gateway: subnet.map(|it| it.gateway),
             cpu_type: proxmox.cpu_type.unwrap_or("x86-64-v2-AES".into()),
-            uses_uefi: proxmox.uefi.unwrap_or_default(),
+            uses_uefi: proxmox.uefi,
             pci_mappings: proxmox.pci_mappings.unwrap_or_default(),
             tags,
             resource_pool: proxmox.pool_id,
-            image: BootImage { url: talos.image.iso_url.clone(), label: talos.image.label() },
+            system,
         }
     }
 

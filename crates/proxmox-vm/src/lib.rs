@@ -31,7 +31,7 @@ pub use model::{
     AddressWait, CloneSpec, Naming, ObservedVm, PowerState, RestartPolicy, VmConfig, VmDeletion,
     VmIdentity, VmRecord, VmSpec, VmTimeouts, WantedConfig, vm_label,
 };
-pub use ownership::is_mark;
+pub use ownership::{is_mark, mark_of};
 pub use power::{owes_restart, owes_start};
 pub use read::VmLookup;
 pub use settings::{

@@ -130,6 +130,11 @@ impl<'a> Qemu<'a> {
         self.call(Method::GET, &below, Params::new()).await.map(|Reply { result }| result)
     }
 
+    /// The network data that Proxmox would give cloud-init. It falls back on the host's DNS servers.
+    pub async fn network_data(&self) -> Result<String> {
+        self.call(Method::GET, &["cloudinit", "dump"], Params::new().with("type", "network")).await
+    }
+
     pub async fn create(&self, params: Params) -> Result<ProxmoxTask<'a>> {
         let path = ["nodes", &self.node, "qemu"];
         self.client.submit(Method::POST, &path, &params.with("vmid", self.id)).await

@@ -40,6 +40,15 @@ impl KnownHost {
         Ok(trusted(&self.entries(&self.read()?)).map(|(_, key)| key.algorithm()).collect())
     }
 
+    /// Without those that are revoked.
+    pub(crate) fn keys(&self) -> Result<Vec<PublicKey>> {
+        let entries = self.entries(slipway_input::text(&self.read()?));
+        let revoked = entries.iter().filter(|(_, it)| it.marker() == Some(&Marker::Revoked));
+        let revoked = Vec::from_iter(revoked.map(|(_, it)| it.public_key().key_data()));
+        let keys = trusted(&entries).map(|(_, key)| key);
+        Ok(keys.filter(|it| !revoked.contains(&it.key_data())).cloned().collect())
+    }
+
     pub(crate) fn check(&self, key: &PublicKey) -> Result<()> {
         let _alone = CHECKING.lock().unwrap_or_else(PoisonError::into_inner);
         let text = self.read()?;

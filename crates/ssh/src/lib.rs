@@ -8,6 +8,7 @@
 mod agent;
 mod command;
 mod failure;
+mod key_pair;
 mod known_hosts;
 mod link;
 mod login;
@@ -22,6 +23,7 @@ mod tunnel;
 pub use agent::SshAgent;
 pub use command::{Output, quote};
 pub use failure::HostKeyRefusal;
+pub use key_pair::KeyPair;
 pub use pin::Pin;
 pub use session::Session;
 pub use stream::{Dial, Stream};

@@ -1,11 +1,13 @@
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use russh::keys::ssh_key::Fingerprint;
 use russh::keys::{Algorithm, HashAlg, PublicKey};
 use slipway_api::{Error, Result};
 
-use crate::HostKeyRefusal;
+use crate::known_hosts::KnownHost;
+use crate::{HostKeyRefusal, Target};
 
 /// The host keys to accept: a line for each, as in a `.pub` file, as `ssh-keyscan` prints it, or
 /// as a `SHA256:` fingerprint.
@@ -21,6 +23,14 @@ enum Accepted {
 impl Pin {
     pub(crate) fn of(key: PublicKey) -> Self {
         Self(vec![Accepted::Key(key.key_data().clone().into())])
+    }
+
+    /// The keys that a file in OpenSSH's `known_hosts` format has for a host, if any.
+    pub fn listed_in(file: &Path, host: &str) -> Result<Option<Self>> {
+        let target = Target { host: host.into(), port: 22, ..Target::default() };
+        let keys = KnownHost::new(&target, file)?.keys()?;
+        let accepted = Vec::from_iter(keys.into_iter().flat_map(|key| Self::of(key).0));
+        Ok((!accepted.is_empty()).then_some(Self(accepted)))
     }
 
     pub(crate) fn algorithms(&self) -> Vec<Algorithm> {

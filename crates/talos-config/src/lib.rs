@@ -11,6 +11,7 @@ mod error;
 mod generate;
 mod identity;
 mod images;
+mod inheritance;
 mod limits;
 mod marks;
 mod network;
@@ -32,6 +33,7 @@ pub use contract::{Contract, KubernetesVersion};
 pub use error::{ConfigError, Result, Warning};
 pub use generate::{Input, generate};
 pub use images::Downgrade;
+pub use inheritance::Difference;
 pub use network::check_endpoint;
 pub use patch::Patch;
 pub use pki::{

@@ -15,6 +15,7 @@ mod distribution;
 mod expected_machine;
 pub mod factory;
 mod health;
+mod inspection;
 mod logs;
 mod machine;
 mod machine_uuid;
@@ -52,6 +53,7 @@ mod proto {
 pub use address::TalosAddress;
 pub use connection::TalosConnection;
 pub use health::{ExpectedNodes, check_health};
+pub use inspection::FoundTalosNode;
 pub use machine::{ApplyMode, role_of};
 pub use node::{
     PriorTalosNode, TalosApplied, TalosNode, TalosNodeOrigin, TalosNodePlan, TalosNodeSpec,

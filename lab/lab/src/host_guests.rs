@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use ipnet::Ipv4Net;
 
 use crate::guest_network::GuestNetwork;
-use crate::hosts::{CardSettings, Host, HostFleet, Image, Machine, SUBNET};
+use crate::hosts::{CardSettings, Host, HostFleet, Image, Machine, SUBNET, Seed};
 use crate::proxmox::{BootSource, GuestOs, GuestSpec, Guests, Interface, TEMPLATE_ID};
 use crate::seeds;
 
@@ -19,13 +19,22 @@ pub(crate) struct HostGuests {
     tools: PathBuf,
     network: GuestNetwork,
     hosts: Mutex<HashMap<u32, Host>>,
+    /// The last seed with network data. cloud-init has written that to the disk, where it stays.
+    networks: Mutex<HashMap<u32, Seed>>,
     /// For every other VM.
     others: Arc<dyn Guests>,
 }
 
 impl HostGuests {
     pub fn new(fleet: Arc<HostFleet>, tools: PathBuf, others: Arc<dyn Guests>) -> Self {
-        Self { fleet, tools, network: GuestNetwork::new(SUBNET), hosts: Mutex::default(), others }
+        Self {
+            fleet,
+            tools,
+            network: GuestNetwork::new(SUBNET),
+            hosts: Mutex::default(),
+            networks: Mutex::default(),
+            others,
+        }
     }
 
     fn host(&self, vmid: u32) -> Option<Host> {
@@ -34,12 +43,17 @@ impl HostGuests {
 
     async fn boot(&self, vm: &GuestSpec, image: Image) -> Result<GuestOs> {
         let seed = seeds::read(vm, &self.tools).await?;
+        let network = {
+            let mut networks = self.networks.lock().unwrap();
+            networks.extend(seed.text("network-config").map(|_| (vm.vmid, seed.clone())));
+            networks.get(&vm.vmid).cloned()
+        };
         // cloud-init falls back to DHCP only when there is no network data at all.
-        let has_data = seed.text("network-config").is_some();
+        let has_data = network.is_some();
         let settings = |index, mac: &str| {
             let fallback =
                 CardSettings { uses_dhcp: index == 0 && !has_data, ..Default::default() };
-            seed.card(index, mac).unwrap_or(fallback)
+            network.as_ref().and_then(|it| it.card(index, mac)).unwrap_or(fallback)
         };
         let Some((_, address)) = self.network.connect(vm, settings) else {
             return Ok(GuestOs::Absent);
@@ -57,6 +71,7 @@ impl HostGuests {
 
     async fn discard(&self, vmid: u32) {
         self.network.forget(vmid);
+        self.networks.lock().unwrap().remove(&vmid);
         let Some(host) = self.hosts.lock().unwrap().remove(&vmid) else { return };
         if let Err(error) = self.fleet.remove(&host).await {
             tracing::warn!("VM {vmid}: {error:#}");

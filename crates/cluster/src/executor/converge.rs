@@ -27,7 +27,15 @@ impl Run<'_> {
         let mut waiting: Option<Wait> = None;
         loop {
             let obstacle = match next(&self.pool.spec, &self.observed) {
-                Decision::Done => return self.check_seen_done(),
+                Decision::Done => {
+                    self.check_seen_done()?;
+                    return match self.pool.spec.is_control_plane() && !repeats.is_empty() {
+                        true => {
+                            self.pool.distribution.await_endpoint(&self.deadline.renewed()).await
+                        }
+                        false => Ok(()),
+                    };
+                }
                 Decision::Refuse(why) => return Err(Error::refused(why)),
                 Decision::Wait(why) => Some(why),
                 Decision::Take { steps, gated, .. } => {
@@ -75,6 +83,9 @@ impl Run<'_> {
                 _ if result.is_err() => {}
                 Step::Start { node, .. } => drop(self.starts.insert(node.clone(), Instant::now())),
                 Step::Forget { .. } | Step::Delete { .. } => drop(self.observed.members.remove(at)),
+                Step::Adopt { .. } => {
+                    self.observed.unadopted.remove(&self.observed.members[at].machine.mark.uuid);
+                }
                 Step::Abandon { .. } => {
                     self.observed
                         .removed
@@ -102,6 +113,7 @@ impl Run<'_> {
             (Step::Start { hardware, .. }, Some(member)) => {
                 self.start(member, hardware, deadline).boxed().await
             }
+            (Step::Adopt { .. }, Some(member)) => self.adopt(member, deadline).boxed().await,
             (Step::Join { .. }, Some(member)) => self.join(member, deadline).boxed().await,
             (Step::Update { resize, .. }, Some(member)) => {
                 self.update(member, resize.as_ref(), at_once).boxed().await

@@ -142,19 +142,24 @@ impl Pool {
         if finished.is_empty() || !self.spec.is_control_plane() && finished.len() < machines.len() {
             return Ok(());
         }
+        let own = machines.iter().filter(|it| it.mark.pool == self.spec.name.pool);
         Err(Error::refused(format!(
-            "{} exists already, with the machines {}. Choose another name or, if that one is not \
-             needed and no state has it, delete its machines.",
+            "{} exists already, with the machines {}. If no state has it, import it with the ID \
+             \"{}:{}\", or delete its machines. Otherwise choose another name.",
             self.label(),
-            finished.join(", ")
+            finished.join(", "),
+            self.own_name(),
+            Vec::from_iter(own.map(|it| it.id.as_str())).join(",")
         )))
     }
 
-    fn label(&self) -> String {
+    fn own_name(&self) -> &str {
         let name = &self.spec.name;
-        match self.spec.is_control_plane() {
-            true => format!("A cluster named {:?}", name.cluster),
-            false => format!("A pool named {:?}", name.pool),
-        }
+        if self.spec.is_control_plane() { &name.cluster } else { &name.pool }
+    }
+
+    fn label(&self) -> String {
+        let kind = if self.spec.is_control_plane() { "cluster" } else { "pool" };
+        format!("A {kind} named {:?}", self.own_name())
     }
 }

@@ -85,6 +85,7 @@ impl Hosted {
             )
             .await;
         infrastructure.stop(machine, true, deadline).await?;
+        self.node.machine_has_stopped();
         let changed = match offline {
             Offline::Resize(hardware) => infrastructure.resize(machine, hardware, deadline).await,
             Offline::Migrate(host) => infrastructure.migrate(machine, host, deadline).await,
@@ -107,7 +108,8 @@ impl Distribution for Hosted {
         let mut survey = self.node.observe(others).await?;
         let (target, name) = (&mut survey.target, &self.machine.mark.name);
         let is_another = target.name.as_ref().is_some_and(|it| it != name);
-        if self.machine.power == Power::Gone && target.name.as_ref() == Some(name) {
+        let answers = !matches!(target.presence, Presence::Silent(_) | Presence::Foreign(_));
+        if self.machine.power == Power::Gone && answers && target.name.as_ref() == Some(name) {
             return Err(Error::refused(format!(
                 "Its machine is gone, and yet {name} answers at {}. That may be a copy under \
                  another ID. Stop it, or give it the old ID.",
@@ -117,6 +119,12 @@ impl Distribution for Hosted {
         // Another machine may have been leased its address.
         if self.is_leaving && (is_another || self.is_dead()) {
             (target.name, target.presence) = (None, Presence::Silent("its machine is off".into()));
+        }
+        // The machine is ours, whoever answers for it, and its pods must still be drained.
+        if let Presence::Foreign(why) = &target.presence
+            && self.is_leaving
+        {
+            target.presence = Presence::Silent(why.clone());
         }
         // A control plane may have got the address of a worker that only a stale state remembers.
         if let DatastoreStatus::Etcd(members) = &mut survey.datastore
@@ -171,6 +179,7 @@ impl Distribution for Hosted {
         }
         self.commit().await.map_err(permanent)?;
         self.infrastructure.stop(&self.machine, true, &work.deadline).await.map_err(permanent)?;
+        self.node.machine_has_stopped();
         self.progress.is_off.store(true, Relaxed);
         Ok(())
     }

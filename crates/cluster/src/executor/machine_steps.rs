@@ -65,7 +65,9 @@ impl Run<'_> {
         let creator = self.is_creating.then(Creator::own);
         let mark = Mark { uuid: Uuid::new_v4().to_string(), creator, ..mark };
         infrastructure.fetch_boot_image(host, deadline).await?;
-        let machine = infrastructure.create(&mark, host, hardware, deadline).await?;
+        let user_data = self.pool.distribution.user_data(&mark)?;
+        let machine =
+            infrastructure.create(&mark, host, hardware, user_data.as_ref(), deadline).await?;
         self.renewal.offer(&machine);
         self.boot(&machine, deadline).await
     }

@@ -1,5 +1,6 @@
 //! Takes the planner's steps for one pool, and observes again after each wave of them.
 
+mod adoption;
 mod converge;
 mod creator;
 mod guards;

@@ -12,7 +12,7 @@ use super::hosted::{Hosted, Offline, Progress};
 use super::run::Run;
 use crate::addresses::claim_of;
 use crate::{
-    ClusterNode, Hardware, Health, Machine, Mark, Member, NodeTask, PoolNode, Power, Stage,
+    ClusterNode, Contact, Hardware, Health, Machine, Mark, Member, NodeTask, PoolNode, Power, Stage,
 };
 
 impl Run<'_> {
@@ -31,6 +31,7 @@ impl Run<'_> {
             };
             infrastructure.edit_mark(machine, &edit, deadline).await?;
         }
+        let machine = &self.verified(machine, address, deadline).await?;
         let is_configured = !member.joins_as_it_is(spec);
         if is_configured {
             self.run(NodeTask::Join, machine, address, None, 1).await?;
@@ -55,6 +56,30 @@ impl Run<'_> {
         self.settle(machine, &joined).await
     }
 
+    /// With its own host key in its mark, if its distribution has use for one.
+    async fn verified(
+        &self,
+        machine: &Machine,
+        address: Ipv4Addr,
+        deadline: &Deadline,
+    ) -> Result<Machine> {
+        let (pool, mut machine) = (self.pool, machine.clone());
+        while let Some(key) = pool
+            .distribution
+            .next_host_key(PoolNode::of(&machine.mark, address, &[]), deadline)
+            .await?
+        {
+            machine.mark.host_key = Some(key);
+            let record = |mark: &mut Mark| mark.host_key.clone_from(&machine.mark.host_key);
+            pool.infrastructure.edit_mark(&machine, &record, deadline).await?;
+        }
+        // Its user data has served.
+        if machine.mark.host_key.is_some() {
+            pool.infrastructure.release_boot_image(&machine, deadline).await?;
+        }
+        Ok(machine)
+    }
+
     pub async fn update(
         &self,
         member: &Member,
@@ -71,14 +96,12 @@ impl Run<'_> {
             infrastructure.configure(machine, deadline).await?;
         }
         // Before a disk is added, so that taking the edit back takes the disk away.
-        let record = |mark: &mut Mark| {
-            mark.digests.machine.clone_from(&spec.digests.machine);
-            mark.hardware.clone_from(&spec.hardware);
-        };
-        if machine.mark.digests.machine != spec.digests.machine
-            || machine.mark.hardware != spec.hardware
-        {
-            infrastructure.edit_mark(machine, &record, deadline).await?;
+        if !machine.mark.has_settings(spec) || machine.mark.hardware != spec.hardware {
+            infrastructure.edit_mark(machine, &|mark| mark.record_settings(spec), deadline).await?;
+        }
+        // A node that another installer has set up would restart to get its files from us.
+        if resize.is_none() && member.has_config_of(spec) {
+            return Ok(());
         }
         // The engine restarts only a node that answers, and the last resize may be why it does not.
         let is_dead = member.is_down() || member.health == Health::Unseen && spec.size == 1;
@@ -172,16 +195,16 @@ impl Run<'_> {
     ) -> Result<Arc<Hosted>> {
         let (pool, mark) = (self.pool, &machine.mark);
         let mut control_planes = self.control_planes.clone();
-        if pool.spec.is_control_plane() && !control_planes.contains(&address) {
-            control_planes.push(address);
+        match control_planes.iter_mut().find(|it| it.address == address) {
+            _ if !pool.spec.is_control_plane() => {}
+            Some(own) => *own = Contact::of(mark, address),
+            None => control_planes.push(Contact::of(mark, address)),
         }
-        let node = PoolNode {
-            name: &mark.name,
-            address,
-            uuid: &mark.uuid,
-            control_planes: &control_planes,
-        };
-        let mut job = pool.distribution.job(task, node, self.deadline.renewed())?;
+        let node = PoolNode::of(mark, address, &control_planes);
+        let mut job = pool.distribution.job(task, node, self.deadline.renewed()).await?;
+        if machine.power == Power::Off {
+            job.distribution.machine_has_stopped();
+        }
         let hosted = Arc::new(Hosted {
             node: job.distribution,
             machine: machine.clone(),
@@ -202,7 +225,7 @@ impl Run<'_> {
         outcome.result.map(|()| hosted)
     }
 
-    async fn address_of(&self, member: &Member, deadline: &Deadline) -> Result<Ipv4Addr> {
+    pub async fn address_of(&self, member: &Member, deadline: &Deadline) -> Result<Ipv4Addr> {
         if let Some(address) = member.machine.mark.static_address() {
             return Ok(address);
         }
@@ -253,7 +276,7 @@ impl Run<'_> {
 
     /// Records that the node is as the spec has it. The Node's copy of the mark is written first,
     /// since nothing would come back for it.
-    async fn settle(&self, machine: &Machine, edit: &(dyn Fn(&mut Mark) + Sync)) -> Result<()> {
+    pub async fn settle(&self, machine: &Machine, edit: &(dyn Fn(&mut Mark) + Sync)) -> Result<()> {
         let (api, deadline) = (self.api()?, &self.deadline.renewed());
         let edit = |mark: &mut Mark| {
             mark.digests.node.clone_from(&self.pool.spec.digests.node);

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Forced;
 use super::run::{PATIENCE, Run};
 use crate::addresses::claimed_address;
-use crate::{ClusterNode, Freshness, Inventory, Machine, Mark, ObservedPool, Power, Stage};
+use crate::{ClusterNode, Freshness, Inventory, Machine, Mark, Member, ObservedPool, Power, Stage};
 
 impl Run<'_> {
     pub async fn read_foreign_addresses(&mut self) -> Result<()> {
@@ -27,10 +27,14 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Whether the cluster has been bootstrapped, as far as is known.
+    /// Whether a server has ever run that may still do so, as far as is known.
     pub fn expects_api(&self) -> bool {
         let is_new = self.observed.members.iter().all(|it| it.stage() == Stage::New);
-        !(self.is_creating && self.pool.spec.is_control_plane() && is_new)
+        let spec = &self.pool.spec;
+        let is_server = |it: &Member| it.stage() != Stage::New && it.machine.power != Power::Gone;
+        let is_rebuilt =
+            spec.has_external_datastore && !self.observed.members.iter().any(is_server);
+        !(spec.is_control_plane() && (self.is_creating && is_new || is_rebuilt))
     }
 
     pub async fn look(&mut self, freshness: Freshness) -> Result<()> {
@@ -77,7 +81,7 @@ impl Run<'_> {
         let control_planes =
             pool.control_planes(&self.observed, Freshness::Current, deadline).await?;
         if self.api.is_none() || control_planes != self.control_planes {
-            self.api = Some(pool.distribution.api(&control_planes)?);
+            self.api = Some(pool.api(&control_planes)?);
             self.control_planes = control_planes;
         }
         if self.expects_api() {
@@ -108,10 +112,10 @@ impl Run<'_> {
     ) -> Result<()> {
         let (pool, name) = (self.pool, &self.pool.spec.name);
         let lacks = |inventory: &Inventory, node: &str| {
-            name.number_of(node).is_some()
-                && inventory.machines.iter().all(|it| it.mark.name != node)
+            inventory.machines.iter().all(|it| it.mark.name != node)
         };
-        if nodes.iter().any(|it| it.mark.is_some() && lacks(&inventory, &it.name)) {
+        let mut marks = nodes.iter().filter_map(|it| it.mark.as_ref());
+        if marks.any(|it| it.pool == name.pool && lacks(&inventory, &it.name)) {
             inventory = pool.inventory(&self.observed, nodes, Freshness::Current, deadline).await?;
         }
         // Any machine that cannot be read may be the claim's, even under the ID of one that we knew.
@@ -121,7 +125,7 @@ impl Run<'_> {
         let claimed: Vec<_> =
             claims.iter().filter_map(|it| Some((claimed_address(it)?, &it.holder))).collect();
         for (address, holder) in &claimed {
-            if is_certain && lacks(&inventory, holder) {
+            if is_certain && name.number_of(holder).is_some() && lacks(&inventory, holder) {
                 let mark =
                     Mark { uses_dhcp: false, ..pool.spec.new_mark(holder, Some(*address), None) };
                 inventory.machines.push(Machine::of_mark(mark, Power::Gone));

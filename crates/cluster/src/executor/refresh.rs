@@ -1,7 +1,6 @@
 //! What a refresh and a plan ask of the servers. An apply asks the same, and more.
 
 use std::collections::HashSet;
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use slipway_api::{Error, Result};
@@ -10,8 +9,8 @@ use slipway_wait::Deadline;
 
 use super::Pool;
 use crate::{
-    CONTROL_PLANE, ClusterApi, ClusterNode, Forecast, Freshness, Inventory, Machine, Member,
-    NodeTask, ObservedPool, PoolNode, Power, Scope, Stage,
+    CONTROL_PLANE, ClusterApi, ClusterNode, Contact, Forecast, Freshness, Inventory, Machine,
+    Member, NodeTask, ObservedPool, PoolNode, Power, Scope, Stage,
 };
 
 impl Pool {
@@ -47,26 +46,29 @@ impl Pool {
     /// The UUIDs of control planes that a killed apply took out of etcd while their marks could not
     /// be written. Their kubelets come back Ready, so only etcd can tell.
     async fn expelled(&self, observed: &ObservedPool, deadline: &Deadline) -> Result<Vec<String>> {
-        if !self.spec.is_control_plane() || observed.api_silence.is_some() {
+        if !self.spec.is_control_plane()
+            || self.spec.has_external_datastore
+            || observed.api_silence.is_some()
+        {
             return Ok(Vec::new());
         }
         let is_in_doubt = |it: &&Member| {
             let copy = it.node.as_ref().and_then(|node| node.mark.as_ref());
-            it.has_joined() && it.is_in_service() && copy.is_none_or(|it| it.stage != Stage::Joined)
+            it.has_joined()
+                && it.is_in_service()
+                && !observed.is_unadopted(it)
+                && copy.is_none_or(|it| it.stage != Stage::Joined)
         };
         let doubted: Vec<_> = observed.members.iter().filter(is_in_doubt).collect();
         let Some((first, address)) = doubted.iter().find_map(|it| Some((it, it.address()?))) else {
             return Ok(Vec::new());
         };
         let control_planes = &self.control_planes(observed, Freshness::Recent, deadline).await?;
-        let node = PoolNode {
-            name: first.name(),
-            address,
-            uuid: &first.machine.mark.uuid,
-            control_planes,
-        };
-        let job =
-            self.distribution.job(NodeTask::Remove { has_joined: true }, node, deadline.clone())?;
+        let node = PoolNode::of(&first.machine.mark, address, control_planes);
+        let job = self
+            .distribution
+            .job(NodeTask::Remove { has_joined: true }, node, deadline.clone())
+            .await?;
         let Ok(Survey { datastore: DatastoreStatus::Etcd(seats), .. }) =
             job.distribution.observe(&[]).await
         else {
@@ -139,11 +141,13 @@ impl Pool {
             Err(silence) => silence,
         };
         match self.control_planes(before, Freshness::Recent, deadline).await {
-            Ok(addresses) if !addresses.is_empty() => {
-                question(self.distribution.api(&addresses)?).await
-            }
+            Ok(contacts) if !contacts.is_empty() => question(self.api(&contacts)?).await,
             _ => Err(silence),
         }
+    }
+
+    pub(super) fn api(&self, control_planes: &[Contact]) -> Result<Arc<dyn ClusterApi>> {
+        self.distribution.api(&Vec::from_iter(control_planes.iter().map(|it| it.address)))
     }
 
     /// A pool finds them by their marks.
@@ -152,14 +156,20 @@ impl Pool {
         own: &ObservedPool,
         freshness: Freshness,
         deadline: &Deadline,
-    ) -> Result<Vec<Ipv4Addr>> {
+    ) -> Result<Vec<Contact>> {
         let addresses = |machines: &mut dyn Iterator<Item = &Machine>| {
             let marks =
                 machines.map(|it| &it.mark).filter(|it| it.cluster_id == self.spec.cluster_id);
-            marks.filter(|it| it.stage != Stage::Left).filter_map(|it| it.address).collect()
+            marks
+                .filter(|it| it.stage != Stage::Left)
+                .filter_map(|it| Some(Contact::of(it, it.address?)))
+                .collect()
         };
         if self.spec.is_control_plane() {
-            return Ok(addresses(&mut own.members.iter().map(|it| &it.machine)));
+            // A server of an external datastore that is gone would only be waited for.
+            let counts =
+                |it: &&Machine| !self.spec.has_external_datastore || it.power != Power::Gone;
+            return Ok(addresses(&mut own.members.iter().map(|it| &it.machine).filter(counts)));
         }
         let scope = Scope { pool: Some(CONTROL_PLANE), ..self.scope() };
         let listed = self.infrastructure.list(scope, &[], freshness, deadline).await?;
@@ -176,6 +186,10 @@ impl Pool {
     ) -> Result<Inventory> {
         let spec = &self.spec;
         let mut known: Vec<_> = before.machines().filter(|it| !it.id.is_empty()).cloned().collect();
+        // The import of a pool does not know its cluster.
+        for Machine { mark, .. } in known.iter_mut().filter(|it| it.mark.cluster_id.is_empty()) {
+            (mark.cluster, mark.cluster_id) = (spec.name.cluster.clone(), spec.cluster_id.clone());
+        }
         let names: HashSet<_> = known.iter().map(|it| it.mark.name.clone()).collect();
         let marks = nodes.iter().filter_map(|it| it.mark.as_deref());
         let marks =

@@ -15,7 +15,7 @@ use super::creator::Renewal;
 use super::journal::Journal;
 use super::{Outcome, Pool};
 use crate::checks::Gate;
-use crate::{ClusterApi, ObservedPool, Permit};
+use crate::{ClusterApi, Contact, ObservedPool, Permit};
 
 /// For a server that does not answer when the apply begins.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
@@ -27,7 +27,7 @@ pub(super) struct Run<'a> {
     pub is_creating: bool,
     pub deadline: &'a Deadline,
     pub observed: ObservedPool,
-    pub control_planes: Vec<Ipv4Addr>,
+    pub control_planes: Vec<Contact>,
     /// In the marks of other pools and clusters.
     pub foreign_addresses: BTreeSet<Ipv4Addr>,
     pub coordinator: Coordinator,
@@ -90,7 +90,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn api(&self) -> Result<Arc<dyn ClusterApi>> {
-        self.api.clone().map_or_else(|| self.pool.distribution.api(&self.control_planes), Ok)
+        self.api.clone().map_or_else(|| self.pool.api(&self.control_planes), Ok)
     }
 
     pub fn warn(&self, warning: String) {

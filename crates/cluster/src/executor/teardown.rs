@@ -11,8 +11,8 @@ use slipway_wait::Deadline;
 use super::run::{PATIENCE, Run};
 use super::{Forced, Outcome, Pool};
 use crate::{
-    CONTROL_PLANE, Freshness, Inventory, Machine, NodeTask, ObservedPool, PoolNode, Power, Scope,
-    Stage,
+    CONTROL_PLANE, Contact, Freshness, Inventory, Machine, NodeTask, ObservedPool, PoolNode, Power,
+    Scope, Stage,
 };
 
 impl Pool {
@@ -97,18 +97,13 @@ impl Pool {
             let mark = &machine.mark;
             let holds_data = mark.pool == CONTROL_PLANE && mark.stage == Stage::Joined;
             let Some(address) = mark.address.filter(|_| holds_data) else { continue };
-            let node = PoolNode {
-                name: &mark.name,
-                address,
-                uuid: &mark.uuid,
-                control_planes: &[address],
-            };
+            let itself = [Contact::of(mark, address)];
+            let node = PoolNode::of(mark, address, &itself);
             let save = async {
-                let job = self.distribution.job(
-                    NodeTask::Remove { has_joined: true },
-                    node,
-                    deadline.renewed(),
-                )?;
+                let job = self
+                    .distribution
+                    .job(NodeTask::Remove { has_joined: true }, node, deadline.renewed())
+                    .await?;
                 job.distribution.snapshot(folder, &Work::new(deadline.renewed())).await
             };
             if outcome.insert(save.await).is_ok() {

@@ -68,6 +68,11 @@ pub fn forecast(spec: &PoolSpec, observed: &ObservedPool) -> Forecast {
                 caveats.into_iter().for_each(|it| forecast.note(it));
                 steps.iter().for_each(|step| suppose(step, spec, &mut world));
                 // The control planes that were off are why Kubernetes is silent.
+                if spec.has_external_datastore
+                    && matches!(steps[0], Step::Start { .. } | Step::Join { .. })
+                {
+                    world.api_silence = None;
+                }
                 if spec.is_control_plane() && matches!(steps[0], Step::Start { .. }) {
                     let unseen = world.members.iter_mut().filter(|it| it.health == Health::Unseen);
                     unseen.for_each(|it| it.health = Health::Healthy);
@@ -103,6 +108,12 @@ fn suppose(step: &Step, spec: &PoolSpec, world: &mut ObservedPool) {
     release(hosts, machine);
     match step {
         Step::Create { .. } => {}
+        Step::Adopt { .. } => {
+            world.unadopted.remove(&machine.mark.uuid);
+            machine.mark.generation.clone_from(&spec.generation);
+            machine.mark.digests.clone_from(&spec.digests);
+            machine.mark.hardware.clone_from(&spec.hardware);
+        }
         Step::Start { hardware, .. } => {
             (machine.power, machine.hardware) = (Power::On, hardware.clone())
         }
@@ -118,7 +129,7 @@ fn suppose(step: &Step, spec: &PoolSpec, world: &mut ObservedPool) {
         Step::Update { resize, .. } => {
             machine.hardware = resize.clone().unwrap_or(machine.hardware.clone());
             machine.mark.digests.node.clone_from(&spec.digests.node);
-            machine.mark.digests.machine.clone_from(&spec.digests.machine);
+            machine.mark.record_settings(spec);
             member.node = None;
         }
         Step::Migrate { host, .. } => machine.host.clone_from(host),

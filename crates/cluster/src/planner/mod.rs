@@ -24,6 +24,7 @@ use crate::{Member, ObservedPool, PoolSpec, Power, Stage};
 type Rule = fn(&Roster) -> Option<Decision>;
 
 const RULES: &[Rule] = &[
+    repair::adopt,
     repair::refuse_without_data,
     repair::start_stopped,
     repair::forget_deleted,

@@ -1,14 +1,26 @@
-//! Machines that are off, deleted or dead, and removals that were cut short.
+//! Machines that are imported, off, deleted or dead, and removals that were cut short.
 
 use super::placement::Room;
 use super::roster::{Roster, is_stranded};
 use super::{Cause, Decision, Step, refuse_unreachable, removal};
 use crate::{Hardware, Member, Power, Stage};
 
+pub fn adopt(roster: &Roster) -> Option<Decision> {
+    let imported = || roster.serving.iter().filter(|it| roster.observed.is_unadopted(it));
+    match imported().find(|it| it.machine.power != Power::On) {
+        Some(down) => Some(Decision::Refuse(format!(
+            "{} is not running, and so cannot be adopted.",
+            down.name()
+        ))),
+        None => Decision::take(imported().map(|it| Step::Adopt { node: it.name().into() }), false),
+    }
+}
+
 /// New control planes would start an empty cluster.
 pub fn refuse_without_data(roster: &Roster) -> Option<Decision> {
     let joined = || roster.observed.members.iter().filter(|it| it.stage() == Stage::Joined);
     let is_lost = roster.spec.is_control_plane()
+        && !roster.spec.has_external_datastore
         && roster.observed.api_silence.is_some()
         && joined().next().is_some()
         && joined().all(|it| it.machine.power == Power::Gone);
@@ -49,6 +61,11 @@ pub fn start_stopped(roster: &Roster) -> Option<Decision> {
 }
 
 pub fn forget_deleted(roster: &Roster) -> Option<Decision> {
+    // It takes an API server, and a new one can do without the others.
+    let is_silent = roster.spec.has_external_datastore && roster.observed.api_silence.is_some();
+    if is_silent && roster.spec.is_control_plane() {
+        return None;
+    }
     let deleted = roster.observed.members.iter().filter(|it| it.machine.power == Power::Gone);
     let at_once = if roster.spec.is_control_plane() { 1 } else { usize::MAX };
     Decision::take(deleted.take(at_once).map(|it| Step::Forget { node: it.name().into() }), false)

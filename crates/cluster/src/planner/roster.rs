@@ -78,7 +78,16 @@ impl<'a> Roster<'a> {
                 let is_retired = !self.spec.allows_host(&it.machine.host);
                 let first = (!self.is_heir(it), self.is_named(it), self.is_unwanted_heir(it));
                 let crowd = crowds[&it.machine.host];
-                (first, sickness(it), self.is_outdated(it), it.is_interrupted(), is_retired, crowd)
+                let is_spare = !self.spec.is_at_endpoint(&it.machine.mark);
+                (
+                    first,
+                    sickness(it),
+                    is_spare,
+                    self.is_outdated(it),
+                    it.is_interrupted(),
+                    is_retired,
+                    crowd,
+                )
             };
             // Of equals, that is the newest.
             let next = (0..staying.len()).max_by_key(|at| urgency(staying[*at]));
@@ -90,7 +99,10 @@ impl<'a> Roster<'a> {
     /// Those that still need an heir, the least healthy first, and then the oldest.
     pub fn awaiting_replacement(&self) -> Vec<&'a Member> {
         let mut waiting: Vec<_> = self.staying().filter(|it| self.is_outdated(it)).collect();
-        waiting.sort_by_key(|it| std::cmp::Reverse((sickness(it), it.is_interrupted())));
+        waiting.sort_by_key(|it| {
+            let is_last = self.spec.is_at_endpoint(&it.machine.mark);
+            (std::cmp::Reverse((sickness(it), it.is_interrupted())), is_last)
+        });
         waiting
     }
 
@@ -149,7 +161,7 @@ impl<'a> Roster<'a> {
             changes.push("its config or image, with a drain and a reboot if that needs one".into());
         }
         changes.extend(upgrades);
-        if machine.mark.digests.machine != spec.digests.machine {
+        if !machine.mark.has_settings(spec) {
             changes.push("the settings of its machine".into());
         }
         changes
@@ -188,13 +200,15 @@ fn needs_new_machine(spec: &PoolSpec, member: &Member) -> bool {
                 wanted.extra_disks.get(name) < held.extra_disks.get(name).min(Some(size));
             is_smaller && !spec.kept_disks.contains(name)
         });
+    let shapes = [&mark.digests.shape, &spec.digests.shape];
+    let has_another_shape = shapes[0] != shapes[1] && shapes.iter().all(|it| !it.is_empty());
     let has_its_address = match (&spec.addresses, mark.static_address()) {
-        (Some(ranges), Some(address)) => ranges.contains(address),
+        (Some(ranges), Some(address)) => ranges.contains(address) || spec.is_at_endpoint(mark),
         (ranges, address) => ranges.is_none() && address.is_none(),
     };
     spec.replace.contains(member.name())
         || mark.generation != spec.generation
-        || mark.digests.shape != spec.digests.shape
+        || has_another_shape
         || loses_space
         || !has_its_address
         || is_stranded(spec, member)

@@ -5,11 +5,15 @@ use std::fmt;
 use crate::Hardware;
 
 /// The reasons of the Events after which nothing more is due on a node.
-pub const FINISHED_REASONS: [&str; 6] =
-    ["Started", "Joined", "Updated", "Migrated", "Forgotten", "Deleted"];
+pub const FINISHED_REASONS: [&str; 7] =
+    ["Adopted", "Started", "Joined", "Updated", "Migrated", "Forgotten", "Deleted"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Step {
+    /// Marks an imported machine as the pool's.
+    Adopt {
+        node: String,
+    },
     /// With this hardware, since what it has may be why it did not start.
     Start {
         node: String,
@@ -106,6 +110,7 @@ impl Step {
             Self::Start { node, .. }
             | Self::Create { node, .. }
             | Self::Join { node }
+            | Self::Adopt { node }
             | Self::Update { node, .. }
             | Self::Migrate { node, .. }
             | Self::Remove { node, .. }
@@ -117,7 +122,7 @@ impl Step {
 
     /// Whether it may change which machines the pool has, or where they are.
     pub fn changes_machines(&self) -> bool {
-        !matches!(self, Self::Update { .. })
+        !matches!(self, Self::Update { .. } | Self::Adopt { .. })
     }
 
     pub(crate) fn skips_surge(&self) -> bool {
@@ -127,6 +132,7 @@ impl Step {
     /// The reasons of its Events: when it begins, and when it has ended.
     pub(crate) fn reasons(&self) -> [&'static str; 2] {
         match self {
+            Self::Adopt { .. } => ["Adopting", "Adopted"],
             Self::Start { .. } => ["Starting", "Started"],
             Self::Create { .. } => ["Creating", "Created"],
             Self::Join { .. } => ["Joining", "Joined"],
@@ -147,6 +153,7 @@ impl fmt::Display for Step {
                 write!(f, "Create {node} on {host}")?;
                 replaces.iter().try_for_each(|old| write!(f, ", to replace {old}"))
             }
+            Self::Adopt { node } => write!(f, "Adopt {node} as it is, with no restart"),
             Self::Join { node } => write!(f, "Join {node} to the cluster"),
             Self::Update { node, resize: Some(_), changes } => {
                 write!(f, "Drain and restart {node}: {}", changes.join(", "))

@@ -33,7 +33,7 @@ pub fn check_versions(spec: &PoolSpec, observed: &ObservedPool) -> Result<(), Ve
         );
         return Err(VersionFault { component: Component::Kubernetes, reason });
     }
-    for member in &roster.serving {
+    for member in roster.serving.iter().filter(|it| !observed.is_unadopted(it)) {
         let is_outdated = roster.is_outdated(member);
         let is_touched = is_outdated || !roster.changes_of(member).is_empty();
         // An upgrade that failed may be taken back.

@@ -7,10 +7,10 @@ use slipway_cluster::{CONTROL_PLANE, ClusterNode, Component, check_versions};
 use slipway_version::Version;
 
 use crate::user::{Resource, WORKERS, run};
-use crate::world::{Fault, Shared};
+use crate::world::{Fault, Shared, Style};
 
-async fn cluster(control_planes: usize, workers: usize) -> [Resource; 2] {
-    let world = Shared::new(0);
+async fn cluster(style: Style, control_planes: usize, workers: usize) -> [Resource; 2] {
+    let world = Shared::new(style, 0);
     let mut resources = [
         Resource::new(&world, CONTROL_PLANE, control_planes),
         Resource::new(&world, WORKERS, workers).keeping_disks(),
@@ -25,15 +25,25 @@ fn data(world: &Shared) -> BTreeSet<Vec<u32>> {
     world.now().of_pool(WORKERS).map(|vm| vm.data.values().copied().collect()).collect()
 }
 
-#[test]
-fn a_replacement_that_is_killed_at_any_write_is_finished_or_taken_back_with_its_disks() {
+on_both!(
+    a_replacement_that_is_killed_at_any_write_is_finished_or_taken_back_with_its_disks,
+    surge_and_unavailability_are_used_in_full,
+    a_control_plane_goes_first_rather_than_share_a_host_for_good,
+    a_control_plane_may_be_three_minor_releases_ahead_of_the_oldest_kubelet,
+    a_pool_with_a_handle_from_the_future_adds_no_node,
+    a_control_plane_that_a_killed_apply_took_out_of_etcd_is_replaced_when_its_host_is_back
+);
+
+fn a_replacement_that_is_killed_at_any_write_is_finished_or_taken_back_with_its_disks(
+    style: Style,
+) {
     for (which, size, max_surge) in [(0, 1, 1), (0, 3, 1), (0, 3, 0), (1, 1, 1), (1, 1, 0)] {
         for (fault, is_taken_back) in
             [(Fault::KillBefore, false), (Fault::KillAfter, false), (Fault::KillAfter, true)]
         {
             let is_killed_at = |write: usize| {
                 run(async {
-                    let mut resources = cluster(size, 2).await;
+                    let mut resources = cluster(style, size, 2).await;
                     let resource = &mut resources[which];
                     let before = data(&resource.world);
                     (resource.spec.generation, resource.spec.max_surge) = ("2".into(), max_surge);
@@ -56,10 +66,9 @@ fn a_replacement_that_is_killed_at_any_write_is_finished_or_taken_back_with_its_
     }
 }
 
-#[test]
-fn surge_and_unavailability_are_used_in_full() {
+fn surge_and_unavailability_are_used_in_full(style: Style) {
     run(async {
-        let [_, mut workers] = cluster(1, 4).await;
+        let [_, mut workers] = cluster(style, 1, 4).await;
         (workers.spec.generation, workers.spec.max_surge, workers.spec.max_unavailable) =
             ("2".into(), 3, 2);
         let verbs: Vec<_> =
@@ -72,10 +81,9 @@ fn surge_and_unavailability_are_used_in_full() {
     });
 }
 
-#[test]
-fn a_control_plane_goes_first_rather_than_share_a_host_for_good() {
+fn a_control_plane_goes_first_rather_than_share_a_host_for_good(style: Style) {
     run(async {
-        let [mut control_plane, _] = cluster(3, 0).await;
+        let [mut control_plane, _] = cluster(style, 3, 0).await;
         control_plane.world.now().memory.insert("a".into(), 4096);
         control_plane.spec.generation = "2".into();
         assert!(
@@ -89,10 +97,9 @@ fn a_control_plane_goes_first_rather_than_share_a_host_for_good() {
     });
 }
 
-#[test]
-fn a_control_plane_may_be_three_minor_releases_ahead_of_the_oldest_kubelet() {
+fn a_control_plane_may_be_three_minor_releases_ahead_of_the_oldest_kubelet(style: Style) {
     run(async {
-        let [mut control_plane, _] = cluster(1, 1).await;
+        let [mut control_plane, _] = cluster(style, 1, 1).await;
         let (mut observed, _) = control_plane.plan().await;
         control_plane.spec.versions.kubernetes = Version::new(35, 0);
         for (kubelet, fault) in [("v1.32.0", None), ("v1.31.9", Some(Component::Kubernetes))] {
@@ -110,10 +117,9 @@ fn a_control_plane_may_be_three_minor_releases_ahead_of_the_oldest_kubelet() {
     });
 }
 
-#[test]
-fn a_pool_with_a_handle_from_the_future_adds_no_node() {
+fn a_pool_with_a_handle_from_the_future_adds_no_node(style: Style) {
     run(async {
-        let [_, mut workers] = cluster(1, 0).await;
+        let [_, mut workers] = cluster(style, 1, 0).await;
         (workers.spec.size, workers.spec.versions.kubernetes) = (1, Version::new(35, 0));
         let refusal = workers.apply(None).await.unwrap().unwrap_err();
         assert!(
@@ -124,11 +130,12 @@ fn a_pool_with_a_handle_from_the_future_adds_no_node() {
     });
 }
 
-#[test]
-fn a_control_plane_that_a_killed_apply_took_out_of_etcd_is_replaced_when_its_host_is_back() {
+fn a_control_plane_that_a_killed_apply_took_out_of_etcd_is_replaced_when_its_host_is_back(
+    style: Style,
+) {
     let is_killed_at = |write: usize| {
         run(async {
-            let [mut control_plane, _] = cluster(3, 0).await;
+            let [mut control_plane, _] = cluster(style, 3, 0).await;
             let world = control_plane.world.clone();
             world.now().vms.values_mut().filter(|vm| vm.host == "c").for_each(|vm| vm.up_at = None);
             world.now().dead_hosts.insert("c".into());

@@ -10,22 +10,25 @@ use rand::{Rng, SeedableRng};
 use slipway_cluster::CONTROL_PLANE;
 
 use crate::user::{Resource, WORKERS, run};
-use crate::world::{Fault, HOSTS, ROOMY, Shared, World};
+use crate::world::{Fault, HOSTS, ROOMY, Shared, Style, World};
 
-#[test]
-fn no_history_breaks_the_quorum_exceeds_the_surge_or_leaves_an_orphan() {
-    play(0..300);
+on_both!(
+    no_history_breaks_the_quorum_exceeds_the_surge_or_leaves_an_orphan,
+    nor_does_any_of_ten_thousand
+);
+
+fn no_history_breaks_the_quorum_exceeds_the_surge_or_leaves_an_orphan(style: Style) {
+    play(style, 0..300);
 }
 
-#[test]
-fn nor_does_any_of_ten_thousand() {
-    play(300..10_300);
+fn nor_does_any_of_ten_thousand(style: Style) {
+    play(style, 300..10_300);
 }
 
-fn play(seeds: Range<u64>) {
+fn play(style: Style, seeds: Range<u64>) {
     let only = std::env::var("SLIPWAY_SEED").ok().map(|it| it.parse().unwrap());
     let failure = |seed| {
-        let world = Shared::new(seed);
+        let world = Shared::new(style, seed);
         let failed = catch_unwind(AssertUnwindSafe(|| run(history(&world, seed)))).is_err();
         failed.then(|| (seed, world.now().log.join("\n")))
     };

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use async_trait::async_trait;
+use secrecy::{ExposeSecret, SecretString};
 use slipway_api::{Error, Kind, Result};
 use slipway_cluster::{
     Freshness, Hardware, Host, Infrastructure, Inventory, Machine, Mark, Power, Scope,
@@ -141,6 +142,7 @@ impl Infrastructure for Hypervisors {
         mark: &Mark,
         host: &str,
         hardware: &Hardware,
+        user_data: Option<&SecretString>,
         _: &Deadline,
     ) -> Result<Machine> {
         let create = |world: &mut World| {
@@ -155,6 +157,7 @@ impl Infrastructure for Hypervisors {
                 up_at: None,
                 boots: 0,
                 has_image: true,
+                host_key: user_data.map(|it| it.expose_secret().into()),
                 config: None,
                 member: None,
                 has_left_etcd: false,

@@ -1,13 +1,15 @@
-//! The model's guests, as a distribution. They behave as Talos does.
+//! The model's guests, as a distribution. They behave as Talos or as k3s does.
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use secrecy::SecretString;
 use slipway_api::{Error, Kind, Result};
-use slipway_cluster::{ClusterApi, NodeTask, PoolDistribution, PoolNode, PoolSpec};
+use slipway_cluster::{ClusterApi, Mark, NodeTask, PoolDistribution, PoolNode, PoolSpec};
 use slipway_membership::{
     DatastoreStatus, Distribution, EtcdMember, Goal, Job, Joined, Lacks, MachineStatus, NodeApi,
     NodeChange, Presence, RemovalPlan, Restore, Survey, Wanted, Work,
@@ -15,7 +17,7 @@ use slipway_membership::{
 use slipway_wait::Deadline;
 
 use crate::kubernetes::ApiServer;
-use crate::world::{Seat, Shared, Vm, World};
+use crate::world::{Seat, Shared, Style, Vm, World, one_time_key};
 
 pub struct Guests {
     pub world: Shared,
@@ -28,6 +30,7 @@ struct Guest {
     control_planes: Vec<Ipv4Addr>,
     /// `None` for a node that is to go. Any change of it reboots the node.
     config: Option<String>,
+    has_started: AtomicBool,
 }
 
 #[async_trait]
@@ -40,14 +43,45 @@ impl PoolDistribution for Guests {
         Ok(Arc::new(ApiServer(self.world.clone())))
     }
 
-    fn job(&self, task: NodeTask, node: PoolNode<'_>, deadline: Deadline) -> Result<Job> {
+    fn user_data(&self, mark: &Mark) -> Result<Option<SecretString>> {
+        Ok((self.world.now().style == Style::K3s).then(|| one_time_key(&mark.uuid).into()))
+    }
+
+    async fn next_host_key(
+        &self,
+        node: PoolNode<'_>,
+        deadline: &Deadline,
+    ) -> Result<Option<String>> {
+        let own = format!("own key of {}", node.uuid);
+        if self.world.now().style == Style::Talos || node.host_key == Some(&own) {
+            return Ok(None);
+        }
+        let mut wait = deadline.waiting_for("sshd");
+        while self.world.request().await.at(node.address).is_none() {
+            wait.pause("it is down").await?;
+        }
+        if node.host_key.is_none() {
+            return Ok(Some(format!("{}\n{own}", one_time_key(node.uuid))));
+        }
+        let switch = |world: &mut World| {
+            let (id, _) = world
+                .at(node.address)
+                .ok_or_else(|| Error::new(Kind::Unavailable, "it is down"))?;
+            world.vms.get_mut(&id).unwrap().host_key = Some(own.clone());
+            Ok(Some(own.clone()))
+        };
+        self.world.write(format!("change the host key of {}", node.name), switch).await
+    }
+
+    async fn job(&self, task: NodeTask, node: PoolNode<'_>, deadline: Deadline) -> Result<Job> {
         let stays = !matches!(task, NodeTask::Remove { .. });
         let has_joined = !matches!(task, NodeTask::Join | NodeTask::Remove { has_joined: false });
         Ok(Job {
             distribution: Arc::new(Guest {
                 api: ApiServer(self.world.clone()),
                 address: node.address,
-                control_planes: node.control_planes.into(),
+                control_planes: node.control_planes.iter().map(|it| it.address).collect(),
+                has_started: AtomicBool::new(false),
                 config: stays.then(|| self.spec.digests.node.clone()),
             }),
             wanted: Wanted {
@@ -55,7 +89,7 @@ impl PoolDistribution for Guests {
                 role: self.spec.name.role(),
                 name: Some(node.name.into()),
                 kubernetes: None,
-                installs_before_bootstrap: true,
+                installs_before_bootstrap: self.world.now().style == Style::Talos,
                 joined: if has_joined { Joined::Yes } else { Joined::No },
                 is_new: false,
                 may_rebuild: false,
@@ -74,13 +108,20 @@ impl PoolDistribution for Guests {
     }
 }
 
-fn status(world: &World, address: Ipv4Addr) -> MachineStatus {
+fn status(world: &World, address: Ipv4Addr, is_starting: bool) -> MachineStatus {
     let vm = world.at(address).map(|(_, vm)| vm);
     let is_seated = |vm: &Vm| world.seats.iter().any(|it| vm.member == Some(it.id));
     let presence = match vm {
         None => Presence::Silent("it is down".into()),
         Some(vm) if vm.config.is_none() => Presence::Blank,
-        Some(vm) if vm.is_control_plane() && vm.member.is_none() => Presence::Waiting,
+        Some(vm) if vm.is_control_plane() && vm.member.is_none() => match world.style {
+            Style::Talos => Presence::Waiting,
+            Style::K3s if vm.has_left_etcd => {
+                Presence::Installed { problem: Some("its service has stopped".into()) }
+            }
+            Style::K3s if is_starting => Presence::Starting("it has no data yet".into()),
+            Style::K3s => Presence::Blank,
+        },
         Some(vm) => {
             let is_well = world.has_quorum()
                 && world.nodes.contains_key(&vm.mark.name)
@@ -108,13 +149,22 @@ impl Guest {
         self.api.0.write(format!("{verb} {at}"), act).await
     }
 
-    async fn configure(&self, verb: &str) -> Result<()> {
-        let configure = |world: &mut World, id| {
-            let vm = world.vms.get_mut(&id).unwrap();
-            vm.config.clone_from(&self.config);
-            vm.boot();
+    fn start(&self, world: &mut World, id: u32) {
+        let vm = world.vms.get_mut(&id).unwrap();
+        let is_private = |key: &String| {
+            *key != one_time_key(&vm.mark.uuid) && vm.mark.host_key.as_ref() == Some(key)
         };
-        self.act(verb, self.address, configure).await
+        assert!(
+            vm.host_key.iter().all(is_private),
+            "it got secrets under a key that others may have"
+        );
+        vm.config.clone_from(&self.config);
+        vm.boot();
+        self.has_started.store(true, Ordering::Relaxed);
+    }
+
+    async fn configure(&self, verb: &str) -> Result<()> {
+        self.act(verb, self.address, |world, id| self.start(world, id)).await
     }
 }
 
@@ -130,6 +180,8 @@ impl Distribution for Guest {
             is_healthy: world.runs(seat) && world.has_quorum(),
             is_leader: false,
         };
+        let is_starting = self.has_started.load(Ordering::Relaxed) || self.config.is_none();
+        let status = |address| status(&world, address, address != self.address || is_starting);
         let can_list = world
             .seats
             .iter()
@@ -139,14 +191,14 @@ impl Distribution for Guest {
             .map(|(_, vm)| vm)
             .filter(|it| it.config.is_some() && self.config.is_some());
         Ok(Survey {
-            target: status(&world, self.address),
+            target: status(self.address),
             change: match vm {
                 Some(vm) if vm.config != self.config => NodeChange::Restart { drain: true },
                 Some(vm) if vm.has_left_etcd => NodeChange::Restart { drain: false },
                 _ => NodeChange::None,
             },
             lacks: Lacks::default(),
-            control_planes: self.control_planes.iter().map(|it| status(&world, *it)).collect(),
+            control_planes: self.control_planes.iter().map(|it| status(*it)).collect(),
             datastore: match can_list {
                 true => DatastoreStatus::Etcd(world.seats.iter().map(member).collect()),
                 false => DatastoreStatus::Unknown,
@@ -174,6 +226,9 @@ impl Distribution for Guest {
             );
             (world.seats, world.nodes, world.claims, world.leases) = Default::default();
             world.bootstraps += 1;
+            if world.style == Style::K3s {
+                self.start(world, id);
+            }
             world.seat(id);
         };
         self.act("bootstrap", on.parse().unwrap(), bootstrap).await

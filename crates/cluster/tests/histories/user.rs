@@ -52,6 +52,8 @@ impl Resource {
             installs_cni: true,
             hosts: None,
             addresses: Some("192.0.2.11-192.0.2.40".parse().unwrap()),
+            endpoint: None,
+            has_external_datastore: false,
         };
         Self { world: world.clone(), spec, state: None }
     }

@@ -19,6 +19,13 @@ const BOOT: Duration = Duration::from_millis(700);
 /// For so long the Node of a machine that has died still reads Ready.
 const GRACE: Duration = Duration::from_secs(40);
 
+/// Which distribution the guests behave as.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Talos,
+    K3s,
+}
+
 #[derive(Debug, Clone)]
 pub struct Vm {
     pub mark: Mark,
@@ -30,6 +37,8 @@ pub struct Vm {
     pub up_at: Option<Instant>,
     pub boots: u32,
     pub has_image: bool,
+    /// The one that its sshd shows. At first it is its user data.
+    pub host_key: Option<String>,
     pub config: Option<String>,
     /// The member of etcd whose data it has.
     pub member: Option<u64>,
@@ -72,6 +81,7 @@ pub struct Limits {
 }
 
 pub struct World {
+    pub style: Style,
     pub random: StdRng,
     pub vms: BTreeMap<u32, Vm>,
     pub memory: BTreeMap<String, u64>,
@@ -96,6 +106,10 @@ pub struct World {
 
 #[derive(Clone)]
 pub struct Shared(Arc<Mutex<World>>);
+
+pub fn one_time_key(uuid: &str) -> String {
+    format!("one-time key of {uuid}")
+}
 
 impl Vm {
     pub fn is_up(&self) -> bool {
@@ -214,8 +228,9 @@ impl World {
 }
 
 impl Shared {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(style: Style, seed: u64) -> Self {
         Self(Arc::new(Mutex::new(World {
+            style,
             random: StdRng::seed_from_u64(seed),
             vms: BTreeMap::new(),
             memory: HOSTS.map(|it| (it.into(), ROOMY)).into(),
@@ -309,6 +324,11 @@ fn checked<T>(
     );
     assert!(world.running(&pool) <= most_running.max(running), "{what} went beyond the surge");
     assert!(world.serving(&pool) >= fewest_serving.min(serving), "{what} took one node too many");
+    for vm in world.vms.values() {
+        let Some(shown) = &vm.host_key else { continue };
+        let known = vm.mark.host_key.clone().unwrap_or(one_time_key(&vm.mark.uuid));
+        assert!(known.lines().any(|it| it == shown), "{what} locked us out of {}", vm.mark.name);
+    }
     let addresses: BTreeSet<_> = world.vms.values().map(|vm| vm.mark.address).collect();
     assert_eq!(addresses.len(), world.vms.len(), "{what} gave two machines one address");
     result

@@ -157,6 +157,11 @@ impl K3sCluster {
         Networks::of(&self.config).families_differ() && (are_given == [true; 2] || has_ipv4)
     }
 
+    /// Each setting that an agent learns from a server as it starts, and its value.
+    pub fn read_by_agents(&self) -> Vec<(&'static str, String)> {
+        read_by_agents(&self.config)
+    }
+
     /// Whether agents must restart to learn of `next`.
     pub(crate) fn differs_for_agents(&self, next: &Self) -> bool {
         read_by_agents(&self.config) != read_by_agents(&next.config)

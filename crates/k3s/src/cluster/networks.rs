@@ -13,7 +13,7 @@ const DNS_INDEX: u32 = 10;
 #[derive(PartialEq, Eq)]
 pub struct Networks {
     pub(crate) pods: Vec<IpNet>,
-    pub(super) services: Vec<IpNet>,
+    pub(crate) services: Vec<IpNet>,
     pub(super) dns: Vec<IpAddr>,
 }
 

@@ -48,10 +48,21 @@ pub struct K3sAuthorities(BTreeMap<String, K3sAuthority>);
 
 impl K3sAuthorities {
     pub fn generate() -> Result<Self> {
+        Self::made_by(|subject| {
+            slipway_pki::new_authority(Algorithm::P256, &[(DnType::CommonName, subject)])
+        })
+    }
+
+    /// `seed` gives the secret for each CA's name. The same secrets give the same CAs.
+    pub fn derive(seed: impl Fn(&str) -> [u8; 32]) -> Result<Self> {
+        Self::made_by(|subject| {
+            slipway_pki::derive_authority(&seed(subject), &[(DnType::CommonName, subject)])
+        })
+    }
+
+    fn made_by(make: impl Fn(&str) -> Result<Pair>) -> Result<Self> {
         let generate = |(name, file): (&str, &str)| {
-            let subject = format!("k3s-{}", file.replace('/', "-"));
-            let Pair { certificate, key } =
-                slipway_pki::new_authority(Algorithm::P256, &[(DnType::CommonName, &subject)])?;
+            let Pair { certificate, key } = make(&format!("k3s-{}", file.replace('/', "-")))?;
             Ok((name.to_owned(), K3sAuthority { certificate, key: key.expose_secret().into() }))
         };
         AUTHORITIES.into_iter().map(generate).collect::<Result<_>>().map(Self)

@@ -7,7 +7,7 @@ use crate::{Taint, check_labels, kubelet_may_set};
 
 impl K3sConfig {
     /// Each value that the list `key` gives to a flag.
-    pub(crate) fn arguments(&self, key: &str, flag: &str) -> Vec<String> {
+    pub fn arguments(&self, key: &str, flag: &str) -> Vec<String> {
         let value = |entry: String| {
             let (name, value) = entry.split_once('=')?;
             // A sign after the name adds the value to k3s's own.

@@ -44,7 +44,7 @@ fn as_text(value: &Value) -> String {
 
 impl K3sConfig {
     /// Sets a key, or adds to it if it is a list.
-    pub(crate) fn put(&mut self, key: &str, value: Value) {
+    pub fn put(&mut self, key: &str, value: Value) {
         let name = key.trim_end_matches('+');
         let kind = keys::find(name).map(|(kind, _)| kind);
         let kind = kind.or(keys::MARKS.contains(&name).then_some(ValueKind::List));
@@ -68,13 +68,33 @@ impl K3sConfig {
     }
 
     /// Adds the keys of a later file.
-    pub(crate) fn extend(&mut self, later: &Self) {
+    pub fn extend(&mut self, later: &Self) {
         for (key, value) in &later.0 {
             if !key.ends_with('+') {
                 self.0.remove(key);
             }
             self.put(key.trim_end_matches('+'), value.clone());
         }
+    }
+
+    /// Only the keys that are chosen.
+    pub fn only(&self, is_chosen: impl Fn(&str) -> bool) -> Self {
+        let mut part = self.clone();
+        part.0.retain(|key, _| is_chosen(key.trim_end_matches('+')));
+        part
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(|key| key.trim_end_matches('+'))
+    }
+
+    /// Whether this release knows what the key means.
+    pub fn knows(key: &str) -> bool {
+        keys::find(key).is_some()
+    }
+
+    pub fn is_secret(key: &str) -> bool {
+        keys::SECRETS.contains(&key) || key.ends_with("token") || key == "datastore-endpoint"
     }
 
     pub fn is_empty(&self) -> bool {
@@ -150,10 +170,7 @@ impl K3sConfig {
     /// Hides the secrets that `known` does not have, since nothing marks them as sensitive.
     pub fn masked(mut self, known: &Self) -> Self {
         for (key, value) in &mut self.0 {
-            let is_secret = keys::SECRETS.contains(&key.as_str())
-                || key.ends_with("token")
-                || key == "datastore-endpoint";
-            if is_secret && known.0.get(key) != Some(value) {
+            if Self::is_secret(key) && known.0.get(key) != Some(value) {
                 *value = json!("(hidden)");
             }
         }

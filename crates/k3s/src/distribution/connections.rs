@@ -16,12 +16,21 @@ impl ServerConnections {
         hosts.insert(address.clone(), (Arc::downgrade(host), host.login()));
     }
 
+    /// A login that is not `is_final` gives way to any that is known.
+    pub(crate) fn offer(&self, address: &K3sAddress, login: Login, is_final: bool) {
+        let mut hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, known) = hosts.entry(address.clone()).or_insert((Weak::new(), login.clone()));
+        if is_final {
+            *known = login;
+        }
+    }
+
     /// A server's own connection, or the means to make one.
     pub(super) fn find(&self, address: &K3sAddress) -> Option<(Weak<Host>, Login)> {
         self.hosts.lock().unwrap_or_else(PoisonError::into_inner).get(address).cloned()
     }
 
-    pub(super) fn report_failure(&self, address: &K3sAddress) {
+    pub(crate) fn report_failure(&self, address: &K3sAddress) {
         let mut failed = self.failed.lock().unwrap_or_else(PoisonError::into_inner);
         failed.get_or_insert_with(|| address.clone());
     }

@@ -13,7 +13,7 @@ use crate::api::Api;
 use crate::cluster::SharedSettings;
 use crate::etcd::Etcd;
 use crate::startup::Heartbeats;
-use crate::{K3sCluster, K3sConfig, K3sDatastore, K3sRole, K3sVersion, Probe, Releases};
+use crate::{Host, K3sCluster, K3sConfig, K3sDatastore, K3sRole, K3sVersion, Probe, Releases};
 
 pub(crate) struct Driver {
     pub(super) task: Task,
@@ -55,8 +55,10 @@ impl Driver {
         if task.setup.role == K3sRole::Server && task.goal == Goal::Present {
             task.connections.register(&task.address, &task.host);
         }
+        // A host that is never logged in to forwards nothing, so no request ends with its machine.
+        let way = if task.is_pooled { Host::new(task.host.login()) } else { task.host.clone() };
         Ok(Self {
-            api: Api::open(&task.host, cluster, &task.outgoing).await?,
+            api: Api::open(&way, cluster, &task.outgoing).await?,
             etcd: has_etcd
                 .then(|| Etcd::new(task.host.clone(), task.address.clone(), cluster))
                 .transpose()?,

@@ -24,6 +24,8 @@ impl Driver {
         let mut draft = SnapshotDraft::new(folder)?;
         let path = match &self.etcd {
             Some(etcd) => {
+                // etcd's port may be open only to the other servers.
+                self.task.host.log_in(deadline).await.ok();
                 let copy = etcd.snapshot(address.as_str(), |bytes| draft.append(bytes));
                 deadline.race("an etcd snapshot", copy).await??;
                 draft.keep(&setup.cluster.name, "", check_etcd_snapshot)?

@@ -76,6 +76,13 @@ impl Distribution for Driver {
         self.complaint().await
     }
 
+    fn machine_has_stopped(&self) {
+        self.task.host.disconnect();
+        if self.task.goal == Goal::Absent {
+            self.memory().lost = Some(Presence::Silent("its machine is off".into()));
+        }
+    }
+
     async fn addresses(&self) -> Vec<IpAddr> {
         self.memory().addresses.clone()
     }
@@ -96,7 +103,7 @@ impl Distribution for Driver {
     }
 
     async fn apply(&self, survey: &Survey, work: &Work) -> Result<()> {
-        let Task { setup, before, name, .. } = &self.task;
+        let Task { setup, name, .. } = &self.task;
         self.note_cluster().await;
         if self.memory().may_resume {
             self.run(setup.script().call("mark_log", &[]), work).await?;
@@ -112,7 +119,7 @@ impl Distribution for Driver {
         }
         self.run(self.files(setup.script(), &entry).call("record", &[]), work).await?;
         if survey.control_planes.iter().any(|server| server.is_healthy()) {
-            self.api.mark(name, before, &setup.extras).await?;
+            self.api.mark(name, |node| self.task.patch_for(node)).await?;
         }
         Ok(())
     }

@@ -222,7 +222,7 @@ impl Driver {
         node: &Result<Option<NodeObject>>,
         is_healthy: bool,
     ) -> Result<NodeChange> {
-        let Task { setup, host, before, drain_on_upgrade, .. } = &self.task;
+        let Task { setup, host, drain_on_upgrade, .. } = &self.task;
         let (started, wanted, must_restart) = {
             let memory = self.memory();
             (memory.started, memory.version, memory.must_restart)
@@ -252,7 +252,7 @@ impl Driver {
             || probe.has("edited")
             || !probe.has("enabled")
             || (!started && !probe.is_managed())
-            || node.is_some_and(|node| node.patch(before, &setup.extras).is_some());
+            || node.is_some_and(|node| self.task.patch_for(node).is_some());
         // One of two members could never be restarted again to finish a change that was cut short.
         let may_resume = is_unfinished && !needs_restart && running == wanted;
         self.memory().may_resume = may_resume;

@@ -52,23 +52,24 @@ type Result<T> = std::result::Result<T, NodeJobError>;
 
 /// What an operation must know of the node's past.
 #[derive(Default)]
-struct History {
-    host_keys: HostKeys,
-    extras: Extras,
-    member_address: Option<String>,
-    has_joined: bool,
-    is_new: bool,
+pub(super) struct History {
+    pub host_keys: HostKeys,
+    pub extras: Extras,
+    pub member_address: Option<String>,
+    pub has_joined: bool,
+    pub is_new: bool,
+    pub is_pooled: bool,
 }
 
 /// One operation on one node.
-struct Operation<'a> {
+pub(super) struct Operation<'a> {
     engine: &'a K3sEngine,
     spec: &'a K3sNodeSpec,
     goal: Goal,
     has_joined: bool,
     is_new: bool,
-    host: Arc<Host>,
-    driver: Arc<Driver>,
+    pub host: Arc<Host>,
+    pub driver: Arc<Driver>,
     deadline: &'a Deadline,
 }
 
@@ -117,6 +118,7 @@ impl K3sEngine {
             member_address: prior.facts.as_ref().and_then(|it| it.etcd_address.clone()),
             has_joined: prior.has_joined,
             is_new: false,
+            is_pooled: false,
         };
         let work = self.begin(spec, Goal::Present, history, deadline).await?;
         let probe = work.await_host().await?;
@@ -178,7 +180,7 @@ impl K3sEngine {
         self.clusters.get(&spec.handle.id).survey(&*work.driver).await.ok()
     }
 
-    async fn begin<'a>(
+    pub(super) async fn begin<'a>(
         &'a self,
         spec: &'a K3sNodeSpec,
         goal: Goal,
@@ -199,6 +201,7 @@ impl K3sEngine {
             connections: self.connections(&spec.handle.id),
             outgoing: outgoing.iter().filter_map(|address| address.parse().ok()).collect(),
             drain_on_upgrade: spec.drain_on_upgrade,
+            is_pooled: history.is_pooled,
         };
         let driver = Arc::new(Driver::new(task, deadline).await.map_err(NodeJobError::Host)?);
         let History { has_joined, is_new, .. } = history;
@@ -213,13 +216,13 @@ impl History {
     }
 }
 
-fn check_upgrade(running: Option<K3sVersion>, wanted: K3sVersion) -> Result<()> {
+pub(super) fn check_upgrade(running: Option<K3sVersion>, wanted: K3sVersion) -> Result<()> {
     let verdict = running.map_or(Ok(()), |running| running.check_upgrade_to(wanted));
     verdict.map_err(NodeJobError::UnsupportedUpgrade)
 }
 
 impl Operation<'_> {
-    async fn await_host(&self) -> Result<Probe> {
+    pub async fn await_host(&self) -> Result<Probe> {
         self.driver.await_host(self.deadline).await.map_err(NodeJobError::Host)
     }
 
@@ -256,7 +259,7 @@ impl Operation<'_> {
         Ok(AppliedNode { outcome, version, host_keys, certificates_expire_at: None })
     }
 
-    fn job(&self, version: Option<K3sVersion>) -> Job {
+    pub fn job(&self, version: Option<K3sVersion>) -> Job {
         let spec = self.spec;
         Job {
             distribution: self.driver.clone(),

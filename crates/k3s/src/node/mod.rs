@@ -8,6 +8,7 @@ mod fixed;
 mod fixed_tests;
 mod import;
 mod plan;
+mod pooled;
 mod refresh;
 mod spec;
 #[cfg(test)]

@@ -46,7 +46,7 @@ pub fn are_taints(taints: Vec<String>) -> Result<(), String> {
     for text in taints {
         if let Some(key) = keys.replace(text.parse::<Taint>()?.key) {
             return Err(format!(
-                "Two taints have the key {key:?}, and Talos keeps one for each key."
+                "Two taints have the key {key:?}, and a pool keeps one for each key."
             ));
         }
     }

@@ -23,7 +23,8 @@ pub(crate) struct Network {
     /// subnet and outside `addresses`. Without it, set `endpoint`. It cannot change.
     #[tf(check = is_ipv4)]
     pub vip: Option<String>,
-    /// The nodes' DNS servers. Defaults to those of their Proxmox host.
+    /// The nodes' DNS servers. Defaults to those of their Proxmox host. On k3s, a change replaces
+    /// each machine.
     #[tf(check = are_ips)]
     pub dns_servers: Option<Vec<String>>,
 }

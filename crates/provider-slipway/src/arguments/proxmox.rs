@@ -16,7 +16,7 @@ pub(crate) struct Proxmox {
     /// The storage of the system disks. Defaults to `local-lvm`. A change replaces each machine.
     #[tf(check = is_word)]
     pub datastore_id: Option<String>,
-    /// The storage that holds the boot ISO while new VMs install. Defaults to `local`.
+    /// The storage that holds the boot ISO, or on k3s the user data, while new VMs install. Defaults to `local`.
     #[tf(check = is_word)]
     pub iso_datastore_id: Option<String>,
     /// The bridge or VNet of the first card. Defaults to `vmbr0`. A change replaces each machine.
@@ -25,6 +25,9 @@ pub(crate) struct Proxmox {
     /// The VLAN of the first card, or 0 for none. A change replaces each machine.
     #[tf(range = 0..=4094)]
     pub vlan_id: Option<u32>,
+    /// The MTU of the first card in bytes, or 1 for that of its bridge. A change replaces each machine.
+    #[tf(check = is_mtu)]
+    pub mtu: Option<u32>,
     /// Further network cards, which use DHCP unless a patch says otherwise. A change replaces each
     /// machine.
     #[tf(max_items = 7)]
@@ -32,7 +35,8 @@ pub(crate) struct Proxmox {
     /// The CPU model. Defaults to `x86-64-v2-AES`. A change replaces each machine.
     #[tf(check = is_word)]
     pub cpu_type: Option<String>,
-    /// Whether the VMs boot with UEFI. Defaults to false. A change replaces each machine.
+    /// Whether the VMs boot with UEFI. Defaults to false, and on k3s to the template's setting. A
+    /// change replaces each machine.
     pub uefi: Option<bool>,
     /// The PCI resource mappings from which each VM gets one device. A change replaces each machine.
     #[tf(max_items = 16, check = are_words)]
@@ -52,13 +56,18 @@ pub(crate) struct Proxmox {
 pub(crate) struct ExtraCard {
     /// Its bridge or VNet.
     #[tf(check = is_word)]
-    bridge: String,
+    pub bridge: String,
     /// Its VLAN.
     #[tf(range = 1..=4094)]
-    vlan_id: Option<u32>,
-    /// Its MTU in bytes, which may not exceed the bridge's.
-    #[tf(range = 576..=65520)]
-    mtu: Option<u32>,
+    pub vlan_id: Option<u32>,
+    /// Its MTU in bytes, which may not exceed the bridge's, or 1 for the bridge's.
+    #[tf(check = is_mtu)]
+    pub mtu: Option<u32>,
+}
+
+fn is_mtu(mtu: u32) -> Result<(), String> {
+    let is_valid = mtu == 1 || (576..=65520).contains(&mtu);
+    is_valid.then_some(()).ok_or("Use 576 to 65520 bytes, or 1 for the bridge's MTU.".into())
 }
 
 fn are_hosts(hosts: Vec<String>) -> Result<(), String> {
@@ -91,6 +100,7 @@ impl Proxmox {
             iso_datastore_id: own.iso_datastore_id.or(shared.iso_datastore_id),
             bridge: own.bridge.or(shared.bridge),
             vlan_id: own.vlan_id.or(shared.vlan_id),
+            mtu: own.mtu.or(shared.mtu),
             extra_cards: own.extra_cards.or(shared.extra_cards),
             cpu_type: own.cpu_type.or(shared.cpu_type),
             uefi: own.uefi.or(shared.uefi),
@@ -103,7 +113,7 @@ impl Proxmox {
 
     pub fn cards(&self) -> Vec<NetworkCard> {
         let bridge = self.bridge.clone().unwrap_or("vmbr0".into());
-        let first = NetworkCard { bridge, vlan: self.vlan_id.filter(|it| *it > 0), mtu: None };
+        let first = NetworkCard { bridge, vlan: self.vlan_id.filter(|it| *it > 0), mtu: self.mtu };
         let extra = |it: &ExtraCard| NetworkCard {
             bridge: it.bridge.clone(),
             vlan: it.vlan_id,

@@ -9,7 +9,7 @@ use slipway_talos_config::{Contract, KubernetesVersion, Patch, Secrets};
 use slipway_version::Version;
 use url::Url;
 
-#[derive(Model, Clone)]
+#[derive(Model, Clone, Default)]
 pub(crate) struct ClusterTalos {
     /// The release of Talos, such as `v1.12.6`. A change upgrades each node in turn, the control
     /// plane first, by at most one minor release.
@@ -18,6 +18,8 @@ pub(crate) struct ClusterTalos {
     /// The official extensions of every node, such as `siderolabs/iscsi-tools`. The QEMU guest agent
     /// is always among them. A change drains and reboots each node in turn.
     pub extensions: Option<Vec<String>>,
+    /// Official extensions of the control plane alone, beside `extensions`.
+    pub control_plane_extensions: Option<Vec<String>>,
     /// Patches of every node's machine config, in order. A change reaches each node in turn, with a
     /// drain and a reboot if it needs one.
     #[tf(sensitive, check = are_patches)]
@@ -59,7 +61,7 @@ pub(crate) struct Registry {
     ca_certificate: Option<String>,
 }
 
-impl From<&Registry> for slipway_cluster_talos::Registry {
+impl From<&Registry> for slipway_cluster::Registry {
     fn from(registry: &Registry) -> Self {
         let Registry { mirrors, username, password, ca_certificate } = registry.clone();
         let ca_certificate = ca_certificate.map(|it| slipway_pki::tidy(&it));
@@ -79,7 +81,12 @@ fn is_talos_version(version: String) -> Result<(), String> {
 }
 
 pub fn is_kubernetes_version(version: String) -> Result<(), String> {
-    version.parse::<KubernetesVersion>().map(drop).map_err(|cause| format!("{cause}."))
+    match version.contains('+') {
+        true => super::k3s_version(&version).map(drop),
+        false => {
+            version.parse::<KubernetesVersion>().map(drop).map_err(|cause| format!("{cause}."))
+        }
+    }
 }
 
 pub fn check_compatible(talos: &str, kubernetes: &KubernetesVersion) -> Result<(), String> {

@@ -1,16 +1,15 @@
 //! `slipway_cluster`, a front for the pool that is the control plane.
 
 mod convert;
+mod fixed;
+mod import;
 mod model;
 mod plan;
 
-use secrecy::ExposeSecret;
 use slipway_cluster::ObservedPool;
 use slipway_pki::renewal::{USUAL_WINDOW, is_due};
 use slipway_plugin::{Context, Diagnostic, Partial, Plan, Resource, Result, async_trait};
-use slipway_talos_config::Secrets;
 
-use self::convert::unusable_secrets;
 pub(crate) use self::model::Cluster;
 use crate::Slipway;
 use crate::apply::{Nodes, READY, deadline, last_observed, take_permit};
@@ -36,6 +35,14 @@ impl Resource for Cluster {
     type Provider = Slipway;
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
+        if config.is_set(Self::TALOS) == config.is_set(Self::K3S)
+            && config.get(Self::TALOS).and(config.get(Self::K3S)).is_some()
+        {
+            cx.report(Diagnostic::invalid("Set either `talos` or `k3s`.").at(Cluster::K3S));
+        }
+        if let Some(Err(fault)) = config.value(Self::K3S).map(|it| it.check()) {
+            cx.report(fault);
+        }
         let Some(network) = config.get(Self::NETWORK) else { return };
         if let Err(fault) = network.subnet(None, config.value(Self::ENDPOINT).as_deref()) {
             cx.report(fault);
@@ -68,17 +75,8 @@ impl Resource for Cluster {
 
     async fn create(self, provider: &Slipway, cx: &Context) -> Result<Self> {
         provider.begin_create(&self.pool_name()).map_err(|it| it.at(Self::NAME))?;
-        let contract = self.first_contract()?;
-        let secrets = match self.own_secrets()? {
-            Some(own) => own,
-            None => Secrets::generate(contract).map_err(unusable_secrets)?,
-        };
         let id = Some(uuid::Uuid::new_v4().to_string());
-        let handle = self.handle_with(
-            id.clone(),
-            contract.to_string(),
-            secrets.to_yaml().expose_secret().into(),
-        )?;
+        let handle = self.first_handle(id.clone())?;
         let wiring = self.group().wire(&handle, provider, cx)?;
         let deadline = deadline(self.timeouts.as_ref(), |it| it.create, cx);
         wiring
@@ -106,6 +104,10 @@ impl Resource for Cluster {
             .map_err(|it| it.advise(advice))
     }
 
+    async fn import(id: &str, provider: &Slipway, cx: &Context) -> Result<Self> {
+        import::import(id, provider, cx).await
+    }
+
     async fn read(mut self, provider: &Slipway, cx: &Context) -> Result<Option<Self>> {
         let wiring = self.group().wire(self.stored_handle()?, provider, cx)?;
         self.nodes = wiring.refresh(provider, cx).await?.or(self.nodes);
@@ -128,7 +130,7 @@ impl Resource for Cluster {
             return Ok(Self { handle: Some(handle), ..self });
         }
         let deadline = deadline(self.timeouts.as_ref(), |it| it.update, cx);
-        let (nodes, result) = match prior.is_creating() {
+        let (mut nodes, mut result) = match prior.is_creating() {
             true => wiring.conclude(
                 wiring
                     .pool
@@ -139,6 +141,11 @@ impl Resource for Cluster {
             ),
             false => wiring.update(self.nodes.is_none(), &deadline, cx).await,
         };
+        // The imported machine that had the endpoint's address may just have gone.
+        let next = group.wire(&handle, provider, cx)?;
+        if result.is_ok() && next.pool.spec != wiring.pool.spec {
+            (nodes, result) = next.update(false, &deadline, cx).await;
+        }
         // The pools must not learn of versions that the control plane has not reached. The
         // protection is stored all the same, so that no failing step can block a destroy.
         let deletion_protection = self.deletion_protection;
@@ -150,12 +157,10 @@ impl Resource for Cluster {
             ..prior
         });
         result?;
-        Ok(Self {
-            handle: Some(handle),
-            status: Some(READY.into()),
-            nodes: self.nodes.clone().or(Some(nodes)),
-            ..self
-        })
+        let nodes = self.nodes.clone().or(Some(nodes));
+        let updated = Self { handle: Some(handle), status: Some(READY.into()), nodes, ..self };
+        // The plan leaves them open when it corrects the endpoint of an import.
+        if updated.kubeconfig.is_none() { updated.with_new_credentials() } else { Ok(updated) }
     }
 
     async fn delete(self, provider: &Slipway, cx: &Context) -> Result<()> {
@@ -167,7 +172,9 @@ impl Resource for Cluster {
         let deadline = deadline(self.timeouts.as_ref(), |it| it.delete, cx);
         let (before, folder) = (
             last_observed(cx).unwrap_or_default(),
-            group.snapshot_folder.filter(|_| !self.is_creating()),
+            group
+                .snapshot_folder
+                .filter(|_| !self.is_creating() && !wiring.pool.spec.has_external_datastore),
         );
         let deleted = wiring.pool.delete_cluster(&before, folder.as_deref(), &deadline).await;
         let snapshot = deleted.as_ref().ok().and_then(Option::as_ref).map(|saved| match saved {

@@ -9,12 +9,12 @@ use slipway_plugin::{Model, Timeouts};
 
 use crate::apply::Nodes;
 use crate::arguments::{
-    Check, ClusterTalos, MachineSize, Network, Proxmox, Registry, are_labels, are_registries,
-    are_taints, is_generation, is_kubernetes_version, is_name,
+    Check, ClusterK3s, ClusterTalos, MachineSize, Network, Proxmox, Registry, are_labels,
+    are_registries, are_taints, is_generation, is_kubernetes_version, is_name,
 };
 use crate::handle::Handle;
 
-/// A Talos cluster on Proxmox VE: its secrets, and its control plane with the VMs. No change
+/// A Talos or k3s cluster on Proxmox VE: its secrets, and its control plane with the VMs. No change
 /// replaces this resource. Nodes are changed or replaced one at a time, and the plan lists the steps.
 #[derive(Model, Clone)]
 pub(crate) struct Cluster {
@@ -23,11 +23,14 @@ pub(crate) struct Cluster {
     #[tf(check = is_name)]
     pub name: String,
     /// The version of Kubernetes, such as `v1.34.3`. A change upgrades each node in turn, the
-    /// control plane first, by at most one minor release.
+    /// control plane first, by at most one minor release. On k3s it stands for `+k3s1`, unless it has
+    /// such a suffix.
     #[tf(check = is_kubernetes_version)]
     pub kubernetes_version: String,
-    /// The release of Talos, its extensions, and patches of the machine config.
-    pub talos: ClusterTalos,
+    /// For a Talos cluster: its release, its extensions, and patches of the machine config.
+    pub talos: Option<ClusterTalos>,
+    /// For a k3s cluster: its template, its config and its datastore.
+    pub k3s: Option<ClusterK3s>,
     /// Where and how VMs are made. `{}` takes every default. Pools inherit each setting.
     pub proxmox: Proxmox,
     /// The addresses of the nodes and of the API.
@@ -42,7 +45,7 @@ pub(crate) struct Cluster {
     #[tf(check = are_registries)]
     pub registries: Option<BTreeMap<String, Registry>>,
     /// Kubernetes objects as YAML, by any name. The control plane creates them, and an edit updates
-    /// them. None is ever deleted.
+    /// them. Taking a manifest out deletes nothing. On k3s, taking an object out of one deletes it.
     #[tf(sensitive)]
     pub manifests: Option<BTreeMap<String, String>>,
     /// What must hold before each node of the cluster is disturbed, by any name. Pools inherit them.
@@ -61,6 +64,9 @@ pub(crate) struct Cluster {
     /// before a destroy. It holds the cluster's Secrets. `""` saves none.
     #[tf(default = "etcd-snapshots")]
     pub snapshot_directory: String,
+    /// Whether nodes get the settings that an import has found and that no argument shows. Defaults
+    /// to true. Pools inherit it.
+    pub keep_imported_settings: Option<bool>,
     /// How long each step of each node may take. Each defaults to `20m`.
     pub timeouts: Option<Timeouts>,
 
@@ -79,7 +85,13 @@ pub(crate) struct Cluster {
     /// An administrator's kubeconfig. It lasts a year, and a refresh renews it in its last 30 days.
     #[tf(computed)]
     pub kubeconfig: Option<SecretString>,
-    /// An administrator's config for talosctl, which is renewed with the kubeconfig.
+    /// On k3s, the key of the user `slipway` on every node, who may become root.
+    #[tf(computed)]
+    pub ssh_private_key: Option<SecretString>,
+    /// What the nodes had when they were imported, as JSON.
+    #[tf(computed)]
+    pub imported: Option<SecretString>,
+    /// On Talos, an administrator's config for talosctl, which is renewed with the kubeconfig.
     #[tf(computed)]
     pub talosconfig: Option<SecretString>,
     /// The CA of the Kubernetes API, as PEM.
@@ -95,9 +107,9 @@ pub(crate) struct Cluster {
 
 #[derive(Model, Clone)]
 pub(crate) struct ControlPlane {
-    /// The number of nodes, which must be odd. With 3, the cluster outlives the loss of one. When it
+    /// The number of nodes, which must be odd unless the datastore is external. With 3, the cluster outlives the loss of one. When it
     /// shrinks, the least healthy node goes first.
-    #[tf(range = 1..=9, check = is_odd)]
+    #[tf(range = 1..=9)]
     pub size: u32,
     /// The size of each machine.
     pub machine: Option<MachineSize>,
@@ -116,7 +128,8 @@ pub(crate) struct ControlPlane {
     /// The labels of each Node.
     #[tf(check = are_labels)]
     pub labels: Option<BTreeMap<String, String>>,
-    /// The taints of each Node, such as `dedicated=etcd:NoSchedule`, beside that of its role.
+    /// The taints of each Node, such as `dedicated=etcd:NoSchedule`. Talos adds that of a control
+    /// plane. A k3s server has none of its own, and so runs pods.
     #[tf(check = are_taints)]
     pub taints: Option<Vec<String>>,
     /// Settings for these VMs alone, in place of the cluster's.
@@ -128,17 +141,6 @@ pub(crate) struct ControlPlane {
     /// does not answer.
     #[tf(default = false)]
     pub force_removal: bool,
-}
-
-fn is_odd(size: u32) -> Result<(), String> {
-    match size % 2 {
-        1 => Ok(()),
-        _ => Err(format!(
-            "A control plane of {size} outlives no more failures than one of {}, since etcd needs a \
-             majority. Use an odd number.",
-            size - 1
-        )),
-    }
 }
 
 fn is_endpoint(url: String) -> Result<(), String> {

@@ -1,13 +1,14 @@
 //! The plan of `slipway_cluster`. Nothing replaces it: what cannot change is an error.
 
-use secrecy::ExposeSecret;
 use slipway_plugin::{Context, Diagnostic, Path, Plan, Result};
 
+use super::fixed::{check_fixed, check_k3s, check_size, fixed};
 use super::{Cluster, destroyed, protected};
 use crate::Slipway;
 use crate::apply::READY;
 use crate::handle::Handle;
 use crate::preview::{Preview, Work, steps_unknown};
+use crate::wiring::path;
 
 pub(super) async fn refine(
     plan: &mut Plan<Cluster>,
@@ -28,7 +29,9 @@ async fn create(
     cx: &Context,
 ) -> Result<()> {
     let Some(wanted) = wanted else { return Ok(()) };
-    let handle = wanted.handle_with(None, wanted.first_contract()?.to_string(), String::new())?;
+    let handle = wanted.first_handle(None)?;
+    check_size(&wanted, &handle)?;
+    plan.set(Cluster::IMPORTED, &None);
     plan.set(Cluster::ENDPOINT, &Some(handle.defaults()?.endpoint));
     // The pools can check themselves against the rest.
     plan.set(Cluster::HANDLE, &Some(handle.clone()));
@@ -71,9 +74,26 @@ async fn update(
         }
         return Ok(());
     };
-    check_fixed(plan, prior, &wanted)?;
+    let wanted = Cluster {
+        endpoint: plan.config().value(Cluster::ENDPOINT).or(wanted.vip_endpoint()),
+        ..wanted
+    };
+    check_fixed(prior, &wanted, cx)?;
+    if wanted.endpoint != prior.endpoint {
+        plan.set(Cluster::ENDPOINT, &wanted.endpoint);
+        let credentials = [
+            Cluster::KUBECONFIG.name(),
+            Cluster::CLIENT_CERTIFICATE.name(),
+            Cluster::CLIENT_KEY.name(),
+        ];
+        credentials.into_iter().for_each(|it| plan.set_unknown(path(&[it])));
+    }
     let (before, group) = (prior.stored_handle()?, wanted.group());
     let handle = wanted.handle_after(before)?;
+    if wanted.control_plane.size != prior.control_plane.size {
+        check_size(&wanted, &handle)?;
+    }
+    check_k3s(&wanted, [before, &handle], cx).await?;
     let last_spec = prior.group().wire(before, provider, cx).ok().map(|it| it.pool.spec);
     let is_update = plan.is_update();
     let Some(mut preview) = Preview::new(&group, &handle, is_update, provider, cx)? else {
@@ -94,7 +114,7 @@ async fn update(
     if is_update {
         preview.update(work).await;
     }
-    if wanted.manifests != prior.manifests && wanted.manifests.is_some() {
+    if wanted.talos.is_some() && wanted.manifests != prior.manifests && wanted.manifests.is_some() {
         let detail = "Each object of `manifests`, and of Talos's own manifests such as CoreDNS, is set to \
                       what its manifest says. No object is deleted.";
         cx.report(
@@ -102,34 +122,4 @@ async fn update(
         );
     }
     Ok(())
-}
-
-fn check_fixed(plan: &Plan<Cluster>, prior: &Cluster, wanted: &Cluster) -> Result<()> {
-    if wanted.network.vip() != prior.network.vip() {
-        let vip = prior.network.vip().map_or("none".into(), |it| it.to_string());
-        return Err(
-            fixed("The virtual address", &vip).at(Path::from(Cluster::NETWORK).attribute("vip"))
-        );
-    }
-    if plan.config().value(Cluster::ENDPOINT).or(wanted.vip_endpoint()) != prior.endpoint {
-        return Err(fixed("The endpoint", prior.endpoint.as_deref().unwrap_or_default())
-            .at(Cluster::ENDPOINT));
-    }
-    let held = prior.stored_handle()?.secrets()?.to_yaml();
-    if wanted
-        .own_secrets()?
-        .is_some_and(|own| own.to_yaml().expose_secret() != held.expose_secret())
-    {
-        let detail = "They are not those that the cluster has. Its nodes would be cut off from it.";
-        return Err(Diagnostic::error("The secrets cannot change", detail)
-            .at(Path::from(Cluster::TALOS).attribute("secrets")));
-    }
-    Ok(())
-}
-
-fn fixed(what: &str, value: &str) -> Diagnostic {
-    let detail = format!(
-        "The cluster was made with {value}. Put that back, or make a new cluster beside this one."
-    );
-    Diagnostic::error(format!("{what} of a cluster cannot change"), detail)
 }

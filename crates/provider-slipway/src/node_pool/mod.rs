@@ -1,5 +1,6 @@
 //! `slipway_node_pool`, a front for a pool of workers.
 
+mod import;
 mod model;
 mod plan;
 
@@ -14,7 +15,16 @@ use crate::wiring::Wiring;
 
 impl NodePool {
     fn wire(&self, provider: &Slipway, cx: &Context) -> Result<Wiring> {
-        self.cluster.secrets().map_err(|it| it.at(Self::CLUSTER))?;
+        if self.cluster.is_placeholder() {
+            let error = Diagnostic::error(
+                format!("The pool {} has no cluster yet", self.name),
+                plan::GIVE_HANDLE,
+            );
+            return Err(error
+                .advise("To forget the pool instead, take it out of the state.")
+                .at(Self::CLUSTER));
+        }
+        self.cluster.check_whole().map_err(|it| it.at(Self::CLUSTER))?;
         self.group().wire(&self.cluster, provider, cx)
     }
 }
@@ -61,12 +71,26 @@ impl Resource for NodePool {
         Ok(Self { status: Some(READY.into()), nodes: Some(nodes), ..self })
     }
 
+    async fn import(id: &str, provider: &Slipway, cx: &Context) -> Result<Self> {
+        import::import(id, provider, cx).await
+    }
+
     async fn read(mut self, provider: &Slipway, cx: &Context) -> Result<Option<Self>> {
-        self.nodes = self.wire(provider, cx)?.refresh(provider, cx).await?.or(self.nodes);
+        if !self.cluster.is_placeholder() {
+            self.nodes = self.wire(provider, cx)?.refresh(provider, cx).await?.or(self.nodes);
+        }
         Ok(Some(self))
     }
 
     async fn update(self, prior: Self, provider: &Slipway, cx: &Context) -> Result<Self> {
+        if self.cluster.is_placeholder() && prior.cluster.is_placeholder() {
+            return Ok(self);
+        }
+        let prior = if prior.cluster.is_placeholder() {
+            Self { cluster: self.cluster.clone(), ..prior }
+        } else {
+            prior
+        };
         if self.cluster.id != prior.cluster.id {
             return Err(plan::another_cluster(&prior));
         }

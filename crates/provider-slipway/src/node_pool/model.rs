@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use secrecy::SecretString;
 use slipway_cluster::{PoolName, STORAGE_SYSTEMS};
 use slipway_plugin::{Model, Timeouts};
 
 use crate::apply::Nodes;
 use crate::arguments::{
-    Check, MachineSize, PoolNetwork, PoolTalos, Proxmox, are_labels, are_taints, is_generation,
-    is_kubernetes_version, is_pool_name,
+    Check, MachineSize, PoolK3s, PoolNetwork, PoolTalos, Proxmox, are_labels, are_taints,
+    is_generation, is_kubernetes_version, is_pool_name,
 };
 use crate::handle::Handle;
 use crate::wiring::Group;
@@ -52,8 +53,10 @@ pub(crate) struct NodePool {
     /// Pins the pool's version of Kubernetes. Defaults to the cluster's, and may not be newer.
     #[tf(check = is_kubernetes_version)]
     pub kubernetes_version: Option<String>,
-    /// The pool's own release of Talos, extensions and patches.
+    /// On Talos, the pool's own release, extensions and patches.
     pub talos: Option<PoolTalos>,
+    /// On k3s, the pool's own template and config.
+    pub k3s: Option<PoolK3s>,
     /// Settings for these VMs alone, in place of the cluster's.
     pub proxmox: Option<Proxmox>,
     /// The pool's own addresses, in place of the cluster's.
@@ -72,6 +75,9 @@ pub(crate) struct NodePool {
     /// Whether a removal goes on past `drain_timeout` and a Bound local volume.
     #[tf(default = false)]
     pub force_removal: bool,
+    /// Whether nodes get the settings that an import has found and that no argument shows. Defaults
+    /// to the cluster's.
+    pub keep_imported_settings: Option<bool>,
     /// How long each step of each node may take. Each defaults to `20m`.
     pub timeouts: Option<Timeouts>,
 
@@ -81,6 +87,9 @@ pub(crate) struct NodePool {
     /// The pool's nodes, by the name of their Node.
     #[tf(computed)]
     pub nodes: Option<Nodes>,
+    /// What the nodes had when they were imported, as JSON.
+    #[tf(computed)]
+    pub imported: Option<SecretString>,
 }
 
 impl NodePool {
@@ -103,7 +112,10 @@ impl NodePool {
             proxmox: own.proxmox,
             network: own.network,
             kubernetes_version: own.kubernetes_version,
-            talos: own.talos.unwrap_or_default(),
+            talos: own.talos,
+            k3s: own.k3s,
+            imported: own.imported,
+            keep_imported_settings: own.keep_imported_settings,
             health_checks: own.health_checks,
             storage_checks: own.storage_checks,
             drain_timeout: own.drain_timeout,

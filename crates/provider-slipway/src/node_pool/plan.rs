@@ -11,6 +11,8 @@ use crate::apply::{SHORT_LIMIT, last_observed};
 use crate::handle::Handle;
 use crate::preview::{Preview, Work, report_steps, steps_unknown};
 
+pub(super) const GIVE_HANDLE: &str = "Set `cluster` to the `handle` of its `slipway_cluster`. Until then, its machines are neither adopted nor refreshed.";
+
 pub(super) async fn refine(
     plan: &mut Plan<NodePool>,
     provider: Option<&Slipway>,
@@ -18,8 +20,20 @@ pub(super) async fn refine(
 ) -> Result<()> {
     let (config, is_update) = (plan.config(), plan.is_update());
     let wanted = plan.planned_so_far().filter(|_| config.is_known_but(NodePool::CLUSTER));
+    let has_placeholder = |pool: &NodePool| pool.cluster.is_placeholder();
+    if let Some(prior) = plan
+        .prior()
+        .filter(|it| has_placeholder(it) && wanted.as_ref().is_some_and(has_placeholder))
+    {
+        cx.report(
+            Diagnostic::warning(format!("The pool {} has no cluster yet", prior.name), GIVE_HANDLE)
+                .at(NodePool::CLUSTER),
+        );
+        return Ok(());
+    }
     wanted.iter().try_for_each(check_pins)?;
     let Some(prior) = plan.prior().cloned() else {
+        plan.set(NodePool::IMPORTED, &None);
         let Some((wanted, provider)) = wanted.zip(provider) else { return Ok(()) };
         if provider.is_protected(&wanted.pool_name()).is_some() {
             let detail = "All its machines are drained and deleted, with their disks, before any new one \
@@ -44,7 +58,7 @@ pub(super) async fn refine(
         );
     }
     let id = config.nested(NodePool::CLUSTER).pop().and_then(|it| it.get(Handle::ID));
-    if id.is_some_and(|id| id != prior.cluster.id) {
+    if id.is_some_and(|id| id != prior.cluster.id) && !prior.cluster.is_placeholder() {
         return Err(another_cluster(&prior));
     }
     let Some((wanted, provider)) = wanted.filter(|_| config.known().is_some()).zip(provider) else {
@@ -98,7 +112,7 @@ fn check_pins(pool: &NodePool) -> Result<()> {
         }
     }
     let pin = pool.talos.as_ref().and_then(|it| it.version.as_ref()?.parse::<Contract>().ok());
-    let contract = pool.cluster.defaults()?.contract;
+    let contract = pool.cluster.defaults()?.contract.unwrap_or_default();
     if pin.is_some_and(|pin| contract.parse().is_ok_and(|contract| pin < contract)) {
         let detail = format!("The cluster's machine configs need Talos {contract} or later.");
         return Err(

@@ -81,6 +81,7 @@ impl NodeConfig {
             snapshot_folder: snapshot_folder(&self.snapshot_directory),
             has_secrets_in_state: self.machine_secrets.is_some(),
             restore_snapshot: self.restore_snapshot.as_ref().map(PathBuf::from),
+            inherited: Vec::new(),
             updates_manifests: self.update_manifests,
             may_rebuild: self.allow_cluster_rebuild,
             reboots_after_reset: self.reboot_after_reset,

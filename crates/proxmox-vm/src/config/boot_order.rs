@@ -2,7 +2,7 @@ use slipway_proxmox::Config;
 
 use super::keys::split_list;
 
-pub(crate) fn boot_order(config: &Config) -> Vec<String> {
+pub fn boot_order(config: &Config) -> Vec<String> {
     split_list(&config.property("boot", "order").unwrap_or_default()).map(Into::into).collect()
 }
 

@@ -11,7 +11,8 @@ mod slots;
 mod unstartable;
 mod unwritable;
 
-pub(crate) use boot_order::{boot_order, drop_absent_boot_devices, set_boot_order};
+pub use boot_order::boot_order;
+pub(crate) use boot_order::{drop_absent_boot_devices, set_boot_order};
 pub(crate) use drive::SEED_PREFIX;
 pub use drive::{Drive, FORMATS, GIBIBYTE, bears_id, gibibytes_like, is_iso_typed, parse_size};
 pub(crate) use group_tag::merge_tags;

@@ -14,7 +14,7 @@ use crate::config::{Drive, system_uuid};
 use crate::edit::ConfigEdit;
 use crate::machine::Machine;
 use crate::model::{CloneSpec, Naming, ObservedVm, VmIdentity, VmSpec};
-use crate::ownership::new_mark;
+use crate::ownership::mark_of;
 
 impl ProxmoxCluster {
     /// If it fails, the caller's last checkpoint says whether there is a VM to delete.
@@ -84,10 +84,12 @@ async fn copy<'a>(
     let listing = cluster.listing(false).await.unwrap_or_default();
     let storage = source.storage_on(&original.node, &listing).map(str::to_owned);
     // A clone takes no UUID from us, so until we have read its own, a name marks it as ours.
-    let mark = new_mark();
+    let mark =
+        mark_of(spec.uuid.filter(|_| spec.first_notes.is_some()).unwrap_or_else(Uuid::new_v4));
     let params = Params::new()
         .with("name", &mark)
         .flag("full", source.full)
+        .maybe("description", spec.first_notes.as_ref())
         .maybe("storage", storage.as_ref())
         .maybe("pool", spec.pool.as_ref());
     if spec.name == Naming::Inherited {

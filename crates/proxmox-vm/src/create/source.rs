@@ -61,11 +61,7 @@ impl ProxmoxCluster {
 
 impl CloneSpec {
     /// Among namesakes, a template wins over a VM, and then the one on the node `near`.
-    pub(crate) fn pick<'a>(
-        &self,
-        listing: &'a [Guest],
-        near: &str,
-    ) -> Result<Option<&'a Guest>, String> {
+    pub fn pick<'a>(&self, listing: &'a [Guest], near: &str) -> Result<Option<&'a Guest>, String> {
         let matches = |guest: &&Guest| match self.id {
             Some(id) => guest.vmid == id,
             None => {

@@ -21,6 +21,9 @@ pub struct VmSpec {
     pub pool: Option<String>,
     /// What a new VM is cloned from. Without it, the VM starts blank.
     pub source: Option<CloneSpec>,
+    /// The notes that a clone has from its first moment. Until it has its `uuid`, its name is then
+    /// the [`mark_of`](crate::mark_of) that.
+    pub first_notes: Option<String>,
     pub config: Arc<dyn WantedConfig>,
     pub power: PowerState,
     pub restart: RestartPolicy,
@@ -115,6 +118,7 @@ impl VmSpec {
             uuid: None,
             pool: None,
             source: None,
+            first_notes: None,
             config: Arc::new(config),
             power: PowerState::Running,
             restart: RestartPolicy {

@@ -8,8 +8,8 @@ use crate::model::VmIdentity;
 
 /// The name that a clone bears until we know its UUID. It is part of the VM's identity and not a
 /// note, since the CLIs withhold private state when they replace a tainted resource.
-pub(crate) fn new_mark() -> String {
-    format!("slipway-{}", Uuid::new_v4().simple())
+pub fn mark_of(uuid: Uuid) -> String {
+    format!("slipway-{}", uuid.simple())
 }
 
 pub fn is_mark(name: &str) -> bool {

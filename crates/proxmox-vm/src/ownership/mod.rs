@@ -3,5 +3,5 @@
 mod abandoned;
 mod marks;
 
-pub use marks::is_mark;
-pub(crate) use marks::{Owner, new_mark, owner};
+pub(crate) use marks::{Owner, owner};
+pub use marks::{is_mark, mark_of};

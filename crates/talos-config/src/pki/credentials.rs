@@ -35,6 +35,18 @@ impl ClientCredentials {
         })
     }
 
+    /// Those of a talosconfig's current context.
+    pub fn from_talosconfig(text: &str) -> Result<Self> {
+        let file = yaml::read_one(text)?;
+        let name = file.get("context").and_then(yaml::Node::text);
+        let context = name.and_then(|name| file.get("contexts")?.get(name));
+        let part = |key| {
+            let missing = || crate::ConfigError::new(format!("its current context has no `{key}`"));
+            context.and_then(|it| it.get(key)?.text()).ok_or_else(missing)
+        };
+        Self::from_base64(part("ca")?, part("crt")?, part("key")?)
+    }
+
     /// The CA, the certificate and the key, each as base64 of its PEM text.
     pub fn to_base64(&self) -> (String, String, SecretString) {
         let encode = |pem: &str| BASE64_STANDARD.encode(pem);

@@ -35,6 +35,7 @@ impl TalosNodeSpec {
         };
         let mut config = generate(&input).map_err(TalosNotice::invalid)?;
         let warnings = apply_patches(&mut config, &self.patches)?;
+        config.inherit(&self.inherited).map_err(TalosNotice::invalid)?;
         Ok((config, warnings))
     }
 

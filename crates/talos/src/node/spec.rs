@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use slipway_membership::NodeRole;
-use slipway_talos_config::{Contract, KubernetesVersion};
+use slipway_talos_config::{Contract, Difference, KubernetesVersion};
 
 use crate::{ApplyMode, TalosAddress};
 
@@ -39,6 +39,8 @@ pub struct TalosNodeSpec {
     /// As [`apply_patches`](crate::apply_patches) takes them.
     pub patches: Vec<Option<String>>,
 
+    /// What it keeps of an imported config, wherever no patch says otherwise.
+    pub inherited: Vec<Difference>,
     pub apply_mode: ApplyMode,
     /// How many workers may be out of service at once.
     pub max_unavailable: u32,

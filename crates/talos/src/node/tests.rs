@@ -42,6 +42,7 @@ fn spec() -> TalosNodeSpec {
         snapshot_folder: None,
         has_secrets_in_state: true,
         restore_snapshot: None,
+        inherited: Vec::new(),
         updates_manifests: true,
         may_rebuild: false,
         reboots_after_reset: true,

@@ -29,6 +29,7 @@ impl Vm {
         // Addresses that the plan promised stay as they are.
         let lacks_addresses = self.ipv4_address.is_none() || self.ipv4_addresses.is_none();
         VmSpec {
+            first_notes: None,
             node: self.node_name.clone(),
             id: self.vm_id,
             name: match wanted.name.as_deref() {
