@@ -1,17 +1,22 @@
 //! Creates that fail, are killed, or meet one another.
 
+use std::time::Duration;
+
 use serde_json::json;
 use slipway_lab::proxmox::{Effect, Fault, Gate};
 
+use crate::distribution::{Distribution, on_both};
 use crate::site::{CLUSTER, Config, POOL, Site};
 use crate::story::step;
-use crate::support::{Cli, Project};
+use crate::support::hosts::Shell;
+use crate::support::{Cli, Project, until};
 
 const START: &str = "/nodes/*/qemu/*/status/start";
 
-#[test]
-fn no_create_leaves_an_orphan_or_takes_what_is_anothers() {
-    let site = Site::planned(Cli::Terraform, 1, None);
+on_both!(no_create_leaves_an_orphan_or_takes_what_is_anothers);
+
+fn no_create_leaves_an_orphan_or_takes_what_is_anothers(on: Distribution) {
+    let site = Site::planned(on, Cli::Terraform, 1, None);
     step(&site, a_failed_create_starts_again);
     step(&site, a_killed_create_is_cleared_but_not_while_it_runs);
     step(&site, an_untainted_create_is_finished_with_the_users_secrets);
@@ -36,8 +41,18 @@ fn hold_next_start(site: &Site) -> Gate {
     gate
 }
 
-fn uuid(site: &Site, name: &str) -> String {
-    site.vm(name).1.config["smbios1"].clone()
+fn secrets_argument(site: &Site) -> &'static str {
+    site.distribution.either("cluster.talos.secrets", "cluster.k3s.token")
+}
+
+/// Writes new ones to the file `secrets`.
+fn make_secrets(site: &Site) {
+    match site.distribution {
+        Distribution::Talos => {
+            site.exec("talosctl", &["gen", "secrets", "--force", "-o", "secrets"]).ok();
+        }
+        Distribution::K3s => site.put("secrets", &format!("{}\n", uuid::Uuid::new_v4().simple())),
+    }
 }
 
 /// Another folder with the same configuration.
@@ -55,10 +70,10 @@ fn a_failed_create_starts_again(site: &Site) {
         (&site.state(CLUSTER)["status"], &site.instance(CLUSTER)["status"]),
         (&json!("creating"), &json!("tainted"))
     );
-    let first = uuid(site, "lab-cp-1");
+    let first = site.uuid("lab-cp-1");
     fail_next_start(site);
     site.try_apply().fails_with("QEMU exited with code 1").says("Destruction complete");
-    assert_ne!(uuid(site, "lab-cp-1"), first);
+    assert_ne!(site.uuid("lab-cp-1"), first);
     site.destroy();
     site.assert_nothing_is_left();
 }
@@ -68,38 +83,48 @@ fn a_killed_create_is_cleared_but_not_while_it_runs(site: &Site) {
     let running = other.start_apply();
     site.world.wait(gate.reached());
     gate.release();
-    // Its first machine has started, and never gets an answer from the installer's registry.
-    site.world.lab().talos().set_pull_time("installer", std::time::Duration::from_secs(120));
-    let first = uuid(site, "lab-cp-1");
+    // Its first machine has started, and is never installed.
+    let talos = || site.world.lab().talos();
+    match site.distribution {
+        Distribution::Talos => talos().set_pull_time("installer", Duration::from_secs(120)),
+        Distribution::K3s => {
+            let host = || site.world.hosts().hosts().pop();
+            site.world.wait(until("its host", || host().is_some()));
+            host().unwrap().until("iptables -A INPUT -p tcp --dport 22 -j DROP");
+        }
+    }
+    let first = site.uuid("lab-cp-1");
     site.try_apply().fails_with("is being created by another apply right now");
-    assert_eq!((uuid(site, "lab-cp-1"), site.addresses().len()), (first.clone(), 0));
+    assert_eq!((site.uuid("lab-cp-1"), site.addresses().len()), (first.clone(), 0));
     running.kill();
-    site.world.lab().talos().set_pull_time("installer", std::time::Duration::from_millis(750));
+    talos().set_pull_time("installer", Duration::from_millis(750));
 
-    site.exec("talosctl", &["gen", "secrets"]).ok();
-    site.set("cluster.talos.secrets", "${file(\"secrets.yaml\")}");
+    make_secrets(site);
+    site.set(secrets_argument(site), "${file(\"secrets\")}");
     fail_next_start(site);
     site.try_apply().fails().says("has left lab-cp-1. This apply deletes them first");
-    assert!(site.vms().len() == 1 && uuid(site, "lab-cp-1") != first);
+    assert!(site.vms().len() == 1 && site.uuid("lab-cp-1") != first);
 }
 
 fn an_untainted_create_is_finished_with_the_users_secrets(site: &Site) {
-    let first = uuid(site, "lab-cp-1");
+    let first = site.uuid("lab-cp-1");
     site.run(&["untaint", CLUSTER]).ok();
     site.apply().says("Start lab-cp-1");
     site.log_in();
     site.assert_whole();
-    assert_eq!((uuid(site, "lab-cp-1"), &site.state(CLUSTER)["status"]), (first, &json!("ready")));
+    assert_eq!((site.uuid("lab-cp-1"), &site.state(CLUSTER)["status"]), (first, &json!("ready")));
     site.run(&["destroy", "-auto-approve"]).fails_with("is protected");
 
-    let secrets = std::fs::read_to_string(site.path("secrets.yaml")).unwrap();
-    let token = secrets.lines().find_map(|it| it.trim().strip_prefix("bootstraptoken: ")).unwrap();
-    assert!(site.machine("lab-cp-1").applied_config().unwrap().contains(token));
-    site.put("secrets.yaml", &format!("\u{feff}{}", secrets.replace('\n', "\r\n")));
+    let secrets = std::fs::read_to_string(site.path("secrets")).unwrap();
+    let token = secrets.lines().find_map(|it| it.trim().strip_prefix("bootstraptoken: "));
+    assert!(site.config_of("lab-cp-1").contains(token.unwrap_or(secrets.trim())));
+    site.put("secrets", &format!("\u{feff}{}", secrets.replace('\n', "\r\n")));
     site.run(&["plan"]).ok().never_says("The steps for");
-    site.exec("talosctl", &["gen", "secrets", "--force"]).ok();
-    site.run(&["plan"]).fails_with("The secrets cannot change");
-    site.unset("cluster.talos.secrets");
+    make_secrets(site);
+    let refusal =
+        site.distribution.either("The secrets cannot change", "token, which cannot change");
+    site.run(&["plan"]).fails_with(refusal);
+    site.unset(secrets_argument(site));
     site.apply().never_says("The steps for");
 }
 
@@ -117,7 +142,7 @@ fn a_pool_adopts_what_a_failed_or_killed_create_left(site: &Site) {
     fail_next_start(site);
     site.try_apply().fails_with("The next apply adopts");
     assert_eq!(site.addresses(), [CLUSTER]);
-    let first = site.names("general").iter().map(|it| uuid(site, it)).collect::<Vec<_>>();
+    let first = site.names("general").iter().map(|it| site.uuid(it)).collect::<Vec<_>>();
 
     let gate = hold_next_start(site);
     let running = site.start_apply();
@@ -125,7 +150,7 @@ fn a_pool_adopts_what_a_failed_or_killed_create_left(site: &Site) {
     running.kill();
     gate.release();
     site.loses_no_write(|| drop(site.apply().says("This apply adopts them")));
-    assert_eq!(site.names("general").iter().map(|it| uuid(site, it)).collect::<Vec<_>>(), first);
+    assert_eq!(site.names("general").iter().map(|it| site.uuid(it)).collect::<Vec<_>>(), first);
     site.assert_whole();
 
     // A copy has the mark too.

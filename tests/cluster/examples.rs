@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::distribution::Distribution::Talos;
 use crate::site::{Site, says_in_order};
 use crate::story::step;
 use crate::support::{Cli, in_checkout};
@@ -28,7 +29,7 @@ fn the_demo_runs() {
 
 #[test]
 fn cilium_takes_the_place_of_flannel_and_kube_proxy() {
-    let site = Site::example(Cli::Tofu, "cluster-cilium");
+    let site = Site::example(Talos, Cli::Tofu, "cluster-cilium");
     let values = std::fs::read_to_string(site.path("values.yaml")).unwrap();
     let labels = json!({ "k8s-app": "cilium" });
     let pod = json!({ "hostNetwork": true, "tolerations": [{ "operator": "Exists" }], "containers": [{ "name": "agent", "image": "cilium" }] });
@@ -55,7 +56,7 @@ fn cilium_takes_the_place_of_flannel_and_kube_proxy() {
 
 #[test]
 fn a_gpu_pool_and_a_storage_pool_get_their_hardware_and_keep_it() {
-    let site = Site::example(Cli::Terraform, "cluster-pools");
+    let site = Site::example(Talos, Cli::Terraform, "cluster-pools");
     site.proxmox().set_pci_mapping("gpu", &["pve02", "pve03"]).unwrap();
     site.edit("size = 3", "size = 1");
     let site = site.running().deployed();

@@ -2,13 +2,15 @@
 
 use serde_json::{Value, json};
 
+use crate::distribution::{Distribution, on_both};
 use crate::site::{CLUSTER, POOL, Site};
 use crate::story::step;
 use crate::support::Cli;
 
-#[test]
-fn nothing_is_disturbed_while_a_guard_objects() {
-    let site = Site::planned(Cli::Tofu, 1, Some(2)).running().deployed();
+on_both!(nothing_is_disturbed_while_a_guard_objects);
+
+fn nothing_is_disturbed_while_a_guard_objects(on: Distribution) {
+    let site = Site::planned(on, Cli::Tofu, 1, Some(2)).running().deployed();
     step(&site, longhorn_rook_and_a_users_check_each_block_a_rollout);
     step(&site, a_restart_waits_for_volumes_to_detach);
     step(&site, a_node_with_a_bound_volume_goes_only_if_the_user_says_so);
@@ -38,11 +40,11 @@ fn report(site: &Site, api_version: &str, kind: &str, status: Value) {
 /// The apply gives up with this cause, and has restarted and deleted nothing.
 #[track_caller]
 fn is_stopped_by(site: &Site, cause: &str) {
-    let boots = site.boots();
+    let lives = site.lives();
     site.set("pool.timeouts.update", "4s");
     site.try_apply().fails_with(cause);
     site.set("pool.timeouts.update", "200s");
-    assert_eq!(site.boots(), boots);
+    assert_eq!(site.lives(), lives);
 }
 
 fn longhorn_rook_and_a_users_check_each_block_a_rollout(site: &Site) {
@@ -92,11 +94,11 @@ fn a_restart_waits_for_volumes_to_detach(site: &Site) {
     }));
     site.set("pool.machine", json!({ "cores": 2 }));
     site.set("pool.drain_timeout", "25s");
-    let boots = site.boots();
+    let lives = site.lives();
     site.undisturbed_by(|| {
         drop(site.try_apply().fails_with("these volumes are still attached: remote"))
     });
-    assert_eq!(site.boots(), boots);
+    assert_eq!(site.lives(), lives);
     site.kubectl(r#"patch volumeattachment held --type=merge -p {"metadata":{"finalizers":null}}"#);
     site.kubectl("delete volumeattachment held --ignore-not-found");
     site.unset("pool.drain_timeout");

@@ -3,21 +3,23 @@
 use serde_json::json;
 use slipway_lab::proxmox::{Effect, Fault};
 
+use crate::distribution::{Distribution, on_both};
 use crate::site::{POOL, Site, says_in_order};
 use crate::story::step;
 use crate::support::{Cli, until};
 
 const GIB: u64 = 1 << 30;
 
-#[test]
-fn machines_follow_their_hosts() {
-    let site = Site::planned(Cli::Tofu, 3, Some(2));
+on_both!(machines_follow_their_hosts);
+
+fn machines_follow_their_hosts(on: Distribution) {
+    let site = Site::planned(on, Cli::Tofu, 3, Some(2));
     site.set("cluster.proxmox.hosts", json!(["pve01", "pve02"]));
     site.run(&["plan"]).ok().says("The control plane cannot be spread: lab-cp-3 shares");
     let site = site.running().deployed();
     step(&site, adding_a_host_moves_nothing);
     step(&site, retiring_a_host_migrates_its_machines);
-    step(&site, a_failed_download_harms_nothing);
+    step(&site, a_system_that_cannot_be_had_harms_nothing);
     step(&site, with_no_room_to_surge_each_machine_goes_first);
     step(&site, the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired);
 }
@@ -30,27 +32,30 @@ fn adding_a_host_moves_nothing(site: &Site) {
 }
 
 fn retiring_a_host_migrates_its_machines(site: &Site) {
-    let boots = site.boots();
+    let lives = site.lives();
     site.set("cluster.proxmox.hosts", json!(["pve02", "pve03"]));
     site.undisturbed_by(|| drop(site.apply().says("Migrate lab-cp-1 to pve03, live")));
     assert!(site.vms().iter().all(|(.., vm)| vm.node != "pve01"));
-    assert_eq!(site.boots(), boots);
+    assert_eq!(site.lives(), lives);
     site.set("cluster.proxmox.hosts", json!(["pve01", "pve02", "pve03"]));
     site.apply();
 }
 
-fn a_failed_download_harms_nothing(site: &Site) {
-    let boots = site.boots();
-    let broken = Fault::on(
-        "POST",
-        "/nodes/*/storage/*/download-url",
-        Effect::FailTask("exit code 8".into()),
+fn a_system_that_cannot_be_had_harms_nothing(site: &Site) {
+    let lives = site.lives();
+    let failure = Effect::FailTask("exit code 8".into());
+    let (broken, cause) = site.distribution.either(
+        (
+            Fault::on("POST", "/nodes/*/storage/*/download-url", failure),
+            "cannot download the boot image",
+        ),
+        (Fault::on("GET", "/nodes/*/qemu/9000/*", Effect::Html(403)), "403"),
     );
     let broken = site.proxmox().inject(broken.always());
     site.set("pool.generation", "2");
     site.set("pool.max_surge", 0);
-    site.undisturbed_by(|| drop(site.try_apply().fails_with("cannot download the boot image")));
-    assert_eq!(site.boots(), boots);
+    site.undisturbed_by(|| drop(site.try_apply().fails().says(cause)));
+    assert_eq!(site.lives(), lives);
     broken.remove();
     site.unset("pool.max_surge");
 }

@@ -8,7 +8,9 @@ use slipway_cluster::{
     CONTROL_PLANE, Digests, Freshness, Hardware, Infrastructure, MARK_FORMAT, Machine, Mark,
     ObservedPool, PoolName, PoolSpec, Power, Scope, Stage, Step, Versions, forecast,
 };
-use slipway_cluster_proxmox::{BootImage, NetworkCard, ProxmoxPool, VmSettings};
+use slipway_cluster_proxmox::{
+    BootImage, ImportedVm, NetworkCard, ProxmoxPool, System, VmSettings, find_vms,
+};
 use slipway_input::Environment;
 use slipway_proxmox::Params;
 use slipway_proxmox_vm::{ProxmoxCluster, ProxmoxSettings};
@@ -60,6 +62,7 @@ impl Stand {
             hosts: Some(vec!["pve01".into(), "pve02".into()]),
             cores: 1,
             memory: 128,
+            disk: 1,
             memory_overcommit: 1.0,
             datastore: "local-lvm".into(),
             iso_datastore: "local".into(),
@@ -67,14 +70,14 @@ impl Stand {
             cards: vec![NetworkCard { bridge: "vmbr0".into(), vlan: None, mtu: None }],
             gateway: Some("192.0.2.1/24".parse().unwrap()),
             cpu_type: "x86-64-v2-AES".into(),
-            uses_uefi: false,
+            uses_uefi: None,
             pci_mappings: Vec::new(),
             tags: vec!["first".into()],
             resource_pool: Some(name),
-            image: BootImage {
+            system: System::Image(BootImage {
                 url: web.publish("blank.iso", &[0; 1 << 16]),
                 label: "blank".into(),
-            },
+            }),
         };
         Self {
             proxmox: Arc::new(ProxmoxSettings::default().connect(environment).unwrap()),
@@ -123,6 +126,7 @@ impl Stand {
         self.resize_and_configure(old).await;
         self.migrate_and_hand_over(old, new).await;
         self.delete(&[old.clone(), new.clone()]).await;
+        self.clone_a_template_and_find_it_as_an_import_does().await;
         client.delete_pool(name).await.unwrap();
     }
 
@@ -143,6 +147,8 @@ impl Stand {
             installs_cni: true,
             hosts: self.settings.hosts.clone(),
             addresses: None,
+            endpoint: None,
+            has_external_datastore: false,
         };
         let observed =
             ObservedPool { hosts: pool.hosts(&[]).await.unwrap(), ..ObservedPool::default() };
@@ -164,7 +170,7 @@ impl Stand {
                 ..Mark::default()
             };
             pool.fetch_boot_image(host, &deadline()).await.unwrap();
-            machines.push(pool.create(&mark, host, hardware, &deadline()).await.unwrap());
+            machines.push(pool.create(&mark, host, hardware, None, &deadline()).await.unwrap());
         }
         assert_ne!(machines[0].host, machines[1].host);
         machines
@@ -280,6 +286,55 @@ impl Stand {
         let disks: Vec<_> =
             self.list(&[]).await.iter().map(|it| it.hardware.extra_disks.len()).collect();
         assert_eq!(disks, [0, 2]);
+    }
+
+    async fn clone_a_template_and_find_it_as_an_import_does(&self) {
+        let (client, name) = (&self.proxmox.client, &self.settings.name);
+        let id = client.next_id().await.unwrap();
+        let template = client.qemu("pve01", id);
+        let params = Params::new().with("scsi0", "local-lvm:1").with("ide2", "local-lvm:cloudinit");
+        let params = params.with("ciuser", "old").with("boot", "order=scsi0");
+        template.create(params).await.unwrap().finish(&deadline()).await.unwrap();
+        template.make_template().await.unwrap().finish(&deadline()).await.unwrap();
+
+        let dns_servers = vec![[192, 0, 2, 53].into()];
+        let system = System::Template { source: Some(id.to_string()), dns_servers };
+        let cards = vec![NetworkCard { bridge: "vmbr0".into(), vlan: None, mtu: Some(1) }];
+        let settings = VmSettings { system, cards, disk: 2, ..self.settings.clone() };
+        let pool = ProxmoxPool::new(self.proxmox.clone(), settings);
+        let mark = Mark {
+            format: MARK_FORMAT,
+            cluster: name.cluster.clone(),
+            pool: name.pool.clone(),
+            name: name.node(3),
+            uuid: uuid::Uuid::new_v4().to_string(),
+            address: Some([192, 0, 2, 13].into()),
+            ..Mark::default()
+        };
+        // The template's disk is local to the other host.
+        let (size, user_data) = (hardware(1, 128, 2, &[("data", 1)]), "#cloud-config\n".into());
+        let made = pool.create(&mark, "pve02", &size, Some(&user_data), &deadline()).await.unwrap();
+        assert_eq!((&made.hardware, self.list(&[]).await), (&size, vec![made.clone()]));
+        let vm_id = made.id.parse().unwrap();
+        let clone = client.qemu("pve02", vm_id);
+        let drive = async || clone.snapshot().await.unwrap().config.get("ide2").unwrap().to_owned();
+        assert!(drive().await.contains(&mark.uuid) && self.images().await == 1);
+        let network = clone.network_data().await.unwrap();
+        assert!(["192.0.2.13", "192.0.2.53"].iter().all(|it| network.contains(it)), "{network}");
+
+        pool.start(&made, &deadline()).await.unwrap();
+        let named = [ImportedVm { id: vm_id, address: None }];
+        let found = find_vms(&self.proxmox, &named).await.unwrap().remove(0);
+        assert_eq!(
+            (found.machine.hardware, Some(found.address), found.gateway, found.cards[0].mtu),
+            (size, mark.address, self.settings.gateway, Some(1))
+        );
+        pool.release_boot_image(&made, &deadline()).await.unwrap();
+        pool.delete_boot_images(self.scope(), &deadline()).await.unwrap();
+        assert_eq!((&*drive().await, self.images().await), ("none,media=cdrom", 0));
+        pool.delete(&made, &deadline()).await.unwrap();
+        assert!(client.disks_of("pve02", "local-lvm", vm_id).await.unwrap().is_empty());
+        template.destroy(true, false).await.unwrap().finish(&deadline()).await.unwrap();
     }
 
     async fn delete(&self, machines: &[Machine]) {

@@ -3,13 +3,15 @@
 use serde_json::json;
 use slipway_lab::proxmox::{Effect, Fault};
 
+use crate::distribution::{Distribution, on_both};
 use crate::site::{CLUSTER, Site};
 use crate::story::step;
 use crate::support::Cli;
 
-#[test]
-fn the_next_apply_finishes_whatever_an_update_has_left() {
-    let mut site = Site::planned(Cli::Tofu, 3, Some(2));
+on_both!(the_next_apply_finishes_whatever_an_update_has_left);
+
+fn the_next_apply_finishes_whatever_an_update_has_left(on: Distribution) {
+    let mut site = Site::planned(on, Cli::Tofu, 3, Some(2));
     site.set("pool.machine", json!({ "extra_disks": { "data": { "size": 7, "keep": true } } }));
     let lost_replies = site.world.lose_proxmox_replies();
     site = site.running().deployed();
@@ -101,9 +103,9 @@ fn an_apply_does_no_more_than_its_plan_showed(site: &Site) {
     // A step that keeps failing does not keep the protection on.
     site.set("cluster.deletion_protection", false);
     site.set("cluster.control_plane.generation", "2");
-    site.proxmox().inject(
-        Fault::on("POST", "/nodes/*/qemu", Effect::FailTask("no space left".into())).always(),
-    );
+    let creation = site.distribution.either("/nodes/*/qemu", "/nodes/*/qemu/*/clone");
+    site.proxmox()
+        .inject(Fault::on("POST", creation, Effect::FailTask("no space left".into())).always());
     site.try_apply().fails().says("no space left");
     assert_eq!(site.state(CLUSTER)["deletion_protection"], false);
 }

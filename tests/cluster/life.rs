@@ -2,9 +2,11 @@
 
 use serde_json::json;
 
+use crate::distribution::{Distribution, on_both};
 use crate::site::{CLUSTER, POOL, Site, says_in_order};
 use crate::story::step;
 use crate::support::Cli;
+use crate::support::hosts::Shell;
 
 const MANIFEST: &str = r#"
     provider "kubernetes" {
@@ -17,9 +19,10 @@ const MANIFEST: &str = r#"
       manifest = { apiVersion = "v1", kind = "ConfigMap", metadata = { name = "note", namespace = "default" }, data = { a = "1" } }
     }"#;
 
-#[test]
-fn a_cluster_is_made_resized_replaced_repaired_and_destroyed() {
-    let site = Site::planned(Cli::Tofu, 3, Some(2));
+on_both!(a_cluster_is_made_resized_replaced_repaired_and_destroyed, a_cluster_grows_and_shrinks);
+
+fn a_cluster_is_made_resized_replaced_repaired_and_destroyed(on: Distribution) {
+    let site = Site::planned(on, Cli::Tofu, 3, Some(2));
     step(&site, it_is_made);
     let site = site.deployed();
     step(&site, a_larger_machine_restarts_each_node_in_turn);
@@ -28,9 +31,8 @@ fn a_cluster_is_made_resized_replaced_repaired_and_destroyed() {
     step(&site, it_is_destroyed_only_once_it_is_unprotected);
 }
 
-#[test]
-fn a_cluster_grows_and_shrinks() {
-    let site = Site::planned(Cli::Terraform, 1, Some(2)).running().deployed();
+fn a_cluster_grows_and_shrinks(on: Distribution) {
+    let site = Site::planned(on, Cli::Terraform, 1, Some(2)).running().deployed();
     step(&site, a_single_control_plane_is_replaced_only_with_room_to_surge);
     step(&site, both_grow_and_nothing_else_restarts);
     step(&site, a_named_node_is_replaced_once);
@@ -44,28 +46,33 @@ fn it_is_made(site: &Site) {
     site.log_in();
     site.assert_whole();
     assert_eq!(site.hosts_of("cp"), ["pve01", "pve02", "pve03"]);
-    assert_eq!(
-        site.names("cp").iter().map(|it| site.machine(it).clusters_bootstrapped()).sum::<u32>(),
-        1
-    );
+    if site.distribution == Distribution::Talos {
+        let times =
+            site.names("cp").into_iter().map(|it| site.machine(&it).clusters_bootstrapped());
+        assert_eq!(times.sum::<u32>(), 1);
+    }
     site.kubectl("config view").says(&format!("https://{}:6443", site.world.lab().address(10)));
 
     let (id, vm) = site.vm("lab-general-2");
     let node = &site.state(POOL)["nodes"]["lab-general-2"];
-    let machine = site.machine("lab-general-2");
-    let expected = json!({ "address": machine.address(), "host": vm.node, "machine_id": machine.hardware().uuid, "vm_id": id });
+    let (address, uuid) = (site.address("lab-general-2"), site.uuid("lab-general-2"));
+    let host_key = (site.distribution == Distribution::K3s).then(|| {
+        let file = "cut -d' ' -f1,2 /etc/ssh/ssh_host_ed25519_key.pub";
+        site.host("lab-general-2").sh(file).ok().stdout.trim().to_owned()
+    });
+    let expected = json!({ "address": address, "host": vm.node, "host_key": host_key, "machine_id": uuid, "vm_id": id });
     assert_eq!(*node, expected);
-    assert_eq!(
-        (&*vm.config["ide0"], &*vm.config["tags"]),
-        ("none,media=cdrom", "slipway.lab.general")
-    );
+    assert_eq!(vm.config["tags"], "slipway.lab.general");
+    let drives = vm.config.values().filter(|it| it.contains("media=cdrom"));
+    assert!(drives.filter(|it| !it.contains("cloudinit")).eq(["none,media=cdrom"]), "{vm:?}");
     // The first steps were taken before there was an API to tell.
     site.kubectl("get events --field-selector involvedObject.name=lab-cp-1")
         .says("Create lab-cp-1 on");
-    site.status().says(&format!(
-        "lab-general-2 general {} v1.34.3 Talos (v1.12.6) Ready -",
-        machine.address()
-    ));
+    let system = site.distribution.either("v1.34.3 Talos (v1.12.6)", "v1.34.3+k3s1");
+    says_in_order(
+        &site.status(),
+        &[&format!("lab-general-2 general {address} {system}"), "Ready -"],
+    );
 }
 
 fn a_larger_machine_restarts_each_node_in_turn(site: &Site) {
@@ -89,7 +96,10 @@ fn a_larger_machine_restarts_each_node_in_turn(site: &Site) {
             (*id, old.starts + 1, value, 0)
         );
     }
-    assert!(site.vm("lab-general-1").1.config["virtio0"].contains("size=50G"));
+    assert!(
+        site.vm("lab-general-1").1.config[site.distribution.either("virtio0", "scsi0")]
+            .contains("size=50G")
+    );
 }
 
 fn a_new_generation_replaces_each_machine_beside_a_manifest(site: &Site) {
@@ -159,7 +169,7 @@ fn it_is_destroyed_only_once_it_is_unprotected(site: &Site) {
     site.allow_unavailable(0);
     site.claim_volume_on("lab-general-3");
     let destroyed = site.destroy().says("removed with pods still on it");
-    site.saved_snapshot(&destroyed, ".snapshot");
+    site.saved_snapshot(&destroyed, site.distribution.either(".snapshot", ".snapshot.tar.gz"));
     site.assert_nothing_is_left();
 }
 
@@ -181,7 +191,7 @@ fn a_single_control_plane_is_replaced_only_with_room_to_surge(site: &Site) {
 }
 
 fn both_grow_and_nothing_else_restarts(site: &Site) {
-    let boots = site.boots();
+    let lives = site.lives();
     site.set("cluster.control_plane.size", 3);
     site.set("pool.size", 4);
     site.undisturbed_by(|| drop(site.apply()));
@@ -189,7 +199,7 @@ fn both_grow_and_nothing_else_restarts(site: &Site) {
         (site.hosts_of("cp"), site.names("general").len()),
         (["pve01", "pve02", "pve03"].map(String::from).into(), 4)
     );
-    assert!(boots.iter().all(|it| site.boots().contains(it)));
+    assert!(lives.iter().all(|it| site.lives().contains(it)));
 }
 
 fn a_named_node_is_replaced_once(site: &Site) {

@@ -9,11 +9,15 @@ mod story;
 mod support;
 
 mod creates;
+mod distribution;
 mod examples;
 mod guards;
 mod hosts;
+mod imports;
 mod infrastructure;
 mod interruptions;
+mod k3s_examples;
+mod k3s_hosts;
 mod life;
 mod mistakes;
 mod site;

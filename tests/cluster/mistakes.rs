@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 use slipway_lab::proxmox::{Effect, Fault};
 
+use crate::distribution::Distribution::{self, Talos};
+use crate::distribution::on_both;
 use crate::site::Site;
 use crate::support::Cli;
 
@@ -186,6 +188,35 @@ fn mistakes() -> Vec<(&'static str, Value, &'static str, &'static str)> {
     ]
 }
 
+/// Those that are the same on Talos are left out.
+fn mistakes_on_k3s() -> Vec<(&'static str, Value, &'static str, &'static str)> {
+    let k3s = |key: &str, value: &str| json!({ "template": "debian-template", key: value });
+    let database = "mysql://k3s:S3cretValueOfMine@tcp(NET.5:3306)/k3s";
+    vec![
+        ("cluster.k3s", json!({}), "k3s", "Set `template`"),
+        ("cluster.k3s", k3s("template", "debian"), "template", "It has debian-template (9000)"),
+        ("cluster.k3s", k3s("config", "disabel: [traefik]"), "config", "disable"),
+        (
+            "cluster.k3s",
+            k3s("config", "node-ip: NET.11"),
+            "config",
+            "every node would get the same",
+        ),
+        ("cluster.k3s", k3s("config", "etcd-s3-secret-key: a"), "config", "to `secret_config`"),
+        ("cluster.k3s", k3s("config", "token: mine"), "config", "use `k3s.token`"),
+        ("cluster.k3s", k3s("config", "cluster-init: true"), "config", "cluster-init"),
+        ("cluster.k3s", k3s("datastore_endpoint", database), "k3s", "32 or more random characters"),
+        ("cluster.k3s", k3s("datastore_endpoint", "sql:/k3s"), "datastore_endpoint", "mysql://"),
+        ("cluster.talos", json!({ "version": "v1.12.6" }), "k3s", "either"),
+        ("cluster.kubernetes_version", json!("v1.34.77"), "kubernetes_version", "v1.34.77+k3s1"),
+        ("cluster.control_plane", json!({ "size": 2 }), "size", "Use an odd number"),
+        ("cluster.manifests", json!({ "slipway-kube-vip": "{}" }), "manifests", "Slipway's own"),
+        ("pool.k3s", json!({ "config": "disable: [traefik]" }), "config", "disable"),
+        ("pool.k3s", json!({ "template": "4711" }), "template", "Proxmox has no template"),
+        ("pool.talos", json!({ "extensions": [] }), "talos", "runs k3s, and so must its pools"),
+    ]
+}
+
 /// HCL with one argument on each line, so that the line of an error names its argument.
 fn hcl(value: &Value) -> String {
     match value {
@@ -197,14 +228,15 @@ fn hcl(value: &Value) -> String {
     }
 }
 
-#[test]
-fn each_mistake_gets_one_error_on_its_argument_and_changes_nothing() {
-    let site = Site::planned(Cli::Terraform, 3, Some(2));
+on_both!(each_mistake_gets_one_error_on_its_argument_and_changes_nothing);
+
+fn each_mistake_gets_one_error_on_its_argument_and_changes_nothing(on: Distribution) {
+    let site = Site::planned(on, Cli::Terraform, 3, Some(2));
     site.run(&["plan"]).ok().says("Join lab-cp-3").says("The steps for pool general of lab");
     let valid: Value =
         serde_json::from_slice(&std::fs::read(site.path("main.tf.json")).unwrap()).unwrap();
     site.put("main.tf.json", &json!({ "terraform": valid["terraform"] }).to_string());
-    for (path, wrong, argument, cause) in mistakes() {
+    for (path, wrong, argument, cause) in on.either(mistakes(), mistakes_on_k3s()) {
         let (owner, name) = path.split_once('.').unwrap();
         let blocks =
             [("cluster", "slipway_cluster", "lab"), ("pool", "slipway_node_pool", "general")].map(
@@ -231,13 +263,13 @@ fn each_mistake_gets_one_error_on_its_argument_and_changes_nothing() {
         assert!(is_named(argument), "{path}: {error}");
     }
     assert!(site.proxmox().requests().iter().all(|it| it.method == "GET"));
-    assert!(site.world.requests().iter().all(|it| it["method"] == "GET"));
+    assert!(site.world.requests().iter().all(|it| it["method"] == "GET" || it["method"] == "HEAD"));
 }
 
 #[test]
 fn a_plan_works_with_unknown_values_and_with_proxmox_down() {
     for cli in Cli::BOTH {
-        let site = Site::planned(cli, 3, Some(2));
+        let site = Site::planned(Talos, cli, 3, Some(2));
         site.proxmox().inject(Fault::on("*", "/**", Effect::Html(502)).always());
         site.run(&["plan"]).ok().says("Proxmox did not answer the plan").says("2 to add");
         site.set("resource.terraform_data.late", json!({ "input": "2" }));

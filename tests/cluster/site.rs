@@ -4,10 +4,9 @@ use std::ops::Deref;
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
-use slipway_lab::Options;
 use slipway_lab::proxmox::{Simulator, VmInfo};
-use slipway_lab::talos::Node;
 
+use crate::distribution::Distribution;
 use crate::support::{Cli, Project, Ran, World};
 
 pub const CLUSTER: &str = "slipway_cluster.lab";
@@ -16,6 +15,7 @@ pub const POOL: &str = "slipway_node_pool.general";
 pub struct Site {
     pub project: Project,
     pub config: Config,
+    pub distribution: Distribution,
     pub world: World,
 }
 
@@ -58,20 +58,19 @@ impl Deref for Site {
 
 impl Site {
     /// Nothing is applied yet. Without `workers` there is no pool.
-    pub fn planned(cli: Cli, control_planes: u32, workers: Option<u32>) -> Self {
-        let world = World::with(Options { controllers: true, ..Options::default() });
-        let site = Self { project: world.empty_project(cli), config: Config::new(), world };
+    pub fn planned(on: Distribution, cli: Cli, control_planes: u32, workers: Option<u32>) -> Self {
+        let site = Self::of(on, |world| world.empty_project(cli));
         let timeouts = json!({ "create": "200s", "update": "200s", "delete": "200s" });
         let cluster = json!({
             "name": "lab",
             "kubernetes_version": "v1.34.3",
-            "talos": { "version": "v1.12.6" },
             "proxmox": {},
             "network": { "addresses": "NET.11-NET.40", "gateway": "NET.1/24", "vip": "NET.10" },
             "control_plane": { "size": control_planes },
             "timeouts": timeouts,
         });
         site.set("cluster", cluster);
+        on.arguments().into_iter().for_each(|(path, value)| site.set(path, value));
         if let Some(size) = workers {
             let handle = format!("${{{CLUSTER}.handle}}");
             site.set(
@@ -83,10 +82,14 @@ impl Site {
         site
     }
 
+    pub fn of(distribution: Distribution, project: impl FnOnce(&World) -> Project) -> Self {
+        let world = distribution.world();
+        Self { project: project(&world), config: Config::new(), distribution, world }
+    }
+
     /// One of `examples/`.
-    pub fn example(cli: Cli, name: &str) -> Self {
-        let world = World::with(Options { controllers: true, ..Options::default() });
-        Self { project: world.example(cli, name), config: Config::new(), world }
+    pub fn example(on: Distribution, cli: Cli, name: &str) -> Self {
+        Self::of(on, |world| world.example(cli, name))
     }
 
     pub fn running(self) -> Self {
@@ -98,7 +101,7 @@ impl Site {
     pub fn log_in(&self) {
         let state = self.state(CLUSTER);
         for name in ["kubeconfig", "talosconfig"] {
-            self.put(name, state[name].as_str().unwrap());
+            self.put(name, state[name].as_str().unwrap_or_default());
         }
     }
 
@@ -143,20 +146,6 @@ impl Site {
         hosts
     }
 
-    pub fn machine(&self, name: &str) -> Node {
-        let smbios = self.vm(name).1.config["smbios1"].clone();
-        let mut nodes = self.world.lab().talos().nodes().into_iter();
-        nodes.find(|it| smbios.contains(&it.hardware().uuid)).unwrap()
-    }
-
-    /// How often each machine has booted.
-    pub fn boots(&self) -> Vec<(String, u32)> {
-        self.vms()
-            .into_iter()
-            .map(|(name, ..)| (name.clone(), self.machine(&name).boots()))
-            .collect()
-    }
-
     /// Calls Proxmox as its administrator would. `path` is below the VM's own.
     pub fn by_hand(&self, name: &str, method: &str, path: &str, params: &[(&str, &str)]) {
         let (id, vm) = self.vm(name);
@@ -170,14 +159,6 @@ impl Site {
         self.by_hand(name, "DELETE", "", &[]);
     }
 
-    pub fn talosctl(&self, node: &str, arguments: &[&str]) -> Ran {
-        let address = self.machine(node).address().to_string();
-        self.exec(
-            "talosctl",
-            &[&["--talosconfig", "talosconfig", "-n", &address], arguments].concat(),
-        )
-    }
-
     pub fn status(&self) -> Ran {
         self.exec(env!("CARGO_BIN_EXE_slipway"), &["status"]).ok()
     }
@@ -186,7 +167,11 @@ impl Site {
     pub fn new_volumes(&self) -> Vec<String> {
         let volumes = self.proxmox().volumes().into_iter().map(|it| it.volid);
         volumes
-            .filter(|it| !it.contains("-9000-") && it != slipway_lab::proxmox::TALOS_ISO)
+            .filter(|it| {
+                !it.contains("-9000-")
+                    && !it.contains("-9001-")
+                    && it != slipway_lab::proxmox::TALOS_ISO
+            })
             .collect()
     }
 
@@ -199,11 +184,9 @@ impl Site {
         assert_eq!(self.node_names(), names);
         assert_eq!(self.nodes("spec.unschedulable"), [""; 0]);
         let control_planes = self.names("cp");
-        let table = self.talosctl(&control_planes[0], &["etcd", "members"]).ok().stdout;
-        let mut members: Vec<_> =
-            table.lines().skip(1).filter_map(|it| it.split_whitespace().nth(2)).collect();
-        members.sort_by_key(|it| (it.len(), *it));
-        assert_eq!(members, control_planes);
+        if !self.config_of(&control_planes[0]).contains("mysql://") {
+            assert_eq!(self.members(&control_planes[0]), control_planes);
+        }
         let claims = "get leases -n kube-system -l slipway/claim -o jsonpath={.items[*].spec.holderIdentity}";
         let mut holders: Vec<_> =
             self.kubectl(claims).stdout.split_whitespace().map(String::from).collect();
@@ -215,7 +198,11 @@ impl Site {
                 .any(|(.., vm)| vm.config.values().any(|it| it.split(',').next() == Some(volume)))
         };
         for volume in self.new_volumes() {
-            assert!(is_used(&volume) && !volume.ends_with(".iso"), "{volume} is left over");
+            let is_ours = !volume.ends_with(".iso") || volume.contains("slipway_");
+            assert!(
+                !is_ours || is_used(&volume) && !volume.ends_with(".iso"),
+                "{volume} is left over"
+            );
         }
     }
 

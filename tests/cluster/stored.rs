@@ -4,12 +4,13 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::distribution::Distribution::Talos;
 use crate::site::Site;
 use crate::support::{Cli, in_checkout};
 
 /// It uses each setting that goes into a mark's digests, and the lab can build it.
 fn configured() -> Site {
-    let site = Site::planned(Cli::Tofu, 1, Some(1));
+    let site = Site::planned(Talos, Cli::Tofu, 1, Some(1));
     site.set("cluster.deletion_protection", false);
     site.set("cluster.proxmox", json!({ "tags": ["prod"], "cpu_type": "host" }));
     site.set("cluster.network.dns_servers", json!(["NET.53"]));

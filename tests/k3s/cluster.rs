@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use slipway_lab::hosts::Host;
 
 use crate::support::hosts::{Shell, SshKey};
+pub use crate::support::hosts::{etcdctl, voters};
 use crate::support::{Cli, Project, Ran, World};
 
 pub const OLD: &str = "v1.33.4+k3s1";
@@ -156,24 +157,4 @@ impl Cluster {
         assert!(outages.is_sorted_by_key(|(_, host)| *host > 20), "{outages:?}");
         assert!(outages.windows(2).all(|pair| pair[0].0.1 < pair[1].0.0), "{outages:?}");
     }
-}
-
-#[track_caller]
-pub fn etcdctl(server: &Host, arguments: &str) -> String {
-    let command = "cd /var/lib/rancher/k3s/server/tls/etcd
-        /opt/slipway-lab/tools/main/bin/etcdctl --endpoints https://127.0.0.1:2379 \
-          --cacert server-ca.crt --cert client.crt --key client.key";
-    server.sh(&format!("{command} {arguments}")).ok().stdout
-}
-
-/// The Nodes that vote in etcd, as etcdctl lists them on a server.
-#[track_caller]
-pub fn voters(server: &Host) -> Vec<String> {
-    let describe = |line: &str| match line.split(", ").collect::<Vec<_>>()[..] {
-        [_, _, name, .., "false"] => name.rsplit_once('-').unwrap().0.to_owned(),
-        _ => line.to_owned(),
-    };
-    let mut names: Vec<_> = etcdctl(server, "member list").lines().map(describe).collect();
-    names.sort();
-    names
 }

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use crate::cluster::voters;
 use crate::support::hosts::{Shell, SshKey};
 use crate::support::{Cli, Project, World};
 
@@ -17,35 +16,6 @@ fn assert_leaves_nothing(world: &World, project: &Project) {
     project.traced("destroy");
     assert_eq!(world.lab().proxmox().vm_ids(), [9000]);
     assert!(world.hosts().hosts().is_empty());
-}
-
-#[test]
-#[ignore = "needs root"]
-fn the_module_makes_a_cluster_with_embedded_etcd_from_25_lines() {
-    assert!(include_str!("../../examples/k3s-proxmox/main.tf").lines().count() <= 25);
-    let world = World::with_hosts();
-    let project = example(&world, Cli::Tofu, "k3s-proxmox");
-    project.edit("[1, 2, 3]", "[1]");
-    project.edit("[1, 2]", "[1]");
-    the_module_lives(&world, &project, &["server1"], &["agent1"]);
-}
-
-fn the_module_lives(world: &World, project: &Project, servers: &[&str], agents: &[&str]) {
-    project.traced("apply").never_says("Warning");
-    project.assert_settled();
-    project.save_output("kubeconfig");
-    assert_eq!(project.node_names(), [agents, servers].concat());
-    project.kubectl("wait nodes --all --for=condition=Ready --timeout=60s");
-    assert_eq!(voters(&world.host(11)), servers);
-
-    let replace = |name| format!("-replace=module.cluster.proxmox_vm.node[\"{name}\"]");
-    let all: Vec<_> = servers.iter().map(replace).collect();
-    let plan: Vec<_> = ["plan"].into_iter().chain(all.iter().map(String::as_str)).collect();
-    project.run(&plan).fails().says("would destroy the cluster's data");
-    if servers.len() > 2 {
-        project.run(&plan[..3]).ok().says("replaces several control planes");
-    }
-    assert_leaves_nothing(world, project);
 }
 
 #[test]
@@ -106,23 +76,6 @@ fn servers_share_mariadb_behind_nginx_and_another_database_or_token_is_explained
     project.run(&["destroy", "-auto-approve", "-target=k3s_cluster.other"]).ok();
     world.wait(world.hosts().remove(&other_host)).unwrap();
     assert_leaves_nothing(&world, &project);
-}
-
-mod soak {
-    use super::*;
-
-    #[test]
-    #[ignore = "long: run by make soak"]
-    fn the_module_makes_five_nodes() {
-        let world = World::with_hosts();
-        let project = example(&world, Cli::Tofu, "k3s-proxmox");
-        the_module_lives(
-            &world,
-            &project,
-            &["server1", "server2", "server3"],
-            &["agent1", "agent2"],
-        );
-    }
 }
 
 mod conformance {

@@ -29,7 +29,6 @@ mod doctor;
 mod ignored_changes;
 mod imports;
 mod lifecycle;
-mod modules;
 mod over_ssh;
 mod process;
 mod proxy;

@@ -13,27 +13,21 @@ use crate::support::{Cli, Project, World, in_checkout};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
-/// The smallest cluster of the module, with the providers from `host`.
+/// The README's cluster at its smallest, with the provider from `host`.
 fn main_job(project: &Project, host: &str) {
-    for name in ["main.tf", "variables.tf", "outputs.tf"] {
-        let text = fs::read_to_string(in_checkout("modules/talos-proxmox").join(name)).unwrap();
-        project.put(name, &text.replace("\"slipway/", &format!("\"{host}slipway/")));
-    }
-    let variables = r#"
-        name               = "lab"
-        talos_release      = "v1.12.6"
-        kubernetes_version = "v1.34.3"
-        proxmox_nodes      = ["pve01"]
-        gateway            = "NET.1"
-        vip                = "NET.10"
-        control_planes     = { cp1 = "NET.11/24" }"#;
-    project.put("terraform.tfvars", variables);
+    let text = fs::read_to_string(in_checkout("examples/cluster/main.tf")).unwrap();
+    project.put("main.tf", &text.replace("\"slipway/", &format!("\"{host}slipway/")));
+    project.edit("size    = 2", "size = 0");
+    project.edit(
+        "control_plane      = { size = 3",
+        "deletion_protection = false\ncontrol_plane = { size = 1",
+    );
 }
 
 fn assert_builds_a_cluster(project: &Project) {
     project.try_apply().ok();
     project.save_output("kubeconfig");
-    assert_eq!(project.node_names(), ["cp1"]);
+    assert_eq!(project.node_names(), ["lab-cp-1"]);
     project.destroy();
 }
 
@@ -104,7 +98,7 @@ fn both_clis_verify_a_signed_release_from_a_registry_and_build_a_cluster_with_it
         project.run(&["init"]).ok().says("key ID");
         assert_builds_a_cluster(&project);
     }
-    for name in ["k3s", "k8sbootstrap", "openstack", "slipway"] {
+    for name in ["k3s", "k8sbootstrap", "openstack", "proxmox", "talos"] {
         let project = project(Cli::Tofu);
         only(&project, name).ok().says("key ID");
         project.run(&["providers", "schema", "-json"]).ok().says(&format!("\"{name}_"));

@@ -5,14 +5,9 @@ use std::fs;
 use crate::support::provider_names;
 use crate::support::{Cli, World, in_checkout};
 
-/// A certificate that the provider has had issued is nowhere but in the state, and so are the keys
-/// of a `slipway_cluster`.
-const NOTHING_TO_IMPORT: [&str; 4] = [
-    "slipway/resources/cluster.md",
-    "slipway/resources/node_pool.md",
-    "k3s/resources/kubeconfig.md",
-    "talos/resources/cluster_kubeconfig.md",
-];
+/// A certificate that the provider has had issued is nowhere but in the state.
+const NOTHING_TO_IMPORT: [&str; 2] =
+    ["k3s/resources/kubeconfig.md", "talos/resources/cluster_kubeconfig.md"];
 
 #[test]
 fn every_example_is_valid() {

@@ -132,3 +132,23 @@ impl SshKey {
 pub fn judge(name: &str) -> String {
     Options::default().tools.join("judges/bin").join(name).to_str().unwrap().into()
 }
+
+#[track_caller]
+pub fn etcdctl(server: &Host, arguments: &str) -> String {
+    let command = "cd /var/lib/rancher/k3s/server/tls/etcd
+        /opt/slipway-lab/tools/main/bin/etcdctl --endpoints https://127.0.0.1:2379 \
+          --cacert server-ca.crt --cert client.crt --key client.key";
+    server.sh(&format!("{command} {arguments}")).ok().stdout
+}
+
+/// The Nodes that vote in etcd, as etcdctl lists them on a server.
+#[track_caller]
+pub fn voters(server: &Host) -> Vec<String> {
+    let describe = |line: &str| match line.split(", ").collect::<Vec<_>>()[..] {
+        [_, _, name, .., "false"] => name.rsplit_once('-').unwrap().0.to_owned(),
+        _ => line.to_owned(),
+    };
+    let mut names: Vec<_> = etcdctl(server, "member list").lines().map(describe).collect();
+    names.sort();
+    names
+}

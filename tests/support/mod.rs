@@ -89,15 +89,19 @@ impl World {
         log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// An initialised copy of an example, which finds the modules in the checkout.
+    /// An initialised copy of an example.
     pub fn example(&self, cli: Cli, name: &str) -> Project {
-        let mut project = self.empty_project(cli);
-        project.copy_from(&in_checkout(&format!("examples/{name}")));
-        std::os::unix::fs::symlink(in_checkout("modules"), project.path("modules")).unwrap();
-        let main = std::fs::read_to_string(project.path("main.tf")).unwrap();
-        project.put("main.tf", &main.replace("../../modules/", "./modules/"));
-        project.set_env("TF_VAR_subnet", self.lab().subnet().to_string());
+        let project = self.copy_of(cli, &format!("examples/{name}"));
         project.init();
+        project
+    }
+
+    /// A copy of a folder of the checkout, with the lab's subnet in the variable `subnet`.
+    pub fn copy_of(&self, cli: Cli, folder: &str) -> Project {
+        let mut project = self.empty_project(cli);
+        project.copy_from(&in_checkout(folder));
+        project.put("main.tf", &std::fs::read_to_string(project.path("main.tf")).unwrap());
+        project.set_env("TF_VAR_subnet", self.lab().subnet().to_string());
         project
     }
 

@@ -100,27 +100,15 @@ fn it_is_restored_after_two_vms_are_lost(cluster: &Cluster) {
 }
 
 #[test]
-fn the_module_makes_a_cluster_from_25_lines_though_replies_are_lost() {
-    assert!(include_str!("../../examples/talos-proxmox-module/main.tf").lines().count() <= 25);
-    let cluster = module(Cli::Terraform);
-    cluster.edit("[1, 2, 3]", "[1]");
-    cluster.edit("[1, 2]", "[1]");
-    outlives_lost_replies(&cluster, &["cp1"], &["worker1"]);
-}
-
-#[test]
-fn the_module_knows_its_installer_in_the_plan_that_makes_the_schematic() {
-    let cluster = module(Cli::Tofu);
-    cluster.edit("  name ", "extensions = [\"siderolabs/iscsi-tools\"]\n  name ");
-    cluster.run(&["plan"]).ok().says("/nocloud-installer/");
-    cluster.edit("extensions", "patches = { all = [\"machine: {sysctl: {}}\"] }\nextensions");
-    cluster.run(&["plan"]).fails().says("Invalid patch config_patches[0]");
-}
-
-fn module(cli: Cli) -> Cluster {
+fn the_example_makes_a_cluster_though_replies_are_lost() {
     let world = World::start();
-    let project = world.example(cli, "talos-proxmox-module");
-    Cluster::of(world, project)
+    let project = world.example(Cli::Terraform, "talos-proxmox");
+    let nodes = r#"nodes = {
+        cp1     = { role = "controlplane", host = "pve01", number = 11 }
+        worker1 = { role = "worker", host = "pve02", number = 21 }
+    }"#;
+    project.put("terraform.tfvars", nodes);
+    outlives_lost_replies(&Cluster::of(world, project), &["cp1"], &["worker1"]);
 }
 
 fn outlives_lost_replies(cluster: &Cluster, control_planes: &[&str], workers: &[&str]) {
@@ -143,12 +131,6 @@ mod soak {
     #[ignore = "long: run by make soak"]
     fn the_example_lives_with_terraform() {
         lives_and_leaves_nothing(Cli::Terraform);
-    }
-
-    #[test]
-    #[ignore = "long: run by make soak"]
-    fn the_module_makes_five_nodes_with_tofu() {
-        outlives_lost_replies(&module(Cli::Tofu), &NAMES[..3], &NAMES[3..]);
     }
 }
 

@@ -1,4 +1,4 @@
-# Three servers with embedded etcd, and two agents. Set PROXMOX_VE_ENDPOINT and PROXMOX_VE_API_TOKEN.
+# A user of the module that release d4fff95 had.
 terraform {
   required_providers { k3s = { source = "slipway/k3s" } }
 }
@@ -8,7 +8,7 @@ provider "k3s" {
 }
 
 module "cluster" {
-  source          = "../../modules/k3s-proxmox"
+  source          = "./slipway/modules/k3s-proxmox"
   name            = "lab"
   k3s_version     = "v1.34.3+k3s1"
   template_id     = 9000

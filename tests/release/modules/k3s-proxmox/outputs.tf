@@ -20,13 +20,3 @@ output "cluster" {
   value       = k3s_cluster.this.handle
   sensitive   = true
 }
-
-output "hosts" {
-  description = "The Proxmox node that each VM is placed on. Copy it into the variable `hosts` to keep them there."
-  value       = local.host
-
-  precondition {
-    condition     = length(setsubtract(keys(var.hosts), keys(local.nodes))) == 0
-    error_message = "`hosts` names nodes that the cluster does not have: ${join(", ", setsubtract(keys(var.hosts), keys(local.nodes)))}."
-  }
-}

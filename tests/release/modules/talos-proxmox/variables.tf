@@ -45,14 +45,8 @@ variable "gateway" {
 }
 
 variable "proxmox_nodes" {
-  description = "The Proxmox nodes for the VMs that `hosts` does not name. The last number of its address picks one for each, so a change to this list or to an address migrates VMs."
+  description = "Where the VMs run: each on the node that the last number of its address picks. Settle this list first, since another placement makes a VM anew."
   type        = list(string)
-}
-
-variable "hosts" {
-  description = "The Proxmox node for each cluster node that should have a fixed one, by name. A change migrates that VM."
-  type        = map(string)
-  default     = {}
 }
 
 variable "extensions" {

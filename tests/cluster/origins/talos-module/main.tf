@@ -1,8 +1,8 @@
-# Three control planes and two workers. Set PROXMOX_VE_ENDPOINT and PROXMOX_VE_API_TOKEN.
+# A user of the module that release d4fff95 had.
 variable "subnet" { description = "A /24 whose first address is the gateway, such as 192.0.2.0/24." }
 
 module "cluster" {
-  source             = "../../modules/talos-proxmox"
+  source             = "./slipway/modules/talos-proxmox"
   name               = "lab"
   talos_release      = "v1.12.6"
   kubernetes_version = "v1.34.3"

@@ -20,13 +20,3 @@ output "kubernetes" {
     client_key             = base64decode(talos_cluster_kubeconfig.admin.kubernetes_client_configuration.client_key)
   }
 }
-
-output "hosts" {
-  description = "The Proxmox node that each VM is placed on. Copy it into the variable `hosts` to keep them there."
-  value       = local.host
-
-  precondition {
-    condition     = length(setsubtract(keys(var.hosts), keys(local.nodes))) == 0
-    error_message = "`hosts` names nodes that the cluster does not have: ${join(", ", setsubtract(keys(var.hosts), keys(local.nodes)))}."
-  }
-}

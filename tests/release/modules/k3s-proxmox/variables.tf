@@ -52,14 +52,8 @@ variable "template_id" {
 }
 
 variable "proxmox_nodes" {
-  description = "The Proxmox nodes for the VMs that `hosts` does not name. The last number of its address picks one for each, so a change to this list or to an address migrates VMs."
+  description = "The Proxmox nodes to spread the VMs over, by the last number of their addresses."
   type        = list(string)
-}
-
-variable "hosts" {
-  description = "The Proxmox node for each cluster node that should have a fixed one, by name. A change migrates that VM."
-  type        = map(string)
-  default     = {}
 }
 
 variable "user" {
@@ -71,12 +65,6 @@ variable "user" {
 variable "ssh_public_keys" {
   description = "The keys that may log in to that account."
   type        = list(string)
-}
-
-variable "ssh_host_keys" {
-  description = "The SSH host key or its fingerprint, by name, of each node whose key has changed since it was first seen."
-  type        = map(string)
-  default     = {}
 }
 
 variable "server_size" {

@@ -11,14 +11,13 @@ locals {
     { for name, address in var.agents : name => merge(var.agent_size, { address = address }) },
   )
   ip = { for name, node in local.nodes : name => split("/", node.address)[0] }
-  # By address, so that adding a node moves no other.
-  host = { for name, ip in local.ip : name => lookup(var.hosts, name, element(var.proxmox_nodes, tonumber(split(".", ip)[3]))) }
 }
 
 resource "proxmox_vm" "node" {
-  for_each          = local.nodes
-  name              = "${var.name}-${each.key}"
-  node_name         = local.host[each.key]
+  for_each = local.nodes
+  name     = "${var.name}-${each.key}"
+  # By address, so that adding a node moves no other.
+  node_name         = element(var.proxmox_nodes, tonumber(split(".", local.ip[each.key])[3]))
   migrate           = true
   reboot_group      = var.name
   reboot_ready_port = contains(keys(var.servers), each.key) ? 6443 : 22
@@ -59,7 +58,7 @@ resource "k3s_server" "node" {
   name                  = each.key
   version               = var.k3s_version
   machine_id            = proxmox_vm.node[each.key].uuid
-  ssh                   = { host = local.ip[each.key], user = var.user, host_key = lookup(var.ssh_host_keys, each.key, null) }
+  ssh                   = { host = local.ip[each.key], user = var.user }
   allow_cluster_rebuild = var.allow_cluster_rebuild
 }
 
@@ -69,7 +68,7 @@ resource "k3s_agent" "node" {
   name       = each.key
   version    = var.k3s_version
   machine_id = proxmox_vm.node[each.key].uuid
-  ssh        = { host = local.ip[each.key], user = var.user, host_key = lookup(var.ssh_host_keys, each.key, null) }
+  ssh        = { host = local.ip[each.key], user = var.user }
   depends_on = [k3s_server.node]
 }
 

@@ -12,7 +12,7 @@ locals {
   )
   ip = { for name, node in local.nodes : name => split("/", node.cidr)[0] }
   # By address, so that adding a node moves no other.
-  host              = { for name, ip in local.ip : name => lookup(var.hosts, name, element(var.proxmox_nodes, tonumber(split(".", ip)[3]))) }
+  host              = { for name, ip in local.ip : name => element(var.proxmox_nodes, tonumber(split(".", ip)[3])) }
   control_plane_ips = [for name in keys(var.control_planes) : local.ip[name]]
   vip_patch         = yamlencode({ apiVersion = "v1alpha1", kind = "Layer2VIPConfig", name = var.vip, link = "eth0" })
 }
@@ -23,17 +23,14 @@ resource "talos_image_factory_schematic" "this" {
   })
 }
 
-# A data source that names the resource itself would be read only in the apply, and hide an upgrade from the plan.
-locals { schematic_id = talos_image_factory_schematic.this.id }
-
 data "talos_image_factory_urls" "this" {
-  schematic_id  = local.schematic_id
+  schematic_id  = talos_image_factory_schematic.this.id
   talos_version = var.talos_release
   platform      = "nocloud"
 }
 
 resource "proxmox_download_file" "iso" {
-  for_each     = setunion(var.proxmox_nodes, values(var.hosts))
+  for_each     = toset(var.proxmox_nodes)
   node_name    = each.key
   datastore_id = var.iso_datastore_id
   content_type = "iso"
@@ -45,7 +42,6 @@ resource "proxmox_vm" "node" {
   for_each          = local.nodes
   name              = "${var.name}-${each.key}"
   node_name         = local.host[each.key]
-  migrate           = true
   reboot_group      = var.name
   reboot_ready_port = each.value.role == "worker" ? 50000 : 6443
   boot_order        = ["virtio0", "ide3"]
