@@ -23,6 +23,26 @@ mod talos {
     }
 
     #[test]
+    fn no_edit_of_an_imported_cluster_harms_what_it_does_not_name() {
+        let site = origin(Talos, Cli::Terraform, "tests/cluster/origins/siderolabs");
+        let node = |name, kind, number| {
+            format!("{name} = {{ type = {kind:?}, address = \"NET.{number}\" }}\n")
+        };
+        let more = [
+            node("second", "controlplane", 12),
+            node("third", "controlplane", 13),
+            node("lab-general-7", "worker", 22),
+        ];
+        site.edit("    worker  =", &(more.concat() + "worker ="));
+        site.edit("[\"talos\"]", "each.value.type == \"worker\" ? [] : [\"control\"]");
+        start(&site);
+        site.world.wait(until("every Node", || site.node_names().len() == 5));
+        step(&site, |site| adopt(site, &[11, 12, 13], &[21]));
+        step(&site, a_second_pool_is_imported_and_keeps_a_name_like_those_of_the_first);
+        step(&site, the_endpoint_keeps_a_node_that_can_hold_it);
+    }
+
+    #[test]
     fn a_cluster_of_node_resources() {
         let site = Site::example(Talos, Cli::Tofu, "talos-proxmox");
         let nodes = json!({
@@ -220,6 +240,15 @@ fn wrong_imports_are_refused(site: &Site) {
     ] {
         try_import(site, to, &id).fails().says(cause);
     }
+    let protect = |value| {
+        let vm_id = id(site, "", &[21])[1..].to_owned();
+        let host = site.proxmox().vm(vm_id.parse().unwrap()).unwrap().node;
+        let path = format!("/nodes/{host}/qemu/{vm_id}/config");
+        site.world.wait(site.proxmox().call("PUT", &path, &[("protection", value)])).unwrap();
+    };
+    protect("1");
+    try_import(site, POOL, &id(site, "general", &[21])).fails().says("--protection 0");
+    protect("0");
     if site.distribution == K3s {
         let hcl = provider(site) + &import_block(POOL, &id(site, "general", &[21]));
         let project = site.world.project(site.cli, &hcl);
@@ -329,6 +358,11 @@ fn is_adopted_and_renewed(site: &Site, control_planes: &[u8], workers: &[u8]) {
     );
     set(site, POOL, "addresses", "\"NET.21-NET.29\"");
     if site.distribution == K3s {
+        // Only a new machine could take it, and none can be made yet.
+        let generated = fs::read_to_string(site.path("generated.tf")).unwrap();
+        set(site, CLUSTER, "cpu_type", "\"host\"");
+        site.run(&["plan"]).fails().says("No template is set");
+        site.put("generated.tf", &generated);
         set(site, CLUSTER, "template", "\"debian-template\"");
     }
     let before = starts(site);
@@ -343,6 +377,46 @@ fn is_adopted_and_renewed(site: &Site, control_planes: &[u8], workers: &[u8]) {
     assert_eq!(site.node_names().len(), old_names.len());
     site.log_in();
     site.assert_whole();
+}
+
+fn a_second_pool_is_imported_and_keeps_a_name_like_those_of_the_first(site: &Site) {
+    let other = "slipway_node_pool.other";
+    site.write(&(provider(site) + &import_block(other, &id(site, "other", &[22]))));
+    site.run(&["plan", "-generate-config-out=other.tf"]).ok();
+    site.exec("sh", &["-c", "cat other.tf >>generated.tf && rm other.tf"]).ok();
+    set(site, other, "cluster", &format!("{CLUSTER}.handle"));
+    site.apply();
+
+    let vm_id = id(site, "", &[21])[1..].to_owned();
+    let edit = |params| {
+        let path = format!("/nodes/pve01/qemu/{vm_id}/config");
+        site.world.wait(site.proxmox().call("PUT", &path, params)).unwrap();
+    };
+    assert_eq!(
+        site.proxmox().vm(vm_id.parse().unwrap()).unwrap().config["tags"],
+        "slipway.lab.general"
+    );
+    edit(&[("scsi1", "local-lvm:1"), ("scsi2", "/dev/disk/by-id/ceph")]);
+    edit(&[("delete", "scsi1")]);
+    site.assert_settled();
+    set(site, POOL, "addresses", "\"NET.23-NET.29\"");
+    let applied = site.apply().says("Create lab-general-8");
+    applied.says("THE DATA ON THESE DISKS IS LOST: scsi2, unused0");
+    assert!(site.node_names().contains(&"lab-general-7".into()));
+}
+
+fn the_endpoint_keeps_a_node_that_can_hold_it(site: &Site) {
+    set(site, CLUSTER, "addresses", "\"NET.12-NET.19\"");
+    set(site, CLUSTER, "replace", "[\"control\"]");
+    site.loses_no_write(|| {
+        let applied = site.apply().says("The endpoint moves off its machine");
+        applied.says("cannot hold").says(": second, third. Add them to");
+    });
+    set(site, CLUSTER, "size", "1");
+    site.run(&["plan"]).fails_with("No node would hold the endpoint");
+    set(site, CLUSTER, "replace", "[\"second\", \"third\"]");
+    site.loses_no_write(|| drop(site.apply()));
+    assert_eq!(site.members("lab-cp-1"), ["lab-cp-1"]);
 }
 
 fn it_is_imported_again_once_its_state_is_lost(site: &Site) {

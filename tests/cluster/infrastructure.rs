@@ -67,6 +67,7 @@ impl Stand {
             datastore: "local-lvm".into(),
             iso_datastore: "local".into(),
             disk_datastores: Default::default(),
+            kept_disks: Default::default(),
             cards: vec![NetworkCard { bridge: "vmbr0".into(), vlan: None, mtu: None }],
             gateway: Some("192.0.2.1/24".parse().unwrap()),
             cpu_type: "x86-64-v2-AES".into(),
@@ -293,14 +294,23 @@ impl Stand {
         let id = client.next_id().await.unwrap();
         let template = client.qemu("pve01", id);
         let params = Params::new().with("scsi0", "local-lvm:1").with("ide2", "local-lvm:cloudinit");
-        let params = params.with("ciuser", "old").with("boot", "order=scsi0");
+        let params = params.with("scsihw", "virtio-scsi-single").with("boot", "order=scsi0");
+        // A clone must keep none of these.
+        let params = params.with("net0", "virtio,bridge=vmbr0,tag=20").with("protection", 1);
+        let params = params.with("net1", "virtio,bridge=vmbr0").with("ipconfig1", "ip=dhcp");
+        let params = params.with("scsi1", "local-lvm:1");
         template.create(params).await.unwrap().finish(&deadline()).await.unwrap();
         template.make_template().await.unwrap().finish(&deadline()).await.unwrap();
 
         let dns_servers = vec![[192, 0, 2, 53].into()];
         let system = System::Template { source: Some(id.to_string()), dns_servers };
         let cards = vec![NetworkCard { bridge: "vmbr0".into(), vlan: None, mtu: Some(1) }];
-        let settings = VmSettings { system, cards, disk: 2, ..self.settings.clone() };
+        let (uses_uefi, kept_disks) = (Some(true), ["scsi1".into()].into());
+        let settings = VmSettings { system, cards, disk: 2, uses_uefi, ..self.settings.clone() };
+        let keeping =
+            ProxmoxPool::new(self.proxmox.clone(), VmSettings { kept_disks, ..settings.clone() });
+        self.proxmox.listing(true).await.unwrap();
+        assert!(keeping.template_fault("pve02").await.unwrap().unwrap().contains("a disk scsi1"));
         let pool = ProxmoxPool::new(self.proxmox.clone(), settings);
         let mark = Mark {
             format: MARK_FORMAT,
@@ -312,12 +322,14 @@ impl Stand {
             ..Mark::default()
         };
         // The template's disk is local to the other host.
-        let (size, user_data) = (hardware(1, 128, 2, &[("data", 1)]), "#cloud-config\n".into());
+        let (size, user_data) =
+            (hardware(1, 128, 2, &[("data", 1), ("scsi1", 1)]), "#cloud-config\n".into());
         let made = pool.create(&mark, "pve02", &size, Some(&user_data), &deadline()).await.unwrap();
         assert_eq!((&made.hardware, self.list(&[]).await), (&size, vec![made.clone()]));
         let vm_id = made.id.parse().unwrap();
         let clone = client.qemu("pve02", vm_id);
-        let drive = async || clone.snapshot().await.unwrap().config.get("ide2").unwrap().to_owned();
+        let drive =
+            async || clone.snapshot().await.unwrap().config.get("scsi2").unwrap().to_owned();
         assert!(drive().await.contains(&mark.uuid) && self.images().await == 1);
         let network = clone.network_data().await.unwrap();
         assert!(["192.0.2.13", "192.0.2.53"].iter().all(|it| network.contains(it)), "{network}");
@@ -325,6 +337,7 @@ impl Stand {
         pool.start(&made, &deadline()).await.unwrap();
         let named = [ImportedVm { id: vm_id, address: None }];
         let found = find_vms(&self.proxmox, &named).await.unwrap().remove(0);
+        assert_eq!((found.cards.len(), found.cards[0].vlan), (1, None));
         assert_eq!(
             (found.machine.hardware, Some(found.address), found.gateway, found.cards[0].mtu),
             (size, mark.address, self.settings.gateway, Some(1))
@@ -334,6 +347,9 @@ impl Stand {
         assert_eq!((&*drive().await, self.images().await), ("none,media=cdrom", 0));
         pool.delete(&made, &deadline()).await.unwrap();
         assert!(client.disks_of("pve02", "local-lvm", vm_id).await.unwrap().is_empty());
+        let lift =
+            template.configure(&Default::default(), Params::new().with("protection", 0)).await;
+        lift.unwrap().finish(&deadline()).await.unwrap();
         template.destroy(true, false).await.unwrap().finish(&deadline()).await.unwrap();
     }
 

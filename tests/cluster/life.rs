@@ -169,7 +169,7 @@ fn it_is_destroyed_only_once_it_is_unprotected(site: &Site) {
     site.allow_unavailable(0);
     site.claim_volume_on("lab-general-3");
     let destroyed = site.destroy().says("removed with pods still on it");
-    site.saved_snapshot(&destroyed, site.distribution.either(".snapshot", ".snapshot.tar.gz"));
+    site.saved_snapshot(&destroyed, ".snapshot");
     site.assert_nothing_is_left();
 }
 

@@ -203,6 +203,7 @@ fn mistakes_on_k3s() -> Vec<(&'static str, Value, &'static str, &'static str)> {
             "every node would get the same",
         ),
         ("cluster.k3s", k3s("config", "etcd-s3-secret-key: a"), "config", "to `secret_config`"),
+        ("cluster.k3s", k3s("config", "etcd-arg: [wal-dir=/wal]"), "config", "own `data-dir`"),
         ("cluster.k3s", k3s("config", "token: mine"), "config", "use `k3s.token`"),
         ("cluster.k3s", k3s("config", "cluster-init: true"), "config", "cluster-init"),
         ("cluster.k3s", k3s("datastore_endpoint", database), "k3s", "32 or more random characters"),

@@ -193,9 +193,11 @@ impl Site {
         holders.sort();
         names.retain(|it| self.vm(it).1.config["ipconfig0"] != "ip=dhcp");
         assert_eq!(holders, names);
+        let all = Vec::from_iter(
+            self.proxmox().vm_ids().into_iter().filter_map(|id| self.proxmox().vm(id)),
+        );
         let is_used = |volume: &String| {
-            vms.iter()
-                .any(|(.., vm)| vm.config.values().any(|it| it.split(',').next() == Some(volume)))
+            all.iter().any(|vm| vm.config.values().any(|it| it.split(',').next() == Some(volume)))
         };
         for volume in self.new_volumes() {
             let is_ours = !volume.ends_with(".iso") || volume.contains("slipway_");

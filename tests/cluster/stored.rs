@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::distribution::Distribution::Talos;
+use crate::distribution::Distribution::{self, K3s, Talos};
 use crate::site::Site;
-use crate::support::{Cli, in_checkout};
+use crate::support::{Cli, Ran, in_checkout};
 
 /// It uses each setting that goes into a mark's digests, and the lab can build it.
 fn configured() -> Site {
@@ -24,28 +24,60 @@ fn configured() -> Site {
     site
 }
 
-#[test]
-fn its_stored_state_plans_no_change_of_a_machine() {
-    let mut site = configured();
-    if std::env::var_os("SLIPWAY_RECORD_STATES").is_some() {
-        return drop(site.apply());
-    }
+/// Makes these fixtures the site's state, and returns the attributes of its cluster and its pool.
+fn open(site: &mut Site, fixture: &str) -> [Value; 2] {
     let resource = |(kind, name): (&str, &str)| {
-        let file = fs::read(in_checkout(&format!("tests/release/states/{kind}.v0.json"))).unwrap();
-        let instance: Value = serde_json::from_slice(&file).unwrap();
+        let file = fs::read(in_checkout(&format!("tests/release/states/{kind}.{fixture}.json")));
+        let instance: Value = serde_json::from_slice(&file.unwrap()).unwrap();
         let provider = r#"provider["registry.opentofu.org/slipway/slipway"]"#;
         json!({ "mode": "managed", "type": kind, "name": name, "provider": provider, "instances": [instance] })
     };
     let resources = [("slipway_cluster", "lab"), ("slipway_node_pool", "general")].map(resource);
     let state = json!({ "version": 4, "terraform_version": "1.11.0", "serial": 1, "lineage": "stored", "resources": resources });
     site.put("terraform.tfstate", &state.to_string());
+    // Its VMs are not in this lab. The plan rests on the marks that the state has seen.
+    site.project.set_env("TF_CLI_ARGS_plan", "-refresh=false");
+    resources.map(|it| it["instances"][0]["attributes"].clone())
+}
+
+/// Plans with the arguments that the fixtures have.
+fn plan_of(on: Distribution, fixture: &str) -> Ran {
+    let mut site = Site::planned(on, Cli::Tofu, 1, Some(1));
+    let outputs = "id status nodes handle imported kubeconfig talosconfig ssh_private_key \
+        ca_certificate client_certificate client_key cluster";
+    for (owner, attributes) in ["cluster", "pool"].into_iter().zip(open(&mut site, fixture)) {
+        let attributes = attributes.as_object().unwrap().clone().into_iter();
+        let arguments = attributes.filter(|(name, _)| !outputs.split(' ').any(|it| it == name));
+        arguments.for_each(|(name, value)| site.set(&format!("{owner}.{name}"), value));
+    }
+    site.plan().ran
+}
+
+#[test]
+#[ignore = "needs root"]
+fn nor_does_that_of_k3s_whether_made_or_imported() {
+    for fixture in ["v0-k3s", "v0-k3s-imported"] {
+        plan_of(K3s, fixture).says("No changes");
+    }
+}
+
+#[test]
+fn that_of_imported_talos_nodes_replaces_none() {
+    plan_of(Talos, "v0-imported").says("0 to destroy").never_says("Create ").never_says(" 2. ");
+}
+
+#[test]
+fn its_stored_state_plans_no_change_of_a_machine() {
+    let mut site = configured();
+    if std::env::var_os("SLIPWAY_RECORD_STATES").is_some() {
+        return drop(site.apply());
+    }
+    let resources = open(&mut site, "v0");
     for name in ["addresses", "gateway", "vip", "dns_servers"] {
-        let stored = &resources[0]["instances"][0]["attributes"]["network"][name];
+        let stored = &resources[0]["network"][name];
         site.set(&format!("cluster.network.{name}"), stored.clone());
     }
 
-    // Its VMs are not in this lab. The plan rests on the marks that the state has seen.
-    site.project.set_env("TF_CLI_ARGS_plan", "-refresh=false");
     // Each lab's Image Factory has another address, and that is in the nodes' configs.
     let only_step = |node| {
         format!(

@@ -17,6 +17,7 @@ const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" }
 fn main_job(project: &Project, host: &str) {
     let text = fs::read_to_string(in_checkout("examples/cluster/main.tf")).unwrap();
     project.put("main.tf", &text.replace("\"slipway/", &format!("\"{host}slipway/")));
+    project.edit("192.0.2.", "NET.");
     project.edit("size    = 2", "size = 0");
     project.edit(
         "control_plane      = { size = 3",

@@ -96,11 +96,13 @@ impl World {
         project
     }
 
-    /// A copy of a folder of the checkout, with the lab's subnet in the variable `subnet`.
+    /// A copy of a folder of the checkout, with the lab's subnet in the variable `subnet` and
+    /// in place of the addresses for documentation.
     pub fn copy_of(&self, cli: Cli, folder: &str) -> Project {
         let mut project = self.empty_project(cli);
         project.copy_from(&in_checkout(folder));
-        project.put("main.tf", &std::fs::read_to_string(project.path("main.tf")).unwrap());
+        let main = std::fs::read_to_string(project.path("main.tf")).unwrap();
+        project.put("main.tf", &main.replace("192.0.2.", "NET."));
         project.set_env("TF_VAR_subnet", self.lab().subnet().to_string());
         project
     }

@@ -14,8 +14,7 @@ pub(crate) const OF_ONE_MACHINE: [&str; 6] = [
 
 /// They say where a node's data is, or which address it has. Only a new machine can take a change.
 const BOUND_KEYS: [&str; 3] = ["data-dir", "flannel-iface", "snapshotter"];
-const BOUND_FLAGS: [(&str, &str); 3] =
-    [("etcd-arg", "data-dir"), ("etcd-arg", "wal-dir"), ("kubelet-arg", "root-dir")];
+const BOUND_FLAG: (&str, &str) = ("kubelet-arg", "root-dir");
 
 /// They say what the cluster has stored, and where.
 const FIXED_FLAGS: [(&str, &str); 3] = [
@@ -55,6 +54,12 @@ pub fn check_config(
             "`{flag}` in `{key}` cannot be set here: every node would get the same value."
         ));
     }
+    let has_flag = |flag: &&str| !config.arguments("etcd-arg", flag).is_empty();
+    if let Some(flag) = ["data-dir", "wal-dir"].into_iter().find(has_flag) {
+        return Err(format!(
+            "`{flag}` in `etcd-arg` cannot be set here: etcd's data must be in k3s's own `data-dir`."
+        ));
+    }
     let scope = if role == K3sRole::Server { ConfigScope::Cluster } else { ConfigScope::Agent };
     let mut problems = config.problems(scope, also_known);
     if problems.is_empty() && role == K3sRole::Server {
@@ -66,9 +71,8 @@ pub fn check_config(
 /// What only a new machine can get, as text to compare.
 pub(crate) fn bound_to_machine(config: &K3sConfig) -> String {
     let keys = BOUND_KEYS.iter().filter_map(|key| Some(format!("{key}={};", config.text(key)?)));
-    let flags = BOUND_FLAGS.iter().flat_map(|(key, flag)| {
-        config.arguments(key, flag).into_iter().map(move |it| format!("{key} {flag}={it};"))
-    });
+    let (key, flag) = BOUND_FLAG;
+    let flags = config.arguments(key, flag).into_iter().map(|it| format!("{key} {flag}={it};"));
     keys.chain(flags).collect()
 }
 

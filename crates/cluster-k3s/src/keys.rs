@@ -147,8 +147,14 @@ mod tests {
     #[test]
     fn a_token_gives_the_same_keys_in_every_release_but_only_with_an_external_datastore() {
         let made = cluster(external(), "one");
-        assert_eq!(made.authorities.server().hash().to_string(), "HASH");
-        assert_eq!(LoginSeed::of(&made).login_key().unwrap().public, "LOGIN");
+        assert_eq!(
+            made.authorities.server().hash().to_string(),
+            "b6b0de22582a58f304b8708ef9d7730da1ca2c57d4ee6d236999e711bf7144a5"
+        );
+        assert_eq!(
+            LoginSeed::of(&made).login_key().unwrap().public,
+            "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIEQCJpYcOOvb8UxJ0iRrE2Jr1g5ZNAfrIIt71mbJktEB"
+        );
         assert_eq!(json!(made), json!(cluster(external(), "one")));
         made.issue("admin", "admins", std::time::Duration::from_secs(60)).unwrap();
         for other in [cluster(external(), "two"), cluster(K3sDatastore::Etcd, "one")] {

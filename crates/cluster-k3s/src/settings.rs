@@ -84,12 +84,21 @@ impl K3sSettings {
         let inherited = found.map_or(&self.inherited.environment, |it| &it.environment);
         let mut environment = self.environment.as_ref().unwrap_or(inherited).clone();
         let role = match self.role() {
-            K3sRole::Server => RoleSpec::Server {
-                address: None,
-                manifests: self.all_manifests(),
-                allow_cluster_rebuild: false,
-                snapshot_folder: self.snapshot_folder.clone(),
-            },
+            K3sRole::Server => {
+                // k3s does not start on a card that has the virtual address too, unless it is told.
+                let shared = &self.cluster.config;
+                let is_on_first_card = shared.text("flannel-iface").is_some_and(|it| it == "eth0");
+                let has_ipv6 = shared.text("cluster-cidr").is_some_and(|it| it.contains(':'));
+                if is_on_first_card && !has_ipv6 && config.text("node-ip").is_none() {
+                    config.put("node-ip", json!(node.address));
+                }
+                RoleSpec::Server {
+                    address: None,
+                    manifests: self.all_manifests(),
+                    allow_cluster_rebuild: false,
+                    snapshot_folder: self.snapshot_folder.clone(),
+                }
+            }
             K3sRole::Agent => {
                 config.extend(&self.config);
                 if self.has_more_cards && found.is_none() && config.text("flannel-iface").is_none()

@@ -17,6 +17,7 @@ const CDROM: &str = "ide0";
 const CLOUD_INIT: &str = "ide2";
 const USUAL_MEMORY: u32 = 512;
 
+/// A disk that is detached, or passed through from the host, has the size 0. A plan names its loss.
 pub(crate) fn hardware_of(config: &Config, id: u32) -> Hardware {
     let count = |key| config.get(key).and_then(|it| it.parse().ok()).unwrap_or(1u32);
     let size = |slot: &str| {
@@ -29,7 +30,7 @@ pub(crate) fn hardware_of(config: &Config, id: u32) -> Hardware {
         memory: memory.unwrap_or(USUAL_MEMORY),
         disk: system_slot(config).and_then(|it| size(&it)).unwrap_or_default(),
         extra_disks: extra_disks(config)
-            .filter_map(|(name, slot)| Some((name, size(&slot)?)))
+            .map(|(name, slot)| (name, size(&slot).unwrap_or_default()))
             .collect(),
     }
 }

@@ -29,7 +29,10 @@ pub(crate) fn system_slot(config: &Config) -> Option<String> {
 pub(crate) fn extra_disks(config: &Config) -> impl Iterator<Item = (String, String)> {
     let system = system_slot(config);
     let others = disk_slots(config).filter(move |it| Some(it) != system.as_ref());
-    others.map(|slot| (config.property(&slot, "serial").unwrap_or(slot.clone()), slot))
+    let detached = config.keys().filter(|it| it.starts_with("unused")).map(String::from);
+    others
+        .chain(detached)
+        .map(|slot| (config.property(&slot, "serial").unwrap_or(slot.clone()), slot))
 }
 
 pub(crate) fn slot_of(config: &Config, name: &str) -> Option<String> {

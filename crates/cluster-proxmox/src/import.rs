@@ -59,6 +59,12 @@ async fn read(proxmox: &ProxmoxCluster, guest: &Guest, given: Option<Ipv4Addr>) 
     if !qemu.is_running().await? {
         return Err(Error::refused("it is not running"));
     }
+    if config.get("protection") == Some("1") {
+        return Err(Error::refused(format!(
+            "it is protected, so a replacement could not delete it. Run `qm set {id} --protection 0`; \
+             `deletion_protection` takes over"
+        )));
+    }
     let uuid = system_uuid(&config).ok_or_else(|| Error::refused("it has no SMBIOS UUID"))?;
     let fixed = live.property("ipconfig0", "ip").and_then(|it| it.parse::<Ipv4Net>().ok());
     let declared = given.or(fixed.map(|it| it.addr()));

@@ -1,6 +1,6 @@
 //! What a pool's VMs have in common.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::Ipv4Net;
@@ -26,6 +26,8 @@ pub struct VmSettings {
     pub iso_datastore: String,
     /// Of the extra disks that name one.
     pub disk_datastores: BTreeMap<String, String>,
+    /// The extra disks that move to a replacement.
+    pub kept_disks: BTreeSet<String>,
     /// The first has the node's address.
     pub cards: Vec<NetworkCard>,
     /// With the length of the subnet's prefix. Without it, the first card uses DHCP.
@@ -53,6 +55,15 @@ pub enum System {
     },
 }
 
+impl System {
+    pub(crate) fn dns_servers(&self) -> &[IpAddr] {
+        match self {
+            Self::Image(_) => &[],
+            Self::Template { dns_servers, .. } => dns_servers,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct NetworkCard {
     pub bridge: String,
@@ -61,13 +72,9 @@ pub struct NetworkCard {
 }
 
 impl VmSettings {
-    /// What only a new VM can get, as text to compare.
+    /// What only a new VM can get, but for its template, as text to compare.
     pub fn shape(&self) -> String {
         let card = |it: &NetworkCard| json!([it.bridge, it.vlan, it.mtu]);
-        let (template, dns_servers) = match &self.system {
-            System::Image(_) => (&None, &[][..]),
-            System::Template { source, dns_servers } => (source, &dns_servers[..]),
-        };
         canonical([
             ("cards", self.cards.iter().map(card).collect()),
             ("cpu", json!(self.cpu_type)),
@@ -75,8 +82,7 @@ impl VmSettings {
             ("gateway", json!(self.gateway.map(|it| it.to_string()))),
             ("pci", json!(self.pci_mappings)),
             ("uefi", json!(self.uses_uefi)),
-            ("template", json!(template)),
-            ("dns", json!(dns_servers)),
+            ("dns", json!(self.system.dns_servers())),
         ])
     }
 

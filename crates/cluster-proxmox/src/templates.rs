@@ -1,17 +1,20 @@
 //! VMs that are cloned from a template, and get their user data on an ISO.
 
+use std::net::IpAddr;
+
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use slipway_api::{Error, Result};
 use slipway_cluster::{Hardware, Machine, Mark};
 use slipway_proxmox::{Config, Upload};
-use slipway_proxmox_vm::config::{CDROM_SLOTS, Drive, is_template, slots};
+use slipway_proxmox_vm::config::{CDROM_SLOTS, Drive, is_template, slots, split_slot};
 use slipway_proxmox_vm::edit::{CloudInitData, CloudInitDrive, ConfigEdit, DiskSpec};
 use slipway_proxmox_vm::{CloneSpec, VmConfig, VmSpec, WantedConfig};
 use slipway_wait::Deadline;
 
 use crate::changes::{UNLIMITED, with_config};
 use crate::config::hardware_of;
+use crate::disks::free_slot;
 use crate::marks::description_with;
 use crate::{ProxmoxPool, System, VmSettings};
 
@@ -27,21 +30,35 @@ impl WantedConfig for ClonedVm {
         let mut vm = self.settings.new_vm(current, id, &self.mark, &self.hardware)?;
         (1..self.settings.cards.len())
             .for_each(|it| vm.keys.set(&format!("ipconfig{it}"), "ip=dhcp"));
-        if let System::Template { dns_servers, .. } = &self.settings.system
-            && !dns_servers.is_empty()
-        {
-            vm.keys.set(
-                "nameserver",
-                Vec::from_iter(dns_servers.iter().map(ToString::to_string)).join(" "),
-            );
+        let dns_servers = self.settings.system.dns_servers().iter().map(ToString::to_string);
+        if dns_servers.len() > 0 {
+            vm.keys.set("nameserver", Vec::from_iter(dns_servers).join(" "));
         }
         vm.keys.set("citype", "nocloud");
         // An empty drive takes the place of the template's, on a bus that its kernel can read.
         let data = CloudInitData::KeptSeed(String::new());
         let has_drive =
             Drive::with_cloud_init_data(current).is_some() || empty_drive(current).is_none();
-        vm.cloud_init = has_drive.then_some(CloudInitDrive { slot: None, data });
-        vm.edit(id, current)
+        let slot = has_drive.then(|| self.scsi_slot(current)).flatten();
+        if slot.is_some() && !has_virtio_scsi(current) {
+            vm.keys.set("scsihw", "virtio-scsi-pci");
+        }
+        vm.cloud_init = has_drive.then_some(CloudInitDrive { slot, data });
+
+        // A clone has the template's protection and cards.
+        let cards = &self.settings.cards;
+        let surplus =
+            (cards.len()..32).flat_map(|it| [format!("net{it}"), format!("ipconfig{it}")]);
+        vm.removed.extend(surplus.chain(["protection".into()]));
+        let mut edit = vm.edit(id, current)?;
+        for (index, card) in cards.iter().enumerate() {
+            let unset =
+                [("tag", card.vlan), ("mtu", card.mtu)].into_iter().filter(|(_, it)| it.is_none());
+            for (name, _) in unset {
+                edit.after.edit(&format!("net{index}"), |it| it.remove(name));
+            }
+        }
+        Ok(edit)
     }
 
     fn disks(&self) -> Vec<DiskSpec> {
@@ -51,6 +68,34 @@ impl WantedConfig for ClonedVm {
     fn manages_cdrom(&self, _: &Config, _: &str) -> bool {
         false
     }
+}
+
+impl ClonedVm {
+    /// With UEFI or q35, cloud-init does not find an IDE drive, which the template may have.
+    fn scsi_slot(&self, current: &Config) -> Option<String> {
+        let VmSettings { uses_uefi, pci_mappings, .. } = &self.settings;
+        let is_proven = Drive::with_cloud_init_data(current).is_some_and(|(slot, _)| {
+            slot.starts_with("scsi") || *uses_uefi != Some(true) && pci_mappings.is_empty()
+        });
+        let has_other_controller = !has_virtio_scsi(current)
+            && current.keys().any(|it| split_slot(it).0 == "scsi" && split_slot(it).1.is_some());
+        free_slot(current, "scsi").filter(|_| !is_proven && !has_other_controller)
+    }
+}
+
+fn has_virtio_scsi(config: &Config) -> bool {
+    config.get("scsihw").is_some_and(|it| it.starts_with("virtio-scsi"))
+}
+
+/// Proxmox writes the name servers so that netplan gives them only to static addresses.
+fn with_dns_for_leases(network: &str, servers: &[IpAddr]) -> String {
+    let line = |line: &str| match line.strip_suffix("- type: dhcp4") {
+        Some(indent) if !servers.is_empty() => {
+            format!("{line}\n{indent}  dns_nameservers: {}\n", json!(servers))
+        }
+        _ => format!("{line}\n"),
+    };
+    network.lines().map(line).collect()
 }
 
 /// Kernels for clouds may lack IDE and SATA, so SCSI comes first.
@@ -114,9 +159,15 @@ impl ProxmoxPool {
             }
         };
         let config = self.proxmox.client.qemu(&found.node, found.vmid).snapshot().await?.config;
-        let (size, wanted) = (hardware_of(&config, found.vmid).disk, self.settings.disk);
+        let Hardware { disk: size, extra_disks, .. } = hardware_of(&config, found.vmid);
+        let (wanted, kept) = (self.settings.disk, &self.settings.kept_disks);
         Ok(if !is_template(&config) {
             Some(format!("VM {} is not a template.", found.vmid))
+        } else if let Some(name) = kept.iter().find(|it| extra_disks.contains_key(*it)) {
+            Some(format!(
+                "The template {label:?} has a disk {name}, which would stand in the way of the one \
+                 that is kept. Use a template without it."
+            ))
         } else {
             (size > wanted).then(|| {
                 format!("The disk of the template {label:?} has {size} GiB, and cannot shrink to {wanted}. Raise `machine.disk`.")
@@ -139,6 +190,7 @@ impl ProxmoxPool {
     ) -> Result<()> {
         let read = || async { self.locate(machine).await?.0.network_data().await };
         let network = slipway_proxmox::retry(deadline, "its network data").run(read).await?;
+        let network = with_dns_for_leases(&network, self.settings.system.dns_servers());
         let Mark { uuid, name, .. } = &machine.mark;
         let meta = json!({ "instance-id": uuid, "local-hostname": name }).to_string();
         let files = [
@@ -157,5 +209,20 @@ impl ProxmoxPool {
             Ok(with_config(spec, config))
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lease_gets_the_name_servers_too() {
+        let network = "      subnets:\n      - type: dhcp4\n    - type: nameserver\n";
+        assert_eq!(with_dns_for_leases(network, &[]), network);
+        assert_eq!(
+            with_dns_for_leases(network, &[[192, 0, 2, 53].into()]),
+            network.replace("4\n", "4\n        dns_nameservers: [\"192.0.2.53\"]\n")
+        );
     }
 }

@@ -100,6 +100,14 @@ impl FoundNodes {
         }
     }
 
+    /// The nodes whose configs do not have this virtual address.
+    pub fn lacking(&self, vip: Ipv4Addr) -> Vec<&str> {
+        let has_it = |node| {
+            parse(node).is_ok_and(|(it, _)| it.virtual_addresses().contains(&&*vip.to_string()))
+        };
+        self.0.iter().filter(|(_, (_, it))| !has_it(it)).map(|(name, _)| name.as_str()).collect()
+    }
+
     /// Those that any of them has, but for the guest agent.
     pub fn extensions(&self) -> BTreeSet<String> {
         let names = self.0.values().flat_map(|(_, it)| &it.extensions);

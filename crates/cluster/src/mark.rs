@@ -44,8 +44,8 @@ pub struct Mark {
 /// Digests of a pool's settings, by what a change of them takes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digests {
-    /// A change needs a new machine. It is empty while no new machine can be made, as after an
-    /// import, and then stands for any.
+    /// A change needs a new machine. One that is cut short stands for each that begins so, as
+    /// after an import, which does not know the template.
     pub shape: String,
     /// The infrastructure makes a change while the machine runs.
     pub machine: String,
@@ -74,6 +74,16 @@ pub struct Creator {
     pub renewals: u64,
 }
 
+impl Digests {
+    fn knows_less_than(&self, other: &Self) -> bool {
+        self.shape != other.shape && other.shape.starts_with(&self.shape)
+    }
+
+    pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
+        self.shape.starts_with(&other.shape) || other.shape.starts_with(&self.shape)
+    }
+}
+
 impl Mark {
     pub fn static_address(&self) -> Option<Ipv4Addr> {
         self.address.filter(|_| !self.uses_dhcp)
@@ -82,13 +92,13 @@ impl Mark {
     /// Whether the infrastructure's settings are as the pool has them, or are to count as such.
     pub(crate) fn has_settings(&self, spec: &PoolSpec) -> bool {
         let (own, wanted) = (&self.digests, &spec.digests);
-        own.machine == wanted.machine && (!own.shape.is_empty() || wanted.shape.is_empty())
+        own.machine == wanted.machine && !own.knows_less_than(wanted)
     }
 
     pub(crate) fn record_settings(&mut self, spec: &PoolSpec) {
         self.digests.machine.clone_from(&spec.digests.machine);
         self.hardware.clone_from(&spec.hardware);
-        if self.digests.shape.is_empty() {
+        if self.digests.knows_less_than(&spec.digests) {
             self.digests.shape.clone_from(&spec.digests.shape);
         }
     }

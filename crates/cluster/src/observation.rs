@@ -150,7 +150,8 @@ impl ObservedPool {
             versioned.min_by_key(|it| it.kubernetes()).cloned()
         };
         let addresses = machines.iter().filter_map(|it| it.mark.static_address());
-        let numbers = machines.iter().filter_map(|it| name.number_of(&it.mark.name));
+        let names = machines.iter().map(|it| &it.mark.name).chain(all.iter().map(|it| &it.name));
+        let numbers = names.filter_map(|it| name.number_of(it));
         let mut next = Self {
             unidentified,
             taken_addresses: addresses.chain(all.iter().filter_map(|it| it.address)).collect(),

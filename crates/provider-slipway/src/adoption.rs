@@ -14,7 +14,8 @@ impl Preview<'_> {
             self.ask("Proxmox", wiring.observe(self.provider, self.cx)).await.unwrap_or(stored);
         let ahead = forecast(&wiring.pool.spec, &observed);
         if departures.is_empty() {
-            let others = ahead.steps.iter().filter(|it| !matches!(it, Step::Adopt { .. }));
+            let is_harmless = |it: &&Step| matches!(it, Step::Adopt { .. } | Step::Forget { .. });
+            let others = ahead.steps.iter().filter(|it| !is_harmless(it));
             let first = others.map(ToString::to_string).chain(ahead.refusal.clone()).next();
             departures.extend(
                 first.map(|it| format!("what leads to this: {}", it.trim_end_matches('.'))),
@@ -26,7 +27,8 @@ impl Preview<'_> {
                 "The first apply after an import changes no machine, and these would:\n\n{lines}"
             );
             let advice = "Write the arguments as `plan -generate-config-out` does, apply, and then make the change. \
-                          What may be secret is kept from the nodes while its argument is unset.";
+                          What may be secret is kept from the nodes while its argument is unset. \
+                A pool also gets what the cluster sets for all nodes, so import it before you add that.";
             return Err(Diagnostic::error(
                 format!("The arguments of {label} are not as it was imported"),
                 detail,

@@ -7,6 +7,7 @@ mod cluster;
 mod credentials;
 mod distribution;
 mod handle;
+mod handover;
 mod import;
 mod kubeconfig;
 mod node_pool;

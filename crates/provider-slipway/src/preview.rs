@@ -26,7 +26,7 @@ pub(crate) enum Work {
 }
 
 pub(crate) struct Preview<'a> {
-    group: &'a Group,
+    pub group: &'a Group,
     pub wiring: Wiring,
     pub provider: &'a Slipway,
     pub cx: &'a Context,
@@ -168,7 +168,7 @@ impl<'a> Preview<'a> {
             );
         }
         self.review_template(&ahead).await;
-        self.warn_of_handover(&ahead, &observed);
+        self.review_endpoint(&ahead, &observed);
         self.tell(&ahead, &observed);
     }
 
@@ -183,22 +183,6 @@ impl<'a> Preview<'a> {
             self.ask("Proxmox", self.wiring.proxmox.template_fault(host)).await.flatten()
         {
             self.fault("Unusable template", why, path(&["k3s", "template"]));
-        }
-    }
-
-    fn warn_of_handover(&self, ahead: &Forecast, observed: &ObservedPool) {
-        let Some((vip, holder)) =
-            self.spec().endpoint.and_then(|it| Some((it, observed.holder_of(it)?)))
-        else {
-            return;
-        };
-        if ahead.removed_nodes().contains(&holder.name()) {
-            let detail = format!(
-                "{vip} is the own address of {}. Once that node has gone, it becomes a virtual address \
-                 of the control plane. The endpoint does not answer in between.",
-                holder.name()
-            );
-            self.cx.report(Diagnostic::warning("The endpoint moves off its machine", detail));
         }
     }
 
@@ -282,7 +266,7 @@ impl<'a> Preview<'a> {
         None
     }
 
-    fn fault(&self, summary: &str, detail: String, at: Path) {
+    pub fn fault(&self, summary: &str, detail: String, at: Path) {
         self.cx.report(match self.is_edited {
             true => Diagnostic::error(summary, detail).at(at),
             false => {

@@ -124,6 +124,10 @@ impl Group {
         let (defaults, size) = (handle.defaults()?, MachineSize::or_usual(self.machine.as_ref()));
         let (rendering, subnet) = (nodes.render()?, self.subnet(&defaults)?);
         let vms = self.vm_settings(handle, &defaults, &size, subnet.as_ref(), nodes.system());
+        let template = match &vms.system {
+            System::Template { source: Some(name), .. } => format!("/{}", short_digest(name)),
+            _ => String::new(),
+        };
         let spec = PoolSpec {
             name: self.pool_name(handle),
             cluster_id: handle.id.clone().unwrap_or_default(),
@@ -135,10 +139,7 @@ impl Group {
             hardware: size.hardware(),
             kept_disks: size.kept_disks(),
             digests: Digests {
-                shape: match vms.system {
-                    System::Template { source: None, .. } => String::new(),
-                    _ => short_digest(&(vms.shape() + &rendering.shape)),
-                },
+                shape: short_digest(&(vms.shape() + &rendering.shape)) + &template,
                 machine: short_digest(&vms.live_settings()),
                 node: short_digest(&rendering.digest),
             },
@@ -179,6 +180,7 @@ impl Group {
             datastore: proxmox.datastore_id.unwrap_or("local-lvm".into()),
             iso_datastore: proxmox.iso_datastore_id.unwrap_or("local".into()),
             disk_datastores: size.disk_datastores(),
+            kept_disks: size.kept_disks(),
             gateway: subnet.map(|it| it.gateway),
             cpu_type: proxmox.cpu_type.unwrap_or("x86-64-v2-AES".into()),
             uses_uefi: proxmox.uefi,

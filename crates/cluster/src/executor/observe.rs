@@ -9,7 +9,9 @@ use tokio::time::Instant;
 use super::Forced;
 use super::run::{PATIENCE, Run};
 use crate::addresses::claimed_address;
-use crate::{ClusterNode, Freshness, Inventory, Machine, Mark, Member, ObservedPool, Power, Stage};
+use crate::{
+    ClusterNode, Freshness, Health, Inventory, Machine, Mark, Member, ObservedPool, Power, Stage,
+};
 
 impl Run<'_> {
     pub async fn read_foreign_addresses(&mut self) -> Result<()> {
@@ -124,8 +126,17 @@ impl Run<'_> {
             inventory.unidentified.is_empty() && !inventory.machines.iter().any(is_unread);
         let claimed: Vec<_> =
             claims.iter().filter_map(|it| Some((claimed_address(it)?, &it.holder))).collect();
+        // An imported node of another pool may have a name like those of this one.
+        let is_anothers = |holder: &str| {
+            let node = nodes.iter().find(|it| it.name == holder);
+            node.is_some_and(|it| match &it.mark {
+                Some(mark) => mark.pool != name.pool,
+                None => it.health == Health::Healthy,
+            })
+        };
         for (address, holder) in &claimed {
-            if is_certain && name.number_of(holder).is_some() && lacks(&inventory, holder) {
+            let is_own = name.number_of(holder).is_some() && !is_anothers(holder);
+            if is_certain && is_own && lacks(&inventory, holder) {
                 let mark =
                     Mark { uses_dhcp: false, ..pool.spec.new_mark(holder, Some(*address), None) };
                 inventory.machines.push(Machine::of_mark(mark, Power::Gone));

@@ -200,15 +200,13 @@ fn needs_new_machine(spec: &PoolSpec, member: &Member) -> bool {
                 wanted.extra_disks.get(name) < held.extra_disks.get(name).min(Some(size));
             is_smaller && !spec.kept_disks.contains(name)
         });
-    let shapes = [&mark.digests.shape, &spec.digests.shape];
-    let has_another_shape = shapes[0] != shapes[1] && shapes.iter().all(|it| !it.is_empty());
     let has_its_address = match (&spec.addresses, mark.static_address()) {
         (Some(ranges), Some(address)) => ranges.contains(address) || spec.is_at_endpoint(mark),
         (ranges, address) => ranges.is_none() && address.is_none(),
     };
     spec.replace.contains(member.name())
         || mark.generation != spec.generation
-        || has_another_shape
+        || !mark.digests.has_shape_of(&spec.digests)
         || loses_space
         || !has_its_address
         || is_stranded(spec, member)

@@ -15,7 +15,7 @@ use super::Cluster;
 use super::model::ControlPlane;
 use crate::Slipway;
 use crate::apply::READY;
-use crate::arguments::{ClusterK3s, ClusterTalos, Network};
+use crate::arguments::{ClusterK3s, ClusterTalos, Network, Proxmox};
 use crate::distribution::Talos;
 use crate::handle::{Confidential, K3sSecrets};
 use crate::import::{Found, cannot};
@@ -64,6 +64,10 @@ pub(super) async fn import(id: &str, provider: &Slipway, cx: &Context) -> Result
         dns_servers: None,
     };
     let arguments = found.k3s_arguments();
+    // An imported pool could not say that it has none of the others.
+    let Proxmox { datastore_id, bridge, vlan_id, .. } = found.proxmox();
+    let shared = Proxmox { datastore_id, bridge, vlan_id, ..Proxmox::default() };
+    let own = Proxmox { datastore_id: None, bridge: None, vlan_id: None, ..found.proxmox() };
     let control_plane = ControlPlane {
         size: found.vms.len() as u32,
         machine: Some(found.machine()?),
@@ -73,7 +77,7 @@ pub(super) async fn import(id: &str, provider: &Slipway, cx: &Context) -> Result
         max_unavailable: ControlPlane::MAX_UNAVAILABLE.default(),
         labels: arguments.labels,
         taints: arguments.taints,
-        proxmox: None,
+        proxmox: Some(own),
         discard_local_volumes: false,
         force_removal: false,
     };
@@ -82,7 +86,7 @@ pub(super) async fn import(id: &str, provider: &Slipway, cx: &Context) -> Result
         Cluster::KUBERNETES_VERSION.encode(&kubernetes_version),
         Cluster::TALOS.encode(&talos),
         Cluster::K3S.encode(&k3s),
-        Cluster::PROXMOX.encode(&found.proxmox()),
+        Cluster::PROXMOX.encode(&shared),
         Cluster::NETWORK.encode(&network),
         Cluster::CONTROL_PLANE.encode(&control_plane),
         Cluster::ENDPOINT.encode(&Some(endpoint)),

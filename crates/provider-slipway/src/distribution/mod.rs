@@ -4,6 +4,7 @@
 mod k3s;
 mod talos;
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use slipway_cluster::{PoolDistribution, Rendering};
@@ -129,6 +130,14 @@ impl NodeSettings {
         let Some(node) = stranger else { return Ok(departures) };
         let detail = format!("{node} trusts another CA than this cluster's.");
         Err(Diagnostic::error("An imported node is another cluster's", detail))
+    }
+
+    /// The imported nodes that will never hold this virtual address.
+    pub fn unable_to_announce(&self, vip: Ipv4Addr) -> Vec<&str> {
+        match self {
+            Self::Talos(it) => it.found.lacking(vip),
+            Self::K3s(..) => Vec::new(),
+        }
     }
 
     /// Names what new machines inherit from the imported ones, and what they do not.

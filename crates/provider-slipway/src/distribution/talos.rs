@@ -23,7 +23,7 @@ static THROWAWAY: LazyLock<Option<Secrets>> =
 pub(crate) struct Talos {
     pub settings: TalosSettings,
     pub secrets: Secrets,
-    found: FoundNodes,
+    pub found: FoundNodes,
 }
 
 impl Talos {
