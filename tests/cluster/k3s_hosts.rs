@@ -38,27 +38,34 @@ fn apply_meeting_the_new_host(site: &Site, meet: impl FnOnce(Host)) -> Ran {
     running.finish()
 }
 
-/// Takes the host's address. It would let Slipway in, and make it root.
+/// Answers on the host's SSH port from now on. It would let Slipway in, and make it root.
 fn impersonate(site: &Site, host: &Host) -> Host {
-    site.world.wait(site.world.hosts().remove(host)).unwrap();
+    let number = host.address().octets()[3] + 100;
+    host.until(&format!(
+        "iptables -t nat -A PREROUTING -p tcp --dport 22 -j REDIRECT --to-ports 2222
+        echo 'stream {{ server {{ listen 2222; proxy_pass {}:22; }} }}' >/etc/nginx/modules-enabled/90.conf
+        systemctl start nginx",
+        site.world.lab().address(number)
+    ));
     let public = site.exec(&judge("ssh-keygen"), &["-y", "-f", "login"]).ok().stdout;
     let config = json!({ "user": { "name": "slipway" }, "ssh_authorized_keys": [public.trim()] });
-    site.world.boot(host.address().octets()[3], "impostor", &format!("#cloud-config\n{config}"))
+    site.world.boot(number, "impostor", &format!("#cloud-config\n{config}"))
 }
 
 fn logins(host: &Host) -> usize {
-    host.sh("journalctl -u ssh -o cat").ok().stdout.matches("Accepted ").count()
+    host.sh("journalctl -t sshd -o cat").ok().stdout.matches("Accepted ").count()
 }
 
 /// It was dialled, and nobody logged in, though a client that trusts it can.
 #[track_caller]
 fn assert_got_nothing(site: &Site, impostor: &Host) {
-    impostor.sh("journalctl -u ssh -o cat").ok().says("[preauth]").never_says("Accepted ");
+    impostor.sh("journalctl -t sshd -o cat").ok().says("[preauth]").never_says("Accepted ");
     impostor.sh("test ! -e /etc/rancher").ok();
     let target = format!("slipway@{}", impostor.address());
     let trusting = ["-F/dev/null", "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"];
     site.exec(&judge("ssh"), &[&trusting[..], &["-i", "login", &target, "sudo true"]].concat())
         .ok();
+    impostor.until("journalctl -t sshd | grep -q Accepted");
 }
 
 fn the_one_time_key_is_gone_and_a_restart_keeps_the_own(site: &Site) {
@@ -94,7 +101,7 @@ fn an_impostor_gets_nothing_at_the_first_connection(site: &Site) {
 fn nor_at_a_later_one(site: &Site) {
     let impostor = impersonate(site, &site.host("lab-general-1"));
     impostor.wait_for_cloud_init();
-    site.set("pool.k3s", json!({ "environment": { "NOTE": "S3cretOfMine" } }));
+    site.set("pool.k3s", json!({ "environment": { "NOTE": "new" } }));
     site.try_apply().fails().says("host key");
     site.set("pool.replace", json!(["lab-general-1"]));
     site.apply();
@@ -110,7 +117,8 @@ fn nor_does_a_server_with_another_key(site: &Site) {
         done; systemctl restart ssh";
     server.sh(swap).ok();
     let before = logins(&server);
-    site.set("cluster.k3s.secret_config", "etcd-s3-secret-key: S3cretOfMine");
+    site.put("secret.yaml", "etcd-s3-secret-key: S3cretOfMine");
+    site.set("cluster.k3s.secret_config", "${file(\"secret.yaml\")}");
     site.try_apply().fails().says("host key");
     assert_eq!((logins(&server), site.config_of("lab-cp-1").contains("S3cret")), (before, false));
     server.sh(swap).ok();

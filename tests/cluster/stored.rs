@@ -57,7 +57,7 @@ fn plan_of(on: Distribution, fixture: &str) -> Ran {
 #[ignore = "needs root"]
 fn nor_does_that_of_k3s_whether_made_or_imported() {
     for fixture in ["v0-k3s", "v0-k3s-imported"] {
-        plan_of(K3s, fixture).says("No changes");
+        plan_of(K3s, fixture).says("0 to destroy").never_says("The steps for");
     }
 }
 

@@ -44,10 +44,11 @@ pub(crate) struct NodePool {
     /// has come, though a restart still takes one node at a time.
     #[tf(default = 1, range = 0..=1000)]
     pub max_unavailable: u32,
-    /// The labels of each Node, beside `slipway/pool`. A change restarts nothing.
+    /// The labels of each Node, beside `slipway/pool`. A change restarts nothing, but for the first
+    /// one on an imported k3s node.
     #[tf(check = are_labels)]
     pub labels: Option<BTreeMap<String, String>>,
-    /// The taints of each Node, such as `gpu=true:NoSchedule`. A change restarts nothing.
+    /// The taints of each Node, such as `gpu=true:NoSchedule`. They change as `labels` do.
     #[tf(check = are_taints)]
     pub taints: Option<Vec<String>>,
     /// Pins the pool's version of Kubernetes. Defaults to the cluster's, and may not be newer.
