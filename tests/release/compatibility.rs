@@ -167,7 +167,11 @@ fn the_stored_state_of_every_type_opens_whole() {
         let [kind, version, "json"] = name.split('.').collect::<Vec<_>>()[..] else {
             panic!("{name}")
         };
-        let instance: Value = serde_json::from_slice(&fs::read(file.path()).unwrap()).unwrap();
+        let mut instance: Value = serde_json::from_slice(&fs::read(file.path()).unwrap()).unwrap();
+        // The plan below destroys it.
+        if kind == "slipway_cluster" {
+            instance["attributes"]["deletion_protection"] = json!(false);
+        }
         fixtures.push((kind.to_owned(), version.to_owned(), instance));
     }
     let types = surface().into_keys().filter(|path| !path.contains('.'));
