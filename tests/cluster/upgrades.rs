@@ -114,7 +114,7 @@ fn a_new_template_replaces_the_control_plane_first(site: &Site) {
     call("/nodes/pve01/qemu/9001/template", &[]);
     site.proxmox().refresh_statistics();
     site.set("cluster.k3s.template", "debian-next");
-    let names = site.node_names();
+    let earlier = site.proxmox().requests().len();
     site.undisturbed_by(|| {
         let applied =
             site.exec("env", &["TF_LOG_PROVIDER=info", "terraform", "apply", "-auto-approve"]).ok();
@@ -122,10 +122,11 @@ fn a_new_template_replaces_the_control_plane_first(site: &Site) {
         assert!(log.rfind("node lab-cp-").unwrap() < log.find("node lab-general-").unwrap());
     });
     site.assert_settled();
-    assert!(site.node_names().iter().all(|it| !names.contains(it)));
-    let clones =
-        site.proxmox().requests().into_iter().filter(|it| it.path.ends_with("/9001/clone"));
-    assert_eq!(clones.count(), 5);
+    assert_eq!(site.names("cp"), ["lab-cp-4", "lab-cp-5", "lab-cp-6"]);
+    assert_eq!(site.names("general"), ["lab-general-3", "lab-general-4"]);
+    let requests = site.proxmox().requests().split_off(earlier);
+    let mut clones = requests.iter().filter(|it| it.path.ends_with("/clone"));
+    assert!(clones.all(|it| it.path.ends_with("/9001/clone")));
 }
 
 fn talos_and_an_extension_reach_the_control_plane_first(site: &Site) {

@@ -138,7 +138,13 @@ fn must_go_first(roster: &Roster, member: &Member) -> bool {
     let (spec, machine) = (roster.spec, &member.machine);
     let is_given_up = roster.is_named(member) || is_stranded(spec, member);
     let joined = || roster.serving.iter().filter(|it| it.stage() == Stage::Joined).count();
+    // Its join would restart it with the new config, which one of two etcd members must not.
+    let cannot_restart = || {
+        let is_stale = machine.mark.digests.node != spec.digests.node;
+        spec.is_control_plane() && is_stale && member.takes_pods() && joined() == 1
+    };
     match member.stage() {
+        Stage::New if cannot_restart() => true,
         _ if !roster.is_outdated(member) => false,
         Stage::New => is_given_up || machine.is_reachable() && !member.takes_pods(),
         _ if !member.is_down() || spec.is_control_plane() && joined() == 1 => false,

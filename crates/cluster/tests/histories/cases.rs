@@ -27,6 +27,7 @@ fn data(world: &Shared) -> BTreeSet<Vec<u32>> {
 
 on_both!(
     a_replacement_that_is_killed_at_any_write_is_finished_or_taken_back_with_its_disks,
+    a_lone_control_planes_replacement_that_is_killed_is_finished_with_another_config,
     surge_and_unavailability_are_used_in_full,
     a_control_plane_goes_first_rather_than_share_a_host_for_good,
     a_control_plane_may_be_three_minor_releases_ahead_of_the_oldest_kubelet,
@@ -64,6 +65,22 @@ fn a_replacement_that_is_killed_at_any_write_is_finished_or_taken_back_with_its_
             assert!((0..200).take_while(|write| is_killed_at(*write)).count() > 12);
         }
     }
+}
+
+fn a_lone_control_planes_replacement_that_is_killed_is_finished_with_another_config(style: Style) {
+    let is_killed_at = |write: usize| {
+        run(async {
+            let [mut control_plane, _] = cluster(style, 1, 0).await;
+            control_plane.spec.generation = "2".into();
+            let is_killed = control_plane.apply(Some((write, Fault::KillAfter))).await.is_none();
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            control_plane.spec.digests.node = "2".into();
+            control_plane.converge().await;
+            assert_eq!(control_plane.world.now().bootstraps, 1);
+            is_killed
+        })
+    };
+    assert!((0..100).take_while(|write| is_killed_at(*write)).count() > 12);
 }
 
 fn surge_and_unavailability_are_used_in_full(style: Style) {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use slipway_api::Result;
 use slipway_cluster::{
-    CONTROL_PLANE, Digests, Forced, Forecast, Hardware, ObservedPool, Outcome, Permit, Policy,
-    Pool, PoolName, PoolSpec, Stage, Step, Versions, forecast,
+    CONTROL_PLANE, Digests, Forced, Forecast, Hardware, Member, ObservedPool, Outcome, Permit,
+    Policy, Pool, PoolName, PoolSpec, Stage, Step, Versions, forecast,
 };
 use slipway_version::Version;
 use slipway_wait::{CancellationToken, Deadline};
@@ -112,8 +112,22 @@ impl Resource {
                 (spec.size + spec.max_surge, spec.size.saturating_sub(unavailable));
             world.limits = Limits { pool: spec.name.pool.clone(), most_running, fewest_serving };
             // Machines that an earlier edit has left are started, since the quorum may need them.
+            let is_leaving = |it: &Member| it.machine.mark.stage == Stage::Leaving;
+            let is_needed = |it: &&Member| {
+                it.is_in_service()
+                    || is_control_plane && observed.api_silence.is_some() && is_leaving(it)
+            };
             world.limits.most_running =
-                most_running.max(observed.members.iter().filter(|it| it.is_in_service()).count());
+                most_running.max(observed.members.iter().filter(is_needed).count());
+            // A node that is named before its join has ended goes at once, since that may never end.
+            let is_given_up = |it: &&Member| {
+                it.machine.mark.stage == Stage::New && spec.replace.contains(it.name())
+            };
+            let given_up = observed.members.iter().filter(is_given_up).count();
+            if given_up > 0 {
+                let others = world.serving(&spec.name.pool).saturating_sub(given_up);
+                world.limits.fewest_serving = fewest_serving.min(others);
+            }
             (world.fault, world.kill) = (fault, kill.clone());
             (world.steps, world.losses) = Default::default();
         }
