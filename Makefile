@@ -45,7 +45,7 @@ fuzz:
 bench: services release
 	cargo bench --locked --profile dev --bench measures -- "$(RELEASE)" $(ONLY)
 
-# Makes and destroys a few things on your own servers; see docs/proxmox.md, docs/openstack.md and docs/acceptance-talos.md.
+# Makes and destroys a few things on your own servers; see docs/proxmox.md, docs/openstack.md and docs/contributing/acceptance-talos.md.
 NAMED_SERVERS = $(if $(PROXMOX_VE_ENDPOINT),proxmox) $(if $(OS_AUTH_URL)$(OS_CLOUD),openstack) $(if $(SLIPWAY_TALOS_NODES),talos)
 acceptance: tools
 	@$(if $(strip $(NAMED_SERVERS)),,$(error set PROXMOX_VE_ENDPOINT, OS_AUTH_URL, OS_CLOUD or SLIPWAY_TALOS_NODES))

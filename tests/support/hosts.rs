@@ -1,4 +1,4 @@
-//! A lab with real Debian hosts. See `docs/lab-hosts.md`.
+//! A lab with real Debian hosts. See `docs/contributing/lab-hosts.md`.
 
 use std::fs;
 use std::path::PathBuf;

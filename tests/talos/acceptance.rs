@@ -1,4 +1,4 @@
-//! A cluster's life on the user's own machines: `make acceptance`. See `docs/acceptance-talos.md`.
+//! A cluster's life on the user's own machines: `make acceptance`. See `docs/contributing/acceptance-talos.md`.
 
 mod nodes;
 mod readiness;

@@ -1,6 +1,6 @@
 //! Real Debian hosts under systemd-nspawn, and a mirror that serves a stand-in for k3s.
 //!
-//! `docs/lab-hosts.md` says what is real and what is not.
+//! `docs/contributing/lab-hosts.md` says what is real and what is not.
 
 mod addresses;
 mod cloud_init_network;

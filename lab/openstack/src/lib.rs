@@ -1,4 +1,4 @@
-//! A real OpenStack control plane with fake drivers. See `docs/lab-openstack.md`.
+//! A real OpenStack control plane with fake drivers. See `docs/contributing/lab-openstack.md`.
 //!
 //! A [`Cloud`] runs in namespaces that hold only loopback, and is reached through Unix sockets.
 //! A [`Front`] offers those on TCP ports, logs each request and injects faults.

@@ -1,7 +1,7 @@
 //! A simulated Proxmox VE cluster, served over HTTPS.
 //!
 //! It follows the server's own source and shares no code with Slipway's client.
-//! `docs/lab-proxmox.md` says what is simulated and how that is checked.
+//! `docs/contributing/lab-proxmox.md` says what is simulated and how that is checked.
 
 mod access;
 mod api;
