@@ -1,5 +1,6 @@
 //! The process side of a plugin: handshake, transport and shutdown.
 
+mod crypto;
 mod logging;
 mod replies;
 mod service;

@@ -12,6 +12,8 @@ use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 
+use super::crypto;
+
 pub struct Identity {
     pub config: rustls::ServerConfig,
     /// Our certificate, as the handshake line carries it.
@@ -22,23 +24,24 @@ impl Identity {
     pub fn pinned_to(client_pem: &str) -> io::Result<Self> {
         let client = CertificateDer::from_pem_slice(client_pem.as_bytes())
             .map_err(|cause| io::Error::other(format!("bad PLUGIN_CLIENT_CERT: {cause}")))?;
-        let own =
-            rcgen::generate_simple_self_signed(["localhost".into()]).map_err(io::Error::other)?;
-        let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
+        let key = crypto::signing_key().map_err(io::Error::other)?;
+        let own = rcgen::CertificateParams::new(["localhost".into()])
+            .and_then(|params| params.self_signed(&key))
+            .map_err(io::Error::other)?;
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der());
 
-        // The CLI's key is P-521, which aws-lc has and ring lacks.
-        let crypto = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let crypto = Arc::new(crypto::provider());
         let verifier = Pinned { client, algorithms: crypto.signature_verification_algorithms };
         let mut config = rustls::ServerConfig::builder_with_provider(crypto)
             .with_safe_default_protocol_versions()
             .and_then(|builder| {
                 builder
                     .with_client_cert_verifier(Arc::new(verifier))
-                    .with_single_cert(vec![own.cert.der().clone()], key.into())
+                    .with_single_cert(vec![own.der().clone()], key.into())
             })
             .map_err(io::Error::other)?;
         config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(Self { config, announced: BASE64_STANDARD_NO_PAD.encode(own.cert.der()) })
+        Ok(Self { config, announced: BASE64_STANDARD_NO_PAD.encode(own.der()) })
     }
 }
 

@@ -1,10 +1,10 @@
 //! Reference pages, in the registry's layout, from the declarations.
 
-use std::fmt::Write;
+mod attributes;
 
+use self::attributes::Section;
 use crate::provider::registry_of;
-use crate::schema::Nesting;
-use crate::{Attribute, Model, Provider, Schema, Shape};
+use crate::{Model, Provider, Schema};
 
 pub struct Page {
     /// Below the provider's documentation folder, such as `resources/vm.md`.
@@ -19,10 +19,12 @@ pub fn pages<P: Provider>() -> Vec<Page> {
         |mark: String| P::EXAMPLES.split("\n\n").find(|block| block.contains(&mark)).map(str::trim);
     let page = |folder: &str, title: String, name: &str, schema, hcl| {
         let file = name.strip_prefix(&format!("{}_", P::NAME)).unwrap_or(name);
-        Page { path: format!("{folder}/{file}.md"), markdown: render(&title, schema, hcl) }
+        let markdown = render(&title, schema, folder == "resources", hcl);
+        Page { path: format!("{folder}/{file}.md"), markdown }
     };
     let example = find(format!("provider \"{}\"", P::NAME)).map(String::from);
-    let index = render(&format!("{} provider", P::NAME), P::Config::schema(), [example, None]);
+    let index =
+        render(&format!("{} provider", P::NAME), P::Config::schema(), false, [example, None]);
     let mut pages = vec![Page { path: "index.md".into(), markdown: index }];
 
     let resources = registry.resources.iter().map(|(name, it)| (*name, it.schema())).collect();
@@ -55,7 +57,12 @@ pub fn pages<P: Provider>() -> Vec<Page> {
     pages
 }
 
-fn render(title: &str, schema: &Schema, [example, import]: [Option<String>; 2]) -> String {
+fn render(
+    title: &str,
+    schema: &Schema,
+    is_resource: bool,
+    [example, import]: [Option<String>; 2],
+) -> String {
     let code = |heading, hcl: Option<String>| {
         hcl.map(|hcl| format!("\n## {heading}\n\n```terraform\n{hcl}\n```\n")).unwrap_or_default()
     };
@@ -66,49 +73,7 @@ fn render(title: &str, schema: &Schema, [example, import]: [Option<String>; 2]) 
     page += &code("Example", example);
     let (outputs, arguments): (Vec<_>, Vec<_>) =
         schema.attributes.iter().partition(|a| a.is_output());
-    section(&mut page, "## Arguments", "", &arguments, false);
-    section(&mut page, "## Outputs", "", &outputs, true);
+    Section::arguments(is_resource).write(&mut page, "## Arguments", &arguments);
+    Section::outputs().write(&mut page, "## Outputs", &outputs);
     page + &code("Import", import)
-}
-
-fn section(
-    page: &mut String,
-    heading: &str,
-    prefix: &str,
-    attributes: &[&Attribute],
-    is_output: bool,
-) {
-    if attributes.is_empty() {
-        return;
-    }
-    let _ = write!(page, "\n{heading}\n\n");
-    for attribute in attributes {
-        let traits = traits(attribute, is_output).join(", ");
-        let _ = writeln!(page, "- `{}` ({traits}) {}", attribute.name, attribute.documentation());
-    }
-    for attribute in attributes {
-        if let Shape::Nested(_, inner) = attribute.shape {
-            let name = format!("{prefix}{}", attribute.name);
-            let inner: Vec<_> = inner.attributes.iter().collect();
-            let is_output = is_output || attribute.is_output();
-            section(page, &format!("### `{name}`"), &format!("{name}."), &inner, is_output);
-        }
-    }
-}
-
-fn traits(attribute: &Attribute, in_output: bool) -> Vec<String> {
-    let kind = match (&attribute.shape, attribute.max_items) {
-        _ if !attribute.is_block() => attribute.shape.ty().label(),
-        (Shape::Nested(Nesting::Single, _), _) | (_, Some(1)) => "Block".into(),
-        (_, Some(limit)) => format!("Blocks, at most {limit}"),
-        (_, None) => "Blocks".into(),
-    };
-    let marks = [
-        (attribute.is_required() && !in_output, "required"),
-        (attribute.is_output() && !in_output, "output"),
-        (attribute.sensitive, "sensitive"),
-        (attribute.write_only, "write-only"),
-    ];
-    let marks = marks.into_iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark.to_owned());
-    [kind].into_iter().chain(marks).collect()
 }
