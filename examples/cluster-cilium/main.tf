@@ -12,6 +12,11 @@ variable "subnet" {
   default = "192.0.2.0/24"
 }
 
+variable "cilium_manifest" {
+  type    = string
+  default = "cilium.yaml"
+}
+
 resource "slipway_cluster" "lab" {
   name               = "lab"
   kubernetes_version = "v1.34.3"
@@ -34,7 +39,7 @@ resource "slipway_cluster" "lab" {
     })]
   }
 
-  manifests = { cilium = file("${path.module}/cilium.yaml") }
+  manifests = { cilium = file("${path.module}/${var.cilium_manifest}") }
 
   # No node is disturbed while another lacks its network.
   health_checks = {

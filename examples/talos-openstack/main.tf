@@ -9,7 +9,7 @@ terraform {
 locals {
   nodes = { cp1 = "controlplane", cp2 = "controlplane", cp3 = "controlplane", worker1 = "worker" }
   # `api` is the address that the control planes share.
-  address = { for name, port in openstack_networking_port_v2.this : name => port.all_fixed_ips[0] }
+  address = { for name, port in openstack_networking_port_v2.this : name => port.fixed_ip[0].ip_address }
   public  = { for name, ip in openstack_networking_floatingip_v2.this : name => ip.address }
 
   control_planes = [for name, role in local.nodes : name if role == "controlplane"]

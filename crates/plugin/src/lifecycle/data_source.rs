@@ -2,6 +2,7 @@ use async_trait::async_trait;
 
 use super::Typed;
 use crate::plan::reconcile;
+use crate::schema::mocked;
 use crate::{Context, DataSource, Result, Schema, Value};
 
 #[async_trait]
@@ -18,10 +19,11 @@ impl<D: DataSource> AnyDataSource<D::Provider> for Typed<D> {
     }
 
     fn validate(&self, config: &Value, cx: &Context) {
-        super::check(config, cx, D::validate);
+        super::check(&mocked::hide(D::schema(), config), cx, D::validate);
     }
 
     async fn read(&self, config: &Value, provider: &D::Provider, cx: &Context) -> Result<Value> {
+        mocked::refuse(D::schema(), config)?;
         let wanted = D::schema().with_defaults(config, |_| true);
         let result = cx.abandonable(D::from_object(&wanted)?.read(provider, cx)).await?;
         Ok(reconcile::respell(D::schema(), &result.to_object(), &wanted))

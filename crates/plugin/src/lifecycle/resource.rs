@@ -7,7 +7,7 @@ use crate::context::{CONFIGURED, HELD, UNDECIDED, UPSTREAM};
 use crate::plan::engine::{self, Configured, Outcome, Rules};
 use crate::plan::reconcile::{self, Surprise};
 use crate::plan::undecided;
-use crate::schema::Placement;
+use crate::schema::{Placement, mocked};
 use crate::{
     Context, Diagnostic, Intent, Partial, Plan, Resource, Result, Schema, Sdk, Stored, Unset, Value,
 };
@@ -59,7 +59,8 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
     }
 
     fn validate(&self, config: &Value, cx: &Context) {
-        super::check(&without_unfit_blanks::<R>(config), cx, R::validate);
+        let config = mocked::hide(R::schema(), &without_unfit_blanks::<R>(config));
+        super::check(&config, cx, R::validate);
     }
 
     fn upgrade(&self, stored: &Stored<'_>, provider: Option<&R::Provider>) -> Result<Value> {
@@ -73,10 +74,18 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             return Err(Diagnostic::error("State from a newer release", detail)
                 .advise("Upgrade the provider."));
         }
-        let upgraded = R::upgrade(stored)?;
+        let as_stored = stored.value(R::schema()).unwrap_or_default();
+        let upgraded = match R::upgrade(stored) {
+            Err(_)
+                if stored.version == R::SCHEMA_VERSION
+                    && mocked::is_in(R::schema(), &as_stored) =>
+            {
+                return Ok(as_stored);
+            }
+            upgraded => upgraded?,
+        };
         provider.inspect(|provider| upgraded.opened(provider));
         let upgraded = upgraded.to_object();
-        let as_stored = stored.value(R::schema()).unwrap_or_default();
         Ok(with_defaults::<R>(&reconcile::respell(R::schema(), &upgraded, &as_stored)))
     }
 
@@ -117,6 +126,7 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
             }
             return Ok(Outcome::default());
         }
+        mocked::refuse(R::schema(), &without_unfit_blanks::<R>(&config))?;
         let prior = Some(&prior).filter(|prior| !prior.is_null());
         let model = prior.map(R::from_object).transpose()?;
         // A plan need not follow a refresh.

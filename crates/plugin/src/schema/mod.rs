@@ -2,6 +2,7 @@
 
 mod declare;
 mod field;
+pub(crate) mod mocked;
 mod model;
 mod partial;
 mod shape;

@@ -29,7 +29,7 @@ pub fn configuration(schema: &Schema, config: &Value) -> Vec<Diagnostic> {
     found
 }
 
-fn check(attribute: &Attribute, value: &Value) -> Result<()> {
+pub(super) fn check(attribute: &Attribute, value: &Value) -> Result<()> {
     match attribute.shape {
         Shape::Leaf(_) => (attribute.check_type)(value)?,
         Shape::Nested(Nesting::Single, _) => {}
