@@ -69,6 +69,7 @@ docs: tools
 	rm -rf docs/reference
 	"$(BIN)/slipway" docs --dir docs/reference
 
+# Packs a release for this machine's platform into dist/.
 dist: tools release
 	PATH="$$PATH:$(SLIPWAY_TOOLS)/release/bin" scripts/dist dist "$(PLATFORM)=$(RELEASE)"
 

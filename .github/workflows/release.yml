@@ -1,5 +1,5 @@
-# The registries read a repository for each provider, so a tag here becomes a release in each of
-# NAMESPACE/terraform-provider-NAME. CONTRIBUTING.md lists what must be set up first.
+# A tag becomes a release here, with every file. The registries read a repository for each provider,
+# so it also becomes one in each NAMESPACE/terraform-provider-NAME. CONTRIBUTING.md has the set-up.
 name: release
 
 on:
@@ -16,6 +16,8 @@ jobs:
   publish:
     needs: build
     runs-on: ubuntu-24.04
+    permissions:
+      contents: write
     steps:
       - uses: actions/checkout@v5
       - uses: actions/download-artifact@v5
@@ -33,6 +35,15 @@ jobs:
           builds=()
           for binary in built/*/*; do builds+=("$(basename "${binary%/*}")=$binary"); done
           scripts/dist dist "${builds[@]}"
+      # Each step skips what exists, so a run that failed halfway can be repeated. A published
+      # file must never change: lock files hold its checksum.
+      - env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          gh release view "$GITHUB_REF_NAME" >/dev/null ||
+            gh release create "$GITHUB_REF_NAME" --verify-tag --notes "See CHANGELOG.md." dist/*
+          rm -r dist
+          gh release download "$GITHUB_REF_NAME" --dir dist
       - env:
           GH_TOKEN: ${{ secrets.RELEASE_TOKEN }}
         run: |
@@ -42,6 +53,7 @@ jobs:
           for pages in docs/reference/*; do
             provider=terraform-provider-${pages##*/}
             repository=$(<NAMESPACE)/$provider
+            if gh release view "$GITHUB_REF_NAME" --repo "$repository" >/dev/null; then continue; fi
             gh repo clone "$repository" "$provider"
             rm -rf "$provider/docs"
             cp -r "$pages" "$provider/docs"

@@ -12,9 +12,11 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn install(dir: Option<PathBuf>) -> Result<()> {
     let is_own_mirror = dir.is_some();
+    let mirror = dir
+        .or_else(shared_plugin_folder)
+        .context("cannot find your home directory; set HOME, or pass --dir")?;
     let mirror =
-        dir.or_else(shared_plugin_folder).context("there is no home folder; pass --dir")?;
-    let mirror = std::path::absolute(&mirror).context("the folder has no name")?;
+        std::path::absolute(&mirror).context("--dir is empty; give it the path of a directory")?;
     let binary = env::current_exe().context("cannot find this program's own file")?;
 
     let mut first_copy: Option<PathBuf> = None;
@@ -42,7 +44,7 @@ pub fn install(dir: Option<PathBuf>) -> Result<()> {
         );
     } else {
         println!(
-            "\nThey are in {quoted}, where `terraform init` and `tofu init` find them,\nunless the CLI's settings have a `provider_installation` block."
+            "\nThey are in {quoted}, where `terraform init` and `tofu init` find them,\nunless ~/.terraformrc or ~/.tofurc has a `provider_installation` block."
         );
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod docs;
 mod doctor;
 mod install;
+mod mirror;
 mod status;
 
 use std::path::PathBuf;
@@ -19,19 +20,27 @@ use crate::providers;
 enum Command {
     /// Installs the providers where Terraform and OpenTofu find them.
     Install {
-        /// Lay them out as a filesystem mirror in this folder instead.
+        /// Lay them out as a filesystem mirror in this directory instead.
         #[arg(long, value_name = "DIR")]
         dir: Option<PathBuf>,
     },
+    /// Turns a directory of release files into a network mirror, for any static web server.
+    ///
+    /// It verifies each provider's zip against the release's checksums, and writes the index files
+    /// that Terraform and OpenTofu ask for. Run it again after you add or remove a release.
+    Mirror {
+        /// The directory that holds the files of one or more releases.
+        dir: PathBuf,
+    },
     /// Checks the servers that the providers' environment variables name, and changes nothing.
     ///
-    /// Each fault comes with its fix. The exit status is 1 if there is one.
+    /// Each problem comes with its fix. The exit status is 1 if there is one.
     Doctor,
     /// Shows each node of a cluster: its versions, its health, and what an apply is doing to it.
     Status(status::Options),
     /// Writes each provider's reference pages.
     Docs {
-        /// The folder that gets a subfolder for each provider.
+        /// The directory that gets a subdirectory for each provider.
         #[arg(long, value_name = "DIR")]
         dir: PathBuf,
     },
@@ -49,6 +58,7 @@ struct Plugin {
 pub fn run() -> Result<()> {
     match Command::parse() {
         Command::Install { dir } => install::install(dir),
+        Command::Mirror { dir } => mirror::write_index(&dir),
         Command::Doctor => doctor::run(),
         Command::Status(options) => status::run(&options),
         Command::Docs { dir } => docs::write(&dir),

@@ -29,15 +29,19 @@ pub struct Options {
 pub async fn run(options: &Options) -> Result<()> {
     let cluster =
         Kubernetes::from_kubeconfig(options.kubeconfig.as_deref(), options.context.clone()).await;
-    let cluster =
-        cluster.map_err(|cause| anyhow::anyhow!("{cause}")).context("cannot use the kubeconfig")?;
+    let cluster = cluster
+        .map_err(|cause| anyhow::anyhow!("{cause}"))
+        .context("cannot use the kubeconfig; name one with --kubeconfig or KUBECONFIG")?;
     let mut shown = String::new();
     loop {
         let text = match tokio::try_join!(ClusterApi::nodes(&cluster), cluster.events()) {
             Ok((nodes, events)) => table(&nodes, &events),
             // An API server restarts with each control plane.
             Err(silence) if options.watch => format!("{silence}\n"),
-            Err(silence) => anyhow::bail!("{silence}"),
+            Err(silence) => anyhow::bail!(
+                "{silence}\nIf the control plane is down, see docs/runbooks/lost-quorum.md in \
+                 Slipway's manual."
+            ),
         };
         if text != shown {
             let heading = options.watch.then(|| format!("\n{}\n", clock(SystemTime::now())));
