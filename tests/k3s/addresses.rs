@@ -44,7 +44,7 @@ fn the_plan_knows_where_the_member_listens(cluster: &Cluster) {
 fn a_server_behind_a_floating_address_joins_and_restarts_no_other(cluster: &Cluster) {
     let (started, host) = (cluster.last_outage(11), cluster.host(12));
     cluster.set_hosts(&[11, 12]);
-    cluster.apply().never_says("will restart");
+    cluster.apply().never_says("restarts k3s on");
     assert_eq!(voters(&host), ["n11", "n12"]);
     assert_eq!(cluster.last_outage(11), started);
 }

@@ -66,7 +66,7 @@ fn stops_at_the_first_agent(cluster: &Cluster, setting: &str, cause: &str) {
     let config = format!("config = yamlencode({{ {setting} }})");
     cluster.add("agent", &config);
     let failed = cluster.try_apply().fails().says(cause).says("the rollout stopped at");
-    failed.says("were put back");
+    failed.says("files were restored");
     let after = AGENTS.map(|host| cluster.last_outage(host).0);
     assert_eq!(before.iter().zip(after).filter(|(old, new)| *old != new).count(), 1);
 

@@ -92,14 +92,14 @@ fn the_kubernetes_provider_makes_an_object_in_the_apply_that_makes_the_cluster()
     let state = || fs::read_to_string(reader.path("terraform.tfstate")).unwrap();
     let (token, cluster) = (format!("token = \"{TOKEN}\""), project.state("k3s_cluster.this"));
     let hash = cluster["ca_hash"].as_str().unwrap();
-    read("data", &token).fails_with("nothing vouches").says(hash);
+    read("data", &token).fails_with("cannot verify the CA").says(hash);
     read("data", &format!("{token}\ntrust_on_first_use = true")).ok().says("Nothing vouches");
     assert!(state().contains(&cluster["ca_certificate"].to_string()));
     read(
         "data",
         &format!("token = \"abcdef.0000000000000000\"\nca_hash = \"{hash}\"\ntimeout = 8"),
     )
-    .fails_with("the server does not know the credential");
+    .fails_with("the server rejected the credential");
     read("ephemeral", &format!("token = \"K10{hash}::{TOKEN}\"")).ok().never_says("Warning");
     assert!(!state().contains("marker"));
 
@@ -109,7 +109,7 @@ fn the_kubernetes_provider_makes_an_object_in_the_apply_that_makes_the_cluster()
     );
     read("data", &token).ok();
     assert!(state().contains("\"signature\""));
-    read("data", "token = \"abcdef.0000000000000000\"").fails_with("is not the token's");
+    read("data", "token = \"abcdef.0000000000000000\"").fails_with("does not match the token");
 }
 
 /// Reads the installed rules, and sends nothing to their addresses.

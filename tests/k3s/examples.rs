@@ -40,9 +40,9 @@ fn servers_share_mariadb_behind_nginx_and_another_database_or_token_is_explained
     project
         .try_apply()
         .fails()
-        .says("move to another database")
+        .says("moves the servers to another database")
         .says("does not hold this cluster")
-        .says("previous files were put back");
+        .says("configuration files were restored");
     for server in [11, 12] {
         world.host(server).until("kubectl get configmap kept");
     }

@@ -107,7 +107,7 @@ fn a_second_server_converges_after_each_kind_of_fault() {
 fn a_new_server_whose_scheduler_fails_keeps_the_next_one_from_joining(cluster: &Cluster) {
     cluster.add("cluster", "config = yamlencode({ kube-scheduler-arg = [\"no-such-flag=a\"] })");
     let ran = cluster.try_apply().fails().says("scheduler exited: unknown flag: --no-such-flag");
-    ran.says("It was not installed, because");
+    ran.says("k3s was not installed on");
     let has_service = |host: &u8| {
         cluster.host(*host).sh("test -e /etc/systemd/system/k3s.service").code == Some(0)
     };

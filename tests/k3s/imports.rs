@@ -53,7 +53,7 @@ fn a_node_that_would_become_another_is_refused(cluster: &Cluster) {
         import(cluster, SERVER).fails_with(&format!("it runs with `{key}`"));
     }
     cluster.add("server", "config = \"data-dir: /srv/k3s\"");
-    cluster.try_apply().fails_with("was left as it is, because it runs with `disable-etcd`");
+    cluster.try_apply().fails_with("was not changed, because it runs with `disable-etcd`");
     put(&host, file, "disable-etcd: false");
 }
 
@@ -66,5 +66,5 @@ fn labels_and_taints_become_arguments(cluster: &Cluster) {
 
 fn a_config_that_lacks_the_data_folder_is_refused(cluster: &Cluster) {
     cluster.edit("data-dir: /srv/k3s", "debug: true");
-    cluster.run(&["plan"]).fails_with("Its data is in /srv/k3s");
+    cluster.run(&["plan"]).fails_with("The node's data is in /srv/k3s");
 }

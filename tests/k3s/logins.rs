@@ -69,7 +69,7 @@ fn every_way_in_works_and_a_new_host_key_does_not() {
     cluster.assert_settled().never_says("Warning");
 
     host.sh("rm /etc/ssh/ssh_host_*; ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key; systemctl restart ssh").ok();
-    cluster.assert_settled().says("has another SSH key");
+    cluster.assert_settled().says("The SSH host key of node");
     cluster.add("server", "labels = { zone = \"a\" }");
     cluster.try_apply().fails_with("give the node a new `machine_id`");
     cluster.destroy().says("It was not wiped");

@@ -86,21 +86,21 @@ fn labels_and_taints_change_with_no_restart(cluster: &Cluster) {
 fn a_binary_that_was_replaced_by_hand_still_gets_its_restart(cluster: &Cluster) {
     by_hand::download(&cluster.world, &cluster.host(11), NEW);
     cluster.edit(OLD, NEW);
-    cluster.apply().says("will be upgraded");
+    cluster.apply().says("upgrades k3s on n11");
     assert_eq!(cluster.nodes("status.nodeInfo.kubeletVersion"), [NEW]);
 }
 
 fn an_edited_config_and_a_stopped_service_are_repaired(cluster: &Cluster) {
     let host = cluster.host(11);
     host.sh("echo 'debug: true' >>/etc/rancher/k3s/config.yaml; systemctl stop k3s").ok();
-    cluster.apply().says("In `config`: debug.").says("the service is not running");
+    cluster.apply().says("Changed in `config`: debug.").says("the service is not running");
     host.sh("cat /etc/rancher/k3s/config.yaml").never_says("debug");
 }
 
 fn a_bad_flag_puts_the_previous_files_back(cluster: &Cluster) {
     let host = cluster.host(11);
     cluster.edit("disable =", "kube-apiserver-arg = [\"no-such-flag=a\"], disable =");
-    cluster.try_apply().fails_with("no-such-flag").says("previous files were put back");
+    cluster.try_apply().fails_with("no-such-flag").says("configuration files were restored");
     host.until("kubectl get node n11");
     host.sh("cat /etc/rancher/k3s/config.yaml").never_says("no-such-flag");
 }

@@ -24,7 +24,7 @@ fn a_change_by_hand_is_kept_and_an_agent_follows_its_server() {
 fn an_emptied_config_file_can_be_put_back(cluster: &Cluster) {
     cluster.host(21).sh(": >/etc/rancher/k3s/config.yaml").ok();
     cluster.run(&["refresh"]).ok();
-    cluster.run(&["plan"]).ok().says("In `config`: kubelet-arg");
+    cluster.run(&["plan"]).ok().says("Changed in `config`: kubelet-arg");
 }
 
 fn encryption_that_is_switched_on_by_hand_is_kept_and_can_be_declared(cluster: &Cluster) {

@@ -95,7 +95,10 @@ impl Api {
     /// machine of that name would be refused for ever.
     pub async fn forget_password(&self, name: &str) -> Result<()> {
         let (None, server) = self.read(|api| api.node(name)).await? else {
-            return Err(Error::new(Kind::Unavailable, format!("there is still a Node {name}")));
+            return Err(Error::new(
+                Kind::Unavailable,
+                format!("a Node named {name} still exists in Kubernetes"),
+            ));
         };
         let (secret, what) =
             (format!("{name}.node-password.k3s"), "deleting the node's old password");

@@ -132,7 +132,8 @@ impl FromStr for CaHash {
             Ok(()) if kubeadm.is_some() => Ok(Self::Kubeadm(hash)),
             Ok(()) => Ok(Self::K3s(hash)),
             Err(_) => Err(Error::invalid(
-                "a CA's hash is 64 hex digits, after `sha256:` if it is kubeadm's",
+                "a CA hash must be 64 hex digits, with the prefix `sha256:` if it comes from \
+                 kubeadm",
             )),
         }
     }

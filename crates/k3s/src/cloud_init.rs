@@ -100,7 +100,7 @@ pub fn bootstrap_token_manifest(
 ) -> Result<String> {
     let Some((id, secret)) = token.bootstrap_parts() else {
         return Err(Error::invalid(
-            "a bootstrap token is 6 and 16 small letters or digits, joined by a dot",
+            "a bootstrap token must be 6 lowercase letters or digits, a dot, and 16 more",
         ));
     };
     let rbac = "rbac.authorization.k8s.io";

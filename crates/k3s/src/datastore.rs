@@ -68,8 +68,8 @@ pub fn check_endpoint(endpoint: &str) -> Result<Vec<String>> {
 /// Go's driver cuts at the last slash, then at the last `@`, then at the first colon. So a password
 /// needs no escaping, as long as the database's name follows it.
 fn mysql(dsn: &str) -> Result<Vec<String>> {
-    const FORM: &str = "write it as mysql://user:password@tcp(host:3306)/database, with the \
-                        password as it is, and %2F for a slash after the `?`";
+    const FORM: &str = "write it as mysql://user:password@tcp(host:3306)/database, without \
+                        escaping the password. After the `?`, write a slash as %2F";
     let (before, _) = dsn.rsplit_once('/').unwrap_or_default();
     let (login, server) = before.rsplit_once('@').unwrap_or(("", before));
     let address = server.strip_suffix(')').and_then(|it| it.split_once('('));
@@ -111,8 +111,9 @@ fn etcd(urls: &str) -> Result<Vec<String>> {
     };
     match urls.split(',').all(is_member) {
         true => Ok(Vec::new()),
-        false => {
-            Err(Error::invalid("write etcd's members as https://host:2379, joined by commas alone"))
-        }
+        false => Err(Error::invalid(
+            "write each etcd member as https://host:2379, and separate them with commas and no \
+             spaces",
+        )),
     }
 }

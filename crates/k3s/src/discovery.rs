@@ -82,7 +82,7 @@ impl Discovery<'_> {
         }
         let anonymous = Https::unverified(self.server)?;
         let served = cacerts(&anonymous).await?;
-        let origin = format!("the CA that {} shows", self.server);
+        let origin = format!("the CA that {} presents", self.server);
         if let (Some(text), true) = (&served, has_hash) {
             return Ok((self.pinned(text, &origin)?, Basis::Hash));
         }
@@ -99,8 +99,8 @@ impl Discovery<'_> {
             Some(text) => Err(unvouched(&origin, &text.parse()?)),
             None => Err(Error::new(
                 Kind::Unavailable,
-                "the server shows no CA, at /cacerts or in a cluster-info that is signed with the \
-                 token, so the token is held back; give the CA's certificate",
+                "the server offers no CA at /cacerts or in a cluster-info ConfigMap signed with \
+                 the token, so the token was not sent. Set `ca_certificate`",
             )),
         }
     }
@@ -122,11 +122,12 @@ impl Discovery<'_> {
 
 fn unvouched(origin: &str, shown: &Bundle) -> Error {
     let message = format!(
-        "nothing vouches for {origin}. On a server, /var/lib/rancher/k3s/server/token starts with \
-         K10 and the CA's hash. If it is this one, add:\n\n  ca_hash = \"{}\"\n\nFor a cluster \
-         from k3s_cloud_init, give its `full_token` as the `token` instead. If the same apply \
-         creates the cluster in another way, no hash is known beforehand, and \
-         `trust_on_first_use = true` takes whichever server answers.",
+        "cannot verify {origin}. On a server, /var/lib/rancher/k3s/server/token starts with K10 \
+         and the hash of the CA. If that hash matches the one below, add:\n\n  ca_hash = \
+         \"{}\"\n\nFor a cluster from k3s_cloud_init, pass its `full_token` as the `token` \
+         instead. If the same apply creates the cluster in another way, no hash is known \
+         beforehand. `trust_on_first_use = true` then trusts whichever server answers, without \
+         verifying it.",
         shown.hash()
     );
     Error::new(Kind::Untrusted, message)
@@ -177,7 +178,7 @@ impl ClusterInfo {
         hmac::verify(&key, signed.as_bytes(), &mac).map(|()| true).map_err(|_| {
             Error::new(
                 Kind::Untrusted,
-                "the signature of the server's cluster-info is not the token's",
+                "the signature of the server's cluster-info ConfigMap does not match the token",
             )
         })
     }

@@ -24,17 +24,18 @@ pub fn check_manifests(manifests: &BTreeMap<String, String>) -> Result<()> {
         let addon = name.split('.').next().unwrap_or_default();
         if !is_dns_name(name) || name.len() > 200 {
             return Err(Error::invalid(format!(
-                "{name:?} cannot name a manifest: use small letters, digits and hyphens"
+                "{name:?} cannot name a manifest: use lowercase letters, digits and hyphens"
             )));
         }
         if BUNDLED.contains(&addon) {
             return Err(Error::invalid(format!(
-                "k3s has a manifest {addon:?} of its own; choose another name"
+                "k3s ships its own manifest named {addon:?}; choose another name"
             )));
         }
         if let Some(other) = addons.insert(addon, name) {
             return Err(Error::invalid(format!(
-                "k3s takes {other:?} and {name:?} for one manifest"
+                "k3s would treat {other:?} and {name:?} as the same manifest, because it ignores \
+                 everything after the first dot; rename one"
             )));
         }
         check_objects(text).map_err(|cause| Error::invalid(format!("{name}: {cause}")))?;
@@ -63,7 +64,8 @@ pub fn check_environment(variables: &BTreeMap<String, String>) -> Result<()> {
         }
         if name.starts_with("K3S_") {
             return Err(Error::invalid(format!(
-                "{name} would bypass the checks; set its key in `config`"
+                "{name} would bypass the checks of k3s settings; set the equivalent key in \
+                 `config` instead"
             )));
         }
         if value.contains(char::is_control) {

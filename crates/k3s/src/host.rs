@@ -134,7 +134,7 @@ impl Host {
         let said = lines[lines.len().saturating_sub(5)..].join("; ");
         let target = self.login().target.to_string();
         if said.contains("sudo: a password is required") || said.contains("authentication is req") {
-            let cause = "sudo wants a password; give it as `sudo_password`";
+            let cause = "sudo asks for a password, and Slipway has none for this host";
             return Err(Error::new(
                 Kind::Denied,
                 format!("cannot become root on {target}: {cause}"),

@@ -112,12 +112,12 @@ impl Reply {
         let words = json["message"].as_str().or(failed_check).unwrap_or_default();
         let words: String = words.chars().take(300).collect();
         let hint = match self.status {
-            StatusCode::UNAUTHORIZED => "the server does not know the credential",
+            StatusCode::UNAUTHORIZED => "the server rejected the credential",
             status if status.is_redirection() => "redirects are not followed",
             _ => &words,
         };
         let colon = if hint.is_empty() { "" } else { ": " };
-        Err(Error::new(Kind::Unavailable, format!("{what} gave {}{colon}{hint}", self.status)))
+        Err(Error::new(Kind::Unavailable, format!("{what} returned {}{colon}{hint}", self.status)))
     }
 }
 

@@ -112,7 +112,7 @@ fn an_error_says_where_and_why() {
         ),
         ("v: 1\nbrand-new: a", "line 2, column 1: the key after `v` (not shown"),
         ("v: 1\n---\nv: 2", "line 3, column 1: expected one YAML document"),
-        ("kubelet-arg:\n\t- a", "a tab cannot stand here"),
+        ("kubelet-arg:\n\t- a", "a tab is not allowed here"),
         ("```yaml\nv: 1\n```", "a Markdown code fence"),
         ("log: .inf", "line 1, column 6: this cannot be read as a number"),
     ] {
@@ -211,7 +211,7 @@ fn a_file_mode_reaches_k3s_as_the_octal_digits_that_were_meant() {
         ("420", "it stands for \"0644\""),
         ("416", "it stands for \"0640\""),
         ("384", "it stands for \"0600\""),
-        ("64", "the odd mode 0064"),
+        ("64", "the unusual mode 0064"),
         ("0x1a4", "must be an octal mode"),
         ("0o648", "must be an octal mode"),
         ("6440", "must be an octal mode"),

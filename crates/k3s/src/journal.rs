@@ -4,28 +4,46 @@
 const PERMANENT: &[(&str, &str)] = &[
     (
         "encrypted with different token",
-        "The datastore holds a cluster that has another token. Give k3s_cluster that cluster's \
-         `token` and `certificate_authorities`, or use an empty database.",
+        "The datastore holds a cluster that has another token. Use an empty database, or \
+         configure this cluster with the existing cluster's token and CAs.",
     ),
     (
         "cred/passwd newer than datastore",
-        "The datastore holds another `agent_token` than this server has run with. Delete that \
-         file, start k3s, and run `k3s token rotate`, which stores both tokens. Then give \
-         k3s_cluster the new `token`.",
+        "The agent token in the datastore differs from the one that this server last ran with. \
+         On the server, delete the cred/passwd file that k3s names, and start k3s. `k3s token \
+         rotate` then stores both tokens, but changes the server token, so run it only if you \
+         can set the new token in your configuration.",
     ),
     (
         "newer than datastore",
-        "The files that k3s names are not the datastore's. Move them aside, and start k3s. If they \
-         are CAs, give k3s_cluster the cluster's own `certificate_authorities`.",
+        "The files that k3s names differ from the copies in the datastore. Move them aside on \
+         the server, and start k3s. If they are CAs, the CAs that Slipway has for this cluster \
+         must also match those in the datastore.",
     ),
     (
         "critical configuration value mismatch",
-        "Make the `config` of k3s_cluster agree with the servers that already run.",
+        "Make the cluster's k3s `config` match the servers that are already running.",
     ),
-    ("duplicate node name found", "etcd has a member of this name. Delete its Node, or rename."),
-    ("Node password rejected", "Another machine has registered under this name."),
-    ("token CA hash does not match", "Another cluster answers at that address."),
-    ("flag provided but not defined", "This version of k3s does not have that setting."),
+    (
+        "duplicate node name found",
+        "etcd already has a member with this node's name. If that member's machine no longer \
+         exists, delete its Node with kubectl. Otherwise give this node another name.",
+    ),
+    (
+        "Node password rejected",
+        "Another machine has registered under this node's name. If that machine no longer \
+         exists, delete its Node with kubectl. Otherwise give this node another name.",
+    ),
+    (
+        "token CA hash does not match",
+        "A different cluster answers at that address. Check the cluster's endpoint and the \
+         addresses of its servers.",
+    ),
+    (
+        "flag provided but not defined",
+        "This version of k3s does not have that setting. Remove it from `config`, or use a \
+         version that has it.",
+    ),
 ];
 
 /// What passes once a database or another server is up.

@@ -30,13 +30,13 @@ fn check(key: &str, value: &str) -> Result<()> {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(a, b)| (Some(a), b));
     if name.is_empty() || !is_word(name) || !prefix.is_none_or(is_dns_name) {
         return Err(Error::invalid(format!(
-            "Kubernetes does not take the key {key:?}: after an optional domain and slash, it \
+            "Kubernetes does not accept the key {key:?}: after an optional domain and slash, it \
              must have {RULE}"
         )));
     }
     if !is_word(value) {
         return Err(Error::invalid(format!(
-            "Kubernetes does not take {value:?} as the value of {key:?}: it must have {RULE}"
+            "Kubernetes does not accept {value:?} as the value of {key:?}: it must have {RULE}"
         )));
     }
     Ok(())
@@ -61,7 +61,8 @@ impl FromStr for Taint {
         else {
             let effects = EFFECTS.join(", ");
             return Err(Error::invalid(format!(
-                "{text:?} is not a taint: write key=value: and one of {effects}"
+                "{text:?} is not a taint: write key=value:Effect, where Effect is one of \
+                 {effects}"
             )));
         };
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));

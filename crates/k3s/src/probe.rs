@@ -94,12 +94,22 @@ impl Probe {
             (false, true, _) => Some(K3sDatastore::Sqlite),
         };
         if self.has_service(other) || (role == K3sRole::Agent && self.has("data")) {
-            Some(format!("it is a k3s {other}, and a host has one role; uninstall that first"))
+            Some(format!(
+                "it is a k3s {other}, and a host has one role. Check the address, or remove that \
+                 node first"
+            ))
         } else if ca.is_some_and(|ca| !ca.overlaps(&cluster.authorities.server())) {
-            Some("it holds k3s with another cluster's CA; uninstall that, or import it".into())
+            Some(
+                "it has k3s installed with another cluster's CA. Check the address. To keep that \
+                 cluster, import it. To reuse the host, uninstall k3s there, which deletes its \
+                 data"
+                    .into(),
+            )
         } else {
             let (kept, wanted) = (kept?.describe(), cluster.datastore.describe());
-            Some(format!("it keeps its objects in {kept}, and k3s_cluster says {wanted}"))
+            Some(format!(
+                "it stores its data in {kept}, but the cluster is configured for {wanted}"
+            ))
         }
     }
 
@@ -119,8 +129,8 @@ impl Probe {
         let expiry = self.certificates_expire().filter(|_| self.certificates_are_due());
         let expiry = expiry.map(humantime::format_rfc3339_seconds);
         let found = [
-            (!self.is_running()).then(|| format!("the service is not running: it is {state}")),
-            (!self.has("enabled")).then(|| "the service does not start at boot".into()),
+            (!self.is_running()).then(|| format!("the service is not running (it is {state})")),
+            (!self.has("enabled")).then(|| "the service is not enabled at boot".into()),
             (!self.has("managed")).then(|| "its files were not written by this provider".into()),
             self.is_unfinished().then(|| "the last change was not finished".into()),
             self.has("restart_due").then(|| "k3s has not restarted for its new settings".into()),
@@ -128,7 +138,8 @@ impl Probe {
         ];
         let stale = self.all("restart").chain(self.all("live")).filter(|_| self.is_managed());
         let paths: BTreeSet<_> = self.all("edited").chain(stale).collect();
-        let edited = paths.into_iter().map(|path| format!("{path} is not as it should be"));
+        let edited =
+            paths.into_iter().map(|path| format!("{path} differs from what Slipway would write"));
         found.into_iter().flatten().chain(edited).collect()
     }
 

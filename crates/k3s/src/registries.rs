@@ -80,7 +80,7 @@ fn fields<'a>(map: &'a Node, path: &str, known: &[&str]) -> Result<&'a [Entry]> 
     let key = entry.describe_unknown(nearest, previous);
     let space = yaml::foreign_space(&entry.name).map(|why| format!("; it {why}"));
     Err(entry.place().error(format_args!(
-        "{path} takes {}, but not {key}{}",
+        "{path} accepts {}, but not {key}{}",
         known.join(", "),
         space.unwrap_or_default()
     )))

@@ -81,7 +81,7 @@ impl Releases {
         let url = below(&self.channels, &[channel]);
         let failed = |error: Error| {
             let at = Source::Url(url.clone());
-            let what = format!("cannot learn the version of channel {channel} at {at}");
+            let what = format!("cannot look up the version of channel {channel} at {at}");
             error.with_kind(Kind::Failed).context(what)
         };
         let client = HttpSettings { timeout: Some(CHANNEL_LIMIT), ..Default::default() }.client();
@@ -91,7 +91,10 @@ impl Releases {
         let last = location.and_then(|it| it.rsplit('/').next()).unwrap_or_default();
         let version = percent_encoding::percent_decode_str(last).decode_utf8_lossy().parse();
         let version = version.map_err(|_| {
-            failed(Error::refused(format!("the answer, {}, names no release", reply.status())))
+            failed(Error::refused(format!(
+                "the response ({}) does not redirect to a release",
+                reply.status()
+            )))
         })?;
         Ok(*resolved.entry(channel.into()).or_insert(version))
     }
@@ -148,7 +151,8 @@ pub fn check_channel(name: &str) -> Result<()> {
     match is_minor || ["stable", "latest", "testing"].contains(&name) {
         true => Ok(()),
         false => Err(Error::invalid(format!(
-            "{name:?} is not stable, latest, testing or a minor like v1.34"
+            "{name:?} is not a k3s channel; use stable, latest, testing or a minor version such \
+             as v1.34"
         ))),
     }
 }

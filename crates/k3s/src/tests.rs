@@ -168,8 +168,8 @@ fn the_advice_for_a_file_that_is_newer_than_the_datastore_fits_that_file() {
         Verdict::Failed(advice) => advice,
         Verdict::Starting(_) => panic!("waiting does not help"),
     };
-    assert!(advice("cred/passwd").contains("`agent_token`"));
-    assert!(advice("tls/server-ca.crt").contains("`certificate_authorities`"));
+    assert!(advice("cred/passwd").contains("The agent token in the datastore"));
+    assert!(advice("tls/server-ca.crt").contains("If they are CAs"));
 }
 
 #[test]

@@ -32,12 +32,14 @@ impl Token {
         let password = self.secret.expose_secret();
         if self.bootstrap_parts().is_some() {
             return Err(Error::invalid(
-                "k3s would take this for a bootstrap token; choose another shape",
+                "k3s would mistake this for a bootstrap token (6 characters, a dot, and 16 \
+                 more); choose a token of another form",
             ));
         }
         if password.starts_with(PREFIX) {
             return Err(Error::invalid(
-                "k3s would take a password that starts with K10 for a full token",
+                "k3s would mistake a password that starts with K10 for a full token; choose \
+                 another",
             ));
         }
         Ok(password)

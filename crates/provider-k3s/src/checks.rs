@@ -9,14 +9,16 @@ use slipway_plugin::{Context, Diagnostic, Model, Parsed, Path, Set};
 pub type Texts = BTreeMap<String, String>;
 type Verdict = Result<(), String>;
 
-/// An HTTP proxy for downloads and for image pulls.
+/// An HTTP proxy for downloading k3s and pulling images.
 #[derive(Model, Clone)]
 pub struct ProxyArgument {
-    /// Such as `http://proxy.example:3128`. It may hold a password.
+    /// The URL of the proxy, such as `http://proxy.example:3128`. The scheme is `http`, `https` or
+    /// `socks5`, and the URL may contain a password.
     #[tf(check = proxy_url)]
     url: SecretString,
-    /// What to reach without it: list the nodes' network. The servers and their /24 or /64, the
-    /// endpoint, pods and Services are always exempt.
+    /// Hosts, domains and networks to reach without the proxy. List the nodes' network here. The
+    /// servers and their /24 or /64 networks, the cluster's endpoint, pods and Services always
+    /// bypass the proxy.
     #[tf(check = exceptions)]
     no_proxy: Option<Vec<String>>,
 }
@@ -53,7 +55,8 @@ pub fn node_name(name: String) -> Verdict {
     match slipway_k3s::is_dns_name(&name) && name.len() <= 63 {
         true => Ok(()),
         false => Err(format!(
-            "{name:?} cannot name a Node: use at most 63 small letters, digits, hyphens and dots."
+            "{name:?} cannot name a Node: use at most 63 lowercase letters, digits, hyphens and \
+             dots."
         )),
     }
 }
@@ -84,7 +87,10 @@ pub fn taints(Set(taints): Set<Parsed<Taint>>) -> Verdict {
         .enumerate()
         .flat_map(|(index, later)| taints[..index].iter().map(move |earlier| (earlier, later)));
     match pairs.find(|(earlier, later)| earlier.same_slot(later)) {
-        Some((one, other)) => Err(format!("A Node cannot have both {one} and {other}.")),
+        Some((one, other)) => Err(format!(
+            "A Node cannot have both {one} and {other}, because they have the same key and \
+             effect."
+        )),
         None => Ok(()),
     }
 }

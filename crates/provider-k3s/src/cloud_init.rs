@@ -15,74 +15,86 @@ use crate::provider::{K3s, failed};
 
 const TOKEN_MANIFEST: &str = "slipway-bootstrap-token";
 
-/// User data that installs k3s at the first boot, for a host that SSH cannot reach. The host needs
-/// curl. Such a node is not upgraded or removed by the provider. The user data holds the node's
-/// token, so the host deletes its copies, and keeps pods from the metadata service.
+/// Renders cloud-init user data that installs k3s at a host's first boot, for hosts that SSH cannot
+/// reach. The host needs curl. The provider does not upgrade or remove a node that was installed
+/// this way. The user data contains the node's token, so the host deletes its own copies and blocks
+/// pods from the cloud's metadata service.
 #[derive(Model)]
 pub struct CloudInit {
-    /// The `handle` of a `k3s_cluster`.
+    /// The cluster that the node belongs to. Set it to the `handle` of a `k3s_cluster`.
     cluster: Handle,
-    /// What the node is.
+    /// Whether the node is a k3s server (a control plane) or an agent (a worker).
     #[tf(one_of = &["server", "agent"])]
     role: String,
-    /// Such as `v1.34.3+k3s1`.
+    /// The k3s version to install, such as `v1.34.3+k3s1`.
     version: Parsed<K3sVersion>,
-    /// The Node's name. By default, the host's.
+    /// The name of the Kubernetes Node. Defaults to the host's name.
     #[tf(check = checks::node_name)]
     name: Option<String>,
-    /// Lets this server bootstrap the cluster if neither the endpoint nor any of the cluster's
-    /// `servers` answers for it. Set it on exactly one, whose user data then holds the CAs' keys.
-    /// Every other node waits for the cluster.
+    /// Lets this server bootstrap the cluster if the cluster responds neither at its `endpoint` nor
+    /// at any of its `servers`. Set it on exactly one server, whose user data then contains the
+    /// private keys of the CAs. Every other node waits for the cluster.
     #[tf(default = false)]
     initialize: bool,
-    /// The node's settings, as the YAML of k3s's config.yaml.
+    /// The node's k3s settings, as YAML in the format of k3s's config.yaml.
     #[tf(sensitive)]
     config: Option<Parsed<K3sConfig>>,
-    /// Keys of `config` that a newer k3s has and this provider does not know.
+    /// Keys in `config` that a newer k3s has and this provider does not know yet. Listing a key
+    /// here lets it pass validation.
     extra_config_keys: Option<Set<String>>,
-    /// The YAML of k3s's registries.yaml.
+    /// Registry mirrors and credentials, as YAML in the format of k3s's registries.yaml.
     #[tf(check = checks::registries)]
     registries: Option<SecretString>,
-    /// For a server: YAML that k3s applies, by file name.
+    /// Kubernetes manifests that k3s applies automatically, as a map from file name to YAML. Only a
+    /// server accepts this argument.
     #[tf(check = checks::manifests)]
     manifests: Option<Texts>,
-    /// The labels that the Node registers with. A kubelet may not give itself a role.
+    /// The labels that the Node registers with. Labels that a kubelet may not set on its own Node,
+    /// such as `node-role.kubernetes.io/worker`, are an error.
     #[tf(check = own_labels)]
     labels: Option<Texts>,
     /// The taints that the Node registers with, each as `key=value:Effect`.
     #[tf(check = checks::taints)]
     taints: Option<Set<Parsed<Taint>>>,
-    /// Variables for the service.
+    /// Environment variables for the k3s service. Names that start with `K3S_` are an error; use
+    /// `config` for those settings.
     #[tf(check = checks::environment)]
     environment: Option<Texts>,
-    /// An HTTP proxy for downloads and for image pulls.
+    /// An HTTP proxy for downloading k3s and pulling images.
     proxy: Option<ProxyArgument>,
-    /// For a server: a token that the API will take, as for `k8sbootstrap_auth`.
+    /// A Kubernetes bootstrap token to create in the cluster, for example for `k8sbootstrap_auth`.
+    /// Only a server accepts this argument.
     bootstrap_token: Option<BootstrapToken>,
-    /// Lets the node's pods reach the cloud's metadata service, and so read this user data and the
-    /// keys in it. A pod with `hostNetwork`, as most cloud controllers have, does not need it.
+    /// Lets the node's pods reach the cloud's metadata service, where they can read this user data
+    /// and the keys in it. Pods with `hostNetwork`, which most cloud controllers use, do not need
+    /// this setting.
     #[tf(default = false)]
     allow_pod_metadata_access: bool,
-    /// The token of `bootstrap_token` as `K10<hash>::<token>`. With it, `k8sbootstrap_auth` verifies
-    /// the server.
+    /// The token from `bootstrap_token`, prefixed with the hash of the cluster's CA:
+    /// `K10<hash>::<token>`. Pass it to `k8sbootstrap_auth`, which uses the hash to verify the
+    /// server. It is null without `bootstrap_token`.
     #[tf(computed)]
     full_token: Option<SecretString>,
-    /// A cloud-config. As one part of several, it adds to the others' lists.
+    /// The cloud-config that installs the node. In multipart user data, its lists are appended to
+    /// those of the other parts.
     #[tf(computed)]
     user_data: Option<SecretString>,
-    /// The same as a shell script, to run as root. It deletes its own file.
+    /// The shell script that installs the node, for use instead of `user_data`. Run it as root. It
+    /// deletes its own file.
     #[tf(computed)]
     script: Option<SecretString>,
 }
 
 #[derive(Model)]
 pub struct BootstrapToken {
-    /// 6 and 16 small letters or digits, joined by a dot.
+    /// The bootstrap token: 6 lowercase letters or digits, a dot, and 16 more.
     #[tf(check = bootstrap_token)]
     token: SecretString,
-    /// A ClusterRole, such as `cluster-admin`, that is bound to this token and to no other.
+    /// A ClusterRole to bind to this token only, such as `cluster-admin`. Without it, no role is
+    /// bound.
     cluster_role: Option<String>,
-    /// When it stops working, as in `2030-01-31T12:00:00Z`. By default, never.
+    /// When the token stops working, such as `2030-01-31T12:00:00Z`. Without it, the token never
+    /// expires.
     expires_at: Option<Parsed<Timestamp>>,
 }
 
@@ -94,7 +106,10 @@ fn bootstrap_token(token: SecretString) -> Result<(), String> {
 
 fn own_labels(labels: Texts) -> Result<(), String> {
     match labels.keys().find(|key| !slipway_k3s::kubelet_may_set(key)) {
-        Some(key) => Err(format!("A kubelet does not start if told to give itself {key:?}.")),
+        Some(key) => Err(format!(
+            "A kubelet may not set the label {key:?} on its own Node, and would not start. Add \
+             the label with kubectl after the node has joined."
+        )),
         None => checks::labels(labels),
     }
 }
@@ -155,9 +170,10 @@ impl DataSource for CloudInit {
         };
         setup.check().map_err(|error| Diagnostic::invalid(error).at(Self::CONFIG))?;
         let release = k3s.engine.releases.url(*self.version).ok_or_else(|| {
-            let detail =
-                "The provider's `release_url` is a folder, and a booting host needs a URL.";
-            Diagnostic::error("No release for cloud-init", detail)
+            let detail = "The provider's `release_url` is a local directory, but a host that \
+                          installs k3s at boot needs a URL to download it from. Set \
+                          `release_url` to an HTTP or HTTPS mirror.";
+            Diagnostic::error("k3s_cloud_init needs a release URL", detail)
         })?;
         let first_boot = cloud_init::FirstBoot {
             may_bootstrap: self.initialize,

@@ -6,11 +6,12 @@ use slipway_plugin::{Diagnostic, Field, Model, Parsed, Result, Shape, Value};
 /// while another is unknown.
 #[derive(Model, Clone)]
 pub struct Handle {
-    /// Stays the same for as long as the cluster does.
+    /// The cluster's ID. It stays the same for the life of the cluster, even when the CAs are
+    /// rotated.
     pub id: ClusterId,
-    /// The servers' addresses.
+    /// The addresses of the cluster's servers.
     pub servers: Option<Vec<Parsed<K3sAddress>>>,
-    /// The tokens, the CAs and the shared settings, in a form that only the provider reads.
+    /// The cluster's tokens, CAs and shared settings, in a format that only the provider reads.
     pub settings: SecretString,
 }
 

@@ -19,33 +19,36 @@ macro_rules! kubeconfig {
         $(#[$meta])*
         #[derive(Model, Clone)]
         pub struct $name {
-            /// The `handle` of a `k3s_cluster`.
+            /// The cluster that the kubeconfig is for. Set it to the `handle` of a `k3s_cluster`.
             cluster: Handle,
-            /// The URL to put in the kubeconfig, if not the cluster's `endpoint`.
+            /// The URL of the Kubernetes API to write into the kubeconfig. Defaults to the
+            /// cluster's `endpoint`. A change issues a new certificate.
             endpoint: Option<Parsed<K3sEndpoint>>,
-            /// Who Kubernetes takes the holder for.
+            /// The Kubernetes user name in the client certificate. A change issues a new
+            /// certificate.
             #[tf(default = "admin")]
             user: String,
-            /// The holder's group. The default may do anything.
+            /// The Kubernetes group in the client certificate. The group `system:masters` has
+            /// unrestricted access. A change issues a new certificate.
             #[tf(default = "system:masters")]
             group: String,
             $($own)*
-            /// The whole file.
+            /// The complete kubeconfig file, as YAML.
             #[tf(computed)]
             kubeconfig_raw: Option<SecretString>,
-            /// The API's URL.
+            /// The URL of the Kubernetes API.
             #[tf(computed)]
             host: Option<String>,
-            /// PEM.
+            /// The certificate of the CA that clients use to verify the Kubernetes API, as PEM.
             #[tf(computed)]
             ca_certificate: Option<String>,
-            /// PEM.
+            /// The client certificate, as PEM.
             #[tf(computed)]
             client_certificate: Option<String>,
-            /// PEM.
+            /// The private key of the client certificate, as PEM.
             #[tf(computed)]
             client_key: Option<SecretString>,
-            /// When the certificate ends, as in `2030-01-31T12:00:00Z`.
+            /// When the client certificate expires, such as `2030-01-31T12:00:00Z`.
             #[tf(computed)]
             expires_at: Option<String>,
         }
@@ -74,28 +77,34 @@ macro_rules! kubeconfig {
 }
 
 kubeconfig!(
-    /// A kubeconfig that is tried before it is returned, and renews itself. Give it
-    /// `depends_on` for the servers. Kubernetes cannot revoke it: it works until it expires.
+    /// A kubeconfig whose client certificate is signed locally with the cluster's CA, tested
+    /// against the Kubernetes API, and renewed by an apply before it expires. Give it `depends_on`
+    /// for the servers. Destroying it only removes it from the state: Kubernetes cannot revoke a
+    /// certificate, so the kubeconfig works until it expires.
     StoredKubeconfig {
-        /// How long each certificate lasts.
+        /// How long each client certificate is valid, as a duration of at least 10 minutes. A
+        /// change issues a new certificate.
         #[tf(default = "8760h", check = long_enough)]
         lifetime: Duration,
-        /// A plan renews the certificate when it has this long left, or a third of its life if
-        /// that is less.
+        /// How long before the certificate expires a plan renews it, as a duration. If a third of
+        /// the certificate's lifetime is shorter, that is used instead.
         #[tf(default = "720h")]
         renew_before: Duration,
-        /// How long to wait for the API to take a new certificate. `"0s"` does not try it, for an
-        /// endpoint that this machine cannot reach.
+        /// How long to wait for the Kubernetes API to accept a new certificate, as a duration. Set
+        /// `"0s"` to skip the test if the machine that runs the apply cannot reach the endpoint. A
+        /// change takes effect when the next certificate is issued.
         #[tf(default = "5m")]
         wait: Duration,
     }
 );
 
 kubeconfig!(
-    /// A short-lived kubeconfig that is in no plan and no state. It needs no server, so a plan
-    /// works while the cluster is down. Give it `depends_on` for the servers.
+    /// A short-lived kubeconfig that is never saved in a plan or in the state. Its certificate is
+    /// signed locally with the cluster's CA, so a plan works while the cluster is down. Give it
+    /// `depends_on` for the servers.
     EphemeralKubeconfig {
-        /// How long the certificate lasts. It must outlast the apply.
+        /// How long the client certificate is valid, as a duration of at least 10 minutes. It must
+        /// be longer than the apply takes.
         #[tf(default = "8h", check = long_enough)]
         lifetime: Duration,
     }
@@ -176,8 +185,8 @@ impl Resource for StoredKubeconfig {
         let window = planned.get(Self::RENEW_BEFORE).unwrap_or(prior.renew_before);
         if renewal::is_due(certificate, window) {
             let end = prior.expires_at.as_deref().unwrap_or_default();
-            let detail = format!("Its certificate expires at {end}.");
-            cx.report(Diagnostic::warning("The kubeconfig will be renewed", detail));
+            let detail = format!("The old client certificate is valid until {end}.");
+            cx.report(Diagnostic::warning("Applying this plan renews the kubeconfig", detail));
         } else if is_alike {
             return Ok(());
         }
@@ -199,8 +208,8 @@ impl Resource for StoredKubeconfig {
                 issued.try_out(&issued.cluster.open()?.cluster, &cx.deadline(issued.wait)).await;
             tried.map_err(|error| {
                 Diagnostic::error("The kubeconfig does not work", error).advise(
-                    "It needs `depends_on` for the servers. If this machine cannot reach the \
-                     endpoint, set `wait = \"0s\"`.",
+                    "Check that k3s_kubeconfig has `depends_on` for the servers. If this machine \
+                     cannot reach the endpoint, set `wait = \"0s\"` to skip this check.",
                 )
             })?;
         }

@@ -5,16 +5,21 @@ use slipway_plugin::{Diagnostic, Model, Result};
 
 use crate::ssh::Defaults;
 
-/// Installs k3s over SSH, and upgrades, changes and removes its nodes without losing quorum.
+/// Installs k3s over SSH on hosts that you provide, and upgrades, reconfigures and removes its
+/// nodes without losing etcd quorum.
 #[derive(Model)]
 pub struct K3sSettings {
-    /// A mirror with a folder for each version, laid out as k3s's releases are: a URL, or a folder
-    /// on this machine. Also `K3S_RELEASE_URL`. By default, k3s's releases on GitHub.
+    /// Where to download k3s from: a URL, or a directory on the machine that runs the apply. It
+    /// must have a subdirectory for each version, laid out like k3s's releases. Defaults to the
+    /// environment variable `K3S_RELEASE_URL`, or else to k3s's releases on GitHub.
     release_url: Option<String>,
-    /// Where `channel` is looked up. Also `K3S_CHANNEL_URL`. By default, k3s's own server.
+    /// The URL of the server that resolves a node's `channel` to a version. Defaults to the
+    /// environment variable `K3S_CHANNEL_URL`, or else to
+    /// `https://update.k3s.io/v1-release/channels`.
     channel_url: Option<String>,
-    /// What a node's `ssh` leaves out. Nothing here is saved in a plan or in the state, and the
-    /// values may be ephemeral. Import logs in with it.
+    /// Default SSH settings for every node, used for whatever a node's own `ssh` leaves out.
+    /// Imports also connect with them. They are never saved in a plan or in the state, so the
+    /// values may be ephemeral.
     ssh: Option<Defaults>,
 }
 
@@ -39,5 +44,5 @@ impl K3s {
 }
 
 pub fn failed(summary: impl Into<String>) -> impl FnOnce(slipway_api::Error) -> Diagnostic {
-    |error| Diagnostic::error(summary, error)
+    |error| Diagnostic::error(summary, crate::node::with_sudo_advice(&error))
 }

@@ -12,21 +12,25 @@ macro_rules! login {
         #[derive(Model, Clone)]
         pub struct $name {
             $($own)*
-            /// 22 by default.
+            /// The SSH port. Defaults to 22, unless a node inherits a port from the provider's
+            /// `ssh`.
             #[tf(range = 1..=65535)]
             port: Option<u32>,
-            /// `root` by default.
+            /// The user to log in as. Defaults to `root`, unless it is inherited: a node inherits
+            /// from the provider's `ssh`, and a bastion from the node.
             user: Option<String>,
-            /// The text of an Ed25519, ECDSA or RSA key.
+            /// The contents of an Ed25519, ECDSA or RSA private key, not its path. Without it, a
+            /// node uses the provider's key, and a bastion uses the node's.
             private_key: Option<SecretString>,
-            /// Opens `private_key`.
+            /// The passphrase that decrypts `private_key`.
             passphrase: Option<SecretString>,
-            /// The text of an OpenSSH certificate for `private_key`.
+            /// The contents of an OpenSSH certificate for `private_key`.
             certificate: Option<String>,
-            /// Tried after the key and the agent.
+            /// The SSH password. It is tried after the private key and the SSH agent.
             password: Option<SecretString>,
-            /// Whether to try the keys of the agent at `SSH_AUTH_SOCK`, or of OpenSSH's agent on
-            /// Windows. By default, only if there is no other way to log in.
+            /// Whether to try the keys of the SSH agent at `SSH_AUTH_SOCK`, or of OpenSSH's agent
+            /// on Windows. Without it, the agent is tried only if there is neither a private key
+            /// nor a password.
             agent: Option<bool>,
         }
 
@@ -47,29 +51,33 @@ macro_rules! login {
 }
 
 login!(Ssh {
-    /// The host's address or name.
+    /// The IP address or name of the host.
     pub host: Parsed<K3sAddress>,
-    /// The host's public key or its `SHA256:` fingerprint; several may have a line each. Without
-    /// it, the first key seen is recorded and enforced.
+    /// The host's public SSH key or its `SHA256:` fingerprint. To accept several, put one on each
+    /// line. Without it, the first key that the host presents is recorded, and required from then
+    /// on.
     host_key: Option<Parsed<Pin>>,
-    /// Sent only if sudo asks for one.
+    /// The password for sudo. It is sent only if sudo asks for one.
     sudo_password: Option<SecretString>,
-    /// A host to connect through.
+    /// A bastion (jump host) to connect through. Without it, the provider's `ssh.bastion` is used,
+    /// if there is one.
     bastion: Option<Bastion>,
 });
 
 login!(Defaults {
-    /// Sent only if sudo asks for one.
+    /// The password for sudo. It is sent only if sudo asks for one.
     sudo_password: Option<SecretString>,
-    /// A host to connect through.
+    /// A bastion (jump host) to connect through, for nodes that do not set their own.
     bastion: Option<Bastion>,
 });
 
 login!(Bastion {
-    /// Its address or name. It takes the node's user and keys unless it has its own, but never
-    /// the node's password.
+    /// The IP address or name of the bastion. Slipway logs in to it with the node's user and keys
+    /// unless the bastion has its own, but never with the node's password.
     host: Parsed<K3sAddress>,
-    /// As for a node.
+    /// The bastion's public SSH key or its `SHA256:` fingerprint. To accept several, put one on
+    /// each line. Without it, the first key that the bastion presents is recorded, and required
+    /// from then on.
     host_key: Option<Parsed<Pin>>,
 });
 

@@ -19,8 +19,8 @@ pub enum HostKeyRefusal {
     )]
     Revoked { name: String, file: PathBuf, line: usize },
     #[error(
-        "the SSH host key of {target} is not the expected one: it is {fingerprint}, in full \
-         \"{key}\". No credential was sent"
+        "the SSH host key of {target} is not the expected one: the host presented {fingerprint}, \
+         in full \"{key}\". No credential was sent"
     )]
     Unexpected { target: String, fingerprint: String, key: String },
 }

@@ -69,12 +69,12 @@ fn load_key(text: &SecretString, passphrase: Option<&SecretString>) -> Result<Pr
         let problem = match passphrase {
             _ if !encrypted => {
                 "cannot be read; give the whole text of an Ed25519, ECDSA or RSA key from its \
-                 -----BEGIN line on, not its path or its public half"
+                 -----BEGIN line on, not its path or the public key"
             }
             None => "has a passphrase, and none is given; an SSH agent can hold such a key",
             Some(passphrase) => match decode(Some(passphrase.expose_secret())) {
                 Ok(key) => return Ok(key),
-                Err(_) => "does not open with that passphrase",
+                Err(_) => "cannot be decrypted with that passphrase",
             },
         };
         Err(Error::invalid(format!("the SSH private key {problem}")))
@@ -194,10 +194,10 @@ fn verdict(what: &str, answer: AuthResult) -> Result<(), Cause> {
     } else if partial_success {
         format!("the server accepted {what}, but wants a second factor ({methods})").into()
     } else {
-        format!("the server refused {what}, and takes: {methods}").into()
+        format!("the server refused {what}, and accepts these methods: {methods}").into()
     })
 }
 
 fn hung_up(what: &str) -> Cause {
-    format!("the server hung up on {what}").into()
+    format!("the server closed the connection when offered {what}").into()
 }

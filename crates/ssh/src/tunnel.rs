@@ -21,9 +21,10 @@ impl Session {
             Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
                 (ErrorKind::ConnectionRefused, format!("cannot connect to {host} port {port}"))
             }
-            Err(russh::Error::ChannelOpenFailure(_)) => {
-                (ErrorKind::PermissionDenied, "does not allow forwarding".into())
-            }
+            Err(russh::Error::ChannelOpenFailure(_)) => (
+                ErrorKind::PermissionDenied,
+                "does not allow forwarding (see AllowTcpForwarding in its sshd_config)".into(),
+            ),
             Err(_) => (ErrorKind::NotConnected, "is no longer connected".into()),
         };
         Err(io::Error::new(kind, format!("{} {problem}", self.target)))

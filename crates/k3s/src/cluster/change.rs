@@ -3,11 +3,10 @@
 use super::{K3sCluster, Networks};
 use crate::K3sConfig;
 
-const REBUILD: &str =
-    "Take the edit back. To start again with an empty cluster, destroy this one first.";
-const THEN: &str = "Then make this edit again. It passes once every server runs with it and the \
-                    endpoint answers. Otherwise take k3s_cluster out of the state with `state rm`, \
-                    and import it from a server.";
+const REBUILD: &str = "Revert the change. To use the new value you need a new, empty cluster: \
+                       destroy this one first, which deletes its Kubernetes objects.";
+const THEN: &str = "Then plan this change again. The plan accepts it once every server runs with \
+                    the new value and the cluster's endpoint is reachable.";
 
 /// What an agent asks a server for once, as it starts, and the default of each.
 const READ_BY_AGENTS: [(&str, &str); 10] = [
@@ -92,11 +91,15 @@ impl K3sCluster {
     pub fn obstacle_to(&self, next: &Self) -> Option<Obstacle> {
         let (from, to) = (self.datastore.describe(), next.datastore.describe());
         if from != to {
-            let why = format!("Its objects are in {from}, and would not move to {to}.");
+            let why = format!(
+                "The datastore cannot change. The cluster's objects are in {from}, and would not \
+                 move to {to}."
+            );
             return obstacle(ClusterPart::Datastore, why, REBUILD);
         }
         if !self.authorities.server().overlaps(&next.authorities.server()) {
-            let why = "Its nodes do not trust the new server CA.";
+            let why = "The cluster's nodes do not trust the new server CA, because it shares no \
+                       certificate with the current one.";
             return obstacle(ClusterPart::Authorities, why, REBUILD);
         }
         self.obstacle_in_config(&next.config).or_else(|| self.obstacle_in_tokens(next))
@@ -105,7 +108,10 @@ impl K3sCluster {
     fn obstacle_in_config(&self, next: &K3sConfig) -> Option<Obstacle> {
         let why = match fixed_setting(&self.config, next, !self.has_never_started())? {
             key @ "https-listen-port" => {
-                format!("Its other nodes would look for a server on the old `{key}`.")
+                format!(
+                    "`{key}` cannot change once a cluster runs, because the other nodes would \
+                     still look for each server on the old port."
+                )
             }
             key => format!("k3s cannot change `{key}` once a cluster runs."),
         };
@@ -121,12 +127,14 @@ impl K3sCluster {
                 "change it on the servers by hand and reboot every node",
             ),
             _ => (
-                "A restart does not change `secrets-encryption` or its provider safely: each \
-                 server would make a key of its own, or lack the one that Secrets are stored with.",
-                "follow the manual of `k3s secrets-encrypt` on the servers",
+                "`secrets-encryption` and `secrets-encryption-provider` cannot be changed safely \
+                 by a restart: each server would generate its own key, or lack the key that \
+                 existing Secrets are encrypted with.",
+                "change it on the servers by hand, following k3s's documentation for `k3s \
+                 secrets-encrypt`",
             ),
         };
-        obstacle(ClusterPart::Config, why, &format!("Keep the setting, or {way}. {THEN}"))
+        obstacle(ClusterPart::Config, why, &format!("Revert the change, or {way}. {THEN}"))
     }
 
     /// `k3s token rotate` changes the agents' token only while it is the servers'.
@@ -140,8 +148,9 @@ impl K3sCluster {
         if next.agent_password == *stored {
             return None;
         }
-        let why = "k3s does not store a new token for agents in its datastore. Each server would \
-                   run once, and then refuse to start because of its file cred/passwd.";
+        let why = "The agent token cannot change, because k3s does not store a new one in its \
+                   datastore. Each server would start once, and then fail to start because its \
+                   file cred/passwd no longer matches the datastore.";
         obstacle(ClusterPart::AgentToken, why, way_out)
     }
 

@@ -21,7 +21,8 @@ pub(crate) async fn read_from_server(
     let config = probe.whole_config();
     if config.is_on("disable-etcd") {
         return Err(Error::refused(format!(
-            "{address} runs with `disable-etcd`, so it does not show where the cluster's data is"
+            "{address} runs with `disable-etcd`, so Slipway cannot read the cluster's datastore \
+             from it"
         )));
     }
     let server = |file: &str| format!("{}/server/{file}", config.data_dir());

@@ -64,8 +64,8 @@ impl Networks {
         let is_outside = |ip: &&IpAddr| !services.iter().any(|range| range.contains(*ip));
         let outside = dns.iter().filter(is_known).find(is_outside).filter(|_| has_service)?;
         Some(format!(
-            "`cluster-dns` ({outside}) is outside `service-cidr` ({}). For a DNS server of your \
-             own, put coredns in `disable` here",
+            "`cluster-dns` ({outside}) is outside `service-cidr` ({}). To use your own DNS \
+             server, add coredns to `disable` in the same config",
             list(services)
         ))
     }

@@ -79,8 +79,8 @@ fn password(token: Option<&SecretString>, authorities: &K3sAuthorities) -> Resul
     let token = text.parse::<Token>().map_err(|error| error.to_string())?;
     let ca = authorities.server().to_string();
     if token.ca_hash.as_ref().is_some_and(|hash| hash.select(&ca).is_none()) {
-        return Err("This token is of a cluster with another CA. Give that cluster's \
-                    `certificate_authorities` too, or import it."
+        return Err("This token belongs to a cluster with a different CA. Set \
+                    `certificate_authorities` to that cluster's CAs, or import the cluster."
             .into());
     }
     token.password().map(String::from).map_err(|error| error.to_string())

@@ -22,8 +22,9 @@ impl K3sConfig {
         match overrides.iter().all(|it| it.to_lowercase() == name) {
             true => Ok(()),
             false => Err(Error::invalid(
-                "with another `hostname-override`, the kubelet cannot register its Node; use the \
-                 `name` argument",
+                "`hostname-override` in `kubelet-arg` differs from the node's name, so the \
+                 kubelet could not register its Node. Remove it, and use the node's `name` \
+                 argument",
             )),
         }
     }
@@ -38,13 +39,13 @@ impl K3sConfig {
         });
         if let Some((key, _)) = labels.clone().find(|(key, _)| !kubelet_may_set(key)) {
             return Some(format!(
-                "has the label {key:?}, with which a kubelet does not start; use the `labels` \
-                 argument of k3s_server or k3s_agent"
+                "has the label {key:?}, which a kubelet may not set on its own Node, so the \
+                 kubelet would not start. Use the `labels` argument of the nodes instead"
             ));
         }
         let mut taints = taints.split(',').filter(|it| !it.is_empty());
         let checked = check_labels(&labels.collect())
             .and_then(|()| taints.try_for_each(|it| it.parse::<Taint>().map(drop)));
-        checked.err().map(|why| format!("would stop the kubelet: {why}"))
+        checked.err().map(|why| format!("would keep the kubelet from starting: {why}"))
     }
 }

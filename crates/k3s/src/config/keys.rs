@@ -32,26 +32,39 @@ const EVERY_SERVER: &str = "
 
 /// Keys that may not be set, and why.
 const RESERVED: &[(&str, &str)] = &[
-    ("token token-file agent-token agent-token-file", "the tokens come from k3s_cluster"),
-    ("server cluster-init", "each node finds out by itself whether to found or to join"),
+    (
+        "token token-file agent-token agent-token-file",
+        "use the `token` and `agent_token` arguments of k3s_cluster",
+    ),
+    (
+        "server cluster-init",
+        "Slipway decides for each node whether it bootstraps the cluster or joins it",
+    ),
     (
         "datastore-endpoint datastore-cafile datastore-certfile datastore-keyfile",
         "use the `datastore_` arguments of k3s_cluster",
     ),
-    ("node-name with-node-id", "use the `name` argument"),
-    ("node-label", "k3s reads it only when a node first registers; use the `labels` argument"),
-    ("node-taint", "k3s reads it only when a node first registers; use the `taints` argument"),
+    ("node-name with-node-id", "use the node's `name` argument"),
+    (
+        "node-label",
+        "k3s reads it only when a node first registers; use the `labels` argument of the nodes",
+    ),
+    (
+        "node-taint",
+        "k3s reads it only when a node first registers; use the `taints` argument of the nodes",
+    ),
     (
         "cluster-reset cluster-reset-restore-path",
-        "it would reset the cluster at every start; run it once, by hand",
+        "it would reset the cluster at every start. To restore a snapshot, run it once by hand. \
+         See docs/runbooks/lost-quorum.md in Slipway's manual",
     ),
     (UNMANAGEABLE, WHY_UNMANAGEABLE),
 ];
 
 pub const UNMANAGEABLE: &str =
     "disable-agent disable-apiserver disable-etcd rootless supervisor-port apiserver-port";
-pub const WHY_UNMANAGEABLE: &str =
-    "Slipway manages only servers that run as root, with all their parts, on one port";
+pub const WHY_UNMANAGEABLE: &str = "Slipway manages only servers that run as root, run every \
+                                    component, and listen on one port";
 
 /// Reserved keys that are lists, which an import reads.
 pub const MARKS: [&str; 2] = ["node-label", "node-taint"];

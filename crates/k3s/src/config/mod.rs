@@ -133,7 +133,7 @@ impl K3sConfig {
             return Some(format!("it runs with `{key}`, and {}", keys::WHY_UNMANAGEABLE));
         }
         if self.is_on("with-node-id") {
-            let remedy = "put its Node's whole name in `node-name` instead";
+            let remedy = "remove that, and set `node-name` to the full name of its Node";
             return Some(format!("it runs with `with-node-id`; {remedy}"));
         }
         let file = self.text("config-file").or(self.text("config")).filter(|it| it != MAIN_FILE)?;
@@ -227,7 +227,7 @@ impl K3sConfig {
             (ValueKind::List, _)
                 if !value.as_array().is_some_and(|it| it.iter().all(is_scalar)) =>
             {
-                "a list of texts, such as [\"name=value\"], not a map"
+                "a list of strings, such as [\"name=value\"], not a map"
             }
             (_, "cluster-cidr" | "service-cidr") if !all(|it| it.parse::<IpNet>().is_ok()) => {
                 "a network, such as 10.42.0.0/16"
@@ -247,8 +247,8 @@ impl K3sConfig {
             (_, "https-listen-port") if !text.parse::<u16>().is_ok_and(|it| it > 0) => "a port",
             (_, "write-kubeconfig-mode") => return mode::problem(&text),
             (_, "data-dir") if !is_data_folder(&text) => {
-                "a folder of its own, at an absolute path of letters, digits and `._-`; \
-                 uninstalling empties it"
+                "a directory used only by k3s, because uninstalling empties it. Give an absolute \
+                 path of letters, digits and `._-`"
             }
             (_, "disable") if scope != ConfigScope::Cluster && !all(|it| it != "servicelb") => {
                 return Some(format!("with servicelb {}", misplaced(scope)));
@@ -276,7 +276,7 @@ fn is_data_folder(path: &str) -> bool {
 
 fn misplaced(scope: ConfigScope) -> &'static str {
     match scope {
-        ConfigScope::Agent => "is a setting of servers, and an agent would ignore it",
+        ConfigScope::Agent => "is a server setting, and an agent would ignore it",
         _ => "must be equal on all servers; move it to the `config` of k3s_cluster",
     }
 }

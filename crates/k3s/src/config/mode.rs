@@ -13,7 +13,7 @@ pub fn problem(text: &str) -> Option<String> {
     // A leading zero says that octal is meant, however odd the mode.
     (!text.starts_with('0') && !is_plausible(mode)).then(|| {
         format!(
-            "is read by k3s as octal, which gives the odd mode {mode:04o}; write the mode in \
+            "is read by k3s as octal, which gives the unusual mode {mode:04o}; write the mode in \
              quotes with a leading zero{}",
             decimal_hint(text)
         )

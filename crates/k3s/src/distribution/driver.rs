@@ -94,12 +94,16 @@ impl Driver {
             if found != wanted {
                 Some(format!("its data is in {found}, and `data-dir` would now be {wanted}"))
             } else {
-                (is_in_use && name != self.task.name).then(|| format!("it is already node {name}"))
+                (is_in_use && name != self.task.name)
+                    .then(|| format!("it is already in the cluster under the name {name}"))
             }
         });
         let shared = SharedSettings::of(&probe, &setup.cluster.config);
         match obstacle.or_else(|| shared?.obstacle_to(&setup.cluster)) {
-            Some(why) => Err(Error::refused(format!("{address} was left as it is, because {why}"))),
+            Some(why) => Err(Error::refused(format!(
+                "The host of {} ({address}) was not changed, because {why}.",
+                self.task.name
+            ))),
             None => Ok(probe),
         }
     }
@@ -122,8 +126,8 @@ impl Driver {
             return Ok(());
         };
         Err(Error::refused(format!(
-            "It must restart after the servers, and {why}. With -parallelism=1 they cannot start \
-             while it waits. Apply again, or allow a parallelism of 2 or more."
+            "An agent must restart after the servers, but {why}. With -parallelism=1 they cannot \
+             start while the agent waits. Apply again, or use a parallelism of 2 or more."
         )))
     }
 

@@ -113,13 +113,13 @@ impl Driver {
     }
 
     async fn etcd_and_view(&self) -> Result<(&crate::etcd::Etcd, View)> {
-        let silent = || Error::new(Kind::Unavailable, "no member of etcd answers");
+        let silent = || Error::new(Kind::Unavailable, "no etcd member is responding");
         self.etcd.as_ref().zip(self.view().await).ok_or_else(silent)
     }
 }
 
 fn other_voter(view: &View, except: u64) -> Result<(&str, u64)> {
     let found = view.answers.iter().find(|(_, it)| it.id != except && it.reaches_quorum);
-    let none = || Error::new(Kind::Unavailable, "no other member of etcd reaches a quorum");
+    let none = || Error::new(Kind::Unavailable, "no other etcd member has quorum");
     found.map(|(host, answer)| (host.as_str(), answer.id)).ok_or_else(none)
 }

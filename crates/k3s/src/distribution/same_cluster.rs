@@ -27,12 +27,12 @@ impl Driver {
         match own.api.cluster_uid().await {
             Ok(Some(uid)) if known.contains(&uid) => Ok(None),
             Ok(Some(_)) => Err(Error::refused(
-                "The database at `datastore_endpoint` does not hold this cluster: the namespace \
-                 kube-system has another UID there. Take the edit back, or replace that database \
-                 with a copy of the old one. To give up the cluster's objects instead, stop k3s on \
-                 every server and apply again.",
+                "The database at `datastore_endpoint` does not hold this cluster: the \
+                 kube-system namespace has a different UID there. Revert the change, or replace \
+                 that database with a copy of the old one. To abandon all of the cluster's \
+                 objects and start empty instead, stop k3s on every server and apply again.",
             )),
-            _ => Ok(Some("its API server does not show the namespace kube-system".into())),
+            _ => Ok(Some("its API server has not returned the kube-system namespace yet".into())),
         }
     }
 }

@@ -62,9 +62,11 @@ impl SilentServers {
         };
         match (probe.why_foreign(K3sRole::Server, cluster), probe.text("state")) {
             (Some(why), _) => Presence::Foreign(why),
-            _ if probe.holds_data(&cluster.datastore) => {
-                Presence::Installed { problem: Some(format!("it holds data, but {silence}")) }
-            }
+            _ if probe.holds_data(&cluster.datastore) => Presence::Installed {
+                problem: Some(format!(
+                    "it holds cluster data, but its API server is not responding: {silence}"
+                )),
+            },
             (_, "active" | "activating") => Presence::Starting("k3s has no data yet".into()),
             _ if probe.has("booting") => Presence::Starting("cloud-init is still running".into()),
             _ => Presence::Blank,

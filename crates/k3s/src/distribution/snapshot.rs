@@ -32,7 +32,8 @@ impl Driver {
             }
             None => {
                 let is_whole = self.copy_sqlite(&mut draft, deadline).await?;
-                let damage = io::Error::other("its checksum is not the one that the host gave");
+                let damage =
+                    io::Error::other("its checksum differs from the one computed on the host");
                 draft.keep(&setup.cluster.name, ".tar.gz", |_| {
                     is_whole.then_some(()).ok_or(damage)
                 })?

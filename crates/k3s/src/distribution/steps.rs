@@ -130,7 +130,10 @@ impl Distribution for Driver {
         let probe = host.ask(setup.script().call("probe", &[]), &work.deadline).await?;
         if probe.is_unfinished() && !probe.has("first_install") {
             self.run(setup.script().call("undo_change", &[]), work).await?;
-            work.warn("Its previous files were put back, and k3s was started with them.");
+            work.warn(
+                "The node's previous k3s configuration files were restored, and k3s was \
+                 restarted with them. The k3s binary is never rolled back.",
+            );
         }
         Ok(())
     }

@@ -50,7 +50,11 @@ impl Driver {
             && target.presence == Presence::Blank
             && (is_joining_server || !control_planes.iter().any(MachineStatus::is_healthy))
         {
-            return Err(Error::refused(format!("It was not installed, because {failed} failed.")));
+            return Err(Error::refused(format!(
+                "k3s was not installed on {}, because the server at {failed} failed in this \
+                 apply. Fix that server's error, and apply again.",
+                self.task.name
+            )));
         }
         if setup.role == K3sRole::Server {
             control_planes.push(target.clone());
@@ -164,7 +168,7 @@ impl Driver {
         if !has_joined {
             return unchanged(match goal {
                 Goal::Present if started => {
-                    Presence::Starting(self.explain("it has no data yet").await?)
+                    Presence::Starting(self.explain("k3s has no data yet").await?)
                 }
                 Goal::Absent if has_service || probe.is_unfinished() => {
                     Presence::Starting("it has not joined".into())
@@ -178,7 +182,7 @@ impl Driver {
         let running = node.as_ref().ok().and_then(|node| node.as_ref()?.version());
         let wanted = self.memory().version;
         let problem = match (api, &node) {
-            _ if !probe.is_running() => Some(format!("its service is {}", probe.text("state"))),
+            _ if !probe.is_running() => Some(format!("its k3s service is {}", probe.text("state"))),
             (Some(Health::Absent(why) | Health::NotReady(why)), _) => Some(why.clone()),
             (_, Err(why)) => Some(format!("its Node cannot be read: {why}")),
             (_, Ok(None)) => Some("its Node has not registered".into()),
@@ -211,7 +215,9 @@ impl Driver {
             Err(why) => return Some(format!("its kubelet's Lease cannot be read: {why}")),
         };
         if !self.memory().heartbeats.note(probe.text("process"), renewed_at) {
-            return Some("its kubelet has not kept its Lease renewed since k3s started".into());
+            return Some(
+                "its kubelet has not yet renewed its Lease twice since k3s started".into(),
+            );
         }
         startup::missing_component(probe).filter(|_| self.task.setup.role == K3sRole::Server)
     }

@@ -23,7 +23,10 @@ impl PriorNode {
         };
         if folder != wanted.data_dir() {
             let wanted = wanted.data_dir();
-            return Some(format!("Its data is in {folder}, and `data-dir` would now be {wanted}."));
+            return Some(format!(
+                "The node's data is in {folder}, and would be left behind if `data-dir` became \
+                 {wanted}."
+            ));
         }
         let found = applied.map_or_else(|| self.settings.config.clone(), |it| it.whole_config());
         // What a host's file has lost is still what its data was made with.
@@ -63,10 +66,10 @@ impl PriorNode {
             // It takes back an edit by hand, with which the server did not get ready.
             None => ip(old).is_some() && ip(old) != bound,
         };
-        let bound = bound.map_or("its present address".into(), |it| it.to_string());
+        let bound = bound.map_or("its current address".into(), |it| it.to_string());
         (!stays).then(|| {
             format!(
-                "A member of etcd cannot change its address, which follows `node-ip` or else \
+                "An etcd member cannot change its address, which comes from `node-ip` or else \
                  `flannel-iface`. Put {bound} first in `node-ip`."
             )
         })
@@ -90,8 +93,8 @@ impl PriorNode {
         }
         let (key, flag) = ("kube-apiserver-arg", "encryption-provider-config");
         (!before(key, flag).is_empty() && new.arguments(key, flag).is_empty()).then(|| {
-            "Without `encryption-provider-config` in `kube-apiserver-arg`, it could not read the \
-             Secrets that are stored."
+            "Without `encryption-provider-config` in `kube-apiserver-arg`, the server could not \
+             decrypt the existing Secrets."
                 .into()
         })
     }

@@ -52,7 +52,10 @@ impl K3sNodeSpec {
             && self.handle.cluster.datastore == K3sDatastore::Etcd;
         let ready: K3sVersion = READY_FOR_ETCD_3_6.parse().expect("it is a version");
         (has_etcd && from < ready && to.kubernetes().minor > ready.kubernetes().minor).then(|| {
-            format!("{to} has etcd 3.6. k3s advises running {ready} or a later 1.33 first.")
+            format!(
+                "This upgrade skips a recommended patch release: {to} includes etcd 3.6, and k3s \
+                 advises running {ready} or a later 1.33 release first."
+            )
         })
     }
 }

@@ -72,7 +72,8 @@ impl K3sEngine {
         [has_joined, is_resumed]: [bool; 2],
         deadline: &Deadline,
     ) -> Result<Job> {
-        let version = spec.version.ok_or_else(|| Error::invalid("it has no version"))?;
+        let version =
+            spec.version.ok_or_else(|| Error::invalid("no k3s version is set for the node"))?;
         let extras = recorded_extras(spec, has_joined).await;
         let history = History { extras, has_joined, is_pooled: true, ..History::default() };
         let work = self.begin(spec, Goal::Present, history, deadline).await?;

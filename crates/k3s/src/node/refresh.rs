@@ -62,12 +62,14 @@ impl K3sEngine {
                     object.is_cordoned_by_us().then(|| "its Node was left cordoned".into()),
                 );
             }
-            Ok(Ok(None)) => drift.push("it has no Node".into()),
+            Ok(Ok(None)) => drift.push("it has no Node in Kubernetes".into()),
             _ => tracing::info!("{name}: no API server answers, so its Node was not read"),
         }
         if probe.version() != spec.version {
             let binary = probe.version().map_or("missing".into(), |it| it.to_string());
-            drift.push(format!("the binary is {binary}, which is not what runs"));
+            drift.push(format!(
+                "the installed k3s binary is {binary}, which is not the running version"
+            ));
         }
         let certificates_expire_at = Some(probe.certificates_expire());
         Ok(RefreshedNode { spec, host_keys, facts, drift, certificates_expire_at })

@@ -11,7 +11,8 @@ impl Setup {
         let conflict = self.config.conflict_with(&self.cluster.config);
         if let Some(key) = conflict.filter(|_| self.role == K3sRole::Server) {
             return Err(Error::invalid(format!(
-                "`{key}` has another value in the `config` of k3s_cluster"
+                "`{key}` has a different value in the `config` of k3s_cluster; set it in only \
+                 one place"
             )));
         }
         let config = self.whole_config();

@@ -37,7 +37,7 @@ impl Limits {
         } else {
             return Ok(());
         };
-        Err(format!("the text exceeds the limit of {limit}, counting every alias in full"))
+        Err(format!("the text exceeds the limit of {limit}, with every alias expanded"))
     }
 
     pub fn too_deep(&self) -> String {

@@ -64,7 +64,7 @@ fn typed<T: DeserializeOwned + Default>(text: &str) -> Result<T> {
                 "expected one YAML document, but this is a second"
             }
             serde_saphyr::Error::DuplicateMappingKey { .. } => "duplicate key",
-            _ => "this cannot be read as a number, a switch or a text; put quotes around it",
+            _ => "this cannot be read as a number, a boolean or a string; put quotes around it",
         };
         let place =
             error.location().map(|at| format!("line {}, column {}: ", at.line(), at.column()));

@@ -10,7 +10,7 @@ pub fn explain(error: &ScanError, text: &str, limits: &Limits) -> String {
     use ErrorKind::*;
     let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
     let cause = match error.kind() {
-        _ if line.starts_with("```") => "this is a Markdown code fence; take it out",
+        _ if line.starts_with("```") => "this is a Markdown code fence; remove it",
         RecursionLimitExceeded => return limits.too_deep(),
         UndeclaredTagHandle
         | ExpectedTagBang
@@ -23,16 +23,17 @@ pub fn explain(error: &ScanError, text: &str, limits: &Limits) -> String {
         | InvalidTagUtf8TrailingByte
         | InvalidTagUtf8 => return UNKNOWN_TAG.into(),
         UnknownAnchor | MissingAnchorOrAliasName => {
-            "an alias or an anchor names nothing; put quotes around a value that starts with `*` or `&`"
+            "an alias or an anchor is undefined or has no name; put quotes around a value that \
+             starts with `*` or `&`"
         }
         UnexpectedCharacter { .. } | InvalidBlockScalarHeader | ZeroBlockScalarIndent => {
-            "this character cannot stand here; put quotes around the value"
+            "this character is not allowed here; put quotes around the value"
         }
         TabNotAllowed
         | TabInBlockIndentation
         | TabAtBlockScalarStart
         | TabInIndentation
-        | TabInPlainScalar => "a tab cannot stand here; use spaces",
+        | TabInPlainScalar => "a tab is not allowed here; use spaces",
         UnclosedQuotedScalar | DocumentIndicatorInQuotedScalar => "a quote is not closed",
         InvalidTrailingSingleQuotedScalar | InvalidTrailingDoubleQuotedScalar => {
             "text follows a closing quote"

@@ -215,7 +215,7 @@ impl Builder<'_> {
             Event::Alias { anchor_id, .. } => {
                 let known = self.anchors.get(&anchor_id).cloned();
                 let (node, weight) = known
-                    .ok_or_else(|| place.error("an alias lies inside the value that it names"))?;
+                    .ok_or_else(|| place.error("an alias refers to the value that contains it"))?;
                 self.count(weight, place)?;
                 self.attach(node, weight, 0);
             }

@@ -8,8 +8,12 @@ use slipway_plugin::{Context, Diagnostic, Path, Plan, Result};
 use super::{ClusterResource as Cluster, checked};
 
 const LOOK_LIMIT: Duration = Duration::from_secs(10);
-const BEFORE_ANY_SERVER: &str = "If no server has ever run, take k3s_cluster out of the state \
-                                 with `state rm`, and apply: that makes new CAs and tokens.";
+const WITHOUT_ENDPOINT: &str = "If the endpoint is unreachable from this machine, remove \
+                                k3s_cluster from the state with `state rm`, and import it from a \
+                                server.";
+const BEFORE_ANY_SERVER: &str = "If no server has ever run, you can instead remove k3s_cluster \
+                                 from the state with `state rm` and apply, which generates new \
+                                 CAs and tokens.";
 
 /// Only what is new is checked, since a cluster that runs despite a flaw cannot repair it.
 pub fn check_new_settings(plan: &Plan<Cluster>) -> Result<()> {
@@ -25,8 +29,8 @@ pub fn check_new_settings(plan: &Plan<Cluster>) -> Result<()> {
     let bundle = given.get("server").and_then(|ca| ca.certificate.parse::<Bundle>().ok());
     if plan.may_change(Cluster::CERTIFICATE_AUTHORITIES) && bundle.is_some_and(|it| it.lacks_root())
     {
-        let detail = "The certificates of the `server` CA do not lead to a root. Put the CA \
-                      first, then each that signed the one before, and the root last.";
+        let detail = "The certificates of the `server` CA do not lead to a root. List the CA \
+                      first, then the issuer of each certificate, ending with the root.";
         return Err(Diagnostic::invalid(detail).at(Cluster::CERTIFICATE_AUTHORITIES));
     }
     Ok(())
@@ -46,11 +50,15 @@ pub async fn check_change(plan: &mut Plan<Cluster>, prior: &Cluster, cx: &Contex
     let new = checked(&with_known_changes(plan, prior).spec())?;
     let obstacle = match (old.obstacle_to(&new), old.manual_change_to(&new)) {
         (None, Some(_)) if new.is_changed_by_hand(&cx.deadline(LOOK_LIMIT)).await => None,
-        (fixed, manual) => fixed.or(manual),
+        (None, Some(manual)) => {
+            Some(Obstacle { way_out: format!("{} {WITHOUT_ENDPOINT}", manual.way_out), ..manual })
+        }
+        (fixed, _) => fixed,
     };
     if let Some(Obstacle { part, why, way_out }) = obstacle {
-        let way_out = format!("{way_out} {BEFORE_ANY_SERVER}");
-        let error = Diagnostic::error("The cluster cannot be changed so", why).advise(way_out);
+        let way_out = format!("{way_out}\n\n{BEFORE_ANY_SERVER}");
+        let error = Diagnostic::error("This change is not possible on an existing cluster", why)
+            .advise(way_out);
         return Err(error.at(match part {
             ClusterPart::Datastore if plan.may_change(Cluster::SQLITE) => {
                 Path::from(Cluster::SQLITE)
@@ -62,16 +70,22 @@ pub async fn check_change(plan: &mut Plan<Cluster>, prior: &Cluster, cx: &Contex
         }));
     }
     if old.datastore.is_elsewhere_than(&new.datastore) {
-        let detail = "Nothing is copied: the database must hold the cluster's data already. If it \
-                      does not, the first server's pods stop, and it gets its old settings back. \
-                      That shows only while a server still answers from the old database.";
-        let warning = Diagnostic::warning("The servers move to another database", detail);
+        let detail = "Slipway copies no data, so the new database must already hold the \
+                      cluster's data. If it does not, the pods on the first server to restart \
+                      stop, and that server gets its old settings back. This check works only \
+                      while a server still responds from the old database.";
+        let warning =
+            Diagnostic::warning("Applying this plan moves the servers to another database", detail);
         cx.report(warning.at(Cluster::DATASTORE_ENDPOINT));
     }
     if old.server_password != new.server_password {
-        let detail = "Run `k3s token rotate` on a server before you apply. Otherwise the first \
-                      server does not start with the new token, and gets its old one back.";
-        cx.report(Diagnostic::warning("The servers' token changes", detail).at(Cluster::TOKEN));
+        let detail = "The token must be rotated with `k3s token rotate` on a server before this \
+                      plan is applied. Otherwise the first server fails to start with the new \
+                      token, and gets its old token back.";
+        cx.report(
+            Diagnostic::warning("Applying this plan changes the server token", detail)
+                .at(Cluster::TOKEN),
+        );
     }
     Ok(())
 }

@@ -21,70 +21,92 @@ use crate::ssh::Ssh;
 
 const IMPORT_LIMIT: Duration = Duration::from_secs(60);
 
-/// What the nodes of a cluster share. It makes the CAs and tokens before any node exists, so that
-/// nothing is trusted blindly. Import it from any server, by `[user@]host[:port]`. Add `,ID` to
-/// keep the `handle.id` that it had before its CAs were rotated.
+/// Holds what the nodes of a k3s cluster share: the endpoint, the datastore, the common settings,
+/// the CAs and the tokens. It generates the CAs and tokens before any node exists, so that Slipway
+/// can verify every server from the start. It exists only in the state: destroying it contacts no
+/// host, and discards the CAs and tokens. Import it from any server with the ID
+/// `[user@]host[:port]`. If the CAs have been rotated, append `,ID` to keep the `handle.id` that
+/// the nodes already have.
 #[derive(Model, Clone)]
 pub struct ClusterResource {
-    /// Names the cluster in kubeconfigs.
+    /// The cluster's name in kubeconfigs and in the names of snapshot files. A change issues each
+    /// `k3s_kubeconfig` again, and restarts nothing.
     name: String,
-    /// Where agents and clients reach the API, such as `https://192.0.2.10:6443`: a load balancer,
-    /// a virtual address, or one server. It is added to every server's `tls-san`.
+    /// The URL at which agents and clients reach the Kubernetes API, such as
+    /// `https://192.0.2.10:6443`. It can be a load balancer, a virtual IP address or one server.
+    /// Its host is added to every server's `tls-san`. A change restarts k3s on the agents. If the
+    /// host changes, it also restarts the servers, one at a time.
     endpoint: Parsed<K3sEndpoint>,
-    /// The `address` of every `k3s_server`. None is the first. Leave it out if all servers come
-    /// from `k3s_cloud_init`.
+    /// The `address` of every `k3s_server` of the cluster. The order does not matter, and no server
+    /// is special. Leave it out if all servers come from `k3s_cloud_init`. A change restarts only
+    /// nodes that have a `proxy` which a new address would not bypass.
     servers: Option<Set<Parsed<K3sAddress>>>,
-    /// Keeps the objects in SQLite instead of embedded etcd. Such a cluster has one server for ever.
+    /// Stores the cluster's data in SQLite instead of embedded etcd. Such a cluster can never have
+    /// more than one server. A change fails the plan.
     #[tf(default = false)]
     sqlite: bool,
-    /// An external datastore: `mysql://user:password@tcp(host:3306)/database`,
-    /// `postgres://user:password@host:5432/database`, or etcd's URLs joined by commas.
+    /// The address of an external datastore: `mysql://user:password@tcp(host:3306)/database`,
+    /// `postgres://user:password@host:5432/database`, or etcd URLs separated by commas. Without it,
+    /// the cluster uses embedded etcd, or SQLite if `sqlite` is set. A change restarts k3s on the
+    /// servers, one at a time, and copies no data. Adding or removing the argument fails the plan.
     #[tf(check = checks::datastore_endpoint)]
     datastore_endpoint: Option<SecretString>,
-    /// The PEM of the CA that signed the datastore's certificate.
+    /// The certificate of the CA that signed the external datastore's certificate, as PEM. A change
+    /// restarts k3s on the servers, one at a time.
     datastore_ca_certificate: Option<String>,
-    /// The PEM of the certificate that servers show to the datastore.
+    /// The client certificate that the servers present to the external datastore, as PEM. A change
+    /// restarts k3s on the servers, one at a time.
     datastore_client_certificate: Option<String>,
-    /// The PEM of that certificate's key.
+    /// The private key of `datastore_client_certificate`, as PEM. A change restarts k3s on the
+    /// servers, one at a time.
     datastore_client_key: Option<SecretString>,
-    /// Settings for every server, as the YAML of k3s's config.yaml. Those that must be equal on all
-    /// servers can be set only here. A change restarts the servers, one at a time, and then the
-    /// agents if they read that setting.
+    /// k3s settings for every server, as YAML in the format of k3s's config.yaml. Settings that
+    /// must be equal on all servers can be set only here. A change restarts k3s on the servers, one
+    /// at a time, and then on the agents if they read that setting. The plan fails for a setting
+    /// that k3s cannot change in a running cluster, such as `cluster-cidr`.
     #[tf(sensitive)]
     config: Option<Parsed<K3sConfig>>,
-    /// Keys of `config` that a newer k3s has and this provider does not know.
+    /// Keys in `config` that a newer k3s has and this provider does not know yet. Listing a key
+    /// here lets it pass validation. A change is only recorded, and restarts nothing.
     extra_config_keys: Option<Set<String>>,
-    /// The servers' token, short or full. It is generated if unset. It also encrypts the CAs in the
-    /// datastore, so change it only after `k3s token rotate`.
+    /// The server token, in k3s's short or full (`K10...`) format. It also encrypts the CAs in the
+    /// datastore. Without it, a token is generated. A change restarts k3s on the servers, one at a
+    /// time, and works only after you have run `k3s token rotate`.
     #[tf(optional, computed, check = password)]
     token: Option<SecretString>,
-    /// The agents' token, which gives no access to the servers' secrets. It is generated if unset,
-    /// and cannot change. If it is the servers' token, it follows that.
+    /// The token that agents join with. It gives no access to the servers' secrets. Without it, a
+    /// token is generated. A change fails the plan, with one exception: an agent token that equals
+    /// `token` follows a rotation of `token`, which also restarts the agents.
     #[tf(optional, computed, check = password)]
     agent_token: Option<SecretString>,
-    /// The CAs `server`, `client`, `request_header`, `etcd_peer` and `etcd_server`. They are
-    /// generated if unset. Change them only after `k3s certificate rotate-ca`.
+    /// The cluster's CAs, under the keys `server`, `client`, `request_header`, `etcd_peer` and
+    /// `etcd_server`. Without it, all five are generated. A change does not rotate the CAs in the
+    /// cluster, so make it only after `k3s certificate rotate-ca`. A change of the `server` CA
+    /// restarts k3s on the nodes if its hash changes, and fails the plan if the new bundle shares
+    /// no certificate with the old one.
     #[tf(optional, computed)]
     certificate_authorities: Option<BTreeMap<String, CaArgument>>,
-    /// For the `cluster` argument of the other types.
+    /// The value to pass as the `cluster` argument of `k3s_server`, `k3s_agent`, `k3s_kubeconfig`
+    /// and `k3s_cloud_init`.
     #[tf(computed)]
     handle: Option<Handle>,
-    /// The PEM of the CA that the API's certificates are checked against.
+    /// The certificate of the CA that clients use to verify the Kubernetes API, as PEM.
     #[tf(computed)]
     ca_certificate: Option<String>,
-    /// That CA's hash, as in a full token.
+    /// The SHA-256 hash of `ca_certificate`, as it appears in a full (`K10...`) token.
     #[tf(computed)]
     ca_hash: Option<String>,
-    /// The agents' token with that hash, for an agent that is installed by other means.
+    /// The agent token in the full (`K10...`) format, for joining an agent that you install without
+    /// Slipway.
     #[tf(computed)]
     agent_join_token: Option<SecretString>,
 }
 
 #[derive(Model, Clone)]
 struct CaArgument {
-    /// PEM. An intermediate CA is followed by its chain, up to the root.
+    /// The CA's certificate, as PEM. For an intermediate CA, append its chain up to the root.
     certificate: String,
-    /// PEM.
+    /// The CA's private key, as PEM.
     key: SecretString,
 }
 
@@ -115,7 +137,7 @@ impl ClusterResource {
     /// Generates what is unset, and works out the outputs.
     fn complete(mut self) -> Result<Self> {
         let mut spec = self.spec();
-        spec.generate_missing_secrets().map_err(failed("Cannot make the CAs"))?;
+        spec.generate_missing_secrets().map_err(failed("Cannot generate the CAs"))?;
         let cluster = checked(&spec)?;
         let handle = match self.handle.take().and_then(|handle| handle.id.known()) {
             Some(id) => ClusterHandle { id, cluster },
@@ -177,7 +199,8 @@ impl Resource for ClusterResource {
         let is_external = config.is_set(Self::DATASTORE_ENDPOINT);
         let has_certificate = config.is_set(Self::DATASTORE_CLIENT_CERTIFICATE);
         if has_certificate != config.is_set(Self::DATASTORE_CLIENT_KEY) {
-            let detail = "The datastore's client certificate and its key go together.";
+            let detail = "Set both `datastore_client_certificate` and `datastore_client_key`, or \
+                          neither.";
             refuse(Self::DATASTORE_CLIENT_CERTIFICATE.into(), detail);
         }
         if !is_external && (has_certificate || config.is_set(Self::DATASTORE_CA_CERTIFICATE)) {
@@ -188,10 +211,13 @@ impl Resource for ClusterResource {
             Some(true) if config.value(Self::DATASTORE_ENDPOINT).is_some() => {
                 refuse(Self::SQLITE.into(), "Set either `sqlite` or `datastore_endpoint`.");
             }
-            Some(true) if servers > 1 => refuse(Self::SERVERS.into(), "SQLite allows one server."),
+            Some(true) if servers > 1 => refuse(
+                Self::SERVERS.into(),
+                "A cluster with `sqlite = true` can have only one server.",
+            ),
             Some(false) if servers == 2 && !is_external => {
-                let detail = "etcd then needs both to work, and neither can be restarted or \
-                              upgraded. Use one server, or three.";
+                let detail = "With two members, etcd needs both for quorum, so neither server \
+                              can be restarted or upgraded. Use one server or three.";
                 cx.report(
                     Diagnostic::warning("The cluster has two servers", detail).at(Self::SERVERS),
                 );

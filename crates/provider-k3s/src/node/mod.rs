@@ -5,4 +5,5 @@ mod model;
 mod plan;
 mod resource;
 
+pub use self::diagnostics::with_sudo_advice;
 pub use self::model::{Agent, Server};

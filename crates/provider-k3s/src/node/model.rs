@@ -28,73 +28,101 @@ macro_rules! node {
         $(#[$meta])*
         #[derive(Model, Clone)]
         pub struct $name {
-            /// The `handle` of a `k3s_cluster`. Another cluster replaces the node.
+            /// The cluster that the node belongs to. Set it to the `handle` of a `k3s_cluster`.
+            /// Changing it to another cluster replaces the node. For a change within the same
+            /// cluster, see the arguments of `k3s_cluster`.
             pub cluster: Handle,
-            /// The Node's name.
+            /// The name of the Kubernetes Node.
             #[tf(replace, check = checks::node_name)]
             pub name: String,
-            /// How to log in as root, or as a user with sudo. What is unset comes from the
-            /// provider's `ssh`.
+            /// How to connect to the host, as root or as a user with sudo. Values that you leave
+            /// out come from the provider's `ssh`. A change makes Slipway connect with the new
+            /// values, and does not replace the node. To move the node to another machine, change
+            /// `machine_id` too.
             pub ssh: Ssh,
-            /// Any text that changes when the machine is made anew, such as its VM's UUID. The node
-            /// then leaves the cluster before the old machine goes, and joins from the new one.
+            /// Any string that changes when the machine is recreated, such as the VM's UUID. A
+            /// change replaces the node: it leaves the cluster before the old machine is destroyed,
+            /// and joins from the new one. A value that is unknown in the plan also replaces the
+            /// node. Setting a known value for the first time, or removing the argument, does not.
             pub machine_id: Option<String>,
-            /// Such as `v1.34.3+k3s1`. A change upgrades in place. The state has the version that
-            /// really runs.
+            /// The k3s version, such as `v1.34.3+k3s1`. The state records the version that is
+            /// actually running. Without it, `channel` decides. A change upgrades the node in
+            /// place, which restarts k3s and by default drains the node first. A downgrade or a
+            /// skipped minor version fails the plan.
             #[tf(optional, computed)]
             pub version: Option<Parsed<K3sVersion>>,
-            /// Instead of `version`: `stable`, `latest`, `testing`, or a minor such as `v1.34`. It is
-            /// looked up once, and again when it changes. A new node of a running cluster takes the
-            /// servers' version. With neither argument, it is `stable`.
+            /// The release channel to install from, instead of `version`: `stable`, `latest`,
+            /// `testing`, or a minor version such as `v1.34`. It is looked up at the install, and
+            /// not on later plans. A new node of a running cluster takes the servers' version,
+            /// unless the channel names another minor version. Defaults to `stable` if `version` is
+            /// not set either. Changing it to another channel upgrades the node to that channel's
+            /// current release.
             #[tf(check = checks::channel)]
             pub channel: Option<String>,
-            /// Sends the binary and the images from this machine, so that the host needs no way out.
+            /// Uploads the k3s binary and its images from the machine that runs the apply, so that
+            /// the host needs no internet access. A change restarts nothing, and takes effect the
+            /// next time that an apply works on the host.
             #[tf(default = false)]
             pub airgap: bool,
-            /// The node's settings, as the YAML of k3s's config.yaml. A change restarts k3s.
+            /// The node's k3s settings, as YAML in the format of k3s's config.yaml. A change
+            /// restarts k3s without draining the node. The plan fails for a setting that cannot
+            /// change once the node has run, such as `data-dir`.
             #[tf(sensitive)]
             pub config: Option<Parsed<K3sConfig>>,
-            /// Keys of `config` that a newer k3s has and this provider does not know.
+            /// Keys in `config` that a newer k3s has and this provider does not know yet. Listing a
+            /// key here lets it pass validation. A change is only recorded, and restarts nothing.
             pub extra_config_keys: Option<Set<String>>,
-            /// The YAML of k3s's registries.yaml. A change restarts k3s.
+            /// Registry mirrors and credentials, as YAML in the format of k3s's registries.yaml. A
+            /// change restarts k3s without draining the node.
             #[tf(check = checks::registries)]
             pub registries: Option<SecretString>,
-            /// Variables for the service. A change restarts k3s.
+            /// Environment variables for the k3s service. Names that start with `K3S_` are an
+            /// error; use `config` for those settings. A change restarts k3s without draining the
+            /// node.
             #[tf(check = checks::environment)]
             pub environment: Option<Texts>,
-            /// An HTTP proxy for downloads and for image pulls. A change restarts k3s.
+            /// An HTTP proxy for downloading k3s and pulling images. A change restarts k3s without
+            /// draining the node.
             pub proxy: Option<ProxyArgument>,
-            /// Labels to keep on the Node, roles included. Others are left alone.
+            /// Labels to keep on the Node, including role labels. Labels that others set are left
+            /// alone. A change is made through the Kubernetes API, without a restart.
             #[tf(check = checks::labels)]
             pub labels: Option<Texts>,
-            /// Taints to keep on the Node, each as `key=value:Effect`. Others are left alone.
+            /// Taints to keep on the Node, each as `key=value:Effect`. Taints that others set are
+            /// left alone. A change is made through the Kubernetes API, without a restart.
             #[tf(check = checks::taints)]
             pub taints: Option<Set<Parsed<Taint>>>,
-            /// Whether an upgrade first moves the pods away. They outlive a restart of k3s.
+            /// Whether to drain the node before an upgrade. Pods that are not drained keep running
+            /// while k3s restarts. A change is only recorded, and restarts nothing.
             #[tf(default = true)]
             pub drain_on_upgrade: bool,
-            /// How long pods may take to go. After that an upgrade or a removal stops.
+            /// How long a drain may take, as a duration. After that the upgrade or removal fails,
+            /// unless the removal is forced. A change is only recorded, and restarts nothing.
             #[tf(default = "5m")]
             pub drain_timeout: Duration,
-            /// Lets a removal go on past `drain_timeout`, a Bound local volume, and a Kubernetes API
-            /// that does not answer. Apply it before you remove the node, or set
-            /// `SLIPWAY_FORCE_REMOVAL`.
+            /// Lets the node be removed even if its drain exceeds `drain_timeout`, it holds a Bound
+            /// local volume, or the Kubernetes API is unreachable. Apply this setting before you
+            /// remove the node from the configuration, or set `SLIPWAY_FORCE_REMOVAL` to the node's
+            /// name for one command. A change is only recorded, and restarts nothing.
             #[tf(default = false)]
             pub force_removal: bool,
             $($own)*
-            /// How long each operation may take: 20 minutes by default.
+            /// How long creating, updating and deleting the node may take. Defaults to 20 minutes
+            /// for each operation. A change is only recorded, and restarts nothing.
             pub timeouts: Option<Timeouts>,
-            /// The SSH key that the host showed.
+            /// The SSH host key that the host presented. Unless `ssh.host_key` is set, later
+            /// connections require this key.
             #[tf(computed)]
             pub host_key: Option<String>,
-            /// The bastion's name, and the key that it showed.
+            /// The bastion's address, followed by the SSH host key that it presented.
             #[tf(computed)]
             pub bastion_host_key: Option<String>,
-            /// When the first of the node's own certificates ends. A plan renews them, by a
-            /// restart, in their last 89 days.
+            /// When the first of the node's own certificates expires. In their last 89 days, a plan
+            /// renews them by restarting k3s.
             #[tf(computed)]
             pub certificates_expire_at: Option<String>,
-            /// What the last refresh found amiss on the host. An apply puts it right.
+            /// The problems that the last refresh found on the host, such as a stopped service or
+            /// an edited file. The next apply tries to repair them, which may restart k3s.
             #[tf(computed)]
             pub drift: Option<Vec<String>>,
         }
@@ -220,30 +248,41 @@ macro_rules! node {
 }
 
 node!(
-    /// A k3s server. It bootstraps the cluster only if every declared server says that there is
-    /// none; otherwise it joins. Import it by `[user@]host[:port]`.
+    /// Installs and manages a k3s server (a control plane) on an existing host, over SSH. It
+    /// bootstraps the cluster only if none of the cluster's `servers` holds any data, and otherwise
+    /// joins. Destroying it drains the node, removes its etcd member and its Node, and uninstalls
+    /// k3s, which deletes k3s's data on the host. Import it with the ID `[user@]host[:port]`.
     Server {
-        /// Its entry in the cluster's `servers`, where other nodes reach it. By default, `ssh.host`.
+        /// The address at which other nodes reach this server. It must be listed in the cluster's
+        /// `servers`. Defaults to `ssh.host`. A change restarts k3s, and cannot move an etcd member
+        /// to another address.
         pub address: Option<Parsed<K3sAddress>>,
-        /// YAML that k3s applies, by file name. Removing one leaves its objects in the cluster.
+        /// Kubernetes manifests that k3s applies automatically, as a map from file name to YAML. A
+        /// change rewrites the files without a restart. Removing a manifest leaves its objects in
+        /// the cluster.
         #[tf(check = checks::manifests)]
         pub manifests: Option<Texts>,
-        /// Allows a plan that ends in a new, empty cluster: one that replaces every server, or that
-        /// meets servers which have all lost their data.
+        /// Allows a plan that results in a new, empty cluster, because it replaces every server or
+        /// because all servers have lost their data. A change is only recorded, and restarts
+        /// nothing.
         #[tf(default = false)]
         pub allow_cluster_rebuild: bool,
-        /// Where a snapshot is saved, on the machine that runs the apply: of etcd before an upgrade,
-        /// and of etcd or SQLite before the last copy is wiped. It holds the cluster's Secrets. `""`
-        /// saves none.
+        /// The directory for snapshots, on the machine that runs the apply. Slipway saves a
+        /// snapshot of etcd before an upgrade, and of etcd or SQLite before it wipes the last copy
+        /// of the data. Snapshots contain the cluster's Secrets. Set `""` to save none. A change is
+        /// only recorded, and restarts nothing.
         #[tf(default = "etcd-snapshots")]
         pub snapshot_directory: String,
     }
 );
 
 node!(
-    /// A k3s agent. Import it by `[user@]host[:port]`.
+    /// Installs and manages a k3s agent (a worker) on an existing host, over SSH. Destroying it
+    /// drains the node, deletes its Node, and uninstalls k3s, which deletes k3s's data on the host.
+    /// Import it with the ID `[user@]host[:port]`.
     Agent {
-        /// How many agents may be restarted, upgraded or removed at once.
+        /// How many agents may be restarted, upgraded or removed at the same time. A change is only
+        /// recorded, and restarts nothing.
         #[tf(default = 1, range = 1..=1000)]
         pub max_unavailable: u32,
     }

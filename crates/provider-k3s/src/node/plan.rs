@@ -76,18 +76,20 @@ impl Proposal {
             return Ok(PlanAction::Replace { is_other_machine, is_other_cluster });
         }
 
-        let summary = format!("Node {} cannot be changed so", prior.name);
+        let summary = format!("This change is not possible on node {}", prior.name);
         if let Some(why) = self.spec.as_ref().and_then(|next| prior.obstacle_in_cluster(next)) {
-            let way_out = "Give the `config` of k3s_cluster the host's value. If the servers \
-                           differ, first finish that change by hand, or take it back.";
+            let way_out = "Set the value that the host has in the `config` of k3s_cluster. If \
+                           the servers differ from each other, first finish or revert that \
+                           change by hand.";
             let error = Diagnostic::error(summary, format!("{why}."));
             return Err(error.advise(way_out).at(argument("cluster")));
         }
         let next = self.spec.as_ref().filter(|_| self.is_config_known);
         if let Some(why) = next.and_then(|next| prior.obstacle_to(next)) {
             let error = Diagnostic::error(summary, why);
-            let way_out = "To wipe the node and install it with the new setting, replace it with \
-                           a node of another `name` or `machine_id`.";
+            let way_out = "Revert the change, or replace the node by changing its `name` or its \
+                           existing `machine_id` in the same edit. Replacing a node wipes its \
+                           k3s data.";
             return Err(error.advise(way_out).at(argument("config")));
         }
 
@@ -100,7 +102,8 @@ impl Proposal {
             _ => self.version,
         };
         if let Some((from, to)) = prior.version.zip(version) {
-            self.check_upgrade(from, to, cx)?;
+            from.check_upgrade_to(to)
+                .map_err(|why| unsupported_upgrade(why).at(argument("version")))?;
         }
         let may_restart = self.warn_of_disruption(prior, version, cx);
         self.check_skew(version, k3s)?;
@@ -118,7 +121,7 @@ impl Proposal {
                 let (address, listed) = (spec.address(), spec.handle.server_addresses().join(", "));
                 let error = Diagnostic::invalid(format!(
                     "{address} is not among the `servers` of its k3s_cluster ({listed}). Add it \
-                     there, or set `address` to the entry that stands for this host."
+                     there, or set `address` to the entry for this host."
                 ));
                 let has_address = matches!(spec.role, RoleSpec::Server { address: Some(_), .. });
                 Err(error.at(argument(if has_address { "address" } else { "ssh" })))
@@ -187,11 +190,13 @@ impl Proposal {
             return Ok(());
         }
         let error = Diagnostic::error(
-            format!("The cluster of node {} has another ID", prior.name),
-            "Its CAs show that it is the same cluster, imported after they were rotated.",
+            format!("The cluster of node {} has a different ID", prior.name),
+            "The CAs show that it is the same cluster. It was imported again after its CAs were \
+             rotated, which gave it a new ID.",
         );
         let way_out = format!(
-            "Take k3s_cluster out of the state with `state rm`, and import it as `[user@]host,{}`.",
+            "Remove k3s_cluster from the state with `state rm`, and import it as \
+             `[user@]host,{}`.",
             old.handle.id
         );
         Err(error.advise(way_out).at(argument("cluster")))
@@ -204,19 +209,7 @@ impl Proposal {
         version.map(Some).map_err(|error| unknown_channel(error).at(argument("channel")))
     }
 
-    fn check_upgrade(&self, from: K3sVersion, to: K3sVersion, cx: &Context) -> Result<()> {
-        from.check_upgrade_to(to)
-            .map_err(|why| unsupported_upgrade(why).at(argument("version")))?;
-        if let Some(advice) = self.spec.as_ref().and_then(|spec| spec.upgrade_advice(from, to)) {
-            cx.report(Diagnostic::warning(
-                "This upgrade skips a recommended patch release",
-                advice,
-            ));
-        }
-        Ok(())
-    }
-
-    /// Returns whether k3s may restart.
+    /// Says in one warning all that happens to the node. Returns whether k3s may restart.
     fn warn_of_disruption(
         &self,
         prior: &PriorNode,
@@ -231,21 +224,52 @@ impl Proposal {
         }
         let Some(disruption) = prior.disruption(next.as_ref(), version) else { return false };
         let name = &prior.name;
-        let (summary, detail) = match disruption {
-            Disruption::Upgrade(new) => ("k3s will be upgraded", format!("{name} goes to {new}.")),
-            Disruption::Restart => {
-                let keys = self.changed_keys(prior).map(|keys| format!(" In `config`: {keys}."));
-                (
-                    "k3s will restart",
-                    format!("The settings of {name} change.{}", keys.unwrap_or_default()),
-                )
+        let has_new_settings =
+            prior.disruption(next.as_ref(), prior.version) == Some(Disruption::Restart);
+        let mut facts = Vec::new();
+        let effect = match disruption {
+            Disruption::Upgrade(new) => {
+                facts.extend(self.describe_upgrade(prior, new));
+                "upgrades"
             }
-            Disruption::Repair => {
-                ("k3s may restart", format!("On {name}, {}.", prior.drift.join(", and ")))
+            _ if version != prior.version => {
+                facts.push(format!("The version of {name} is not known until the apply."));
+                if has_new_settings { "restarts and may upgrade" } else { "may upgrade" }
             }
+            Disruption::Restart => "restarts",
+            Disruption::Repair => "may restart",
         };
-        cx.report(Diagnostic::warning(summary, detail));
+        facts.extend(has_new_settings.then(|| self.describe_new_settings(prior)));
+        if !prior.drift.is_empty() {
+            facts.push(format!(
+                "The last refresh found drift on {name}: {}.",
+                prior.drift.join("; ")
+            ));
+        }
+        let summary = format!("Applying this plan {effect} k3s on {name}");
+        cx.report(Diagnostic::warning(summary, facts.join(" ")));
         true
+    }
+
+    fn describe_upgrade(&self, prior: &PriorNode, new: K3sVersion) -> Vec<String> {
+        let (name, spec) = (&prior.name, self.spec.as_ref());
+        let from = prior.version.map(|old| format!(" from {old}")).unwrap_or_default();
+        let mut facts = vec![format!("Node {name} is upgraded{from} to {new}.")];
+        if spec.is_some_and(|it| it.drain_on_upgrade) {
+            facts.push("It is drained first.".into());
+        }
+        facts.extend(spec.zip(prior.version).and_then(|(it, old)| it.upgrade_advice(old, new)));
+        facts
+    }
+
+    fn describe_new_settings(&self, prior: &PriorNode) -> String {
+        let name = &prior.name;
+        if prior.spec.is_none() {
+            return format!("Node {name} was imported, so Slipway rewrites its k3s files.");
+        }
+        let doubt = if self.is_wholly_known { "" } else { ", or are not known until the apply" };
+        let keys = self.changed_keys(prior).map(|keys| format!(" Changed in `config`: {keys}."));
+        format!("The settings of {name} change{doubt}.{}", keys.unwrap_or_default())
     }
 
     /// The plan hides `config`, which may hold secrets.

@@ -39,7 +39,8 @@ macro_rules! resource {
                     machine_id: planned.get(Self::MACHINE_ID),
                     cluster_id: handle.first().and_then(|it| it.get(Handle::ID)?.known()),
                     name: planned.get(Self::NAME),
-                    is_placed: planned.get(Self::SSH).is_some() && Self::has_known_address(&planned),
+                    is_placed: planned.get(Self::SSH).is_some()
+                        && Self::has_known_address(&planned),
                     version: planned.value(Self::VERSION).map(|it| it.0),
                     channel: planned.get(Self::CHANNEL),
                     is_wholly_known: plan.config().known().is_some(),
@@ -65,7 +66,8 @@ macro_rules! resource {
             fn validate(config: &Partial<'_, Self>, cx: &Context) {
                 let extra_keys = config.get(Self::EXTRA_CONFIG_KEYS);
                 checks::config(config.value(Self::CONFIG), extra_keys, Self::ROLE.into(), cx);
-                if let Some((settings, name)) = config.value(Self::CONFIG).zip(config.get(Self::NAME))
+                if let Some((settings, name)) =
+                    config.value(Self::CONFIG).zip(config.get(Self::NAME))
                     && let Err(error) = settings.check_node_name(&name)
                 {
                     cx.report(Diagnostic::invalid(error).at(Self::CONFIG));
@@ -119,7 +121,15 @@ macro_rules! resource {
                 let prior = self.as_prior(cx)?;
                 let Some(spec) = &prior.spec else { return Ok(()) };
                 let proposal = NodeProposal::Destroy { prior: &spec.record(prior.has_joined) };
-                plan_in_cluster(&spec.handle.id, proposal, Some(spec), prior.host_keys.clone(), k3s, cx).await
+                plan_in_cluster(
+                    &spec.handle.id,
+                    proposal,
+                    Some(spec),
+                    prior.host_keys.clone(),
+                    k3s,
+                    cx,
+                )
+                .await
             }
 
             async fn create(mut self, k3s: &K3s, cx: &Context) -> Result<Self> {
@@ -129,7 +139,8 @@ macro_rules! resource {
                     let node = k3s.engine.create(&spec, &deadline.renewed()).await;
                     node.map_err(|error| job_not_started(Verb::Create, &self.name, error))
                 };
-                let (cluster, record) = (k3s.engine.clusters.get(&spec.handle.id), spec.record(false));
+                let (cluster, record) =
+                    (k3s.engine.clusters.get(&spec.handle.id), spec.record(false));
                 let node = node_resource::create(&cluster, &record, &deadline, work, cx).await?;
                 self.record_applied(&node);
                 self.remember_config(cx);
@@ -168,9 +179,13 @@ macro_rules! resource {
                 };
                 let before = prior.spec.as_ref().unwrap_or(&spec);
                 let [before, record] = [before, &spec].map(|it| it.record(prior.has_joined));
-                let consent = Consent { may_rebuild: spec.role.allows_cluster_rebuild(), ..Consent::default() };
+                let consent = Consent {
+                    may_rebuild: spec.role.allows_cluster_rebuild(),
+                    ..Consent::default()
+                };
                 let cluster = k3s.engine.clusters.get(&spec.handle.id);
-                let node = node_resource::update(&cluster, [&before, &record], &consent, work).await?;
+                let node =
+                    node_resource::update(&cluster, [&before, &record], &consent, work).await?;
                 if let Some(node) = &node {
                     conclude(&node.outcome, Verb::Update, &self.name, cx)?;
                     self.record_applied(node);
@@ -183,17 +198,20 @@ macro_rules! resource {
 
             async fn delete(self, k3s: &K3s, cx: &Context) -> Result<()> {
                 let limit = self.timeouts.as_ref().and_then(|it| it.delete);
-                let (prior, deadline) = (self.as_prior(cx)?, cx.deadline(limit.unwrap_or(USUAL_LIMIT)));
+                let (prior, deadline) =
+                    (self.as_prior(cx)?, cx.deadline(limit.unwrap_or(USUAL_LIMIT)));
                 let spec = prior.spec.as_ref().ok_or_else(|| never_applied(&self.name))?;
                 let names = [spec.address().as_str(), &self.name];
                 let Removal { plan, is_forced, snapshot_folder } =
                     Removal::new(self.force_removal, self.snapshot_directory(), &names, cx);
                 let work = async {
                     let removal = NodeRemoval { plan, is_forced, snapshot_folder };
-                    let outcome = k3s.engine.remove(spec, &prior, removal, &deadline.renewed()).await;
+                    let outcome =
+                        k3s.engine.remove(spec, &prior, removal, &deadline.renewed()).await;
                     outcome.map(Some).map_err(|it| job_not_started(Verb::Remove, &self.name, it))
                 };
-                let (cluster, record) = (k3s.engine.clusters.get(&spec.handle.id), spec.record(prior.has_joined));
+                let (cluster, record) =
+                    (k3s.engine.clusters.get(&spec.handle.id), spec.record(prior.has_joined));
                 node_resource::remove(&cluster, &record, &self.name, &deadline, work, cx).await
             }
 
@@ -203,7 +221,13 @@ macro_rules! resource {
                     (format!("Cannot import {}", ssh.host), cx.deadline(PROBE_LIMIT));
                 let found = k3s.engine.import_node(&(&ssh).into(), role, &deadline).await;
                 let found = found.map_err(failed(&summary))?.ok_or_else(|| {
-                    Diagnostic::error(summary, format!("It has no service of a k3s {role}."))
+                    Diagnostic::error(
+                        summary,
+                        format!(
+                            "The host has no k3s {role} service. Check the address, and that the \
+                             resource type matches the role of the host."
+                        ),
+                    )
                 })?;
                 Self::imported(&ssh, found, cx)
             }
@@ -211,7 +235,8 @@ macro_rules! resource {
             fn upgrade(stored: &Stored<'_>) -> Result<Self> {
                 stored.decode().map_err(|error| {
                     error.advise(
-                        "If another provider wrote it, take it out of the state and import the host.",
+                        "If another provider wrote this state, remove the resource with `state \
+                         rm` and import the host.",
                     )
                 })
             }

@@ -73,7 +73,9 @@ fn secrets_encryption_cannot_be_switched_or_get_another_cipher() {
     let on = config("secrets-encryption: true");
     let secretbox = config("secrets-encryption: true\nsecrets-encryption-provider: secretbox");
     for (before, after) in [("", &*on), (&on, ""), (&on, &secretbox)] {
-        plan_cluster(before, after).fails_with("k3s secrets-encrypt");
+        plan_cluster(before, after)
+            .fails_with("k3s secrets-encrypt")
+            .says("import it from a server");
     }
 }
 
@@ -173,7 +175,7 @@ fn a_server_ca_needs_the_root_of_its_chain() {
 fn what_stops_a_kubelet_is_refused_in_its_arguments_too() {
     let plan = |argument: &str| plan_new("agent", &config(&format!("kubelet-arg: ['{argument}']")));
     plan("node-labels=a=b,node-role.kubernetes.io/worker=true").fails_with("`labels` argument");
-    plan("--node-labels=a=b c").fails_with("Kubernetes does not take");
+    plan("--node-labels=a=b c").fails_with("Kubernetes does not accept");
     plan("register-with-taints=a=b").fails_with("is not a taint");
     plan("hostname-override=other").fails_with("`name` argument");
     plan("node-labels=kubernetes.io/arch=amd64,a=b").ok();
@@ -223,6 +225,25 @@ fn agents_restart_for_the_cluster_settings_that_they_read() {
 }
 
 #[test]
+fn one_warning_says_all_that_happens_to_a_node() {
+    let project = running("[\"127.79.0.11\"]", &json!({}));
+    project.edit_state(|kind, attributes| {
+        if kind == "k3s_server" {
+            attributes["version"] = "v1.33.1+k3s1".into();
+            attributes["drift"] = json!(["the service is not enabled at boot"]);
+        }
+    });
+    project.edit("# server", &format!("version = \"v1.34.3+k3s1\"\n{}", config("debug: true")));
+    let plan = (project.run(&["plan"]).ok())
+        .says("upgrades k3s on a")
+        .says("from v1.33.1+k3s1 to v1.34.3+k3s1. It is drained first.")
+        .says("skips a recommended patch release")
+        .says("Changed in `config`: debug.")
+        .says("not enabled at boot");
+    assert_eq!(plan.text().matches("Applying this plan").count(), 1);
+}
+
+#[test]
 fn behind_a_proxy_only_a_server_that_is_not_exempt_restarts_the_others() {
     let three = r#"["127.79.0.11", "127.79.0.12", "127.79.0.13"]"#;
     let proxy = json!({ "proxy": { "url": PROXY, "no_proxy": ["127.80.0.0/16", ".lab.test"] } });
@@ -235,7 +256,7 @@ fn behind_a_proxy_only_a_server_that_is_not_exempt_restarts_the_others() {
         let project = running(three, &proxy);
         project.edit(", \"127.79.0.13\"", last);
         let plan = project.run(&["plan"]).ok();
-        assert_eq!(plan.text().contains("k3s will restart"), restarts, "{last}");
+        assert_eq!(plan.text().contains("restarts k3s on"), restarts, "{last}");
     }
 }
 
@@ -247,7 +268,7 @@ fn behind_a_proxy_a_server_whose_address_is_unknown_may_restart_the_others() {
         project.edit("\"127.79.0.11\"]", "\"127.79.0.11\", terraform_data.new.output]");
         let address = "resource \"terraform_data\" \"new\" { input = \"127.81.0.14\" }";
         project.edit("resource \"k3s_agent\"", &format!("{address}\nresource \"k3s_agent\""));
-        assert_eq!(project.run(&["plan"]).ok().text().contains("k3s will restart"), restarts);
+        assert_eq!(project.run(&["plan"]).ok().text().contains("restarts k3s on"), restarts);
     }
 }
 
@@ -301,6 +322,6 @@ fn a_plan_warns_of_another_database_and_not_of_another_login() {
     ] {
         let [before, after] = [before, after].map(|it| format!("datastore_endpoint = {it:?}"));
         let plan = plan_cluster(&before, &after).ok().never_says("MARKER").text();
-        assert_eq!(plan.contains("move to another database"), is_elsewhere, "{after}");
+        assert_eq!(plan.contains("moves the servers to another database"), is_elsewhere, "{after}");
     }
 }

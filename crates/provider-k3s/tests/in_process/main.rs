@@ -50,8 +50,8 @@ fn what_k3s_would_ignore_or_choke_on_is_refused_by_the_plan() {
         ("server", r#"config = "tls_san: [a]""#, "Did you mean `tls-san`?"),
         ("server", r#"config = "cluster-cidr: 10.9.0.0/16""#, "must be equal on all servers"),
         ("server", r#"config = "cluster-init: true""#, "cannot be set here"),
-        ("server", r#"config = "data-dir: /var/lib""#, "a folder of its own"),
-        ("server", r#"labels = { a = "it's \"$(id)\"\nb" }"#, "Kubernetes does not take"),
+        ("server", r#"config = "data-dir: /var/lib""#, "a directory used only by k3s"),
+        ("server", r#"labels = { a = "it's \"$(id)\"\nb" }"#, "Kubernetes does not accept"),
         ("server", r#"manifests = { my_app = "" }"#, "cannot name a manifest"),
         ("server", r#"version = "1.34""#, "is not a k3s version"),
         ("agent", r#"config = "disable: [traefik]""#, "an agent would ignore it"),
@@ -96,7 +96,7 @@ fn a_kubeconfig_is_tried_and_renews_itself() {
             attributes["client_certificate"] = ending.as_str().into();
         }
     });
-    project.try_apply().ok().says("The kubeconfig will be renewed").says("1 changed");
+    project.try_apply().ok().says("renews the kubeconfig").says("1 changed");
     project.try_apply().ok().says("0 changed");
 }
 

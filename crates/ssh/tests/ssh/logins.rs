@@ -49,7 +49,7 @@ async fn an_unusable_key_is_explained_before_connecting() {
         ("PEM", "has a passphrase"),
         ("PKCS8", "has a passphrase"),
         ("cut", "the whole text"),
-        ("id.pub", "not its path or its public half"),
+        ("id.pub", "not its path or the public key"),
     ] {
         let target = Target { private_key: Some(sshd.read(file).into()), ..sshd.target() };
         assert_says(refusal(&target).await, wanted);
@@ -71,7 +71,7 @@ async fn a_refusal_lists_what_was_tried_and_no_secret() {
     assert_eq!(error.kind, Kind::Unauthenticated);
     assert_says(&error, "no agent answers at");
     assert_says(&error, sshd.shell("ssh-keygen -lf id").split(' ').nth(1).unwrap());
-    assert_says(&error, "refused the password, and takes: publickey, password");
+    assert_says(&error, "refused the password, and accepts these methods: publickey, password");
     let shown = format!("{error} {error:?} {target} {target:?}");
     assert!(!shown.contains("hunter2") && !shown.contains("PRIVATE KEY"), "{shown}");
 }
@@ -99,7 +99,10 @@ async fn the_password_is_tried_even_after_the_agent_used_up_the_attempts() {
     let _agent = sshd.start_agent().await;
     sshd.shell("for key in a b c d; do ssh-keygen -qN '' -t ed25519 -f $key; ssh-add $key; done");
     let target = with_agent(&sshd, false);
-    assert_says(refusal(&target).await, "hung up on the agent's keys (it holds 4)");
+    assert_says(
+        refusal(&target).await,
+        "closed the connection when offered the agent's keys (it holds 4)",
+    );
     connect(&Target { password: Some(PASSWORD.into()), ..target }).await;
     assert_says(sshd.read("log"), "Accepted password for tester");
 }
@@ -148,7 +151,7 @@ async fn a_passphrase_opens_a_key_and_a_certificate_vouches_for_it() {
         let bare = Target { certificate: None, ..target.clone() };
         assert_says(refusal(&bare).await, "the server refused the key");
         let wrong = Target { passphrase: Some("barley".into()), ..target.clone() };
-        assert_says(refusal(&wrong).await, "does not open with that passphrase");
+        assert_says(refusal(&wrong).await, "cannot be decrypted with that passphrase");
         let other = Target { private_key: sshd.target().private_key, ..target };
         assert_says(refusal(&other).await, "is for another private key");
     }
