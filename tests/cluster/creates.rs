@@ -220,7 +220,8 @@ fn two_pools_grow_at_once_from_two_state_files(site: &Site) {
     site.set("cluster.deletion_protection", false);
     site.set("cluster.drain_timeout", "2s");
     site.apply();
-    site.run(&["destroy", "-auto-approve"]).fails_with("It still has these node pools: batch");
+    site.run(&["destroy", "-auto-approve"])
+        .fails_with("The cluster still has these node pools: batch");
     site.kubectl("delete deployment web");
     other.destroy();
 }

@@ -160,7 +160,7 @@ fn a_cluster_outlives_no_pool(site: &Site) {
     site.apply();
     site.undisturbed_by(|| {
         let replaced = site.run(&["apply", "-auto-approve", &format!("-replace={CLUSTER}")]);
-        replaced.fails_with("It still has these node pools: general");
+        replaced.fails_with("The cluster still has these node pools: general");
     });
     // No budget holds now, and each replica's node goes.
     site.claim_volume_on(&site.names("general")[0]);
@@ -177,7 +177,7 @@ fn a_cluster_outlives_no_pool(site: &Site) {
     site.set("cluster.deletion_protection", true);
     site.apply();
     site.delete_by_hand("lab-cp-1");
-    site.try_apply().fails().says("The machines of all control planes were deleted");
+    site.try_apply().fails().says("The VMs of all control planes were deleted");
     site.set("cluster.deletion_protection", false);
     site.try_apply().ok();
     site.destroy();

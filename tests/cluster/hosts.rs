@@ -15,7 +15,9 @@ on_both!(machines_follow_their_hosts);
 fn machines_follow_their_hosts(on: Distribution) {
     let site = Site::planned(on, Cli::Tofu, 3, Some(2));
     site.set("cluster.proxmox.hosts", json!(["pve01", "pve02"]));
-    site.run(&["plan"]).ok().says("The control plane cannot be spread: lab-cp-3 shares");
+    site.run(&["plan"])
+        .ok()
+        .says("The control plane cannot be spread over separate hosts: lab-cp-3 shares");
     let site = site.running().deployed();
     step(&site, adding_a_host_moves_nothing);
     step(&site, retiring_a_host_migrates_its_machines);
@@ -70,7 +72,7 @@ fn with_no_room_to_surge_each_machine_goes_first(site: &Site) {
     site.set("pool.max_unavailable", 0);
     site.run(&["plan"])
         .fails_with("lab-general-1 cannot be replaced")
-        .says("pve01 has 2048 MiB free, and needs 4096");
+        .says("pve01 has 2048 MiB free, and the VM needs 4096 MiB");
     site.unset("pool.max_unavailable");
     site.set("pool.size", 3);
     site.run(&["plan"]).fails_with("There is no room for lab-general-3").says("memory_overcommit");
@@ -79,7 +81,7 @@ fn with_no_room_to_surge_each_machine_goes_first(site: &Site) {
         let apply = || {
             let applied = site
                 .apply()
-                .says("There is no room to surge, so lab-general-1 goes before its replacement");
+                .says("no room to surge (to run an extra VM), so lab-general-1 is removed before");
             says_in_order(
                 &applied,
                 &["remove lab-general-1", "Join lab-general-3", "remove lab-general-2"],

@@ -177,7 +177,7 @@ fn a_single_control_plane_is_replaced_only_with_room_to_surge(site: &Site) {
     site.set("cluster.control_plane.generation", "2");
     site.set("cluster.network.addresses", "NET.11-NET.13");
     site.run(&["plan"])
-        .fails_with("There is no room to surge: no address")
+        .fails_with("There is no room to surge (to add its replacement first): no address")
         .says("only control plane");
     site.set("cluster.network.addresses", "NET.11-NET.40");
     site.kubectl("create configmap settings --from-literal=a=1");

@@ -65,9 +65,11 @@ impl Gate {
         let times = || objects.iter().filter_map(|it| it.pointer(pointer));
         let stale = self.stale_reports.as_mut()?.entry(check.name.clone());
         let stale = stale.or_insert_with(|| times().cloned().collect());
-        times()
-            .any(|it| stale.contains(it))
-            .then(|| "its report may be from before the last node went".into())
+        times().any(|it| stale.contains(it)).then(|| {
+            "its last status report may be older than the last node's restart or removal, so \
+             Slipway waits for a new one"
+                .into()
+        })
     }
 }
 
@@ -107,7 +109,10 @@ impl HealthCheck {
         }
         let program = parse(expression)?;
         if !program.references().has_variable(VARIABLE) {
-            return Err(format!("It does not use `{VARIABLE}`, which is the object to check."));
+            return Err(format!(
+                "The expression must use the variable `{VARIABLE}`, which holds the Kubernetes \
+                 object to check."
+            ));
         }
         Ok(program)
     }
@@ -161,7 +166,10 @@ fn parse(expression: &str) -> Result<cel::Program, String> {
             .map_err(|cause| cause.to_string())
     };
     let parsing = std::thread::Builder::new().stack_size(PARSER_STACK).spawn(parse);
-    parsing.map_err(|cause| cause.to_string())?.join().map_err(|_| "It cannot be parsed.")?
+    parsing
+        .map_err(|cause| cause.to_string())?
+        .join()
+        .map_err(|_| "The expression is not valid CEL.")?
 }
 
 /// Whole numbers become `int`, as they do in Kubernetes's own CEL.

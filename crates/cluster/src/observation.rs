@@ -182,8 +182,10 @@ impl ObservedPool {
                 .last()
                 .is_some_and(|it| it.name().split('/').next() == Some(&machine.mark.name));
             if is_twin && (!machine.is_reachable() || machine.mark.stage != Stage::New) {
-                let other =
-                    format!("machine {} has the name {} too", machine.id, machine.mark.name);
+                let other = format!(
+                    "VM {} has the same node name, {}, as another VM",
+                    machine.id, machine.mark.name
+                );
                 next.unidentified.extend((machine.power != Power::Gone).then_some(other));
                 continue;
             }
@@ -194,10 +196,10 @@ impl ObservedPool {
             }
             let node = by_name.get(machine.mark.name.as_str()).map(|it| (*it).clone());
             let health = match (&machine.power, &node) {
-                (Power::Gone, _) => Health::Down("its machine was deleted".into()),
-                (Power::Off, _) => Health::Down("its machine is off".into()),
+                (Power::Gone, _) => Health::Down("its VM was deleted".into()),
+                (Power::Off, _) => Health::Down("its VM is off".into()),
                 _ if next.api_silence.is_some() => Health::Unseen,
-                (_, None) => Health::Down("it has no Node".into()),
+                (_, None) => Health::Down("it has no Node object in Kubernetes".into()),
                 (_, Some(node)) => node.health_given(has_cni),
             };
             next.members.push(Member { machine, node, health });

@@ -27,7 +27,8 @@ pub(crate) async fn overdrawn(client: &Client, pods: &[&Pod]) -> Result<Vec<Stri
         let allowed = budget.status.as_ref()?.disruptions_allowed;
         (names.len() as i32 > allowed).then(|| {
             format!(
-                "the reboot would stop the pods {}, and the disruption budget {}/{} allows {allowed}",
+                "the reboot would stop the pods {} together, but the PodDisruptionBudget {}/{} \
+                 allows {allowed} to be disrupted",
                 names.join(", "),
                 budget.namespace().unwrap_or_default(),
                 budget.name_any()

@@ -51,8 +51,10 @@ impl Kubernetes {
         servers: impl IntoIterator<Item = (String, String)>,
         credentials: &KubernetesCredentials,
     ) -> Result<Self> {
-        let roots = pem::parse_many(&credentials.ca)
-            .map_err(|cause| Error::invalid(format!("the CA: {cause}")).with_cause(cause))?;
+        let roots = pem::parse_many(&credentials.ca).map_err(|cause| {
+            Error::invalid(format!("the Kubernetes CA certificate is not valid PEM: {cause}"))
+                .with_cause(cause)
+        })?;
         let mut settings = Config::new(Default::default());
         settings.root_cert = Some(roots.iter().map(|root| root.contents().to_vec()).collect());
         // Every API server has this name, whatever address leads to it.
@@ -99,7 +101,10 @@ impl Kubernetes {
         F: Future<Output = kube::Result<T>> + Send,
     {
         if self.servers.is_empty() {
-            return Err(Error::new(Kind::Unavailable, "no API server is known"));
+            return Err(Error::new(
+                Kind::Unavailable,
+                "Slipway does not know the address of any Kubernetes API server yet",
+            ));
         }
         let tries = self.servers.iter().map(|(_, client)| {
             let answer = ask(client.clone());

@@ -68,7 +68,7 @@ impl Kubernetes {
             let is_bare = !pod.owner_references().iter().any(|it| it.controller == Some(true));
             let state = match (&pod.metadata.deletion_timestamp, drain.purpose) {
                 (Some(_), _) if !is_ready => None,
-                (Some(_), _) => Some("is stopping".into()),
+                (Some(_), _) => Some("is still terminating".into()),
                 (None, DrainFor::Restart) if is_bare => None,
                 (None, DrainFor::Reboot) if is_bare => {
                     drain.spared.push(label.clone());
@@ -91,7 +91,7 @@ async fn evict(client: &Client, pod: &Pod, dry_run: bool) -> Result<Option<Strin
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
     let post_options = PostParams { dry_run, ..PostParams::default() };
     match api.evict(&pod.name_any(), &EvictParams { post_options, delete_options: None }).await {
-        Ok(_) => Ok((!dry_run).then(|| "is stopping".into())),
+        Ok(_) => Ok((!dry_run).then(|| "is still terminating".into())),
         Err(error) if is_missing(&error) => Ok(None),
         Err(kube::Error::Api(refusal)) => {
             // The causes name the PodDisruptionBudget.

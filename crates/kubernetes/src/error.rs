@@ -4,7 +4,7 @@ use slipway_api::{Error, Kind};
 pub fn transient(error: kube::Error) -> Error {
     let (kind, message) = match &error {
         kube::Error::Api(status) => {
-            (Kind::Unavailable, format!("Kubernetes says: {}", status.message))
+            (Kind::Unavailable, format!("the Kubernetes API returned an error: {}", status.message))
         }
         error => (Kind::Uncertain, format!("the Kubernetes API does not answer: {error}")),
     };

@@ -73,6 +73,6 @@ fn failed_checks(reply: &str) -> String {
     let names: Vec<_> = failed.filter_map(|line| line.split_whitespace().next()).collect();
     match names.as_slice() {
         [] => reply.lines().last().unwrap_or_default().into(),
-        _ => format!("/readyz fails on {}", names.join(", ")),
+        _ => format!("these /readyz checks fail: {}", names.join(", ")),
     }
 }

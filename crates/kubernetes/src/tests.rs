@@ -82,7 +82,7 @@ async fn a_drain_does_not_chase_a_replacement_even_under_the_same_name() {
     let (mut web, mut drain) = (pod("web"), Drain::new(DrainFor::Reboot));
     web["metadata"]["ownerReferences"] = json!([{ "kind": "StatefulSet", "controller": true }]);
     let error = with_pods(&[web.clone()]).0.evict_pods("n1", &mut drain).await.unwrap_err();
-    assert_eq!(error.message, "pod default/web is stopping");
+    assert_eq!(error.message, "pod default/web is still terminating");
     web["metadata"]["uid"] = json!("replacement");
     let (kubernetes, writes) = with_pods(&[web]);
     kubernetes.evict_pods("n1", &mut drain).await.unwrap();
@@ -120,7 +120,10 @@ async fn the_bare_pods_that_a_reboot_stops_count_against_their_budget_together()
         with_budgets(&pods, &[budget]).0.evict_pods("n1", &mut Drain::new(DrainFor::Reboot)).await
     };
     let held = drain("default", "web", 1).await.unwrap_err().message;
-    assert!(held.contains("web, web2, and the disruption budget default/few allows 1"), "{held}");
+    assert!(
+        held.contains("web, web2 together, but the PodDisruptionBudget default/few allows 1"),
+        "{held}"
+    );
     for (namespace, app, allowed) in [("default", "web", 2), ("default", "db", 1), ("x", "web", 1)]
     {
         drain(namespace, app, allowed).await.unwrap();
@@ -210,6 +213,6 @@ async fn a_node_is_deleted_only_once_its_finalizers_are_lifted() {
 async fn a_refusal_is_transient_and_keeps_its_cause() {
     let (kubernetes, _) = serving(vec![(GET_NODE, refusal(403, "forbidden"))]);
     let error = kubernetes.find_node("n1").await.err().unwrap();
-    assert_eq!(error.message, "Kubernetes says: forbidden");
+    assert_eq!(error.message, "the Kubernetes API returned an error: forbidden");
     assert!(error.is_transient() && error.find_cause::<kube::Error>().is_some());
 }

@@ -43,7 +43,7 @@ impl Locks {
                 (0..job.max_unavailable).map(|slot| format!("slipway-{workers}-{slot}")).collect()
             }
         };
-        let mut obstacle = "another node is being changed".to_owned();
+        let mut obstacle = "this apply is changing another node".to_owned();
         for name in names {
             if !lock(&self.held).insert(name.clone()) {
                 continue;
@@ -57,7 +57,10 @@ impl Locks {
             let mut sighting = lock(&self.sightings).remove(&name).flatten();
             match client.try_acquire(&mut sighting).await {
                 Ok(None) => {
-                    obstacle = format!("another apply holds the Lease kube-system/{name}");
+                    obstacle = format!(
+                        "another apply holds the Lease kube-system/{name}, which is free 45 \
+                         seconds after that apply stops renewing it"
+                    );
                     lock(&self.sightings).insert(name, sighting);
                 }
                 // The change may be what repairs the API.

@@ -95,7 +95,12 @@ impl MachineStatus {
         matches!(self.presence, Presence::Blank | Presence::Waiting)
     }
 
-    /// Such as "192.0.2.1 does not answer: connection refused".
+    /// Such as "cp1 at 192.0.2.1", or only the address while its name is not known.
+    pub(crate) fn label(&self) -> String {
+        label(self.name.as_deref(), &self.address)
+    }
+
+    /// Such as "cp1 at 192.0.2.1 does not answer: connection refused".
     pub fn describe(&self) -> String {
         let state = match &self.presence {
             Presence::Silent(why) => format!("does not answer: {why}"),
@@ -106,7 +111,14 @@ impl MachineStatus {
             Presence::Installed { problem: Some(why) } => format!("is not healthy: {why}"),
             Presence::Installed { problem: None } => "is healthy".into(),
         };
-        format!("{} {state}", self.address)
+        format!("{} {state}", self.label())
+    }
+}
+
+pub(crate) fn label(name: Option<&str>, address: &str) -> String {
+    match name.filter(|it| !it.is_empty() && *it != address) {
+        Some(name) => format!("{name} at {address}"),
+        None => address.into(),
     }
 }
 

@@ -48,12 +48,13 @@ impl Coordinator {
                         < HANDOVER_PATIENCE => {}
                 Some(_) => {
                     return Err(Error::refused(format!(
-                        "Another resource has the machine at {machine}, so it was left as it is. \
-                         To rename a node's resource, use a `moved` block."
+                        "Another resource already manages the machine at {machine}, so Slipway \
+                         did not change it. Check that the address is right. To rename a node's \
+                         resource, use a `moved` block."
                     )));
                 }
             }
-            wait.pause("it is still there").await?;
+            wait.pause("its removal has not finished").await?;
         }
     }
 
@@ -67,9 +68,10 @@ impl Coordinator {
         let is_bereft = prior.joined == Joined::Yes && prior.role == NodeRole::ControlPlane;
         if is_bereft && !consent.may_rebuild && self.rollout.state().has_started_empty {
             return Err(Error::refused(
-                "Its cluster has lost its data, and this apply began an empty one on a new control \
-                 plane before it came to this node. Restore a snapshot or, to keep the empty \
-                 cluster, apply again.",
+                "This node's cluster has lost its data, and this apply has already bootstrapped \
+                 an empty cluster on a new control plane. To get the old data back, restore a \
+                 snapshot. To keep the empty cluster, apply again. See \
+                 docs/runbooks/total-loss.md in Slipway's manual.",
             ));
         }
         if let Some(old) = prior.machine.as_ref().filter(|_| prior.machine != node.machine) {
@@ -93,7 +95,8 @@ impl Coordinator {
         deadline: &Deadline,
     ) -> Result<Option<Operation<'_>>> {
         let Some(machine) = &node.machine else { return Ok(Some(self.begin(node, Kind::Remove))) };
-        let mut wait = deadline.waiting_for(format!("another resource to be done with {machine}"));
+        let mut wait = deadline
+            .waiting_for(format!("another resource to finish changing the machine at {machine}"));
         loop {
             let is_doomed = self.was_mistaken_for_successor(node);
             let is_free = |held| held == Claim::Stored || is_doomed;
@@ -102,7 +105,7 @@ impl Coordinator {
                 Some(Claim::Created) => return Ok(None),
                 Some(_) => wait.extend_to(&deadline.renewed()),
             }
-            wait.pause("it is at work").await?;
+            wait.pause("that resource is still being applied").await?;
         }
     }
 

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::NextNode;
 use crate::holders::Holder;
 
-pub(crate) const FORCE: &str = "To remove it anyway, apply with SLIPWAY_FORCE_REMOVAL set to its \
-                                address, or to `all`. The argument `force_removal`, or `on_destroy.graceful \
-                                = false`, does the same.";
+pub(crate) const FORCE: &str = "To remove the node anyway, which stops its pods and loses the \
+    data of its local volumes, apply with the environment variable SLIPWAY_FORCE_REMOVAL set to \
+    the node's address (or to `all`, for every node). `force_removal = true` has the same effect \
+    once it is applied, as has `on_destroy.graceful = false` on \
+    `talos_machine_configuration_apply`.";
 
 /// The default allows nothing, and is what a removal gets that was never planned.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -86,7 +86,10 @@ impl Rollout {
 }
 
 pub(crate) fn stopped_at(node: &str) -> Error {
-    Error::refused(format!("It was left as it is, because the rollout stopped at {node}."))
+    Error::refused(format!(
+        "This node was not changed, because the rollout stopped at {node}. Fix the error that is \
+         reported for that node, then apply again."
+    ))
 }
 
 impl WaitingWorkers {

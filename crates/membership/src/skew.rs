@@ -36,17 +36,23 @@ fn clash((server, leads, newest): Planned, (node, role, version): Planned) -> Op
     let lag = i64::from(newest.minor) - i64::from(version.minor);
     let rule = match (leads, role) {
         (NodeRole::ControlPlane, NodeRole::ControlPlane) if lag > 1 => {
-            "Control planes may differ by one minor release."
+            "Control planes may differ by only one minor release. Upgrade them one minor release \
+             at a time."
         }
         (NodeRole::ControlPlane, NodeRole::Worker) if lag < 0 => {
-            "A worker may not be of a newer minor release than a control plane."
+            "A worker may not run a newer minor release than a control plane. Upgrade the \
+             control planes first."
         }
         (NodeRole::ControlPlane, NodeRole::Worker) if lag > KUBELET_LAG.into() => {
-            "A worker may lag three minor releases behind a control plane."
+            "A worker may be at most three minor releases behind a control plane. Upgrade the \
+             worker first."
         }
         _ => return None,
     };
-    Some(format!("{node} would run Kubernetes {version}, and {server} {newest}. {rule}"))
+    Some(format!(
+        "With this plan, node {node} would run Kubernetes {version} while control plane {server} \
+         runs {newest}. {rule}"
+    ))
 }
 
 #[cfg(test)]
@@ -58,10 +64,10 @@ mod tests {
     fn a_plan_is_refused_for_version_skew_whichever_node_comes_second() {
         for (role, minor, rule) in [
             (ControlPlane, 33, None),
-            (ControlPlane, 32, Some("Control planes may differ by one minor release.")),
-            (Worker, 35, Some("may not be of a newer minor release than a control plane.")),
+            (ControlPlane, 32, Some("Control planes may differ by only one minor release.")),
+            (Worker, 35, Some("may not run a newer minor release than a control plane.")),
             (Worker, 31, None),
-            (Worker, 30, Some("may lag three minor releases behind a control plane.")),
+            (Worker, 30, Some("at most three minor releases behind a control plane.")),
         ] {
             let (server, node) = (("a", ControlPlane, 34), ("b", role, minor));
             for order in [[server, node], [node, server]] {
@@ -71,7 +77,7 @@ mod tests {
                 });
                 assert_eq!(first, Ok(()));
                 match rule {
-                    Some(rule) => assert!(second.unwrap_err().ends_with(rule)),
+                    Some(rule) => assert!(second.unwrap_err().contains(rule)),
                     None => assert_eq!(second, Ok(())),
                 }
             }

@@ -102,7 +102,8 @@ pub async fn remove(
 ) -> Result<()> {
     let begun = cluster.begin_remove(node, deadline).await;
     let Some(operation) = begun.map_err(|why| cannot(Verb::Remove, label, why))? else {
-        let detail = "A resource that this apply has created has its machine now.";
+        let detail = "Another resource, which this apply created, now manages the same machine, \
+            so the node keeps running.";
         cx.report(Diagnostic::warning(format!("Node {label} was not wiped"), detail));
         return Ok(());
     };
@@ -110,8 +111,9 @@ pub async fn remove(
     operation.end(outcome.as_ref());
     outcome.map(|outcome| conclude(&outcome, Verb::Remove, label, cx)).transpose()?;
     if cluster.was_mistaken_for_successor(node) {
-        let detail = "Its new resource was created first, and found the old machine at its \
-                      address. That one has now left the cluster.";
+        let detail = "The replacement resource was created before the old one was destroyed, and \
+            found the old machine at the node's address. The old machine has now left the \
+            cluster, and the new machine has not joined.";
         let error =
             Diagnostic::error(format!("Node {label} is not on its new machine yet"), detail);
         cx.report(error.advise(
@@ -128,17 +130,26 @@ pub fn conclude(outcome: &JobOutcome, verb: Verb, label: &str, cx: &Context) -> 
         cx.report(Diagnostic::warning(format!("Node {label}"), warning));
     }
     if let Some(path) = &outcome.last_snapshot {
-        let detail = format!("It is in {}. It holds the cluster's Secrets.", path.display());
+        let detail = format!(
+            "The snapshot is at {}. It contains the cluster's Secrets, so store it safely.",
+            path.display()
+        );
         cx.report(Diagnostic::warning("A snapshot of the cluster's data was saved", detail));
     }
     for (worker, failure) in &outcome.failed_workers {
-        let error = Diagnostic::error(format!("Cannot finish worker {worker}"), failure);
+        let error =
+            Diagnostic::error(format!("Cannot finish the change of worker {worker}"), failure);
         cx.report(match (verb, &outcome.result) {
             (Verb::Create, Ok(())) => error.advise(format!(
-                "The next plan shows it again. This error taints {label}, which is healthy: \
-                 `untaint` it."
+                "The worker had to wait for the control planes, so the resource of {label} ran \
+                 its change and reports its error. The next plan shows that change again. The \
+                 error also taints {label}, which is healthy: `untaint` it, or the next apply \
+                 replaces it."
             )),
-            _ => error.advise("The next plan shows it again."),
+            _ => error.advise(
+                "The worker had to wait for the control planes, so this resource ran its change \
+                 and reports its error. The next plan shows that change again.",
+            ),
         });
     }
     outcome.result.clone().map_err(|failure| cannot(verb, label, failure))

@@ -46,6 +46,8 @@ pub fn forget_removal(cx: &Context) {
 }
 
 fn refusal(notice: PlanNotice) -> Diagnostic {
-    Diagnostic::error(notice.summary, notice.detail)
-        .advise("If you are running `destroy`, add `-refresh=false`.")
+    Diagnostic::error(notice.summary, notice.detail).advise(
+        "If you are running `destroy` to delete the whole cluster, add `-refresh=false` to get \
+         past this check.",
+    )
 }

@@ -15,9 +15,17 @@ impl Run<'_> {
         match &member.node {
             Some(node) if node.is_control_plane == pool.spec.is_control_plane() => {}
             _ if self.observed.api_silence.is_some() => {
-                return Err(Error::refused("The Kubernetes API does not answer."));
+                return Err(Error::refused(
+                    "The Kubernetes API does not answer, so Slipway cannot check the imported \
+                     node. Bring the API back, then apply again.",
+                ));
             }
-            _ => return Err(Error::refused("The cluster has no Node of that name and role.")),
+            _ => {
+                return Err(Error::refused(
+                    "The cluster has no Node with this node's name and role. Check with `kubectl \
+                     get nodes` that the imported VM belongs to this cluster.",
+                ));
+            }
         }
         let node = PoolNode::of(found, address, &self.control_planes);
         pool.distribution.adopt(node, deadline).await?;

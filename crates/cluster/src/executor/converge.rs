@@ -50,7 +50,7 @@ impl Run<'_> {
             match obstacle {
                 None => waiting = None,
                 Some(obstacle) => {
-                    let what = "the cluster to be ready for the next node";
+                    let what = "the cluster to be healthy enough for the next step";
                     let wait =
                         waiting.get_or_insert_with(|| self.deadline.renewed().waiting_for(what));
                     wait.pause(obstacle).await?;
@@ -109,7 +109,7 @@ impl Run<'_> {
                 let mark = self.pool.spec.new_mark(node, address, replaces.clone());
                 self.create(mark, host, hardware, deadline).boxed().await
             }
-            (_, None) => Err(Error::refused("it is not a member of the pool")),
+            (_, None) => Err(Error::refused("the node is not in this pool")),
             (Step::Start { hardware, .. }, Some(member)) => {
                 self.start(member, hardware, deadline).boxed().await
             }
@@ -134,7 +134,10 @@ impl Run<'_> {
             // A server's error may quote a secret, and more people can read an Event.
             Err(_) => {
                 self.journal
-                    .record_failure(node, &format!("{step}. The apply's error says why"))
+                    .record_failure(
+                        node,
+                        &format!("{step}. See the error of the apply for the cause"),
+                    )
                     .await
             }
         }
@@ -150,7 +153,10 @@ fn count_repeats(steps: &[Step], repeats: &mut HashMap<String, usize>) -> Result
         let count = repeats.entry(step.to_string()).or_default();
         *count += 1;
         if *count > MOST_REPEATS {
-            return Err(Error::refused(format!("This step keeps having no effect: {step}.")));
+            return Err(Error::refused(format!(
+                "Slipway ran this step {MOST_REPEATS} times, and it had no effect: {step}. Check \
+                 whether something else reverts it, then apply again."
+            )));
         }
     }
     Ok(())

@@ -53,7 +53,10 @@ impl Renewal {
             let Some(machine) = self.machine().clone() else { continue };
             let deadline = deadline.renewed().within(RENEWAL);
             if let Err(failure) = pool.infrastructure.edit_mark(&machine, &renew, &deadline).await {
-                tracing::warn!("cannot renew the mark of {}: {failure}", machine.mark.name);
+                tracing::warn!(
+                    "cannot renew the ownership mark on the VM of {}: {failure}",
+                    machine.mark.name
+                );
             }
         }
     }
@@ -90,12 +93,14 @@ impl Pool {
         let (first, since) = (creators(&machines), Instant::now());
         let has_ended = || first.values().flatten().all(|it| process::has_ended(&it.process));
         while !has_ended() && since.elapsed() < EXPIRY {
-            let what = "a sign of the apply that began to create it";
+            let what = "proof that the earlier apply, which began to create these VMs, has \
+                stopped";
             tracing::info!("waiting for {what}");
             deadline.renewed().race(what, sleep(BETWEEN_LOOKS)).await?;
             if creators(&self.namesakes(Freshness::Current, deadline).await?) != first {
                 return Err(Error::refused(format!(
-                    "{} is being created by another apply right now.",
+                    "{} is being created by another apply right now. Wait for that apply to \
+                     finish, or choose another name.",
                     self.label()
                 )));
             }
@@ -119,12 +124,13 @@ impl Pool {
         let is_cluster = self.spec.is_control_plane();
         let scope = Scope { pool: self.scope().pool.filter(|_| !is_cluster), ..self.scope() };
         let deadline = &deadline.renewed();
-        let retry = Retry::new(deadline, "the list of machines").outage_limit(PATIENCE);
+        let retry = Retry::new(deadline, "Proxmox to list the VMs").outage_limit(PATIENCE);
         let list = || self.infrastructure.list(scope, &[], freshness, deadline);
         let Inventory { mut machines, unidentified } = retry.race(list).await?;
         if !unidentified.is_empty() {
             return Err(Error::refused(format!(
-                "{} may exist already, since these machines cannot be read: {}.",
+                "{} may exist already, because these VMs cannot be read: {}. Bring their hosts \
+                 back, then apply again.",
                 self.label(),
                 unidentified.join("; ")
             )));
@@ -144,8 +150,9 @@ impl Pool {
         }
         let own = machines.iter().filter(|it| it.mark.pool == self.spec.name.pool);
         Err(Error::refused(format!(
-            "{} exists already, with the machines {}. If no state has it, import it with the ID \
-             \"{}:{}\", or delete its machines. Otherwise choose another name.",
+            "{} exists already, with the machines {}. If another state manages it, choose \
+             another name. If no state does, import it with the ID \"{}:{}\", or delete those \
+             VMs if you no longer need their data.",
             self.label(),
             finished.join(", "),
             self.own_name(),

@@ -72,19 +72,23 @@ impl Run<'_> {
                 steps.iter().find(|it| !permit.allows(it, &self.pool.spec, &self.observed))
             {
                 return Err(Error::refused(format!(
-                    "The pool has changed since the plan, which did not show this step: {step}. Plan again."
+                    "The pool has changed since the plan, and now needs a step that the plan did \
+                     not show: {step}. Slipway did not run that step. Plan and apply again."
                 )));
             }
             // Another pool may be using the room for a while.
             let lacks_room = !permit.skips_surge && steps.iter().any(Step::skips_surge);
-            obstacle = lacks_room
-                .then(|| "there is no room to surge, as there was at the plan".to_owned());
+            obstacle = lacks_room.then(|| {
+                "the plan adds each replacement before it removes the old node, but there is no \
+                 longer room for the extra VM"
+                    .to_owned()
+            });
         }
         let is_booting =
             |node| self.starts.get(node).is_some_and(|at| at.elapsed() < BOOT_PATIENCE);
         obstacle = obstacle.or(steps.iter().find_map(|step| match step {
             Step::Remove { node, cause: Cause::Dead } if is_booting(node) => {
-                Some(format!("{node} has just been started"))
+                Some(format!("{node} has just been started, and may still become healthy"))
             }
             _ => None,
         }));
@@ -105,9 +109,11 @@ impl Run<'_> {
     /// Only the Nodes can say that none is left cordoned, or behind.
     pub fn check_seen_done(&self) -> Result<()> {
         match self.observed.api_silence.as_ref().filter(|_| self.pool.spec.size > 0) {
-            Some(why) => {
-                Err(Error::refused(format!("No step is left that can be taken, and yet {why}.")))
-            }
+            Some(why) => Err(Error::refused(format!(
+                "Slipway has run every step that it can, but cannot confirm that the nodes are \
+                 healthy: {why}. Apply again once the Kubernetes API is back. If it stays down, \
+                 see docs/runbooks/lost-quorum.md in Slipway's manual."
+            ))),
             None => Ok(()),
         }
     }

@@ -81,7 +81,7 @@ impl Hosted {
             .record(
                 &machine.mark.name,
                 "Restarting",
-                "Its machine is shut down, changed and started",
+                "Shutting down the VM to change it, then starting it again",
             )
             .await;
         infrastructure.stop(machine, true, deadline).await?;
@@ -111,14 +111,15 @@ impl Distribution for Hosted {
         let answers = !matches!(target.presence, Presence::Silent(_) | Presence::Foreign(_));
         if self.machine.power == Power::Gone && answers && target.name.as_ref() == Some(name) {
             return Err(Error::refused(format!(
-                "Its machine is gone, and yet {name} answers at {}. That may be a copy under \
-                 another ID. Stop it, or give it the old ID.",
+                "The VM of {name} was deleted, but {name} still answers at {}. A copy of the VM \
+                 may be running under another VM ID. Stop that copy, or restore it under the old \
+                 VM ID, then apply again.",
                 target.address
             )));
         }
         // Another machine may have been leased its address.
         if self.is_leaving && (is_another || self.is_dead()) {
-            (target.name, target.presence) = (None, Presence::Silent("its machine is off".into()));
+            (target.name, target.presence) = (None, Presence::Silent("its VM is off".into()));
         }
         // The machine is ours, whoever answers for it, and its pods must still be drained.
         if let Presence::Foreign(why) = &target.presence
@@ -155,7 +156,8 @@ impl Distribution for Hosted {
         let name = &self.machine.mark.name;
         if member.is_healthy && member.name != *name {
             return Err(Error::refused(format!(
-                "The member of etcd at its address is {}.",
+                "The etcd member at the address of {name} is {}, which is healthy, so Slipway \
+                 did not remove it. Check whether two VMs have the same address.",
                 member.name
             )));
         }
@@ -168,7 +170,7 @@ impl Distribution for Hosted {
             let copy = Mark { stage: Stage::Leaving, ..self.machine.mark.clone() };
             self.api.annotate(&copy).await?;
         }
-        let message = format!("The member {} leaves etcd", member.name);
+        let message = format!("Removing member {} from etcd", member.name);
         self.journal.record_once(name, "LeavingEtcd", &message).await;
         self.node.remove_member(member, survey, work).await
     }
@@ -261,7 +263,11 @@ impl NodeApi for Hosted {
     async fn evict_pods(&self, name: &str, drain: &mut Drain) -> Result<()> {
         if !self.progress.is_draining.swap(true, Relaxed) {
             self.journal
-                .record(name, "Draining", "Its pods are evicted, and its volumes detach")
+                .record(
+                    name,
+                    "Draining",
+                    "Evicting its pods, and waiting for its volumes to detach",
+                )
                 .await;
         }
         self.nodes()?.evict_pods(name, drain).await?;

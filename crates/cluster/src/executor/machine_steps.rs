@@ -36,8 +36,12 @@ impl Run<'_> {
         let (api, deadline) = (self.api()?, self.deadline.renewed());
         loop {
             let free = self.pool.spec.free_addresses(&self.observed.taken_addresses).next();
-            let none =
-                || Error::refused(format!("No address of `network.addresses` is free for {node}."));
+            let none = || {
+                Error::refused(format!(
+                    "No address of `network.addresses` is free for {node}. Add addresses to the \
+                     range, then apply again."
+                ))
+            };
             let address = free.ok_or_else(none)?;
             self.observed.taken_addresses.insert(address);
             let (claim, retry) = (claim_of(address, node), Retry::new(&deadline, "Kubernetes"));

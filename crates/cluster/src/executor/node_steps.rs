@@ -164,8 +164,9 @@ impl Run<'_> {
             Power::Gone => self.release_address(&machine.mark, deadline).await,
             Power::Unreachable(why) => {
                 self.warn(format!(
-                    "{} has left the cluster, but its machine is still there: {why}. The first apply \
-                     that reaches it deletes it.",
+                    "{} was removed from the cluster, but its VM could not be deleted: {why}. \
+                     The first apply that can reach the VM deletes it. See \
+                     docs/runbooks/hypervisors.md in Slipway's manual.",
                     member.name()
                 ));
                 Ok(())
@@ -231,8 +232,12 @@ impl Run<'_> {
         }
         let ask = || async {
             let leased = self.pool.infrastructure.leased_address(&member.machine).await?;
-            leased
-                .ok_or_else(|| Error::new(Kind::Unavailable, "its guest agent reports no address"))
+            leased.ok_or_else(|| {
+                Error::new(
+                    Kind::Unavailable,
+                    "the QEMU guest agent in its VM reports no IPv4 address",
+                )
+            })
         };
         Retry::new(deadline, format!("{} to get a DHCP lease", member.name())).race(ask).await
     }
@@ -249,7 +254,7 @@ impl Run<'_> {
         let look = || async {
             let nodes = api.nodes().await?;
             let problem = match nodes.iter().find(|it| it.name == member.name()) {
-                None => Some("it has no Node".into()),
+                None => Some("it has not registered a Node in Kubernetes yet".into()),
                 Some(node) if old_boot == Some(&node.boot_id) => {
                     Some("its Node has not reported since the restart".into())
                 }

@@ -19,7 +19,7 @@ impl Run<'_> {
             return Ok(());
         }
         let retry =
-            Retry::new(&self.deadline.renewed(), "the list of machines").outage_limit(PATIENCE);
+            Retry::new(&self.deadline.renewed(), "Proxmox to list the VMs").outage_limit(PATIENCE);
         let mut marked = retry.race(|| self.pool.infrastructure.marked_addresses()).await?;
         self.observed.taken_addresses.extend(&marked);
         for address in self.observed.machines().filter_map(|it| it.mark.address) {
@@ -42,7 +42,8 @@ impl Run<'_> {
     pub async fn look(&mut self, freshness: Freshness) -> Result<()> {
         let (deadline, began, before) =
             (self.deadline.renewed(), Instant::now(), boots(&self.observed));
-        let mut retry = Retry::new(&deadline, "a look at the pool");
+        let mut retry =
+            Retry::new(&deadline, "Proxmox and Kubernetes to report the state of the nodes");
         if !self.has_api_answered {
             retry = retry.outage_limit(PATIENCE * 2);
         }
@@ -51,7 +52,10 @@ impl Run<'_> {
             let accepts_silence =
                 !self.has_api_answered && self.may_lack_api() && began.elapsed() >= PATIENCE;
             let look = self.try_look(freshness, accepts_silence, &deadline).boxed();
-            match deadline.race("a look at the pool", look).await? {
+            match deadline
+                .race("Proxmox and Kubernetes to report the state of the nodes", look)
+                .await?
+            {
                 Ok(()) => break,
                 Err(failure) => retry.after(failure).await?,
             }

@@ -119,8 +119,11 @@ impl Pool {
             let volumes = api.local_volumes(&mark.name).await?;
             if !volumes.is_empty() {
                 return Ok(Some(format!(
-                    "These volumes are Bound, and their data is on {}: {}.\n\nMove the data and \
-                     delete the claims. To lose it instead, set `discard_local_volumes = true`.",
+                    "These local volumes are Bound, and their data is on {}: {}. Removing that \
+                     node would lose the data.\n\nMove the data elsewhere and delete their \
+                     PersistentVolumeClaims. To discard the data instead, set \
+                     `discard_local_volumes = true` (and apply that first, if you are destroying \
+                     the pool). See docs/runbooks/stuck-drain.md in Slipway's manual.",
                     mark.name,
                     volumes.join(", ")
                 )));
@@ -210,7 +213,7 @@ impl Pool {
         match oldest.and_then(|it| Some((&it.name, it.kubernetes()?))) {
             Some((name, running)) if running < wanted => Err(Error::refused(format!(
                 "The pool cannot move to Kubernetes {wanted} while the control plane {name} runs \
-                 {running}. Upgrade the cluster first."
+                 {running}. Upgrade the `slipway_cluster` first."
             ))),
             _ => Ok(()),
         }

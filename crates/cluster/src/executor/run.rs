@@ -79,7 +79,10 @@ impl<'a> Run<'a> {
                 pool.delete_boot_images(&deadline.renewed().within(PATIENCE * 3)).await
             && result.is_ok()
         {
-            self.warn(format!("A boot image may be left over: {failure}"));
+            self.warn(format!(
+                "Slipway could not delete its unused boot ISOs from Proxmox, and tries again in \
+                 the next apply that changes this resource: {failure}"
+            ));
         }
         // Last, since a kill after this leaves machines that no state has and no create adopts.
         if result.is_ok() && self.is_creating {

@@ -47,7 +47,7 @@ impl Pool {
     ) -> Result<Option<Result<PathBuf>>> {
         let (scope, known) =
             (Scope { pool: None, ..self.scope() }, Vec::from_iter(before.machines().cloned()));
-        let retry = Retry::new(deadline, "the list of machines").outage_limit(PATIENCE);
+        let retry = Retry::new(deadline, "Proxmox to list the VMs").outage_limit(PATIENCE);
         let list = || self.infrastructure.list(scope, &known, Freshness::Settled, deadline);
         let Inventory { mut machines, unidentified } = retry.race(list).await?;
         machines.retain(|it| it.mark.cluster_id == self.spec.cluster_id && it.power != Power::Gone);
@@ -56,7 +56,8 @@ impl Pool {
             finished.map(|it| it.pool.as_str()).filter(|it| *it != CONTROL_PLANE).collect();
         if !pools.is_empty() {
             return Err(Error::refused(format!(
-                "It still has these node pools: {}. Destroy them first, in whichever state has them.",
+                "The cluster still has these node pools: {}. Destroy them first. They may be in \
+                 another Terraform state.",
                 Vec::from_iter(pools).join(", ")
             )));
         }
@@ -76,10 +77,11 @@ impl Pool {
         deadline: &Deadline,
     ) -> Result<()> {
         let deletions = machines.iter().map(|machine| async move {
-            tracing::info!("node {}: Deleting: its cluster goes", machine.mark.name);
+            tracing::info!("node {}: Deleting: the cluster is being destroyed", machine.mark.name);
             let deleted = self.infrastructure.delete(machine, deadline).await;
-            deleted
-                .map_err(|failure| failure.context(format!("cannot delete {}", machine.mark.name)))
+            deleted.map_err(|failure| {
+                failure.context(format!("cannot delete the VM of {}", machine.mark.name))
+            })
         });
         join_all(deletions).await.into_iter().collect::<Result<()>>()?;
         self.infrastructure.delete_boot_images(Scope { pool: None, ..self.scope() }, deadline).await
@@ -124,8 +126,9 @@ fn check_reachable(machines: &[Machine], unidentified: &[String]) -> Result<()> 
         return Ok(());
     }
     Err(Error::refused(format!(
-        "These machines cannot be reached, and so cannot be deleted: {}. Bring their hosts back, or \
-         delete them by hand.",
+        "These VMs cannot be reached, so Slipway cannot delete them: {}. Bring their hosts back, \
+         or delete the VMs by hand, then try again. See docs/runbooks/hypervisors.md in \
+         Slipway's manual.",
         all.join("; ")
     )))
 }

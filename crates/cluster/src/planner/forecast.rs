@@ -61,7 +61,10 @@ pub fn forecast(spec: &PoolSpec, observed: &ObservedPool) -> Forecast {
             }
             Decision::Refuse(why) => return Forecast { refusal: Some(why), ..forecast },
             Decision::Wait(why) => {
-                forecast.note(format!("The apply has to wait, for as long as {why}."));
+                forecast.note(format!(
+                    "Applying this plan waits while {why}. If that node does not recover, the \
+                     apply times out. See docs/runbooks/dead-node.md in Slipway's manual."
+                ));
                 world.members.iter_mut().for_each(|it| it.health = Health::Healthy);
             }
             Decision::Take { steps, caveats, .. } => {
@@ -81,7 +84,8 @@ pub fn forecast(spec: &PoolSpec, observed: &ObservedPool) -> Forecast {
             }
         }
     }
-    let why = "Its steps do not come to an end. That is a bug in Slipway; please report it.";
+    let why = "Slipway cannot work out a finite list of steps for this change. This is a bug in \
+        Slipway; please report it.";
     Forecast { refusal: Some(why.into()), ..Forecast::default() }
 }
 

@@ -58,7 +58,11 @@ pub fn migrate(roster: &Roster) -> Option<Decision> {
             let steps = [Step::Migrate { node, host: placed.host, restarts }];
             Decision::take(steps, restarts)?.with_caveats(placed.caveat)
         }
-        Err(why) => Decision::Refuse(format!("{node} cannot leave {}: {why}.", machine.host)),
+        Err(why) => Decision::Refuse(format!(
+            "{node} must move off {}, which is not in `proxmox.hosts`, but no other host can \
+             take it: {why}.",
+            machine.host
+        )),
     })
 }
 
@@ -91,7 +95,9 @@ fn take_updates(roster: &Roster, members: &[&Member], is_gated: bool) -> Option<
         let (node, resize) = (member.name().to_owned(), roster.resize_of(member));
         if let Some(Err(why)) = resize.as_ref().map(|next| room.grow(&member.machine, next.memory))
         {
-            return Some(Decision::Refuse(format!("There is no room for {node} to grow: {why}.")));
+            return Some(Decision::Refuse(format!(
+                "There is no room on its host to give {node} more memory: {why}."
+            )));
         }
         steps.push(Step::Update { node, resize, changes: roster.changes_of(member) });
     }

@@ -79,9 +79,12 @@ fn await_health(member: &Member) -> Decision {
 
 fn refuse_unreachable(member: &Member) -> Decision {
     let why = if let Power::Unreachable(why) = &member.machine.power { why } else { "" };
+    let is_control_plane = member.machine.mark.pool == crate::CONTROL_PLANE;
+    let argument = if is_control_plane { "control_plane.replace" } else { "replace" };
     Decision::Refuse(format!(
-        "The machine of {0} cannot be reached: {why}. Bring it back or, if it is lost, add \
-         \"{0}\" to `replace`.",
+        "The VM of {0} cannot be reached: {why}. Bring its host back, then apply again. If the \
+         VM is permanently lost, add \"{0}\" to `{argument}`, which replaces the node and gives \
+         up the data on its disks. See docs/runbooks/hypervisors.md in Slipway's manual.",
         member.name()
     ))
 }

@@ -76,15 +76,15 @@ impl<'a> Room<'a> {
             let obstacles: Vec<_> =
                 candidates().filter_map(|host| obstacle(host, memory)).collect();
             return Err(match obstacles.is_empty() {
-                true => "none of its hosts exists".into(),
+                true => "none of the hosts that it may run on exists in Proxmox".into(),
                 false => obstacles.join("; "),
             });
         };
         let host = best.name.clone();
         let caveat = (crowd(best) > 0).then(|| {
             format!(
-                "The control plane cannot be spread: {node} shares {host} with another control \
-                 plane, so the loss of that host may stop the cluster."
+                "The control plane cannot be spread over separate hosts: {node} shares {host} \
+                 with another control plane, so losing that host may take the cluster down."
             )
         });
         occupy(&mut self.hosts, &host, memory);
@@ -115,7 +115,8 @@ fn obstacle(host: &Host, memory: u32) -> Option<String> {
 
 fn lack_of_memory(host: &Host, memory: u32) -> Option<String> {
     let free = host.memory?.saturating_sub(host.committed);
-    (free < memory.into()).then(|| format!("{} has {free} MiB free, and needs {memory}", host.name))
+    (free < memory.into())
+        .then(|| format!("{} has {free} MiB free, and the VM needs {memory} MiB", host.name))
 }
 
 pub(super) fn occupy(hosts: &mut [Host], name: &str, memory: u32) {

@@ -9,7 +9,8 @@ pub fn adopt(roster: &Roster) -> Option<Decision> {
     let imported = || roster.serving.iter().filter(|it| roster.observed.is_unadopted(it));
     match imported().find(|it| it.machine.power != Power::On) {
         Some(down) => Some(Decision::Refuse(format!(
-            "{} is not running, and so cannot be adopted.",
+            "The imported VM of {} is not running, so Slipway cannot adopt it. Start the VM, \
+             then plan again.",
             down.name()
         ))),
         None => Decision::take(imported().map(|it| Step::Adopt { node: it.name().into() }), false),
@@ -26,8 +27,10 @@ pub fn refuse_without_data(roster: &Roster) -> Option<Decision> {
         && joined().all(|it| it.machine.power == Power::Gone);
     is_lost.then(|| {
         Decision::Refuse(
-            "The machines of all control planes were deleted, and the cluster's data with them. \
-             Restore the machines from a backup, under their old IDs, or destroy the cluster."
+            "The VMs of all control planes were deleted, and the cluster's etcd data with them. \
+             `slipway_cluster` cannot restore an etcd snapshot yet. Restore the VMs from a \
+             backup, under their old VM IDs. If the data is not needed, destroy the cluster and \
+             create it again. See docs/runbooks/total-loss.md in Slipway's manual."
                 .into(),
         )
     })
@@ -118,7 +121,8 @@ fn create_heir(roster: &Roster, old: &Member) -> Decision {
             Decision::Take { steps, gated: false, caveats: Vec::from_iter(placed.caveat) }
         }
         Err(why) => Decision::Refuse(format!(
-            "There is no room for the machine that is to get the disks of {}: {why}.",
+            "There is no room for the replacement of {}, which must run on the same host to \
+             receive the kept disks: {why}.",
             old.name()
         )),
     }

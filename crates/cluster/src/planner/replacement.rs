@@ -38,14 +38,13 @@ pub fn begin(roster: &Roster) -> Option<Decision> {
     let (with_surge, without) = (surge(roster, &outdated), remove_first(roster, &outdated, slots));
     Some(match (with_surge, without) {
         // Sharing a host would cost redundancy for good, and this costs it for minutes.
-        (Ok((_, true)), Ok((decision, false))) => {
-            decision.with_caveats([no_surge(first, "every host with room has a control plane")])
-        }
+        (Ok((_, true)), Ok((decision, false))) => decision
+            .with_caveats([no_surge(first, "every host with room has a control plane already")]),
         (Ok((decision, _)), _) => decision,
         (Err(why), Ok((decision, _))) => decision.with_caveats([no_surge(first, &why)]),
         (Err(why), Err(why_not)) => Decision::Refuse(format!(
-            "{} cannot be replaced. There is no room to surge: {why}. It cannot go before its \
-             replacement comes: {why_not}.",
+            "{} cannot be replaced. There is no room to surge (to add its replacement first): \
+             {why}. The node cannot be removed first either: {why_not}.",
             first.name()
         )),
     })
@@ -59,7 +58,8 @@ fn free_slots(roster: &Roster) -> Result<usize, Decision> {
 
 fn no_surge(old: &Member, why: &str) -> String {
     format!(
-        "There is no room to surge, so {} goes before its replacement comes: {why}.",
+        "There is no room to surge (to run an extra VM), so {} is removed before its replacement \
+         is added: {why}.",
         old.name()
     )
 }
@@ -114,7 +114,7 @@ fn remove_first(
         match room.place_new(old.name(), host) {
             Ok(placed) => shares |= placed.caveat.is_some(),
             Err(why) => {
-                obstacle = format!("even then {why}");
+                obstacle = format!("even without it, {why}");
                 break;
             }
         }

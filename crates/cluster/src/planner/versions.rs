@@ -26,9 +26,9 @@ pub fn check_versions(spec: &PoolSpec, observed: &ObservedPool) -> Result<(), Ve
         && wanted.kubernetes.minor > oldest.minor + KUBELET_LAG
     {
         let reason = format!(
-            "The kubelet of {name} runs {oldest}, and may be at most {KUBELET_LAG} minor releases \
-             behind the control plane. The highest allowed version is v1.{}. Upgrade that node's \
-             pool first.",
+            "The kubelet of {name} runs {oldest}, and may be at most {KUBELET_LAG} minor \
+             releases behind the control plane. The highest allowed version is v1.{}. Upgrade \
+             the pool of {name} first.",
             oldest.minor + KUBELET_LAG
         );
         return Err(VersionFault { component: Component::Kubernetes, reason });

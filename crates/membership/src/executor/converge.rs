@@ -21,10 +21,10 @@ impl Run<'_> {
     pub async fn converge(&mut self) -> Result<bool> {
         let what = match self.job.wanted.goal {
             Goal::Present | Goal::Configured => {
-                format!("{} to be a healthy node", self.job.address)
+                format!("{} to be a healthy node", self.label())
             }
-            Goal::Bootstrapped => format!("{} to start etcd", self.job.address),
-            Goal::Absent => format!("{} to leave the cluster", self.job.address),
+            Goal::Bootstrapped => format!("{} to start etcd", self.label()),
+            Goal::Absent => format!("{} to leave the cluster", self.label()),
         };
         // It is out of service already, and may have failed on what the others are about to get.
         if self.job.is_resumed && self.job.wanted.role == NodeRole::Worker && self.lock.is_none() {
@@ -96,8 +96,9 @@ impl Run<'_> {
                 {
                     if observed.survey.target.is_healthy() {
                         self.work.warn(format!(
-                            "It has joined with the image that it came with, and the next plan \
-                             shows its upgrade. That has to wait: {reason}"
+                            "The node has joined the cluster, but still runs the image that it \
+                             booted from, so the next plan shows its upgrade. The upgrade cannot \
+                             run yet: {reason}"
                         ));
                         return Ok(true);
                     }
@@ -125,7 +126,7 @@ impl Run<'_> {
                 }
                 Decision::Wait(reason) => {
                     let cause = wait.race(self.diagnose(&observed.survey)).await??;
-                    reason.with_cause(&self.job.address, cause)
+                    reason.with_cause(&self.label(), cause)
                 }
                 Decision::TakeLocked(_) if self.lock.is_none() => {
                     self.await_lock(observed.kubernetes_answers).await?;
@@ -178,8 +179,10 @@ impl Run<'_> {
         let is_found = self.job.wanted.is_new && self.taken.is_empty() && !self.progress.installed;
         if is_found && survey.target.is_installed() && !matches!(decision, Decision::Refuse(_)) {
             self.work.warn(
-                "The machine was a node of this cluster already, and this resource has taken it \
-                 over. If another resource has it too, take that one out of the state.",
+                "The machine was already a node of this cluster, and this resource has taken it \
+                 over. That is expected after an interrupted apply. If another resource also \
+                 manages this machine, remove that resource from the state with `state rm`, \
+                 because destroying it would wipe the node.",
             );
         }
     }
@@ -188,7 +191,7 @@ impl Run<'_> {
         self.set_working(false);
         let Coordinator { locks, rollout, pool, .. } = self.coordinator;
         let mut wait =
-            self.work.deadline.waiting_for(format!("the lock to change {}", self.job.address));
+            self.work.deadline.waiting_for(format!("the lock to change {}", self.label()));
         loop {
             let obstacle =
                 match wait.race(locks.try_acquire(&self.job, pool.as_deref(), uses_lease)).await? {

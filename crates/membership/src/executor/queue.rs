@@ -2,6 +2,7 @@
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use slipway_api::{Error, Kind};
 
 use super::run::Run;
 use crate::{Coordinator, Goal, Job, JobOutcome, NodeRole, Wanted};
@@ -67,6 +68,16 @@ async fn run_deferred(coordinator: &Coordinator, keeper: &mut JobOutcome, is_in_
 }
 
 impl Run<'_> {
+    /// For a node that was changed, and did not come back healthy.
+    fn refer_to_runbook(&self, failure: Error) -> Error {
+        if !self.progress.applied || failure.kind == Kind::Cancelled {
+            return failure;
+        }
+        let message =
+            format!("{failure}\n\nSee docs/runbooks/failed-upgrade.md in Slipway's manual.");
+        failure.with_message(message)
+    }
+
     /// `None` if the job would rather give its slot back.
     async fn finish(&mut self) -> Option<JobOutcome> {
         let result = self.converge().boxed().await;
@@ -76,6 +87,7 @@ impl Run<'_> {
         self.release_lock().await;
         self.set_working(false);
         self.set_waiting(false);
+        let result = result.map_err(|failure| self.refer_to_runbook(failure));
         result.map(|is_done| is_done.then_some(())).transpose().map(|it| self.outcome(it))
     }
 }

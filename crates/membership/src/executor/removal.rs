@@ -68,13 +68,20 @@ impl Run<'_> {
         match self.work.deadline.race("an eviction", round).await? {
             Ok(()) => {}
             Err(left) if is_forced && is_late => {
-                self.work.warn(format!("It was removed with pods still on it: {left}"));
+                self.work.warn(format!(
+                    "The removal was forced, so the node was removed with pods still on it: \
+                     {left}"
+                ));
             }
             Err(left) if is_forced => return Err(left),
             Err(left) if is_late => {
                 rollout.state().removal_stopped_at = Some(self.job.address.clone());
-                let why =
-                    format!("Its pods have not gone within `drain_timeout`: {left}\n\n{FORCE}");
+                let why = format!(
+                    "The drain of Node {name} did not finish within `drain_timeout`, so the node \
+                     was not removed: {left}\n\nFix what blocks the drain, or raise \
+                     `drain_timeout`, and apply again. {FORCE} See docs/runbooks/stuck-drain.md \
+                     in Slipway's manual."
+                );
                 return Err(Error::refused(why));
             }
             Err(left) => return Err(left.clone().with_message(format!("{left}\n\n{FORCE}"))),
@@ -100,12 +107,17 @@ impl Run<'_> {
                 return Err(failure);
             }
             Err(failure) if is_expendable => {
-                self.work.warn(format!("No snapshot of its data could be saved: {failure}"));
+                self.work.warn(format!(
+                    "No snapshot of the cluster's data could be saved before the node was wiped: \
+                     {failure}"
+                ));
             }
             Err(failure) => {
                 return Err(Error::refused(format!(
-                    "It holds the cluster's data, and no snapshot could be saved: {failure}\n\nTo \
-                     replace it without one, set `snapshot_directory = \"\"`."
+                    "This control plane holds the cluster's data, and no snapshot could be \
+                     saved, so it was not wiped: {failure}\n\nFix that and apply again. To \
+                     replace the node without a snapshot, and lose its data, set \
+                     `snapshot_directory = \"\"`."
                 )));
             }
         }
@@ -120,15 +132,24 @@ impl Run<'_> {
         let is_left_behind =
             self.job.wanted.goal == Goal::Absent && self.coordinator.pool.is_none();
         if is_left_behind && is_out_of_reach && !self.progress.wiped {
-            self.work.warn(format!("It was not wiped: {}.", target.describe()));
+            self.work.warn(format!(
+                "The machine was not wiped, because {}. If it is this node's machine and still \
+                 exists, wipe or delete it by hand.",
+                target.describe()
+            ));
             let is_control_plane = self.job.wanted.role == NodeRole::ControlPlane;
             if is_control_plane && !survey.has_cluster() && !observed.is_saved {
-                self.work
-                    .warn("No snapshot could be saved, since no control plane with data answers.");
+                self.work.warn(
+                    "No snapshot could be saved, because no control plane that holds the \
+                     cluster's data responds.",
+                );
             }
         }
         if self.unanswered_since.is_some() && !self.progress.installed {
-            self.work.warn("Kubernetes did not answer, so its Node was left as it is.");
+            self.work.warn(
+                "Kubernetes did not answer, so Slipway could not update or delete this node's \
+                 Node object. Check it with `kubectl get nodes` once the API is back.",
+            );
         }
     }
 }

@@ -70,6 +70,11 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// The node, as a message names it.
+    pub fn label(&self) -> String {
+        crate::observation::label(self.name.as_deref(), &self.job.address)
+    }
+
     pub fn set_working(&mut self, is_working: bool) {
         recount(&mut self.coordinator.rollout.state().working, &mut self.is_working, is_working);
     }

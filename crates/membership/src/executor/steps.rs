@@ -31,7 +31,10 @@ impl Run<'_> {
         let label = describe(step);
         let repeats = self.taken.iter().filter(|earlier| *earlier == step).count();
         if repeats >= MOST_REPEATS {
-            return Err(Error::refused(format!("{repeats} rounds of {label} had no effect.")));
+            return Err(Error::refused(format!(
+                "Slipway ran the step \"{label}\" {repeats} times, and it had no effect. Check \
+                 whether something else reverts it, then apply again."
+            )));
         }
         if self.announced.replace(step.clone()).as_ref() != Some(step) {
             tracing::info!("{}: {label}", self.job.address);
@@ -77,7 +80,8 @@ impl Run<'_> {
                 progress.left_etcd |= wanted.goal == Goal::Absent && is_own;
                 if wanted.goal == Goal::Absent && !is_own {
                     work.warn(format!(
-                        "To keep etcd's quorum, member {} was removed first. It was down.",
+                        "etcd member {} was down, so Slipway removed it before this node, to \
+                         keep etcd's quorum.",
                         member.name
                     ));
                 }
@@ -105,7 +109,7 @@ impl Run<'_> {
             Step::Drain if wanted.goal == Goal::Absent => {
                 self.drain_for_removal(kubernetes?, name).await?;
             }
-            Step::Drain => self.drain(kubernetes?, name).await?,
+            Step::Drain => self.drain(kubernetes?, name).await.map_err(explain_stuck_drain)?,
             Step::HandOver => {
                 progress.handed_over = true;
                 // An election does the same, a few seconds slower.
@@ -165,7 +169,10 @@ impl Run<'_> {
         if applied && !self.work.deadline.is_cancelled() {
             self.work.deadline = self.work.deadline.renewed();
             if let Err(failure) = machine.roll_back(&self.work).await {
-                self.work.warn(format!("Its old settings could not be put back: {failure}"));
+                self.work.warn(format!(
+                    "The change failed, and the node's previous settings could not be restored: \
+                     {failure}"
+                ));
             }
         }
         let is_untouched = !applied || (cordoned && self.has_refused_change(failure).await);
@@ -178,13 +185,19 @@ impl Run<'_> {
                 result = retry.race(|| api.uncordon(name)).await;
             }
             if let Err(failure) = result {
-                self.work.warn(format!("Node {name} is still cordoned: {failure}"));
+                self.work.warn(format!(
+                    "Node {name} is still cordoned, because the uncordon failed: \
+                     {failure}\n\nThe next apply uncordons it, or run `kubectl uncordon {name}`."
+                ));
             }
         } else if cordoned
             && !deadline.is_cancelled()
             && api.node(name).await.is_ok_and(|it| it.is_some_and(|it| it.is_cordoned_by_us))
         {
-            self.work.warn(format!("Node {name} stays cordoned until an apply finds it healthy."));
+            self.work.warn(format!(
+                "Node {name} stays cordoned, because it did not become healthy after the change. \
+                 Slipway uncordons it in the first apply that finds it healthy."
+            ));
         }
     }
 
@@ -198,14 +211,14 @@ impl Run<'_> {
     async fn drain(&mut self, kubernetes: &dyn NodeApi, name: &str) -> Result<()> {
         self.progress.cordoned = true;
         let deadline = self.work.deadline.within(self.job.drain_limit);
-        let mut wait = deadline.waiting_for(format!("the pods of Node {name} to go"));
+        let mut wait = deadline.waiting_for(format!("the drain of Node {name} to finish"));
         while let Err(held_up) = wait.race(kubernetes.evict_pods(name, &mut self.drain)).await? {
             wait.pause(held_up).await?;
         }
         if let spared @ [_, ..] = self.drain.spared() {
             self.work.warn(format!(
-                "These pods have no controller, so they were not evicted: {}. The reboot stops \
-                 them, and they may stay stopped.",
+                "These pods have no controller to recreate them, so they were not evicted: {}. \
+                 The reboot stops them, and they may stay stopped. Check them afterwards.",
                 spared.join(", ")
             ));
         }
@@ -214,12 +227,23 @@ impl Run<'_> {
     }
 }
 
+fn explain_stuck_drain(failure: Error) -> Error {
+    if failure.kind != Kind::TimedOut {
+        return failure;
+    }
+    let message = format!(
+        "{failure}\n\nFix what blocks the drain, or allow it more time, and apply again. See \
+         docs/runbooks/stuck-drain.md in Slipway's manual."
+    );
+    failure.with_message(message)
+}
+
 fn describe(step: &Step) -> String {
     match step {
         Step::Install => "installing".into(),
         Step::Bootstrap { on } => format!("bootstrapping the cluster on {on}"),
         Step::RemoveMember(it) => format!("removing etcd member {:016x} ({})", it.id, it.name),
-        Step::DeleteNode => "deleting its Node".into(),
+        Step::DeleteNode => "deleting its Node object".into(),
         Step::DeleteFormerNode => "deleting the Node of its former name".into(),
         Step::FinishRestore => "bringing the workers up to date".into(),
         Step::SaveData => "saving the cluster's data".into(),

@@ -19,15 +19,16 @@ impl Run<'_> {
         idle: Duration,
         observed: &Observed,
     ) -> Result<bool> {
-        let parallelism = self.coordinator.parallelism;
+        let (parallelism, worker) = (self.coordinator.parallelism, self.label());
         let (is_crowded, has_failed) = {
             let rollout = self.coordinator.rollout.state();
             (rollout.workers.count >= (parallelism / 2).max(2), rollout.has_control_plane_failed)
         };
         if parallelism == 1 {
             return Err(Error::refused(format!(
-                "It must wait for the control planes, because {reason}. With -parallelism=1 they \
-                 cannot start while it waits. Apply again, or allow a parallelism of 2 or more."
+                "Worker {worker} must wait for the control planes, because {reason}. With \
+                 -parallelism=1 they cannot start while the worker waits. Apply again, or use a \
+                 parallelism of 2 or more."
             )));
         }
         if !self.must_stay && self.coordinator.pool.is_none() {
@@ -39,8 +40,9 @@ impl Run<'_> {
         self.waited_in_vain |= is_late || self.work.deadline.remaining() < KEEPER_PATIENCE / 6;
         if self.waited_in_vain && !observed.control_planes_go_first {
             return Err(Error::refused(format!(
-                "It must wait for the control planes, because {reason}, and none is at work. \
-                 Create or upgrade the control planes first, and apply again."
+                "Worker {worker} must wait for the control planes, because {reason}. This apply \
+                 is not working on any control plane. Create or upgrade the control planes \
+                 first, then apply again."
             )));
         }
         Ok(false)

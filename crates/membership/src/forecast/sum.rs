@@ -9,9 +9,11 @@ use crate::planner::NO_DATA;
 use crate::removal::Cause;
 use crate::{Consent, Joined, NextNode, NodeRecord, NodeRole, RemovalPlan, Survey};
 
-const WAYS_OUT: &str = "To restore a snapshot, empty every control plane and, on Talos, set a new \
-    `restore_snapshot` on them. To start again with an empty cluster, set \
-    `allow_cluster_rebuild = true` on them.";
+const WAYS_OUT: &str = "If the cluster is beyond repair and you have a snapshot, you can restore \
+    it: every control plane must be wiped first, and `talos_machine_config` needs a new \
+    `restore_snapshot`. To discard the data and start an empty cluster, set \
+    `allow_cluster_rebuild = true` on the control planes. See docs/runbooks/lost-quorum.md in \
+    Slipway's manual.";
 
 #[derive(Default)]
 pub(super) struct PlanSum {
@@ -101,7 +103,11 @@ impl PlanSum {
         if other == name {
             return Ok(());
         }
-        let detail = format!("{other} and {name} are both at {machine}. Give each its own.");
+        let detail = format!(
+            "Nodes {other} and {name} are both configured for the machine at {machine}. Give \
+             each node its own machine, or remove one of the two resources from the \
+             configuration."
+        );
         self.refuse_clash(PlanNotice { summary: "Two nodes have one machine", detail })
     }
 
@@ -110,8 +116,10 @@ impl PlanSum {
         self.refuse_clash(PlanNotice {
             summary: "This plan would wipe a node that it keeps",
             detail: format!(
-                "Two resources have the machine at {machine}, and one of them is destroyed.\n\nTake \
-                 that one out of the state, with `state rm` or a `removed` block."
+                "Two resources manage the machine at {machine}. This plan destroys one of them, \
+                 which would wipe the other's node.\n\nRemove the unwanted resource from the \
+                 state instead, with `state rm` or with a `removed` block that does not destroy \
+                 it."
             ),
         })
     }
@@ -181,9 +189,11 @@ impl PlanSum {
             return Ok(());
         };
         Err(PlanNotice {
-            summary: "This plan removes a worker while it exchanges every control plane",
+            summary: "This plan removes a worker while it replaces every control plane",
             detail: format!(
-                "No API server may be left to say what {} holds. Remove it in another apply.",
+                "The plan removes worker {} together with all of its current control planes, so \
+                 there may be no API server to drain the worker or to check its volumes. Remove \
+                 the worker in a separate apply.",
                 worker.node.address
             ),
         })
@@ -212,8 +222,10 @@ impl PlanSum {
         Err(PlanNotice {
             summary: "This plan would break etcd's quorum",
             detail: format!(
-                "It removes {}, and keeps a member that is down: {}.\n\nRepair or remove that one \
-                 first.",
+                "The plan removes the healthy control plane {}, and keeps an etcd member that is \
+                 down: {}. Too few healthy members would remain for a quorum.\n\nRepair or \
+                 remove the member that is down first. See docs/runbooks/dead-node.md in \
+                 Slipway's manual.",
                 gone.node.address,
                 down.join("; ")
             ),
@@ -233,27 +245,33 @@ impl PlanSum {
         let (summary, detail) = match (last, consent) {
             (Some(_), Some(consent)) if consent.restore_snapshot.is_some() => (
                 "This plan restores the cluster from a snapshot",
-                "All that Kubernetes has stored since the snapshot is lost.",
+                "Applying this plan loses everything that Kubernetes has stored since the \
+                 snapshot was taken.",
             ),
             (Some(_), Some(_)) => (
                 "This plan makes a new, empty cluster",
-                "No control plane that holds the data stays, so all that Kubernetes stores is lost.",
+                "Applying this plan removes every control plane that holds the cluster's data, \
+                 so all Kubernetes objects are lost.",
             ),
             (Some(last), None) if last.data != Data::Lost => (
                 "This plan destroys the cluster",
-                "It removes every control plane that is known to hold the data. The apply saves a \
-                 snapshot in `snapshot_directory` first, if it can.",
+                "Applying this plan removes every control plane that is known to hold the \
+                 cluster's data. Slipway first tries to save a snapshot in `snapshot_directory`, \
+                 unless that is empty.",
             ),
             _ if replaced(NodeRole::ControlPlane) > 1 => (
                 "This plan replaces several control planes",
-                "They leave etcd, one at a time, before any comes back. Until then the cluster has \
-                 less redundancy, or none.",
+                "Applying this plan removes these control planes from etcd one at a time, and \
+                 may remove all of them before any replacement joins. Until the replacements \
+                 have joined, the cluster tolerates fewer failures, or none. To avoid that, \
+                 replace one control plane per apply.",
             ),
             _ if replaced(NodeRole::Worker) > 1 => (
                 "This plan replaces several workers",
-                "They are drained and wiped, `max_unavailable` at a time, before any comes back. A \
-                 PodDisruptionBudget or a local volume stops that. To keep their pods running, \
-                 replace them one apply at a time.",
+                "Applying this plan drains and wipes these workers, `max_unavailable` at a time, \
+                 and may remove all of them before any replacement joins. A PodDisruptionBudget \
+                 or a local volume can stop the apply. To keep their pods running, replace one \
+                 worker per apply.",
             ),
             _ => return None,
         };
@@ -276,21 +294,23 @@ fn check_data(
         Data::Lost | Data::NotAtStake => return Ok(()),
         _ if takes_all(departure, leaving) => (
             "This plan would destroy the cluster's data",
-            "It removes every control plane that is known to hold the data, so all that Kubernetes \
-             stores would be lost.\n\nAdd a control plane in one apply, and remove or replace an old \
-             one in the next. `untaint` one whose create only ran out of time."
+            "The plan removes or replaces every control plane that is known to hold the \
+             cluster's data, so all Kubernetes objects would be lost.\n\nTo keep the data, add a \
+             new control plane in one apply, and remove or replace an old one in the next. If a \
+             control plane is tainted only because its creation timed out, `untaint` it."
                 .into(),
         ),
         _ if departure.plan.lacked_quorum && departure.plan.cause == Cause::Destroy => (
             "This plan removes a control plane from a cluster without quorum",
             format!(
-                "Too few control planes answer for {} to leave etcd.\n\nBring them back first.",
+                "Control plane {} cannot leave etcd, because too few control planes respond for \
+                 etcd to have a quorum.\n\nBring the other control planes back first.",
                 departure.node.address
             ),
         ),
         _ => return Ok(()),
     };
-    Err(PlanNotice { summary, detail: format!("{detail} {WAYS_OUT}") })
+    Err(PlanNotice { summary, detail: format!("{detail}\n\n{WAYS_OUT}") })
 }
 
 fn no_data() -> PlanNotice {

@@ -14,11 +14,14 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
         match survey.own_member() {
             None if survey.has_quorum_without(None) => {
                 return Refuse(survey.explain(
-                    "It holds etcd data, but is no member of the cluster. Replace its resource, or wipe it by hand.",
+                    "This control plane has etcd data on its disk, but is not a member of the \
+                     cluster's etcd. It was probably removed while it was down, and cannot \
+                     rejoin with that data. Replace the node. See docs/runbooks/dead-node.md in \
+                     Slipway's manual.",
                 ));
             }
             Some(own) if own.is_learner && survey.change == NodeChange::None => {
-                return Wait("it does not vote in etcd yet".into());
+                return Wait("it is not a voting member of etcd yet".into());
             }
             _ => {}
         }
@@ -37,8 +40,12 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
 /// Why the target, a control plane, must not take a change now: another one may have failed on it.
 fn live_change_blocker(survey: &Survey) -> Option<String> {
     let is_ailing = survey.others().any(|other| other.is_installed() && !other.is_healthy());
-    (is_ailing && survey.target.is_healthy())
-        .then(|| survey.explain("Another control plane is not healthy."))
+    (is_ailing && survey.target.is_healthy()).then(|| {
+        survey.explain(
+            "Another control plane is not healthy. Slipway does not change this one until the \
+             other is repaired or removed. See docs/runbooks/dead-node.md in Slipway's manual.",
+        )
+    })
 }
 
 fn gate_control_plane(survey: &Survey, wanted: &Wanted) -> Option<String> {
@@ -46,9 +53,15 @@ fn gate_control_plane(survey: &Survey, wanted: &Wanted) -> Option<String> {
         return live_change_blocker(survey);
     }
     let skewed = new_version(survey, wanted).and_then(|new| {
-        let mut running = survey.others().filter_map(|other| other.kubernetes);
-        let far = running.find(|other| other.minor.abs_diff(new.minor) > 1)?;
-        Some(format!("An API server of {new} cannot run beside one of {far}."))
+        let mut running = survey.others().filter_map(|other| Some((other, other.kubernetes?)));
+        let (other, far) = running.find(|(_, it)| it.minor.abs_diff(new.minor) > 1)?;
+        Some(format!(
+            "Control plane {} cannot move to {new} while control plane {} runs {far}. API \
+             servers may differ by only one minor release. Upgrade all control planes one minor \
+             release at a time.",
+            survey.target.label(),
+            other.label()
+        ))
     });
     skewed.or_else(|| restart_blocker(survey))
 }
@@ -59,12 +72,19 @@ fn gate_worker(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Opt
         return None;
     }
     if observed.control_planes_go_first && !progress.cordoned && !progress.applied {
-        return Some(AfterControlPlanes("they may have changes too".into()));
+        return Some(AfterControlPlanes(
+            "control planes are changed before workers, and this apply may still change one".into(),
+        ));
     }
     let new = new_version(survey, wanted)?;
-    let mut servers = survey.control_planes.iter().filter_map(|machine| machine.kubernetes);
-    let far = servers.find(|it| !(new.minor..=new.minor + KUBELET_LAG).contains(&it.minor))?;
-    Some(AfterControlPlanes(format!("a kubelet of {new} cannot run with an API server of {far}")))
+    let mut servers = survey.control_planes.iter().filter_map(|it| Some((it, it.kubernetes?)));
+    let allowed = new.minor..=new.minor + KUBELET_LAG;
+    let (server, far) = servers.find(|(_, it)| !allowed.contains(&it.minor))?;
+    Some(AfterControlPlanes(format!(
+        "its kubelet cannot move to {new} while control plane {} runs {far} (a kubelet may not \
+         be of a newer minor release than an API server, nor more than {KUBELET_LAG} behind)",
+        server.label()
+    )))
 }
 
 fn new_version(survey: &Survey, wanted: &Wanted) -> Option<Version> {
@@ -117,11 +137,11 @@ fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision
     }
     let votes = survey.own_member().is_some_and(|own| own.is_healthy);
     if is_control_plane && !votes && survey.has_etcd() {
-        return Wait("it does not vote in etcd yet".into());
+        return Wait("it is not a voting member of etcd yet".into());
     }
     if let Some(node) = &observed.node {
         if let Some((old, _)) = node.kubelet.zip(wanted.kubernetes).filter(|(a, b)| a != b) {
-            return Wait(format!("its Node still reports {old}").into());
+            return Wait(format!("its Node still reports kubelet version {old}").into());
         }
         if progress.was_ready && !node.is_ready {
             return Wait("its Node is not Ready".into());
@@ -129,7 +149,9 @@ fn settle(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision
     }
     match observed.node {
         Some(_) if observed.has_former_node => return Take(Step::DeleteFormerNode),
-        None if observed.has_former_node => return Wait("its new Node has not registered".into()),
+        None if observed.has_former_node => {
+            return Wait("it has not registered a Node under its new name yet".into());
+        }
         _ if progress.is_restoring => return Take(Step::FinishRestore),
         _ => {}
     }

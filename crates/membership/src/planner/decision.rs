@@ -53,13 +53,13 @@ pub enum WaitReason {
 }
 
 impl WaitReason {
-    /// Adds the account of the machine at `address`, if it gave one.
-    pub fn with_cause(self, address: &str, cause: Option<String>) -> String {
+    /// Adds the account of the machine that `node` names, if it gave one.
+    pub fn with_cause(self, node: &str, cause: Option<String>) -> String {
         match (self, cause) {
             (Self::Clause(reason) | Self::Listing(reason), None) => reason,
             (Self::Clause(reason), Some(cause)) => format!("{reason}; {cause}"),
             // On the same line, it would read as part of the last control plane's.
-            (Self::Listing(reason), Some(cause)) => format!("{reason}\nOn {address}: {cause}"),
+            (Self::Listing(reason), Some(cause)) => format!("{reason}\nOn {node}: {cause}"),
         }
     }
 }

@@ -8,9 +8,13 @@ use crate::{
     Progress, Restore, Survey, Wanted,
 };
 
-pub const NO_DATA: &str = "No control plane holds the cluster's data any more. Restore a snapshot: \
-    with `talos_machine_config`, set `restore_snapshot` on the control planes. To start again with an empty cluster, \
-    set `allow_cluster_rebuild = true` on them.";
+pub const NO_DATA: &str = "No control plane holds the cluster's data any more, and Slipway does \
+    not start an empty cluster unless you allow it.\n\nTo get the data back with \
+    `talos_machine_config`, set `restore_snapshot` on the control planes. With `k3s_server`, \
+    restore a snapshot on a server by hand. To start an empty cluster instead, set \
+    `allow_cluster_rebuild = true` on the control planes.\n\n`slipway_cluster` has neither \
+    argument. Restore its control plane VMs from a backup, under their old VM IDs.\n\nSee \
+    docs/runbooks/total-loss.md in Slipway's manual.";
 
 pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decision {
     let survey = &observed.survey;
@@ -65,7 +69,7 @@ pub fn find_cluster(observed: &Observed) -> Decision {
     match target.or(survey.others().find(|other| !other.holds_no_data())) {
         Some(unsure) if observed.may_find_cluster => Wait(unsure.describe().into()),
         None if observed.may_find_cluster && !observed.has_looked_around => {
-            Wait("it has found no cluster yet".into())
+            Wait("it has not discovered a cluster to join yet".into())
         }
         _ => Done,
     }
@@ -84,8 +88,9 @@ fn bootstrap(observed: &Observed, wanted: &Wanted) -> Decision {
     let survey = &observed.survey;
     let mut machines = survey.control_planes.iter();
     let unsure = |machine: &MachineStatus| {
-        let rule = "a cluster is bootstrapped only when every control plane says that it has none";
-        format!("{rule}, and {}", machine.describe())
+        let rule = "Slipway bootstraps a cluster only when every control plane confirms that it \
+            holds no cluster data";
+        format!("{rule}, but {}", machine.describe())
     };
     if let Some(foreign) = machines.clone().find(|it| matches!(it.presence, Presence::Foreign(_))) {
         return Refuse(unsure(foreign));
@@ -123,7 +128,12 @@ fn make_room(survey: &Survey, wanted: &Wanted) -> Option<Decision> {
         {
             return None;
         }
-        _ => return Some(Wait(Listing(survey.explain("the cluster has no quorum:")))),
+        _ => {
+            return Some(Wait(Listing(survey.explain(
+                "the cluster has no quorum, so no control plane can join (see \
+                 docs/runbooks/lost-quorum.md in Slipway's manual):",
+            ))));
+        }
     }
     if let Some(stale) = survey.members().iter().find(|member| is_stale(member, survey)) {
         return Some(TakeLocked(Step::RemoveMember(stale.clone())));
@@ -135,9 +145,13 @@ fn make_room(survey: &Survey, wanted: &Wanted) -> Option<Decision> {
     }
     let blocker = others.find(|member| member.is_learner || !member.is_healthy)?;
     Some(match blocker.is_learner {
-        true => Wait(Listing(survey.explain("another control plane is joining:"))),
+        true => Wait(Listing(
+            survey.explain("another control plane is joining, and etcd adds one member at a time:"),
+        )),
         false => Refuse(survey.explain(
-            "etcd takes no new member while one is down. Bring it back, or take it out of the configuration.",
+            "This control plane cannot join, because etcd accepts no new member while one is \
+             down. Bring the member that is down back, or remove its node first. See \
+             docs/runbooks/dead-node.md in Slipway's manual.",
         )),
     })
 }
@@ -162,5 +176,8 @@ fn is_stale(member: &EtcdMember, survey: &Survey) -> bool {
 
 fn name_taken(wanted: &Wanted) -> String {
     let name = wanted.name.as_deref().unwrap_or_default();
-    format!("Another machine of the cluster has the name {name:?}.")
+    format!(
+        "Another machine in the cluster already has the node name {name:?}. Give this node a \
+         different name, or remove the other node first."
+    )
 }

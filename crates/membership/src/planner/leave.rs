@@ -73,17 +73,21 @@ fn may_lose_data(observed: &Observed, wanted: &Wanted) -> bool {
 fn why_data_is_at_risk(survey: &Survey) -> &'static str {
     match survey.datastore {
         _ if survey.has_no_other_holder() => {
-            "No other control plane is known to hold the cluster's data. Keep this one until \
-             another has joined, or plan again if they have changed since the plan. To start again \
-             with an empty cluster, set `allow_cluster_rebuild = true`."
+            "No other control plane is known to hold the cluster's data, so this one was not \
+             removed. Keep it until another control plane has joined. If the control planes have \
+             changed since the plan, plan again. To discard the data and start an empty cluster, \
+             set `allow_cluster_rebuild = true` (`slipway_cluster` has no such argument). If the \
+             other control planes are down, see docs/runbooks/lost-quorum.md in Slipway's manual."
         }
         DatastoreStatus::Unknown => {
-            "etcd's members cannot be listed, so there is no telling what its removal would break. \
-             Bring the control planes back, or restore a snapshot."
+            "This control plane was not removed, because etcd's members cannot be listed, and \
+             Slipway cannot check that the removal is safe. Bring the control planes back, then \
+             apply again. See docs/runbooks/lost-quorum.md in Slipway's manual."
         }
         _ => {
-            "etcd has no quorum, so it cannot remove a member. Bring the control planes back, or \
-             restore a snapshot."
+            "This control plane was not removed, because etcd has no quorum and cannot remove a \
+             member. Bring a majority of the control planes back, then apply again. See \
+             docs/runbooks/lost-quorum.md in Slipway's manual."
         }
     }
 }
@@ -120,15 +124,17 @@ fn guard_quorum(observed: &Observed, progress: &Progress) -> Option<Decision> {
         return Some(match survey.members().iter().find(is_given_up) {
             Some(down) if progress.has_waited => TakeLocked(Step::RemoveMember(down.clone())),
             _ => Refuse(survey.explain(
-                "Its removal would break etcd's quorum. Repair or remove the member that is down first.",
+                "Removing this control plane would break etcd's quorum. First repair or remove \
+                 the member that is down. See docs/runbooks/dead-node.md in Slipway's manual.",
             )),
         });
     }
     (!progress.left_etcd && may_be_unclaimed_member(survey)).then(|| {
         Refuse(survey.explain(
-            "A member of etcd is down that no control plane is known to be, so it may be this one. \
-             If it is gone for good, remove it with `talosctl etcd remove-member`, or on k3s by \
-             deleting its Node, and apply again.",
+            "An etcd member is down, and Slipway cannot tell whether it belongs to this control \
+             plane. If that member's machine is permanently lost, remove the member with \
+             `talosctl etcd remove-member`, or on k3s by deleting its Node, then apply again. \
+             See docs/runbooks/dead-node.md in Slipway's manual.",
         ))
     })
 }
@@ -156,8 +162,9 @@ fn guard_workloads(observed: &Observed, wanted: &Wanted) -> Option<Decision> {
         let is_leftover = has_no_cluster && observed.is_only_destroyed;
         return (may_have_pods && !is_leftover).then(|| {
             Refuse(format!(
-                "The Kubernetes API does not answer, so its pods cannot be moved, and its volumes \
-                 cannot be checked. {FORCE}"
+                "The Kubernetes API does not answer, so this node cannot be drained or checked \
+                 for local volumes, and was not removed. Bring the API back, then apply again. \
+                 {FORCE}"
             ))
         });
     }
@@ -165,13 +172,16 @@ fn guard_workloads(observed: &Observed, wanted: &Wanted) -> Option<Decision> {
         return None;
     }
     let reason = format!(
-        "These volumes are Bound, and their data is on this node: {}. Move the data and delete the \
-         claims. {FORCE}",
+        "Removing this node would lose the data of these Bound local volumes: {}. Move the data \
+         elsewhere and delete their PersistentVolumeClaims, then apply again. {FORCE} See \
+         docs/runbooks/stuck-drain.md in Slipway's manual.",
         observed.local_volumes.join(", ")
     );
     Some(match survey.target.presence {
         // The Node of a machine that has just died reads Ready for about a minute.
-        Presence::Silent(_) => Wait(format!("its Node is still Ready. {reason}").into()),
+        Presence::Silent(_) => Wait(
+            format!("the machine does not respond, but its Node is still Ready. {reason}").into(),
+        ),
         _ => Refuse(reason),
     })
 }

@@ -20,15 +20,17 @@ pub fn next(observed: &Observed, wanted: &Wanted, progress: &Progress) -> Decisi
         (_, Presence::Foreign(_)) => Decision::Refuse(target.describe()),
         (Goal::Bootstrapped, _) => join::bootstrap_only(observed, wanted),
         _ if is_anothers_node(observed, wanted, progress) => Decision::Refuse(format!(
-            "The machine is already node {}, so it was left as it is. If no other resource has it, \
-             import it or wipe it.",
+            "The machine is already node {} of this cluster, so Slipway did not change it. Check \
+             that the address is right. If no other resource manages that node, import it, or \
+             wipe the machine to install it again.",
             target.name.as_deref().unwrap_or(&target.address)
         )),
         _ if wanted.restore == Restore::Required && has_cluster && !observed.has_restored => {
             Decision::Refuse(survey.explain(
-                "`restore_snapshot` was not used, because a control plane holds data. To restore, \
-                 empty every control plane first. If an earlier apply has restored the cluster, \
-                 remove the argument.",
+                "`restore_snapshot` was not used, because a control plane still holds cluster \
+                 data, and Slipway never overwrites that. If an earlier apply has already \
+                 restored the cluster, remove the argument. To restore now, every control plane \
+                 must be wiped first. See docs/runbooks/lost-quorum.md in Slipway's manual.",
             ))
         }
         (Goal::Configured, _) if progress.installed && !has_cluster => join::find_cluster(observed),

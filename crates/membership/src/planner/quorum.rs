@@ -2,8 +2,9 @@
 
 use crate::{DatastoreStatus, EtcdMember, MachineStatus, NodeChange, Survey};
 
-const TWO_MEMBERS: &str = "etcd has two members, so a restart of either breaks its quorum. Go to \
-                           three control planes, or to one.";
+const TWO_MEMBERS: &str = "etcd has two members, so restarting either one would break its \
+    quorum. Add a third control plane, or reduce the cluster to one, before this change. If one \
+    of the two is down, repair it first.";
 
 impl Survey {
     pub(crate) fn members(&self) -> &[EtcdMember] {
@@ -63,7 +64,7 @@ impl Survey {
     pub(super) fn explain(&self, reason: &str) -> String {
         let member = |member: &EtcdMember| {
             let state = match (member.is_learner, member.is_healthy) {
-                (true, _) => "is a learner",
+                (true, _) => "is a learner, and does not vote yet",
                 (_, true) => "is healthy",
                 (_, false) => "is down",
             };
@@ -92,15 +93,21 @@ pub fn restart_blocker(survey: &Survey) -> Option<String> {
     let reason = if carries_quorum && others > 0 && healthy_others <= voters / 2 {
         match voters {
             2 => TWO_MEMBERS,
-            _ => "A restart would break etcd's quorum.",
+            _ => {
+                "Restarting this control plane would break etcd's quorum. First repair or remove \
+                 the member that is down. See docs/runbooks/dead-node.md in Slipway's manual."
+            }
         }
     } else if !survey.target.is_healthy() {
         // The restart may be the cure.
         return None;
     } else if matches!(survey.datastore, DatastoreStatus::Unknown) {
-        "etcd's members cannot be listed."
+        "This control plane was not restarted, because etcd's members cannot be listed, and \
+         Slipway cannot check that the restart is safe. See docs/runbooks/lost-quorum.md in \
+         Slipway's manual."
     } else if survey.others().any(|other| !other.is_healthy() && !other.holds_no_data()) {
-        "Another control plane is not healthy."
+        "Another control plane is not healthy. Slipway does not restart this one until the other \
+         is repaired or removed. See docs/runbooks/dead-node.md in Slipway's manual."
     } else {
         return None;
     };

@@ -115,7 +115,7 @@ async fn a_destroy_saves_one_snapshot_before_the_last_copy_goes_or_warns() {
     let mut cluster = Cluster::running(Style::Talos, 0, &[1]);
     cluster.world().snapshots_fail = true;
     cluster.hosts.clear();
-    cluster.apply().await.assert_warns(1, "No snapshot of its data could be saved");
+    cluster.apply().await.assert_warns(1, "No snapshot of the cluster's data could be saved");
 }
 
 #[tokio::test(start_paused = true)]

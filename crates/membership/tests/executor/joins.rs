@@ -102,10 +102,10 @@ async fn no_cluster_is_bootstrapped_while_a_control_plane_is_silent() {
     for style in STYLES {
         let cluster = Cluster::planned(style, 0, &[1, 2, 3]);
         cluster.world().hosts[3].is_off = true;
-        cluster
-            .try_apply()
-            .await
-            .assert_fails(1, "only when every control plane says that it has none");
+        cluster.try_apply().await.assert_fails(
+            1,
+            "only when every control plane confirms that it holds no cluster data",
+        );
         assert_eq!(cluster.world().who_did(Action::Bootstrap), NOBODY);
         cluster.world().hosts[3].is_off = false;
         cluster.apply().await;
@@ -152,7 +152,7 @@ async fn a_control_plane_does_not_join_while_a_declared_member_is_down() {
     let mut cluster = Cluster::running(Style::Talos, 0, &[1, 2, 3]);
     cluster.world().hosts[3].is_off = true;
     cluster.hosts.push(4);
-    cluster.try_apply().await.assert_fails(4, "etcd takes no new member while one is down");
+    cluster.try_apply().await.assert_fails(4, "etcd accepts no new member while one is down");
     assert_eq!(cluster.world().actions, []);
 }
 
@@ -177,6 +177,6 @@ async fn a_node_of_another_cluster_is_neither_installed_nor_wiped() {
     cluster.hosts = vec![1, 12];
     let applied = cluster.try_apply().await;
     applied.assert_fails(12, "is not a node of this cluster");
-    applied.assert_warns(11, "It was not wiped");
+    applied.assert_warns(11, "The machine was not wiped");
     assert_eq!(cluster.world().actions, [(11, Action::DeleteNode)]);
 }

@@ -77,7 +77,7 @@ async fn a_plan_waits_neither_for_ever_nor_for_an_election_that_too_few_can_hold
 async fn a_dead_member_is_removed_through_another_and_replaced() {
     let cluster = shrinking(&[1, 2, 3], &[1, 2, 4]);
     cluster.world().hosts[3].is_off = true;
-    cluster.apply().await.assert_warns(3, "It was not wiped");
+    cluster.apply().await.assert_warns(3, "The machine was not wiped");
     assert_eq!(cluster.world().members(), [1, 2, 4]);
     assert_eq!(cluster.world().nodes(), [1, 2, 4]);
 }
@@ -112,7 +112,7 @@ async fn a_budget_a_volume_or_a_silent_api_stops_the_removal_of_a_live_node_unle
         let dead = shrinking(&[1, 11], &[1]);
         obstruct(&mut dead.world());
         dead.world().hosts[11].is_off = true;
-        dead.apply().await.assert_warns(11, "It was not wiped");
+        dead.apply().await.assert_warns(11, "The machine was not wiped");
     }
 }
 

@@ -85,5 +85,5 @@ async fn a_worker_that_goes_in_the_apply_of_a_restore_keeps_its_guards() {
     let mut cluster = Cluster::running(Style::Talos, 0, &[1, 11]);
     cluster.world().hosts[1].is_off = true;
     (cluster.hosts, cluster.restore_snapshot) = (vec![2], Some("saved".into()));
-    cluster.assert_refused("removes a worker while it exchanges every control plane").await;
+    cluster.assert_refused("removes a worker while it replaces every control plane").await;
 }

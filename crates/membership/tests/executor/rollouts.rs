@@ -163,7 +163,10 @@ async fn a_restart_that_would_lose_quorum_is_refused() {
     let mut cluster = running(&[1, 2, 3]);
     cluster.world().hosts[3].is_off = true;
     cluster.software.settings = 1;
-    cluster.try_apply().await.assert_fails(1, "A restart would break etcd's quorum");
+    cluster
+        .try_apply()
+        .await
+        .assert_fails(1, "Restarting this control plane would break etcd's quorum");
     assert_eq!(cluster.world().actions, []);
 
     let mut cluster = running(&[1, 2]);
@@ -181,7 +184,8 @@ async fn bad_settings_stop_the_rollout_at_the_first_node_and_are_rolled_back() {
         panic!("not one was changed")
     };
     assert_eq!(cluster.world().who_did(Action::RollBack), [failed]);
-    applied.assert_fails(failed, "is not healthy");
+    applied.assert_fails(failed, &format!(" at {} is not healthy", address(failed)));
+    applied.assert_fails(failed, "docs/runbooks/failed-upgrade.md");
     for other in [1, 2, 3, 11].into_iter().filter(|it| *it != failed) {
         applied.assert_fails(other, &format!("the rollout stopped at {}", address(failed)));
     }
@@ -194,7 +198,9 @@ async fn a_budget_stops_an_upgrade_and_the_node_is_uncordoned() {
     let mut cluster = running(&[1, 11]);
     cluster.world().registration(11).has_protected_pod = true;
     cluster.software.version = NEW;
-    cluster.try_apply().await.assert_fails(11, "a budget holds pod web");
+    let applied = cluster.try_apply().await;
+    applied.assert_fails(11, "a budget holds pod web");
+    applied.assert_fails(11, "docs/runbooks/stuck-drain.md");
     assert_eq!(cluster.world().actions_of(11), [Action::Uncordon]);
     assert!(cluster.world().is_in_service(11));
 }
@@ -224,6 +230,8 @@ async fn a_worker_is_not_upgraded_past_its_api_servers() {
 async fn an_api_server_is_not_upgraded_two_minor_releases_past_another() {
     let mut cluster = running(&[1, 2, 3]);
     cluster.versions.insert(1, Version::new(OLD.minor + 2, 0));
-    cluster.try_apply().await.assert_fails(1, "v1.35.0 cannot run beside one of v1.33.4");
+    let applied = cluster.try_apply().await;
+    applied.assert_fails(1, &format!("{} cannot move to v1.35.0 while control plane", address(1)));
+    applied.assert_fails(1, "runs v1.33.4. API servers may differ by only one minor release");
     assert_eq!(cluster.world().actions, []);
 }
