@@ -88,7 +88,7 @@ fn a_blank_vm_is_created_updated_imported_and_destroyed() {
         project.edit("size         = 40", "size = 50");
         let plan = project.plan();
         assert_eq!(plan.changes(), ["proxmox_vm.a: update"]);
-        plan.ran.says("VM 100 (a) will restart");
+        plan.ran.says("Applying this plan restarts VM 100 (a)");
         project.apply();
         site.assert_config(100, "cores: 2\nvirtio0: local-lvm:vm-100-disk-0,size=50G");
         assert_eq!(site.vm(100).unwrap().starts, 2);

@@ -117,5 +117,5 @@ fn no_plan_takes_the_vm_that_it_replaces_for_one_that_a_killed_apply_left() {
     project.run(&["taint", "proxmox_vm.a"]).ok();
     project.run(&["plan", "-refresh=false", "-out=saved"]).ok().never_says("Warning");
     // The apply tells a provider nothing of the old VM until the new one is made.
-    project.run(&["apply", "saved"]).ok().says("as it should be").never_says("delete it");
+    project.run(&["apply", "saved"]).ok().says("This is expected").never_says("delete it");
 }

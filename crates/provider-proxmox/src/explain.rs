@@ -19,14 +19,18 @@ pub fn explain(summary: impl Into<String>, error: &Error) -> Diagnostic {
         Diagnostic::error(summary, format!("{}.", error.message.trim_end_matches('.')));
     let advice = match error.kind {
         _ if lacks_quorum(error) => {
-            "The Proxmox cluster has lost its quorum, so nothing can be changed or started. Run \
-             `pvecm status` on a node, bring back more than half of the nodes, and apply again."
+            "The Proxmox cluster has lost quorum, so no VM can be changed or started. Run \
+             `pvecm status` on a node, bring more than half of the nodes back online, and \
+             apply again. See docs/runbooks/hypervisors.md in Slipway's manual."
         }
         _ if blames_a_lock(error) => {
-            "Apply again once the task that holds the lock has ended. If none is running, root can \
-             lift the lock with `qm unlock` and the VM's ID."
+            "Apply again when the Proxmox task that holds the lock has finished. If no task is \
+             running, run `qm unlock` with the VM's ID as root on the VM's node."
         }
-        Kind::Unreachable => "Check `endpoint` (or PROXMOX_VE_ENDPOINT), and that the node is up.",
+        Kind::Unreachable => {
+            "Check that `endpoint` (or PROXMOX_VE_ENDPOINT) is correct, and \
+             that the Proxmox node is up."
+        }
         Kind::Untrusted => {
             "Set `ca_certificate` to the cluster's /etc/pve/pve-root-ca.pem, and use an endpoint \
              that the certificate names. `insecure = true` skips the check."
@@ -36,14 +40,15 @@ pub fn explain(summary: impl Into<String>, error: &Error) -> Diagnostic {
              the user name and password, and that they have not expired."
         }
         Kind::Denied => {
-            "Grant that privilege on that path. A token with privilege separation needs it on \
-             the token as well as on its user."
+            "Grant that privilege on that path to the provider's user or API token. A token \
+             with privilege separation needs the privilege on both the token and its user."
         }
         Kind::TimedOut => {
-            "The work may still be going on. The next apply looks again; a `timeout_` argument allows more time."
+            "The Proxmox task may still be running. Apply again to check its result. To allow \
+             more time, raise the resource's timeout."
         }
         Kind::Uncertain | Kind::Cancelled | Kind::Busy | Kind::Stale => {
-            "The next apply goes on from where this one stopped."
+            "Apply again: the next apply continues where this one stopped."
         }
         _ => return diagnostic,
     };

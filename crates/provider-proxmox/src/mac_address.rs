@@ -3,10 +3,9 @@ use slipway_plugin::{Function, Model, Parsed, Result};
 
 use crate::vm::values::Mac;
 
-/// Returns a stable MAC address for a name.
-///
-/// It is the first six bytes of the name's SHA-256, marked as unicast and locally administered, so
-/// it is no vendor's address. A rebuilt VM then keeps its DHCP lease.
+/// Returns a stable MAC address for a name, so that a rebuilt VM keeps its DHCP lease. The address
+/// is the first six bytes of the name's SHA-256 hash, marked as unicast and locally administered so
+/// that it cannot collide with a vendor's address.
 #[derive(Model)]
 pub(crate) struct MacAddress {
     /// Any text that is unique on the network, such as the VM's name.

@@ -119,7 +119,9 @@ async fn try_delete<'a>(
     // Whatever would refuse the delete must do so before the VM is stopped.
     if is_protected(&snapshot.config) {
         return Err(Error::refused(
-            "it is protected. Apply `protection = false` first; if the VM is tainted, `untaint` it for that",
+            "the VM is protected. Apply `protection = false` first (run `untaint` before that \
+             if the resource is tainted). If the resource has no `protection` argument, turn \
+             protection off in Proxmox",
         ));
     }
     machine.require_quorum(deadline).await?;
@@ -132,7 +134,8 @@ async fn try_delete<'a>(
     if machine.listed.hastate.take().is_some() {
         if !how.purges {
             return Err(Error::refused(
-                "it is under HA, and `purge_on_destroy` is off. Take it out of HA first",
+                "the VM is managed by HA, and `purge_on_destroy` is false. Remove the VM from \
+                 HA first",
             ));
         }
         // HA would only note a stop, and might start the VM again.
@@ -176,8 +179,10 @@ impl Machine<'_> {
             let (volume, storage) = (&drive.volume, &drive.volume.storage);
             if drive.is_owned_by(id) && offline.iter().any(|it| it.storage == *storage) {
                 return Err(Error::refused(format!(
-                    "its disk {volume} is on a storage that is offline on {node}. Bring the storage \
-                     back, or run `pvesm set {storage} --disable 1` to destroy the VM and leave the disk"
+                    "the VM's disk {volume} is on a storage that is offline on {node}. Bring \
+                     the storage back online. To destroy the VM and leave the disk behind \
+                     instead, run `pvesm set {storage} --disable 1`, which disables the \
+                     storage for all VMs"
                 )));
             }
         }

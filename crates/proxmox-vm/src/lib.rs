@@ -24,7 +24,7 @@ mod seed;
 mod settings;
 
 pub use caller::{VmCaller, VmCheckpoint, VmWarning};
-pub use cluster::{HaSettings, NodeAddress, NodeShell, ProxmoxCluster};
+pub use cluster::{HaSettings, NodeAddress, NodeShell, ProxmoxCluster, list_names};
 pub use disks::{DepartedDisk, explain_shrinking, slots_to_repair};
 pub use guest::{can_show_it_is_back, static_address};
 pub use model::{

@@ -77,7 +77,8 @@ impl<'a> Machine<'a> {
             return Err(Error::new(Kind::Stale, format!("VM {id} is moving to another node")));
         }
         let message = format!(
-            "VM {id} exists, but the server does not list it: VM.Audit on /vms/{id} is missing"
+            "VM {id} exists, but Proxmox does not list it, because the privilege VM.Audit on \
+             /vms/{id} is missing"
         );
         Err(Error::new(Kind::Denied, message))
     }
@@ -116,7 +117,7 @@ impl<'a> Machine<'a> {
         let unseen = Default::default();
         let write =
             || async { self.qemu.configure(&unseen, params.clone()).await?.finish(deadline).await };
-        self.retry(deadline, "take its new config").run(write).await
+        self.retry(deadline, "accept its new config").run(write).await
     }
 
     /// The server appends any CD-ROM that is written to the boot order, even to one just sent.

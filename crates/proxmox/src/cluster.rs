@@ -234,8 +234,10 @@ impl ProxmoxClient {
     pub async fn resources(&self) -> Result<Resources> {
         let entries: Vec<serde_json::Value> =
             self.get(&["cluster", "resources"], Params::new()).await?;
-        let garbled =
-            |cause| Error::from_cause(Kind::Uncertain, cause).context("the listing is garbled");
+        let garbled = |cause| {
+            Error::from_cause(Kind::Uncertain, cause)
+                .context("cannot parse the list of cluster resources from Proxmox")
+        };
         let mut found = Resources::default();
         for entry in &entries {
             match entry["type"].as_str() {

@@ -27,12 +27,12 @@ impl FromStr for ProxmoxEndpoint {
         let fault = |why: &dyn fmt::Display| {
             format!("The endpoint must look like https://HOST:8006/, and this one {why}.")
         };
-        let mut url = Url::parse(text).map_err(|why| fault(&format!("is no URL ({why})")))?;
+        let mut url = Url::parse(text).map_err(|why| fault(&format!("is not a URL ({why})")))?;
         if url.scheme() != "https" {
             return Err(fault(&"does not start with https://"));
         }
         if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-            return Err(fault(&"holds a login or a query"));
+            return Err(fault(&"contains credentials or a query string"));
         }
         let path = url.path().trim_end_matches('/');
         let prefix = path.strip_suffix("/api2/json").unwrap_or(path).to_owned();

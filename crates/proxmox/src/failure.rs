@@ -9,9 +9,9 @@ use crate::url_secrets::hide_url_secrets;
 /// What keeps a VM from taking a call. It is the cause of an error of [`Kind::Conflict`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum VmCondition {
-    #[error("the VM runs, and the call needs it stopped")]
+    #[error("the VM is running, and must be stopped for this operation")]
     Running,
-    #[error("the guest does not answer yet")]
+    #[error("the guest agent is not responding yet")]
     AgentSilent,
     #[error("a clone cannot go straight to another node")]
     NotShared,
@@ -95,7 +95,7 @@ pub(crate) fn of_transport(error: Error, endpoint: &str) -> Error {
     let untrusted = |why| format!("the certificate of {endpoint} is not trusted: {why}");
     match (tls::certificate_error(&error).map(untrusted), error.kind) {
         (Some(message), _) => error.with_message(message),
-        (_, Kind::Uncertain) => error.context(format!("no whole reply from {endpoint}")),
+        (_, Kind::Uncertain) => error.context(format!("no complete reply from {endpoint}")),
         _ => error.context(format!("cannot connect to {endpoint}")),
     }
 }

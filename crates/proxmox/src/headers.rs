@@ -23,7 +23,10 @@ impl FromStr for ExtraHeaders {
                 return Err(format!("Header {number} holds a character that HTTP does not allow."));
             };
             if name == AUTHORIZATION {
-                return Err("Proxmox reads the header `Authorization` itself.".into());
+                return Err(
+                    "Proxmox reads the header `Authorization` itself, so it cannot be set here."
+                        .into(),
+                );
             }
             value.set_sensitive(true);
             headers.insert(name, value);

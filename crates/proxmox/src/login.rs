@@ -41,8 +41,8 @@ fn blame_the_code(error: Error) -> Error {
         return error;
     }
     let why = format!(
-        "{error}. A one-time code is good for one login, and the apply logs in again after the \
-         plan. Save the plan and apply it with a new code, or use a token"
+        "{error}. A one-time code works for only one login, and the apply logs in again after \
+         the plan. Save the plan and apply it with a new code, or use an API token"
     );
     error.with_message(why)
 }
@@ -120,7 +120,10 @@ impl Login {
         let request = transport.request(Method::POST, &["access", "ticket"]).form(&params);
         let reply: Reply = transport.exchange(request).await?;
         if reply.needs_second_factor {
-            return Err(Error::new(Kind::Unauthenticated, "this user needs a second factor"));
+            return Err(Error::new(
+                Kind::Unauthenticated,
+                "this user needs a second factor. Use an API token instead",
+            ));
         }
         Ok(Session {
             ticket: reply.ticket.into(),

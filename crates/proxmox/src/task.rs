@@ -69,7 +69,7 @@ impl<'a> ProxmoxTask<'a> {
         let ["UPID", node, _, _, _, kind, id, ..] = upid.split(':').collect::<Vec<_>>()[..] else {
             return Err(Error::new(Kind::Uncertain, format!("{upid:?} is not a task's ID")));
         };
-        let mut wait = deadline.waiting_for(format!("task {kind} {id} on {node}"));
+        let mut wait = deadline.waiting_for(format!("the Proxmox task {kind} {id} on {node}"));
         let path = ["nodes", node, "tasks", upid, "status"];
         let (mut log_due, mut lines_read) = (LOG_PERIOD, 0);
         let verdict = loop {

@@ -70,7 +70,8 @@ async fn read<T: DeserializeOwned>(
         body.ok_or_else(|| Error::new(Kind::Uncertain, "the reply is larger than 64 MiB"))?;
     let status = response.status();
     if status.is_redirection() {
-        let message = format!("the server redirects (HTTP {status}); give the final address");
+        let message =
+            format!("the server redirects (HTTP {status}). Set the endpoint to the final address");
         return Err(Error::refused(message));
     }
     if !status.is_success() {

@@ -107,7 +107,7 @@ impl<'a> Life<'a> {
         let ran = self.apply("changes that wait for a restart", |stage| {
             (stage.may_restart, stage.cores, stage.options) = (false, 2, "ssd = true");
         });
-        ran.says("will need a restart");
+        ran.says("waiting for a restart");
         let pending = self.pending();
         assert_eq!(Vec::from_iter(pending.keys()), ["cores", "scsi0"]);
         assert_eq!((&self.config()["cores"], self.process()), (&1.into(), process));
@@ -134,7 +134,7 @@ impl<'a> Life<'a> {
             (stage.may_restart, stage.storage, stage.size) = (true, storage, 4);
             stage.options = "ssd = true; discard = \"on\"";
         });
-        ran.says("will restart");
+        ran.says("plan restarts");
         self.assert_disks(&[("scsi0", 4), ("scsi1", 1), ("scsi2", 1)]);
         let config = self.config();
         assert_has(&config["scsi0"], "ssd=1");

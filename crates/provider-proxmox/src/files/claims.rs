@@ -76,7 +76,7 @@ impl FileClaims {
     fn add(&self, new: Claim) -> Result<()> {
         let mut claims = self.0.lock().expect("no holder panics");
         let harm = claims.iter().find_map(|old| new.harm_to(old).or_else(|| old.harm_to(&new)));
-        let summary = format!("Two resources claim {}", new.place.file);
+        let summary = format!("Two resources manage the file {}", new.place.file);
         claims.push(new);
         harm.map_or(Ok(()), |detail| Err(Diagnostic::error(summary, detail)))
     }
@@ -94,13 +94,14 @@ impl Claim {
             // With `-replace`, one resource is planned first as kept and then as new.
             (Action::Store, Action::Keep) if stamps.is_some_and(|(a, b)| a == b) => None,
             (Action::Store, Action::Keep | Action::Store) if has_other_source => Some(
-                "They have different sources, so one would overwrite the other's file. Give each \
-                 a `file_name` of its own.",
+                "The resources have different sources, so one would overwrite the other's \
+                 file. Give each resource its own `file_name`.",
             ),
             // A delete leaves a file that the other has written since.
             (Action::Delete, Action::Keep) if stamps.is_none_or(|(own, kept)| own >= kept) => Some(
-                "This plan removes one of them, which would delete the file of the one that stays. \
-                 Forget the first with `state rm` or a `removed` block instead.",
+                "This plan destroys one of the resources, which would delete the file of the \
+                 one that stays. Instead of destroying it, remove it from the state with \
+                 `state rm` or a `removed` block.",
             ),
             _ => None,
         }

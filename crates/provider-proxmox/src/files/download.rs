@@ -18,56 +18,68 @@ use crate::provider::Proxmox;
 /// In private state: the sizes at the download, on the storage and at the URL.
 const SIZES: &str = "sizes";
 
-/// A file from a URL. The node downloads it itself, unless it is compressed in a way that the node
-/// cannot undo: `.xz`, or anything of content type `import`. Then the provider downloads, verifies
-/// and decompresses it as a stream, into a sparse file in `tmp_dir`, and uploads that.
+/// Downloads a file, such as an ISO or a disk image, from a URL to a Proxmox storage. Destroying
+/// the resource deletes the file, unless the file has changed since it was downloaded.
 ///
-/// A new URL, checksum or size under the same `id` downloads the file again, as an update in place.
+/// The Proxmox node normally downloads the file itself. A node cannot decompress `.xz` files or
+/// files of content type `import`, so the provider downloads, verifies and decompresses those into
+/// a sparse file in its `tmp_dir`, and then uploads the result.
 ///
-/// Import it as `pve01/local:iso/name.iso`.
+/// When the URL, checksum or size changes and the file's `id` stays the same, the file is
+/// downloaded again as an update in place. Import a file as `pve01/local:iso/name.iso`.
 #[derive(Model, Clone)]
 pub(crate) struct DownloadFile {
-    /// The node.
+    /// The name of the Proxmox node that stores the file.
     #[tf(replace)]
     node_name: String,
-    /// The storage.
+    /// The name of the storage that holds the file.
     #[tf(replace)]
     datastore_id: String,
-    /// What the file is. A disk's `import_from` needs `import`.
+    /// The Proxmox content type of the file. An image for a disk's `import_from` must have the type
+    /// `import`.
     #[tf(replace, one_of = &["iso", "import", "vztmpl"])]
     content_type: String,
-    /// Where to get it. It is required.
+    /// The `http://` or `https://` URL to download. Without it, the plan fails. A change downloads
+    /// the file again. If `file_name` is unset and the new URL gives another file name, the change
+    /// replaces the resource.
     #[tf(unrecorded, check = web_address)]
     url: Option<String>,
-    /// The name to store it under: unless set, the end of the URL without `.xz`, `.zst`, `.gz` or `.bz2`.
-    /// If Proxmox would refuse that name, it is the one that the web server suggests.
+    /// The name under which the file is stored. Defaults to the last part of the URL, without
+    /// `.xz`, `.zst`, `.gz` or `.bz2`. If Proxmox would reject that name, the name that the web
+    /// server suggests is used.
     #[tf(optional, computed, replace)]
     file_name: Option<String>,
-    /// The checksum of the file as it is published, before decompression.
+    /// The expected checksum of the file as it is published, before decompression, in hex. Set it
+    /// together with `checksum_algorithm`. Without it, the download is not verified. Changing it to
+    /// another checksum downloads the file again.
     #[tf(unrecorded)]
     checksum: Option<String>,
-    /// That checksum's algorithm.
+    /// The algorithm of `checksum`. A change downloads the file again, unless `checksum` is removed
+    /// too.
     #[tf(unrecorded, one_of = &["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])]
     checksum_algorithm: Option<String>,
-    /// How the file is compressed, if the end of its URL does not say. `lzo` works only for `iso`.
+    /// The format from which to decompress the file. `lzo` works only with the content type `iso`.
+    /// Defaults to the format that the URL's file extension shows. A change downloads the file
+    /// again.
     #[tf(unrecorded, one_of = &["xz", "zst", "gz", "bz2", "lzo"])]
     decompression_algorithm: Option<String>,
-    /// Whether the file is downloaded again when its size changes, on the storage or at the URL.
+    /// Whether to download the file again when its size changes, on the storage or at the URL.
     #[tf(unrecorded, default = true)]
     overwrite: bool,
-    /// Whether a file that already has this name is replaced, instead of being an error.
+    /// Whether to overwrite an existing file of the same name when the resource is created. If
+    /// `false`, such a file makes the apply fail.
     #[tf(unrecorded, default = false)]
     overwrite_unmanaged: bool,
-    /// Whether the URL's certificate is checked.
+    /// Whether to verify the TLS certificate of the server at `url`.
     #[tf(unrecorded, default = true)]
     verify: bool,
-    /// Seconds that the whole transfer may take.
+    /// How long the whole transfer may take, in seconds.
     #[tf(unrecorded, default = 600)]
     upload_timeout: u64,
     /// The file's ID, such as `local:import/talos.raw`. It is known at plan time.
     #[tf(computed)]
     id: Option<String>,
-    /// The size on the storage, in bytes.
+    /// The size of the file on the storage, in bytes.
     #[tf(computed)]
     size: Option<u64>,
 }
@@ -284,7 +296,9 @@ async fn new_size(prior: &DownloadFile, proxmox: Option<&Proxmox>, cx: &Context)
     } else {
         return None;
     };
-    Some(format!("Its size has changed {place}. `overwrite = false` keeps it as it is."))
+    Some(format!(
+        "The file's size has changed {place}. To keep the current file, set `overwrite = false`."
+    ))
 }
 
 /// Plans a new download of a file that exists, and returns whether there is one.
@@ -295,15 +309,16 @@ async fn plan_again(
     cx: &Context,
 ) -> bool {
     let reason = if has_new_source(plan, prior) {
-        Some("Its URL, checksum or compression changes.".into())
+        Some("The file's URL, checksum or compression changes.".into())
     } else if plan.planned().get(DownloadFile::OVERWRITE) == Some(true) {
         new_size(prior, proxmox, cx).await
     } else {
         None
     };
     let Some(reason) = reason else { return false };
-    let summary = format!("{} will be downloaded again", prior.id.as_deref().unwrap_or_default());
-    let detail = format!("{reason} Disks that were made from it stay as they are.");
+    let summary =
+        format!("Applying this plan downloads {} again", prior.id.as_deref().unwrap_or_default());
+    let detail = format!("{reason} Disks that were created from the file are not changed.");
     cx.report(Diagnostic::warning(summary, detail));
     plan.set_unknown(DownloadFile::SIZE);
     true
@@ -334,8 +349,7 @@ impl Resource for DownloadFile {
         }
         let is_lzo = config.value(Self::DECOMPRESSION_ALGORITHM).as_deref() == Some("lzo");
         if is_lzo && config.get(Self::CONTENT_TYPE).is_some_and(|content| content != "iso") {
-            let detail =
-                "Only the node can undo lzo, and it does so only for the content type `iso`.";
+            let detail = "Only the node can decompress lzo, and only for the content type `iso`.";
             refuse(config.path(Self::DECOMPRESSION_ALGORITHM), detail);
         }
     }
@@ -391,7 +405,10 @@ impl Resource for DownloadFile {
         let deadline = cx.deadline(Duration::from_secs(self.upload_timeout));
         if proxmox.cluster.find_file(&node, &file, &deadline).await.explain(&summary)?.is_some() {
             if !self.overwrite_unmanaged && *history != History::Released {
-                let advice = format!("Import it as `{node}/{file}`, or set `overwrite_unmanaged`.");
+                let advice = format!(
+                    "Import the file as `{node}/{file}`, or set \
+                     `overwrite_unmanaged = true` to replace it."
+                );
                 return Err(
                     Diagnostic::error(summary, "A file of that name exists.").advise(advice)
                 );

@@ -36,7 +36,10 @@ pub(super) async fn lock_file(
     let node = if is_shared(file, proxmox).await { "" } else { node };
     let name = format!("{node}/{file}");
     let queue = Arc::clone(proxmox.file_locks.0.lock().await.entry(name).or_default());
-    Ok(cx.deadline(Duration::MAX).race("another change to that file", queue.lock_owned()).await?)
+    Ok(cx
+        .deadline(Duration::MAX)
+        .race("another operation on the same file", queue.lock_owned())
+        .await?)
 }
 
 /// Whether every node sees the same file.

@@ -49,8 +49,9 @@ pub(super) async fn destroy(
         if found.is_some_and(|found| Stamp::of(&found) != own) {
             *history = History::Released;
             let detail = format!(
-                "It has changed since this resource stored it, so it may be another's. Unless \
-                 something uses it or this apply stores it again, delete it on {node} yourself."
+                "The file has changed since this resource stored it, so it may belong to \
+                 another resource. Unless something uses it or this apply stores it again, \
+                 delete it on {node} yourself."
             );
             cx.report(Diagnostic::warning(format!("{file} was left in place"), detail));
             return Ok(());

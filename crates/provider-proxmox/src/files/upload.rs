@@ -16,85 +16,100 @@ use super::stored;
 use crate::explain::Explain;
 use crate::provider::Proxmox;
 
-/// A file that the provider uploads: from this machine, from a URL, or from text. An image that
-/// ends in `.xz`, `.zst`, `.gz` or `.bz2` is decompressed on the way. Snippets and backups need
-/// SSH to the node; for cloud-init data, a VM's `initialization.user_data` does not.
+/// Uploads a file to a Proxmox storage, from the machine that runs Terraform, from a URL, or from
+/// inline text. An image whose name ends in `.xz`, `.zst`, `.gz` or `.bz2` is decompressed before
+/// the upload. Destroying the resource deletes the file, unless the file has changed since it was
+/// uploaded.
 ///
-/// Import it as `pve01/local:snippets/name.yaml`.
+/// The Proxmox API accepts no uploads of snippets or backups, so those need SSH access to the node.
+/// To pass cloud-init data without SSH, use a VM's `initialization.user_data`. Import a file as
+/// `pve01/local:snippets/name.yaml`.
 #[derive(Model, Clone)]
 pub(crate) struct File {
-    /// The node.
+    /// The name of the Proxmox node that stores the file.
     #[tf(replace)]
     node_name: String,
-    /// The storage.
+    /// The name of the storage that holds the file.
     #[tf(replace)]
     datastore_id: String,
-    /// What the file is. Unless set, it follows from the end of the name.
+    /// The Proxmox content type of the file. Defaults to the type that the file name's extension
+    /// implies, such as `iso` for `.img` and `snippets` for `.yaml`.
     #[tf(optional, computed, replace, one_of = &["iso", "import", "vztmpl", "snippets", "backup"])]
     content_type: Option<String>,
-    /// A file or a URL to upload.
+    /// A local file or a URL to upload. Set either this block or `source_raw`. Changing any
+    /// argument in this block replaces the resource.
     #[tf(block, unrecorded, replace)]
     source_file: Option<SourceFile>,
-    /// Text to upload.
+    /// Inline text to upload. Set either this block or `source_file`. Changing any argument in this
+    /// block replaces the resource.
     #[tf(block, unrecorded, replace)]
     source_raw: Option<SourceRaw>,
-    /// The mode in octal, such as `0700`, for a file that goes over SSH; `0600` unless set.
+    /// The file's permissions in octal, such as `0700`. They apply only to snippets and backups,
+    /// which are uploaded over SSH. Defaults to `0600`.
     #[tf(unrecorded, replace, check = |mode: String| parse_mode(&mode).map(drop))]
     file_mode: Option<String>,
-    /// Whether a file that already has this name is replaced, instead of being an error.
+    /// Whether to overwrite an existing file of the same name when the resource is created. If
+    /// `false`, such a file makes the apply fail.
     #[tf(unrecorded, default = true)]
     overwrite: bool,
-    /// How a file goes over SSH: through a shell, as root, or by SFTP, as the SSH user.
+    /// How a snippet or backup is uploaded over SSH: `stream` writes it through a shell as root,
+    /// and `sftp` writes it as the SSH user.
     #[tf(unrecorded, default = "stream", one_of = &["stream", "sftp"])]
     upload_mode: String,
-    /// Seconds that the whole transfer may take.
+    /// How long the whole transfer may take, in seconds.
     #[tf(unrecorded, default = 1800)]
     timeout_upload: u64,
     /// The file's ID, such as `local:snippets/user.yaml`. It is known at plan time.
     #[tf(computed)]
     id: Option<String>,
-    /// The name on the storage.
+    /// The name of the file on the storage.
     #[tf(computed)]
     file_name: Option<String>,
-    /// The size of `source_file` at the upload. A change to it uploads the file again.
+    /// The size of `source_file` when it was uploaded, in bytes. If the source's size changes, the
+    /// next plan replaces the resource.
     #[tf(computed)]
     file_size: Option<u64>,
-    /// When `source_file` was last modified, as of the upload. A change uploads the file again.
+    /// The modification time of `source_file` when it was uploaded. If the source's modification
+    /// time changes, the next plan replaces the resource.
     #[tf(computed)]
     file_modification_date: Option<String>,
-    /// The ETag of `source_file` at the upload. A change uploads the file again.
+    /// The ETag of `source_file` when it was uploaded. If the source's ETag changes, the next plan
+    /// replaces the resource.
     #[tf(computed)]
     file_tag: Option<String>,
 }
 
 #[derive(Model, Clone)]
 struct SourceFile {
-    /// A path on this machine, or a URL.
+    /// The path of a file on the machine that runs Terraform, or an `http://` or `https://` URL.
     path: String,
-    /// The name to store it under, instead of its own.
+    /// The name under which the file is stored. Defaults to the last part of `path`.
     #[tf(default = "")]
     file_name: String,
-    /// Its SHA-256, before decompression.
+    /// The expected SHA-256 checksum of the source, before decompression, in hex. Without it, the
+    /// source is not verified.
     #[tf(default = "", check = sha256)]
     checksum: String,
-    /// Accepts any certificate at the URL.
+    /// Whether to skip verifying the TLS certificate when `path` is a URL.
     #[tf(default = false)]
     insecure: bool,
-    /// The oldest TLS to accept at the URL: 1.3 if empty, and never less than 1.2.
+    /// The oldest TLS version to accept when `path` is a URL. Versions older than 1.2 are never
+    /// accepted. Defaults to `1.3`.
     #[tf(default = "", one_of = &["", "1.0", "1.1", "1.2", "1.3"])]
     min_tls: String,
-    /// bpg's provider keeps a note of its own here. Setting it uploads the file once more.
+    /// Accepted for compatibility with bpg's provider. Leave it unset: Slipway detects a changed
+    /// source by itself. Setting it uploads the file one more time.
     #[tf(default = false)]
     changed: bool,
 }
 
 #[derive(Model, Clone)]
 struct SourceRaw {
-    /// The content.
+    /// The content of the file.
     data: SecretString,
-    /// The name to store it under.
+    /// The name under which the file is stored.
     file_name: String,
-    /// Pads the content with spaces to this many bytes; 0 for no padding.
+    /// The size, in bytes, to which the content is padded with spaces. 0 adds no padding.
     #[tf(default = 0, range = 0..=1 << 30)]
     resize: u32,
 }
@@ -141,7 +156,10 @@ impl SourceRaw {
         let padding =
             (self.resize as usize).checked_sub(data.len()).or((self.resize == 0).then_some(0));
         let padding = padding.ok_or_else(|| {
-            Error::refused(format!("its {} bytes do not fit in `resize`", data.len()))
+            Error::refused(format!(
+                "the content has {} bytes, which is more than `resize`",
+                data.len()
+            ))
         })?;
         Ok(format!("{data}{}", " ".repeat(padding)))
     }
@@ -190,7 +208,9 @@ fn planned_file(plan: &Plan<File>) -> Option<Result<VolumeId, String>> {
     }
     Some(match content {
         Some(content) => file_id(&storage, content, compression_of(&name, content).1),
-        None => Err(format!("The name {name:?} does not say what it is. Set `content_type`.")),
+        None => Err(format!(
+            "The content type cannot be inferred from the name {name:?}. Set `content_type`."
+        )),
     })
 }
 
@@ -251,9 +271,13 @@ impl File {
 
         let storages = proxmox.cluster.client.storages(&self.node_name, None).await?;
         if !storages.iter().any(|s| s.storage == file.storage && s.allows(content)) {
+            let usable = storages.iter().filter(|s| s.allows(content)).map(|s| s.storage.as_str());
             return Err(Error::refused(format!(
-                "{} has no storage {} that allows `{content}`",
-                self.node_name, file.storage
+                "node {} has no storage {} that allows the content type `{content}`. Storages \
+                 that allow it: {}",
+                self.node_name,
+                file.storage,
+                slipway_proxmox_vm::list_names(usable)
             )));
         }
         let mode =
@@ -271,12 +295,14 @@ impl Resource for File {
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         let count = config.nested(Self::SOURCE_FILE).len() + config.nested(Self::SOURCE_RAW).len();
         if count == 2 || !(config.is_set(Self::SOURCE_FILE) || config.is_set(Self::SOURCE_RAW)) {
-            cx.report(Diagnostic::invalid("Give either a `source_file` or a `source_raw` block."));
+            cx.report(Diagnostic::invalid(
+                "Set exactly one of the blocks `source_file` and `source_raw`.",
+            ));
         }
         for source in config.nested(Self::SOURCE_FILE) {
             if source.get(SourceFile::CHANGED) == Some(true) {
-                let detail =
-                    "A changed source is noticed by itself. To upload again, use `-replace`.";
+                let detail = "The provider detects a changed source by itself. Remove `changed`. \
+                     To force a new upload, use `-replace`.";
                 let warning = Diagnostic::warning("`changed` is not needed", detail);
                 cx.report(warning.at(source.path(SourceFile::CHANGED)));
             }
@@ -321,15 +347,22 @@ impl Resource for File {
         plan.set(Self::FILE_NAME, &Some(name.into()));
         plan.set(Self::ID, &Some(file.to_string()));
         if !needs_ssh(content) && plan.config().is_set(Self::FILE_MODE) {
-            let detail = format!("The API sets the mode of `{content}` files itself.");
+            let detail = format!(
+                "Files of type `{content}` are uploaded through the API, which \
+                 sets their mode. Remove `file_mode`."
+            );
             cx.report(Diagnostic::warning("`file_mode` has no effect", detail).at(Self::FILE_MODE));
         }
         let Some(proxmox) = proxmox else { return Ok(()) };
         if needs_ssh(content) && !proxmox.cluster.has_ssh() {
-            let detail = format!("The Proxmox API takes no uploads of type `{content}`.");
+            let detail = format!(
+                "The Proxmox API does not accept uploads of type `{content}`, \
+                 and the provider has no SSH user."
+            );
             return Err(Diagnostic::error(format!("{file} needs SSH"), detail).advise(
-                "With a token alone, give cloud-init data inline, as a VM's `initialization.user_data`, \
-                 `network_data` and `meta_data`. Or set the provider's `ssh.username`.",
+                "Set `ssh.username` in the provider block. With a token alone, you can pass \
+                 cloud-init data inline instead, in a VM's `initialization.user_data`, \
+                 `network_data` and `meta_data`.",
             ));
         }
         proxmox.require_reachable().await
@@ -348,7 +381,9 @@ impl Resource for File {
         let find = || proxmox.cluster.find_file(&node, &file, &deadline);
         let exists = find().await.explain(&summary)?.is_some();
         if exists && !self.overwrite && *history != History::Released {
-            let advice = format!("Import it as `{node}/{file}`, or set `overwrite`.");
+            let advice = format!(
+                "Import the file as `{node}/{file}`, or set `overwrite = true` to replace it."
+            );
             return Err(Diagnostic::error(summary, "A file of that name exists.").advise(advice));
         }
         // A replacement starts with the private state of what it replaces.

@@ -8,19 +8,19 @@ fn rounded(share: f64) -> f64 {
     (share * 100.0).round() / 100.0
 }
 
-/// The version of the node behind the endpoint.
+/// Reads the Proxmox VE version of the node that the provider's endpoint points to.
 #[derive(Model)]
 pub(crate) struct Version {
     /// Always `version`.
     #[tf(computed)]
     id: Option<String>,
-    /// Such as `9.1`.
+    /// The major and minor version, such as `9.1`.
     #[tf(computed)]
     release: Option<String>,
-    /// Such as `9.1.4`.
+    /// The full version, such as `9.1.4`.
     #[tf(computed)]
     version: Option<String>,
-    /// The revision that it was built from.
+    /// The source revision from which this version was built.
     #[tf(computed)]
     repository_id: Option<String>,
 }
@@ -40,37 +40,38 @@ impl DataSource for Version {
     }
 }
 
-/// The cluster's nodes, as parallel lists in the order of their names.
+/// Lists the nodes of the Proxmox cluster. Each output is a list with one element for each node,
+/// sorted by node name.
 #[derive(Model)]
 pub(crate) struct Nodes {
     /// Always `nodes`.
     #[tf(computed)]
     id: Option<String>,
-    /// Names.
+    /// The name of each node.
     #[tf(computed)]
     names: Option<Vec<String>>,
-    /// Whether each is up.
+    /// Whether each node is online.
     #[tf(computed)]
     online: Option<Vec<bool>>,
-    /// Logical CPUs; 1 for a node that is down.
+    /// The number of logical CPUs of each node. It is 1 for a node that is offline.
     #[tf(computed)]
     cpu_count: Option<Vec<u64>>,
-    /// CPU use, from 0 to 1.
+    /// The CPU usage of each node, from 0 to 1.
     #[tf(computed)]
     cpu_utilization: Option<Vec<f64>>,
-    /// Installed memory, in bytes.
+    /// The installed (not free) memory of each node, in bytes.
     #[tf(computed)]
     memory_available: Option<Vec<u64>>,
-    /// Memory in use, in bytes.
+    /// The memory in use on each node, in bytes.
     #[tf(computed)]
     memory_used: Option<Vec<u64>>,
-    /// The fingerprints of their certificates.
+    /// The fingerprint of each node's TLS certificate.
     #[tf(computed)]
     ssl_fingerprints: Option<Vec<String>>,
-    /// Subscription levels.
+    /// The subscription level of each node.
     #[tf(computed)]
     support_levels: Option<Vec<String>>,
-    /// Seconds since each started.
+    /// The uptime of each node, in seconds.
     #[tf(computed)]
     uptime: Option<Vec<u64>>,
 }
@@ -98,39 +99,40 @@ impl DataSource for Nodes {
     }
 }
 
-/// One node's hardware and load.
+/// Reads the hardware and current load of one Proxmox node.
 #[derive(Model)]
 pub(crate) struct Node {
-    /// The node.
+    /// The name of the node to read.
     node_name: String,
-    /// The same as `node_name`.
+    /// The name of the node, as in `node_name`.
     #[tf(computed)]
     id: Option<String>,
-    /// The CPU's model.
+    /// The model name of the node's CPU.
     #[tf(computed)]
     cpu_model: Option<String>,
-    /// Sockets.
+    /// The number of CPU sockets.
     #[tf(computed)]
     cpu_sockets: Option<u64>,
-    /// Physical cores.
+    /// The number of physical CPU cores.
     #[tf(computed)]
     cpu_cores: Option<u64>,
-    /// Logical CPUs. Before bpg 0.95 it was what `cpu_cores` is.
+    /// The number of logical CPUs. Before version 0.95, bpg's provider reported physical cores
+    /// here, as `cpu_cores` does.
     #[tf(computed)]
     cpu_count: Option<u64>,
-    /// CPU use, from 0 to 1.
+    /// The node's CPU usage, from 0 to 1.
     #[tf(computed)]
     cpu_utilization: Option<f64>,
-    /// Installed memory, in bytes.
+    /// The node's installed memory, in bytes.
     #[tf(computed)]
     memory_total: Option<u64>,
-    /// Memory in use, in bytes.
+    /// The memory in use on the node, in bytes.
     #[tf(computed)]
     memory_used: Option<u64>,
-    /// Free memory, in bytes.
+    /// The node's free memory, in bytes.
     #[tf(computed)]
     memory_available: Option<u64>,
-    /// Seconds since it started.
+    /// The node's uptime, in seconds.
     #[tf(computed)]
     uptime: Option<u64>,
 }

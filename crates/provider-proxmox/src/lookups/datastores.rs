@@ -3,51 +3,52 @@ use slipway_plugin::{Context, DataSource, Model, Result, Set, async_trait};
 use super::look_up::look_up;
 use crate::provider::Proxmox;
 
-/// The storages of a node, in the order of their names.
+/// Lists the storages of a Proxmox node, sorted by name.
 #[derive(Model)]
 pub(crate) struct Datastores {
-    /// The node.
+    /// The name of the node whose storages are listed.
     node_name: String,
-    /// Narrows the list.
+    /// Conditions that a storage must meet to be listed. Without it, every storage is listed.
     filters: Option<Filters>,
-    /// The storages.
+    /// The storages that match `filters`.
     #[tf(computed)]
     datastores: Option<Vec<Datastore>>,
 }
 
 #[derive(Model, Clone, Default)]
 struct Filters {
-    /// Only the storage of this name.
+    /// Lists only the storage with this name.
     id: Option<String>,
-    /// Only enabled storages that allow one of these content types.
+    /// Lists only enabled storages that allow at least one of these content types, such as `iso` or
+    /// `images`.
     content_types: Option<Set<String>>,
-    /// Only storages that the node shares with this other one.
+    /// The name of another node. Lists only storages that are shared with that node.
     target: Option<String>,
 }
 
 #[derive(Model)]
 struct Datastore {
-    /// The name.
+    /// The name of the storage.
     id: String,
-    /// The node.
+    /// The name of the node that the storage was read from.
     node_name: String,
-    /// Such as `dir` or `lvmthin`.
+    /// The storage type, such as `dir` or `lvmthin`.
     r#type: String,
-    /// The content types that it allows.
+    /// The content types that the storage allows.
     content_types: Set<String>,
-    /// Whether it can be reached.
+    /// Whether the node can reach the storage.
     active: bool,
-    /// Whether it is switched on.
+    /// Whether the storage is enabled.
     enabled: bool,
-    /// Whether all nodes see the same content.
+    /// Whether the storage is shared, so that all nodes see the same content.
     shared: bool,
-    /// Free bytes.
+    /// The free space, in bytes.
     space_available: u64,
-    /// All bytes.
+    /// The total size, in bytes.
     space_total: u64,
-    /// Used bytes.
+    /// The used space, in bytes.
     space_used: u64,
-    /// The used share, from 0 to 1.
+    /// The fraction of the space that is used, from 0 to 1.
     space_used_fraction: f64,
 }
 

@@ -13,101 +13,104 @@ use crate::explain::Explain;
 use crate::provider::Proxmox;
 use crate::vm::devices::compute;
 
-/// One VM or template. What its config does not state is null.
+/// Reads the configuration of one VM or template. A hardware setting that the VM's Proxmox config
+/// does not contain is null.
 #[derive(Model)]
 pub(crate) struct VmDetails {
-    /// Its node.
+    /// The name of the node that the VM is on.
     node_name: String,
-    /// Its ID. Set this or `id`.
+    /// The ID of the VM. Set either `vm_id` or `id`. Defaults to the value of `id`.
     #[tf(optional, computed)]
     vm_id: Option<u32>,
-    /// The same, as a string.
+    /// The ID of the VM, as a string. Set either `vm_id` or `id`. Defaults to the value of `vm_id`.
     #[tf(optional, computed, check = |id: String| parse_id(&id).map(drop))]
     id: Option<String>,
-    /// A limit on the time.
+    /// A time limit for reading the VM. Defaults to 60 seconds of retries for each request, with no
+    /// overall limit.
     timeouts: Option<Timeouts>,
-    /// Its name.
+    /// The name of the VM.
     #[tf(computed)]
     name: Option<String>,
-    /// Its notes, or empty.
+    /// The VM's notes in the Proxmox web interface. Empty if there are none.
     #[tf(computed)]
     description: Option<String>,
-    /// `running` or `stopped`.
+    /// The VM's power state: `running` or `stopped`.
     #[tf(computed)]
     status: Option<String>,
-    /// Its tags, sorted.
+    /// The VM's tags, sorted.
     #[tf(computed)]
     tags: Option<Vec<String>>,
-    /// Whether it is a template.
+    /// Whether the VM is a template.
     #[tf(computed)]
     template: Option<bool>,
-    /// Its processors.
+    /// The VM's CPU settings.
     #[tf(computed)]
     cpu: Option<Cpu>,
-    /// Its CD-ROM drives, by interface.
+    /// The VM's CD-ROM drives, keyed by slot, such as `ide2`.
     #[tf(computed)]
     cdrom: Option<BTreeMap<String, Cdrom>>,
-    /// Its random number generator.
+    /// The VM's random number generator.
     #[tf(computed)]
     rng: Option<Rng>,
-    /// Its display.
+    /// The VM's display.
     #[tf(computed)]
     vga: Option<Vga>,
 }
 
 #[derive(Model)]
 struct Timeouts {
-    /// How long reading it may take, such as `"30s"`.
+    /// How long reading the VM may take in total, such as `"30s"`. Without it, there is no overall
+    /// limit.
     read: Option<Duration>,
 }
 
 #[derive(Model)]
 struct Cpu {
-    /// The host's cores that it may use.
+    /// The host CPUs that the VM may run on, such as `0-3,8`.
     affinity: Option<String>,
-    /// The emulated architecture.
+    /// The emulated CPU architecture.
     architecture: Option<String>,
-    /// Cores in each socket.
+    /// The number of cores in each socket.
     cores: Option<u32>,
-    /// Such as `+aes`.
+    /// The CPU flags that are turned on or off, such as `+aes`.
     flags: Option<Set<String>>,
-    /// The most CPU time, in cores.
+    /// The most CPU time that the VM may use, as a number of host CPUs.
     limit: Option<f64>,
-    /// Whether NUMA is on.
+    /// Whether NUMA is enabled.
     numa: Option<bool>,
-    /// Sockets.
+    /// The number of CPU sockets.
     sockets: Option<u32>,
-    /// The emulated model.
+    /// The emulated CPU model.
     r#type: Option<String>,
-    /// Its weight against other VMs.
+    /// The VM's CPU weight relative to other VMs on its node.
     units: Option<u32>,
-    /// How many CPUs are plugged in.
+    /// The number of vCPUs that are plugged in.
     vcpus: Option<u32>,
 }
 
 #[derive(Model)]
 struct Cdrom {
-    /// What it holds.
+    /// The ID of the ISO in the drive, `none` for an empty drive, or `cdrom` for the host's drive.
     file_id: String,
 }
 
 #[derive(Model)]
 struct Rng {
-    /// The host's device.
+    /// The host device that supplies entropy.
     source: Option<String>,
-    /// The most bytes in each period.
+    /// The most bytes that the guest may read in each `period`.
     max_bytes: Option<u64>,
-    /// That period, in milliseconds.
+    /// The length of the period for `max_bytes`, in milliseconds.
     period: Option<u64>,
 }
 
 #[derive(Model)]
 struct Vga {
-    /// The kind of clipboard.
+    /// The clipboard type, such as `vnc`.
     clipboard: Option<String>,
-    /// Its memory, in MiB.
+    /// The video memory, in MiB.
     memory: Option<u32>,
-    /// The emulated card.
+    /// The emulated graphics card.
     r#type: Option<String>,
 }
 
@@ -193,7 +196,8 @@ impl DataSource for VmDetails {
         let id = self.vm_id.map_or_else(|| parse_id(self.id.as_deref().unwrap_or_default()), Ok);
         let id = id.map_err(Diagnostic::invalid)?;
         let limit = self.timeouts.as_ref().and_then(|it| it.read).unwrap_or(Duration::MAX);
-        let read = cx.deadline(limit).race("its config", self.fetch(id, proxmox, cx)).await;
+        let read =
+            cx.deadline(limit).race("the config of the VM", self.fetch(id, proxmox, cx)).await;
         read.map_err(slipway_api::Error::from).explain(format!("Cannot read VM {id}"))?
     }
 }

@@ -6,75 +6,79 @@ use super::look_up::look_up;
 use crate::provider::Proxmox;
 use crate::vm::values::Tags;
 
-/// The VMs and templates that match. `proxmox_vms` has them in the order of their IDs, and
-/// `proxmox_virtual_environment_vms` by node first, as bpg's provider does.
+/// Lists the VMs and templates that match all of the given conditions. As in bpg's provider,
+/// `proxmox_vms` sorts them by ID, and `proxmox_virtual_environment_vms` sorts them by node and
+/// then by ID.
 #[derive(Model)]
 pub(crate) struct Vms {
-    /// Only those on this node.
+    /// Lists only VMs on this node. Without it, the VMs of every online node are listed.
     node_name: Option<String>,
-    /// Only those with all of these tags, in upper or lower case.
+    /// Lists only VMs that have all of these tags. Case is ignored.
     tags: Option<Tags>,
-    /// Only those that pass every filter.
+    /// Further conditions. A VM is listed only if it matches every `filter` block.
     #[tf(block)]
     filter: Vec<Filter>,
     /// Always `vms`.
     #[tf(computed)]
     id: Option<String>,
-    /// The VMs.
+    /// The VMs and templates that match.
     #[tf(computed)]
     vms: Option<Vec<ListedVm>>,
 }
 
 #[derive(Model)]
 struct Filter {
-    /// What to look at.
+    /// The property of the VM to compare with `values`.
     #[tf(one_of = &["name", "template", "status", "node_name"])]
     name: String,
-    /// The VM passes if it has one of these.
+    /// The accepted values. A VM matches if its property equals at least one of them.
     values: Vec<String>,
-    /// Whether the values are regular expressions.
+    /// Whether `values` are regular expressions instead of exact values.
     #[tf(default = false)]
     regex: bool,
 }
 
 #[derive(Model)]
 pub(super) struct ListedVm {
-    /// Its node.
+    /// The name of the node that the VM is on.
     node_name: String,
-    /// Its ID.
+    /// The ID of the VM.
     vm_id: u32,
-    /// `vm_id`, as a string.
+    /// The ID of the VM, as a string.
     id: String,
-    /// Its name.
+    /// The name of the VM.
     name: String,
-    /// `running` or `stopped`.
+    /// The VM's power state: `running` or `stopped`.
     pub status: String,
-    /// Its tags, sorted.
+    /// The VM's tags, sorted.
     pub tags: Vec<String>,
-    /// Whether it is a template.
+    /// Whether the VM is a template.
     pub template: bool,
 }
 
-/// One VM or template. The data source `proxmox_vm` tells more of it.
+/// Reads the name, power state and tags of one VM or template. The `proxmox_vm` data source also
+/// returns its hardware.
 #[derive(Model)]
 pub(crate) struct OneVm {
-    /// Its node.
+    /// The name of the node that the VM is on.
     node_name: String,
-    /// Its ID.
+    /// The ID of the VM.
     vm_id: u32,
-    /// `running` or `stopped`. Setting it has no effect.
+    /// The VM's power state: `running` or `stopped`. Defaults to the value that is read from the
+    /// VM, and setting it has no effect.
     #[tf(optional, computed)]
     status: Option<String>,
-    /// Whether it is a template. Setting it has no effect.
+    /// Whether the VM is a template. Defaults to the value that is read from the VM, and setting it
+    /// has no effect.
     #[tf(optional, computed)]
     template: Option<bool>,
-    /// `vm_id`, as a string.
+    /// The ID of the VM, as a string.
     #[tf(computed)]
     id: Option<String>,
-    /// Its name.
+    /// The name of the VM.
     #[tf(computed)]
     name: Option<String>,
-    /// Its tags, sorted.
+    /// The VM's tags, sorted.
     #[tf(computed)]
     tags: Option<Vec<String>>,
 }
@@ -110,7 +114,9 @@ pub(super) async fn find_vm(
     cx: &Context,
 ) -> Result<ListedVm> {
     let found = vms_on(node, proxmox, cx).await?.into_iter().find(|vm| vm.vm_id == id);
-    let detail = format!("It does not exist on {node}, or VM.Audit on it is missing.");
+    let detail = format!(
+        "VM {id} does not exist on {node}, or the provider's credentials lack VM.Audit on it."
+    );
     found.ok_or_else(|| Diagnostic::error(format!("Cannot read VM {id}"), detail))
 }
 
@@ -151,7 +157,7 @@ impl DataSource for Vms {
                 } else {
                     cx.report(Diagnostic::warning(
                         format!("Node {} is down", node.node),
-                        "Its VMs are left out.",
+                        "The VMs on this node are missing from the result.",
                     ));
                 }
             }
@@ -178,7 +184,8 @@ impl DataSource for OneVm {
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         if config.is_set(Self::STATUS) || config.is_set(Self::TEMPLATE) {
-            let detail = "They are read from the VM. To choose VMs by them, use a `filter` of `proxmox_vms`.";
+            let detail = "Both values are read from the VM. To select VMs by them, use a \
+                 `filter` block of the `proxmox_vms` data source.";
             cx.report(Diagnostic::warning("`status` and `template` have no effect", detail));
         }
     }

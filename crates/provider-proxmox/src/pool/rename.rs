@@ -19,11 +19,11 @@ pub(super) async fn obstacle(
 ) -> Result<Option<&'static str>> {
     let is_inside = |name: &str| name.starts_with(&format!("{old}/"));
     if is_inside(new) || client.pool_names().await?.iter().any(|name| is_inside(name)) {
-        return Ok(Some("pools inside it"));
+        return Ok(Some("nested pools"));
     }
     // The server names every path on which anyone has a grant.
     let has_grants = client.privileges().await?.contains_key(&format!("/pool/{old}"));
-    Ok(has_grants.then_some("permissions, which go when it does"))
+    Ok(has_grants.then_some("permissions, which Proxmox deletes with the pool"))
 }
 
 /// One try. Each step looks first, so another goes on from where this one stopped.

@@ -9,37 +9,37 @@ use crate::provider::Proxmox;
 
 const LIMIT: Duration = Duration::from_secs(120);
 
-/// A resource pool. A VM joins it through its own `pool_id`.
-///
-/// Import it by its name.
+/// Manages a Proxmox resource pool. To add a VM to the pool, set the VM's `pool_id`. Destroying the
+/// resource deletes the pool, and fails if the pool still has members. Import a pool by its name.
 #[derive(Model, Clone)]
 pub(crate) struct Pool {
-    /// The name, with `/` between the levels of a nested pool. A pool that is in use is renamed
-    /// in place, by moving its members, unless it has permissions or pools of its own.
+    /// The name of the pool. For a nested pool, separate up to three levels with `/`. Replacement
+    /// applies only to an empty pool, or to one with permissions or nested pools: any other pool is
+    /// renamed in place, by moving its members to a new pool.
     #[tf(replace, check = pool_name)]
     pool_id: String,
-    /// A comment.
+    /// A comment on the pool. Empty by default.
     #[tf(default = "")]
     comment: String,
-    /// The same as `pool_id`.
+    /// The name of the pool, as in `pool_id`.
     #[tf(computed)]
     id: Option<String>,
-    /// What the pool holds, in the order of their `id`.
+    /// The VMs, containers and storages in the pool, sorted by `id`.
     #[tf(computed, volatile)]
     members: Option<Vec<Member>>,
 }
 
 #[derive(Model, Clone)]
 struct Member {
-    /// Such as `qemu/100`.
+    /// The ID of the member, such as `qemu/100`.
     id: String,
-    /// `qemu`, `lxc` or `storage`.
+    /// The kind of member: `qemu`, `lxc` or `storage`.
     r#type: String,
-    /// The node that it is on.
+    /// The name of the node that the member is on.
     node_name: String,
-    /// A storage's name, or empty.
+    /// The name of the storage. Empty if the member is a VM or container.
     datastore_id: String,
-    /// A guest's ID, or 0.
+    /// The ID of the VM or container. It is 0 if the member is a storage.
     vm_id: u32,
 }
 
@@ -51,7 +51,8 @@ fn pool_name(name: String) -> Result<(), String> {
         return Ok(());
     }
     Err(format!(
-        "{name:?} is not a pool's name: use letters, digits and `._-`, in at most three levels."
+        "{name:?} is not a valid pool name. Use letters, digits and `._-`, in at most three \
+         levels separated by `/`."
     ))
 }
 
@@ -108,13 +109,14 @@ async fn plan_rename(
         Some(what) => warn(
             format!("Pool {old} cannot be destroyed while it is in use"),
             format!(
-                "It is not renamed in place, because it has {what}. Add a second pool with the new \
-                 name, grant what the old one grants, move the members, and then remove the old one."
+                "The pool cannot be renamed in place, because it has {what}. Add a second pool \
+                 with the new name, grant the same permissions on it, move the members, and \
+                 then remove the old pool."
             ),
         ),
         None => {
             warn(
-                format!("The members of pool {old} will move to {new}"),
+                format!("Applying this plan moves the members of pool {old} to {new}"),
                 format!(
                     "Change any backup job that selects the pool {old}, or it will back up nothing."
                 ),
@@ -155,9 +157,9 @@ impl Resource for Pool {
             match error.kind {
                 Kind::Exists if in_doubt => break,
                 Kind::Exists => {
-                    return Err(error)
-                        .explain(summary)
-                        .map_err(|e| e.advise("Import it, or choose another name."));
+                    return Err(error).explain(summary).map_err(|e| {
+                        e.advise("Import the existing pool, or choose another name.")
+                    });
                 }
                 Kind::Uncertain => {
                     in_doubt = true;
@@ -200,7 +202,7 @@ impl Resource for Pool {
         match self.retry(cx).run(|| proxmox.cluster.client.delete_pool(&self.pool_id)).await {
             Err(error) if error.kind == Kind::Missing => Ok(()),
             Err(error) if error.message.contains("is not empty") => Err(explain(summary, &error)
-                .advise("Move what it holds to another pool first, in an apply of its own.")),
+                .advise("Move the pool's members to another pool first, in a separate apply.")),
             deleted => deleted.explain(summary),
         }
     }

@@ -10,97 +10,131 @@ use slipway_proxmox_vm::{
 
 use super::ssh::Ssh;
 
-const NO_PERMISSION_CHECK: &str = "the provider asks for no privilege that it does not use, and an \
-    error names one that is missing. `slipway doctor` checks them beforehand.";
+const NO_PERMISSION_CHECK: &str = "The provider does not check privileges in advance, and an \
+     error names any that is missing. `slipway doctor` checks \
+     them beforehand. Remove this argument.";
 
-/// Virtual machines, images and pools on Proxmox VE 8.4 and 9. An API token is all that it needs.
+/// Manages virtual machines, images and pools on Proxmox VE 8.4 and 9. An API token is enough for
+/// almost everything: only a few features need SSH or the password of `root@pam`.
 ///
-/// It takes the settings of bpg's provider, and those of Telmate's (`pm_*`). What the block sets
-/// wins over the environment, also an empty `api_token`, `username` or `password`.
-/// `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` apply.
+/// The provider accepts the settings of bpg's provider and of Telmate's (`pm_*`). A setting in the
+/// provider block overrides its environment variable, and so does an empty `api_token`, `username`
+/// or `password`. The provider honours `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`.
 #[derive(Model)]
 pub struct ProxmoxBlock {
-    /// The API's address, such as `https://pve.example.com:8006/`. Or `PROXMOX_VE_ENDPOINT`.
+    /// The URL of the Proxmox API, such as `https://pve.example.com:8006/`. Defaults to the
+    /// environment variable `PROXMOX_VE_ENDPOINT`.
     endpoint: Option<String>,
-    /// A token, as `USER@REALM!NAME=SECRET`. Or `PROXMOX_VE_API_TOKEN`.
+    /// An API token, in the form `USER@REALM!NAME=SECRET`. Defaults to the environment variable
+    /// `PROXMOX_VE_API_TOKEN`.
     api_token: Option<SecretString>,
-    /// A user with its realm, such as `root@pam`. Or `PROXMOX_VE_USERNAME`.
+    /// The user to log in as, with its realm, such as `root@pam`. Defaults to the environment
+    /// variable `PROXMOX_VE_USERNAME`.
     username: Option<String>,
-    /// The user's password. Or `PROXMOX_VE_PASSWORD`.
+    /// The password of `username`. Defaults to the environment variable `PROXMOX_VE_PASSWORD`.
     password: Option<SecretString>,
-    /// A one-time password. Or `PROXMOX_VE_OTP`.
-    #[tf(deprecated = "a code can be used once, and one apply logs in twice. Use a token.")]
+    /// A one-time code, for a user with two-factor authentication. Defaults to the environment
+    /// variable `PROXMOX_VE_OTP`.
+    #[tf(deprecated = "A one-time code works for one login, but the provider logs in for both \
+         the plan and the apply. Use an API token.")]
     otp: Option<SecretString>,
-    /// A ticket from an earlier login. Or `PROXMOX_VE_AUTH_TICKET`.
+    /// An authentication ticket from an earlier login, to use instead of a token or password. It
+    /// needs `csrf_prevention_token`. Defaults to the environment variable
+    /// `PROXMOX_VE_AUTH_TICKET`.
     auth_ticket: Option<SecretString>,
-    /// That ticket's CSRF token. Or `PROXMOX_VE_CSRF_PREVENTION_TOKEN`.
+    /// The CSRF token that was issued with `auth_ticket`. Defaults to the environment variable
+    /// `PROXMOX_VE_CSRF_PREVENTION_TOKEN`.
     csrf_prevention_token: Option<SecretString>,
-    /// The CA to trust instead of the system's, as PEM: usually `/etc/pve/pve-root-ca.pem`. Or
+    /// A CA certificate in PEM format to trust instead of the system's CAs, usually the content of
+    /// `/etc/pve/pve-root-ca.pem`. Defaults to the environment variable
     /// `PROXMOX_VE_CA_CERTIFICATE`.
     ca_certificate: Option<String>,
-    /// Accepts any certificate. Or `PROXMOX_VE_INSECURE`, which `ca_certificate` overrules.
+    /// Whether to skip verifying the API's TLS certificate. Defaults to the environment variable
+    /// `PROXMOX_VE_INSECURE`, and then to `false`. The variable is ignored when a CA certificate is
+    /// set.
     insecure: Option<bool>,
-    /// The oldest TLS to accept: 1.3 unless set, and never less than 1.2. Or `PROXMOX_VE_MIN_TLS`.
+    /// The oldest TLS version to accept. Versions older than 1.2 are never accepted. Defaults to
+    /// the environment variable `PROXMOX_VE_MIN_TLS`, and then to `1.3`, or to `1.2` if the
+    /// endpoint comes from `pm_api_url`.
     #[tf(one_of = TLS_VERSIONS)]
     min_tls: Option<String>,
-    /// Where images are kept between download and upload. Or `PROXMOX_VE_TMPDIR`.
+    /// The local directory in which the provider keeps an image between downloading and uploading
+    /// it. Defaults to the environment variable `PROXMOX_VE_TMPDIR`, and then to the system's
+    /// temporary directory.
     tmp_dir: Option<String>,
-    /// Takes VM IDs at random, instead of the lowest free ones.
+    /// Whether a VM without an ID of its own gets a random free ID, instead of the lowest free one.
     #[tf(default = false)]
     random_vm_ids: bool,
-    /// The lowest random ID.
+    /// The lowest ID that `random_vm_ids` may choose.
     #[tf(default = 10_000, range = 100..=999_999_999)]
     random_vm_id_start: u32,
-    /// The highest random ID.
+    /// The highest ID that `random_vm_ids` may choose.
     #[tf(default = 99_999, range = 100..=999_999_999)]
     random_vm_id_end: u32,
-    /// SSH to the nodes. Only snippets, and disks from images of content type `iso`, need it.
-    /// Its variables and defaults apply without the block too.
+    /// SSH access to the Proxmox nodes. It is needed only to upload snippets and backups, and to
+    /// create disks from images of content type `iso`. Without it, the environment variables and
+    /// defaults of its arguments still apply.
     #[tf(block)]
     ssh: Option<Ssh>,
 
-    /// Telmate's `endpoint`. Or `PM_API_URL`.
+    /// Telmate's name for `endpoint`: the URL of the Proxmox API. Defaults to the environment
+    /// variable `PM_API_URL`.
     pm_api_url: Option<String>,
-    /// The part of a token before the `=`. Or `PM_API_TOKEN_ID`.
+    /// The ID of an API token, in the form `USER@REALM!NAME`. Defaults to the environment variable
+    /// `PM_API_TOKEN_ID`.
     pm_api_token_id: Option<String>,
-    /// The part of a token after the `=`. Or `PM_API_TOKEN_SECRET`.
+    /// The secret of the API token that `pm_api_token_id` names. Defaults to the environment
+    /// variable `PM_API_TOKEN_SECRET`.
     pm_api_token_secret: Option<SecretString>,
-    /// Telmate's `username`. Or `PM_USER`.
+    /// Telmate's name for `username`: the user to log in as, with its realm. Defaults to the
+    /// environment variable `PM_USER`.
     pm_user: Option<String>,
-    /// Telmate's `password`. Or `PM_PASS`.
+    /// Telmate's name for `password`: the user's password. Defaults to the environment variable
+    /// `PM_PASS`.
     pm_password: Option<SecretString>,
-    /// Telmate's `otp`. Or `PM_OTP`.
+    /// Telmate's name for `otp`: a one-time code for two-factor authentication. Defaults to the
+    /// environment variable `PM_OTP`.
     pm_otp: Option<SecretString>,
-    /// Telmate's `insecure`. As in Telmate 2.9 it is on unless set, when the endpoint comes from
-    /// `pm_api_url`; a warning says so. Or `PM_TLS_INSECURE`.
+    /// Telmate's name for `insecure`: whether to skip verifying the API's TLS certificate. Defaults
+    /// to the environment variable `PM_TLS_INSECURE`. If neither is set and the endpoint comes from
+    /// `pm_api_url`, the certificate is not verified, as in Telmate's provider 2.9, and the
+    /// provider warns about it.
     pm_tls_insecure: Option<bool>,
-    /// A proxy, instead of the usual variables. Or `PM_PROXY`.
+    /// The URL of a proxy for API requests, which overrides `HTTPS_PROXY` and `ALL_PROXY`. Defaults
+    /// to the environment variable `PM_PROXY`.
     pm_proxy_server: Option<String>,
-    /// Headers for every request, as in `Name,value,Other-Name,value`, such as those that a proxy in
-    /// front of the API asks for. Or `PM_HTTP_HEADERS`.
+    /// Extra HTTP headers for every API request, in the form `Name,value,Other-Name,value`, for
+    /// example for a reverse proxy in front of the API. Defaults to the environment variable
+    /// `PM_HTTP_HEADERS`.
     pm_http_headers: Option<SecretString>,
-    /// How many `proxmox_vm_qemu` are changed at once. There is no limit unless it is set.
+    /// How many `proxmox_vm_qemu` resources may be created, updated or destroyed at the same time.
+    /// Without it, only Terraform's `-parallelism` limits them.
     #[tf(range = 1..=10_000)]
     pm_parallel: Option<u32>,
-    /// Seconds that each step of a `proxmox_vm_qemu` may take; 1800 unless set. Or `PM_TIMEOUT`.
+    /// How long each step of creating or updating a `proxmox_vm_qemu` may take, in seconds.
+    /// Defaults to the environment variable `PM_TIMEOUT`, and then to 1800.
     pm_timeout: Option<u64>,
-    /// Writes failed requests to `pm_log_file`, without their parameters.
+    /// Whether to log failed API requests to `pm_log_file`. Each line has the method, path and
+    /// result of a request, and never its parameters.
     #[tf(default = false)]
     pm_log_enable: bool,
-    /// The file that `pm_log_enable` and `pm_debug` write to.
+    /// The path of the file to which API requests are appended when `pm_log_enable` is `true`.
     #[tf(default = "terraform-plugin-proxmox.log")]
     pm_log_file: String,
-    /// If any level here is `debug` or `trace`, the file gets every request.
+    /// Log levels by component, as in Telmate's provider. If any level is `debug` or `trace` and
+    /// `pm_log_enable` is `true`, successful requests are logged too.
     pm_log_levels: Option<BTreeMap<String, String>>,
-    /// The file gets every request. Or `PM_DEBUG`.
+    /// Whether to log successful API requests too. It applies only when `pm_log_enable` is `true`.
+    /// Defaults to the environment variable `PM_DEBUG`, and then to `false`.
     pm_debug: Option<bool>,
-    /// Not needed.
-    #[tf(deprecated = "what the provider does not know in a VM's config is always kept.")]
+    /// Accepted for compatibility with Telmate's provider, and ignored.
+    #[tf(deprecated = "The provider always keeps the settings of a VM that it does not know. \
+         Remove this argument.")]
     pm_dangerously_ignore_unknown_attributes: Option<bool>,
-    /// Not needed.
+    /// Accepted for compatibility with Telmate's provider, and ignored.
     #[tf(deprecated = NO_PERMISSION_CHECK)]
     pm_minimum_permission_check: Option<bool>,
-    /// Not needed.
+    /// Accepted for compatibility with Telmate's provider, and ignored.
     #[tf(deprecated = NO_PERMISSION_CHECK)]
     pm_minimum_permission_list: Option<Vec<String>>,
 }
@@ -111,7 +145,10 @@ impl ProxmoxBlock {
         let settings = self.settings(environment)?;
         let cluster = settings.connect(environment).map_err(explain)?;
         if settings.is_insecure_by_default(environment) {
-            let detail = "That is Telmate's default. Set `ca_certificate`, or set `pm_tls_insecure` either way.";
+            let detail = "With `pm_api_url`, verification is off by default, as in Telmate's \
+                 provider. To verify the certificate, set `ca_certificate` or \
+                 `pm_tls_insecure = false`. To silence this warning without verifying, \
+                 set `pm_tls_insecure = true`.";
             cx.report(Diagnostic::warning("The server's certificate is not checked", detail));
         }
         Ok(cluster)
@@ -130,9 +167,10 @@ impl ProxmoxBlock {
 
     fn settings(&self, environment: &Environment) -> Result<ProxmoxSettings> {
         if self.random_vm_id_start > self.random_vm_id_end {
-            return Err(
-                Diagnostic::invalid("It is above `random_vm_id_end`.").at(Self::RANDOM_VM_ID_START)
-            );
+            return Err(Diagnostic::invalid(
+                "`random_vm_id_start` must not be greater than `random_vm_id_end`.",
+            )
+            .at(Self::RANDOM_VM_ID_START));
         }
         let text = |bpg: &Option<String>, telmate: &Option<String>| {
             bpg.clone().filter(|text| !text.is_empty()).or(telmate.clone()).or(bpg.clone())

@@ -4,44 +4,53 @@ use slipway_proxmox_vm::{NodeAddress, NodeSshSettings};
 
 #[derive(Model, Clone)]
 pub(crate) struct Ssh {
-    /// The user: root, or one that may run `sudo` without a password. Or `PROXMOX_VE_SSH_USERNAME`,
-    /// or else the provider's `username`.
+    /// The SSH user: `root`, or a user who may run `sudo` without a password. Defaults to the
+    /// environment variable `PROXMOX_VE_SSH_USERNAME`, and then to the provider's `username`.
     username: Option<String>,
-    /// Its password. Or `PROXMOX_VE_SSH_PASSWORD`, or else the provider's `password`.
+    /// The password of the SSH user. Defaults to the environment variable
+    /// `PROXMOX_VE_SSH_PASSWORD`, and then to the provider's `password`.
     password: Option<SecretString>,
-    /// A private key. Or `PROXMOX_VE_SSH_PRIVATE_KEY`.
+    /// The content of the SSH user's private key. Defaults to the environment variable
+    /// `PROXMOX_VE_SSH_PRIVATE_KEY`.
     private_key: Option<SecretString>,
-    /// Whether to log in through the SSH agent. Or `PROXMOX_VE_SSH_AGENT`.
+    /// Whether to authenticate through the SSH agent. Defaults to the environment variable
+    /// `PROXMOX_VE_SSH_AGENT`.
     agent: Option<bool>,
-    /// The agent's socket. Or `PROXMOX_VE_SSH_AUTH_SOCK`, or `SSH_AUTH_SOCK`. On Windows, the
-    /// default is the pipe of OpenSSH's agent.
+    /// The path of the SSH agent's socket. Defaults to the environment variable
+    /// `PROXMOX_VE_SSH_AUTH_SOCK`, then to `SSH_AUTH_SOCK`, and on Windows to the named pipe of
+    /// OpenSSH's agent.
     agent_socket: Option<String>,
-    /// Whether the node may use the agent. Or `PROXMOX_VE_SSH_AGENT_FORWARDING`.
+    /// Whether to forward the SSH agent to the node. Defaults to the environment variable
+    /// `PROXMOX_VE_SSH_AGENT_FORWARDING`.
     agent_forwarding: Option<bool>,
-    /// A SOCKS5 proxy, as `HOST:PORT`. Or `PROXMOX_VE_SSH_SOCKS5_SERVER`.
+    /// A SOCKS5 proxy for SSH connections, as `HOST:PORT`. Defaults to the environment variable
+    /// `PROXMOX_VE_SSH_SOCKS5_SERVER`.
     socks5_server: Option<String>,
-    /// The proxy's user. Or `PROXMOX_VE_SSH_SOCKS5_USERNAME`.
+    /// The user name for the SOCKS5 proxy. Defaults to the environment variable
+    /// `PROXMOX_VE_SSH_SOCKS5_USERNAME`.
     socks5_username: Option<String>,
-    /// The proxy's password. Or `PROXMOX_VE_SSH_SOCKS5_PASSWORD`.
+    /// The password for the SOCKS5 proxy. Defaults to the environment variable
+    /// `PROXMOX_VE_SSH_SOCKS5_PASSWORD`.
     socks5_password: Option<SecretString>,
-    /// The file in which a node's host key is recorded on first use, and checked from then on.
-    /// It is `~/.ssh/known_hosts` unless set.
+    /// The file in which each node's SSH host key is recorded on the first connection. Later
+    /// connections are checked against it. Defaults to `~/.ssh/known_hosts`.
     known_hosts_file: Option<String>,
-    /// Where a node's address comes from: its interface with a gateway, or its name in DNS.
+    /// How the provider finds a node's SSH address: `api` uses the node's network interface that
+    /// has a gateway, and `dns` resolves the node's name.
     #[tf(default = "api", one_of = &["api", "dns"])]
     node_address_source: String,
-    /// Addresses that take the place of those.
+    /// The SSH address of one node, which overrides `node_address_source` for that node.
     #[tf(block, key = "name")]
     node: Vec<SshNode>,
 }
 
 #[derive(Model, Clone)]
 struct SshNode {
-    /// The node's name in the cluster.
+    /// The name of the node in the Proxmox cluster.
     name: String,
-    /// Its host name or IP address.
+    /// The host name or IP address at which the node accepts SSH connections.
     address: String,
-    /// Its SSH port.
+    /// The node's SSH port.
     #[tf(default = 22, range = 1..=65_535)]
     port: u32,
 }

@@ -105,17 +105,18 @@ impl Vm {
     /// It warns if the ID has passed to another VM.
     pub async fn look_up(&mut self, proxmox: &Proxmox, cx: &Context) -> Result<VmLookup> {
         let Some(id) = self.vm_id.or(self.id.as_ref().and_then(|id| id.parse().ok())) else {
-            return Err(Error::refused("its state has no ID"));
+            return Err(Error::refused("the resource's state has no VM ID"));
         };
         self.vm_id = Some(id);
         let asks_agent = self.address_wait().is_some();
         let found = proxmox.cluster.read_vm(&self.record(), asks_agent, &Caller::new(cx)).await?;
         if let VmLookup::IdReused = found {
             let detail = format!(
-                "The VM that now has ID {id} has another SMBIOS UUID, so it is left alone. If it is \
-                 the same machine, import it as `{id}` before you apply."
+                "The VM that now has ID {id} has another SMBIOS UUID, so the provider treats \
+                 it as a different VM and leaves it alone. If it is the same VM, import it as \
+                 `{id}` before you apply."
             );
-            cx.report(Diagnostic::warning(format!("{} is gone", self.label()), detail));
+            cx.report(Diagnostic::warning(format!("{} no longer exists", self.label()), detail));
         }
         Ok(found)
     }

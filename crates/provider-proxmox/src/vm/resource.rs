@@ -35,7 +35,10 @@ impl Resource for Vm {
             let (floating, dedicated) =
                 (memory.value(Memory::FLOATING), memory.value(Memory::DEDICATED));
             if dedicated.is_some() && floating > dedicated {
-                refuse(memory.path(Memory::FLOATING), "It cannot be more than `dedicated`.");
+                refuse(
+                    memory.path(Memory::FLOATING),
+                    "`floating` cannot be greater than `dedicated`.",
+                );
             }
         }
         for source in config.nested(Self::CLONE).iter().filter(|source| source.known().is_some()) {
@@ -44,7 +47,8 @@ impl Resource for Vm {
             }
             let storage = source.get(CloneSource::DATASTORE_ID).unwrap_or_default();
             if source.get(CloneSource::FULL) == Some(false) && !storage.is_empty() {
-                let detail = "A linked clone stays on its template's storage.";
+                let detail = "A linked clone stays on its template's storage. Remove \
+                     `datastore_id`, or set `full = true`.";
                 refuse(source.path(CloneSource::DATASTORE_ID), detail);
             }
         }

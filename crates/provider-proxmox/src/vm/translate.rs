@@ -251,7 +251,8 @@ fn refuse_foreign_disks(wanted: &Vm, prior: &Vm, current: &Config) -> Result<(),
         {
             let (slot, volume) = (&disk.interface, drive.volume);
             return Err(format!(
-                "{slot} holds {volume}, which something else attached; choose a free slot"
+                "{slot} holds the volume {volume}, which something else attached, such as a \
+                 CSI driver. Choose a free slot"
             ));
         }
     }

@@ -31,16 +31,19 @@ pub fn together(config: &Partial<'_, VmQemu>, cx: &Context) {
     let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
     let ports = config.get(VmQemu::SERIAL).map(|ports| ports.0).unwrap_or_default();
     if (0..ports.len()).any(|id| ports.iter().all(|port| port.id as usize != id)) {
-        refuse(config.path(VmQemu::SERIAL), "The `id`s must run from 0 without a gap.");
+        refuse(
+            config.path(VmQemu::SERIAL),
+            "The `id` values of the `serial` blocks must start at 0 and have no gaps.",
+        );
     }
     if given(&config.value(VmQemu::HAGROUP)).is_some() && !config.is_set(VmQemu::HASTATE) {
-        refuse(config.path(VmQemu::HAGROUP), "It needs `hastate`.");
+        refuse(config.path(VmQemu::HAGROUP), "`hagroup` needs `hastate`.");
     }
     let is_given = |key| flat::is_given(config, key);
     if is_given(VmQemu::STORAGE) && config.is_set(VmQemu::DISK) {
         refuse(config.path(VmQemu::STORAGE), "Set either `storage` or `disk` blocks.");
     } else if is_given(VmQemu::STORAGE) && !config.is_set(VmQemu::DISK_GB) {
-        refuse(config.path(VmQemu::STORAGE), "It needs `disk_gb`.");
+        refuse(config.path(VmQemu::STORAGE), "`storage` needs `disk_gb`.");
     }
     if is_given(VmQemu::NIC) && config.is_set(VmQemu::NETWORK) {
         refuse(config.path(VmQemu::NIC), "Set either `nic` or `network` blocks.");
@@ -54,7 +57,7 @@ pub fn together(config: &Partial<'_, VmQemu>, cx: &Context) {
     for (main, path, _) in
         dependent.into_iter().filter(|(main, _, is_set)| *is_set && !is_given(*main))
     {
-        let detail = format!("It counts only beside `{}`.", main.name());
+        let detail = format!("The argument applies only when `{}` is set.", main.name());
         cx.report(Diagnostic::warning(format!("`{path}` has no effect"), detail).at(path));
     }
     if config.get(VmQemu::PXE) == Some(true) {
@@ -62,12 +65,14 @@ pub fn together(config: &Partial<'_, VmQemu>, cx: &Context) {
         if given(&config.value(VmQemu::CLONE)).is_some() {
             refuse(config.path(VmQemu::PXE), "Set either `pxe` or `clone`.");
         } else if boot.is_some_and(|boot| !boot.is_empty() && !boot.contains('n')) {
-            let detail = "With `pxe` it must name a card, as in `order=scsi0;net0`.";
+            let detail =
+                "With `pxe`, `boot` must name a network interface, as in `order=scsi0;net0`.";
             refuse(config.path(VmQemu::BOOT), detail);
         }
     }
     if given(&config.value(VmQemu::OS_TYPE)).is_some_and(|kind| kind != "cloud-init") {
-        let detail = "Guests are set up by cloud-init alone, as with Telmate's provider 2.9.";
+        let detail = "As in Telmate's provider 2.9, guests are set up only by cloud-init. \
+             Remove `os_type`.";
         cx.report(Diagnostic::warning("`os_type` has no effect", detail).at(VmQemu::OS_TYPE));
     }
     let passwords = [VmQemu::CIPASSWORD, VmQemu::CIPASSWORD_WO];
@@ -84,7 +89,10 @@ pub fn together(config: &Partial<'_, VmQemu>, cx: &Context) {
         if let Err(why) = slot_on(&slot, DISK_SLOTS) {
             refuse(disk.path(QemuDisk::SLOT), &why);
         } else if slots.contains(&slot) {
-            refuse(disk.path(QemuDisk::SLOT), &format!("Two disks would go on {slot}."));
+            refuse(
+                disk.path(QemuDisk::SLOT),
+                &format!("Two `disk` blocks use the slot {slot}. Give each its own `slot`."),
+            );
         }
         slots.push(slot);
     }
@@ -142,7 +150,7 @@ pub fn vm_id(id: u32) -> Result<(), String> {
     if id == 0 || id >= 100 {
         return Ok(());
     }
-    Err("An ID is at least 100. Leave it out to get a free one.".into())
+    Err("A VM ID must be at least 100. Leave `vmid` out to get a free ID.".into())
 }
 
 pub fn tags(tags: String) -> Result<(), String> {

@@ -59,8 +59,9 @@ fn keep_unwritten_kinds(
         intent.leave_to_provider(kind);
         kept.push(kind.into());
         if is_inherited && !is_flat {
-            let detail = "A clone keeps the devices of a kind for which it has no block at all. To \
-                          remove one, write the blocks, apply a change, and then remove its block.";
+            let detail = "The clone has no blocks of this kind, so it keeps the devices that it \
+                 inherited. To remove one, add a block for each device, apply a \
+                 change, and then remove that device's block.";
             let summary = format!("{} keeps its `{kind}` devices", prior.to_vm(None, None).label());
             cx.report(Diagnostic::warning(summary, detail));
         }

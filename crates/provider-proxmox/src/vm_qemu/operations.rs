@@ -35,7 +35,7 @@ impl VmQemu {
             match namesakes.find(|guest| self.force_create || guest.node == self.target_node) {
                 Some(other) if fresh => {
                     let detail = format!(
-                        "Choose another name, or import it as `{}/qemu/{}`.",
+                        "Choose another name, or import the existing VM as `{}/qemu/{}`.",
                         other.node, other.vmid
                     );
                     return Err(Diagnostic::error(

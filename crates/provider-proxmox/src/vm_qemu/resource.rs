@@ -98,7 +98,10 @@ impl Resource for VmQemu {
         let mut vm = Vm::import(id, proxmox, cx).await?;
         let found = vm.look_up(proxmox, cx).await.explain(format!("Cannot import {}", vm.label()));
         let VmLookup::Found(found) = found? else {
-            return Err(Diagnostic::error(format!("Cannot import {}", vm.label()), "It is gone."));
+            return Err(Diagnostic::error(
+                format!("Cannot import {}", vm.label()),
+                "The VM no longer exists.",
+            ));
         };
         let qemu = Self::from_fields([Self::TARGET_NODE.encode(&vm.node_name)])?;
         qemu.observe(vm, &found.config, &Optional::ALL, proxmox).await

@@ -8,7 +8,11 @@ use crate::vm::values::given;
 
 pub fn open(stored: &Stored<'_>) -> Result<VmQemu> {
     let mut qemu: VmQemu = stored.decode().map_err(|error| {
-        error.advise("This type reads the state of Telmate's provider 2.9. From version 3, add a `moved` block that leads to a `proxmox_vm`.")
+        error.advise(
+            "`proxmox_vm_qemu` can read only state from Telmate's provider 2.9. For \
+             state from version 3, add a `moved` block that moves the resource to a \
+             `proxmox_vm`.",
+        )
     })?;
     if qemu.is_from_telmate() {
         qemu.forget_what_was_never_set();

@@ -205,7 +205,7 @@ fn the_password_stays_out_of_the_state_and_a_new_one_is_written() {
     project.apply();
     holds("$5$a$MARKER1");
     project.edit("MARKER1", "MARKER2");
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     holds("$5$a$MARKER2");
 
     disown(&project);
@@ -261,7 +261,7 @@ fn tags_cards_and_disks_that_only_bpgs_state_has_are_named_and_cause_no_change()
         .apply()
         .says("0 added, 0 changed")
         .says("has tags that")
-        .says("has network cards that")
+        .says("has network interfaces that")
         .says("has disks that");
     project.write(&as_bpg(vm("a", "tags = []\nnetwork_device = []")));
     project.apply();
@@ -278,7 +278,7 @@ fn an_added_block_is_stated_even_if_it_holds_only_defaults() {
         "a",
         "agent { enabled = false }\noperating_system {}\nmemory {}\ncpu { type = \"kvm64\" }",
     )));
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     site.assert_config(100, "agent: 0\nostype: other\nballoon: 0\ncpu: kvm64");
 }
 

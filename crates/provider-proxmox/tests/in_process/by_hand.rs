@@ -107,7 +107,7 @@ fn a_boot_disk_that_was_detached_comes_back_with_its_data_and_its_place_in_the_o
         // A running VM refuses, and keeps the removal pending.
         site.world.wait(site.call("POST", &format!("{VM}/config"), &[("delete", "scsi0")])).ok();
         project.run(&["apply", "-refresh-only", "-auto-approve"]).ok();
-        project.apply().says("scsi0 of VM 100 (a) will be attached again");
+        project.apply().says("reattaches scsi0 of VM 100 (a)");
         site.assert_config(100, &format!("scsi0: {BOOT_DISK},ssd=1\nboot: order=scsi0\nunused0:"));
         assert_eq!(site.new_volumes(), [BOOT_DISK]);
         assert!(site.vm(100).unwrap().pending.is_empty());
@@ -141,7 +141,7 @@ fn a_disk_that_was_deleted_is_announced_as_blank_and_boots_again() {
     let site = Site::start();
     let project = made(&site, &vm("a", &format!("started = false\n{}", disk("scsi0", ""))));
     site.set_by_hand(100, &[("delete", "scsi0"), ("force", "1")]);
-    project.apply().says("scsi0 of VM 100 (a) will be a new, empty disk");
+    project.apply().says("a new, empty disk as scsi0 of VM 100 (a)");
     site.assert_config(100, "boot: order=scsi0");
 }
 

@@ -16,7 +16,7 @@ fn disk(path: &str, arguments: &str) -> String {
 fn unwritable() -> Vec<(String, &'static str)> {
     vec![
         ("keyboard_layout = \"english\"".into(), "keyboard layout"),
-        ("machine = \"q53\"".into(), "no machine type"),
+        ("machine = \"q53\"".into(), "not a machine type"),
         ("machine = \"pc,viommu=intel\"".into(), "needs a q35 machine"),
         (block("cpu", "flags = [\"aes\"]"), "+ or -"),
         (block("cpu", "type = \"x86-64-v2-aes\""), "is spelled \"x86-64-v2-AES\""),

@@ -156,7 +156,7 @@ fn a_vm_that_reuses_our_id_is_neither_adopted_nor_destroyed() {
     site.by_hand("POST", "/nodes/pve01/qemu", &[("vmid", "100"), ("name", "a")]);
     project.plan().ran.says("has another SMBIOS UUID");
     project.run(&["destroy", "-auto-approve", "-refresh=false"]).ok();
-    project.try_apply().fails_with("Choose another `vm_id`");
+    project.try_apply().fails_with("Choose another VM ID");
     assert_eq!((site.vm_ids(), project.addresses()), (vec![100, 9000], vec![]));
 }
 

@@ -27,7 +27,7 @@ fn removing_a_disk_touches_no_other_and_destroys_it_only_when_told() {
     project.assert_settled();
 
     project.write(&vm("a", &format!("{c}{a}")));
-    project.apply().says("scsi1 of VM 100 (a) will be detached");
+    project.apply().says("detaches scsi1 of VM 100 (a)");
     site.assert_config(
         100,
         "scsi0: local-lvm:vm-100-disk-0,size=1G
@@ -40,7 +40,7 @@ fn removing_a_disk_touches_no_other_and_destroys_it_only_when_told() {
 
     let again = block("disk", r#"interface = "virtio3"; path_in_datastore = "vm-100-disk-1""#);
     project.write(&vm("a", &format!("delete_removed_disks = true\n{again}{a}")));
-    project.apply().says("scsi2 of VM 100 (a) will be destroyed");
+    project.apply().says("destroys scsi2 of VM 100 (a)");
     site.assert_config(100, "scsi2:\nunused0:\nvirtio3: local-lvm:vm-100-disk-1,size=2G");
     assert!(!site.new_volumes().contains(&"local-lvm:vm-100-disk-2".into()));
     assert_eq!(site.vm(100).unwrap().starts, 1);
@@ -103,7 +103,7 @@ fn a_disk_that_cannot_be_hotplugged_is_imported_and_grown_during_a_restart() {
     project.apply();
     let image = r#"interface = "sata0"; import_from = "local:import/a.raw"; size = 5"#;
     project.write(&vm("a", &block("disk", image)));
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     site.assert_config(100, "sata0: size=5G");
 }
 

@@ -14,7 +14,7 @@ fn a_mangled_reply_to_a_write_makes_nothing_twice_and_to_a_refresh_loses_nothing
     for (effect, phrase) in [
         (Effect::Html(502), "Bad Gateway (HTTP 502)"),
         (Effect::Html(200), "not what the Proxmox API sends"),
-        (Effect::CutOff, "no whole reply"),
+        (Effect::CutOff, "no complete reply"),
         (Effect::Endless(1 << 20), "larger than 64 MiB"),
     ] {
         let faults = ["clone", "config"].map(|call| {

@@ -125,7 +125,7 @@ fn a_download_of_bpgs_follows_its_url_and_its_checksum() {
     project.edit(&sum(b"wrong"), &sum(b"longer"));
     project.apply();
     project.edit(&sum(b"longer"), "");
-    project.apply().never_says("downloaded again");
+    project.apply().never_says("plan downloads");
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn a_plan_lets_no_resource_overwrite_or_delete_the_file_of_another() {
     let site = Site::start();
     let project = site.project(&(upload("a", "one") + &upload("b", "two")));
     let refused = |phrase| site.assert_refused(&project, &["apply", "-auto-approve"], phrase);
-    refused("Two resources claim local:iso/a.iso");
+    refused("Two resources manage the file local:iso/a.iso");
     project.write(&upload("a", "one"));
     project.apply();
     project.write(&(upload("a", "one") + &upload("b", "two")));
@@ -70,7 +70,7 @@ fn one_name_on_two_nodes_is_one_file_only_on_a_shared_storage() {
     project.apply();
     site.clean_up(&project);
     project.edit("\"local\"", "\"shared\"");
-    project.run(&["plan"]).fails_with("Two resources claim shared:iso/a.iso");
+    project.run(&["plan"]).fails_with("Two resources manage the file shared:iso/a.iso");
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_download_that_was_overwritten_by_hand_is_downloaded_again() {
     let project = site.project(&download("a", "iso", &url, ""));
     project.apply();
     site.add_file("pve01", FILE, b"by hand").unwrap();
-    project.apply().says("will be downloaded again");
+    project.apply().says("plan downloads");
     assert_eq!(site.bytes_of(FILE), b"one");
     site.clean_up(&project);
 }

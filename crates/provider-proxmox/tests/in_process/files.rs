@@ -104,7 +104,7 @@ fn a_download_is_imported_kept_when_its_url_dies_and_repeated_when_it_changes() 
     web.withdraw("a.iso");
     project.assert_settled();
     web.publish("a.iso", &[3; 2048]);
-    project.apply().says("will be downloaded again");
+    project.apply().says("plan downloads");
     assert_eq!(site.bytes_of("local:iso/a.iso"), [3; 2048]);
     site.by_hand("DELETE", "/nodes/pve01/storage/local/content/local:iso%2Fa.iso", &[]);
     assert_eq!(project.plan().changes(), ["proxmox_download_file.a: create"]);

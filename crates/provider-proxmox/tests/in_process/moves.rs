@@ -38,7 +38,7 @@ fn a_migration_keeps_the_vm_running_and_ends_once_it_has_arrived() {
     project.edit("pve01", "pve02");
     let plan = project.plan();
     assert_eq!(plan.changes(), ["proxmox_vm.a: delete, create"]);
-    plan.ran.says("Its disks will be lost");
+    plan.ran.says("Replacing the VM deletes its disks");
 
     let arrives_on = |node: &str| {
         project.try_apply().ok();
@@ -86,7 +86,7 @@ fn a_vm_leaves_ha_before_it_is_stopped_for_a_destroy() {
     let project = site.project(&clone("a", "purge_on_destroy = false"));
     project.apply();
     put_under_ha(&site);
-    project.run(&["destroy", "-auto-approve"]).fails_with("it is under HA");
+    project.run(&["destroy", "-auto-approve"]).fails_with("the VM is managed by HA");
     assert!(site.vm(100).unwrap().running);
     project.edit("= false", "= true");
     project.apply();

@@ -38,7 +38,7 @@ fn it_is_written_when_its_version_changes_and_never_stored() {
         holds("$5$a$MARKER1", 1);
 
         project.edit("version = 1", "version = 2");
-        project.apply().says("will restart");
+        project.apply().says("plan restarts");
         holds("$5$a$MARKER2", 2);
 
         site.set_by_hand(100, &[("delete", "cipassword")]);
@@ -71,7 +71,7 @@ fn it_is_written_after_an_import_and_clears_a_password_that_came_with_a_move() {
     project.run(&["state", "rm", "proxmox_vm.a"]).ok();
     project.run(&["import", "proxmox_vm.a", "100"]).ok();
     project.edit("MARKER1", "MARKER2");
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     site.assert_config(100, "cipassword: $5$a$MARKER2");
 }
 
@@ -83,7 +83,10 @@ fn what_would_be_ignored_or_give_it_away_is_refused() {
     for (hcl, phrase) in [
         (vm("a", &account(r#"password_wo = "x""#)), "Set both"),
         (vm("a", &account("password_wo_version = 1")), "Set both"),
-        (vm("a", &account(r#"password_wo = ""; password_wo_version = 1"#)), "It is empty"),
+        (
+            vm("a", &account(r#"password_wo = ""; password_wo_version = 1"#)),
+            "The password is empty",
+        ),
         (telmate(&format!(r#"password = "x"; {WRITE_ONLY}"#)), "Set either `cipassword`"),
         (vm("a", &block("initialization", &inline)), "With inline data"),
     ] {

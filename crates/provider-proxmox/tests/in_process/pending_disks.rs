@@ -49,7 +49,7 @@ fn a_disk_moves_or_converts_together_with_an_option_that_needs_a_restart() {
     let site = Site::start();
     let project = running(&site, "");
     project.write(&vm("a", &disk(r#"size = 1; datastore_id = "local"; discard = "on""#)));
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     assert_runs_on(&site, "local:100/vm-100-disk-0.raw", "discard=on");
 
     project.edit("size = 1", "size = 2\nfile_format = \"qcow2\"\ncache = \"writeback\"");
@@ -105,7 +105,7 @@ fn a_pending_entry_that_names_a_deleted_volume_is_repaired_before_the_vm_is_stop
     site.set_by_hand(100, &[("scsi0", "local-lvm:vm-100-disk-0,ssd=1")]);
     move_by_hand(&site);
     project.write(&vm("a", &disk(r#"size = 1; ssd = true; datastore_id = "local""#)));
-    project.apply().says("pending change to scsi0 of VM 100 (a) will be repaired");
+    project.apply().says("repairs the pending change to scsi0 of VM 100 (a)");
     assert_eq!(site.vm(100).unwrap().starts, 1);
     restart(&site);
     assert_runs_on(&site, "local:100/vm-100-disk-0.raw", "ssd=1");

@@ -43,7 +43,7 @@ fn the_plan_says_how_to_rename_a_pool_that_has_permissions_or_pools_of_its_own()
         }
         project.edit("\"old\"", "\"new\"");
         project.run(&["plan"]).ok().says("Add a second pool");
-        site.assert_refused(&project, &["apply", "-auto-approve"], "Move what it holds");
+        site.assert_refused(&project, &["apply", "-auto-approve"], "Move the pool's members");
     }
 }
 

@@ -67,7 +67,7 @@ fn the_power_state_follows_the_configuration() {
     assert_eq!(site.vm(100).unwrap().starts, 2);
     site.by_hand("POST", "/nodes/pve01/qemu/100/status/stop", &[]);
     project.apply().says("1 changed");
-    project.run(&["destroy", "-auto-approve"]).fails_with("it is protected");
+    project.run(&["destroy", "-auto-approve"]).fails_with("VM is protected");
     assert!(site.vm(100).unwrap().running);
 
     project.write(&vm("a", "started = false"));
@@ -89,7 +89,7 @@ fn only_what_cannot_change_live_restarts_a_vm_and_only_if_it_may() {
     project.apply().never_says("restart");
 
     project.edit("cpu { limit = 2 }", "reboot_after_update = false\ncpu { cores = 2 }");
-    project.apply().says("will need a restart");
+    project.apply().says("waiting for a restart");
     assert_eq!(project.state("proxmox_vm.a")["pending_changes"], json!(["cores"]));
     assert_eq!((site.vm(100).unwrap().starts, &*site.config(100)["cores"]), (1, "1"));
 }

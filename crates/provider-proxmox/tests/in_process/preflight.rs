@@ -35,11 +35,11 @@ fn a_protected_vm_keeps_running_when_the_change_would_remove_a_drive() {
     site.assert_refused(
         &project,
         APPLY,
-        "it is protected, and the change removes or replaces the drive ide2",
+        "the VM is protected, and the change removes or replaces the drive ide2",
     );
     for drive in &drives[1..] {
         project.write(&vm("a", &all.replace(drive, "")));
-        site.assert_refused(&project, PLAN, "it is protected");
+        site.assert_refused(&project, PLAN, "VM is protected");
     }
 }
 
@@ -52,7 +52,7 @@ fn a_protected_vm_is_neither_destroyed_nor_replaced_and_the_plan_says_so() {
     site.assert_refused(
         &project,
         &["apply", "-auto-approve", "-replace=proxmox_vm.a"],
-        "it is protected",
+        "VM is protected",
     );
     project.write(&vm("a", "protection = false\nvm_id = 101"));
     site.assert_refused(&project, PLAN, "Cannot replace VM 100 (a)");
@@ -72,9 +72,9 @@ fn a_telmate_vm_that_was_protected_by_hand_is_refused_in_the_plan() {
     site.assert_refused(&project, PLAN, "the boot order names scsi0");
     site.set_by_hand(100, &[("protection", "1")]);
     project.write(&qemu(&disk));
-    site.assert_refused(&project, PLAN, "it is protected");
+    site.assert_refused(&project, PLAN, "VM is protected");
     project.write(&qemu(&disk.repeat(2)));
-    site.assert_refused(&project, &["plan", "-destroy"], "it is protected");
+    site.assert_refused(&project, &["plan", "-destroy"], "VM is protected");
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn protection_that_was_set_after_the_plan_holds() {
     project.edit("local-lvm", "local");
     project.plan();
     site.set_by_hand(100, &[("protection", "1")]);
-    site.assert_refused(&project, APPLY_SAVED, "it is protected");
+    site.assert_refused(&project, APPLY_SAVED, "VM is protected");
 }
 
 #[test]
@@ -133,9 +133,9 @@ fn a_boot_disk_is_taken_out_only_while_the_vm_is_stopped() {
     let project = site.project(&vm("a", &(disk("scsi0") + &disk("scsi1"))));
     project.apply();
     project.write(&vm("a", &format!("reboot_after_update = false\n{}", disk("scsi1"))));
-    site.assert_refused(&project, PLAN, "must be stopped for taking out the boot disk scsi0");
+    site.assert_refused(&project, PLAN, "must be stopped for removing the boot disk scsi0");
     project.edit("= false", "= true");
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     site.assert_config(100, "scsi0:\nunused0: local-lvm:vm-100-disk-0");
 }
 
@@ -201,4 +201,40 @@ fn a_vm_is_not_restarted_once_its_iso_is_gone() {
     );
     project.edit("cores = 1", "cores = 2");
     site.assert_refused(&project, APPLY, "does not exist on pve01");
+}
+
+#[test]
+fn a_plan_for_a_node_that_does_not_exist_fails_and_lists_the_nodes() {
+    let site = Site::start();
+    let nodes = "has no node \"pve1\". Its nodes are pve01, pve02, pve03";
+    let misplaced = |hcl: String| hcl.replace("pve01", "pve1");
+    for new in [vm("a", ""), clone("a", "")] {
+        site.assert_refused(&site.project(&misplaced(new)), PLAN, nodes);
+    }
+    let project = site.project(&vm("a", ""));
+    project.apply();
+    for replaces_or_migrates in ["", "migrate = true"] {
+        project.write(&misplaced(vm("a", replaces_or_migrates)));
+        site.assert_refused(&project, PLAN, nodes);
+    }
+}
+
+#[test]
+fn a_create_that_fails_for_a_storage_or_a_bridge_lists_the_valid_ones() {
+    let site = Site::start();
+    for (body, list, valid) in [
+        (cloud_init("locl"), "Storages on pve01: ", "local-lvm"),
+        (block("network_device", "bridge = \"vmbr7\""), "Bridges on pve01: ", "vmbr0"),
+    ] {
+        let project = site.project(&vm("a", &body));
+        project.try_apply().fails_with(list).says(valid);
+        site.clean_up(&project);
+    }
+}
+
+#[test]
+fn the_warning_about_a_cdroms_enabled_does_not_advise_dropping_the_iso() {
+    let site = Site::start();
+    let cdrom = block("cdrom", &format!("enabled = true; file_id = \"{TALOS_ISO}\""));
+    site.project(&vm("a", &cdrom)).run(PLAN).ok().says("Remove `enabled`").never_says("`none`");
 }

@@ -38,7 +38,7 @@ fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
     project.write(&clone("a", &disk(r#"interface = "scsi0"; size = 2"#)));
     project.run(&["plan"]).fails_with("has 4 GiB, and a disk cannot shrink to 2");
     project.write(&clone("a", "network_device = []"));
-    project.run(&["plan"]).fails_with("A clone keeps its source's cards");
+    project.run(&["plan"]).fails_with("A clone keeps its source's network interfaces");
     assert!(site.requests().iter().all(|request| request.method == "GET"));
 
     project.write(&vm("a", &disk(r#"interface = "scsi0"; size = 9"#)));
@@ -81,7 +81,7 @@ fn what_is_only_pointless_is_applied_and_the_next_plan_is_empty() {
         (ip("ipv6", r#"address = "manual""#), "", "ipconfig0: ip6=manual"),
         (r#"boot_order = ["net0"]"#.into(), "has no device net0", "boot: order=net0"),
         (block("cpu", r#"flags = ["+aes;-pcid"]"#), "", "cpu: flags=+aes;-pcid"),
-        (block("cpu", "units = 20000"), "takes it as 10000", "cpuunits: 10000"),
+        (block("cpu", "units = 20000"), "any higher value as 10000", "cpuunits: 10000"),
         (card.into(), "", "net0: bridge=vmbr0"),
     ] {
         let site = Site::start();
@@ -129,7 +129,7 @@ fn cpus_that_the_node_lacks_are_refused_in_the_plan_of_a_new_vm_a_clone_and_an_u
         (r#"type = "Haswel""#, r#"pve01 has no CPU type "Haswel""#),
         (r#"type = "epyc-rome""#, r#"is spelled "EPYC-Rome""#),
         (r#"type = "cortex-a57""#, "has no CPU type"),
-        ("cores = 400", "it is to have 400 CPUs"),
+        ("cores = 400", "the VM needs 400 CPUs"),
     ] {
         for resource in [vm, clone] {
             let site = Site::start();
@@ -152,8 +152,8 @@ fn limits_that_only_telmates_type_has_are_judged_in_the_plan_too() {
     };
     for (limits, phrase) in [
         ("iops = 300; iops_wr = 100", "not both"),
-        ("iops_rd_max = 300", "it could not start"),
-        ("iops = 100; iops_max_length = 5", "has a length for bursts"),
+        ("iops_rd_max = 300", "the VM could not start"),
+        ("iops = 100; iops_max_length = 5", "has a burst length"),
     ] {
         let site = Site::start();
         let project = site.project(&limited(limits));

@@ -53,9 +53,9 @@ fn taking_it_from_its_user_threatens_no_data() {
     project.write(&(holder + &vm("user", "delete_removed_disks = true")));
     project
         .apply()
-        .says("is not this VM's, and stays")
+        .says("does not belong to this VM, so it is not deleted")
         .never_says("lost")
-        .never_says("be destroyed");
+        .never_says("plan destroys");
     assert_eq!(site.new_volumes(), [DATA]);
 }
 

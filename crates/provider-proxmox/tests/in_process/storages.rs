@@ -72,6 +72,7 @@ fn a_vm_is_not_stopped_or_replaced_for_a_storage_that_cannot_take_its_volumes() 
     for (body, phrase) in [
         (body("only2", "local"), "not available on pve01"),
         (body("local", "locl"), "which does not exist"),
+        (body("local", "locl"), "Usable storages for `images`: local, local-lvm"),
         (body("local", "isos"), "does not allow the content type `images`"),
         (body("only2", "local") + "vm_id = 101", "not available on pve01"),
     ] {

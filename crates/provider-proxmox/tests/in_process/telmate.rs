@@ -142,7 +142,7 @@ fn the_arguments_of_later_releases_work_and_are_cleared_when_removed() {
     site.assert_config(100, &expected);
 
     project.edit("hidden=1", "hidden=0");
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     site.assert_config(100, "cpu: hidden=0");
 
     project.write(&(root + &qemu_clone(&(disk("") + &card("")))));
@@ -193,7 +193,7 @@ fn an_address_changes_or_goes_in_place() {
     let project = site.project(&qemu_clone(&format!(r#"ipconfig0 = "{ADDRESS}""#)));
     project.apply();
     project.edit("0.5/", "0.7/");
-    project.apply().says("0 added, 1 changed, 0 destroyed").says("will restart");
+    project.apply().says("0 added, 1 changed, 0 destroyed").says("plan restarts");
     assert_text(&site, &[("ipconfig0", "ip=127.78.0.7/24,gw=127.78.0.1")]);
     assert_eq!(project.state(VM)["ssh_host"], "127.78.0.7");
     project.write(&qemu_clone(""));
@@ -261,7 +261,7 @@ fn the_boot_order_is_written_in_the_form_that_it_is_given_in() {
     ] {
         let is_new = project.addresses().is_empty();
         project.write(&qemu_clone(&format!("{written}; {}", disk("").repeat(2))));
-        assert_eq!(project.apply().text().contains("will restart"), !is_new, "{written}");
+        assert_eq!(project.apply().text().contains("plan restarts"), !is_new, "{written}");
         assert_text(&site, &[("boot", boot), ("bootdisk", bootdisk)]);
     }
 }
@@ -290,7 +290,7 @@ fn a_vm_boots_from_the_network_even_if_its_order_names_a_disk_that_it_lacks() {
     project.apply();
     assert_text(&site, &[("boot", "order=net0;scsi0")]);
     project.edit("net0;", "");
-    project.run(&["validate"]).fails_with("With `pxe` it must name a card");
+    project.run(&["validate"]).fails_with("`boot` must name a network interface");
 }
 
 #[test]
@@ -345,7 +345,7 @@ fn the_flat_arguments_make_and_change_the_first_disk_and_card() {
     let body = r#"storage = "local-lvm"; disk_gb = 6; nic = "e1000"; bridge = "vmbr1"; vlan = 7
         mac = "02:00:00:00:00:01""#;
     let project = site.project(&qemu(body));
-    project.apply().says("use a `disk` block");
+    project.apply().says("Use a `disk` block");
     let card = "e1000=02:00:00:00:00:01,bridge=vmbr1,tag=7";
     assert_text(&site, &[("virtio0", "local-lvm:vm-100-disk-0,size=6G"), ("net0", card)]);
 
@@ -363,7 +363,7 @@ fn the_flat_arguments_make_and_change_the_first_disk_and_card() {
     let card = card.trim_end_matches(",tag=7");
     assert_text(&site, &[("virtio0", "shared:100/vm-100-disk-0.raw,size=8G"), ("net0", card)]);
     project.write(&qemu("vlan = 7; disk_gb = 9"));
-    project.run(&["validate"]).ok().says("`vlan` has no effect").says("only beside `storage`");
+    project.run(&["validate"]).ok().says("`vlan` has no effect").says("only when `storage` is set");
 }
 
 #[test]

@@ -148,11 +148,11 @@ fn a_clone_gets_the_firmware_that_it_asks_for_even_from_a_protected_template() {
     assert_works(&site, &own, "bios:");
     assert_works(&site, &bpg, "bios: ovmf");
     let [own, _] = copy_on("pve01", "", &block("tpm_state", r#"version = "v2.0""#));
-    site.project(&own).run(PLAN).ok().says("will not get tpmstate0 of its source");
+    site.project(&own).run(PLAN).ok().says("does not inherit tpmstate0 from its source");
     for (argument, gone) in [("pre_enrolled_keys = false", "keys=1"), (r#"type = "2m""#, "=4m")] {
         let [own, _] = copy_on("pve01", "", &(block("efi_disk", argument) + "protection = false"));
         let project = site.project(&own);
-        project.apply().says("will not get efidisk0 of its source");
+        project.apply().says("does not inherit efidisk0 from its source");
         assert!(!site.config(100)["efidisk0"].contains(gone));
         project.destroy();
     }
@@ -170,7 +170,11 @@ fn the_plan_refuses_what_the_template_is_in_the_way_of() {
     ]);
     for (node, body, phrase) in [
         ("pve01", disk("scsi1", "size = 10"), "scsi1 of the source has 20 GiB"),
-        ("pve01", disk("scsi0", r#"import_from = "local:import/a.raw""#), "no image can go there"),
+        (
+            "pve01",
+            disk("scsi0", r#"import_from = "local:import/a.raw""#),
+            "an image cannot be imported there",
+        ),
         ("pve01", disk("scsi0", r#"datastore_id = "only2""#), "not available on pve01"),
         ("pve01", disk("scsi2", r#"datastore_id = "locl""#), "which does not exist"),
         ("pve01", block("initialization", r#"interface = "scsi1""#), "which holds a disk"),
@@ -182,7 +186,7 @@ fn the_plan_refuses_what_the_template_is_in_the_way_of() {
         }
     }
     let [fewer_cores, _] = copy_on("pve01", "", "cpu { cores = 2 }");
-    site.assert_refused(&site.project(&fewer_cores), PLAN, "3 CPUs are to be plugged in");
+    site.assert_refused(&site.project(&fewer_cores), PLAN, "3 vCPUs are set to be plugged in");
     let small = block("disk", r#"type = "scsi"; slot = 1; storage = "local-lvm"; size = "10G""#);
     let theirs = site.project(&telmate(&format!(r#"clone = "odd"; {small}"#)));
     site.assert_refused(&theirs, PLAN, "scsi1 of the source has 20 GiB");

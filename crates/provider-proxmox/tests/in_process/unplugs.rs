@@ -49,7 +49,7 @@ fn more_cpus_are_plugged_in_together_with_the_cores_that_they_need() {
     let project = site.project(&vm("a", "hotplug = \"cpu\"\ncpu {\ncores = 2\nhotplugged = 1\n}"));
     project.apply();
     project.edit("cores = 2\nhotplugged = 1", "cores = 4\nhotplugged = 3");
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     site.assert_config(100, "cores: 4\nvcpus: 3");
 }
 
@@ -68,7 +68,7 @@ fn a_value_that_fails_when_it_is_plugged_in_is_not_left_for_the_next_start() {
 
     // The server took the card off its old bridge first.
     project.edit("vmbr9", "vmbr0");
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_new_serial_number_reaches_the_guest() {
     let project = site.project(&vm("a", &data_disk()));
     project.apply();
     project.edit("size = 1", "size = 1\nserial = \"data\"");
-    project.apply().says("will restart");
+    project.apply().says("plan restarts");
     assert_eq!(site.vm(100).unwrap().starts, 2);
 }
 

@@ -59,7 +59,7 @@ impl VmWarning {
     pub fn summary(&self) -> String {
         match self {
             Self::NeedsRestart { label } => format!("{label} needs a restart"),
-            Self::AgentDenied { label, .. } => format!("Cannot ask the agent of {label}"),
+            Self::AgentDenied { label, .. } => format!("Cannot query the guest agent of {label}"),
             Self::NoAddress { .. } => "No address from the guest agent".into(),
             Self::DisksLeftOver { id, .. } => format!("Disks of VM {id} may be left over"),
             Self::SeedLeftOver { iso, .. } => format!("{iso} may be left over"),
@@ -67,11 +67,11 @@ impl VmWarning {
                 format!("A storage was not searched for disks of {label}")
             }
             Self::DanglingVolume { id, key, .. } => {
-                format!("{key} of VM {id} names a volume that is gone")
+                format!("{key} of VM {id} refers to a volume that no longer exists")
             }
             Self::LockedStub { id, .. } => format!("An empty VM {id} is left over"),
             Self::FirmwareNotInherited { label, slot } => {
-                format!("{label} will not get {slot} of its source")
+                format!("{label} does not inherit {slot} from its source")
             }
             Self::MayExist { label, .. } => format!("{label} may exist already"),
         }
@@ -80,34 +80,45 @@ impl VmWarning {
     pub fn detail(&self) -> String {
         match self {
             Self::NeedsRestart { .. } => {
-                "`reboot_after_update` is off. Stop and start it through Proxmox; a reboot from \
-                 inside the guest is not enough."
+                "Some changes are pending, because `reboot_after_update` (`automatic_reboot` \
+                 on `proxmox_vm_qemu`) is false. Stop and start the VM through Proxmox to \
+                 apply them. A reboot from inside the guest is not enough."
                     .into()
             }
             Self::AgentDenied { cause, .. } | Self::SeedLeftOver { cause, .. } => cause.to_string(),
             Self::NoAddress { cause } => cause.to_string(),
             Self::DisksLeftOver { id, node, cause } => {
-                format!("{cause}\n\nLook for vm-{id}-* on the storages of {node}.")
+                format!(
+                    "{cause}\n\nLook for volumes named vm-{id}-* on the storages of {node}. \
+                     Delete them only if no VM has the ID {id}."
+                )
             }
             Self::StorageNotSearched { id, cause, .. } => {
-                format!("{cause}.\n\nOnce it is back, look there for vm-{id}-*.")
+                format!(
+                    "{cause}.\n\nWhen the storage is online again, look on it for leftover \
+                     volumes named vm-{id}-*."
+                )
             }
             Self::DanglingVolume { cause, .. } => {
-                format!("It blocks a migration, and cannot be removed: {cause}.")
+                format!(
+                    "The entry blocks migration of the VM, and the provider could not \
+                     remove it: {cause}."
+                )
             }
             Self::LockedStub { id, node } => format!(
-                "Proxmox keeps the ID locked, and only root can free it. Run `qm unlock {id}` and \
-                 `qm destroy {id}` on {node}."
+                "Proxmox keeps VM {id} locked, and only root can remove it. Run `qm unlock \
+                 {id}` and `qm destroy {id}` on {node}."
             ),
             Self::FirmwareNotInherited { .. } => {
-                "The source's was made with other settings. The new one has none of its boot \
-                 entries, keys or secrets."
+                "The source's volume was created with different settings, so the clone gets a \
+                 new one, without the source's boot entries, keys or secrets."
                     .into()
             }
             Self::MayExist { id, node, sign, .. } => format!(
-                "VM {id} on {node} {sign}. That is as it should be while `create_before_destroy` \
-                 replaces that VM. If it is in no state, because the apply that made it was \
-                 killed, import it as `{node}/{id}`: otherwise this apply makes a second one."
+                "VM {id} on {node} {sign}. This is expected while `create_before_destroy` \
+                 replaces that VM. If that VM is in no Terraform state, because the apply that \
+                 created it was killed, import it as `{node}/{id}`. Otherwise, applying this \
+                 plan creates a second VM."
             ),
         }
     }

@@ -22,7 +22,7 @@ impl Machine<'_> {
     /// Writes the config, and returns what remains to be done.
     pub async fn configure(&mut self, spec: &VmSpec, age: Age) -> Result<EditSteps> {
         let deadline = self.caller.deadline(spec.timeouts.configure);
-        let mut retry = self.retry(&deadline, "take its new config");
+        let mut retry = self.retry(&deadline, "accept its new config");
         // A later try finds the disks of an earlier one there, and no longer knows them as new.
         let mut sizes = None;
         let mut dropped_drive = None;
@@ -74,7 +74,8 @@ impl Machine<'_> {
                     let remaining = self.seen(&deadline).await?.config;
                     if let Some(slot) = unplug.iter().find(|slot| remaining.has(slot)) {
                         return Err(Error::refused(format!(
-                            "the server kept {slot} after it was removed"
+                            "Proxmox still lists {slot} after it was removed. Check the VM's \
+                             hardware in Proxmox, and apply again"
                         )));
                     }
                 }
@@ -91,7 +92,7 @@ impl Machine<'_> {
         }
         self.is_running(deadline).await?;
         self.owe_restart(edit);
-        let mut retry = self.retry(deadline, "take its new config");
+        let mut retry = self.retry(deadline, "accept its new config");
         let changes = edit.before.changes_to(&edit.after);
         while let Err(error) =
             self.write(&Snapshot::default(), changes.clone(), &keys, deadline).await
@@ -131,7 +132,7 @@ impl Machine<'_> {
         };
         self.owe_boot();
         let message = format!(
-            "{}\n{card} may be cut off until the VM restarts, which the next apply does",
+            "{}\n{card} may be disconnected until the VM restarts. The next apply restarts it",
             error.message
         );
         Err(error.with_message(message))

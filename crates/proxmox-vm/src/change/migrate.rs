@@ -71,11 +71,15 @@ pub(crate) fn anchor(
     };
     if let Some(key) = live.keys().find(needs_stop).filter(|_| is_live) {
         return Some(format!(
-            "{key} cannot move while the VM runs. Set `started = false` with the new node"
+            "{key} cannot be migrated while the VM runs. Stop the VM first, or set `started = \
+             false` together with the new node"
         ));
     }
     if let Some(key) = host_device(live) {
-        return Some(format!("{key} is a device of its node. Remove it in an apply of its own"));
+        return Some(format!(
+            "{key} is a device of the VM's current node. Remove the device \
+             first, in a separate apply"
+        ));
     }
     let mut disks = live.keys().filter_map(|slot| Some((slot, Drive::at(live, slot)?)));
     let is_tied = |(_, drive): &(&str, Drive)| {
@@ -86,7 +90,8 @@ pub(crate) fn anchor(
     };
     if let Some((slot, drive)) = disks.find(is_tied) {
         return Some(format!(
-            "{slot} is {}, which is tied to another VM on a storage of its node",
+            "{slot} uses the volume {}, which is on local storage and belongs to, or is linked \
+             to, another VM. Move or detach that disk first",
             drive.volume
         ));
     }
@@ -94,11 +99,16 @@ pub(crate) fn anchor(
     let mut media = Drive::local_media(live, listing).chain(Drive::local_media(next, listing));
     media.find_map(|(slot, drive)| {
         if Drive::at(next, slot).is_none_or(|it| it.volume != drive.volume) {
-            Some(format!("{slot} keeps its local cdrom until the VM restarts. Restart it first"))
+            Some(format!(
+                "{slot} keeps its local cdrom until the VM restarts. Restart the VM first"
+            ))
         } else if may_eject(slot, &drive, spec, record, edit) {
             None
         } else if drive.is_host_cdrom() {
-            Some(format!("{slot} is the CD-ROM drive of its node. Give it an ISO or `none`"))
+            Some(format!(
+                "{slot} is the CD-ROM drive of its node. Set the drive to an ISO or to \
+                 `none` first"
+            ))
         } else {
             Some(format!("{slot} holds the local cdrom image {}. Eject it first", drive.volume))
         }
@@ -140,7 +150,7 @@ impl Machine<'_> {
         let pairs = (!pairs.is_empty()).then(|| pairs.join(","));
         let deadline = self.caller.deadline(spec.timeouts.migrate);
         let there = self.cluster.client.qemu(&spec.node, self.qemu.id);
-        let mut retry = self.retry(&deadline, &format!("arrive on {}", there.node));
+        let mut retry = self.retry(&deadline, &format!("migrate to {}", there.node));
         let mut is_under_way = false;
         loop {
             if !is_under_way {
@@ -162,9 +172,9 @@ impl Machine<'_> {
                     (self.qemu, self.snapshot) = (there, Some(snapshot));
                     return Ok(());
                 }
-                Ok(_) => Error::new(Kind::Busy, "there, and still locked"),
+                Ok(_) => Error::new(Kind::Busy, "the VM is on the new node, but still locked"),
                 Err(error) if error.kind == Kind::Missing => {
-                    Error::new(Kind::Busy, "not there yet")
+                    Error::new(Kind::Busy, "the VM is not on the new node yet")
                 }
                 Err(error) => error,
             };

@@ -28,6 +28,6 @@ impl Machine<'_> {
                 .any(|guest| guest.vmid == id && guest.pool.as_deref() == Some(pool));
             if is_in == is_member && error.kind != Kind::Denied { Ok(()) } else { Err(error) }
         };
-        self.retry(&deadline, "change pools").run(change).await
+        self.retry(&deadline, "move to its new resource pool").run(change).await
     }
 }

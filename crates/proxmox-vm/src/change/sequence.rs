@@ -28,7 +28,9 @@ impl ProxmoxCluster {
             .run(|| Machine::find(self, caller, id));
         let found = found.await?.filter(|(_, seen)| owner(&record.identity, seen) == Owner::Us);
         let Some((mut machine, _)) = found else {
-            return Err(Error::refused("it was deleted after the plan was made; plan again"));
+            return Err(Error::refused(
+                "the VM was deleted after the plan was made. Run the plan again",
+            ));
         };
         // It was off when the plan was made, and has been started since because its group needs it.
         if spec.power == PowerState::Stopped
@@ -43,7 +45,7 @@ impl ProxmoxCluster {
                 LastSeenDisks::recall(record, caller).update(&snapshot, id, caller);
                 caller.checkpoint(VmCheckpoint::PartlyChanged(&snapshot));
             }
-            return Err(error);
+            return Err(self.with_valid_names(&machine.qemu.node, error).await);
         }
         machine.outcome(spec).await
     }
@@ -69,7 +71,9 @@ impl Machine<'_> {
             };
             if let Some(change) = stops_for.filter(|_| !spec.restart.is_allowed) {
                 return Err(Error::refused(format!(
-                    "{change} needs the VM stopped, and `reboot_after_update` is off"
+                    "the VM must be stopped for {change}, but `reboot_after_update` \
+                     (`automatic_reboot` on `proxmox_vm_qemu`) is false. Set it to true, or \
+                     stop the VM first"
                 )));
             }
             if !spec.should_run() {

@@ -13,9 +13,11 @@ impl ProxmoxCluster {
         file: &VolumeId,
         deadline: &Deadline,
     ) -> Result<Option<Volume>> {
-        slipway_proxmox::retry(deadline, format!("the listing of {}", file.storage))
-            .run(|| self.client.find_file(node, file))
-            .await
+        let retry = slipway_proxmox::retry(deadline, format!("the listing of {}", file.storage));
+        match retry.run(|| self.client.find_file(node, file)).await {
+            Err(error) => Err(self.with_valid_names(node, error).await),
+            found => found,
+        }
     }
 
     /// A file that is already gone counts as deleted.

@@ -84,8 +84,9 @@ impl ProxmoxCluster {
     }
 
     pub async fn shell_on(&self, node: &str, deadline: &Deadline) -> Result<NodeShell> {
-        let access =
-            self.ssh.as_ref().ok_or_else(|| failed(node, "the provider has no SSH user"))?;
+        let access = self.ssh.as_ref().ok_or_else(|| {
+            failed(node, "the provider has no SSH user. Set `ssh.username` in the provider block")
+        })?;
         access.connect(&self.client, node, deadline).await
     }
 
@@ -118,6 +119,8 @@ impl ProxmoxCluster {
     ) -> Result<Room> {
         let listing = self.listing(false).await.unwrap_or_default();
         let place = format!("{}/{storage}", if listing.is_shared(storage) { "" } else { node });
-        Ok(deadline.race("other VMs on its storage", self.loads.enter(place, risk)).await?)
+        Ok(deadline
+            .race("operations of other VMs on the same storage", self.loads.enter(place, risk))
+            .await?)
     }
 }

@@ -12,6 +12,7 @@ mod quorum;
 mod shell;
 mod storage_load;
 mod uploads;
+mod valid_names;
 
 pub use ha::HaSettings;
 pub use handle::ProxmoxCluster;
@@ -20,3 +21,4 @@ pub(crate) use locks::Lock;
 pub(crate) use shell::SshAccess;
 pub use shell::{NodeAddress, NodeShell};
 pub(crate) use storage_load::{Risk, Room};
+pub use valid_names::list_names;

@@ -34,7 +34,7 @@ pub(super) fn failed(
     cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
 ) -> Error {
     let cause = cause.into();
-    Error::refused(format!("over SSH to {node}: {cause}")).with_cause(cause)
+    Error::refused(format!("SSH to node {node} failed: {cause}")).with_cause(cause)
 }
 
 impl SshAccess {
@@ -48,8 +48,13 @@ impl SshAccess {
             Some(known) => (known.host.clone(), known.port),
             None if self.by_name => (node.to_owned(), 22),
             None => {
-                let unknown =
-                    || failed(node, "the cluster has no address for it; add an `ssh.node` block");
+                let unknown = || {
+                    failed(
+                        node,
+                        "the Proxmox API reports no address for the node. Add an \
+                         `ssh.node` block to the provider",
+                    )
+                };
                 (client.node_address(node).await?.ok_or_else(unknown)?, 22)
             }
         };
@@ -88,7 +93,8 @@ impl NodeShell {
         let printed = self.run(&["pvesm", "path", file], deadline).await?;
         // A login script may print before it.
         let path = printed.lines().next_back().filter(|path| path.starts_with('/'));
-        path.map(String::from).ok_or_else(|| failed(&self.node, format!("{file} has no path")))
+        path.map(String::from)
+            .ok_or_else(|| failed(&self.node, format!("`pvesm path` printed no path for {file}")))
     }
 
     pub async fn write(

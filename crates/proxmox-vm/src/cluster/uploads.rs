@@ -55,8 +55,9 @@ impl ProxmoxCluster {
 
 fn too_slow(node: &str, error: Error) -> Error {
     let why = format!(
-        "{error}. Proxmox hangs up on an upload that it cannot take within 5 seconds. Check the \
-         load of {node} and how long `pvesm status` takes there, or make {node} the `endpoint`"
+        "{error}. Proxmox closes the connection if it cannot accept an upload within 5 \
+         seconds. Check the load on {node} and how long `pvesm status` takes there, or use \
+         {node} as the provider's `endpoint`"
     );
     error.with_kind(Kind::Refused).with_message(why)
 }

@@ -35,7 +35,10 @@ fn fault(config: &Config, key: &str) -> Option<String> {
         "vcpus" => {
             let (plugged, all) = (number(config, key)?, cpu_count(config));
             (plugged > all).then(|| {
-                format!("{plugged} CPUs are to be plugged in, and sockets times cores is {all}")
+                format!(
+                    "{plugged} vCPUs are set to be plugged in, but sockets times cores is \
+                     only {all}"
+                )
             })
         }
         "cpu" => match own.get("cputype")? {
@@ -48,35 +51,38 @@ fn fault(config: &Config, key: &str) -> Option<String> {
             !own.get("size")?.parse().is_ok_and(u64::is_power_of_two),
             "the size of the shared memory must be a power of 2",
         ),
-        "watchdog" => {
-            when(own.get("model") == Some("ib700"), "QEMU finds no bus for the watchdog ib700")
-        }
+        "watchdog" => when(
+            own.get("model") == Some("ib700"),
+            "QEMU has no bus for the watchdog model ib700. Use i6300esb",
+        ),
         "usb" => (split_slot(key).1? >= OLD_USB_PORTS && !has_modern_usb(config))
             .then(|| format!("{key} needs the operating system l26, or Windows 8 or later")),
         "net" if own.get("model") == Some("ne2k_isa") => {
-            Some(format!("QEMU finds no bus for {key}, an ne2k_isa"))
+            Some(format!("QEMU has no bus for the model ne2k_isa of {key}. Use another model"))
         }
         "audio" => when(
             own.get("driver") != Some("none") && !has_spice(config),
-            "sound through SPICE needs a display of type qxl or virtio. Or give it the driver `none`",
+            "sound through SPICE needs a display of type qxl or virtio. Change the display, or \
+             set the audio driver to `none`",
         ),
         "amd-sev" => when(!has_ovmf, "AMD SEV needs OVMF"),
         "hostpci" => (is_set("pcie") && !is_q35(config))
             .then(|| format!("{key} is on PCI Express, which needs a q35 machine")),
         "virtiofs" => (is_set("expose-acl") && is_windows(config))
-            .then(|| format!("{key} passes on ACLs, which Windows cannot take")),
+            .then(|| format!("{key} exposes ACLs, which Windows guests do not support")),
         "rng" => when(
             own.get("period") == Some("0") && own.get("max_bytes") != Some("0"),
-            "the period of the random numbers' limit cannot be 0",
+            "the `period` of the random number generator cannot be 0 while `max_bytes` sets a \
+             limit",
         ),
         "vga" => when(
             own.get("type") == Some("cirrus") && !["4", "8", "16"].contains(&own.get("memory")?),
-            "a Cirrus display has 4, 8 or 16 MiB",
+            "a Cirrus display must have 4, 8 or 16 MiB of memory",
         ),
         "net" => {
             let mtu: u32 = own.get("mtu")?.parse().ok()?;
             ((2..LEAST_MTU).contains(&mtu) && own.get("model") == Some("virtio"))
-                .then(|| format!("the MTU of {key} is below IP's least, {LEAST_MTU}"))
+                .then(|| format!("the MTU of {key} is below the minimum of {LEAST_MTU}"))
         }
         "ide" | "sata" | "scsi" | "virtio" => disk(key, &own),
         _ => None,
@@ -101,7 +107,7 @@ fn disk(slot: &str, own: &Properties) -> Option<String> {
         burst > 0.0 && (steady == 0.0 || steady > burst)
     })?;
     Some(format!(
-        "{slot} has a limit for bursts, which needs a lower one of the same kind ({unfit})"
+        "{slot} has a burst limit, which needs a regular limit ({unfit}) that is no higher"
     ))
 }
 
@@ -113,8 +119,8 @@ fn memory_hotplug(config: &Config) -> Option<String> {
         () if config.get("acpi") == Some("0") && mebibytes_of_memory(config) > FIXED_MEMORY => {
             "needs ACPI"
         }
-        () if has("numa") => "does not go with NUMA nodes of your own",
-        () if has("virtiofs") => "does not go with virtiofs",
+        () if has("numa") => "cannot be combined with custom NUMA nodes",
+        () if has("virtiofs") => "cannot be combined with virtiofs",
         // Pages of a GiB make modules of other sizes.
         () if config.get("hugepages") == Some("1024") => return None,
         () => return module_sizes(mebibytes_of_memory(config)),
@@ -132,7 +138,8 @@ fn module_sizes(memory: u64) -> Option<String> {
         if below + module > memory {
             return (below != memory).then(|| {
                 format!(
-                    "memory hotplug takes whole modules: {below} or {} MiB, not {memory}",
+                    "memory hotplug adds memory in fixed-size modules, so use {below} or {} \
+                     MiB instead of {memory}",
                     below + module
                 )
             });
@@ -166,10 +173,12 @@ fn numa_layout(config: &Config) -> Option<String> {
     };
     Some(match cpu_count(config) {
         count if last >= count => {
-            format!("a NUMA node has CPU {last}, and the VM has {count} CPUs, from 0")
+            format!(
+                "a NUMA node lists CPU {last}, but the VM has only {count} CPUs, numbered from 0"
+            )
         }
         _ if total != memory as f64 => {
-            format!("the NUMA nodes have {total} MiB in all, and the VM has {memory}")
+            format!("the NUMA nodes have {total} MiB in total, but the VM has {memory} MiB")
         }
         _ if lacks("policy", &|node| node.get("hostnodes").is_some()) => {
             "a NUMA node with `hostnodes` needs a `policy`".into()

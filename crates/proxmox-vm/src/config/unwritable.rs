@@ -46,8 +46,9 @@ pub(crate) fn why_unwritable(config: &Config) -> Vec<String> {
 fn fault(config: &Config, key: &str) -> Option<String> {
     let (text, own) = (config.get(key)?, config.properties(key));
     match split_slot(key).0 {
-        "keyboard" => (!KEYBOARDS.contains(&text))
-            .then(|| format!("the keyboard layout {text:?} is none of {}", KEYBOARDS.join(", "))),
+        "keyboard" => (!KEYBOARDS.contains(&text)).then(|| {
+            format!("the keyboard layout {text:?} is not one of {}", KEYBOARDS.join(", "))
+        }),
         "description" => (text.chars().count() > LONGEST_DESCRIPTION)
             .then(|| format!("the description has more than {LONGEST_DESCRIPTION} characters")),
         "machine" => machine(config, &own),
@@ -55,8 +56,12 @@ fn fault(config: &Config, key: &str) -> Option<String> {
         "affinity" => not_ranges(text, "the CPU affinity"),
         "balloon" => {
             let (least, memory) = (number(config, key)?, mebibytes_of_memory(config));
-            (least > memory)
-                .then(|| format!("the balloon's {least} MiB are more than the memory's {memory}"))
+            (least > memory).then(|| {
+                format!(
+                    "the balloon's minimum of {least} MiB is more than the VM's \
+                     memory of {memory} MiB"
+                )
+            })
         }
         "vga" => own
             .get("type")
@@ -71,7 +76,7 @@ fn fault(config: &Config, key: &str) -> Option<String> {
             .then(|| format!("{key} has a gateway and no address")),
         "efidisk" => (Drive::at(config, key)?.is_unallocated()
             && config.property("amd-sev", "type")? == "snp")
-            .then(|| "a VM with SEV-SNP takes no EFI disk".into()),
+            .then(|| "a VM with SEV-SNP cannot have an EFI disk".into()),
         "ide" | "sata" | "scsi" | "virtio" => speed(key, &own),
         _ => None,
     }
@@ -93,12 +98,17 @@ fn cpu(config: &Config, own: &Properties) -> Option<String> {
         name.is_some_and(|name| X86_FLAGS.contains(&name) || config.get("arch") == Some("aarch64"))
     };
     let flag = split_list(own.get("flags")?).find(|flag| !is_known(flag))?;
-    Some(format!("the CPU flag {flag:?} is not + or - and one of {}", X86_FLAGS.join(", ")))
+    Some(format!(
+        "the CPU flag {flag:?} is invalid. Use + or - followed by one of {}",
+        X86_FLAGS.join(", ")
+    ))
 }
 
 fn machine(config: &Config, own: &Properties) -> Option<String> {
     if let Some(kind) = own.get("type").filter(|kind| !MACHINE.is_match(kind)) {
-        return Some(format!("{kind:?} is no machine type, as `pc`, `q35` and `pc-q35-9.2` are"));
+        return Some(format!(
+            "{kind:?} is not a machine type. Use one such as `pc`, `q35` or `pc-q35-9.2`"
+        ));
     }
     match own.get("viommu") {
         Some("intel") if !is_q35(config) => Some("Intel's vIOMMU needs a q35 machine".into()),
@@ -132,9 +142,9 @@ fn speed(slot: &str, own: &Properties) -> Option<String> {
     }
     let lacks_limit = |burst: &&str| has(&format!("{burst}_length")) && !has(burst);
     if let Some(burst) = ["iops_max", "iops_rd_max", "iops_wr_max"].into_iter().find(lacks_limit) {
-        return Some(format!("{slot} has a length for bursts, and no limit for them ({burst})"));
+        return Some(format!("{slot} has a burst length, but no burst limit ({burst})"));
     }
     let mut limits = ["mbps", "mbps_rd", "mbps_wr"].into_iter();
     let lacking = limits.find(|limit| has(&format!("{limit}_max")) && !has(limit))?;
-    Some(format!("{slot} has a limit for bursts, and none of the same kind ({lacking}) otherwise"))
+    Some(format!("{slot} has a burst limit, but no regular limit ({lacking})"))
 }

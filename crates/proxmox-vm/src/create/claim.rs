@@ -54,7 +54,7 @@ impl Claim {
         loop {
             if deadline.is_cancelled() && !in_doubt {
                 caller.checkpoint(VmCheckpoint::NothingCreated);
-                return Err(Error::new(Kind::Cancelled, "interrupted before anything was made"));
+                return Err(Error::new(Kind::Cancelled, "interrupted before the VM was created"));
             }
             let marked = VmIdentity { id, uuid: self.uuid, name: self.name.clone() };
             caller.checkpoint(VmCheckpoint::Claimed(&marked));
@@ -108,8 +108,7 @@ impl Claim {
                 Kind::Exists if in_doubt => retry.after(error.with_kind(Kind::Busy)).await?,
                 Kind::Exists if spec.id.is_some() => {
                     caller.checkpoint(VmCheckpoint::NothingCreated);
-                    let why =
-                        format!("{error}. Choose another `vm_id`, or import that VM as `{id}`");
+                    let why = format!("{error}. Choose another VM ID, or import that VM as `{id}`");
                     return Err(error.with_kind(Kind::Refused).with_message(why));
                 }
                 Kind::Exists => id = cluster.take_id_after_collision(deadline).await?,
@@ -163,13 +162,13 @@ impl Claim {
         deadline: &Deadline,
     ) -> Result<Option<Owner>> {
         let (cluster, caller, id) = (machine.cluster, machine.caller, machine.qemu.id);
-        let mut retry = machine.retry(deadline, "show whether it was created");
+        let mut retry = machine.retry(deadline, "appear after the request to create it");
         loop {
             let error = match Machine::find(cluster, caller, id).await {
                 Ok(None) => return Ok(None),
                 Ok(Some((found, snapshot))) => match (&snapshot.lock, owner(vm, &snapshot)) {
                     (Some(lock), Owner::Us | Owner::Unclear) => {
-                        Error::new(Kind::Busy, format!("locked ({lock})"))
+                        Error::new(Kind::Busy, format!("the VM is locked ({lock})"))
                     }
                     (_, owner) => {
                         *machine = found;

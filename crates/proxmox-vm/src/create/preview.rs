@@ -32,7 +32,9 @@ impl ClonePreview {
         listing: &Resources,
     ) -> Result<Self, String> {
         if !source.full && !is_template(original.config) {
-            return Err("its source is not a template, so only a full clone can be made".into());
+            return Err("the clone's source is not a template, so a linked clone is not \
+                 possible. Use a full clone, or convert the source to a template"
+                .into());
         }
         if let Some(why) = too_large_disk(spec, original.config).or(taken_slot(spec, original)) {
             return Err(why);
@@ -98,7 +100,11 @@ fn taken_slot(spec: &VmSpec, original: &Original<'_>) -> Option<String> {
     let is_taken = |slot: &str| Drive::at(original.config, slot).is_some_and(|it| !it.is_cdrom);
     let disk =
         spec.config.disks().into_iter().find(|it| it.image.is_some() && is_taken(&it.slot))?;
-    Some(format!("the source has a disk on {}, so no image can go there", disk.slot))
+    Some(format!(
+        "the clone's source already has a disk on {}, so an image cannot be imported \
+         there. Choose another slot",
+        disk.slot
+    ))
 }
 
 /// What would keep a clone on its source's node.
@@ -106,8 +112,8 @@ fn anchor(source: &CloneSpec, original: &Original<'_>, listing: &Resources) -> O
     let node = original.node;
     if let Some(key) = host_device(original.config) {
         return Some(format!(
-            "the source's {key} is a device of {node}, so a clone cannot leave that node. Take it \
-             out of the source"
+            "the source's {key} is a device of {node}, so a clone cannot leave that node. \
+             Remove the device from the source, or create the clone on {node}"
         ));
     }
     // A thin volume alone stands without the base that it is a snapshot of.
@@ -119,7 +125,7 @@ fn anchor(source: &CloneSpec, original: &Original<'_>, listing: &Resources) -> O
                 && listing.kind_of(storage) != Some("lvmthin")
         })?;
     Some(format!(
-        "a linked clone cannot leave {node}, which has the base of {slot}. Make a full clone, or \
-         put the template on a shared storage"
+        "a linked clone cannot leave {node}, whose local storage holds the base image of \
+         {slot}. Use a full clone, or move the template to a shared storage"
     ))
 }

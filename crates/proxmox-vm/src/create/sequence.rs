@@ -19,6 +19,13 @@ use crate::ownership::mark_of;
 impl ProxmoxCluster {
     /// If it fails, the caller's last checkpoint says whether there is a VM to delete.
     pub async fn create_vm(&self, spec: &VmSpec, caller: &dyn VmCaller) -> Result<ObservedVm> {
+        match self.create_and_start(spec, caller).await {
+            Err(error) => Err(self.with_valid_names(&spec.node, error).await),
+            created => created,
+        }
+    }
+
+    async fn create_and_start(&self, spec: &VmSpec, caller: &dyn VmCaller) -> Result<ObservedVm> {
         let mut filled = spec.clone();
         let mut machine = match &spec.source {
             Some(source) => copy(&mut filled, source, self, caller).await?,

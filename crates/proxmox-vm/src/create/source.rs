@@ -37,7 +37,8 @@ impl ProxmoxCluster {
                 let named =
                     source.name.clone().or(source.id.map(|id| id.to_string())).unwrap_or_default();
                 return Err(Error::refused(format!(
-                    "there is no VM {named} to clone, or VM.Audit on it is missing"
+                    "there is no VM {named} to clone, or the provider's credentials lack \
+                     VM.Audit on it"
                 )));
             }
             again = true;
@@ -75,7 +76,8 @@ impl CloneSpec {
         match candidates.into_iter().filter(|guest| Some(rank(guest)) == best).collect::<Vec<_>>()[..]
         {
             [one, other, ..] => Err(format!(
-                "VMs {} and {} both have the source's name; clone by `vm_id`",
+                "VMs {} and {} both have the name of the clone's source. Rename one of them, \
+                 or select the source by its ID",
                 one.vmid, other.vmid
             )),
             ref found => Ok(found.first().copied()),

@@ -50,8 +50,9 @@ impl DiskReturn {
                 Some(other) if wanted.steps.placed.contains(other) => continue,
                 Some(other) => {
                     return Err(format!(
-                        "the volume of {slot} is now attached as {other}, so {slot} would get a \
-                         blank one. Name {other} in the configuration, or detach it"
+                        "the volume of {slot} is now attached as {other}, so {slot} would get \
+                         a new, empty disk. Use {other} in the configuration, or detach \
+                         {other} in Proxmox"
                     ));
                 }
             };

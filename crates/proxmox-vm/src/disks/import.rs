@@ -14,7 +14,10 @@ impl Machine<'_> {
         let path = host.path_of(&import.image, deadline).await?;
         let mut drive = Properties::parse(&import.slot, &import.drive);
         if path.contains(',') {
-            return Err(Error::refused(format!("the image's path, {path}, holds a comma")));
+            return Err(Error::refused(format!(
+                "the image's path, {path}, contains a comma, which Proxmox \
+                 cannot import from. Rename the file"
+            )));
         }
         drive.set("import-from", path);
         let (id, slot) = (self.qemu.id.to_string(), format!("--{}", import.slot));

@@ -70,7 +70,10 @@ impl LastSeenDisks {
                 Some(now) => format!("got the volume {now}"),
                 None => "was detached".to_owned(),
             };
-            Some((slot.as_str(), format!("{slot} {what} after the plan was made; plan again")))
+            Some((
+                slot.as_str(),
+                format!("{slot} {what} after the plan was made. Run the plan again"),
+            ))
         })
     }
 }

@@ -13,7 +13,8 @@ impl Machine<'_> {
     /// Deletes the `chosen` volumes that bear the ID of this VM, provided that no VM has that ID.
     pub async fn sweep(&self, chosen: impl Fn(&Volume) -> bool, deadline: &Deadline) {
         let sweep = || self.try_sweep(&chosen, deadline);
-        if let Err(cause) = self.retry(deadline, "give up its disks").run(sweep).await {
+        if let Err(cause) = self.retry(deadline, "have its leftover disks deleted").run(sweep).await
+        {
             let (id, node) = (self.qemu.id, self.qemu.node.clone());
             self.caller.warn(VmWarning::DisksLeftOver { id, node, cause });
         }

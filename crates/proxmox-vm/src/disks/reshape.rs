@@ -12,7 +12,10 @@ use crate::machine::Machine;
 use crate::model::VmSpec;
 
 pub fn explain_shrinking(disk: &str, current: f64, wanted: f64) -> String {
-    format!("{disk} has {current} GiB, and a disk cannot shrink to {wanted}")
+    format!(
+        "{disk} has {current} GiB, and a disk cannot shrink to {wanted} GiB. Set a size of \
+         at least {current} GiB"
+    )
 }
 
 /// The slot's entry in `options`, with the volume that it has in `live`.
@@ -74,7 +77,7 @@ impl Machine<'_> {
         let user = match drive {
             Some(drive) if !self.is_running(&deadline).await? => {
                 let look = || self.running_user(&drive.volume);
-                self.retry(&deadline, "show who uses its disk").run(look).await?
+                self.retry(&deadline, "report which VMs use its disk").run(look).await?
             }
             _ => None,
         };
@@ -99,7 +102,7 @@ impl Machine<'_> {
         options: &Config,
         deadline: &Deadline,
     ) -> Result<()> {
-        let mut retry = self.retry(deadline, &format!("take the options of {slot}"));
+        let mut retry = self.retry(deadline, &format!("accept the options of {slot}"));
         loop {
             let seen = self.seen(deadline).await?;
             let params = Params::new().with(slot, on_live_volume(slot, options, &seen.live));

@@ -100,7 +100,8 @@ impl ConfigDraft {
         if target != drive.volume.storage || format.is_some_and(|format| format != drive.format) {
             if drive.is_foreign_to(self.id) {
                 self.refuse(format!(
-                    "{slot} holds {}, which is not this VM's to move",
+                    "{slot} holds the volume {}, which does not belong to this VM, so the \
+                     provider cannot move or convert it",
                     drive.volume
                 ));
             }

@@ -67,7 +67,7 @@ impl ConfigDraft {
         let mut edit =
             ConfigEdit { steps, boot_order: asked_order, ..ConfigEdit::between(before, after) };
         if let Some(slot) = unplugged_boot_disk(current, &edit) {
-            edit.steps.offline = Some(format!("taking out the boot disk {slot}"));
+            edit.steps.offline = Some(format!("removing the boot disk {slot}"));
         }
         Ok(edit)
     }

@@ -71,8 +71,10 @@ impl Machine<'_> {
             return Ok(answer.unwrap_or_else(|| known.expected()));
         }
         let deadline = self.caller.deadline(wanted.limit);
-        let mut wait = deadline
-            .waiting_for(format!("the agent of {} to report an address", self.label(config)));
+        let mut wait = deadline.waiting_for(format!(
+            "the guest agent of {} to report an IP address",
+            self.label(config)
+        ));
         let cause = loop {
             let answer = match wait.race(self.interfaces()).await {
                 Ok(answer) => answer,
@@ -84,7 +86,7 @@ impl Machine<'_> {
                     if known.satisfy(wanted) {
                         return Ok(known.interfaces);
                     }
-                    "it answers, without an address".to_owned()
+                    "the agent responds, but reports no address".to_owned()
                 }
                 Err(error)
                     if VmCondition::AgentSilent.caused(&error)

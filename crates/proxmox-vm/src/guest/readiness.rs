@@ -35,7 +35,8 @@ impl Machine<'_> {
         }
         let Some(port) = port else { return Ok(()) };
         let silent = |why: String| Error::new(Kind::Unavailable, why);
-        let address = known.ipv4().ok_or_else(|| silent("it has no IPv4 address yet".into()))?;
+        let address =
+            known.ipv4().ok_or_else(|| silent("the VM has no IPv4 address yet".into()))?;
         match tokio::time::timeout(CONNECT_LIMIT, TcpStream::connect((address, port))).await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(cause)) => Err(silent(format!("{address}:{port}: {cause}"))),

@@ -29,15 +29,17 @@ impl DownVm {
     pub fn refusal(&self, group: &str) -> Error {
         let advice = match &self.tag {
             Some(tag) => format!(
-                "Start or repair that VM, and apply again. It stops counting once it is destroyed \
-                 or has `started = false`. If it is only a copy of a member, remove its tag {tag}"
+                "Start or repair that VM, and apply again. A member is ignored once it is \
+                 destroyed or has `started = false`. If that VM is only a copy of a member, \
+                 remove its tag {tag}"
             ),
-            None => "It may be a member that has no tag yet. This apply tags the members, so \
-                     apply again"
+            None => "That VM may be a member that has no tag yet. This apply tags the members, \
+                 so apply again"
                 .into(),
         };
         Error::refused(format!(
-            "it was not restarted, because it is in reboot group {group:?} and {self}. {advice}"
+            "the VM was not restarted, because it is in reboot group {group:?} and {self}. \
+             {advice}"
         ))
     }
 }
@@ -65,7 +67,7 @@ impl Machine<'_> {
             tags => Params::new().with("tags", tags),
         };
         let written = self.set(change, deadline).await;
-        written.map_err(|error| error.context("cannot write the tag of its reboot group"))
+        written.map_err(|error| error.context("cannot tag the VM with its reboot group"))
     }
 
     pub(super) async fn first_down_in(
@@ -74,7 +76,8 @@ impl Machine<'_> {
         deadline: &Deadline,
     ) -> Result<Option<DownVm>> {
         let list = || self.cluster.listing(true);
-        let listing = self.retry(deadline, "learn who is in its reboot group").run(list).await?;
+        let listing =
+            self.retry(deadline, "list the members of its reboot group").run(list).await?;
         // A VM that this run made serves nobody yet, and its port may open only after this restart.
         let others = listing.guests.iter().filter(|guest| {
             guest.is_vm()

@@ -43,14 +43,16 @@ impl Machine<'_> {
     async fn lock_group(&self, spec: &VmSpec, group: &str) -> Result<Lock<Option<String>>> {
         // Each VM ahead has a deadline of its own, and so has each that is down.
         let unlimited = self.caller.deadline(Duration::MAX);
-        let mut wait = unlimited.waiting_for(format!("the rest of reboot group {group:?}"));
+        let mut wait =
+            unlimited.waiting_for(format!("the other VMs of reboot group {group:?} to be up"));
         let mut deadlines = BTreeMap::new();
         loop {
             let mut lock = wait.race(self.cluster.reboot_groups.take(group.to_owned())).await?;
             if let Some(other) = lock.as_ref() {
                 return Err(Error::refused(format!(
-                    "it was not restarted, because {other} of reboot group {group:?} did not come \
-                     back. The next apply restarts it, once that VM answers or is gone"
+                    "the VM was not restarted, because {other} of reboot group {group:?} did \
+                     not come back after its own restart. Repair or remove that VM, and apply \
+                     again to restart this one"
                 )));
             }
             let deadline = self.caller.deadline(spec.timeouts.configure);

@@ -115,7 +115,7 @@ impl Machine<'_> {
                 None => Ok(()),
             }
         };
-        self.retry(deadline, "show whether it can take the change").run(check).await?;
+        self.retry(deadline, "pass the checks before its update").run(check).await?;
         Ok(change)
     }
 
@@ -197,7 +197,7 @@ impl Machine<'_> {
             tie => tie,
         };
         if let Some(why) = tie {
-            return Ok(Some(format!("it cannot migrate: {why}")));
+            return Ok(Some(format!("the VM cannot migrate: {why}")));
         }
         let mapped = storage_map(&seen.config, &edit.steps.moves, &spec.node, &listing);
         for slot in seen.live.keys() {
@@ -213,7 +213,8 @@ impl Machine<'_> {
                 && self.cluster.lacks_format(target, &drive.format).await
             {
                 return Ok(Some(format!(
-                    "it cannot migrate: {slot} is `{}`, and {target:?} takes only `raw`. Convert it first",
+                    "the VM cannot migrate: {slot} has the format `{}`, but the storage \
+                     {target:?} holds only `raw` disks. Convert it first, in a separate apply",
                     drive.format
                 )));
             }

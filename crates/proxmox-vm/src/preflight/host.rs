@@ -49,7 +49,8 @@ pub(super) async fn lacking_bridge(
     let lacking = new.iter().find(|(_, bridge)| !names.is_empty() && !names.contains(&&**bridge));
     Ok(lacking.map(|(slot, bridge)| {
         format!(
-            "{slot} needs the bridge {bridge:?}, and {node} offers you only {}",
+            "{slot} needs the bridge {bridge:?}, which does not exist on {node} or is not \
+             visible to the provider's credentials. Bridges on {node}: {}",
             names.join(", ")
         )
     }))
@@ -95,7 +96,8 @@ async fn lacking_mtu(
         let most = own.mtu.unwrap_or(of_ports);
         if mtu > most {
             return Ok(Some(format!(
-                "{slot} is to have an MTU of {mtu}, and {bridge} on {node} has {most}"
+                "{slot} has an MTU of {mtu}, but the bridge {bridge} on {node} allows only \
+                 {most}"
             )));
         }
     }

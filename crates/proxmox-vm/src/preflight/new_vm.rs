@@ -121,8 +121,8 @@ impl ProxmoxCluster {
             let Some(Drive { volume, .. }) = iso else { continue };
             if self.client.is_volume_missing(&spec.node, &volume).await? {
                 return Ok(Some(format!(
-                    "{slot} of the source holds {volume}, which does not exist on {}. Put it \
-                     there, or eject it from the source",
+                    "{slot} of the source holds {volume}, which does not exist on {}. Upload \
+                     the ISO to that node, or eject it from the source",
                     spec.node
                 )));
             }

@@ -17,7 +17,7 @@ impl ProxmoxCluster {
         let (cpus, listing) = (cpu_count(wanted), self.listing(false).await?);
         let most = listing.nodes.iter().find(|it| it.node == node).map_or(0, |it| it.maxcpu);
         let is_short = cpus > cpu_count(runs_with) && (1..cpus).contains(&most);
-        Ok(is_short.then(|| format!("it is to have {cpus} CPUs, and {node} has {most}")))
+        Ok(is_short.then(|| format!("the VM needs {cpus} CPUs, but node {node} has only {most}")))
     }
 
     /// The node lists neither the models of another architecture nor every custom one.
@@ -43,8 +43,9 @@ impl ProxmoxCluster {
         Ok((!models.contains(&model)).then(|| match models.iter().find(is_meant) {
             Some(meant) => format!("the CPU type {model:?} is spelled {meant:?}"),
             None => format!(
-                "{node} has no CPU type {model:?}. `pvesh get /nodes/{node}/capabilities/qemu/cpu` \
-                 lists its types, and the name of one of your own starts with `custom-`"
+                "{node} has no CPU type {model:?}. Run `pvesh get \
+                 /nodes/{node}/capabilities/qemu/cpu` to list its types. The name of a custom \
+                 type must start with `custom-`"
             ),
         }))
     }

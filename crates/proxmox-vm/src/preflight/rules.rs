@@ -12,8 +12,8 @@ pub fn forbidden_removal(record: &VmRecord, current: &Config, edit: &ConfigEdit)
     let is_lifted = record.is_protected && !is_protected(&edit.after);
     let slot = edit.removed_drive(current).filter(|_| is_protected(current) && !is_lifted)?;
     Some(format!(
-        "it is protected, and the change removes or replaces the drive {slot}. Undo that change, \
-         or set `protection = false` with it"
+        "the VM is protected, and the change removes or replaces the drive {slot}. Revert that \
+         change, or turn protection off (`protection = false`)"
     ))
 }
 
@@ -30,7 +30,8 @@ pub fn absent_boot_device(edit: &ConfigEdit) -> Option<&str> {
 
 pub fn explain_boot_device(slot: &str) -> String {
     format!(
-        "the boot order names {slot}, and the VM will have no device {slot}. Take it out of the order"
+        "the boot order names {slot}, but the VM would have no such device. Remove {slot} from \
+         the boot order"
     )
 }
 
@@ -52,7 +53,7 @@ pub fn conflict(spec: &VmSpec, edit: &ConfigEdit, tolerated: &[&Config]) -> Opti
     };
     first_new(why_unwritable, &[&edit.before]).or_else(|| {
         let fault = first_new(why_unstartable, tolerated).filter(|_| spec.should_run())?;
-        Some(format!("it could not start: {fault}"))
+        Some(format!("the VM could not start with this configuration: {fault}"))
     })
 }
 
@@ -75,7 +76,9 @@ pub(super) fn awaited_restart(seen: &Snapshot, edit: &ConfigEdit) -> Option<Stri
         && !has_generated_drive(&edit.before)
         && has_generated_drive(&edit.after)
     {
-        return Some(format!("its old cloud-init drive goes only at the next start. {way_out}"));
+        return Some(format!(
+            "the VM's old cloud-init drive is removed only at its next start. {way_out}"
+        ));
     }
     let volume = |config, slot| Drive::at(config, slot).map(|drive| drive.volume);
     let mut slots = edit.reshaped_slots().into_iter();

@@ -125,9 +125,12 @@ pub(super) async fn first_unmet(
             None => None,
         };
         if let Some(fault) = fault {
-            let Need { slot, storage, .. } = need;
+            let Need { slot, storage, content, .. } = need;
+            let usable = storages.iter().filter(|it| it.enabled && it.active && it.allows(content));
+            let usable = crate::list_names(usable.map(|it| it.storage.as_str()));
             return Ok(Some(format!(
-                "{slot} needs the storage {storage:?}, which {fault} on {node}"
+                "{slot} needs the storage {storage:?}, which {fault} on {node}. Usable storages \
+                 for `{content}`: {usable}"
             )));
         }
     }

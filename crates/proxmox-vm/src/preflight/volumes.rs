@@ -21,11 +21,13 @@ impl Machine<'_> {
             if !self.is_missing(&drive).await? {
                 continue;
             }
-            let mut why = format!("{slot} names the volume {}, which does not exist", drive.volume);
+            let mut why =
+                format!("{slot} refers to the volume {}, which does not exist", drive.volume);
             for key in config.keys().filter(|key| key.starts_with("unused")) {
                 let (id, volume) = (self.qemu.id, config.get(key).unwrap_or_default());
                 why += &format!(
-                    ". If its data is {key}, run `qm set {id} --{slot} {volume}` on {} and apply again",
+                    ". If the disk's data is in {key}, run `qm set {id} --{slot} {volume}` on \
+                     {} and apply again",
                     self.qemu.node
                 );
             }
@@ -41,7 +43,11 @@ impl Machine<'_> {
             if held.as_ref() == Some(&drive.volume) || !self.is_missing(&drive).await? {
                 continue;
             }
-            let advice = held.map(|held| format!(". It has {held}: name that, or no volume"));
+            let advice = held.map(|held| {
+                format!(
+                    ". The slot now holds {held}. Name that volume, or leave the volume's name out"
+                )
+            });
             let advice = advice.unwrap_or_default();
             return Ok(Some(format!(
                 "{slot} needs {}, which does not exist{advice}",

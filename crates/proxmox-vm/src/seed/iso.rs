@@ -41,7 +41,8 @@ impl Machine<'_> {
         if is_deleted || Drive::at(&config, slot).is_none_or(|drive| drive.volume != iso) {
             let bytes = files.each_ref().map(|(name, text)| (*name, text.as_bytes()));
             let image = slipway_images::nocloud_iso(&bytes).map_err(|cause| {
-                Error::refused(format!("cannot build the ISO: {cause}")).with_cause(cause)
+                Error::refused(format!("cannot build the cloud-init ISO: {cause}"))
+                    .with_cause(cause)
             })?;
             let mut seeds = seeds.unwrap_or_default();
             let seed = (self.qemu.node.clone(), iso.to_string());
@@ -84,7 +85,7 @@ impl Machine<'_> {
             self.set(Params::new().with(slot, format!("{iso},media=cdrom")), &patient).await
         };
         let mut work = std::pin::pin!(work);
-        match deadline.race("its cloud-init ISO", &mut work).await {
+        match deadline.race("the upload of the VM's cloud-init ISO", &mut work).await {
             Ok(done) => done,
             Err(gave_up) => {
                 tokio::time::timeout(TAKE_BACK_LIMIT, work).await.unwrap_or(Err(gave_up.into()))

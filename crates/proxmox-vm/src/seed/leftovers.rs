@@ -30,7 +30,8 @@ impl ProxmoxCluster {
                 Ok(found) => left.extend(found.map(|_| (node, file))),
                 Err(cause) => {
                     let cause = cause.context(format!(
-                        "{} is gone. Delete this ISO of its cloud-init data on {node} yourself",
+                        "{} no longer exists, and the provider could not check for its \
+                         cloud-init ISO. If the ISO is still on {node}, delete it yourself",
                         record.label()
                     ));
                     caller.warn(VmWarning::SeedLeftOver { iso, cause });

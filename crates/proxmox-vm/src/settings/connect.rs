@@ -38,7 +38,7 @@ impl ProxmoxSettings {
         let ca_certificate = self.ca_certificate(environment);
         if self.insecure == Some(true) && self.ca_certificate.is_some() && ca_certificate.is_some()
         {
-            let why = "With `insecure`, it would never be checked.";
+            let why = "`ca_certificate` has no effect when `insecure` is true. Remove one of them.";
             return Err(ProxmoxSettingsError::invalid(ProxmoxSetting::CaCertificate, why));
         }
         let is_lax = self.tls_defaults(environment) == TlsDefaults::Lax;

@@ -65,7 +65,9 @@ pub(super) fn credentials(
     let otp = find(exposed(&settings.otp), Some("OTP"), Some("PM_OTP"));
     match (user, password.value) {
         (Some(username), _) if !username.contains('@') => {
-            let why = format!("{username:?} lacks its realm, as in \"{username}@pam\".");
+            let why = format!(
+                "The user name {username:?} lacks its realm. Add one, as in \"{username}@pam\"."
+            );
             Err(ProxmoxSettingsError::invalid(ProxmoxSetting::Username, why))
         }
         (Some(username), Some(password)) => Ok(ProxmoxCredentials::Password {

@@ -10,9 +10,9 @@ pub enum ProxmoxSettingsError {
     Invalid { setting: ProxmoxSetting, why: String },
     #[error(transparent)]
     InvalidFlag(#[from] InvalidFlag),
-    #[error("Set `{0}` in it.")]
+    #[error("Set `{0}` in the provider's `ssh` block.")]
     IncompleteSsh(&'static str),
-    #[error("Cannot open it: {0}.")]
+    #[error("Cannot open the log file: {0}.")]
     LogFile(#[source] std::io::Error),
     #[error("{}.", .0.message.trim_end_matches('.'))]
     Client(#[source] Error),

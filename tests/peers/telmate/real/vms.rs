@@ -43,7 +43,7 @@ impl<'a> Stack<'a> {
         let hcl = machines.iter().map(|machine| machine.hcl(self.release, self.maker));
         self.project.write(&(hcl.collect::<String>() + PROVIDER));
         let applied = self.project.run(APPLY).ok().says(" 0 destroyed");
-        applied.never_says("0 added, 0 changed").never_says("will restart");
+        applied.never_says("0 added, 0 changed").never_says("plan restarts");
         self.world.lab().proxmox().refresh_statistics();
         self.project.assert_settled();
     }

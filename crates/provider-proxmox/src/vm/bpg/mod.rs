@@ -68,8 +68,9 @@ impl Vm {
                 if written.is_some() && written == Self::$key.default() && written != real.$field {
                     let summary =
                         format!("{} keeps its source's `{}`", real.label(), Self::$key.name());
-                    let detail = "As with bpg's provider, a clone is not sent this argument's \
-                                  default. `proxmox_vm` sends it.";
+                    let detail = "As in bpg's provider, `proxmox_virtual_environment_vm` does \
+                         not apply this argument to a clone when it is set to its \
+                         default value. To apply the value, use `proxmox_vm`.";
                     cx.report(Diagnostic::warning(summary, detail).at(Self::$key));
                 }
             };

@@ -63,24 +63,29 @@ pub fn leave_to_source(plan: &mut Plan<Vm>) {
 pub fn settle_leavings(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
     let warn = |what: &str, detail: &str| {
         cx.report(Diagnostic::warning(
-            format!("{} has {what} that its HCL lacks", prior.label()),
+            format!("{} has {what} that are not in its configuration", prior.label()),
             detail,
         ));
     };
     let has_cards = prior.clone.is_none() && !prior.network_device.is_empty();
     if has_cards && !plan.config().is_set(Vm::NETWORK_DEVICE) {
-        warn("network cards", "They stay. Write `network_device = []` to remove them.");
+        warn(
+            "network interfaces",
+            "The interfaces are kept. To remove them, set `network_device = []`.",
+        );
     }
     if !prior.disk.is_empty() && !plan.config().is_set(Vm::DISK) {
         warn(
             "disks",
-            "They stay. Write a `disk` block for each that is to stay, to detach the others.",
+            "The disks are kept. To detach some of them, add a `disk` block for each disk that \
+             should stay.",
         );
     }
     let none = Vm::TAGS.default();
     if prior.tags.is_some() && prior.tags != none && !plan.config().is_set(Vm::TAGS) {
-        let detail = "They go with its next change. To keep them, write them in `tags`, or name \
-                      `tags` in `ignore_changes`. To remove them now, write `tags = []`.";
+        let detail = "The next update of the VM removes the tags. To keep them, list them in \
+             `tags`, or add `tags` to `ignore_changes`. To remove them now, set `tags \
+             = []`.";
         warn("tags", detail);
         if plan.is_update() {
             plan.set(Vm::TAGS, &none);

@@ -7,33 +7,36 @@ use crate::vm::values::Word;
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Agent {
-    /// Whether the guest runs the agent.
+    /// Whether the guest runs the QEMU guest agent. A change restarts a running VM.
     #[tf(default = false)]
     pub enabled: Option<bool>,
-    /// How long a start waits for the agent to report an address. A refresh never waits, and
-    /// neither does a VM whose addresses are static.
+    /// How long to wait for the agent to report an IP address after the VM starts, such as `"5m"`.
+    /// The provider does not wait during a refresh, or for a VM whose addresses are all static. A
+    /// change does not affect the running VM.
     #[tf(local, default = "15m")]
     pub timeout: Option<Duration>,
-    /// Whether the guest trims its disks after one is moved.
+    /// Whether the guest trims its disks after a disk is moved. A change needs no restart while the
+    /// agent is enabled.
     #[tf(default = false)]
     pub trim: Option<bool>,
-    /// How the agent is attached.
+    /// The kind of port through which the agent is attached. A change restarts a running VM.
     #[tf(default = "virtio", one_of = &["virtio", "isa"])]
     pub r#type: Option<Word>,
-    /// Which addresses to wait for. Without it, the first of either family ends the wait.
+    /// Which addresses the provider waits for. Without it, the first IPv4 or IPv6 address ends the
+    /// wait. A change does not affect the running VM.
     #[tf(block, unrecorded)]
     pub wait_for_ip: Option<WaitForIp>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct WaitForIp {
-    /// Never asks the agent for addresses.
+    /// Whether to never ask the agent for addresses, and so never wait for one.
     #[tf(default = false)]
     pub disabled: bool,
-    /// Waits for an IPv4 address.
+    /// Whether to wait until the agent reports an IPv4 address.
     #[tf(default = false)]
     pub ipv4: bool,
-    /// Waits for an IPv6 address.
+    /// Whether to wait until the agent reports an IPv6 address.
     #[tf(default = false)]
     pub ipv6: bool,
 }

@@ -7,18 +7,21 @@ use crate::vm::values::{Word, given, slot_on};
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Cdrom {
-    /// The ISO, such as `local:iso/talos.iso`; `none` for an empty drive; `cdrom` or nothing for
-    /// the host's own drive.
+    /// The ID of the ISO in the drive, such as `local:iso/talos.iso`. Use `none` for an empty
+    /// drive, or `cdrom` for the host's physical drive. Defaults to the host's physical drive. A
+    /// change swaps the ISO without a restart, but a change to the host's drive may restart the VM.
     #[tf(default = "", check = medium)]
     pub file_id: Option<Word>,
-    /// The slot, on IDE, SATA or SCSI.
+    /// The IDE, SATA or SCSI slot of the drive. A change restarts a running VM, unless both slots
+    /// are SCSI and the drive can be hot-plugged.
     #[tf(default = "ide3", check = |slot: String| slot_on(&slot, CDROM_SLOTS))]
     pub interface: Option<String>,
-    /// Has no effect, as in bpg's provider.
+    /// Accepted for compatibility with bpg's provider, and ignored. A change does not affect the
+    /// running VM.
     #[tf(
         unrecorded,
         default = false,
-        deprecated = "set `file_id` to `none` for an empty drive, or remove the block."
+        deprecated = "It has no effect. Remove `enabled`, and keep the rest of the `cdrom` block."
     )]
     pub enabled: Option<bool>,
 }

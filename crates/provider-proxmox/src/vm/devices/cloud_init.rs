@@ -19,119 +19,144 @@ pub const MASK: &str = "**********";
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Initialization {
-    /// The storage of the cloud-init drive.
+    /// The storage that holds the cloud-init drive. The default applies only at creation, or when
+    /// you remove the argument. A change recreates the drive and restarts a running VM.
     #[tf(default = "local-lvm")]
     pub datastore_id: Option<Word>,
-    /// The drive's slot: unless set, where the VM already has one, or else `ide2` if that is free.
+    /// The slot of the cloud-init drive. Defaults to the slot of the VM's existing cloud-init
+    /// drive, or else to the first free one of `ide2`, `ide3`, `ide1` and `ide0`. A change
+    /// recreates the drive and restarts a running VM.
     #[tf(optional, computed, check = drive_slot)]
     pub interface: Option<String>,
-    /// The drive's image format.
+    /// The image format of the cloud-init drive. Defaults to the format that Proxmox chooses for
+    /// the storage. A change recreates the drive and restarts a running VM.
     #[tf(optional, computed, one_of = FORMATS)]
     pub file_format: Option<Word>,
-    /// The layout of the drive; empty for the one that suits the operating system.
+    /// The cloud-init data source format. Defaults to the format that Proxmox chooses for the
+    /// guest's operating system. A change restarts a running VM.
     #[tf(default = "", one_of = &["", "nocloud", "configdrive2", "opennebula"])]
     pub r#type: Option<String>,
-    /// Whether the first boot upgrades the guest's packages.
+    /// Whether cloud-init upgrades the guest's packages on the first boot. With
+    /// `proxmox_virtual_environment_vm`, a change made outside Terraform is not reset to the
+    /// default. A change restarts a running VM.
     #[tf(default = true)]
     pub upgrade: Option<bool>,
-    /// Name resolution.
+    /// The guest's DNS settings. A change restarts a running VM.
     #[tf(block)]
     pub dns: Option<Dns>,
-    /// The addresses of the network device in the same position.
+    /// The IP addresses of one network interface. The first `ip_config` block belongs to the first
+    /// `network_device`, and so on. A change restarts a running VM.
     #[tf(block, max_items = 32)]
     pub ip_config: Vec<IpConfig>,
-    /// The first user.
+    /// The user account that cloud-init sets up. A change restarts a running VM.
     #[tf(block)]
     pub user_account: Option<UserAccount>,
-    /// A snippet that replaces the generated user data.
+    /// The ID of a snippet that replaces the user data that Proxmox generates, such as
+    /// `local:snippets/user.yaml`. Unset by default. A change restarts a running VM.
     #[tf(default = "", check = file_id)]
     pub user_data_file_id: Option<Word>,
-    /// A snippet of vendor data.
+    /// The ID of a snippet with cloud-init vendor data. Unset by default. A change restarts a
+    /// running VM.
     #[tf(default = "", check = file_id)]
     pub vendor_data_file_id: Option<Word>,
-    /// A snippet that replaces the generated network data.
+    /// The ID of a snippet that replaces the network data that Proxmox generates. Unset by default.
+    /// A change restarts a running VM.
     #[tf(default = "", check = file_id)]
     pub network_data_file_id: Option<Word>,
-    /// A snippet that replaces the generated meta data.
+    /// The ID of a snippet that replaces the meta data that Proxmox generates. Unset by default. A
+    /// change restarts a running VM.
     #[tf(default = "", check = file_id)]
     pub meta_data_file_id: Option<Word>,
-    /// User data, given inline. It reaches the VM on an ISO that takes the drive's place. Anyone
-    /// with `Datastore.Audit` or `Datastore.AllocateSpace` on that ISO's storage can read it, by
-    /// mounting it in a VM of their own. An edit swaps the ISO and restarts nothing.
+    /// Cloud-init user data, given inline. The provider uploads it on an ISO that replaces the
+    /// cloud-init drive, so it needs no SSH. Anyone with `Datastore.Audit` or
+    /// `Datastore.AllocateSpace` on the ISO's storage can read the data by mounting the ISO in
+    /// another VM. A change swaps the ISO without a restart, but switching between inline and
+    /// generated data restarts a running VM.
     #[tf(local)]
     pub user_data: Option<SecretString>,
-    /// Network data, given inline, instead of what `ip_config` and `dns` would generate.
+    /// Cloud-init network data, given inline. Without it, the network data is generated from
+    /// `ip_config` and `dns`. A change swaps the ISO without a restart, but switching between
+    /// inline and generated data restarts a running VM.
     #[tf(local)]
     pub network_data: Option<String>,
-    /// Meta data, given inline, instead of the generated instance ID and host name.
+    /// Cloud-init meta data, given inline. Without it, an instance ID and a host name are
+    /// generated. A change swaps the ISO without a restart, but switching between inline and
+    /// generated data restarts a running VM.
     #[tf(local)]
     pub meta_data: Option<String>,
-    /// The storage for the ISO of inline data.
+    /// The storage for the ISO that holds inline cloud-init data. It must allow the content type
+    /// `iso`. A change uploads the ISO to the new storage without a restart.
     #[tf(unrecorded, default = "local")]
     pub iso_datastore_id: Option<Word>,
-    /// The ISO of inline data; empty without one.
+    /// The ID of the ISO that holds the inline cloud-init data. Empty if the VM has no inline data.
     #[tf(computed)]
     pub iso_file_id: Option<String>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Dns {
-    /// The search domain.
+    /// The DNS search domain. Unset by default.
     #[tf(default = "")]
     pub domain: Option<String>,
-    /// The name servers.
+    /// The IP addresses of the DNS servers. Unset by default.
     #[tf(default = EMPTY, check = name_servers)]
     pub servers: Option<Vec<Word>>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct IpConfig {
-    /// IPv4.
+    /// The IPv4 settings of the interface.
     #[tf(block)]
     pub ipv4: Option<Ipv4>,
-    /// IPv6.
+    /// The IPv6 settings of the interface.
     #[tf(block)]
     pub ipv6: Option<Ipv6>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Ipv4 {
-    /// An address with its prefix length, such as `192.0.2.10/24`, or `dhcp`, or `manual` for none.
+    /// An IPv4 address with its prefix length, such as `192.0.2.10/24`. Use `dhcp` for DHCP, or
+    /// `manual` for no address. Unset by default.
     #[tf(default = "", check = ipv4_address)]
     pub address: Option<Word>,
-    /// The default gateway.
+    /// The IPv4 address of the default gateway. Unset by default.
     #[tf(default = "", check = ipv4_gateway)]
     pub gateway: Option<Word>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Ipv6 {
-    /// An address with its prefix length, such as `2001:db8::10/64`, or `dhcp`, `auto` or `manual`.
+    /// An IPv6 address with its prefix length, such as `2001:db8::10/64`. Use `dhcp` for DHCPv6,
+    /// `auto` for SLAAC, or `manual` for no address. Unset by default.
     #[tf(default = "", check = ipv6_address)]
     pub address: Option<Word>,
-    /// The default gateway.
+    /// The IPv6 address of the default gateway. Unset by default.
     #[tf(default = "", check = ipv6_gateway)]
     pub gateway: Option<Word>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct UserAccount {
-    /// The user's name; empty for the image's own user.
+    /// The name of the user. Defaults to the image's default user.
     #[tf(default = "")]
     pub username: Option<String>,
-    /// The password, or its hash. Proxmox never shows it, so a change made by hand goes unseen.
-    /// The state of a `proxmox_vm` holds it, unless you use `password_wo`, and after an import it
-    /// is written along with the first other change. Under bpg's name the state holds a mask.
+    /// The user's password, or its hash. Proxmox never returns the password, so the provider cannot
+    /// detect a change made outside Terraform. `proxmox_vm` stores the password in the state (use
+    /// `password_wo` to avoid that), and `proxmox_virtual_environment_vm` stores only asterisks.
+    /// After an import, `proxmox_vm` writes the password together with the first other change.
+    /// Unset by default.
     #[tf(default = "", masked = MASK)]
     pub password: Option<SecretString>,
-    /// The password or its hash, kept out of the plan and the state. It is written when
-    /// `password_wo_version` changes. It needs Terraform or OpenTofu 1.11.
+    /// The user's password or its hash, as a write-only argument that stays out of the plan and the
+    /// state. It needs Terraform or OpenTofu 1.11 or later. A change takes effect only when
+    /// `password_wo_version` changes too.
     #[tf(write_only, check = not_blank)]
     pub password_wo: Option<SecretString>,
-    /// Any number. A new one writes `password_wo` again.
+    /// Any number, required with `password_wo`. A change writes `password_wo` again and restarts a
+    /// running VM.
     #[tf(local)]
     pub password_wo_version: Option<i64>,
-    /// The public keys that may log in.
+    /// The OpenSSH public keys that may log in as the user. Unset by default.
     #[tf(default = EMPTY, check = public_keys)]
     pub keys: Option<SshKeys>,
 }
@@ -165,7 +190,7 @@ pub fn ipv6_gateway(text: Word) -> Result<(), String> {
 
 pub fn not_blank(password: SecretString) -> Result<(), String> {
     match password.expose_secret() {
-        "" => Err("It is empty. For no password, leave it out.".into()),
+        "" => Err("The password is empty. For no password, leave the argument out.".into()),
         _ => Ok(()),
     }
 }
@@ -207,27 +232,40 @@ impl Initialization {
     pub fn validate(block: &Partial<'_, Self>, cx: &Context) {
         let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
         if block.is_set(Self::USER_DATA) && block.is_set(Self::USER_ACCOUNT) {
-            let detail = "`user_data` replaces the generated user data, so put the account in it.";
+            let detail = "`user_data` replaces the user data that `user_account` would \
+                 generate. Define the account in `user_data`, and remove \
+                 `user_account`.";
             refuse(block.path(Self::USER_ACCOUNT), detail);
         }
         for account in block.nested(Self::USER_ACCOUNT) {
             let passwords = [UserAccount::PASSWORD, UserAccount::PASSWORD_WO];
             validate_password(&account, passwords, UserAccount::PASSWORD_WO_VERSION, cx);
             if account.is_set(UserAccount::PASSWORD_WO) && Self::may_be_inline(block) {
-                let detail = "With inline data the password would go on an ISO, whose name in the \
-                              state is a digest of it. Use `ip_config` and `dns`, or snippets.";
+                let detail = "With inline data, the password would be written to an ISO whose \
+                     name, which is in the state, is a hash of its content. Remove \
+                     `password_wo`, or replace the inline data with `ip_config` and \
+                     `dns` or with snippets.";
                 refuse(account.path(UserAccount::PASSWORD_WO), detail);
             }
         }
         for key in Self::SNIPPETS.into_iter().filter(|key| given(&block.value(*key)).is_some()) {
             if Self::may_be_inline(block) {
-                refuse(block.path(key), "Snippets and inline data cannot be mixed.");
+                refuse(
+                    block.path(key),
+                    "A snippet cannot be combined with inline `user_data`, \
+                     `network_data` or `meta_data`. Use only snippets or only \
+                     inline data.",
+                );
             }
         }
         if Self::may_be_inline(block)
             && !matches!(given(&block.value(Self::TYPE)), None | Some("nocloud"))
         {
-            refuse(block.path(Self::TYPE), "Inline data always has the `nocloud` layout.");
+            refuse(
+                block.path(Self::TYPE),
+                "Inline data always uses the `nocloud` format. Remove `type`, \
+                 or set it to `nocloud`.",
+            );
         }
         for ipv4 in block.nested(Self::IP_CONFIG).iter().flat_map(|ip| ip.nested(IpConfig::IPV4)) {
             let address = ipv4.value(Ipv4::ADDRESS);

@@ -9,35 +9,43 @@ pub const NUMA_SLOTS: &[(&str, u32)] = &[("numa", 8)];
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Cpu {
-    /// The emulated architecture; empty for the host's. Only `root@pam` may set it.
+    /// The emulated CPU architecture. Only `root@pam` may set it. Defaults to the host's
+    /// architecture. A change restarts a running VM.
     #[tf(default = "", one_of = &["", "x86_64", "aarch64"])]
     pub architecture: Option<String>,
-    /// Cores in each socket.
+    /// The number of cores in each socket. A change restarts a running VM.
     #[tf(default = 1, range = 1..=2304)]
     pub cores: Option<u32>,
-    /// Sockets.
+    /// The number of CPU sockets. A change restarts a running VM.
     #[tf(default = 1, range = 1..=16)]
     pub sockets: Option<u32>,
-    /// The CPU model, such as `host` or `x86-64-v2-AES`. Talos needs at least `x86-64-v2`.
+    /// The emulated CPU model, such as `host` or `x86-64-v2-AES`. Talos needs at least `x86-64-v2`.
+    /// A change restarts a running VM.
     #[tf(default = "qemu64")]
     pub r#type: Option<Word>,
-    /// Features to switch on or off, such as `+aes` or `-pcid`.
+    /// CPU flags to turn on or off, such as `+aes` or `-pcid`. Unset by default. A change restarts
+    /// a running VM.
     #[tf(default = EMPTY, check = no_blank_items)]
     pub flags: Option<Vec<Word>>,
-    /// How many of the CPUs are plugged in; 0 for all.
+    /// The number of vCPUs that are plugged in, out of `sockets` times `cores`. 0 plugs in all of
+    /// them. A change restarts a running VM, unless `hotplug` includes `cpu`. Even then, a decrease
+    /// restarts the VM if the guest does not release the CPUs.
     #[tf(default = 0, range = 0..=2304)]
     pub hotplugged: Option<u32>,
-    /// The most CPU time that the VM may use, in CPUs; 0 for no limit.
+    /// The most CPU time that the VM may use, as a number of host CPUs. 0 means no limit. A change
+    /// needs no restart.
     #[tf(default = 0, range = 0..=128)]
     pub limit: Option<f64>,
-    /// The VM's weight against others on its host; 0 for the server's default. Proxmox takes
-    /// more than 10000 as 10000.
+    /// The VM's CPU weight relative to other VMs on its node. 0 uses Proxmox's default, and Proxmox
+    /// treats any value above 10000 as 10000. With `proxmox_virtual_environment_vm`, a change made
+    /// outside Terraform is not reset to the default. A change needs no restart.
     #[tf(default = 0, range = 0..=262_144)]
     pub units: Option<u32>,
-    /// Whether the guest sees NUMA.
+    /// Whether NUMA is enabled for the guest. A change restarts a running VM.
     #[tf(default = false)]
     pub numa: Option<bool>,
-    /// The host CPUs to run on, such as `0-3,8`. Only `root@pam` may set it.
+    /// The host CPUs that the VM may run on, such as `0-3,8`. Only `root@pam` may set it. Without
+    /// it, the VM may run on any. A change restarts a running VM.
     #[tf(default = "")]
     pub affinity: Option<String>,
 }
@@ -74,19 +82,24 @@ impl Cpu {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Memory {
-    /// Memory in MiB.
+    /// The VM's memory, in MiB. A change restarts a running VM, unless `hotplug` includes `memory`.
+    /// Even then, a decrease restarts the VM if the guest does not release the memory.
     #[tf(default = 512, range = 16..=268_435_456)]
     pub dedicated: Option<u32>,
-    /// The least that ballooning may leave, in MiB; 0 switches the balloon off.
+    /// The minimum memory that ballooning leaves to the guest, in MiB. 0 disables the balloon
+    /// device. A change to or from 0 restarts a running VM, and any other change needs no restart.
     #[tf(default = 0)]
     pub floating: Option<u32>,
-    /// Memory shared with the host, in MiB. Only `root@pam` may set it.
+    /// The size of the memory that is shared with the host (ivshmem), in MiB. 0 means none. Only
+    /// `root@pam` may set it. A change restarts a running VM.
     #[tf(default = 0)]
     pub shared: Option<u32>,
-    /// The size of huge pages in MiB. Only `root@pam` may set it.
+    /// The size of the huge pages that back the VM's memory, in MiB, or `any`. Only `root@pam` may
+    /// set it. Without it, huge pages are not used. A change restarts a running VM.
     #[tf(default = "", one_of = &["", "2", "1024", "any"])]
     pub hugepages: Option<String>,
-    /// Whether the huge pages stay reserved after a stop. Only `root@pam` may set it.
+    /// Whether the huge pages stay reserved after the VM stops. Only `root@pam` may set it. A
+    /// change restarts a running VM.
     #[tf(default = false)]
     pub keep_hugepages: Option<bool>,
 }
@@ -108,17 +121,17 @@ impl Memory {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct NumaNode {
-    /// `numa0` to `numa7`.
+    /// The name of the NUMA node, from `numa0` to `numa7`.
     #[tf(check = |slot: String| slot_on(&slot, NUMA_SLOTS))]
     pub device: String,
-    /// The guest's CPUs in this node, such as `0-7;16-23`.
+    /// The guest CPUs that belong to this NUMA node, such as `0-7;16-23`.
     pub cpus: Word,
-    /// The node's memory in MiB.
+    /// The memory of this NUMA node, in MiB.
     pub memory: u32,
-    /// The host's NUMA nodes to use.
+    /// The host NUMA nodes that supply the memory, such as `0-1`. Unset by default.
     #[tf(default = "")]
     pub hostnodes: Option<Word>,
-    /// How memory is taken from those nodes.
+    /// The policy for allocating memory from `hostnodes`.
     #[tf(default = "preferred", one_of = &["", "preferred", "bind", "interleave"])]
     pub policy: Option<Word>,
 }
@@ -135,19 +148,19 @@ impl Device for NumaNode {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct AmdSev {
-    /// The kind of encryption.
+    /// The SEV variant: `std` for SEV, `es` for SEV-ES, or `snp` for SEV-SNP.
     #[tf(default = "std", one_of = &["std", "es", "snp"])]
     pub r#type: Option<Word>,
-    /// Whether the guest may use simultaneous multithreading, with `snp`.
+    /// Whether the guest may use simultaneous multithreading. It applies only to the type `snp`.
     #[tf(default = true)]
     pub allow_smt: Option<bool>,
-    /// Whether the firmware measures the kernel.
+    /// Whether the kernel's hashes are included in the firmware's launch measurement.
     #[tf(default = false)]
     pub kernel_hashes: Option<bool>,
-    /// Forbids debugging the guest.
+    /// Whether debugging the guest is forbidden.
     #[tf(default = false)]
     pub no_debug: Option<bool>,
-    /// Forbids sharing keys with other guests.
+    /// Whether sharing encryption keys with other guests is forbidden.
     #[tf(default = false)]
     pub no_key_sharing: Option<bool>,
 }

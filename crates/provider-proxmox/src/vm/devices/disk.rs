@@ -12,88 +12,103 @@ pub const DEFAULT_SIZE: f64 = 8.0;
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Disk {
-    /// The slot, such as `scsi0`, `virtio1` or `sata2`. It identifies the disk.
+    /// The slot of the disk, such as `scsi0`, `virtio1` or `sata2`. The slot identifies the disk. A
+    /// change does not move the data: it removes the disk from the old slot, as removing the block
+    /// does, and creates a new disk in the new slot.
     #[tf(check = |slot: String| slot_on(&slot, DISK_SLOTS))]
     pub interface: String,
-    /// The storage. A change moves the disk.
+    /// The storage that holds the disk. The default applies only at creation, or when you remove
+    /// the argument. A change moves the disk, with its data, without a restart.
     #[tf(default = "local-lvm")]
     pub datastore_id: Option<Word>,
-    /// The volume's name on the storage. Set it to attach a volume that exists, or with an empty
-    /// `datastore_id` a path on the host, which only `root@pam` may do.
+    /// The name of the disk's volume on the storage. Set it to attach an existing volume. With an
+    /// empty `datastore_id`, it is a path on the host, which only `root@pam` may set. Defaults to a
+    /// new volume that Proxmox names. A change attaches the other volume in place of the current
+    /// one, and restarts the VM in the same cases as removing a disk.
     #[tf(optional, computed)]
     pub path_in_datastore: Option<Word>,
-    /// The image format. A change converts the disk.
+    /// The image format of the disk. Defaults to the format that Proxmox chooses for the storage. A
+    /// change converts the disk without a restart.
     #[tf(optional, computed, one_of = FORMATS)]
     pub file_format: Option<Word>,
-    /// The size in GiB. A disk can only grow. A new one has 8, or its image's size if that is more.
+    /// The size of the disk, in GiB. Without it, a new disk gets 8 GiB, or the size of its image if
+    /// that is larger, and an existing disk keeps its size. A change grows the disk without a
+    /// restart. A smaller size fails the plan.
     #[tf(optional, computed, range = 0..=i64::MAX)]
     pub size: Option<f64>,
-    /// An image of content type `import` to fill a new disk from. A disk that exists keeps its data.
+    /// The ID of an image of content type `import` to copy into a new disk, such as
+    /// `local:import/debian.qcow2`. Without it, a new disk is empty. A change has no effect on an
+    /// existing disk, which keeps its data.
     #[tf(unrecorded, default = "", check = importable)]
     pub import_from: Option<Word>,
-    /// Like `import_from`, and it also takes an image of content type `iso` if the provider can
-    /// log in to the node with SSH.
+    /// The ID of an image to copy into a new disk. Unlike `import_from`, it also accepts the
+    /// content type `iso`, if the provider has SSH access to the node. Unset by default.
     #[tf(unrecorded, replace, default = "", check = file_id)]
     pub file_id: Option<Word>,
-    /// How QEMU issues I/O.
+    /// The asynchronous I/O mode that QEMU uses for the disk. A change restarts a running VM.
     #[tf(default = "io_uring", one_of = &["io_uring", "native", "threads"])]
     pub aio: Option<Word>,
-    /// Whether backups include the disk.
+    /// Whether Proxmox backups include the disk. A change needs no restart.
     #[tf(default = true)]
     pub backup: Option<bool>,
-    /// The host's cache mode.
+    /// The host's cache mode for the disk. A change restarts a running VM.
     #[tf(default = "none", one_of = &["none", "directsync", "writethrough", "writeback", "unsafe"])]
     pub cache: Option<Word>,
-    /// Whether the guest's trim requests reach the storage.
+    /// Whether the guest's discard (TRIM) requests are passed to the storage. A change restarts a
+    /// running VM.
     #[tf(default = "ignore", one_of = &["ignore", "on"])]
     pub discard: Option<Word>,
-    /// Whether the disk has its own I/O thread. SCSI and VirtIO only.
+    /// Whether the disk has its own I/O thread. It applies only to SCSI and VirtIO disks. A change
+    /// restarts a running VM.
     #[tf(default = false)]
     pub iothread: Option<bool>,
-    /// The number of I/O queues, from 2; 0 for the default. SCSI only.
+    /// The number of I/O queues of a SCSI disk: at least 2, or 0 for Proxmox's default. A change
+    /// restarts a running VM.
     #[tf(default = 0)]
     pub queues: Option<u32>,
-    /// Whether replication includes the disk.
+    /// Whether Proxmox storage replication includes the disk. A change needs no restart.
     #[tf(default = true)]
     pub replicate: Option<bool>,
-    /// The serial number that the guest sees, of at most 20 bytes.
+    /// The serial number that the guest sees, of at most 20 bytes. Unset by default. A change
+    /// restarts a running VM.
     #[tf(default = "", check = short_serial)]
     pub serial: Option<String>,
-    /// Whether the guest sees an SSD. Not on VirtIO.
+    /// Whether the guest sees the disk as an SSD. It does not apply to VirtIO disks. A change
+    /// restarts a running VM.
     #[tf(default = false)]
     pub ssd: Option<bool>,
-    /// Limits on throughput; 0 is no limit.
+    /// Limits on the disk's throughput. A change needs no restart.
     #[tf(block)]
     pub speed: Option<Speed>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Speed {
-    /// Reads a second.
+    /// The limit on read operations per second. 0 means no limit.
     #[tf(default = 0)]
     pub iops_read: Option<u32>,
-    /// Reads a second, in a burst.
+    /// The limit on read operations per second during a burst. 0 means no limit.
     #[tf(default = 0)]
     pub iops_read_burstable: Option<u32>,
-    /// Writes a second.
+    /// The limit on write operations per second. 0 means no limit.
     #[tf(default = 0)]
     pub iops_write: Option<u32>,
-    /// Writes a second, in a burst.
+    /// The limit on write operations per second during a burst. 0 means no limit.
     #[tf(default = 0)]
     pub iops_write_burstable: Option<u32>,
-    /// MB read and written a second, together.
+    /// The limit on reads and writes combined, in MB per second. 0 means no limit.
     #[tf(default = 0)]
     pub total: Option<f64>,
-    /// MB read a second.
+    /// The limit on reads, in MB per second. 0 means no limit.
     #[tf(default = 0)]
     pub read: Option<f64>,
-    /// MB read a second, in a burst.
+    /// The limit on reads during a burst, in MB per second. 0 means no limit.
     #[tf(default = 0)]
     pub read_burstable: Option<f64>,
-    /// MB written a second.
+    /// The limit on writes, in MB per second. 0 means no limit.
     #[tf(default = 0)]
     pub write: Option<f64>,
-    /// MB written a second, in a burst.
+    /// The limit on writes during a burst, in MB per second. 0 means no limit.
     #[tf(default = 0)]
     pub write_burstable: Option<f64>,
 }

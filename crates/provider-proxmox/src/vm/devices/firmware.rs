@@ -9,27 +9,36 @@ use crate::vm::values::{Word, given};
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct EfiDisk {
-    /// The storage. A change moves the disk.
+    /// The storage that holds the EFI disk. The default applies only at creation, or when you
+    /// remove the argument. A change moves the disk, and stops a running VM until the move is done.
     #[tf(default = "local-lvm")]
     pub datastore_id: Option<Word>,
-    /// The image format.
+    /// The image format of the EFI disk. Defaults to the format that Proxmox chooses for the
+    /// storage. A change converts the disk, and stops a running VM until that is done.
     #[tf(optional, computed, one_of = FORMATS)]
     pub file_format: Option<Word>,
-    /// The size of the variable store. Secure Boot needs `4m`.
+    /// The size of the UEFI variable store. Secure Boot needs `4m`. The default applies only at
+    /// creation, or when you remove the argument.
     #[tf(default = "2m", replace, one_of = &["2m", "4m"])]
     pub r#type: Option<Word>,
-    /// Whether Microsoft's and the distributions' Secure Boot keys are enrolled from the start.
-    /// A change makes the EFI disk anew, and the old one stays as an unused disk.
+    /// Whether the Secure Boot keys of Microsoft and of the Linux distributions are enrolled when
+    /// the EFI disk is created. The default applies only at creation, or when you remove the
+    /// argument. A change restarts a running VM and creates a new EFI disk, without the guest's
+    /// boot entries and keys. The old one stays as an unused disk, unless `delete_removed_disks` is
+    /// set.
     #[tf(default = false)]
     pub pre_enrolled_keys: Option<bool>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct TpmState {
-    /// The storage. A change moves the volume, for which the VM is stopped.
+    /// The storage that holds the TPM state. The default applies only at creation, or when you
+    /// remove the argument. A change moves the volume, and stops a running VM until the move is
+    /// done.
     #[tf(default = "local-lvm")]
     pub datastore_id: Option<Word>,
-    /// The TPM's version.
+    /// The version of the TPM. The default applies only at creation, or when you remove the
+    /// argument.
     #[tf(default = "v2.0", replace, one_of = &["v1.2", "v2.0"])]
     pub version: Option<Word>,
 }
@@ -56,7 +65,10 @@ fn link_formatted(
     if let Some(name) =
         before.differences(&link.draft.config.properties(slot)).next().filter(|_| existed)
     {
-        link.draft.refuse(format!("{slot} was made with another `{name}`, which cannot change"));
+        link.draft.refuse(format!(
+            "{slot} was created with a different `{name}`, which cannot \
+             be changed. Revert the change, or replace the VM"
+        ));
     }
 }
 
@@ -68,7 +80,7 @@ fn make_anew(link: &mut Link, slot: &str, storage: &mut Option<Word>) -> bool {
     storage.get_or_insert(old.volume.storage.as_str().into());
     link.draft.config.remove(slot);
     link.draft.steps.unplug.insert(slot.into());
-    link.draft.steps.offline = Some(format!("making {slot} anew"));
+    link.draft.steps.offline = Some(format!("recreating {slot}"));
     link.is_fresh = true;
     true
 }

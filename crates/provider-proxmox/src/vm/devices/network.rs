@@ -23,37 +23,48 @@ pub const MODELS: &[&str] = &[
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct NetworkDevice {
-    /// The bridge or VNet to attach to; empty for QEMU's own NAT.
+    /// The bridge or VNet to which the interface is attached. An empty string selects QEMU's
+    /// user-mode NAT. A change from one bridge to another needs no restart. A change to or from NAT
+    /// re-plugs the interface, as a change of `model` does.
     #[tf(default = "vmbr0")]
     pub bridge: Option<Word>,
-    /// The emulated card.
+    /// The emulated network interface model. A change unplugs the interface and plugs it in again,
+    /// or restarts the VM if that fails or `hotplug` does not include `network`.
     #[tf(default = "virtio", one_of = MODELS)]
     pub model: Option<Word>,
-    /// The MAC address. Proxmox picks one if it is unset or empty, and it then stays.
+    /// The MAC address of the interface. Without it, Proxmox generates an address, which then stays
+    /// the same. A change unplugs the interface and plugs it in again, or restarts the VM if that
+    /// fails or `hotplug` does not include `network`.
     #[tf(optional, computed)]
     pub mac_address: Option<Parsed<Mac>>,
-    /// The VLAN tag; 0 for none.
+    /// The VLAN tag of the interface. 0 means untagged. A change needs no restart.
     #[tf(default = 0, range = 0..=4094)]
     pub vlan_id: Option<u32>,
-    /// The VLANs to pass through, such as `10;20;30`.
+    /// The VLAN IDs that pass through the interface, such as `10;20;30`. Unset by default. A change
+    /// needs no restart.
     #[tf(default = "")]
     pub trunks: Option<Word>,
-    /// Whether Proxmox's firewall applies.
+    /// Whether the Proxmox firewall applies to the interface. A change needs no restart.
     #[tf(default = false)]
     pub firewall: Option<bool>,
-    /// Whether the cable is pulled.
+    /// Whether the link is down, as if the cable were unplugged. A change needs no restart.
     #[tf(default = false)]
     pub disconnected: Option<bool>,
-    /// The MTU, on VirtIO; 1 for the bridge's, 0 for the default.
+    /// The MTU of a VirtIO interface, in bytes. 1 uses the bridge's MTU, and 0 uses Proxmox's
+    /// default. A change unplugs the interface and plugs it in again, or restarts the VM if that
+    /// fails or `hotplug` does not include `network`.
     #[tf(default = 0, range = 0..=65_520)]
     pub mtu: Option<u32>,
-    /// The number of packet queues; 0 for the default.
+    /// The number of packet queues. 0 uses Proxmox's default. A change unplugs the interface and
+    /// plugs it in again, or restarts the VM if that fails or `hotplug` does not include `network`.
     #[tf(default = 0, range = 0..=64)]
     pub queues: Option<u32>,
-    /// The limit in MB a second; 0 for none.
+    /// The bandwidth limit, in MB per second. 0 means no limit. A change needs no restart.
     #[tf(default = 0, range = 0..=i64::MAX)]
     pub rate_limit: Option<f64>,
-    /// `false` leaves this position without a card.
+    /// Whether the interface exists. `false` leaves this position empty, so that later interfaces
+    /// keep their numbers. A change adds or removes the interface, and restarts the VM in the same
+    /// cases as adding or removing the block.
     #[tf(default = true)]
     pub enabled: Option<bool>,
 }

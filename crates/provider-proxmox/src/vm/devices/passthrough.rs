@@ -9,29 +9,32 @@ pub const PCI_SLOTS: &[(&str, u32)] = &[("hostpci", 16)];
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct PciDevice {
-    /// `hostpci0` to `hostpci15`.
+    /// The slot of the device, from `hostpci0` to `hostpci15`.
     #[tf(check = |slot: String| slot_on(&slot, PCI_SLOTS))]
     pub device: String,
-    /// The name of a resource mapping.
+    /// The name of the PCI resource mapping to pass through. Set either `mapping` or `id`. Unset by
+    /// default.
     #[tf(default = "")]
     pub mapping: Option<Word>,
-    /// A PCI address on the host, instead of `mapping`. Only `root@pam` may set it.
+    /// The PCI address of the device on the host, such as `0000:01:00.0`. Set either `mapping` or
+    /// `id`. Only `root@pam` may set it. Unset by default.
     #[tf(default = "")]
     pub id: Option<Word>,
-    /// The type of mediated device.
+    /// The type of mediated device to create, such as a vGPU profile. Unset by default.
     #[tf(default = "")]
     pub mdev: Option<Word>,
-    /// Whether it sits on PCI Express, which needs a `q35` machine.
+    /// Whether the device is attached as PCI Express, which needs the machine type `q35`.
     #[tf(default = false)]
     pub pcie: Option<bool>,
-    /// Whether the guest sees the device's ROM. Unset, it is off: bpg's provider sends that, though
-    /// its manual says otherwise.
+    /// Whether the guest sees the device's ROM. The default matches what bpg's provider sends,
+    /// although its documentation says otherwise.
     #[tf(default = false)]
     pub rombar: Option<bool>,
-    /// A ROM file under `/usr/share/kvm/`. Only `root@pam` may set it.
+    /// The name of a ROM file for the device, under `/usr/share/kvm/` on the host. Only `root@pam`
+    /// may set it. Unset by default.
     #[tf(default = "")]
     pub rom_file: Option<Word>,
-    /// Whether it is the guest's main display.
+    /// Whether the device is the guest's primary GPU.
     #[tf(default = false)]
     pub xvga: Option<bool>,
 }
@@ -51,13 +54,15 @@ impl Device for PciDevice {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct UsbDevice {
-    /// The name of a resource mapping.
+    /// The name of the USB resource mapping to pass through. Set either `mapping` or `host`. Unset
+    /// by default.
     #[tf(default = "")]
     pub mapping: Option<Word>,
-    /// `spice`, or a device or port of the host, which only `root@pam` may set.
+    /// The host's USB device or port to pass through, which only `root@pam` may set, or `spice`.
+    /// Set either `mapping` or `host`. Unset by default.
     #[tf(default = "")]
     pub host: Option<Word>,
-    /// Whether the port is USB 3.
+    /// Whether the device is attached to a USB 3 port.
     #[tf(default = false)]
     pub usb3: Option<bool>,
 }
@@ -86,18 +91,18 @@ pub fn validate_source<M: Model>(
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Virtiofs {
-    /// The name of a directory mapping.
+    /// The name of the directory mapping to share with the guest.
     pub mapping: Word,
-    /// How the guest caches.
+    /// The caching policy of the shared file system.
     #[tf(default = "auto", one_of = &["auto", "always", "metadata", "never"])]
     pub cache: Option<Word>,
-    /// Whether the guest's direct I/O is passed on.
+    /// Whether the guest's direct I/O requests are honoured on the host.
     #[tf(default = false)]
     pub direct_io: Option<bool>,
-    /// Whether POSIX ACLs are passed on, and with them extended attributes.
+    /// Whether the guest sees POSIX ACLs. This also exposes extended attributes.
     #[tf(default = false)]
     pub expose_acl: Option<bool>,
-    /// Whether extended attributes are passed on.
+    /// Whether the guest sees extended attributes.
     #[tf(default = false)]
     pub expose_xattr: Option<bool>,
 }

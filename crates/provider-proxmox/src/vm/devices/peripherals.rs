@@ -7,13 +7,13 @@ use crate::vm::values::Word;
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct AudioDevice {
-    /// The emulated card.
+    /// The emulated sound card.
     #[tf(default = "intel-hda", one_of = &["intel-hda", "ich9-intel-hda", "AC97"])]
     pub device: Option<Word>,
-    /// Where the sound goes.
+    /// The audio backend that receives the sound.
     #[tf(default = "spice", one_of = &["spice", "none"])]
     pub driver: Option<Word>,
-    /// `false` leaves the VM without one.
+    /// Whether the VM has the sound card.
     #[tf(default = true)]
     pub enabled: Option<bool>,
 }
@@ -35,13 +35,17 @@ impl Device for AudioDevice {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Rng {
-    /// The host's source of entropy.
+    /// The host device that supplies entropy.
     #[tf(one_of = &["/dev/urandom", "/dev/random", "/dev/hwrng"])]
     pub source: Word,
-    /// The most bytes in each period; 0 for no limit.
+    /// The most bytes that the guest may read in each `period`. 0 means no limit. With
+    /// `proxmox_virtual_environment_vm`, a change made outside Terraform is not reset to the
+    /// default.
     #[tf(default = 1024)]
     pub max_bytes: Option<u32>,
-    /// The period in milliseconds.
+    /// The length of the period for `max_bytes`, in milliseconds. With
+    /// `proxmox_virtual_environment_vm`, a change made outside Terraform is not reset to the
+    /// default.
     #[tf(default = 1000)]
     pub period: Option<u32>,
 }
@@ -57,7 +61,8 @@ impl Device for Rng {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct SerialDevice {
-    /// `socket`, or a device of the host, which only `root@pam` may set.
+    /// What the serial port is connected to: `socket` for a Unix socket on the host, or the path of
+    /// a host device, which only `root@pam` may set.
     #[tf(default = "socket")]
     pub device: Option<Word>,
 }
@@ -87,13 +92,13 @@ pub const DISPLAYS: &[&str] = &[
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Vga {
-    /// The emulated card, or a serial port to use as the console.
+    /// The emulated graphics card, or a serial port to use as the console.
     #[tf(default = "std", one_of = DISPLAYS)]
     pub r#type: Option<Word>,
-    /// Video memory in MiB.
+    /// The video memory, in MiB.
     #[tf(default = 16, range = 4..=512)]
     pub memory: Option<u32>,
-    /// Shares the clipboard over VNC.
+    /// Set it to `vnc` to share the clipboard over VNC. Unset by default.
     #[tf(default = "", one_of = &["", "vnc"])]
     pub clipboard: Option<Word>,
 }
@@ -109,13 +114,13 @@ impl Vga {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Watchdog {
-    /// Whether the VM has one.
+    /// Whether the VM has the watchdog.
     #[tf(local, default = false)]
     pub enabled: Option<bool>,
-    /// The emulated device.
+    /// The emulated watchdog device.
     #[tf(default = "i6300esb", one_of = &["i6300esb", "ib700"])]
     pub model: Option<Word>,
-    /// What happens when the guest stops feeding it.
+    /// What happens to the VM when the guest stops resetting the watchdog.
     #[tf(default = "none", one_of = &["none", "reset", "shutdown", "poweroff", "pause", "debug"])]
     pub action: Option<Word>,
 }

@@ -16,7 +16,7 @@ pub const SYSTEMS: &[&str] = &[
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct OperatingSystem {
-    /// The kind of guest; `l26` is any current Linux.
+    /// The type of guest operating system. Use `l26` for any current Linux.
     #[tf(default = "other", one_of = SYSTEMS)]
     pub r#type: Option<String>,
 }
@@ -29,13 +29,14 @@ impl OperatingSystem {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Startup {
-    /// The VM's place in the order; -1 for none.
+    /// The VM's position in its node's startup order. -1 means no position.
     #[tf(default = -1, range = -1..=i64::MAX)]
     pub order: Option<i64>,
-    /// Seconds before the next VM starts; -1 for the default.
+    /// How long the node waits after starting this VM before it starts the next, in seconds. -1
+    /// uses Proxmox's default.
     #[tf(default = -1, range = -1..=i64::MAX)]
     pub up_delay: Option<i64>,
-    /// Seconds that the VM gets to shut down; -1 for the default.
+    /// How long the node waits for this VM to shut down, in seconds. -1 uses Proxmox's default.
     #[tf(default = -1, range = -1..=i64::MAX)]
     pub down_delay: Option<i64>,
 }
@@ -51,25 +52,25 @@ impl Startup {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Smbios {
-    /// The system's UUID. A random one is made if it is unset.
+    /// The system UUID that the guest sees. Defaults to a random UUID.
     #[tf(optional, computed)]
     pub uuid: Option<Parsed<Uuid>>,
-    /// The family.
+    /// The product family that the guest sees. Unset by default.
     #[tf(default = "")]
     pub family: Option<String>,
-    /// The manufacturer.
+    /// The manufacturer that the guest sees. Unset by default.
     #[tf(default = "")]
     pub manufacturer: Option<String>,
-    /// The product's name.
+    /// The product name that the guest sees. Unset by default.
     #[tf(default = "")]
     pub product: Option<String>,
-    /// The serial number.
+    /// The serial number that the guest sees. Unset by default.
     #[tf(default = "")]
     pub serial: Option<String>,
-    /// The SKU.
+    /// The SKU number that the guest sees. Unset by default.
     #[tf(default = "")]
     pub sku: Option<String>,
-    /// The version.
+    /// The product version that the guest sees. Unset by default.
     #[tf(default = "")]
     pub version: Option<String>,
 }

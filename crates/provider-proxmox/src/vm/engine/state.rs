@@ -49,8 +49,9 @@ impl Vm {
             _ => self.show_drifted_compute(&found.config, cx),
         }
         if self.has_idle_rng(&found.config) {
-            let detail = "bpg's provider adds none to a new clone. To add it, which restarts the VM, \
-                          apply once without the `rng` block and once with it.";
+            let detail = "The VM was cloned by bpg's provider, which does not add the device to \
+                 a new clone. To add it, apply once without the `rng` block and once \
+                 with it. That restarts the VM.";
             cx.report(Diagnostic::warning(format!("{} has no `rng` device", self.label()), detail));
         }
         self.started = found.running.or(self.started).or(self.is_template().then_some(false));

@@ -26,20 +26,31 @@ fn announce_removals(wanted: &Vm, prior: &Vm, before: &Config, edit: &ConfigEdit
     for slot in &edit.steps.unplug {
         let Some(drive) = Drive::at(before, slot).filter(|drive| !drive.is_cdrom) else { continue };
         let (fate, detail) = if drive.is_foreign_to(prior.vm_id.unwrap_or_default()) {
-            ("detached", format!("{} is not this VM's, and stays as it is.", drive.volume))
+            (
+                "detaches",
+                format!(
+                    "The volume {} does not belong to this VM, so it is not deleted.",
+                    drive.volume
+                ),
+            )
         } else if wanted.delete_removed_disks {
-            ("destroyed", "`delete_removed_disks` is set, so its data will be lost.".into())
+            ("destroys", "`delete_removed_disks` is set, so the disk's data is lost.".into())
         } else {
-            let detail = "Its data stays, as an unused disk, until the VM is destroyed. Set \
-                          `delete_removed_disks` to destroy it now.";
-            ("detached", detail.into())
+            let detail = "The data is kept as an unused disk until the VM is destroyed. To \
+                 delete removed disks instead, set `delete_removed_disks` (not \
+                 available on `proxmox_vm_qemu`).";
+            ("detaches", detail.into())
         };
-        cx.report(Diagnostic::warning(format!("{slot} of {label} will be {fate}"), detail));
+        cx.report(Diagnostic::warning(
+            format!("Applying this plan {fate} {slot} of {label}"),
+            detail,
+        ));
     }
     if wanted.efi_disk.is_some() && edit.steps.unplug.contains("efidisk0") {
-        let detail = "A new `pre_enrolled_keys` needs a new volume, which has none of the guest's \
-                      UEFI boot entries and keys.";
-        let warning = Diagnostic::warning(format!("{label} will get a new EFI disk"), detail);
+        let detail = "Changing `pre_enrolled_keys` needs a new volume, which has none of the \
+             guest's UEFI boot entries or keys.";
+        let warning =
+            Diagnostic::warning(format!("Applying this plan gives {label} a new EFI disk"), detail);
         cx.report(warning.at(Vm::EFI_DISK));
     }
 }
@@ -48,12 +59,16 @@ fn announce_returns(label: &str, disks: &[DepartedDisk], cx: &Context) {
     for DepartedDisk { slot, volume } in disks {
         cx.report(match volume {
             Some(volume) => Diagnostic::warning(
-                format!("{slot} of {label} will be attached again"),
-                format!("It was detached, and gets its volume {volume} back, with its data."),
+                format!("Applying this plan reattaches {slot} of {label}"),
+                format!(
+                    "The disk was detached outside this configuration. It gets its volume \
+                     {volume} back, with its data."
+                ),
             ),
             None => Diagnostic::warning(
-                format!("{slot} of {label} will be a new, empty disk"),
-                "Its volume was deleted, or given to another VM, outside this configuration.",
+                format!("Applying this plan creates a new, empty disk as {slot} of {label}"),
+                "The disk's volume was deleted, or reassigned to another VM, outside this \
+                 configuration.",
             ),
         });
     }
@@ -74,33 +89,45 @@ fn announce_restart(
         () => disturbance.offline.as_deref().filter(|_| wanted.should_run()),
     };
     if let Some(cause) = stops_for.filter(|_| !may_restart) {
-        let detail =
-            format!("{label} must be stopped for {cause}, and `reboot_after_update` is off.");
+        let detail = format!(
+            "{label} must be stopped for {cause}, but `reboot_after_update` \
+                 (`automatic_reboot` on `proxmox_vm_qemu`) is false. Set it to true, or \
+                 stop the VM first."
+        );
         return Err(Diagnostic::error("The change needs a restart", detail));
     }
     if !wanted.should_run() || !disturbance.may_restart() {
         return Ok(());
     }
     let unsure = disturbance.unsure_keys.join(", ");
-    let (verb, detail) = match (disturbance.cause(), may_restart) {
-        (Some(cause), true) => ("will restart", format!("The cause: {cause}.")),
-        (Some(cause), false) => {
-            ("will need a restart", format!("Until its next start, {cause} has no effect."))
-        }
-        (None, true) => (
-            "may restart",
+    let (summary, detail) = match (disturbance.cause(), may_restart) {
+        (Some(cause), true) => (
+            format!("Applying this plan restarts {label}"),
+            format!("The restart is needed for {cause}."),
+        ),
+        (Some(cause), false) => (
+            format!("Applying this plan leaves {label} waiting for a restart"),
             format!(
-                "It does so only if {unsure} cannot change live, as when the guest keeps a device."
+                "Automatic restarts are turned off for this VM, so {cause} \
+                 has no effect until you stop and start it through Proxmox."
+            ),
+        ),
+        (None, true) => (
+            format!("Applying this plan may restart {label}"),
+            format!(
+                "The VM restarts only if {unsure} cannot be changed while it runs, for example \
+                 because the guest does not release a device."
             ),
         ),
         (None, false) => return Ok(()),
     };
-    let mut warning = Diagnostic::warning(format!("{label} {verb}"), detail);
+    let mut warning = Diagnostic::warning(summary, detail);
     if wanted.reboot_group.is_some() && !can_show_it_is_back(&wanted.restart_policy(), after) {
         warning = warning.advise(
-            "Unless it inherited a guest agent, nothing shows when it is back, so the next VM of its \
-             group goes down as soon as this one is powered on. Enable `agent`, or set \
-             `reboot_ready_port` and a static address.",
+            "Unless the VM inherited a guest agent from its source, the provider cannot tell \
+             when it is up again, so the next VM of its reboot group shuts down as soon as \
+             this one is powered on. Enable `agent`, or set `reboot_ready_port` and a static \
+             address.",
         );
     }
     cx.report(warning);

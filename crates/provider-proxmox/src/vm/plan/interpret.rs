@@ -84,8 +84,8 @@ fn as_the_server_takes_it(intent: &mut Intent<Vm>, cx: &Context) {
     }
     if let Some(path) = excessive {
         intent.put_nested(&path, &Cpu::MOST_UNITS);
-        let detail = format!("Proxmox takes it as {}.", Cpu::MOST_UNITS);
-        cx.report(Diagnostic::warning("`units` is more than can take effect", detail).at(path));
+        let detail = format!("Proxmox treats any higher value as {}.", Cpu::MOST_UNITS);
+        cx.report(Diagnostic::warning("`units` is above the effective maximum", detail).at(path));
     }
 }
 
@@ -105,8 +105,11 @@ fn keep_sizes_of_borrowed_disks(intent: &mut Intent<Vm>, cx: &Context) {
     for (path, size) in Vec::from_iter(intent.config().nested(Vm::DISK).iter().filter_map(outgrown))
     {
         intent.put_nested(&path, &size);
-        let detail = format!("The volume is not this VM's, and has {size} GiB.");
-        cx.report(Diagnostic::warning("`size` is less than the disk has", detail).at(path));
+        let detail = format!(
+            "The volume does not belong to this VM and already has {size} GiB, \
+             so it keeps that size."
+        );
+        cx.report(Diagnostic::warning("`size` is smaller than the disk", detail).at(path));
     }
 }
 

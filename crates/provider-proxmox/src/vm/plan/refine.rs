@@ -38,7 +38,9 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
                 .get(Vm::NETWORK_DEVICE)
                 .filter(|_| plan.config().is_set(Vm::NETWORK_DEVICE));
             if plan.config().is_set(Vm::CLONE) && cards.is_some_and(|cards| cards.is_empty()) {
-                let detail = "A clone keeps its source's cards. Write `network_device { enabled = false }` for each that it is to lose.";
+                let detail = "A clone keeps its source's network interfaces, so an empty list \
+                     cannot remove them. Add `network_device { enabled = false }` for \
+                     each interface to remove.";
                 return Err(Diagnostic::invalid(detail).at(Vm::NETWORK_DEVICE));
             }
             // These describe the new VM, so a clone does not inherit them.
@@ -55,7 +57,8 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
         Some(prior) if prior.is_gone() => {
             plan.set_unknown(Vm::CURRENT_NODE);
             plan.replace(Vm::CURRENT_NODE);
-            let detail = "The apply deletes the ISO of its cloud-init data, and makes it again.";
+            let detail = "Applying this plan deletes the VM's leftover cloud-init ISO and \
+                 creates the VM again.";
             cx.report(Diagnostic::warning(format!("{} no longer exists", prior.label()), detail));
         }
         Some(prior) => refine_update(plan, &prior, cx),
@@ -72,8 +75,12 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
                 && may_restart
                 && plan.prior().is_some_and(|prior| prior.started == Some(true))
             {
-                let detail = "Some of its settings are known only after apply, and its CPU or memory may change.";
-                cx.report(Diagnostic::warning(format!("{} may restart", wanted.label()), detail));
+                let detail = "The VM's CPU or memory settings may change, and some of its \
+                     settings are not known until the apply.";
+                cx.report(Diagnostic::warning(
+                    format!("Applying this plan may restart {}", wanted.label()),
+                    detail,
+                ));
             }
             // An unknown block reads as a removed one, so an update is judged once all is known.
             if is_complete || plan.prior().is_none() {
@@ -166,8 +173,11 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
         plan.set_unknown(Vm::UNUSED_DISKS);
     }
     if resumes {
-        let detail = "An earlier apply changed its config, and ended before the restart.";
-        cx.report(Diagnostic::warning(format!("{} will restart", prior.label()), detail));
+        let detail = "An earlier apply changed the VM's config, but ended before the restart.";
+        cx.report(Diagnostic::warning(
+            format!("Applying this plan restarts {}", prior.label()),
+            detail,
+        ));
     }
     if cx.is_upstream_state() {
         settle_leavings(plan, prior, cx);
@@ -177,9 +187,10 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
         plan.may_change(Vm::NODE_NAME) && (target.is_none() || target != prior.current_node);
     if moves && plan.planned().get(Vm::MIGRATE) != Some(true) {
         plan.replace(Vm::NODE_NAME);
-        let detail = "Its disks will be lost. Set `migrate = true` to move it with them instead.";
+        let detail = "Replacing the VM deletes its disks. To move the VM with its disks \
+             instead, set `migrate = true`.";
         cx.report(
-            Diagnostic::warning(format!("A new node replaces {}", prior.label()), detail)
+            Diagnostic::warning(format!("Changing `node_name` replaces {}", prior.label()), detail)
                 .at(Vm::NODE_NAME),
         );
     }

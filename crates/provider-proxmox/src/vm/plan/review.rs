@@ -38,7 +38,8 @@ pub fn refuse_if_protected(vm: &Vm, removal: Removal) -> Result<()> {
     match vm.protection {
         Some(true) if !vm.is_gone() => Err(Diagnostic::error(
             format!("Cannot {verb} {}", vm.label()),
-            "it is protected. Apply `protection = false` first, in an apply of its own.",
+            "The VM is protected. Turn protection off first: set `protection = false` in a \
+             separate apply, or for a `proxmox_vm_qemu`, turn it off in Proxmox.",
         )),
         _ => Ok(()),
     }
@@ -61,6 +62,9 @@ pub async fn review_replacement(
     refuse_if_protected(prior, Removal::Replace)?;
     let Some((successor, proxmox)) = successor.zip(proxmox) else { return Ok(()) };
     proxmox.require_reachable().await?;
+    if let Some(why) = proxmox.cluster.unknown_node(&successor.node).await {
+        return Err(cannot_plan(prior, &why));
+    }
     match proxmox.cluster.obstacle_to_successor(&successor).await {
         Ok(Some(why)) => Err(cannot_plan(prior, &why)),
         _ => Ok(()),
@@ -107,7 +111,7 @@ pub async fn review(
         && is_complete
         && (prior.is_some() || wanted.clone.is_none())
     {
-        return Err(cannot(format!("A new `{block}` needs `mapping` or `{address}`.")));
+        return Err(cannot(format!("A new `{block}` block needs `mapping` or `{address}`.")));
     }
     match prior {
         Some(prior) => review_update(wanted, prior, &before, &edit, cx)?,
@@ -121,6 +125,12 @@ pub async fn review(
     }
     if let Some(proxmox) = proxmox {
         review_login(wanted, &before, &edit, proxmox).await?;
+        // A VM that HA has moved may outlive the node that its configuration names.
+        if prior.is_none_or(|prior| prior.node_name != wanted.node_name)
+            && let Some(why) = proxmox.cluster.unknown_node(&wanted.node_name).await
+        {
+            return Err(cannot_plan(wanted, &why));
+        }
     }
 
     let (cluster, caller) = (proxmox.map(|proxmox| &proxmox.cluster), Caller::new(cx));
@@ -166,14 +176,17 @@ async fn review_login(
     {
         let argument = root_only_argument(&key, why);
         return Err(cannot(format!("Proxmox lets only root@pam set or remove {argument}."))
-            .advise("It must log in with its password: an API token never counts as root, not even root's own."));
+            .advise(
+                "Set the provider's `username` to root@pam, with its `password`: an API \
+                 token never counts as root, even if it belongs to root.",
+            ));
     }
     if let Some(import) = edit.steps.ssh_imports.first().filter(|_| !proxmox.cluster.has_ssh()) {
         let detail =
             format!("The API cannot import {}, which has the content type `iso`.", import.image);
         return Err(cannot(detail).at(Vm::DISK).advise(
-            "With a token alone, store the image with `content_type = \"import\"` and use `import_from`. \
-             Or set the provider's `ssh.username`.",
+            "Set `ssh.username` in the provider block. With a token alone, store the image \
+             with `content_type = \"import\"` and use `import_from` instead.",
         ));
     }
     Ok(())
@@ -203,7 +216,9 @@ fn root_only_argument(key: &str, why: RootOnly) -> String {
 fn review_boot_order(wanted: &Vm, edit: &ConfigEdit, cx: &Context) {
     let order = edit.after.property("boot", "order").unwrap_or_default();
     if let Some(slot) = preflight::absent_boot_device(edit) {
-        let detail = "Proxmox takes that for a new VM, but refuses any later order that names it.";
+        let detail = "Proxmox accepts this for a new VM, but rejects any later change to the \
+             boot order that still names the device. Remove the device from the boot \
+             order, or add it to the VM.";
         let warning = Diagnostic::warning(format!("The VM has no device {slot} to boot"), detail);
         cx.report(warning.at(Vm::BOOT_ORDER));
     }
@@ -211,8 +226,9 @@ fn review_boot_order(wanted: &Vm, edit: &ConfigEdit, cx: &Context) {
     if !wanted.disk.is_empty()
         && cdrom.is_some_and(|cdrom| order.split(';').next() == given(&cdrom.interface))
     {
-        let detail = "Talos's ISO halts when it finds Talos installed, so after its next start this VM \
-                      would not come up. Put the disk first in `boot_order`: an empty disk is skipped.";
+        let detail = "The Talos ISO halts when it finds Talos installed, so this VM would not \
+             come up after its next start. Put the disk first in `boot_order`. While \
+             the disk is empty, the VM still boots from the ISO.";
         cx.report(Diagnostic::warning("The VM boots from its CD-ROM first", detail).at(Vm::CDROM));
     }
 }
@@ -253,7 +269,8 @@ fn review_update(
             && disk.import_from != old.import_from
         {
             let detail = format!(
-                "{slot} of {label} keeps its data. Replace the VM to start from the new image."
+                "{slot} of {label} keeps its data. To start from the new image, replace the VM \
+                 with `-replace`, which deletes its disks."
             );
             cx.report(
                 Diagnostic::warning("`import_from` applies only to a new disk", detail).at(path),
@@ -267,9 +284,10 @@ fn review_update(
 pub fn announce_repair(label: &str, cx: &Context) -> bool {
     let slots = slots_to_repair(&Caller::new(cx));
     for slot in &slots {
-        let detail = "The disk was moved or grown while the change was pending, and the next start \
-                      would bring back its old volume or size. Apply before the VM is stopped.";
-        let summary = format!("The pending change to {slot} of {label} will be repaired");
+        let detail = "The disk was moved or resized while a change to it was pending, so the \
+             VM's next start would bring back the old volume or size. Apply this plan \
+             before the VM is stopped.";
+        let summary = format!("Applying this plan repairs the pending change to {slot} of {label}");
         cx.report(Diagnostic::warning(summary, detail));
     }
     !slots.is_empty()

@@ -29,7 +29,7 @@ pub fn known_features(hotplug: Parsed<Hotplug>) -> Result<(), String> {
 pub fn distinct_features(text: String) -> Result<(), String> {
     let mut seen = BTreeSet::new();
     match split_list(&text).find(|feature| !seen.insert(*feature)) {
-        Some(feature) => Err(format!("It names {feature:?} twice.")),
+        Some(feature) => Err(format!("The list contains {feature:?} twice.")),
         None => known_features(Parsed(text.parse().unwrap_or_default())),
     }
 }

@@ -70,7 +70,9 @@ impl Setting for Tags {
 
 pub fn valid_tags(tags: Tags) -> Result<(), String> {
     if let Some(tag) = tags.0.iter().find(|tag| GroupTag::parse(tag).is_some()) {
-        return Err(format!("The tag {tag:?} is that of a reboot group. Set `reboot_group`."));
+        return Err(format!(
+            "The tag {tag:?} is reserved for reboot groups. Set `reboot_group` instead."
+        ));
     }
     let word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let valid =
@@ -95,7 +97,7 @@ pub fn dns_name(name: String) -> Result<(), String> {
 
 pub fn node_name(name: String) -> Result<(), String> {
     if name.is_empty() {
-        Err("It is empty. Name a node, such as `pve01`.".into())
+        Err("The node name is empty. Name a node, such as `pve01`.".into())
     } else {
         dns_name(name)
     }

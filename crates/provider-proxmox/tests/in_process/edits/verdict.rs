@@ -74,7 +74,7 @@ impl Applied<'_> {
             else {
                 continue;
             };
-            let is_remade = slot == "efidisk0" && self.plan.contains("will get a new EFI disk");
+            let is_remade = slot == "efidisk0" && self.plan.contains("a new EFI disk");
             match after.disk(slot).filter(|_| !is_remade) {
                 Some(new) if new == old || before.node != after.node => {}
                 Some(new) => {
@@ -83,7 +83,7 @@ impl Applied<'_> {
                     require!(!is_left, "{slot} has {new}, and its data was left on {old}");
                 }
                 None if self.plan.contains(&format!("{slot} of VM"))
-                    && self.plan.contains("will be destroyed") =>
+                    && self.plan.contains("plan destroys") =>
                 {
                     gone += 1
                 }
