@@ -119,7 +119,7 @@ fn stopping_a_create_leaves_the_object_in_state(signal: &str) {
         let apply = project.start_apply();
         eventually(|| project.path("notes/m.fault").exists());
         apply.signal(signal);
-        apply.finish().says("interrupted while waiting for the ink to dry");
+        apply.finish().says("interrupted while waiting for the ink to dry; last seen: wet");
         assert_half_made(&project);
         project.destroy();
         assert_eq!(files(&project, "notes"), [""; 0]);

@@ -86,9 +86,15 @@ impl Error {
         Self::new(kind, root_cause(&*cause)).with_cause(cause)
     }
 
-    /// Keeps `cause` as the source. The message stays as it is.
-    pub fn with_cause(self, cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
-        Self { cause: Some(cause.into().into()), ..self }
+    /// Keeps `cause` as the source. If the message ends with the system's words for a network
+    /// failure, it gains what those words mean.
+    pub fn with_cause(mut self, cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        let cause: Box<dyn StdError + Send + Sync> = cause.into();
+        let root = root_cause(&*cause);
+        if let Some(meaning) = meaning(root).filter(|_| self.message.ends_with(&root.to_string())) {
+            self.message = format!("{}, which usually means that {meaning}", self.message);
+        }
+        Self { cause: Some(cause.into()), ..self }
     }
 
     pub fn with_kind(self, kind: Kind) -> Self {
@@ -142,6 +148,26 @@ impl From<GaveUp> for Error {
     }
 }
 
+/// What a network failure says about the other end, in plain words.
+fn meaning(cause: &(dyn StdError + 'static)) -> Option<&'static str> {
+    use std::io::ErrorKind;
+
+    // An error that the system did not raise is in our own words already.
+    let cause = cause.downcast_ref::<std::io::Error>().filter(|it| it.raw_os_error().is_some())?;
+    Some(match cause.kind() {
+        ErrorKind::ConnectionRefused => {
+            "the machine is up but nothing listens on that port, as while it boots or restarts"
+        }
+        ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted => {
+            "the server or a proxy closed the connection, as when it restarts"
+        }
+        ErrorKind::HostUnreachable => "the machine is off, or no machine has that address",
+        ErrorKind::NetworkUnreachable => "this computer has no route to that network",
+        ErrorKind::TimedOut => "the machine is off, or a firewall drops the traffic",
+        _ => return None,
+    })
+}
+
 /// `error`, and then each of its causes.
 pub fn causes<'a>(
     error: &'a (dyn StdError + 'static),
@@ -175,8 +201,25 @@ mod tests {
     }
 
     #[test]
+    fn the_systems_words_for_a_network_failure_are_explained_once() {
+        let closed = tokio::net::TcpSocket::new_v4().unwrap();
+        closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let refused = || std::net::TcpStream::connect(closed.local_addr().unwrap()).unwrap_err();
+        let wanted = format!(
+            "{}, which usually means that the machine is up but nothing listens on that port, as \
+             while it boots or restarts",
+            refused()
+        );
+        let error = Error::from_cause(Kind::Unreachable, io::Error::other(refused()));
+        assert_eq!(error.message, wanted);
+        assert_eq!(Error::new(Kind::Unreachable, refused()).with_cause(refused()).message, wanted);
+        assert_eq!(Error::new(Kind::Failed, &error).with_cause(error).message, wanted);
+        assert_eq!(Error::refused("no").with_cause(refused()).message, "no");
+    }
+
+    #[test]
     fn giving_up_is_permanent() {
-        let error = Error::from(GaveUp::Cancelled { what: "etcd".into() });
+        let error = Error::from(GaveUp::Cancelled { what: "etcd".into(), last_seen: None });
         assert_eq!(error.to_string(), "interrupted while waiting for etcd");
         assert_eq!((error.kind, error.is_transient()), (Kind::Cancelled, false));
     }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use slipway_wait::{Deadline, Wait};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::{Error, Kind, Result};
 
@@ -82,7 +82,7 @@ impl Retry {
                 return Err(error);
             }
             tracing::info!("trying again in {pause:?}: {error}");
-            self.deadline.race("another try", sleep(pause)).await?;
+            self.wait.pause_for(pause, error).await?;
         } else {
             self.wait.pause(error).await?;
         }
@@ -122,6 +122,7 @@ mod tests {
     use std::cell::RefCell;
 
     use slipway_wait::CancellationToken;
+    use tokio::time::sleep;
 
     use super::*;
 
@@ -187,6 +188,19 @@ mod tests {
         };
         let retry = retry(600).backoff(|_| Duration::from_secs(120));
         assert_eq!(tries(retry, fail).await.1, [0, 50_000, 100_000]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_interruption_names_the_last_error_with_or_without_backoff() {
+        for backs_off in [false, true] {
+            let cancel = CancellationToken::new();
+            let retry = Retry::new(&Deadline::new(Duration::MAX, cancel.clone()), "a kubeconfig");
+            let mut retry = if backs_off { retry.backoff(|_| Duration::MAX) } else { retry };
+            cancel.cancel();
+            let error = retry.after(Error::new(Kind::Busy, "no etcd")).await.unwrap_err();
+            let wanted = "interrupted while waiting for a kubeconfig; last seen: no etcd";
+            assert_eq!((error.kind, error.message.as_str()), (Kind::Cancelled, wanted));
+        }
     }
 
     #[tokio::test(start_paused = true)]

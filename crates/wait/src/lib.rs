@@ -16,8 +16,12 @@ const LONGEST_LIMIT: Duration = Duration::from_secs(365 * 24 * 3600);
 pub enum GaveUp {
     #[error("gave up after {} waiting for {what}; last seen: {last_seen}", humantime::format_duration(*limit))]
     Expired { what: String, last_seen: String, limit: Duration },
-    #[error("interrupted while waiting for {what}")]
-    Cancelled { what: String },
+    #[error("interrupted while waiting for {what}{}", last_seen_clause(last_seen))]
+    Cancelled { what: String, last_seen: Option<String> },
+}
+
+fn last_seen_clause(seen: &Option<String>) -> String {
+    seen.as_ref().map(|seen| format!("; last seen: {seen}")).unwrap_or_default()
 }
 
 /// The time that one operation may take, shared by all of its waits.
@@ -77,12 +81,16 @@ impl Wait {
     /// Sleeps before the next look. The pause grows with the time already waited, so the end of
     /// a wait is noticed at most a tenth late.
     pub async fn pause(&mut self, seen: impl Display) -> Result<(), GaveUp> {
+        self.pause_for((self.elapsed() / 10).clamp(FIRST_PAUSE, LONGEST_PAUSE), seen).await
+    }
+
+    /// Like [`pause`](Self::pause), for a caller that sets its own pace.
+    pub async fn pause_for(&mut self, pause: Duration, seen: impl Display) -> Result<(), GaveUp> {
         let seen = seen.to_string();
         if self.last_seen.as_ref() != Some(&seen) {
             tracing::info!("waiting for {}: {seen}", self.what);
             self.last_seen = Some(seen);
         }
-        let pause = (self.elapsed() / 10).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         self.race(tokio::time::sleep(pause)).await
     }
 
@@ -90,7 +98,10 @@ impl Wait {
     pub async fn race<T>(&self, work: impl Future<Output = T>) -> Result<T, GaveUp> {
         tokio::select! {
             biased;
-            () = self.deadline.cancel.cancelled() => Err(GaveUp::Cancelled { what: self.what.clone() }),
+            () = self.deadline.cancel.cancelled() => Err(GaveUp::Cancelled {
+                what: self.what.clone(),
+                last_seen: self.last_seen.clone(),
+            }),
             () = tokio::time::sleep_until(self.deadline.at) => Err(GaveUp::Expired {
                 what: self.what.clone(),
                 last_seen: self.last_seen.clone().unwrap_or_else(|| "no answer".into()),
@@ -137,6 +148,16 @@ mod tests {
         cancel.cancel();
         let error = deadline.race("a lock", std::future::pending::<()>()).await.unwrap_err();
         assert_eq!(error.to_string(), "interrupted while waiting for a lock");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_interrupted_wait_says_what_it_last_saw() {
+        let cancel = CancellationToken::new();
+        let mut wait = Deadline::new(Duration::MAX, cancel.clone()).waiting_for("etcd");
+        wait.pause("Preparing").await.unwrap();
+        cancel.cancel();
+        let error = wait.race(std::future::pending::<()>()).await.unwrap_err();
+        assert_eq!(error.to_string(), "interrupted while waiting for etcd; last seen: Preparing");
     }
 
     #[tokio::test(start_paused = true)]

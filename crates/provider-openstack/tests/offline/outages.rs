@@ -9,7 +9,12 @@ use crate::Offline;
 #[test]
 fn a_refresh_that_cannot_connect_keeps_the_state() {
     let offline = Offline::with_stored_server("");
-    offline.project.assert_settled().says("did not answer a refresh").says("reach Keystone");
+    offline
+        .project
+        .assert_settled()
+        .says("did not answer a refresh")
+        .says("reach Keystone")
+        .says("nothing listens on that port");
 }
 
 #[test]
