@@ -61,6 +61,18 @@ fn it_works_with_a_temporary_folder_too_deep_for_a_socket_and_without_tls() {
 }
 
 #[test]
+fn an_unusable_temporary_directory_is_named_as_the_cause() {
+    with_both(NOTE, |mut project| {
+        // Root can write to a read-only directory, so a file stands in for one.
+        project.put("file", "");
+        for unusable in ["missing", "file"] {
+            project.set_env("TMPDIR", unusable);
+            project.run(&["validate"]).fails().says("Set TMPDIR to a directory that exists");
+        }
+    });
+}
+
+#[test]
 fn the_provider_ends_when_its_cli_is_killed() {
     let mut cli = Command::new("sh");
     let cli = Started::new(cli.args(["-c", "\"$0\" & wait"]).arg(&*NOTES).envs([COOKIE]));

@@ -99,3 +99,19 @@ fn an_object_moves_in_from_another_provider_and_between_its_names() {
         assert_eq!(project.state("notes_memo.a")["revision"], 2);
     });
 }
+
+#[test]
+fn a_move_from_a_type_that_is_not_implemented_says_so() {
+    with_both(NOTE, |project| {
+        project.apply();
+        let state = read(&project, "terraform.tfstate");
+        project.put("terraform.tfstate", &state.replace("notes_note", "notes_shelf"));
+        let board = "resource \"notes_board\" \"a\" { name = \"a\" }";
+        write(
+            &project,
+            &format!("{board}\nmoved {{\nfrom = notes_shelf.a\nto = notes_board.a\n}}"),
+        );
+        let ran = project.run(&["plan"]).fails_with("Slipway does not implement `notes_shelf`");
+        ran.says("docs/switching.md");
+    });
+}

@@ -77,7 +77,12 @@ impl Context {
         &self,
         work: impl Future<Output = crate::Result<T>>,
     ) -> crate::Result<T> {
-        let interrupted = || Diagnostic::error("Interrupted", "Nothing was changed.");
+        let interrupted = || {
+            Diagnostic::error(
+                "Interrupted",
+                "The interrupted step was only reading, so it changed nothing.",
+            )
+        };
         self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(interrupted()))
     }
 

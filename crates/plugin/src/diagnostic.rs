@@ -32,7 +32,10 @@ impl Diagnostic {
     }
 
     pub(crate) fn bug(detail: impl fmt::Display) -> Self {
-        Self::error("Bug in the provider", format!("{detail}\n\nPlease report this."))
+        Self::error(
+            "Bug in the provider",
+            format!("{detail}\n\nPlease report this to Slipway's maintainers."),
+        )
     }
 
     /// Points at an attribute, so that the CLI shows the line that sets it. A path that the

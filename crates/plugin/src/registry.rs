@@ -49,6 +49,13 @@ impl<P> Registry<P> {
 }
 
 pub(crate) fn find<'a, T>(types: &'a BTreeMap<&'static str, T>, name: &str) -> Result<&'a T> {
-    let missing = || Diagnostic::error("Unknown type", format!("This provider has no `{name}`."));
-    types.get(name).ok_or_else(missing)
+    types.get(name).ok_or_else(|| not_implemented(name))
+}
+
+/// Both CLIs check a type against the schema first, so users see this only for a `moved` block.
+pub(crate) fn not_implemented(name: &str) -> Diagnostic {
+    Diagnostic::error("Unsupported type", format!("Slipway does not implement `{name}`.")).advise(
+        "Keep managing it with the provider that has it. See docs/switching.md in Slipway's \
+         manual.",
+    )
 }

@@ -87,7 +87,11 @@ pub trait Resource: Model {
         if stored.version == Self::SCHEMA_VERSION {
             return stored.decode();
         }
-        let detail = format!("Nothing migrates state from schema version {}.", stored.version);
+        let detail = format!(
+            "The state holds this resource in schema version {}, which Slipway cannot upgrade. If \
+             another provider wrote the state, see docs/switching.md in Slipway's manual.",
+            stored.version
+        );
         Err(Diagnostic::error("Unsupported state version", detail))
     }
 

@@ -65,13 +65,16 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
     fn upgrade(&self, stored: &Stored<'_>, provider: Option<&R::Provider>) -> Result<Value> {
         if stored.version > R::SCHEMA_VERSION {
             let detail = format!(
-                "The state has version {} of `{}`, and this release knows versions up to {}.",
-                stored.version,
+                "The state holds this `{}` in schema version {}, but this release of Slipway \
+                 reads only versions up to {}.",
                 stored.type_name,
+                stored.version,
                 R::SCHEMA_VERSION
             );
-            return Err(Diagnostic::error("State from a newer release", detail)
-                .advise("Upgrade the provider."));
+            return Err(Diagnostic::error("State from a newer release", detail).advise(
+                "Upgrade Slipway. If another provider wrote the state, see docs/switching.md in \
+                 Slipway's manual for the releases that Slipway can take over from.",
+            ));
         }
         let upgraded = R::upgrade(stored)?;
         provider.inspect(|provider| upgraded.opened(provider));
@@ -162,7 +165,10 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
                 && undecided::overrides_config(R::schema(), &plan.outcome.planned, &config);
             let relaxed = plan.outcome.relaxed || is_interpreted;
             if relaxed && R::SDK == Sdk::Framework && (is_interpreted || !plan.outcome.excused) {
-                return Err(Diagnostic::bug("Its plan needs the legacy SDK's relaxed rules."));
+                return Err(Diagnostic::bug(
+                    "The provider made a plan that is valid only under the legacy SDK's relaxed \
+                     rules.",
+                ));
             }
             let open = undecided::open_paths(R::schema(), &plan.outcome.planned);
             match relaxed && prior.is_some() && !open.is_empty() {
@@ -225,13 +231,16 @@ impl<R: Resource> AnyResource<R::Provider> for Typed<R> {
         for Surprise { path, promised, actual } in surprises {
             let detail = format!(
                 "The plan said that `{path}` would be {promised}, and after the apply it is \
-                 {actual}. The state holds the real value."
+                 {actual}. The state holds the real value. Run a plan to see what still differs \
+                 from the configuration."
             );
             cx.report(Diagnostic::error("The result differs from the plan", detail).at(path));
         }
         for path in undecided::outdated(R::schema(), &state, config, &open) {
-            let detail = "If the configuration sets it, remove it there or write the value that \
-                          the state has now. Under `ignore_changes` there is nothing to do.";
+            let detail = "This apply gave the argument a new value, as a result of another \
+                          change. If the configuration sets the argument, remove it or set it to \
+                          the value that is now in the state. If it is listed in \
+                          `ignore_changes`, there is nothing to do.";
             cx.report(Diagnostic::warning(format!("`{path}` has changed"), detail).at(path));
         }
         Ok(state)

@@ -62,7 +62,9 @@ pub fn settle(
                 _ if is_secret => HIDDEN.to_owned(),
                 Shape::Leaf(_) => value.as_hcl(),
                 // Some of their attributes may be sensitive.
-                Shape::Nested(nesting, _) => format!("{} of them", nesting.elements(value).len()),
+                Shape::Nested(nesting, _) => {
+                    format!("{} element(s)", nesting.elements(value).len())
+                }
             };
             let (promised, actual) = (show(promised), show(actual));
             surprises.push(Surprise { path: path.clone(), promised, actual });

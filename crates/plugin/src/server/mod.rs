@@ -69,7 +69,12 @@ async fn run<P: Provider>(mode: Mode) -> io::Result<()> {
         (Mode::Plugin, Ok(pem)) if !pem.is_empty() => Some(tls::Identity::pinned_to(&pem)?),
         _ => None,
     };
-    let listener = socket::Listener::bind().await?;
+    let listener = socket::Listener::bind().await.inspect_err(|cause| {
+        // The CLI hides standard error, but shows a first line that is not a handshake.
+        if matches!(mode, Mode::Plugin) {
+            writeln!(io::stdout(), "{cause}").ok();
+        }
+    })?;
     let (network, address) = (socket::NETWORK, listener.address()?);
 
     let mut stdout = io::stdout();

@@ -29,7 +29,7 @@ pub async fn guarded<T>(cx: &Context, handler: impl Future<Output = Result<T>>) 
         let message = (panic.downcast_ref::<String>().map(String::as_str))
             .or(panic.downcast_ref::<&str>().copied());
         let (place, message) = (LAST_PANIC_AT.take(), message.unwrap_or("no message"));
-        Err(Diagnostic::bug(format!("It panicked at {place}: {message}")))
+        Err(Diagnostic::bug(format!("The provider panicked at {place}: {message}")))
     });
     result.map_err(|error| cx.report(error)).ok()
 }

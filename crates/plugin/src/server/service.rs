@@ -38,9 +38,12 @@ fn configured<P>(provider: &Option<Arc<P>>) -> Result<&P> {
     provider.as_deref().ok_or_else(|| {
         Diagnostic::error(
             "The provider is not configured yet",
-            "Its configuration depends on values that are known only after apply.",
+            "The `provider` block depends on values that are known only after apply.",
         )
-        .advise("Add `depends_on` for the resources that produce them, or apply those first.")
+        .advise(
+            "Add `depends_on` for the resources that produce those values, or apply those \
+             resources first with `-target`.",
+        )
     })
 }
 
@@ -241,8 +244,16 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
                 return resource.upgrade(&source, provider.as_deref());
             }
             resource.move_from(&source, &cx).unwrap_or_else(|| {
+                let has_our_prefix = from.starts_with(&format!("{}_", P::NAME));
+                if has_our_prefix && !self.registry.resources.contains_key(from.as_str()) {
+                    return Err(crate::registry::not_implemented(from));
+                }
                 let detail = format!("The state of a `{from}` cannot be moved to a `{to}`.");
-                Err(Diagnostic::error("Unsupported move", detail))
+                Err(Diagnostic::error("Unsupported move", detail).advise(
+                    "Removing the `moved` block alone would destroy the old resource and create a \
+                     new one. See docs/switching.md in Slipway's manual for the moves that are \
+                     supported.",
+                ))
             })
         })
         .await;
@@ -274,7 +285,9 @@ impl<P: Provider> pb::provider_server::Provider for Service<P> {
             match provider {
                 Some(provider) => resource.read(&state, &provider, &cx).await,
                 None => {
-                    let detail = "The provider's configuration is known only after apply.";
+                    let detail = "The `provider` block depends on values that are known only \
+                                  after apply, so the plan uses the last known state of this \
+                                  resource.";
                     cx.report(Diagnostic::warning("Not refreshed", detail));
                     Ok(state)
                 }

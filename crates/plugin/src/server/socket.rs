@@ -62,6 +62,7 @@ mod platform {
     use std::fs::Permissions;
     use std::os::unix::fs::PermissionsExt;
     use std::os::unix::process::parent_id;
+    use std::path::Path;
 
     use tempfile::TempDir;
     use tokio::signal::unix::{SignalKind, signal};
@@ -81,10 +82,23 @@ mod platform {
     impl Listener {
         pub async fn bind() -> io::Result<Self> {
             let temp = Some(std::env::temp_dir()).filter(|d| d.as_os_str().len() <= LONGEST_FOLDER);
+            let temp = temp.unwrap_or_else(|| "/tmp".into());
+            Self::bind_in(&temp).map_err(|cause| {
+                let message = format!(
+                    "Slipway cannot create its socket in the temporary directory {}: {cause}. \
+                     Set TMPDIR to a directory that exists, is writable, and has a path of at \
+                     most {LONGEST_FOLDER} characters.",
+                    temp.display()
+                );
+                io::Error::new(cause.kind(), message)
+            })
+        }
+
+        fn bind_in(temp: &Path) -> io::Result<Self> {
             let folder = tempfile::Builder::new()
                 .prefix("slipway")
                 .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(temp.unwrap_or_else(|| "/tmp".into()))?;
+                .tempdir_in(temp)?;
             Ok(Self { socket: tokio::net::UnixListener::bind(folder.path().join("grpc"))?, folder })
         }
 
