@@ -71,7 +71,7 @@ fn every_login_works_and_what_is_written_wins() {
     project.run(&["plan"]).fails_with(&format!("It belongs to the project {}", tenant.project_id));
 
     configure(&project, &format!("tenant_name = {:?}\nendpoint_type = \"internal\"", tenant.name));
-    project.run(&["plan"]).fails_with("it has public in RegionOne");
+    project.run(&["plan"]).fails_with("Available endpoints: public in RegionOne");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn tls_is_verified_and_a_token_follows_no_redirect() {
     let path = format!("v2.0/security-groups/{}", project.id("openstack_networking_secgroup_v2.a"));
     moved.redirect(&path, &elsewhere.publish(&path, b"{}"));
     configure(&project, &format!("{tls}\nendpoint_overrides = {{ network = {:?} }}", moved.origin));
-    project.run(&["plan"]).fails_with("credentials follow no redirect");
+    project.run(&["plan"]).fails_with("does not follow redirects with credentials");
     assert_eq!(elsewhere.heard(), "");
 }
 
@@ -136,7 +136,7 @@ fn an_older_cloud_small_pages_and_an_expired_token_change_nothing() {
     let refused = project
         .try_apply()
         .fails()
-        .says("needs version 2.64 of Nova's API, and this cloud ends at 2.38");
+        .says("needs microversion 2.64 of Nova's API, but this cloud supports only up to 2.38");
     assert!(
         images.iter().chain(&networks).all(|id| refused.stderr.contains(id)),
         "{}",
@@ -160,16 +160,20 @@ fn the_doctor_says_how_far_it_got_and_changes_nothing() {
     };
     doctor("OS_INTERFACE", "public")
         .ok()
-        .says("ok login: project lab-")
+        .says("ok credentials: project lab-")
         .says("Glance answers")
         .says("free: instances 10, cores 20");
     site.openstack().front.inject(CloudFault::always(Cinder, CloudEffect::Status(500)));
     for (name, value, fault) in [
-        ("OS_PASSWORD", "MARKER", "FAULT login: Keystone answered 401"),
-        ("OS_CLOUD", "here", "FAULT login: Keystone answered 401"),
-        ("OS_CLOUD", "absent", "FAULT settings"),
-        ("OS_REGION_NAME", "Elsewhere", "it has public in RegionOne. Check OS_REGION_NAME"),
-        ("OS_INTERFACE", "public", "FAULT catalogue: Cinder answered 500"),
+        ("OS_PASSWORD", "MARKER", "ERROR credentials: Keystone answered 401"),
+        ("OS_CLOUD", "here", "ERROR credentials: Keystone answered 401"),
+        ("OS_CLOUD", "absent", "ERROR settings"),
+        (
+            "OS_REGION_NAME",
+            "Elsewhere",
+            "Available endpoints: public in RegionOne. Check OS_REGION_NAME",
+        ),
+        ("OS_INTERFACE", "public", "ERROR catalog: Cinder answered 500"),
     ] {
         assert_eq!(doctor(name, value).says(fault).never_says("MARKER").code, Some(1));
     }

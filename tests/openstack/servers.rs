@@ -106,7 +106,7 @@ fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
     assert_eq!(project.state(A)["flavor_name"], "m1.small");
     project.edit(&giant, "m1.medium");
     project.edit("# more", "power_state = \"shutoff\"");
-    project.apply().says("will restart");
+    project.apply().says("Applying this plan restarts server");
     let resized = &site.member().get(Nova, &format!("servers/{}", project.id(A)))["server"];
     assert_eq!(
         json!([resized["status"], resized["flavor"]["original_name"]]),
@@ -131,7 +131,7 @@ fn a_failed_boot_a_silent_resize_and_a_quota_each_name_their_cause() {
         .filter(|it| it["method"] == "POST" && it["service"] != "keystone");
     assert_eq!(writes.count(), 2);
     let doctor = site.empty_project(Cli::Tofu).exec(env!("CARGO_BIN_EXE_slipway"), &["doctor"]);
-    doctor.says("FAULT quota: cores: 2 of 2 are used").says("openstack quota set --cores");
+    doctor.says("ERROR quota: cores: 2 of 2 are used").says("openstack quota set --cores");
     project.destroy();
 }
 

@@ -2,7 +2,7 @@ use std::io;
 use std::path::Path;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("it is not UTF-8; save it in that encoding")]
+#[error("the text is not UTF-8; save the file in the UTF-8 encoding")]
 pub struct NotUtf8;
 
 /// A user's text, without the byte-order mark that some Windows editors put first.

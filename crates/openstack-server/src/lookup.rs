@@ -15,7 +15,8 @@ pub fn the_one(mut found: Vec<Object>, what: &str) -> Result<Object> {
         0 => Err(Error::new(Kind::Missing, format!("there is no {what}"))),
         1 => Ok(found.remove(0)),
         count => Err(Error::refused(format!(
-            "there is more than one {what}: {count} match, among them {}. Narrow the choice, or use an ID",
+            "there is more than one {what}: {count} match, including {}. Make the search more \
+             specific, or use an ID",
             ids.join(", ")
         ))),
     }

@@ -73,17 +73,18 @@ impl CreationMark {
             object.text("name") == name
                 && self.place.read(object).is_some_and(|mark| !mark.starts_with(&own))
         };
-        let mut poll = op.poll("another run to finish");
+        let mut poll = op.poll("another apply to finish creating an object of the same name");
         while let Some(left) = op.list(of, listing.clone()).await?.iter().find(is_left) {
             let (noun, id) = (of.noun(), left.id());
             if poll.elapsed() > GRACE {
                 return Err(Error::refused(format!(
-                    "another run began to create the {noun} {id}, and has not finished. If that run \
-                     was killed, take the {noun} over with `terraform import ADDRESS {id}` or \
-                     `tofu import ADDRESS {id}`, or delete it, and apply again. No second one was made"
+                    "another apply began to create the {noun} {id} with the same name and has not \
+                     finished, so this apply did not create a second one. If the other apply was \
+                     killed, import the {noun} with `terraform import ADDRESS {id}` or `tofu \
+                     import ADDRESS {id}`, or delete it. Then apply again"
                 )));
             }
-            poll.pause(format!("{noun} {id} is unfinished")).await?;
+            poll.pause(format!("{noun} {id} is still marked as being created")).await?;
         }
         let is_ours = |object: &Object| self.place.read(object) == Some(&self.text);
         op.create_marked(of, request, listing, is_ours).await

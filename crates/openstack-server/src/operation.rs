@@ -80,7 +80,7 @@ impl<'a> Operation<'a> {
                 Err(error) if matches!(error.kind, Kind::Uncertain | Kind::Conflict) => error,
                 outcome => return outcome.map(Some),
             };
-            let mut poll = self.poll("the effect of a call");
+            let mut poll = self.poll("OpenStack to show whether it carried out a request");
             while poll.elapsed() < EFFECT_LIMIT {
                 if has_effect().await? {
                     return Ok(None);
@@ -105,7 +105,7 @@ impl<'a> Operation<'a> {
     }
 
     async fn release_within(&self, limit: Duration, request: Request) -> Result<()> {
-        let mut poll = self.poll("it to come free");
+        let mut poll = self.poll("the object to be no longer in use");
         loop {
             match self.try_call(request.clone()).await {
                 Err(error) if error.kind == Kind::Conflict && poll.elapsed() < limit => {

@@ -18,7 +18,7 @@ pub async fn until_free(id: &str, op: &Operation<'_>) -> Result<()> {
             "in-use" if poll.elapsed() > RELEASE_LIMIT => {
                 let servers = volume.each("attachments", "server_id").join(", ");
                 return Err(Error::refused(format!(
-                    "volume {id} is attached to server {servers}. Detach it first"
+                    "volume {id} is attached to server {servers}. Detach the volume first"
                 )));
             }
             status if status != "in-use" && is_at_rest(status) => return Ok(()),

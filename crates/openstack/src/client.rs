@@ -126,7 +126,7 @@ impl OpenStackClient {
         let Request { service, segments, least: (least, feature), .. } = request;
         // These would name the collection, or what lies above it.
         if let Some(odd) = segments.iter().find(|it| ["", ".", ".."].contains(&it.as_str())) {
-            return Err(Error::invalid(format!("{odd:?} is neither an ID nor a name")));
+            return Err(Error::invalid(format!("{odd:?} is not a valid ID or name")));
         }
         let mut url = base.clone();
         url.path_segments_mut().expect("it is an HTTP URL").extend(segments);
@@ -137,7 +137,8 @@ impl OpenStackClient {
         if version < *least {
             let (least, newest) = (service.spell(*least), service.spell(version));
             let message = format!(
-                "{feature} needs version {least} of {service:?}'s API, and this cloud ends at {newest}"
+                "{feature} needs microversion {least} of {service:?}'s API, but this cloud \
+                 supports only up to {newest}"
             );
             return Err(Error::new(Kind::Unsupported, message));
         }

@@ -23,7 +23,12 @@ pub(crate) struct Session {
 
 impl Session {
     fn new(reply: Reply) -> Result<Self> {
-        let none = || Error::refused("`auth_url` gave no token, so it is not Keystone's address");
+        let none = || {
+            Error::refused(
+                "the server at `auth_url` returned no token. Check that `auth_url` is Keystone's \
+                 URL",
+            )
+        };
         let mut token = reply.headers.get("x-subject-token").cloned().ok_or_else(none)?;
         token.set_sensitive(true);
         let body = reply.body.child("token");
@@ -74,10 +79,12 @@ impl Session {
                 Ok(first.field("url"))
             }
             Some(_) => Err(Error::refused(format!(
-                "set `region`: the catalog has {service:?} in several ({offered})"
+                "the service catalog lists {service:?} in several regions ({offered}). Set \
+                 `region` to choose one"
             ))),
             None => Err(Error::refused(format!(
-                "the catalog has no {interface} endpoint of {service:?} in the region {region:?}; it has {offered}"
+                "the service catalog has no {interface} endpoint for {service:?} in the region \
+                 {region:?}. Available endpoints: {offered}"
             ))),
         }
     }
@@ -111,13 +118,15 @@ impl Login<'_> {
         };
         if session.project.id().is_empty() {
             return Err(Error::refused(
-                "the login is for no project: set `tenant_name` or `tenant_id`",
+                "the credentials are not scoped to a project. Set `tenant_name` or `tenant_id`",
             ));
         }
         if self.config.insists_on_project && project.is_some_and(|it| !session.is_for(it)) {
             let actual = session.project.text("name");
             return Err(Error::refused(format!(
-                "the credentials belong to the project {actual}, which is not the one that is written"
+                "the credentials belong to the project {actual}, but `tenant_name` or `tenant_id` \
+                 names another project. Correct that argument, or use credentials for that \
+                 project"
             )));
         }
         Ok(session)

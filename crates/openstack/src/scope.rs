@@ -63,7 +63,7 @@ impl<'a> Scope<'a> {
             Kind::Unreachable => RETRY_LIMIT_WHILE_UNREACHABLE,
             _ => RETRY_LIMIT,
         };
-        Retry::new(&self.deadline, "an answer from the cloud")
+        Retry::new(&self.deadline, "a response from OpenStack")
             .backoff(limit)
             .max_retries(self.client.tuning.max_retries)
     }
@@ -166,7 +166,7 @@ impl<'a> Scope<'a> {
             } else {
                 LATE_CREATE_LIMIT
             };
-            let mut poll = sure().poll("the new object");
+            let mut poll = sure().poll("the new object to appear in OpenStack");
             loop {
                 if let Some((made, duplicates)) = ours(sure()).await?.split_first() {
                     self.remove_duplicates(of, made, duplicates).await;

@@ -36,7 +36,9 @@ impl Transport {
         http: RequestBuilder,
         sent: &Value,
     ) -> Result<Reply> {
-        let unfit = |_| Error::invalid("the token holds characters that no token has");
+        let unfit = |_| {
+            Error::invalid("the token contains characters that are not valid in a Keystone token")
+        };
         let request = http.build().map_err(unfit)?;
         let (method, url) = (request.method().clone(), request.url().clone());
         let origin = url.origin().ascii_serialization();
@@ -66,8 +68,9 @@ impl Transport {
                 reply.headers.get("location").and_then(|it| url.join(it.to_str().ok()?).ok());
             let target = target.map_or("nowhere".into(), |it| it.origin().ascii_serialization());
             return Err(Error::refused(format!(
-                "{service:?} at {origin} redirects to {target}, and credentials follow no redirect. \
-                 If that address is right, put it in `auth_url` or `endpoint_overrides`"
+                "{service:?} at {origin} redirects to {target}, but Slipway does not follow \
+                 redirects with credentials. If the new address is correct, set it in `auth_url` \
+                 or `endpoint_overrides`"
             )));
         }
         if !status.is_success() {

@@ -36,7 +36,8 @@ impl rcgen::SigningKey for RepeatableKey {
 }
 
 pub fn derive_authority(seed: &[u8; 32], subject: &[(DnType, &str)]) -> Result<Pair> {
-    let unfit = || Error::invalid("no P-256 key follows from this secret; choose another");
+    let unfit =
+        || Error::invalid("a P-256 key cannot be derived from this secret; choose another secret");
     let secret = p256::SecretKey::from_slice(seed).map_err(|_| unfit())?;
     let key = encode("EC PRIVATE KEY", &secret.to_sec1_der().map_err(|_| unfit())?);
     let signer = RepeatableKey { private: secret.into(), public: read_key(&key)? };

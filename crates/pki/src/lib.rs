@@ -49,7 +49,8 @@ pub fn from_now(lifetime: Duration) -> Result<Validity> {
     let now = SystemTime::now();
     Ok((
         now - BACKDATE,
-        now.checked_add(lifetime).ok_or_else(|| Error::invalid("the lifetime is too long"))?,
+        now.checked_add(lifetime)
+            .ok_or_else(|| Error::invalid("the certificate's lifetime is too long"))?,
     ))
 }
 

@@ -9,47 +9,56 @@ use url::Url;
 use crate::kubeconfig;
 use crate::provider::K8sBootstrap;
 
-/// Waits until a cluster takes a token, and returns the cluster's CA and a kubeconfig. The token is
-/// sent only to a server that has been verified against that CA.
+/// Waits until a Kubernetes cluster accepts a token, and returns the cluster's CA certificate and a
+/// kubeconfig. Slipway sends the token only after it has verified the server's certificate.
 #[derive(Model)]
 pub struct Auth {
-    /// The API's URL.
+    /// The URL of the Kubernetes API.
     #[tf(default = "https://localhost:6443", check = is_https)]
     server: String,
-    /// A bearer token, such as a bootstrap token. In k3s's form `K10<hash>::<token>` it pins the CA.
+    /// A bearer token, such as a bootstrap token. A token in k3s's format `K10<hash>::<token>` also
+    /// pins the CA, because it contains the CA's hash.
     #[tf(check = kubeconfig::is_bearer_token)]
     token: SecretString,
-    /// The PEM of the cluster's CA, if it is known.
+    /// The cluster's CA certificate in PEM format, if you already have it. Without it, Slipway
+    /// fetches the CA from the server, and verifies it with `ca_hash`, the hash in the token, or
+    /// the token's signature on the `cluster-info` ConfigMap.
     ca_certificate: Option<Parsed<Bundle>>,
-    /// The CA's hash: k3s's 64 hex digits, or kubeadm's `sha256:...`.
+    /// The hash that the cluster's CA must have, in k3s's format (64 hex digits) or kubeadm's
+    /// (`sha256:...`).
     ca_hash: Option<Parsed<CaHash>>,
-    /// Whether to take the CA that the server shows, with a warning, when nothing vouches for it.
-    /// Nothing is pinned: each plan sends the token to whoever then answers at `server`.
+    /// Whether to accept the CA that the server presents, with a warning, when there is no way to
+    /// verify it. Slipway does not remember that CA, so every plan sends the token to whichever
+    /// server answers at `server`.
     #[tf(default = false)]
     trust_on_first_use: bool,
-    /// With false, and with no CA or hash, the server is verified against the system's roots. True
-    /// never skips a check that the other arguments allow.
+    /// With `false`, and with neither a CA certificate nor a hash, Slipway verifies the server
+    /// against the system's CAs. Despite the name, `true` does not turn off any verification that
+    /// the other arguments make possible.
     #[tf(default = true)]
     insecure: bool,
-    /// With `insecure = false`: the Secret whose `tls.crt` holds the CA, if `/cacerts` does not.
+    /// The name of the Secret whose `tls.crt` holds the CA certificate. It is read only with
+    /// `insecure = false`, when the server does not serve `/cacerts`.
     #[tf(default = "k3s-serving", check = is_name)]
     secret_name: String,
-    /// That Secret's namespace. It is also the kubeconfig's namespace, and its user's name.
+    /// The namespace of the Secret that `secret_name` names. It is also the namespace and the user
+    /// name in the kubeconfig.
     #[tf(default = "kube-system", check = is_name)]
     namespace: String,
-    /// How many seconds to wait for the cluster.
+    /// How long to wait for the cluster, in seconds.
     #[tf(default = 300, range = 1..=86400)]
     timeout: u32,
-    /// The PEM of the cluster's CA.
+    /// The cluster's CA certificate, in PEM format.
     #[tf(computed)]
     ca_crt: Option<String>,
-    /// A kubeconfig with the token.
+    /// A kubeconfig that authenticates with the token.
     #[tf(computed)]
     kubeconfig: Option<SecretString>,
-    /// What vouches for the CA: `ca_certificate`, `hash`, `signature`, `system_roots` or `first_use`.
+    /// How the CA was verified: `ca_certificate`, `hash`, `signature` or `system_roots`. It is
+    /// `first_use` if the CA was accepted without verification.
     #[tf(computed)]
     trusted_by: Option<String>,
-    /// The value of `secret_name`.
+    /// The same value as `secret_name`.
     #[tf(computed)]
     id: Option<String>,
 }
@@ -67,7 +76,7 @@ fn is_https(server: String) -> Result<(), String> {
 fn is_name(name: String) -> Result<(), String> {
     match is_dns_name(&name) {
         true => Ok(()),
-        false => Err(format!("{name:?} cannot name an object of Kubernetes.")),
+        false => Err(format!("{name:?} is not a valid name for a Kubernetes object.")),
     }
 }
 
@@ -88,8 +97,8 @@ impl DataSource for Auth {
         };
         let found = discovery.run(&cx.deadline(Duration::from_secs(self.timeout.into()))).await;
         let (ca, basis) = found.map_err(|error| match error.kind {
-            Kind::Untrusted => Diagnostic::error("The server is not trusted", error)
-                .advise("The token was not sent to it."),
+            Kind::Untrusted => Diagnostic::error("Cannot verify the Kubernetes API server", error)
+                .advise("The token was not sent to the server."),
             _ => Diagnostic::error("Cannot log in to the cluster", error),
         })?;
         let trusted_by = match basis {
@@ -99,12 +108,13 @@ impl DataSource for Auth {
             Basis::SystemRoots => "system_roots",
             Basis::FirstUse => {
                 let detail = format!(
-                    "Whoever can intercept {} gets the token. Check the CA on a server, and \
-                     replace `trust_on_first_use` with `ca_hash = \"{}\"`.",
+                    "Anyone who can intercept the connection to {} can steal the token. Check the \
+                     CA on a control plane, then replace `trust_on_first_use` with `ca_hash = \
+                     \"{}\"`.",
                     self.server,
                     ca.hash()
                 );
-                cx.report(Diagnostic::warning("Nothing vouches for the cluster's CA", detail));
+                cx.report(Diagnostic::warning("The cluster's CA was not verified", detail));
                 "first_use"
             }
         };

@@ -4,33 +4,37 @@ use slipway_plugin::{Context, DataSource, Diagnostic, Model, Result, async_trait
 
 use crate::provider::K8sBootstrap;
 
-/// A kubeconfig from its parts. It asks no server, so it works while the cluster is down.
+/// Builds a kubeconfig from a URL, a token and a CA certificate. It contacts no server, so it also
+/// works while the cluster is down.
 #[derive(Model)]
 pub struct Offline {
-    /// The API's URL.
+    /// The URL of the Kubernetes API.
     #[tf(default = "https://localhost:6443")]
     server: String,
-    /// The context's namespace, and the user's name in the file.
+    /// The namespace of the kubeconfig's context. It is also the user name in the kubeconfig.
     #[tf(default = "default")]
     namespace: String,
-    /// A bearer token. Of a full k3s token, the file gets the part after `::`.
+    /// The bearer token to authenticate with. For a token in k3s's format `K10<hash>::<token>`, the
+    /// kubeconfig gets the part after `::`.
     #[tf(check = is_bearer_token)]
     token: SecretString,
-    /// The PEM of the CA that the API's certificate is checked against.
+    /// The CA certificate that clients verify the API server against, in PEM format.
     ca_crt: String,
-    /// The whole file.
+    /// The text of the kubeconfig.
     #[tf(computed)]
     kubeconfig: Option<SecretString>,
-    /// The server and the namespace.
+    /// The values of `server` and `namespace`, joined with a hyphen.
     #[tf(computed)]
     id: Option<String>,
 }
 
 pub fn bearer_token(text: &SecretString) -> Result<Token, String> {
     match text.expose_secret().parse::<Token>() {
-        Ok(Token { user: Some(_), .. }) => Err("This token joins nodes, and the Kubernetes API \
-            does not take it. Use a bootstrap token, such as one from `k3s token create`."
-            .into()),
+        Ok(Token { user: Some(_), .. }) => {
+            Err("This is a token for joining k3s nodes, which the Kubernetes API does not accept. \
+                 Use a bootstrap token, such as one from `k3s token create`."
+                .into())
+        }
         outcome => outcome.map_err(|error| format!("{error}.")),
     }
 }

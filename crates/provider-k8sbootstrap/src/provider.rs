@@ -1,6 +1,8 @@
 use slipway_plugin::Model;
 
-/// Turns a token into a cluster's CA and a kubeconfig, under the names of nimbolus's provider.
+/// Uses a bearer token to fetch a Kubernetes cluster's CA certificate and to build a kubeconfig.
+/// The types and arguments have the same names as in nimbolus's `k8sbootstrap` provider. The
+/// provider block has no arguments.
 #[derive(Model)]
 pub struct K8sBootstrapSettings {}
 

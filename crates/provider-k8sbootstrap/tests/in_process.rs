@@ -59,7 +59,7 @@ fn only_a_verified_server_sees_the_token() {
 }
 
 #[test]
-fn by_default_a_server_that_nothing_vouches_for_gets_no_token_and_the_error_has_the_line_to_add() {
+fn by_default_a_server_that_cannot_be_verified_gets_no_token_and_the_error_has_the_line_to_add() {
     let project = Project::new(&Clock::real()).with::<K8sBootstrap>();
     let authority = Authority::generate();
     let web = server(&authority);
@@ -101,7 +101,7 @@ mod conformance {
         project.try_apply().fails_with(LINE);
         assert!(!web.heard().contains("marker"));
         project.write(&format!("{block}{LINE}\n}}"));
-        project.try_apply().ok().says("Nothing vouches").says("ca_hash = ");
+        project.try_apply().ok().says("CA was not verified").says("ca_hash = ");
         assert!(web.heard().contains(TOKEN));
     }
 }

@@ -264,7 +264,7 @@ pub(super) use exclusive;
 pub fn report_clash(arguments: &[(&str, bool)], cx: &Context) {
     let mut set = arguments.iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name);
     if let (Some(first), Some(second)) = (set.next(), set.next()) {
-        let detail = format!("`{first}` and `{second}` exclude each other.");
+        let detail = format!("`{first}` and `{second}` cannot both be set. Remove one of them.");
         cx.report(
             Diagnostic::invalid(detail).at(slipway_plugin::Path::default().attribute(second)),
         );

@@ -86,13 +86,15 @@ macro_rules! resource {
         #[derive(slipway_plugin::Model, Clone, Default)]
         pub(crate) struct $name {
             $($fields)*
-            /// The ID, by which it is imported.
+            /// The object's ID, which `import` also takes.
             #[tf(computed)]
             id: Option<String>,
-            /// The provider's region, unless it is set.
+            /// The region that the object is in. Defaults to the provider's region.
             #[tf(optional, computed, replace)]
             region: Option<String>,
-            /// How long each operation may take: by default 30 minutes for a server or an image, and otherwise 10.
+            /// How long each operation may take. Defaults to 30 minutes for each operation on a
+            /// server or an image, and to 10 minutes on any other type. A change is only recorded
+            /// in the state.
             #[tf(single_block)]
             timeouts: Option<slipway_plugin::Timeouts>,
         }
@@ -187,9 +189,9 @@ async fn check_project(op: &Op<'_>) -> Result<()> {
     let project = op.project().await?;
     match history::project(op.cx) {
         Some(own) if own != project.id() => Err(Error::refused(format!(
-            "it belongs to the project {own}, but the provider is logged in to {} ({}). Check \
-             `tenant_name`, `cloud` and the OS_ variables. If it has really moved, remove it from \
-             the state and import it",
+            "it belongs to the project {own}, but the provider is logged in to the project {} \
+             ({}). Check `tenant_name`, `cloud` and the OS_ environment variables. If the object \
+             has really moved to another project, remove it from the state and import it again",
             project.text("name"),
             project.id()
         ))),
@@ -356,9 +358,11 @@ pub async fn import<T: Managed>(
     history::note_import(cx);
     match object.adopt(&op).await {
         Ok(true) => Ok(object),
-        Ok(false) => {
-            Err(failure("import", &object, &Error::refused("this project has none with that ID")))
-        }
+        Ok(false) => Err(failure(
+            "import",
+            &object,
+            &Error::refused("the project has no object of this type with that ID"),
+        )),
         Err(error) => Err(failure("import", &object, &error)),
     }
 }

@@ -30,7 +30,11 @@ pub async fn has_succeeded(
         let noun = of.noun();
         op.warn(
             format!("The cloud has retired the {noun} {name}"),
-            format!("What was made from {old} stays as it is. To make it again from {new}, which now has that name, apply with `-replace`."),
+            format!(
+                "This resource was created from the {noun} {old}, and the name now belongs to \
+                 {new}. The resource is kept as it is. To recreate it from {new}, apply with \
+                 `-replace`, which loses the data on its disk."
+            ),
         );
     }
     Ok(has_succeeded)

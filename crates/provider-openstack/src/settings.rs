@@ -9,77 +9,96 @@ use slipway_plugin::{Diagnostic, Model, Result};
 
 use super::explain::explain;
 
-/// Servers, networks, volumes and images on OpenStack, under the official provider's names.
+/// Manages servers, networks, volumes and images on OpenStack. The types and arguments have the
+/// same names as in the official OpenStack provider.
 ///
-/// What is written here wins over the chosen `cloud`, which wins over the `OS_` variables. Only `OS_REGION_NAME`,
-/// `OS_ENDPOINT_TYPE`, `OS_CACERT`, `OS_CERT`, `OS_KEY` and `OS_INSECURE` win over the cloud.
+/// An argument in this block takes precedence over the `cloud` entry in clouds.yaml, which takes
+/// precedence over the `OS_` environment variables. The exceptions are `OS_REGION_NAME`,
+/// `OS_ENDPOINT_TYPE`, `OS_CACERT`, `OS_CERT`, `OS_KEY` and `OS_INSECURE`, which take precedence
+/// over the `cloud` entry.
 #[derive(Model)]
 pub struct OpenStackBlock {
-    /// An entry of clouds.yaml and secure.yaml. Or `OS_CLOUD`.
+    /// The name of an entry in clouds.yaml and secure.yaml to take settings from. Defaults to
+    /// `OS_CLOUD`.
     cloud: Option<String>,
-    /// Keystone's URL. Or `OS_AUTH_URL`.
+    /// The URL of Keystone, the identity service. Defaults to `OS_AUTH_URL`.
     auth_url: Option<String>,
-    /// The region of whatever names none. Or `OS_REGION_NAME`.
+    /// The region for resources and data sources that do not set their own. Defaults to
+    /// `OS_REGION_NAME`.
     region: Option<String>,
-    /// Or `OS_USERNAME`.
+    /// The name of the user to log in as. Defaults to `OS_USERNAME`.
     user_name: Option<String>,
-    /// Or `OS_USER_ID`.
+    /// The ID of the user to log in as, instead of `user_name`. Defaults to `OS_USER_ID`.
     user_id: Option<String>,
-    /// Or `OS_PASSWORD`.
+    /// The user's password. Defaults to `OS_PASSWORD`.
     password: Option<SecretString>,
-    /// A token, instead of a password. Or `OS_TOKEN`.
+    /// A Keystone token to use instead of a password. Defaults to `OS_TOKEN`.
     token: Option<SecretString>,
-    /// Or `OS_APPLICATION_CREDENTIAL_ID`.
+    /// The ID of an application credential to log in with. Defaults to
+    /// `OS_APPLICATION_CREDENTIAL_ID`.
     application_credential_id: Option<String>,
-    /// Needs the user too. Or `OS_APPLICATION_CREDENTIAL_NAME`.
+    /// The name of an application credential to log in with. A name also needs `user_name` or
+    /// `user_id`. Defaults to `OS_APPLICATION_CREDENTIAL_NAME`.
     application_credential_name: Option<String>,
-    /// Or `OS_APPLICATION_CREDENTIAL_SECRET`.
+    /// The secret of the application credential. Defaults to `OS_APPLICATION_CREDENTIAL_SECRET`.
     application_credential_secret: Option<SecretString>,
-    /// The project's ID. Or `OS_PROJECT_ID`.
+    /// The ID of the project to work in. Defaults to `OS_PROJECT_ID`.
     tenant_id: Option<String>,
-    /// The project's name. Or `OS_PROJECT_NAME`.
+    /// The name of the project to work in, instead of `tenant_id`. Defaults to `OS_PROJECT_NAME`.
     tenant_name: Option<String>,
-    /// Or `OS_USER_DOMAIN_ID`.
+    /// The ID of the user's domain. Defaults to `OS_USER_DOMAIN_ID`.
     user_domain_id: Option<String>,
-    /// Or `OS_USER_DOMAIN_NAME`.
+    /// The name of the user's domain. Defaults to `OS_USER_DOMAIN_NAME`.
     user_domain_name: Option<String>,
-    /// Or `OS_PROJECT_DOMAIN_ID`.
+    /// The ID of the project's domain. Defaults to `OS_PROJECT_DOMAIN_ID`.
     project_domain_id: Option<String>,
-    /// Or `OS_PROJECT_DOMAIN_NAME`.
+    /// The name of the project's domain. Defaults to `OS_PROJECT_DOMAIN_NAME`.
     project_domain_name: Option<String>,
-    /// The domain of both user and project. Or `OS_DOMAIN_ID`.
+    /// The ID of the domain of both the user and the project. Defaults to `OS_DOMAIN_ID`.
     domain_id: Option<String>,
-    /// The domain of both user and project. Or `OS_DOMAIN_NAME`.
+    /// The name of the domain of both the user and the project. Defaults to `OS_DOMAIN_NAME`.
     domain_name: Option<String>,
-    /// The ID of the domain where none is named. Or `OS_DEFAULT_DOMAIN`, or else `default`.
+    /// The ID of the domain to use when no other setting names one. Defaults to
+    /// `OS_DEFAULT_DOMAIN`, or else `default`.
     default_domain: Option<String>,
-    /// `public`, `internal` or `admin`. Or `OS_INTERFACE`, or else `public`.
+    /// Which endpoints of the service catalog to use: `public`, `internal` or `admin`. Defaults to
+    /// `OS_INTERFACE`, or else `public`.
     endpoint_type: Option<String>,
-    /// URLs that replace the catalog's, for `compute`, `network`, `image` and `volumev3`.
+    /// URLs to use instead of those in the service catalog. The keys are the service types
+    /// `compute`, `network`, `image` and `volumev3`. Without it, the catalog's URLs are used.
     endpoint_overrides: Option<BTreeMap<String, String>>,
-    /// The CAs to trust instead of the system's, as PEM or its path. Or `OS_CACERT`.
+    /// The CA certificates to trust, as PEM text or the path of a PEM file. Defaults to
+    /// `OS_CACERT`, or else the system's CAs.
     cacert_file: Option<String>,
-    /// A client certificate, as PEM or its path. Or `OS_CERT`.
+    /// A TLS client certificate, as PEM text or the path of a PEM file. Defaults to `OS_CERT`.
     cert: Option<String>,
-    /// Its key, as PEM or its path. Or `OS_KEY`.
+    /// The private key of the client certificate, as PEM text or the path of a PEM file. Defaults
+    /// to `OS_KEY`.
     key: Option<SecretString>,
-    /// Accept any server certificate. Or `OS_INSECURE`.
+    /// Whether to skip the verification of the servers' TLS certificates. Defaults to
+    /// `OS_INSECURE`, or else `false`.
     insecure: Option<bool>,
-    /// Log in only when a call needs it. Or `OS_DELAYED_AUTH`, or else true.
+    /// Whether to log in only when the first API call needs it, instead of when the provider is
+    /// configured. Defaults to `OS_DELAYED_AUTH`, or else `true`.
     delayed_auth: Option<bool>,
-    /// Renew the token when it expires. Or `OS_ALLOW_REAUTH`, or else true.
+    /// Whether to log in again when the token expires. Defaults to `OS_ALLOW_REAUTH`, or else
+    /// `true`.
     allow_reauth: Option<bool>,
-    /// The most retries of one call. Without it, a transient fault is retried for two minutes.
+    /// The maximum number of retries of one API call. Without it, only time limits the retries: two
+    /// minutes for a transient error, and 8 seconds when no connection can be made.
     max_retries: Option<u32>,
-    /// Leave out `Cache-Control: no-cache`.
+    /// Whether to leave the `Cache-Control: no-cache` header out of requests.
     #[tf(default = false)]
     disable_no_cache_header: bool,
-    /// Log each call's method, URL and status at level INFO rather than DEBUG. Bodies are never logged.
+    /// Whether to log each API call's method, URL and status at level INFO instead of DEBUG.
+    /// Request and response bodies are never logged.
     #[tf(default = false)]
     enable_logging: bool,
-    /// Must be false: every type here belongs to a project.
+    /// Accepted for compatibility with the official provider. It must not be `true`, because every
+    /// type in this provider belongs to a project.
     system_scope: Option<bool>,
-    /// Must be false: it is a login to Swift alone.
+    /// Accepted for compatibility with the official provider. It must not be `true`, because Swauth
+    /// gives access only to Swift, which this provider does not manage.
     swauth: Option<bool>,
 }
 
@@ -94,11 +113,15 @@ impl OpenStackBlock {
 
     pub(crate) fn connect(&self, environment: &Environment) -> Result<Connection> {
         for (key, written, why) in [
-            (Self::SYSTEM_SCOPE, self.system_scope, "every type here belongs to a project"),
+            (
+                Self::SYSTEM_SCOPE,
+                self.system_scope,
+                "every type in this provider belongs to a project",
+            ),
             (
                 Self::SWAUTH,
                 self.swauth,
-                "it logs in to Swift alone, for which there are no types here",
+                "Swauth gives access only to Swift, which this provider does not manage",
             ),
         ] {
             if written == Some(true) {

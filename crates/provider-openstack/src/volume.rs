@@ -22,54 +22,66 @@ use super::{retired, shared_map};
 const OF: Collection = Collection::VOLUMES;
 
 resource! {
-    /// A volume. Made apart from its server, it keeps its data when the server is replaced.
+    /// Manages a Cinder volume. A volume that is its own resource keeps its data when its server is
+    /// replaced. A destroy deletes the volume and its data, and fails while the volume is still
+    /// attached.
     pub(crate) struct Volume {
-        /// The size in GiB. It can only grow.
+        /// The volume's size in GiB. A change to a larger size extends the volume in place, and the
+        /// plan fails for a smaller size.
         #[tf(range = 1..=i64::MAX)]
         size: u32,
-        /// Allow it to grow while it is attached.
+        /// Whether the volume may be extended while it is attached to a server. Otherwise the plan
+        /// fails in that case. A change is only recorded in the state.
         #[tf(default = false, unrecorded)]
         enable_online_resize: bool,
-        /// A name.
+        /// The volume's name. Empty by default.
         #[tf(default = "")]
         name: String,
-        /// A description.
+        /// A free-text description. Empty by default.
         #[tf(default = "")]
         description: String,
-        /// The zone.
+        /// The availability zone to create the volume in. Without it, Cinder chooses.
         #[tf(optional, computed, replace)]
         availability_zone: Option<String>,
-        /// Keys and values. Those that others add are shown, and left alone.
+        /// The volume's metadata, as keys and values. Entries that the cloud or other tools add
+        /// appear in the state, and are left alone. Without it, Slipway manages no entries.
         #[tf(optional, computed)]
         metadata: Option<Map>,
-        /// The type, by name or ID. A change retypes the volume.
+        /// The volume type, by name or ID. Defaults to the cloud's default type. A change retypes
+        /// the volume and keeps its data.
         #[tf(optional, computed)]
         volume_type: Option<String>,
-        /// Whether a change of type may move the data: `never` or `on-demand`.
+        /// Whether a change of `volume_type` may migrate the data to another back end: `never` or
+        /// `on-demand`. Changing this argument alone is only recorded in the state.
         #[tf(default = "never", check = retype_policy, unrecorded)]
         volume_retype_policy: Keyword,
-        /// An image to fill it from. A change replaces the volume.
+        /// The ID of an image to create the volume from. None by default. A change replaces the
+        /// volume, which loses its data. If the cloud has retired the image and the new ID is that
+        /// of its successor under the same name, the plan only warns and keeps the volume.
         #[tf(default = "", unrecorded)]
         image_id: String,
-        /// A snapshot to fill it from.
+        /// The ID of a volume snapshot to create the volume from. None by default.
         #[tf(default = "", replace, unrecorded)]
         snapshot_id: String,
-        /// A volume to fill it from.
+        /// The ID of another volume to clone. None by default.
         #[tf(default = "", replace, unrecorded)]
         source_vol_id: String,
-        /// A backup to fill it from.
+        /// The ID of a backup to create the volume from. None by default.
         #[tf(default = "", replace, unrecorded)]
         backup_id: String,
-        /// A consistency group to put it in.
+        /// The ID of a consistency group to create the volume in. None by default.
         #[tf(default = "", replace, unrecorded)]
         consistency_group_id: String,
-        /// Has no effect: Cinder no longer has it.
+        /// Accepted for compatibility with the official provider, and empty by default. It has no
+        /// effect, because Cinder no longer creates volumes from replicas. A change is only
+        /// recorded in the state.
         #[tf(default = "", unrecorded)]
         source_replica: String,
-        /// Where to place it.
+        /// Hints that tell Cinder's scheduler where to place the volume. Only one block is used.
+        /// Changing any hint replaces the volume, which loses its data.
         #[tf(block, replace, unrecorded)]
         scheduler_hints: Set<Hints>,
-        /// The servers that have it.
+        /// The volume's attachments to servers.
         #[tf(computed, volatile)]
         attachment: Option<Set<Attachment>>,
     }
@@ -88,19 +100,19 @@ fn is_cinders_key(name: &str) -> bool {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Hints {
-    /// Volumes whose back end to avoid.
+    /// The IDs of volumes whose back ends the volume must avoid. None by default.
     #[tf(default = NO_LIST)]
     different_host: Vec<String>,
-    /// Volumes whose back end to share.
+    /// The IDs of volumes whose back end the volume must share. None by default.
     #[tf(default = NO_LIST)]
     same_host: Vec<String>,
-    /// A condition for the JSON filter.
+    /// A condition for the scheduler's JSON filter. None by default.
     #[tf(default = "")]
     query: String,
-    /// A server whose host to share.
+    /// The ID of a server on whose host the volume must be created. None by default.
     #[tf(default = "")]
     local_to_instance: String,
-    /// More hints.
+    /// Other scheduler hints, as keys and values. None by default.
     #[tf(default = NO_MAP)]
     additional_properties: Map,
 }
@@ -109,11 +121,11 @@ mirror!(Hints: different_host, same_host, query, local_to_instance);
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Attachment {
-    /// The volume's ID.
+    /// The ID of the attached volume.
     id: Option<String>,
-    /// The server.
+    /// The ID of the server that the volume is attached to.
     instance_id: Option<String>,
-    /// The device's path.
+    /// The device path in the guest, as Nova reports it.
     device: Option<String>,
 }
 
@@ -148,7 +160,8 @@ impl Volume {
             match volume.text("status") {
                 status if status.starts_with("error") => {
                     return Err(Error::refused(format!(
-                        "its status is {status}. `openstack volume message list` shows Cinder's reason"
+                        "the volume's status is {status}. `openstack volume message list` shows \
+                         Cinder's reason"
                     )));
                 }
                 status if is_at_rest(status) => return Ok(volume),
@@ -179,7 +192,8 @@ impl Volume {
         op.act(request, has_begun).await?;
         if self.at_rest(op).await?[field] == before[field] {
             return Err(Error::refused(format!(
-                "Cinder took the request, but the {field} is still {}",
+                "Cinder accepted the request, but the volume's {field} is still {}. `openstack \
+                 volume message list` may show the reason",
                 before[field]
             )));
         }
@@ -201,7 +215,8 @@ impl Managed for Volume {
             Self::BACKUP_ID
         );
         if is_filled(config, Self::SOURCE_REPLICA) {
-            let detail = "Cinder no longer makes a volume from a replica. Use `source_vol_id`.";
+            let detail = "Cinder no longer creates a volume from a replica. Use `source_vol_id` \
+                          to clone a volume.";
             report_pointless(Self::SOURCE_REPLICA, detail, cx);
         }
         report_extra_hints(config, Self::SCHEDULER_HINTS, cx);
@@ -269,14 +284,18 @@ impl Managed for Volume {
         let is_attached = prior.attachment.as_ref().is_some_and(|it| !it.0.is_empty());
         let flaw = if size < prior.size {
             format!(
-                "The volume has {} GiB, and cannot shrink. Write that size, or replace the volume with `taint`, which loses its data.",
+                "The volume has {} GiB, and cannot shrink. Set `size` to at least that value, or \
+                 recreate the volume with `terraform taint` or `tofu taint`, which loses its \
+                 data.",
                 prior.size
             )
         } else if size > prior.size
             && is_attached
             && plan.planned().get(Self::ENABLE_ONLINE_RESIZE) == Some(false)
         {
-            "The volume is attached. Set `enable_online_resize = true`, or detach it first.".into()
+            "The volume cannot be extended while it is attached to a server. Set \
+             `enable_online_resize = true`, or detach the volume first."
+                .into()
         } else {
             return;
         };
@@ -353,12 +372,12 @@ impl Managed for Volume {
             Err(error) if error.kind == Kind::Missing => return Ok(()),
             outcome => outcome?,
         };
-        let mut poll = op.poll(format!("volume {} to go", self.id()));
+        let mut poll = op.poll(format!("volume {} to be deleted", self.id()));
         while let Some(volume) = op.find(OF, self.id()).await? {
             match volume.text("status") {
                 status if is_at_rest(status) => {
                     return Err(Error::refused(format!(
-                        "Cinder could not delete it, and its status is {status}"
+                        "Cinder could not delete the volume, whose status is {status}"
                     )));
                 }
                 status => poll.pause(status).await?,

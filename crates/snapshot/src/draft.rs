@@ -38,7 +38,7 @@ impl SnapshotDraft {
         let Self { folder, file } = self;
         file.as_file().sync_all().map_err(|it| unwritable(&folder, it))?;
         check(file.path()).map_err(|why| {
-            Error::new(Kind::Unavailable, format!("the snapshot arrived damaged: {why}"))
+            Error::new(Kind::Unavailable, format!("the downloaded snapshot is damaged: {why}"))
         })?;
         let time = humantime::format_rfc3339_millis(SystemTime::now());
         let name =
@@ -99,7 +99,10 @@ fn restrict_to_owner(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     let said = String::from_utf8_lossy(&output.stderr);
-    Err(io::Error::other(format!("icacls cannot make it private: {}", said.trim())))
+    Err(io::Error::other(format!(
+        "icacls could not restrict the file to its owner: {}",
+        said.trim()
+    )))
 }
 
 #[cfg(all(test, unix))]

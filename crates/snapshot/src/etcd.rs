@@ -19,7 +19,9 @@ pub fn check_etcd_snapshot(path: &Path) -> io::Result<()> {
     let mut stated = Vec::new();
     body.into_inner().read_to_end(&mut stated)?;
     let is_whole = length > 0 && hash.finish().as_ref() == stated;
-    is_whole.then_some(()).ok_or(io::Error::other("it is not a whole etcd snapshot"))
+    is_whole.then_some(()).ok_or(io::Error::other(
+        "the file is not a complete etcd snapshot: its checksum does not match",
+    ))
 }
 
 #[cfg(test)]

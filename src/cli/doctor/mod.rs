@@ -11,10 +11,13 @@ pub fn run() -> Result<()> {
     let mut report = Report::default();
     tokio::runtime::Runtime::new()?.block_on(examine(&mut report));
     match report {
-        Report { findings: 0, .. } => bail!("nothing to check: no variable names a server"),
+        Report { findings: 0, .. } => bail!(
+            "nothing to check: set PROXMOX_VE_ENDPOINT for Proxmox, or OS_AUTH_URL or OS_CLOUD \
+             for OpenStack. The doctor reads environment variables, not provider blocks"
+        ),
         Report { faults: 0, .. } => Ok(()),
-        Report { faults: 1, .. } => bail!("found 1 fault"),
-        Report { faults, .. } => bail!("found {faults} faults"),
+        Report { faults: 1, .. } => bail!("found 1 error"),
+        Report { faults, .. } => bail!("found {faults} errors"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Login, catalogue and quota of an OpenStack project.
+//! Credentials, catalog and quota of an OpenStack project.
 
 use std::time::Duration;
 
@@ -38,9 +38,9 @@ pub async fn examine(report: &mut Report) {
     let operation = || Operation::new(&connection, None, Deadline::new(LIMIT, Default::default()));
     let project = match operation().project().await {
         Ok(project) => project,
-        Err(error) => return fault("login", &error, report),
+        Err(error) => return fault("credentials", &error, report),
     };
-    report.ok("login", format!("project {} ({})", project.text("name"), project.id()));
+    report.ok("credentials", format!("project {} ({})", project.text("name"), project.id()));
 
     let mut quotas = Vec::new();
     let services: [(_, _, ReadQuotas); 4] = [
@@ -52,10 +52,10 @@ pub async fn examine(report: &mut Report) {
     for (service, request, read) in services {
         match operation().call(request).await {
             Ok(reply) => {
-                report.ok("catalogue", format!("{service} answers"));
+                report.ok("catalog", format!("{service} answers"));
                 quotas.extend(read(reply));
             }
-            Err(error) => fault("catalogue", &error, report),
+            Err(error) => fault("catalog", &error, report),
         }
     }
     check_quotas(&quotas, project.id(), report);
@@ -113,7 +113,8 @@ fn check_quotas(quotas: &[Quota], project: &str, report: &mut Report) {
             continue;
         }
         let fix = format!(
-            "Free some, or ask the cloud's operator to run:\nopenstack quota set --{name} {} {project}",
+            "Delete resources that you do not need, or ask the cloud's operator to \
+             run:\nopenstack quota set --{name} {} {project}",
             (used * 2).max(10)
         );
         report.fault("quota", format!("{name}: {used} of {limit} are used"), &fix);

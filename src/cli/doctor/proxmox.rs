@@ -10,8 +10,9 @@ use slipway_proxmox_vm::ProxmoxSettings;
 use super::Report;
 
 const OLDEST: (u32, u32) = (8, 4);
-const TRUST: &str = "Copy /etc/pve/pve-root-ca.pem from a node, use an endpoint that the node's certificate names, and:
-export PROXMOX_VE_CA_CERTIFICATE=\"$(cat pve-root-ca.pem)\"";
+const TRUST: &str = "Copy /etc/pve/pve-root-ca.pem from a Proxmox node, and use an endpoint whose \
+                     host name is in the node's certificate. Then run:\n\
+                     export PROXMOX_VE_CA_CERTIFICATE=\"$(cat pve-root-ca.pem)\"";
 
 /// Privileges, and the paths on or below which a grant of them is of use.
 struct Need {
@@ -42,7 +43,7 @@ fn needs(major: u32) -> [Need; 10] {
             Some("images and inline user data"),
         ),
         need("Pool.Allocate Pool.Audit", &["/pool"], Some("pools")),
-        need("Sys.AccessNetwork", &["/nodes"], Some("downloads by a node")),
+        need("Sys.AccessNetwork", &["/nodes"], Some("URL downloads by a Proxmox node")),
         need("Sys.Audit", &["/nodes"], Some("placing a pool's VMs by free memory")),
         // Proxmox lists `/mapping` only where it has a grant of its own.
         need("Mapping.Use", &["/"], Some("PCI mappings")),
@@ -79,10 +80,15 @@ async fn get_in(client: &ProxmoxClient, report: &mut Report) -> Option<u32> {
     if let Some(error) =
         failure.filter(|it| !matches!(it.kind, Kind::Untrusted | Kind::Unauthenticated))
     {
-        report.fault("reach", error, "Check PROXMOX_VE_ENDPOINT (as in https://HOST:8006/), HTTPS_PROXY, and that the node is up.");
+        report.fault(
+            "connection",
+            error,
+            "Check that PROXMOX_VE_ENDPOINT has the form https://HOST:8006/, that the Proxmox \
+             node is up, and that HTTPS_PROXY is correct if it is set.",
+        );
         return None;
     }
-    report.ok("reach", client.endpoint());
+    report.ok("connection", client.endpoint());
     match failure {
         Some(error) if error.kind == Kind::Untrusted => {
             report.fault("TLS", error, TRUST);
@@ -96,25 +102,26 @@ async fn get_in(client: &ProxmoxClient, report: &mut Report) -> Option<u32> {
         Ok(version) => version,
         Err(error) => {
             let fix = format!(
-                "Check the secret, and that it has not expired. For a new token, run on a node \
-                 (on 8.4, with VM.Monitor for VM.GuestAgent.Audit):\n{}\n\
+                "Check that the secret is correct and has not expired. To create a new API token, \
+                 run these commands on a Proxmox node (on Proxmox VE 8.4, replace \
+                 VM.GuestAgent.Audit with VM.Monitor):\n{}\n\
                  pveum user add slipway@pve\n\
                  pveum acl modify / --users slipway@pve --roles Slipway\n\
                  pveum user token add slipway@pve terraform --privsep 0",
                 role(9)
             );
-            report.fault("login", format!("{name} was refused: {error}"), &fix);
+            report.fault("credentials", format!("Proxmox rejected {name}: {error}"), &fix);
             return None;
         }
     };
-    report.ok("login", name);
+    report.ok("credentials", name);
 
     let mut numbers = version.release.split('.').map(|number| number.parse().unwrap_or(0));
     let release = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
     if release < OLDEST {
         report.fault(
             "version",
-            format!("{} is too old", version.version),
+            format!("Proxmox VE {} is too old for Slipway", version.version),
             "Upgrade to Proxmox VE 8.4 or 9.",
         );
     } else {
@@ -151,7 +158,8 @@ fn check_privileges(
     let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let user = name.split('!').next().unwrap_or(name);
     let mut fix = format!(
-        "On a node (with `role modify` if the role exists):\n{}\npveum acl modify / --users {} --roles Slipway",
+        "Run these commands on a Proxmox node (if the role exists, use `role modify` instead of \
+         `role add`):\n{}\npveum acl modify / --users {} --roles Slipway",
         role(major),
         quoted(user)
     );
@@ -169,10 +177,15 @@ fn check_privileges(
 
 /// Without `Sys.Audit`, only the number of nodes that are down tells.
 async fn check_quorum(client: &ProxmoxClient, report: &mut Report) -> Result<(), Error> {
-    let fix = "Run `pvecm status` on a node, and bring back more than half of the nodes.";
+    let fix = "Run `pvecm status` on a Proxmox node, and bring nodes back until more than half of \
+               them are up.";
     match client.is_quorate().await {
-        Ok(true) => report.ok("quorum", "the cluster has it"),
-        Ok(false) => report.fault("quorum", "the cluster has none, so nothing can change", fix),
+        Ok(true) => report.ok("quorum", "the Proxmox cluster has quorum"),
+        Ok(false) => report.fault(
+            "quorum",
+            "the Proxmox cluster has no quorum, so it rejects all changes",
+            fix,
+        ),
         Err(error) if error.kind != Kind::Denied => return Err(error),
         Err(_) if client.resources().await?.may_lack_quorum() => {
             report.warning("quorum", "half of the nodes or more are down", fix)
@@ -189,7 +202,9 @@ async fn check_storages(client: &ProxmoxClient, report: &mut Report) -> Result<(
         let check = format!("storage on {}", node.node);
         match client.storages(&node.node, None).await {
             Ok(storages) => check_content(&check, &storages, report),
-            Err(error) => report.warning(&check, error, "Bring the node up, or place no VM on it."),
+            Err(error) => {
+                report.warning(&check, error, "Start the Proxmox node, or do not place VMs on it.")
+            }
         }
     }
     Ok(())
@@ -200,8 +215,8 @@ fn check_content(check: &str, storages: &[Storage], report: &mut Report) {
     if active().next().is_none() {
         return report.fault(
             check,
-            "none is visible",
-            "Grant Datastore.Audit on /storage, and see `pvesm status`.",
+            "no active storage is visible to these credentials",
+            "Grant Datastore.Audit on /storage, and check the storages with `pvesm status`.",
         );
     }
     let mut found = Vec::new();
@@ -221,7 +236,9 @@ fn check_content(check: &str, storages: &[Storage], report: &mut Report) {
             }
             None => format!("pvesm add dir slipway --path /var/lib/slipway --content {content}"),
         };
-        let finding = format!("none allows `{content}`, for {purpose}");
+        let finding = format!(
+            "no storage allows the content type `{content}`, which is needed for {purpose}"
+        );
         match content {
             "images" => report.fault(check, finding, &fix),
             _ => report.warning(check, finding, &fix),

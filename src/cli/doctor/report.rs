@@ -14,7 +14,7 @@ impl Report {
 
     /// No variable names a server of this kind.
     pub fn skipped(&self, server: &str, variable: &str) {
-        println!("{server}: skipped, since {variable} is not set");
+        println!("{server}: skipped, because {variable} is not set");
     }
 
     pub fn ok(&mut self, check: &str, finding: impl Display) {
@@ -28,7 +28,7 @@ impl Report {
 
     pub fn fault(&mut self, check: &str, finding: impl Display, fix: &str) {
         self.faults += 1;
-        self.print("FAULT", check, finding, fix);
+        self.print("ERROR", check, finding, fix);
     }
 
     fn print(&mut self, verdict: &str, check: &str, finding: impl Display, fix: &str) {

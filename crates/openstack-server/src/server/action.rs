@@ -31,5 +31,5 @@ pub async fn failure(what: &str, server: &Server, op: &Operation<'_>) -> Error {
     let request = actions.each("instanceActions", "request_id").into_iter().next();
     let request = request.map(|id| format!(" (request {id})")).unwrap_or_default();
     let fault = server.fault.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
-    Error::refused(format!("{what}. Its status is {}{request}{fault}", server.activity()))
+    Error::refused(format!("{what}. The server's status is {}{request}{fault}", server.activity()))
 }

@@ -94,11 +94,13 @@ pub async fn rebuild(id: &str, image_id: &str, op: &Operation<'_>) -> Result<Ser
     let server = at_rest(id, op).await?;
     // Nova would report success, and leave the volume as it is.
     if server.image_id.is_none() {
-        return Err(Error::refused("it boots from a volume, which a rebuild does not wipe"));
+        return Err(Error::refused(
+            "the server boots from a volume, which a rebuild does not wipe",
+        ));
     }
     let server = action::run(&server, json!({"rebuild": {"imageRef": image_id}}), op).await?;
     if server.image_id.as_deref() != Some(image_id) || server.status == ServerStatus::Error {
-        let what = "Nova took the rebuild but did not carry it out";
+        let what = "Nova accepted the rebuild but did not carry it out";
         return Err(action::failure(what, &server, op).await);
     }
     Ok(server)

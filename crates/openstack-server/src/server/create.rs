@@ -46,7 +46,7 @@ pub async fn create(spec: &ServerSpec, op: &Operation<'_>) -> Result<String> {
 pub async fn finish_boot(id: &str, spec: &ServerSpec, op: &Operation<'_>) -> Result<BootedServer> {
     let mut server = at_rest(id, op).await?;
     if server.status != ServerStatus::Active {
-        return Err(action::failure("it did not boot", &server, op).await);
+        return Err(action::failure("the server did not boot", &server, op).await);
     }
     let ports = ports(&server, op).await?;
     // Nova gives its groups only to the ports that it makes.
@@ -68,7 +68,7 @@ pub async fn clear_mark(id: &str, op: &Operation<'_>) -> Result<()> {
 fn request(spec: &ServerSpec, mark: &str) -> Request {
     let any_disk = |has: fn(&ServerDisk) -> bool| spec.disks.iter().any(has);
     let needs = [
-        (true, 37, "A new server"),
+        (true, 37, "Creating a server"),
         (any_disk(|it| it.multiattach), 60, "`multiattach`"),
         (any_disk(|it| it.volume_type.is_some()), 67, "`volume_type`"),
         (spec.hypervisor.is_some(), 74, "`hypervisor_hostname`"),

@@ -55,13 +55,13 @@ pub async fn delete(
     };
     op.try_call(request).await?;
 
-    let mut poll = op.poll(format!("server {} to go", server.name));
+    let mut poll = op.poll(format!("server {} to be deleted", server.name));
     let mut seen = server.activity();
     loop {
         poll.pause(seen).await?;
         let Some(now) = find(id, op).await? else { return Ok(()) };
         if now.status == ServerStatus::Error && !now.is_busy() && server.status != now.status {
-            return Err(action::failure("Nova could not delete it", &now, op).await);
+            return Err(action::failure("Nova could not delete the server", &now, op).await);
         }
         seen = now.activity();
     }

@@ -42,9 +42,11 @@ pub async fn boot_volume(server: &Server, op: &Operation<'_>) -> Result<Option<B
 pub(super) async fn spare(server: &Server, id: &str, op: &Operation<'_>) -> Result<()> {
     let body = json!({"volumeAttachment": {"volumeId": id, "delete_on_termination": false}});
     let request = OF.one(&server.id).join("os-volume_attachments").join(id).put(body);
-    match op.call(request.needs(85, "Sparing a volume that has `delete_on_termination`")).await {
+    match op.call(request.needs(85, "Keeping a volume that has `delete_on_termination`")).await {
         Err(error) if error.kind == Kind::Unsupported => Err(Error::refused(format!(
-            "{error}. Replacing the server would delete volume {id}. Copy it, and then destroy the server with `-target`"
+            "{error}. Replacing the server would delete volume {id} and its data, so the server \
+             was not deleted. To go ahead, copy or back up the volume, and then destroy the \
+             server with `-target`, which also deletes the volume"
         ))),
         outcome => outcome.map(drop),
     }

@@ -83,7 +83,7 @@ pub async fn detach_port(id: &str, port_id: &str, op: &Operation<'_>) -> Result<
     op.release(OF.one(id).join("os-interface").join(port_id).delete()).await?;
     let mut poll = op.poll(format!("port {port_id} to be detached"));
     while is_attached(id, port_id, op).await? {
-        poll.pause("still attached").await?;
+        poll.pause("the port is still attached").await?;
     }
     Ok(())
 }

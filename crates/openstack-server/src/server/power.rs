@@ -29,11 +29,19 @@ pub async fn set(mut server: Server, power: ServerPower, op: &Operation<'_>) -> 
         let before = server.status.clone();
         server = action::run(&server, json!({name: null}), op).await?;
         if server.status == before {
-            return Err(action::failure(&format!("`{name}` had no effect"), &server, op).await);
+            return Err(action::failure(
+                &format!("Nova's `{name}` action had no effect"),
+                &server,
+                op,
+            )
+            .await);
         }
     }
     if !server.status.meets(power) {
-        let what = format!("it cannot be made {}", power.status().to_string().to_lowercase());
+        let what = format!(
+            "the server cannot be put in the power state {}",
+            power.status().to_string().to_lowercase()
+        );
         return Err(action::failure(&what, &server, op).await);
     }
     Ok(server)

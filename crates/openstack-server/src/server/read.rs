@@ -24,7 +24,7 @@ pub async fn find(id: &str, op: &Operation<'_>) -> Result<Option<Server>> {
 
 /// The server, once Nova has no task for it.
 pub(super) async fn at_rest(id: &str, op: &Operation<'_>) -> Result<Server> {
-    let mut poll = op.poll(format!("Nova to finish with server {id}"));
+    let mut poll = op.poll(format!("Nova to finish its current task on server {id}"));
     loop {
         let server = get(id, op).await?;
         if !server.is_busy() {

@@ -50,7 +50,8 @@ impl Resize<'_> {
         let resize = json!({"resize": {"flavorRef": self.flavor_id}});
         let server = action::run(&server, resize, op).await?;
         if server.flavor_id != self.flavor_id || server.status == ServerStatus::Error {
-            let what = "Nova took the resize but did not carry it out, most often for want of a host with room";
+            let what = "Nova accepted the resize but did not carry it out. The usual cause is \
+                        that no host has room for the new flavor";
             return Err(action::failure(what, &server, op).await);
         }
         self.end(server, op).await

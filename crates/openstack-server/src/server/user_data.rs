@@ -19,8 +19,9 @@ pub fn check(text: &str) -> Result<(), String> {
     match encoded(text).len() {
         ..=LONGEST_ENCODED => Ok(()),
         length => Err(format!(
-            "It has {length} characters in base64, and Nova takes at most 65,535, which is 49,149 bytes. \
-             For cloud-init, `base64gzip(...)` makes it smaller."
+            "The user data has {length} characters when encoded in base64. Nova accepts at most \
+             65,535, which is 49,149 bytes before encoding. For cloud-init, compress the data \
+             with `base64gzip(...)`."
         )),
     }
 }

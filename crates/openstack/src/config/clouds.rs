@@ -90,11 +90,12 @@ pub(super) fn read(name: &str, layers: &Layers, environment: &Environment) -> Re
     if parts.is_empty() {
         let known = clouds.into_keys().collect::<Vec<_>>().join(", ");
         return Err(Error::invalid(match (known.as_str(), layers.get("client_config_file")) {
-            ("", Some(path)) => format!("there is no cloud {name:?}: {path} has no cloud at all"),
+            ("", Some(path)) => format!("cannot find the cloud {name:?}: {path} defines no clouds"),
             ("", None) => format!(
-                "there is no cloud {name:?}: no clouds.yaml with any cloud is in the working folder, ~/.config/openstack or /etc/openstack"
+                "cannot find the cloud {name:?}: there is no clouds.yaml that defines a cloud in \
+                 the working directory, ~/.config/openstack or /etc/openstack"
             ),
-            _ => format!("there is no cloud {name:?} in clouds.yaml, which has {known}"),
+            _ => format!("cannot find the cloud {name:?} in clouds.yaml, which has {known}"),
         }));
     }
     if let Some(profile) = &parts[0].profile {
@@ -140,7 +141,7 @@ fn parse(path: &Path) -> Result<Document> {
     let read =
         File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
     if read.map_err(|cause| Error::from_cause(Kind::Invalid, cause))? as u64 > LARGEST_FILE {
-        return Err(Error::invalid("it is larger than 1 MiB"));
+        return Err(Error::invalid("the file is larger than 1 MiB"));
     }
     let text =
         slipway_input::decode(&bytes).map_err(|cause| Error::from_cause(Kind::Invalid, cause))?;
@@ -149,7 +150,8 @@ fn parse(path: &Path) -> Result<Document> {
     let parsed = serde_saphyr::from_str_with_options(text, options);
     parsed.map(Option::unwrap_or_default).map_err(|cause| match text.contains('\u{a0}') {
         true => Error::invalid(format!(
-            "{cause}; it has a no-break space, which is not a space in YAML"
+            "{cause}; the file contains a no-break space (U+00A0), which YAML does not treat as a \
+             space"
         )),
         false => Error::invalid(cause),
     })

@@ -99,7 +99,8 @@ impl Layers {
 fn missing(name: &str) -> Error {
     let variable = name.replace("user_name", "username").to_uppercase();
     Error::invalid(format!(
-        "`{name}` is not set: write it, export OS_{variable}, or choose a `cloud` of clouds.yaml"
+        "`{name}` is not set. Set it in the provider block, export OS_{variable}, or set `cloud` \
+         to an entry of clouds.yaml"
     ))
 }
 

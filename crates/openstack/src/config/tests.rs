@@ -120,7 +120,7 @@ fn a_bad_setting_is_named_and_no_secret_is_quoted() {
         (CLOUDS.as_bytes(), ("cloud", "two"), "which has base, one"),
         (broken, ("cloud", "one"), "line 5"),
         ("clouds:\n  one:\n    auth:\u{a0}\n      a: b".as_bytes(), ("cloud", "one"), "no-break"),
-        (b"", ("cloud", "two"), "has no cloud at all"),
+        (b"", ("cloud", "two"), "defines no clouds"),
         (b"\xff\xfec\0", ("cloud", "one"), "not UTF-8"),
         (&huge, ("cloud", "one"), "larger than 1 MiB"),
         (b"", ("auth_type", "v3oidcpassword"), "\"oidcpassword\" is not supported"),

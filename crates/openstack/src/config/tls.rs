@@ -23,7 +23,9 @@ impl Tls {
 
     fn authorities(&self, ca: &str) -> Result<ServerTrust> {
         ServerTrust::from_pem(&self.pem(ca, "CA certificate")?).map_err(|error| {
-            error.with_message("the CA certificate holds no certificate in PEM form")
+            error.with_message(
+                "the CA certificate (`cacert_file` or OS_CACERT) is not in PEM format",
+            )
         })
     }
 
@@ -37,7 +39,8 @@ impl Tls {
             (cert.transpose()?.unwrap_or_default(), key.transpose()?.unwrap_or_default());
         ClientIdentity::from_pem(&cert, &key).map(Some).map_err(|error| {
             error.with_message(
-                "`cert` and `key` must be a certificate and its unencrypted key, in PEM form",
+                "`cert` and `key` must be a certificate and its unencrypted private key, both in \
+                 PEM format",
             )
         })
     }

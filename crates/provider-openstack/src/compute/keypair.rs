@@ -11,24 +11,26 @@ use crate::operation::Op;
 const OF: Collection = Collection::KEYPAIRS;
 
 resource! {
-    /// An SSH key for servers. Its ID is its name.
+    /// Manages an SSH key pair that Nova installs in new servers. Its ID is its name. A destroy
+    /// deletes the key pair from Nova, and does not remove the key from existing servers.
     pub(crate) struct Keypair {
-        /// A name that the user has for no other key.
+        /// The key pair's name, which must be unique among the user's key pairs.
         #[tf(replace)]
         name: String,
-        /// The key, in OpenSSH's form. Without it, Nova makes a pair.
+        /// The public key, in OpenSSH format. Without it, Nova generates a key pair.
         #[tf(optional, computed, replace)]
         public_key: Option<String>,
-        /// The user who owns it, for an administrator.
+        /// The ID of the user who owns the key pair. Only an administrator may choose another user.
+        /// Defaults to the provider's user.
         #[tf(optional, computed, replace)]
         user_id: Option<String>,
-        /// More fields for the request that creates it.
+        /// Extra fields to send in the create request, none by default.
         #[tf(default = NO_MAP, replace, unrecorded)]
         value_specs: Map,
-        /// The private half of a pair that Nova made. It is stored in the state.
+        /// The private key, if Nova generated the key pair. It is stored in the state.
         #[tf(computed, sensitive)]
         private_key: Option<String>,
-        /// The key's fingerprint.
+        /// The fingerprint of the public key.
         #[tf(computed)]
         fingerprint: Option<String>,
     }
@@ -76,7 +78,8 @@ impl Managed for Keypair {
     async fn make(&mut self, op: &Op<'_>) -> Result<()> {
         if self.look_up(&self.name, op).await?.is_some() {
             return Err(Error::refused(
-                "the user already has one of that name. Import it by its name, or choose another",
+                "the user already has a key pair with this name. Import the key pair by its name, \
+                 or choose another name",
             ));
         }
         // The official provider compares Nova's copy with what is written, to the last newline.
@@ -91,10 +94,10 @@ impl Managed for Keypair {
                 op.try_call(self.locate(&self.name).delete()).await?;
                 OF.open(op.call_once(&request).await?)
             }
-            None => self
-                .look_up(&self.name, op)
-                .await?
-                .ok_or(Error::new(Kind::Missing, "it has vanished"))?,
+            None => self.look_up(&self.name, op).await?.ok_or(Error::new(
+                Kind::Missing,
+                "the key pair was deleted right after it was created. Apply again",
+            ))?,
         };
         self.absorb(&made);
         self.set_id(made.text("name"));

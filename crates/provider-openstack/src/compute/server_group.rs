@@ -13,21 +13,24 @@ const POLICIES: &[&str] = &["affinity", "anti-affinity", "soft-affinity", "soft-
 const WITH_RULES: u32 = 64;
 
 resource! {
-    /// Keeps servers on the same host, or on different ones.
+    /// Manages a server group, which keeps its servers on the same host or on different hosts. A
+    /// destroy deletes the group and leaves its servers running.
     pub(crate) struct ServerGroup {
-        /// A name.
+        /// The group's name.
         #[tf(replace)]
         name: String,
-        /// The policy, as a list of one.
+        /// The group's placement policy, as a list with one element. It is empty by default, but
+        /// validation fails unless it is set.
         #[tf(default = NO_LIST, replace, one_of = POLICIES, max_items = 1)]
         policies: Vec<String>,
-        /// Loosens `anti-affinity`.
+        /// Limits for the `anti-affinity` policy. Without it, each host runs at most one of the
+        /// group's servers. Changing a limit replaces the group.
         #[tf(block, replace)]
         rules: Option<Rules>,
-        /// More fields for the request that creates it.
+        /// Extra fields to send in the create request, none by default.
         #[tf(default = NO_MAP, replace, unrecorded)]
         value_specs: Map,
-        /// The IDs of its servers.
+        /// The IDs of the servers in the group.
         #[tf(computed)]
         members: Option<Vec<String>>,
     }
@@ -35,7 +38,8 @@ resource! {
 
 #[derive(Model, Clone)]
 pub(crate) struct Rules {
-    /// How many of its servers may share a host. 0 is Nova's default, which is one.
+    /// How many of the group's servers may run on one host. 0 stands for Nova's default, which is
+    /// one.
     #[tf(default = 0)]
     max_server_per_host: u32,
 }
@@ -64,7 +68,10 @@ impl Managed for ServerGroup {
         if policies.is_empty() {
             cx.report(Diagnostic::invalid("Set `policies`, such as `[\"anti-affinity\"]`."));
         } else if has_limit && policies != ["anti-affinity"] {
-            cx.report(Diagnostic::invalid("Only `anti-affinity` has rules.").at(Self::RULES));
+            cx.report(
+                Diagnostic::invalid("`rules` can be used only with the `anti-affinity` policy.")
+                    .at(Self::RULES),
+            );
         }
     }
 
@@ -77,7 +84,8 @@ impl Managed for ServerGroup {
         };
         // A group has no field for a mark, so ours is the one of its name that was not there before.
         let lock = op.cloud.new_server_group.lock();
-        let _lock = op.deadline.race("other new server groups", lock).await?;
+        let _lock =
+            op.deadline.race("other server groups of this apply to be created", lock).await?;
         let before = op.list(OF, OF.all()).await?;
         let is_ours =
             |it: &Object| it["name"] == self.name && before.iter().all(|old| old.id() != it.id());

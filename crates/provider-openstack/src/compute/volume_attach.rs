@@ -10,24 +10,28 @@ use crate::managed::{Managed, Placed, resource};
 use crate::operation::Op;
 
 resource! {
-    /// Attaches a volume to a server. Its ID is `INSTANCE_ID/VOLUME_ID`.
+    /// Attaches a volume to a server. Its ID is `INSTANCE_ID/VOLUME_ID`. A destroy detaches the
+    /// volume and keeps its data.
     pub(crate) struct VolumeAttach {
-        /// The server.
+        /// The ID of the server.
         #[tf(replace)]
         instance_id: String,
-        /// The volume.
+        /// The ID of the volume.
         #[tf(replace)]
         volume_id: String,
-        /// The device's path. For a new attachment it is a wish, which most hypervisors overrule.
+        /// The device path in the guest, such as `/dev/vdb`. Most hypervisors ignore the requested
+        /// path, and the state then holds the path that Nova chose. Without it, Nova chooses. A
+        /// change is ignored once the volume is attached.
         #[tf(optional, computed)]
         device: Option<String>,
-        /// Whether other servers may have the volume too.
+        /// Whether the volume is a multiattach volume, which other servers may have attached at the
+        /// same time.
         #[tf(default = false, replace, unrecorded)]
         multiattach: bool,
-        /// A tag by which the guest can find the device.
+        /// A device tag by which the guest can find the disk in its metadata. None by default.
         #[tf(default = "", replace, unrecorded)]
         tag: String,
-        /// Ways around some clouds' limits.
+        /// Workarounds for the limits of some clouds. A change is only recorded in the state.
         #[tf(block, unrecorded)]
         vendor_options: Option<VendorOptions>,
     }
@@ -35,7 +39,7 @@ resource! {
 
 #[derive(Model, Clone)]
 pub(crate) struct VendorOptions {
-    /// Do not wait until Cinder shows the attachment.
+    /// Whether to skip waiting for Cinder to report the volume as attached.
     #[tf(default = false)]
     ignore_volume_confirmation: bool,
 }
@@ -66,7 +70,8 @@ impl VolumeAttach {
             }
             if volume::is_at_rest(status) && self.look_up(op).await?.is_none() {
                 return Err(Error::refused(format!(
-                    "Nova gave up attaching it, and the volume is {status}"
+                    "Nova could not attach the volume, whose status is now {status}. `openstack \
+                     server event list` shows the failed request"
                 )));
             }
             poll.pause(status).await?;
@@ -104,8 +109,11 @@ impl Managed for VolumeAttach {
         let device = attachment.text("device");
         if !["", device].contains(&text(&self.device)) {
             op.warn(
-                "The volume got another device",
-                format!("Nova attached {} as {device}.", self.volume_id),
+                "The volume was attached under a different device path",
+                format!(
+                    "Nova ignored `device`, and attached volume {} as {device}.",
+                    self.volume_id
+                ),
             );
         }
         self.device = Some(device.to_owned());
@@ -127,7 +135,7 @@ impl Managed for VolumeAttach {
         };
         let mut poll = op.poll(format!("volume {} to be detached", self.volume_id));
         while self.look_up(op).await?.is_some() {
-            poll.pause("still attached; the guest may be holding on to it").await?;
+            poll.pause("the volume is still attached, and the guest may still be using it").await?;
         }
         Ok(())
     }
@@ -135,8 +143,8 @@ impl Managed for VolumeAttach {
     async fn adopt(&mut self, op: &Op<'_>) -> Result<bool> {
         let parts =
             self.id().split_once('/').map(|(server, volume)| (server.into(), volume.into()));
-        (self.instance_id, self.volume_id) =
-            parts.ok_or(Error::refused("the ID has the form INSTANCE_ID/VOLUME_ID"))?;
+        (self.instance_id, self.volume_id) = parts
+            .ok_or(Error::refused("the import ID must have the form INSTANCE_ID/VOLUME_ID"))?;
         self.refresh(op).await
     }
 }

@@ -42,7 +42,11 @@ impl Image {
             let escaped = |text: &str| text.replace('%', "%25");
             url.set_username(&escaped(&self.image_source_username))
                 .and(url.set_password(Some(&escaped(&self.image_source_password))))
-                .map_err(|()| Error::refused("`image_source_url` cannot have a user"))?;
+                .map_err(|()| {
+                    Error::refused(
+                        "`image_source_url` is not a URL that accepts a user name and password",
+                    )
+                })?;
         }
         Ok(Source::Url(url))
     }
@@ -68,7 +72,7 @@ impl Image {
         if self.decompress || matches!(source, Source::Url(_)) {
             let unusable = |cause| {
                 Error::refused(format!(
-                    "cannot make `image_cache_path`, {}: {cause}",
+                    "cannot create the directory {} (`image_cache_path`): {cause}",
                     folder.display()
                 ))
             };
@@ -115,7 +119,7 @@ impl Image {
             let image = op.get(OF, self.id()).await?;
             Ok(image["status"] != "queued" || image["os_glance_import_task"].is_string())
         };
-        op.deadline.race("the upload", op.act(request, has_begun)).await??;
+        op.deadline.race("the image upload to finish", op.act(request, has_begun)).await??;
 
         let mut poll = op.poll(format!("image {} to be active", self.name));
         let image = loop {
@@ -124,14 +128,19 @@ impl Image {
                 "active" => break image,
                 _ if !image.text("os_glance_failed_import").is_empty() => {
                     return Err(Error::refused(
-                        "Glance could not import it. Check that the cloud can reach the URL",
+                        "Glance could not import the image. Check that the cloud can reach \
+                         `image_source_url`",
                     ));
                 }
                 status @ ("killed" | "deleted") => {
-                    return Err(Error::refused(format!("its status is {status}")));
+                    return Err(Error::refused(format!(
+                        "Glance did not store the image, whose status is {status}"
+                    )));
                 }
                 "queued" if file.is_some() => {
-                    return Err(Error::refused("Glance dropped the upload"));
+                    return Err(Error::refused(
+                        "Glance discarded the uploaded data. Apply again to repeat the upload",
+                    ));
                 }
                 status => poll.pause(status).await?,
             }
@@ -147,15 +156,19 @@ async fn verify(file: &Fetched, image: &Object, op: &Op<'_>) -> Result<()> {
     let theirs = Checksum::new(image.text("os_hash_algo"), image.text("os_hash_value"))
         .or_else(|_| Checksum::new("md5", image.text("checksum")))
         .map_err(|_| {
-            Error::refused("Glance shows no digest to verify. Set `verify_checksum = false`")
+            Error::refused(
+                "Glance reports no checksum for the image, so the upload cannot be verified. Set \
+                 `verify_checksum = false` to skip the check",
+            )
         })?;
     let request = Fetch { checksum: Some(theirs), ..Fetch::new(Source::Path(file.path().into())) };
     match fetch(request, &op.deadline).await {
         Err(error) => Err(match error.find_cause() {
             Some(slipway_images::ChecksumMismatch { algorithm, expected, actual, .. }) => {
                 Error::refused(format!(
-                    "Glance holds data whose {algorithm} is {expected}, but that of the upload was {actual}. \
-                 If the cloud converts images, set `verify_checksum = false`"
+                    "the image in Glance has the {algorithm} checksum {expected}, but the \
+                     uploaded file has {actual}. If the cloud converts images on upload, set \
+                     `verify_checksum = false`"
                 ))
             }
             None => Error::refused(error),

@@ -21,92 +21,107 @@ const FIELDS: &str = "id name status tags container_format disk_format min_disk 
     visibility os_hidden checksum size virtual_size created_at updated_at file schema self";
 
 resource! {
-    /// An image, from a file or a URL.
+    /// Manages a Glance image, whose data comes from a local file or a URL. A destroy deletes the
+    /// image, and fails while `protected` is true.
     pub(crate) struct Image {
-        /// A name.
+        /// The image's name.
         name: String,
-        /// The container's format, usually `bare`.
+        /// The image's container format, usually `bare`.
         #[tf(replace, one_of = CONTAINERS)]
         container_format: String,
-        /// The disk's format, after any decompression.
+        /// The format of the disk image, after any decompression.
         #[tf(replace, one_of = DISKS)]
         disk_format: String,
-        /// The ID that it is to have.
+        /// The ID to give the image. Without it, Glance generates an ID.
         #[tf(optional, computed, replace)]
         image_id: Option<String>,
-        /// A file to upload.
+        /// The path of a local file to upload. Slipway does not notice when the file's content
+        /// changes. Without it, `image_source_url` must be set.
         #[tf(default = "", replace, unrecorded)]
         local_file_path: String,
-        /// A URL to download from.
+        /// An HTTP or HTTPS URL to download the image from. Without it, `local_file_path` must be
+        /// set.
         #[tf(default = "", replace, unrecorded)]
         image_source_url: String,
-        /// A user for that URL.
+        /// The user name for HTTP basic authentication at `image_source_url`. None by default. A
+        /// change is only recorded, because the argument counts only at creation.
         #[tf(default = "", unrecorded)]
         image_source_username: String,
-        /// That user's password.
+        /// The password for `image_source_username`. None by default. A change is only recorded,
+        /// because the argument counts only at creation.
         #[tf(default = "", sensitive, unrecorded)]
         image_source_password: String,
-        /// The digest of the source as it is published, such as `sha256:HEX`. It is checked before the upload.
+        /// The checksum of the source file before any decompression, such as `sha256:HEX`. Slipway
+        /// verifies it before the upload. Without it, the source is not verified. A change is only
+        /// recorded, because the argument counts only at creation.
         #[tf(default = "", unrecorded, check = checksum::check)]
         image_source_checksum: String,
-        /// Where a download lies until it is uploaded. By default `~/.terraform/image_cache`.
+        /// The directory that holds a downloaded or decompressed file until it is uploaded.
+        /// Defaults to `~/.terraform/image_cache`. A change is only recorded, because the argument
+        /// counts only at creation.
         #[tf(optional, computed, unrecorded)]
         image_cache_path: Option<String>,
-        /// Unpack gzip, bzip2, xz or zstd before the upload.
+        /// Whether to decompress a gzip, bzip2, xz or zstd file before the upload.
         #[tf(default = false, replace, unrecorded)]
         decompress: bool,
-        /// Have Glance download the URL itself.
+        /// Whether Glance downloads `image_source_url` itself. Otherwise Slipway downloads the file
+        /// and uploads it. A change is only recorded, because the argument counts only at creation.
         #[tf(default = false, unrecorded)]
         web_download: bool,
-        /// Compare Glance's digest with the file after the upload. By default, true.
+        /// Whether to compare Glance's checksum with the file's after the upload. Defaults to
+        /// `true`, except with `web_download`. A change is only recorded, because the argument
+        /// counts only at creation.
         #[tf(unrecorded)]
         verify_checksum: Option<bool>,
-        /// The smallest disk that it boots on, in GiB.
+        /// The minimum disk size that a server needs to boot the image, in GiB.
         #[tf(default = 0)]
         min_disk_gb: u32,
-        /// The least memory that it boots with, in MiB.
+        /// The minimum memory that a server needs to boot the image, in MiB.
         #[tf(default = 0)]
         min_ram_mb: u32,
-        /// Whether Glance refuses to delete it.
+        /// Whether Glance refuses to delete the image.
         #[tf(default = false)]
         protected: bool,
-        /// Whether lists leave it out.
+        /// Whether the image is left out of default image lists.
         #[tf(default = false)]
         hidden: bool,
-        /// Who may use it.
+        /// Which projects may see and use the image.
         #[tf(default = "private", one_of = VISIBILITIES)]
         visibility: String,
-        /// Tags.
+        /// The image's tags, none by default.
         #[tf(default = NO_SET)]
         tags: Set<String>,
-        /// Keys and values, such as `hw_qemu_guest_agent`. Those that others add are shown, and left alone.
+        /// The image's properties, such as `hw_qemu_guest_agent`. Properties that the cloud or
+        /// other tools add appear in the state, and are left alone. Without it, Slipway manages no
+        /// properties.
         #[tf(optional, computed)]
         properties: Option<Map>,
-        /// The MD5 of its data.
+        /// The MD5 checksum of the image's data.
         #[tf(computed)]
         checksum: Option<String>,
-        /// The size of its data.
+        /// The size of the image's data, in bytes.
         #[tf(computed)]
         size_bytes: Option<u64>,
-        /// Such as `active`.
+        /// The image's status in Glance, such as `active`.
         #[tf(computed)]
         status: Option<String>,
-        /// The project that owns it.
+        /// The ID of the project that owns the image.
         #[tf(computed)]
         owner: Option<String>,
-        /// The path of its data in Glance.
+        /// The URL path of the image's data in Glance's API.
         #[tf(computed)]
         file: Option<String>,
-        /// The path of its JSON schema in Glance.
+        /// The URL path of the image's JSON schema in Glance's API.
         #[tf(computed)]
         schema: Option<String>,
-        /// What some clouds attach under this name. See `properties`.
+        /// The `metadata` field that some clouds add to an image. Most users want `properties`
+        /// instead.
         #[tf(computed)]
         metadata: Option<Map>,
-        /// When it was made.
+        /// The time when the image was created.
         #[tf(computed)]
         created_at: Option<String>,
-        /// When it was last changed.
+        /// The time when the image was last changed.
         #[tf(computed, volatile)]
         updated_at: Option<String>,
     }

@@ -11,40 +11,43 @@ use crate::operation::Op;
 const OF: Collection = Collection::FLAVORS;
 
 lookup! {
-    /// The one flavor that has all that is set.
+    /// Finds a flavor. Exactly one flavor must match all the arguments that are set, or the read
+    /// fails. Arguments that describe the flavor and are not set are filled in from the result.
     pub(crate) struct Flavor {
-        /// Its ID.
+        /// The flavor's ID. Without it, any ID matches.
         #[tf(optional, computed)]
         flavor_id: Option<String>,
-        /// Its name.
+        /// The flavor's name. Without it, any name matches.
         #[tf(optional, computed)]
         name: Option<String>,
-        /// Its description.
+        /// The flavor's description. Without it, any description matches.
         #[tf(optional, computed)]
         description: Option<String>,
-        /// Its CPUs.
+        /// The exact number of virtual CPUs. Without it, any number matches.
         #[tf(optional, computed)]
         vcpus: Option<u32>,
-        /// Its memory in MiB.
+        /// The exact amount of memory, in MiB. Without it, any amount matches.
         #[tf(optional, computed)]
         ram: Option<u32>,
-        /// The least memory that will do.
+        /// The minimum amount of memory, in MiB.
         min_ram: Option<u32>,
-        /// Its root disk in GiB.
+        /// The exact size of the root disk, in GiB. Without it, any size matches.
         #[tf(optional, computed)]
         disk: Option<u32>,
-        /// The smallest root disk that will do.
+        /// The minimum size of the root disk, in GiB.
         min_disk: Option<u32>,
-        /// Its swap in MiB.
+        /// The exact size of the swap disk, in MiB. Without it, any size matches.
         #[tf(optional, computed)]
         swap: Option<u32>,
-        /// Its network factor.
+        /// The flavor's RX/TX factor, which scales network bandwidth. Without it, any factor
+        /// matches.
         #[tf(optional, computed)]
         rx_tx_factor: Option<f64>,
-        /// Whether every project has it.
+        /// Whether the flavor is available to all projects. Without it, both public and private
+        /// flavors match.
         #[tf(optional, computed)]
         is_public: Option<bool>,
-        /// Its extra specs.
+        /// The flavor's extra specs, as keys and values.
         #[tf(computed)]
         extra_specs: Option<Map>,
     }

@@ -14,77 +14,83 @@ use crate::operation::Op;
 const OF: Collection = Collection::IMAGES;
 
 lookup! {
-    /// The one active image that has all that is set.
+    /// Finds an active image. Exactly one image must match all the arguments that are set, unless
+    /// `most_recent` is true. Arguments that describe the image and are not set are filled in from
+    /// the result.
     pub(crate) struct Image {
-        /// Its name.
+        /// The image's exact name. Without it, any name matches.
         #[tf(optional, computed)]
         name: Option<String>,
-        /// A regular expression that its name matches.
+        /// A regular expression that the image's name must match.
         name_regex: Option<Parsed<Regex>>,
-        /// Take the newest, if several match.
+        /// Whether to take the newest image when several match. Otherwise the read fails in that
+        /// case.
         #[tf(default = false)]
         most_recent: bool,
-        /// The order of the list, which decides between images of the same age.
+        /// The order in which Glance lists the images, as `KEY:DIRECTION`. It matters only with
+        /// `most_recent`, to decide between images of the same age.
         #[tf(default = "name:asc")]
         sort: String,
-        /// Who may use it.
+        /// The image's visibility. Without it, any image that Glance lists for the project matches.
         #[tf(optional, computed, one_of = VISIBILITIES)]
         visibility: Option<String>,
-        /// For a shared image, how this project has answered the offer.
+        /// For a shared image, how this project has responded to the offer. Without it, Glance
+        /// lists only the shared images that were accepted.
         #[tf(one_of = &["accepted", "pending", "rejected", "all"])]
         member_status: Option<String>,
-        /// The project that owns it.
+        /// The ID of the project that owns the image. Without it, any owner matches.
         #[tf(optional, computed)]
         owner: Option<String>,
-        /// Look among the hidden images.
+        /// Whether to search the hidden images instead of the visible ones.
         #[tf(default = false)]
         hidden: bool,
-        /// The least size in bytes.
+        /// The minimum size of the image's data, in bytes.
         size_min: Option<u64>,
-        /// The greatest size in bytes.
+        /// The maximum size of the image's data, in bytes.
         size_max: Option<u64>,
-        /// A tag that it has.
+        /// One tag that the image must have.
         tag: Option<String>,
-        /// Tags that it has.
+        /// Tags that the image must all have. Without it, any tags match.
         #[tf(optional, computed)]
         tags: Option<Set<String>>,
-        /// Properties that it has.
+        /// Properties that the image must all have. Without it, any properties match.
         #[tf(optional, computed)]
         properties: Option<Map>,
-        /// The container's format.
+        /// The image's container format, such as `bare`. Without it, any format matches.
         #[tf(optional, computed)]
         container_format: Option<String>,
-        /// The disk's format.
+        /// The image's disk format, such as `qcow2`. Without it, any format matches.
         #[tf(optional, computed)]
         disk_format: Option<String>,
-        /// The smallest disk that it boots on, in GiB.
+        /// The minimum disk size that a server needs to boot the image, in GiB.
         #[tf(computed)]
         min_disk_gb: Option<u32>,
-        /// The least memory that it boots with, in MiB.
+        /// The minimum memory that a server needs to boot the image, in MiB.
         #[tf(computed)]
         min_ram_mb: Option<u32>,
-        /// Whether Glance refuses to delete it.
+        /// Whether Glance refuses to delete the image.
         #[tf(computed)]
         protected: Option<bool>,
-        /// The MD5 of its data.
+        /// The MD5 checksum of the image's data.
         #[tf(computed)]
         checksum: Option<String>,
-        /// The size of its data.
+        /// The size of the image's data, in bytes.
         #[tf(computed)]
         size_bytes: Option<u64>,
-        /// What some clouds attach under this name.
+        /// The `metadata` field that some clouds add to an image. Most users want `properties`
+        /// instead.
         #[tf(computed)]
         metadata: Option<Map>,
-        /// When it was made.
+        /// The time when the image was created.
         #[tf(computed)]
         created_at: Option<String>,
-        /// When it was last changed.
+        /// The time when the image was last changed.
         #[tf(computed)]
         updated_at: Option<String>,
-        /// The path of its data in Glance.
+        /// The URL path of the image's data in Glance's API.
         #[tf(computed)]
         file: Option<String>,
-        /// The path of its JSON schema in Glance.
+        /// The URL path of the image's JSON schema in Glance's API.
         #[tf(computed)]
         schema: Option<String>,
     }

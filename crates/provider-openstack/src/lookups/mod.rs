@@ -32,10 +32,10 @@ macro_rules! lookup {
         #[derive(slipway_plugin::Model)]
         pub(crate) struct $name {
             $($fields)*
-            /// The ID of what was found.
+            /// The ID of the object that was found.
             #[tf(computed)]
             id: Option<String>,
-            /// The provider's region, unless it is set.
+            /// The region to search in. Defaults to the provider's region.
             #[tf(optional, computed)]
             region: Option<String>,
         }

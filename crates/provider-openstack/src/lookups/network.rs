@@ -12,55 +12,57 @@ use crate::operation::Op;
 const OF: Collection = Collection::NETWORKS;
 
 lookup! {
-    /// The one network that has all that is set.
+    /// Finds a network. Exactly one network must match all the arguments that are set, or the read
+    /// fails. Arguments that describe the network and are not set are filled in from the result.
     pub(crate) struct Network {
-        /// Its ID.
+        /// The network's ID. Without it, any ID matches.
         #[tf(optional, computed)]
         network_id: Option<String>,
-        /// Its name.
+        /// The network's name. Without it, any name matches.
         #[tf(optional, computed)]
         name: Option<String>,
-        /// Its description.
+        /// The network's description. Without it, any description matches.
         #[tf(optional, computed)]
         description: Option<String>,
-        /// Such as `ACTIVE`.
+        /// The network's status, such as `ACTIVE`. Without it, any status matches.
         #[tf(optional, computed)]
         status: Option<String>,
-        /// The range of one of its subnets.
+        /// The address range, in CIDR notation, that one of the network's subnets must have.
         matching_subnet_cidr: Option<Prefix>,
-        /// The project that owns it.
+        /// The ID of the project that owns the network. Without it, any owner matches.
         #[tf(optional, computed)]
         tenant_id: Option<String>,
-        /// Whether routers may use it as their gateway.
+        /// Whether the network is external, so that routers can use it as their gateway. Without
+        /// it, both kinds match.
         #[tf(optional, computed)]
         external: Option<bool>,
-        /// Whether VLAN tags pass through it.
+        /// Whether the network passes VLAN-tagged traffic through. Without it, both kinds match.
         #[tf(optional, computed)]
         transparent_vlan: Option<bool>,
-        /// The largest packet, in bytes.
+        /// The network's MTU, in bytes. Without it, any MTU matches.
         #[tf(optional, computed)]
         mtu: Option<u32>,
-        /// Tags that it has.
+        /// Tags that the network must all have.
         tags: Option<Set<String>>,
-        /// All of its tags.
+        /// All tags of the network.
         #[tf(computed)]
         all_tags: Option<Set<String>>,
-        /// Whether it carries traffic, as `"true"` or `"false"`.
+        /// Whether the network is administratively up, as the string `"true"` or `"false"`.
         #[tf(computed)]
         admin_state_up: Option<String>,
-        /// Whether other projects may use it, as `"true"` or `"false"`.
+        /// Whether other projects may use the network, as the string `"true"` or `"false"`.
         #[tf(computed)]
         shared: Option<String>,
-        /// The zones for its DHCP agents.
+        /// The availability zones that were requested for the network's DHCP agents.
         #[tf(computed)]
         availability_zone_hints: Option<Vec<String>>,
-        /// The DNS domain of its ports.
+        /// The DNS domain of the network's ports.
         #[tf(computed)]
         dns_domain: Option<String>,
-        /// The IDs of its subnets.
+        /// The IDs of the network's subnets.
         #[tf(computed)]
         subnets: Option<Vec<String>>,
-        /// The physical segments behind it, for an administrator.
+        /// The physical segments behind the network. Only an administrator can see them.
         #[tf(computed)]
         segments: Option<Set<Segment>>,
     }

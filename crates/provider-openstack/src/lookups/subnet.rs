@@ -11,67 +11,72 @@ use crate::operation::Op;
 const OF: Collection = Collection::SUBNETS;
 
 lookup! {
-    /// The one subnet that has all that is set.
+    /// Finds a subnet. Exactly one subnet must match all the arguments that are set, or the read
+    /// fails. Arguments that describe the subnet and are not set are filled in from the result.
     pub(crate) struct Subnet {
-        /// Its ID.
+        /// The subnet's ID. Without it, any ID matches.
         #[tf(optional, computed)]
         subnet_id: Option<String>,
-        /// Its name.
+        /// The subnet's name. Without it, any name matches.
         #[tf(optional, computed)]
         name: Option<String>,
-        /// Its description.
+        /// The subnet's description. Without it, any description matches.
         #[tf(optional, computed)]
         description: Option<String>,
-        /// Its network.
+        /// The ID of the subnet's network. Without it, any network matches.
         #[tf(optional, computed)]
         network_id: Option<String>,
-        /// The project that owns it.
+        /// The ID of the project that owns the subnet. Without it, any owner matches.
         #[tf(optional, computed)]
         tenant_id: Option<String>,
-        /// Its range.
+        /// The subnet's address range, in CIDR notation. Without it, any range matches.
         #[tf(optional, computed)]
         cidr: Option<Prefix>,
-        /// 4 or 6.
+        /// The subnet's IP version, 4 or 6. Without it, both versions match.
         #[tf(optional, computed)]
         ip_version: Option<u32>,
-        /// The router's address.
+        /// The address of the subnet's gateway. Without it, any gateway matches.
         #[tf(optional, computed)]
         gateway_ip: Option<Address>,
-        /// Whether Neutron serves DHCP on it.
+        /// Whether the subnet must have DHCP enabled or disabled. Without it, both kinds match.
         dhcp_enabled: Option<bool>,
-        /// Whether ports' addresses get DNS records.
+        /// Whether the addresses of the subnet's ports get DNS records. Without it, both kinds
+        /// match.
         #[tf(optional, computed)]
         dns_publish_fixed_ip: Option<bool>,
-        /// How hosts get IPv6 addresses.
+        /// How hosts get their IPv6 addresses, such as `slaac`. Without it, any mode matches.
         #[tf(optional, computed)]
         ipv6_address_mode: Option<String>,
-        /// What the router advertises.
+        /// The mode of the IPv6 router advertisements, such as `slaac`. Without it, any mode
+        /// matches.
         #[tf(optional, computed)]
         ipv6_ra_mode: Option<String>,
-        /// The segment of a routed network.
+        /// The ID of the subnet's segment in a routed network. Without it, any segment matches.
         #[tf(optional, computed)]
         segment_id: Option<String>,
-        /// The subnet pool that its range came from.
+        /// The ID of the subnet pool that the address range came from. Without it, any pool
+        /// matches.
         #[tf(optional, computed)]
         subnetpool_id: Option<String>,
-        /// Tags that it has.
+        /// Tags that the subnet must all have.
         tags: Option<Set<String>>,
-        /// All of its tags.
+        /// All tags of the subnet.
         #[tf(computed)]
         all_tags: Option<Set<String>>,
-        /// Whether Neutron serves DHCP.
+        /// Whether Neutron serves DHCP on the subnet.
         #[tf(computed)]
         enable_dhcp: Option<bool>,
-        /// The parts of the range that Neutron hands out.
+        /// The parts of the address range from which Neutron assigns addresses.
         #[tf(computed)]
         allocation_pools: Option<Vec<Pool>>,
-        /// The DNS servers that DHCP offers.
+        /// The DNS servers that DHCP offers to hosts.
         #[tf(computed)]
         dns_nameservers: Option<Set<String>>,
-        /// The routes that DHCP offers.
+        /// The routes that DHCP offers to hosts.
         #[tf(computed)]
         host_routes: Option<Vec<Route>>,
-        /// The owners of ports that may use it.
+        /// The device owners whose ports may get an address from the subnet. If it is empty, any
+        /// port may.
         #[tf(computed)]
         service_types: Option<Set<String>>,
     }
@@ -85,9 +90,9 @@ mirror! {
 
 #[derive(Model, Default)]
 pub(crate) struct Route {
-    /// Where it leads.
+    /// The route's destination, in CIDR notation.
     destination_cidr: String,
-    /// The router on the way.
+    /// The address of the route's next hop.
     next_hop: String,
 }
 

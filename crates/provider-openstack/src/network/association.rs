@@ -14,33 +14,38 @@ use crate::operation::Op;
 const OF: Collection = Collection::FLOATING_IPS;
 
 resource! {
-    /// Points a floating IP at a port. Its ID is the floating IP's.
+    /// Associates a floating IP with a port. Its ID is the floating IP's ID. A destroy
+    /// disassociates the floating IP, which stays allocated to the project.
     pub(crate) struct PortAssociation {
         /// The floating IP's address or ID.
         #[tf(replace)]
         floating_ip: String,
-        /// The port.
+        /// The ID of the port that receives the floating IP's traffic.
         port_id: String,
-        /// Which of the port's addresses it leads to.
+        /// The port's address that receives the traffic, for a port with several. Without it,
+        /// Neutron chooses.
         #[tf(optional, computed)]
         fixed_ip: Option<Address>,
     }
 }
 
 resource! {
-    /// Points a floating IP at a server. Its ID is `FLOATING_IP/INSTANCE_ID/FIXED_IP`, whose last part
-    /// may be empty.
+    /// Associates a floating IP with a server. Its ID is `FLOATING_IP/INSTANCE_ID/FIXED_IP`, where
+    /// the last part may be empty. A destroy disassociates the floating IP, which stays allocated
+    /// to the project.
     pub(crate) struct ServerAssociation {
         /// The floating IP's address.
         #[tf(replace)]
         floating_ip: String,
-        /// The server.
+        /// The ID of the server that receives the floating IP's traffic.
         #[tf(replace)]
         instance_id: String,
-        /// Which of the server's addresses it leads to. By default, its first IPv4 address.
+        /// The server's address that receives the traffic. Defaults to the server's first IPv4
+        /// address.
         #[tf(default = "", replace)]
         fixed_ip: Address,
-        /// Wait until Nova shows the address too.
+        /// Whether to wait until Nova also lists the floating IP among the server's addresses. A
+        /// change is only recorded, because the argument counts only at creation.
         #[tf(default = false)]
         wait_until_associated: bool,
     }
@@ -151,9 +156,9 @@ impl Managed for ServerAssociation {
             op,
         );
 
-        let mut poll = op.poll(format!("Nova to show {}", self.floating_ip));
+        let mut poll = op.poll(format!("Nova to list the floating IP {}", self.floating_ip));
         while self.wait_until_associated && !self.shown(op).await?.contains(&self.floating_ip) {
-            poll.pause("only the server's other addresses").await?;
+            poll.pause("the floating IP is not among the server's addresses").await?;
         }
         Ok(())
     }
@@ -173,7 +178,8 @@ impl Managed for ServerAssociation {
         let parts: Vec<String> = self.id().split('/').map(Into::into).collect();
         let [floating_ip, instance, fixed_ip] = &parts[..] else {
             return Err(Error::refused(
-                "the ID has the form FLOATING_IP/INSTANCE_ID/FIXED_IP, whose last part may be empty",
+                "the import ID must have the form FLOATING_IP/INSTANCE_ID/FIXED_IP, where the \
+                 last part may be empty",
             ));
         };
         (self.floating_ip, self.instance_id) = (floating_ip.clone(), instance.clone());

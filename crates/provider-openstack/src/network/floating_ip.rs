@@ -11,30 +11,38 @@ use crate::managed::{Managed, Placed, edited, reopen};
 use crate::operation::Op;
 
 neutron_resource! {
-    /// An address on an external network.
+    /// Allocates a floating IP, which is an address on an external network. A destroy releases the
+    /// address, and you may not be able to get the same one again.
     pub(crate) struct FloatingIp {
-        /// The external network's name or ID. Or `OS_POOL_NAME`.
+        /// The name or ID of the external network to allocate from. Switching between the name and
+        /// the ID of the same network is not a change. Defaults to `OS_POOL_NAME`.
         #[tf(optional, computed, replace)]
         pool: Option<String>,
-        /// The address. Choosing it usually takes an administrator.
+        /// The floating IP's address. Usually only an administrator may choose it. Without it,
+        /// Neutron chooses a free address.
         #[tf(optional, computed, replace)]
         address: Option<Address>,
-        /// The port that it leads to.
+        /// The ID of the port that receives the floating IP's traffic. Without it, this resource
+        /// leaves any association alone.
         #[tf(optional, computed)]
         port_id: Option<String>,
-        /// Which of the port's addresses it leads to.
+        /// The port's address that receives the traffic, for a port with several. Without it,
+        /// Neutron chooses.
         #[tf(optional, computed)]
         fixed_ip: Option<Address>,
-        /// The external subnet to take a new address from.
+        /// The ID of the external subnet to allocate the address from. Without it, Neutron chooses.
+        /// A change is only recorded, because the argument counts only at creation.
         #[tf(optional, computed, unrecorded)]
         subnet_id: Option<String>,
-        /// Subnets to try in turn for a new address, until one has a free one.
+        /// The IDs of external subnets to try in order, until one has a free address. Without it,
+        /// `subnet_id` applies. A change is only recorded, because the argument counts only at
+        /// creation.
         #[tf(default = NO_LIST)]
         subnet_ids: Vec<String>,
-        /// Its name in DNS.
+        /// The floating IP's DNS name. None by default.
         #[tf(optional, computed, replace)]
         dns_name: Option<String>,
-        /// Its DNS domain, with a final dot.
+        /// The floating IP's DNS domain, ending with a dot. None by default.
         #[tf(optional, computed, replace)]
         dns_domain: Option<String>,
     }
@@ -98,7 +106,9 @@ impl Managed for FloatingIp {
         if plan.is_update() && plan.may_change(Self::SUBNET_ID) && prior.subnet_id.is_some() {
             report_pointless(
                 Self::SUBNET_ID,
-                "The address stays. Use `-replace` to have one of that subnet.",
+                "The address stays the same, because `subnet_id` counts only when an address is \
+                 allocated. To release this address and allocate one from the new subnet, apply \
+                 with `-replace`.",
                 cx,
             );
         }

@@ -13,18 +13,23 @@ use crate::operation::Op;
 const RULES: &str = "security_group_rules";
 
 neutron_resource! {
-    /// A security group.
+    /// Manages a security group. A destroy deletes the group and its rules, and waits up to the
+    /// delete timeout while ports still use the group.
     pub(crate) struct Group {
-        /// A name.
+        /// The group's name.
         name: String,
-        /// Whether replies are let through by themselves.
+        /// Whether the group is stateful, so that replies to allowed traffic are allowed
+        /// automatically. Without it, Neutron creates a stateful group.
         #[tf(optional, computed)]
         stateful: Option<bool>,
-        /// Remove the rules that Neutron gives a new group, which allow all egress.
+        /// Whether to delete the rules that Neutron adds to a new group, which allow all egress
+        /// traffic.
         #[tf(default = false, replace, unrecorded)]
         delete_default_rules: bool,
-        /// The group's rules, made in one call. For each direction that a block has, these are all the
-        /// rules: any other is drift. Do not mix them with rule resources of that direction.
+        /// The group's rules, which Slipway creates in one API call. If any block has a direction,
+        /// the blocks are the complete list of rules for that direction, and an apply deletes all
+        /// others. Do not combine the blocks with `openstack_networking_secgroup_rule_v2` resources
+        /// of the same direction. Without it, this resource leaves the group's rules alone.
         #[tf(block)]
         rule: Set<InlineRule>,
     }
@@ -153,7 +158,8 @@ impl Managed for Group {
                 match self.users(&op.despite_interruption()).await.unwrap_or_default().as_str() {
                     "" => error,
                     ports => Error::refused(format!(
-                        "these ports still use it: {ports}. Take it off them first"
+                        "these ports still use the security group: {ports}. Remove the group from \
+                         those ports first"
                     )),
                 },
             ),

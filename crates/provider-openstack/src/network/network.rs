@@ -10,39 +10,46 @@ use crate::managed::Managed;
 use crate::operation::Op;
 
 neutron_resource! {
-    /// A network.
+    /// Manages a Neutron network. A destroy deletes the network, and fails while servers or routers
+    /// still have ports on it.
     pub(crate) struct Network {
-        /// A name.
+        /// The network's name. Empty by default.
         #[tf(default = "")]
         name: String,
-        /// Whether it carries traffic.
+        /// Whether the network is administratively up, and so carries traffic. Without it, a new
+        /// network is up.
         #[tf(optional, computed)]
         admin_state_up: Option<bool>,
-        /// Whether other projects may use it.
+        /// Whether other projects may use the network. Without it, a new network is not shared.
         #[tf(optional, computed)]
         shared: Option<bool>,
-        /// Whether routers may use it as their gateway.
+        /// Whether the network is external, so that routers can use it as their gateway. Without
+        /// it, a new network is not external.
         #[tf(optional, computed)]
         external: Option<bool>,
-        /// Whether its ports filter traffic, unless they say otherwise.
+        /// Whether new ports on the network get port security (security groups and anti-spoofing).
+        /// Without it, the cloud's default applies.
         #[tf(optional, computed)]
         port_security_enabled: Option<bool>,
-        /// The largest packet, in bytes.
+        /// The network's MTU, in bytes. Without it, the cloud chooses.
         #[tf(optional, computed)]
         mtu: Option<u32>,
-        /// The DNS domain of its ports, with a final dot.
+        /// The DNS domain of the network's ports, ending with a dot. None by default.
         #[tf(optional, computed)]
         dns_domain: Option<String>,
-        /// The ID of a QoS policy.
+        /// The ID of the network's QoS policy. Without it, the cloud's default applies.
         #[tf(optional, computed)]
         qos_policy_id: Option<String>,
-        /// Whether VLAN tags pass through it.
+        /// Whether the network passes VLAN-tagged traffic through. Without it, the cloud's default
+        /// applies.
         #[tf(optional, computed, replace)]
         transparent_vlan: Option<bool>,
-        /// The zones for its DHCP agents.
+        /// The availability zones to run the network's DHCP agents in. Without it, the cloud
+        /// chooses.
         #[tf(optional, computed, replace)]
         availability_zone_hints: Option<Set<String>>,
-        /// The physical segments behind it, for an administrator.
+        /// The physical segments behind the network. Only an administrator may set or see them.
+        /// Without it, the cloud chooses.
         #[tf(block)]
         segments: Set<Segment>,
     }
@@ -55,13 +62,13 @@ mirror! {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Segment {
-    /// Its name in Neutron's configuration.
+    /// The name of the physical network in Neutron's configuration. None by default.
     #[tf(default = "")]
     physical_network: String,
-    /// Such as `flat`, `vlan` or `vxlan`.
+    /// The segment's type, such as `flat`, `vlan` or `vxlan`. Without it, the cloud chooses.
     #[tf(default = "")]
     network_type: String,
-    /// The VLAN or tunnel number.
+    /// The segment's VLAN ID or tunnel ID. Without it, the cloud chooses.
     #[tf(optional, computed)]
     segmentation_id: Option<u32>,
 }

@@ -49,19 +49,22 @@ macro_rules! neutron_resource {
             $(#[$doc])*
             pub(crate) struct $name {
                 $($fields)*
-                /// A description.
+                /// A free-text description. Empty by default.
                 #[tf(default = "")]
                 description: Option<String>,
-                /// The project that owns it. Only an administrator may choose another.
+                /// The ID of the project that owns the object. Only an administrator may choose
+                /// another project. Defaults to the provider's project.
                 #[tf(optional, computed, replace)]
                 tenant_id: Option<String>,
-                /// Tags. Those that others add are left alone.
+                /// The tags that this resource manages, none by default. Tags that other tools add
+                /// are left alone.
                 #[tf(default = $crate::fields::NO_SET)]
                 tags: slipway_plugin::Set<String>,
-                /// Every tag, whoever added it.
+                /// All tags of the object, including those that other tools added.
                 #[tf(computed, volatile)]
                 all_tags: Option<slipway_plugin::Set<String>>,
-                /// More fields for the request that creates it.
+                /// Extra fields to send in the create request, none by default. `"true"` and
+                /// `"false"` are sent as booleans.
                 #[tf(default = $crate::fields::NO_MAP, replace, unrecorded)]
                 value_specs: $crate::fields::Map,
             }

@@ -11,39 +11,47 @@ use crate::managed::{Managed, Placed, reopen};
 use crate::operation::Op;
 
 neutron_resource! {
-    /// A router.
+    /// Manages a Neutron router. A destroy deletes the router, and fails while the router still has
+    /// interfaces.
     pub(crate) struct Router {
-        /// A name.
+        /// The router's name. Empty by default.
         #[tf(default = "")]
         name: String,
-        /// Whether it carries traffic.
+        /// Whether the router is administratively up, and so forwards traffic. Without it, a new
+        /// router is up.
         #[tf(optional, computed)]
         admin_state_up: Option<bool>,
-        /// Whether it runs on every compute host.
+        /// Whether the router is distributed (DVR), and so runs on every compute host. Without it,
+        /// the cloud's default applies.
         #[tf(optional, computed, replace)]
         distributed: Option<bool>,
-        /// A router flavor.
+        /// The ID of a router flavor. Without it, the cloud's default applies.
         #[tf(optional, computed, replace)]
         flavor_id: Option<String>,
-        /// The zones to run it in.
+        /// The availability zones to run the router in. Without it, the cloud chooses.
         #[tf(optional, computed, replace)]
         availability_zone_hints: Option<Vec<String>>,
-        /// The external network that is its gateway.
+        /// The ID of the external network for the router's gateway. Without it, a new router has no
+        /// gateway, and an existing router keeps the one that it has.
         #[tf(optional, computed)]
         external_network_id: Option<String>,
-        /// A QoS policy for the gateway.
+        /// The ID of a QoS policy for the gateway. None by default.
         #[tf(optional, computed)]
         external_qos_policy_id: Option<String>,
-        /// Whether the gateway translates source addresses.
+        /// Whether the gateway translates source addresses (SNAT). Without it, the cloud's default
+        /// applies.
         #[tf(optional, computed)]
         enable_snat: Option<bool>,
-        /// Subnets to try in turn for a new router's gateway, until one has a free address.
+        /// The IDs of external subnets to try in order for the gateway, until one has a free
+        /// address. Without it, Neutron chooses. A change is only recorded, because the argument
+        /// counts only at creation.
         #[tf(default = NO_LIST)]
         external_subnet_ids: Vec<String>,
-        /// The gateway's addresses.
+        /// The gateway's addresses on the external network. Without it, Neutron chooses.
         #[tf(block)]
         external_fixed_ip: Vec<GatewayAddress>,
-        /// Ways around some clouds' limits.
+        /// Workarounds for the limits of some clouds. A change is only recorded, because the
+        /// options count only at creation.
         #[tf(block)]
         vendor_options: Option<VendorOptions>,
     }
@@ -53,10 +61,10 @@ mirror!(Router: name, admin_state_up, distributed, flavor_id, availability_zone_
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct GatewayAddress {
-    /// The external subnet.
+    /// The ID of the external subnet to take the address from. Without it, Neutron chooses.
     #[tf(optional, computed)]
     subnet_id: Option<String>,
-    /// The address.
+    /// The gateway's IP address. Without it, Neutron chooses.
     #[tf(optional, computed)]
     ip_address: Option<Address>,
 }
@@ -65,7 +73,7 @@ mirror!(GatewayAddress: subnet_id, ip_address);
 
 #[derive(Model, Clone)]
 pub(crate) struct VendorOptions {
-    /// Set a new router's gateway in a call of its own.
+    /// Whether to create the router first, and set its gateway in a second API call.
     #[tf(default = false)]
     set_router_gateway_after_create: bool,
 }
@@ -125,7 +133,9 @@ impl Managed for Router {
             || is_filled(config, Self::EXTERNAL_QOS_POLICY_ID)
             || is_filled(config, Self::EXTERNAL_SUBNET_IDS);
         if describes_gateway && !config.is_set(Self::EXTERNAL_NETWORK_ID) {
-            let detail = "The gateway's other arguments need `external_network_id`.";
+            let detail = "`enable_snat`, `external_fixed_ip`, `external_qos_policy_id` and \
+                          `external_subnet_ids` configure the router's gateway, so they need \
+                          `external_network_id`.";
             cx.report(Diagnostic::invalid(detail).at(Self::EXTERNAL_NETWORK_ID));
         }
     }

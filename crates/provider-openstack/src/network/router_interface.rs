@@ -10,18 +10,24 @@ use crate::managed::{Managed, Placed, resource};
 use crate::operation::Op;
 
 resource! {
-    /// Joins a router to a subnet. Its ID is that of the router's port there.
+    /// Connects a router to a subnet. Its ID is the ID of the router's port in that subnet. A
+    /// destroy disconnects the router from the subnet, and waits up to the delete timeout while the
+    /// interface is still in use.
     pub(crate) struct RouterInterface {
-        /// The router.
+        /// The ID of the router.
         #[tf(replace)]
         router_id: String,
-        /// The subnet, whose gateway address the router takes.
+        /// The ID of the subnet to connect. The router takes the subnet's gateway address. Without
+        /// it, `port_id` must be set.
         #[tf(optional, computed, replace)]
         subnet_id: Option<String>,
-        /// A port for the router, instead of `subnet_id`.
+        /// The ID of an existing port for the router to use. Without it, `subnet_id` must be set,
+        /// and Neutron creates the port.
         #[tf(optional, computed, replace)]
         port_id: Option<String>,
-        /// Remove the router's routes through this subnet, which would block a destroy.
+        /// Whether a destroy first removes the router's static routes whose next hop is in this
+        /// subnet. Such routes otherwise block the destroy. A change is only recorded in the state,
+        /// and must be applied before the destroy.
         #[tf(default = false)]
         force_destroy: bool,
     }
@@ -83,7 +89,9 @@ impl Managed for RouterInterface {
                 self.port_id = Some(reply.field("port_id"));
             }
             None => {
-                self.absorb(&self.port(op).await?.ok_or(Error::refused("its port has vanished"))?);
+                self.absorb(&self.port(op).await?.ok_or(Error::refused(
+                    "the router's new port was deleted right after it was created. Apply again",
+                ))?);
             }
         }
         self.id.clone_from(&self.port_id);

@@ -13,40 +13,45 @@ const DIRECTIONS: &[&str] = &["ingress", "egress"];
 const ETHERTYPES: &[&str] = &["IPv4", "IPv6"];
 
 resource! {
-    /// One rule of a security group. A rule that equals one of a new group's two default rules
-    /// takes that one over.
+    /// Manages one rule of a security group. If the rule equals one of the two egress rules that
+    /// Neutron adds to a new group, this resource takes that rule over. A destroy deletes the rule.
     pub(crate) struct GroupRule {
-        /// The group.
+        /// The ID of the security group that the rule belongs to.
         #[tf(replace)]
         security_group_id: String,
-        /// Which way the traffic goes.
+        /// The direction of the traffic that the rule allows.
         #[tf(replace, one_of = DIRECTIONS)]
         direction: String,
-        /// The IP version.
+        /// The IP version of the traffic that the rule allows.
         #[tf(replace, one_of = ETHERTYPES)]
         ethertype: String,
-        /// A name such as `tcp`, or a number. Without it, any.
+        /// The IP protocol, as a name such as `tcp` or as a number. Without it, the rule allows
+        /// every protocol.
         #[tf(default = "", replace)]
         protocol: String,
-        /// The first port, or the ICMP type. 0 is any.
+        /// The first port of the allowed range, or the ICMP type. 0 allows any.
         #[tf(default = 0, replace, range = 0..=65535)]
         port_range_min: u32,
-        /// The last port, or the ICMP code. 0 is any.
+        /// The last port of the allowed range, or the ICMP code. 0 allows any.
         #[tf(default = 0, replace, range = 0..=65535)]
         port_range_max: u32,
-        /// The other end, as a range.
+        /// The remote addresses that the rule allows, in CIDR notation. Without it or another
+        /// `remote_` argument, the rule allows every address.
         #[tf(optional, computed, replace, check = is_range)]
         remote_ip_prefix: Option<String>,
-        /// The other end, as the ports of a security group.
+        /// The ID of a security group whose ports the rule allows as the remote end. None by
+        /// default.
         #[tf(optional, computed, replace)]
         remote_group_id: Option<String>,
-        /// The other end, as an address group.
+        /// The ID of an address group whose addresses the rule allows as the remote end. None by
+        /// default.
         #[tf(optional, computed, replace)]
         remote_address_group_id: Option<String>,
-        /// A description.
+        /// A free-text description. Empty by default.
         #[tf(default = "", replace)]
         description: String,
-        /// The project that owns it. Only an administrator may choose another.
+        /// The ID of the project that owns the rule. Only an administrator may choose another
+        /// project. Defaults to the provider's project.
         #[tf(optional, computed, replace)]
         tenant_id: Option<String>,
     }
@@ -65,28 +70,31 @@ fn is_range(_: Prefix) -> Result<(), String> {
 /// A rule that its group holds itself.
 #[derive(Model, Clone, Default)]
 pub(crate) struct InlineRule {
-    /// The direction of the traffic.
+    /// The direction of the traffic that the rule allows.
     #[tf(default = "ingress", one_of = DIRECTIONS)]
     pub direction: String,
-    /// The version of IP.
+    /// The IP version of the traffic that the rule allows.
     #[tf(default = "IPv4", one_of = ETHERTYPES)]
     ethertype: String,
-    /// Such as `udp` or `47`. Any, if it is empty.
+    /// The IP protocol, as a name such as `udp` or as a number such as `47`. Without it, the rule
+    /// allows every protocol.
     #[tf(default = "")]
     protocol: String,
-    /// The lowest port, or the ICMP type.
+    /// The first port of the allowed range, or the ICMP type. 0 allows any.
     #[tf(default = 0, range = 0..=65535)]
     port_range_min: u32,
-    /// The highest port, or the ICMP code.
+    /// The last port of the allowed range, or the ICMP code. 0 allows any.
     #[tf(default = 0, range = 0..=65535)]
     port_range_max: u32,
-    /// The range at the other end.
+    /// The remote addresses that the rule allows, in CIDR notation. Without it or
+    /// `remote_group_id`, the rule allows every address.
     #[tf(default = "")]
     remote_ip_prefix: Prefix,
-    /// The security group at the other end, by its ID, or `self`.
+    /// The ID of a security group whose ports the rule allows as the remote end, or `self` for this
+    /// group. None by default.
     #[tf(default = "")]
     remote_group_id: String,
-    /// What it is for.
+    /// A free-text description. Empty by default.
     #[tf(default = "")]
     description: String,
 }
@@ -143,11 +151,11 @@ pub fn flaw(rule: &Json) -> Option<&'static str> {
     if first + last > 0 && protocol.is_empty() {
         Some("A range of ports needs a `protocol`.")
     } else if !protocol.contains("icmp") && (first > last || first == 0 && last > 0) {
-        Some("The ports must run from `port_range_min`, at least 1, up to `port_range_max`.")
+        Some("`port_range_min` must be at least 1, and not greater than `port_range_max`.")
     } else if !prefix.is_empty() && prefix.contains(':') != (rule["ethertype"] == "IPv6") {
-        Some("`remote_ip_prefix` is not of this `ethertype`.")
+        Some("`remote_ip_prefix` and `ethertype` must have the same IP version.")
     } else if !prefix.is_empty() && !rule["remote_group_id"].is_null() {
-        Some("`remote_ip_prefix` and `remote_group_id` exclude each other.")
+        Some("`remote_ip_prefix` and `remote_group_id` cannot both be set. Remove one of them.")
     } else {
         None
     }
@@ -166,7 +174,8 @@ impl GroupRule {
         if own != traffic(&default, group) {
             let id = twin.id();
             return Err(Error::refused(format!(
-                "the group already has this rule, as {id}. Import it by that ID, or remove the duplicate"
+                "the security group already has this rule, with the ID {id}. Import the rule by \
+                 that ID, or remove the duplicate from the configuration"
             )));
         }
         Ok(twin)

@@ -12,54 +12,59 @@ use crate::operation::Op;
 const IPV6_MODES: &[&str] = &["", "slaac", "dhcpv6-stateful", "dhcpv6-stateless"];
 
 neutron_resource! {
-    /// A range of addresses on a network.
+    /// Manages a subnet, which is a range of addresses on a network. A destroy deletes the subnet,
+    /// and waits up to the delete timeout while ports still have addresses in it.
     pub(crate) struct Subnet {
-        /// The network.
+        /// The ID of the subnet's network.
         #[tf(replace)]
         network_id: String,
-        /// A name.
+        /// The subnet's name. Empty by default.
         #[tf(default = "")]
         name: String,
-        /// The range, unless it comes from a subnet pool.
+        /// The subnet's address range, in CIDR notation. Without it, the range comes from
+        /// `subnetpool_id`.
         #[tf(optional, computed, replace)]
         cidr: Option<Prefix>,
-        /// The subnet pool to take the range from.
+        /// The ID of the subnet pool to take the address range from. None by default.
         #[tf(optional, computed, replace)]
         subnetpool_id: Option<String>,
-        /// The size of the range to take from the pool.
+        /// The prefix length of the range to take from the subnet pool. 0 stands for the pool's
+        /// default.
         #[tf(default = 0, replace, unrecorded, range = 0..=128)]
         prefix_length: u32,
-        /// 4 or 6.
+        /// The subnet's IP version, 4 or 6.
         #[tf(default = 4, replace, check = ip_version)]
         ip_version: u32,
-        /// The router's address. By default, the first of the range.
+        /// The address of the subnet's gateway. Defaults to the first address of the range.
         #[tf(optional, computed)]
         gateway_ip: Option<Address>,
-        /// Have no gateway.
+        /// Whether the subnet has no gateway.
         #[tf(default = false)]
         no_gateway: bool,
-        /// Whether Neutron serves DHCP.
+        /// Whether Neutron serves DHCP on the subnet.
         #[tf(default = true)]
         enable_dhcp: bool,
-        /// The DNS servers that DHCP offers.
+        /// The DNS servers that DHCP offers to hosts. Without it, the cloud's default applies.
         #[tf(default = NO_LIST)]
         dns_nameservers: Vec<Address>,
-        /// Whether ports' addresses get DNS records.
+        /// Whether the addresses of the subnet's ports get DNS records.
         #[tf(default = false)]
         dns_publish_fixed_ip: bool,
-        /// How hosts get IPv6 addresses.
+        /// How hosts get their IPv6 addresses. None by default.
         #[tf(optional, computed, replace, one_of = IPV6_MODES)]
         ipv6_address_mode: Option<String>,
-        /// What the router advertises.
+        /// The mode of the IPv6 router advertisements that Neutron sends. None by default.
         #[tf(optional, computed, replace, one_of = IPV6_MODES)]
         ipv6_ra_mode: Option<String>,
-        /// The segment of a routed network.
+        /// The ID of the subnet's segment in a routed network. None by default.
         #[tf(default = "")]
         segment_id: String,
-        /// The owners of ports that may use it. Unless it is set, they are left alone.
+        /// The device owners whose ports may get an address from the subnet. An empty list allows
+        /// any port. Without it, the subnet's current value is left alone.
         #[tf(default = NO_LIST)]
         service_types: Option<Vec<String>>,
-        /// The parts of the range that Neutron hands out. By default, all but the gateway.
+        /// The parts of the address range from which Neutron assigns addresses. Defaults to the
+        /// entire range except the gateway.
         #[tf(block)]
         allocation_pool: Set<Pool>,
     }
@@ -73,9 +78,9 @@ mirror! {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Pool {
-    /// The first address.
+    /// The first address of the pool.
     start: Address,
-    /// The last address.
+    /// The last address of the pool.
     end: Address,
 }
 
@@ -113,7 +118,8 @@ impl Managed for Subnet {
         if let (Some(Prefix(cidr)), Some(version)) = (cidr, config.get(Self::IP_VERSION))
             && cidr.contains(':') != (version == 6)
         {
-            let detail = format!("{cidr} is not of `ip_version` {version}.");
+            let detail =
+                format!("{cidr} is not an IPv{version} range. Set `ip_version` to match `cidr`.");
             cx.report(Diagnostic::invalid(detail).at(Self::CIDR));
         }
     }

@@ -18,7 +18,7 @@ fn a_server_that_nova_would_refuse_is_refused() {
     let in_cinder = "destination_type = \"volume\"";
     for (arguments, flaw) in [
         ("network {}".into(), "needs a `uuid`, a `name` or a `port`"),
-        ("network_mode = \"none\"".into(), "`network` and `network_mode` exclude each other"),
+        ("network_mode = \"none\"".into(), "`network` and `network_mode` cannot both be set"),
         (disk("blank", "volume_size = 1"), "needs a `destination_type`"),
         (disk("snapshot", in_cinder), "needs the `uuid` of its source"),
         (disk("blank", in_cinder), "needs a `volume_size`"),

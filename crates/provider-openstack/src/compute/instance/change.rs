@@ -63,10 +63,14 @@ impl Instance {
             match warning {
                 ServerWarning::VolumeSpared { id } => op.warn(
                     "A volume was kept",
-                    format!("Volume {id} has `delete_on_termination`, but it is older than its server, which is only being replaced."),
+                    format!(
+                        "Volume {id} has `delete_on_termination`, but it existed before the \
+                         server, and the server is being replaced. The volume was kept so that \
+                         the replacement can use it."
+                    ),
                 ),
                 ServerWarning::NotStopped { cause } => op.warn(
-                    format!("Server {} did not stop before its destroy", self.name),
+                    format!("Server {} did not shut down before it was deleted", self.name),
                     cause.message,
                 ),
             }

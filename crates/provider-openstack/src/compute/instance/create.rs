@@ -27,7 +27,7 @@ fn choice(
         *name = variable("NAME").filter(|_| id.is_none());
     }
     if id.is_none() && name.is_none() {
-        return Err(Error::refused(format!("set `{what}_id` or `{what}_name`")));
+        return Err(Error::refused(format!("no {what} is set. Set `{what}_id` or `{what}_name`")));
     }
     Ok(())
 }

@@ -10,37 +10,43 @@ const NEEDS_DESTINATION: &str = "A `block_device` needs a `destination_type`.";
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct BlockDevice {
-    /// What it is made from.
+    /// What the disk is created from.
     #[tf(one_of = &["blank", "image", "snapshot", "volume"])]
     source_type: String,
-    /// The ID of that image, snapshot or volume.
+    /// The ID of the source image, snapshot or volume. Empty by default, which is allowed only when
+    /// `source_type` is `blank`.
     #[tf(default = "")]
     pub uuid: String,
-    /// Whether it lies on the host or in Cinder.
+    /// Where the disk is stored: `local` on the hypervisor, or `volume` in Cinder. It is empty by
+    /// default, but validation fails unless it is set.
     #[tf(default = "", one_of = &["local", "volume"])]
     destination_type: String,
-    /// The size in GiB.
+    /// The disk's size in GiB. It must be set for a blank disk, and for a volume that is created
+    /// from an image.
     #[tf(default = 0)]
     volume_size: u32,
-    /// 0 for the disk to boot from, and -1 for one that is not booted.
+    /// The disk's place in the boot order: 0 for the boot disk, and -1 for a disk that is not
+    /// booted from.
     #[tf(default = 0)]
     boot_index: i64,
-    /// Delete the volume when the server is destroyed. A replacement spares a volume that existed before the server.
+    /// Whether the volume is deleted when the server is destroyed. When the server is only
+    /// replaced, a volume with `source_type = "volume"` is kept even so.
     #[tf(default = false)]
     delete_on_termination: bool,
-    /// A file system for a local disk, or `swap`.
+    /// The file system to format a local disk with, or `swap`. Without it, Nova chooses.
     #[tf(default = "")]
     guest_format: String,
-    /// The type of a new volume.
+    /// The Cinder volume type of a new volume. Defaults to the cloud's default type.
     #[tf(default = "")]
     volume_type: String,
-    /// Such as `cdrom`.
+    /// The kind of device that the guest sees, such as `disk` or `cdrom`. Without it, Nova chooses.
     #[tf(default = "")]
     device_type: String,
-    /// Such as `scsi`.
+    /// The bus that the disk is attached to, such as `virtio` or `scsi`. Without it, Nova chooses.
     #[tf(default = "")]
     disk_bus: String,
-    /// Whether other servers may have the volume too.
+    /// Whether the volume is a multiattach volume, which other servers may have attached at the
+    /// same time.
     #[tf(default = false)]
     multiattach: bool,
 }

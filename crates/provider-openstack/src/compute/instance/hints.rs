@@ -7,28 +7,30 @@ use crate::fields::{Map, NO_LIST, NO_MAP, filled};
 
 #[derive(Model, Clone, Default, PartialEq)]
 pub(crate) struct Hints {
-    /// A server group.
+    /// The ID of a server group for the server to join. None by default.
     #[tf(default = "")]
     group: String,
-    /// Servers whose hosts to avoid.
+    /// The IDs of servers whose hosts the server must avoid. None by default.
     #[tf(default = NO_LIST)]
     different_host: Vec<String>,
-    /// Servers whose host to share.
+    /// The IDs of servers whose host the server must share. None by default.
     #[tf(default = NO_LIST)]
     same_host: Vec<String>,
-    /// A condition for the JSON filter.
+    /// A condition for the scheduler's JSON filter, such as `[">=", "$free_ram_mb", "1024"]`. None
+    /// by default.
     #[tf(default = NO_LIST)]
     query: Vec<String>,
-    /// A cell.
+    /// The name of the cell to create the server in. Without it, any cell may be used.
     #[tf(default = "")]
     target_cell: String,
-    /// Cells to avoid.
+    /// The names of cells that the server must avoid. None by default.
     #[tf(default = NO_LIST)]
     different_cell: Vec<String>,
-    /// A range that the host's address lies in.
+    /// An address range, in CIDR notation, that the host's address must be in. Without it, any host
+    /// may be used.
     #[tf(default = "")]
     build_near_host_ip: String,
-    /// More hints.
+    /// Other scheduler hints, as keys and values. None by default.
     #[tf(default = NO_MAP)]
     additional_properties: Map,
 }

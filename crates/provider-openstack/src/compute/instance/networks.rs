@@ -10,25 +10,29 @@ use crate::operation::Op;
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Interface {
-    /// The network's ID.
+    /// The ID of the network to connect to. Defaults to the network that `name` or `port`
+    /// identifies.
     #[tf(optional, computed, replace)]
     pub uuid: Option<String>,
-    /// The network's name.
+    /// The name of the network to connect to. Defaults to the network that `uuid` or `port`
+    /// identifies.
     #[tf(optional, computed, replace)]
     pub name: Option<String>,
-    /// A port to use. Without it, Nova makes one and deletes it with the server.
+    /// The ID of an existing port to use. Without it, Nova creates a port and deletes it with the
+    /// server.
     #[tf(optional, computed, replace)]
     pub port: Option<String>,
-    /// The IPv4 address.
+    /// The NIC's IPv4 address. Without it, Neutron chooses the address.
     #[tf(optional, computed, replace)]
     fixed_ip_v4: Option<String>,
-    /// The IPv6 address.
+    /// The NIC's IPv6 address. Without it, Neutron chooses the address.
     #[tf(optional, computed, replace)]
     fixed_ip_v6: Option<String>,
-    /// Whether `access_ip_v4` and `access_ip_v6` come from this interface.
+    /// Whether `access_ip_v4` and `access_ip_v6` come from this NIC. A change affects only those
+    /// two outputs.
     #[tf(default = false)]
     pub access_network: bool,
-    /// The MAC address.
+    /// The NIC's MAC address.
     #[tf(computed)]
     mac: Option<String>,
 }

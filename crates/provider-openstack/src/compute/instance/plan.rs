@@ -43,7 +43,9 @@ pub fn check(config: &Partial<'_, Instance>, cx: &Context) {
         }
     }
     if needs_newer_api && is_filled(config, Instance::PERSONALITY) {
-        let detail = "Nova dropped `personality` before it gained `hypervisor_hostname`, `multiattach` and `volume_type`. Use `user_data`.";
+        let detail = "`personality` cannot be combined with `hypervisor_hostname`, `multiattach` \
+                      or `volume_type`, because no version of Nova's API supports both. Write the \
+                      files with `user_data` instead.";
         cx.report(Diagnostic::invalid(detail).at(Instance::PERSONALITY));
     }
     report_extra_hints(config, Instance::SCHEDULER_HINTS, cx);
@@ -88,7 +90,14 @@ pub async fn reinterpret(
     let spares_k3s_node =
         has_new_k3s_script && !config.is_set(Instance::USER_DATA_REPLACE_ON_CHANGE);
     if spares_k3s_node {
-        let detail = "Its user data from k3s_cloud_init has changed, as it may with any release of Slipway, and a replacement would wipe the node. Use `-replace` on one server at a time. Set `user_data_replace_on_change` to false to end this warning, or to true to replace at every change.";
+        let detail = format!(
+            "The user data of server {} comes from `k3s_cloud_init` and has changed, which can \
+             happen with any release of Slipway. The server is not replaced, because that would \
+             wipe the k3s node. To use the new user data, apply with `-replace`, one server at a \
+             time. Set `user_data_replace_on_change` to false to silence this warning, or to true \
+             to replace the server at every change.",
+            prior.name
+        );
         let warning = Diagnostic::warning("The server keeps its old user data", detail);
         cx.report(warning.at(Instance::USER_DATA));
     }
@@ -160,7 +169,12 @@ fn keep_same_files(intent: &mut Intent<Instance>, prior: &Instance, cx: &Context
     let (written, held) = (by_path(&written), by_path(&prior.personality));
     if written != held && written.keys().eq(held.keys()) {
         intent.keep(Instance::PERSONALITY);
-        let detail = "Nova writes the files of `personality` only to a new server. Use `-replace` to have one.";
+        let detail = format!(
+            "The content of `personality` has changed, but Nova writes those files only when it \
+             creates a server. To write them to server {}, apply with `-replace`, which wipes its \
+             disk.",
+            prior.name
+        );
         cx.report(
             Diagnostic::warning("The server keeps its old files", detail).at(Instance::PERSONALITY),
         );
@@ -182,7 +196,7 @@ fn keep_same_hints(intent: &mut Intent<Instance>, prior: &Instance) {
 fn refuse_half_edit(intent: &Intent<Instance>, id: Text, name: Text, cx: &Context) {
     if intent.config().value(id).is_some() && intent.config().value(name).is_some() {
         let detail = format!(
-            "`{}` has changed, but `{}` has not. Write only one of them.",
+            "`{}` has changed, but `{}` has not. Set only one of the two arguments.",
             name.name(),
             id.name()
         );
@@ -268,7 +282,12 @@ pub fn refine(plan: &mut Plan<Instance>, prior: &Instance, cx: &Context) {
     if plan.may_change(Instance::BLOCK_DEVICE) && !is_imported(cx) {
         plan.replace(Instance::BLOCK_DEVICE);
     } else if plan.may_change(Instance::BLOCK_DEVICE) && !prior.block_device.is_empty() {
-        let detail = "An import cannot learn how a server's disks were asked for. This apply records the blocks as they are written, and changes no disk.";
+        let detail = format!(
+            "An import cannot read the `block_device` settings that server {} was created with. \
+             Applying this plan records the blocks in the state as they are configured, and \
+             changes no disk.",
+            prior.name
+        );
         cx.report(
             Diagnostic::warning("`block_device` is only recorded", detail)
                 .at(Instance::BLOCK_DEVICE),
@@ -279,7 +298,12 @@ pub fn refine(plan: &mut Plan<Instance>, prior: &Instance, cx: &Context) {
     {
         reopen(plan, Instance::FLAVOR_ID);
         reopen(plan, Instance::FLAVOR_NAME);
-        let detail = "Nova stops a server to resize it, and may move it. Servers that are resized in one apply restart together, unless `-parallelism=1` or `depends_on` orders them.";
-        cx.report(Diagnostic::warning(format!("Server {} will restart", prior.name), detail));
+        let detail = "Nova stops a server to change its flavor, and may move it to another host. \
+                      Servers that are resized in the same apply restart at the same time, unless \
+                      you use `-parallelism=1` or order them with `depends_on`.";
+        cx.report(Diagnostic::warning(
+            format!("Applying this plan restarts server {}", prior.name),
+            detail,
+        ));
     }
 }

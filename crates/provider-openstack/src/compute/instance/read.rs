@@ -76,7 +76,7 @@ impl Instance {
         if !actual.status.is_workable() {
             let fault = actual.fault.as_ref().map(|it| format!(" Nova says: {it}"));
             let detail = format!(
-                "Its `power_state` is left alone until that ends.{}",
+                "Slipway does not change the server's `power_state` while it has this status.{}",
                 fault.unwrap_or_default()
             );
             op.warn(format!("Server {} has the status {}", self.name, actual.status), detail);

@@ -12,10 +12,11 @@ use crate::operation::Op;
 
 #[derive(Model, Clone, Default, PartialEq)]
 pub(crate) struct FixedIp {
-    /// The subnet.
+    /// The ID of the subnet to take the address from. Without it, Neutron uses the subnet that
+    /// contains `ip_address`.
     #[tf(default = "")]
     subnet_id: String,
-    /// The address. Without it, Neutron chooses.
+    /// The IP address. Without it, Neutron chooses a free address in the subnet.
     #[tf(default = "")]
     ip_address: Address,
 }
@@ -82,8 +83,9 @@ pub fn check(config: &Partial<'_, Port>, cx: &Context) {
         .get(Port::FIXED_IP)
         .is_some_and(|it| !it.is_empty() && FixedIp::filled(&it).is_empty())
     {
-        let detail =
-            "Its `fixed_ip` blocks are empty. Without any block, Neutron chooses an address.";
+        let detail = "All of the port's `fixed_ip` blocks are empty. Set `subnet_id` or \
+                      `ip_address` in a block, or remove the blocks to let Neutron choose an \
+                      address.";
         cx.report(Diagnostic::warning("The port gets no address", detail).at(Port::FIXED_IP));
     }
 }

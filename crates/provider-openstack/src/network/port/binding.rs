@@ -12,19 +12,21 @@ const OWNS_PROFILE: &str = "owns_profile";
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Binding {
-    /// The host, for an administrator.
+    /// The host to bind the port to. Only an administrator may set it. Without it, the port is
+    /// bound to its server's host.
     #[tf(optional, computed)]
     host_id: Option<String>,
-    /// Settings for the driver, as JSON.
+    /// Settings for the network driver, as a JSON object. Without it, a profile that Nova set is
+    /// left alone, and one that this resource set is cleared.
     #[tf(optional, computed)]
     profile: Option<JsonObject>,
-    /// Such as `direct` for SR-IOV.
+    /// The type of virtual NIC, such as `direct` for SR-IOV.
     #[tf(default = "normal")]
     vnic_type: String,
-    /// The kind of interface that Neutron chose.
+    /// The type of virtual interface (VIF) that Neutron chose for the port.
     #[tf(computed)]
     vif_type: Option<String>,
-    /// Its details.
+    /// Details of the virtual interface, as the network driver reports them.
     #[tf(computed)]
     vif_details: Option<Map>,
 }

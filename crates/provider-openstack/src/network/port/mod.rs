@@ -18,66 +18,78 @@ use crate::managed::{Managed, reopen};
 use crate::operation::Op;
 
 neutron_resource! {
-    /// A port. Made apart from its server, it keeps its address when the server is replaced.
+    /// Manages a Neutron port. A port that is its own resource keeps its addresses when its server
+    /// is replaced. A destroy deletes the port and frees its addresses.
     pub(crate) struct Port {
-        /// The network.
+        /// The ID of the port's network.
         #[tf(replace)]
         network_id: String,
-        /// A name.
+        /// The port's name. Empty by default.
         #[tf(default = "")]
         name: String,
-        /// Whether it carries traffic.
+        /// Whether the port is administratively up, and so carries traffic. Without it, a new port
+        /// is up.
         #[tf(optional, computed)]
         admin_state_up: Option<bool>,
-        /// The MAC address.
+        /// The port's MAC address. Without it, Neutron generates one.
         #[tf(optional, computed, replace)]
         mac_address: Option<Mac>,
-        /// The kind of device that uses it.
+        /// The kind of device that uses the port, such as `compute:nova`. Without it, the service
+        /// that attaches the port sets it.
         #[tf(optional, computed, replace)]
         device_owner: Option<String>,
-        /// The device that uses it.
+        /// The ID of the device that uses the port. Without it, the service that attaches the port
+        /// sets it.
         #[tf(optional, computed, replace)]
         device_id: Option<String>,
-        /// Whether it filters traffic at all.
+        /// Whether the port has port security (security groups and anti-spoofing). Defaults to the
+        /// network's setting.
         #[tf(optional, computed)]
         port_security_enabled: Option<bool>,
-        /// Its security groups. If any are set, a group that is added or removed by hand is drift.
+        /// The IDs of the port's security groups. If any are set, an apply reverts groups that were
+        /// added or removed outside Terraform. Without it, a new port gets the project's default
+        /// group. Changing the set is applied in place, and removing all of the IDs leaves the port
+        /// with no group.
         #[tf(default = NO_SET)]
         security_group_ids: Set<String>,
-        /// Groups that others may add without that being drift: IDs, names, or a name's start and `*`.
+        /// Security groups that other tools, such as a cloud controller, may add to the port
+        /// without an apply removing them. Each entry is an ID, a name, or a name prefix followed
+        /// by `*`. None by default.
         #[tf(default = NO_SET)]
         tolerated_security_groups: Set<String>,
-        /// Have no security group, rather than the project's default one.
+        /// Whether the port has no security group at all, instead of the project's default group.
         #[tf(default = false)]
         no_security_groups: bool,
-        /// Have no address.
+        /// Whether the port has no IP address.
         #[tf(default = false)]
         no_fixed_ip: bool,
-        /// Its name in DNS.
+        /// The port's DNS name. Without it, the cloud may set one.
         #[tf(optional, computed)]
         dns_name: Option<String>,
-        /// The ID of a QoS policy.
+        /// The ID of the port's QoS policy. None by default.
         #[tf(optional, computed)]
         qos_policy_id: Option<String>,
-        /// Its addresses. Without any block, Neutron chooses.
+        /// The port's IP addresses, one for each block. Without it, Neutron chooses the addresses.
         #[tf(block)]
         fixed_ip: Vec<FixedIp>,
-        /// More addresses that may send through it.
+        /// Additional source addresses that may send traffic through the port, such as a virtual
+        /// IP. Without it, pairs that other tools add are left alone.
         #[tf(block)]
         allowed_address_pairs: Set<AddressPair>,
-        /// Options for DHCP to offer.
+        /// Additional options that DHCP offers on the port.
         #[tf(block)]
         extra_dhcp_option: Set<DhcpOption>,
-        /// How it is plugged in.
+        /// How the port is bound to its host. Without it, the cloud chooses.
         #[tf(block)]
         binding: Option<Binding>,
-        /// Every address, in Neutron's order, which need not be that of the `fixed_ip` blocks.
+        /// All IP addresses of the port. They are in Neutron's order, which may differ from the
+        /// order of the `fixed_ip` blocks.
         #[tf(computed)]
         all_fixed_ips: Option<Vec<String>>,
-        /// Every security group, whoever added it.
+        /// The IDs of all security groups on the port, including those that other tools added.
         #[tf(computed, volatile)]
         all_security_group_ids: Option<Set<String>>,
-        /// Its DNS records.
+        /// The DNS records that Neutron assigned to the port.
         #[tf(computed, volatile)]
         dns_assignment: Option<Vec<Map>>,
     }
@@ -90,9 +102,9 @@ mirror! {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct AddressPair {
-    /// An address or a range.
+    /// The allowed IP address, or a range in CIDR notation.
     ip_address: Address,
-    /// By default, the port's own.
+    /// The allowed MAC address. Defaults to the port's own MAC address.
     #[tf(default = "")]
     mac_address: Mac,
 }
@@ -101,11 +113,11 @@ mirror!(AddressPair: ip_address, mac_address);
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct DhcpOption {
-    /// Such as `mtu`.
+    /// The name of the DHCP option, such as `mtu`.
     name: String,
-    /// Its value.
+    /// The value of the DHCP option.
     value: String,
-    /// 4 or 6.
+    /// The IP version that the option is for, 4 or 6.
     #[tf(default = 4)]
     ip_version: u32,
 }
