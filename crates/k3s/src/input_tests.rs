@@ -88,7 +88,7 @@ fn a_secret_that_lacks_its_quotes_is_refused_and_no_piece_of_it_is_shown() {
 
 #[test]
 fn an_error_says_where_and_why() {
-    let takes = "configs.a.example.auth takes username, password, auth, identity_token, but not";
+    let takes = "configs.a.example.auth accepts username, password, auth, identity_token, but not";
     for (text, expected) in [
         ("pasword: a", format!("line 4, column 7: {takes} `pasword`")),
         ("identityToken: a", format!("line 4, column 7: {takes} `identityToken`")),
