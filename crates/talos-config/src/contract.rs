@@ -44,7 +44,8 @@ impl FromStr for Contract {
         Self::all().find(|contract| Some(u32::from(contract.0)) == minor).ok_or_else(|| {
             let (oldest, newest) = (Self::V1_0, Self::V1_14);
             ConfigError::new(format!(
-                "unknown Talos version contract {text:?}; the known ones are {oldest} to {newest}"
+                "unknown Talos config version {text:?}; the supported versions are {oldest} to \
+                 {newest}"
             ))
         })
     }

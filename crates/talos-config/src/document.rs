@@ -98,7 +98,7 @@ impl Id {
                 false => suggestion(&self.kind, SCHEMA.kinds.keys().copied()),
             };
             ConfigError::new(format!(
-                "unknown document kind, passed on for the node to judge{hint}"
+                "unknown document kind, so only the node can validate it{hint}"
             ))
             .at(self.label())
         })
@@ -110,7 +110,7 @@ impl Id {
         } else {
             "this document"
         };
-        ConfigError::new(format!("{what} appears a second time; join the two")).at(self.label())
+        ConfigError::new(format!("{what} appears a second time; merge the two")).at(self.label())
     }
 }
 

@@ -195,7 +195,7 @@ impl Operation {
                 return format!("the config has nothing at {}{}", printable(&reached), near());
             }
         }
-        "this operation does not suit what the config has here".into()
+        "this operation cannot be applied to the value that the config has here".into()
     }
 
     fn error(&self, message: String) -> ConfigError {

@@ -50,7 +50,8 @@ impl Merger<'_> {
             {
                 self.notes.push(
                     ConfigError::new(
-                        "Talos keeps a size over a later percentage; delete the size first",
+                        "Talos ignores a percentage that patches an absolute size; delete the \
+                         size first",
                     )
                     .at(path),
                 );
@@ -98,7 +99,8 @@ impl Merger<'_> {
         match (ty, record.get_mut(name)) {
             (Type::Scalar(Scalar::Bytes | Scalar::Cel), Some(_)) => {
                 record.swap_remove(name);
-                let message = "cleared, as in Talos, because the patch changes this document and does not repeat it";
+                let message = "is cleared, as in Talos, because the patch changes this document \
+                               without this field; repeat the field in the patch to keep it";
                 self.notes.push(ConfigError::new(message).at(path));
             }
             (Type::Record(fields), Some(Value::Map(inner))) => {

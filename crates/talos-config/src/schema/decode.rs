@@ -206,7 +206,8 @@ const ONLY_DIRECTIVE: &str = "the only directive is `$patch: delete`, with one `
 
 fn unknown_key(key: &str, fields: &[Field]) -> String {
     if key == "<<" {
-        return "Talos takes `<<` only in maps whose keys are free, and this one has fixed fields"
+        return "Talos allows the merge key `<<` only in free-form maps, and this map has fixed \
+                fields"
             .into();
     }
     if key.ends_with("$patch") {

@@ -123,7 +123,8 @@ fn a_patch_that_fails_names_its_line_and_changes_nothing() {
         ),
         (
             "debug: true\n---\ndebug: true".into(),
-            "line 3: the main document (`machine`, `cluster`) appears a second time; join the two",
+            "line 3: the main document (`machine`, `cluster`) appears a second time; merge the \
+             two",
         ),
     ] {
         let mut config = control_plane(Contract::V1_12);
@@ -242,9 +243,8 @@ fn an_unknown_kind_passes_with_its_spelling_and_a_warning() {
     let first = document("HostnamConfig", "name: a\nrelease: 1.10\nmode: 0644\nlist:\n    - x");
     assert_eq!(
         warnings(&mut config, &first),
-        [
-            "line 1: HostnamConfig/a: unknown document kind, passed on for the node to judge; did you mean `HostnameConfig`?"
-        ]
+        ["line 1: HostnamConfig/a: unknown document kind, so only the node can validate it; did \
+          you mean `HostnameConfig`?"]
     );
     warnings(&mut config, &document("HostnamConfig", "name: a\nlist: [z]"));
     assert!(text(&config).ends_with(&format!("---\n{first}    - z\n")));
@@ -270,8 +270,11 @@ fn surprises_are_warnings() {
     assert_eq!(
         warnings(&mut config, &document("VolumeConfig", "name: V\nprovisioning: {maxSize: 50%}")),
         [
-            "line 4: VolumeConfig/V.provisioning.minSize: cleared, as in Talos, because the patch changes this document and does not repeat it",
-            "line 4: VolumeConfig/V.provisioning.maxSize: Talos keeps a size over a later percentage; delete the size first",
+            "line 4: VolumeConfig/V.provisioning.minSize: is cleared, as in Talos, because the \
+             patch changes this document without this field; repeat the field in the patch to \
+             keep it",
+            "line 4: VolumeConfig/V.provisioning.maxSize: Talos ignores a percentage that \
+             patches an absolute size; delete the size first",
         ]
     );
 }
