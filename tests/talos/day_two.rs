@@ -54,7 +54,7 @@ fn talos_and_kubernetes_are_upgraded_one_node_at_a_time(cluster: &Cluster) {
     cluster.edit("v1.33.4", "v1.34.3");
     let mut log = String::new();
     cluster.loses_no_write(|| {
-        let apply = || log = cluster.try_apply().ok().says("will reboot").stderr;
+        let apply = || log = cluster.try_apply().ok().says("plan reboots node").stderr;
         let watch = || assert_eq!(cluster.most_down_during(&ALL, apply), 1);
         assert_eq!(cluster.most_api_servers_down_during(&CONTROL_PLANES, watch), 1);
     });
@@ -85,7 +85,7 @@ fn the_upgrade_has_left_one_private_snapshot(cluster: &Cluster) {
 fn a_removal_that_is_killed_at_each_step_is_finished_by_the_next_apply(cluster: &Cluster) {
     cluster.run_pod_on("n21");
     cluster.set_hosts(&SURVIVORS);
-    cluster.run(&["plan"]).ok().says("That wipes its config and /var");
+    cluster.run(&["plan"]).ok().says("A reset wipes the node's config and /var");
     cluster.loses_no_write(|| {
         cluster.apply_killed_at_every_step(&["draining", "removing", "deleting", "wiping"]);
     });
@@ -97,7 +97,7 @@ fn a_removal_that_is_killed_at_each_step_is_finished_by_the_next_apply(cluster: 
 
 fn talos_1_13_is_upgraded_through_its_newer_api(cluster: &Cluster) {
     cluster.edit("v1.13.2", "v1.13.9");
-    let apply = || drop(cluster.apply().says("will reboot"));
+    let apply = || drop(cluster.apply().says("plan reboots node"));
     assert_eq!(cluster.most_down_during(&SURVIVORS, apply), 1);
     assert_runs_talos(cluster, &SURVIVORS, "v1.13.9");
     assert_eq!(cluster.calls("Upgrade").len(), ALL.len() + SURVIVORS.len());

@@ -20,7 +20,7 @@ pub fn is_rejected_at_one_node(cluster: &Cluster, hosts: &[u8], yaml: &str, word
     let bad = patch_of(hosts, yaml);
     cluster.add(&bad);
     for _ in 0..2 {
-        cluster.fails_early_with("Talos cannot act on its config");
+        cluster.fails_early_with("Talos accepted the config but cannot apply it");
         assert_eq!(cluster.count_configs_with(hosts, word), 1);
     }
     cluster.edit(&bad, "");

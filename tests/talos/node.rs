@@ -46,12 +46,12 @@ fn a_reboot_shows_in_the_plan_and_follows_the_apply_mode(cluster: &Cluster) {
     cluster.add(&format!("{}\napply_mode = \"no_reboot\"", patch(NEEDS_REBOOT)));
     cluster.run(&["plan"]).fails_with("needs a reboot for this change");
     cluster.edit("no_reboot", "staged");
-    cluster.apply().says("will get a config for its next boot");
+    cluster.apply().says("plan stages a config on node");
     assert_eq!(cluster.boots(), boots);
     assert!(!cluster.config_of(11).contains("GRPC_GO"));
 
     cluster.edit("\"staged\"", "\"auto\"");
-    cluster.run(&["plan"]).ok().says("will reboot").says("machine.env");
+    cluster.run(&["plan"]).ok().says("plan reboots node").says("machine.env");
     cluster.apply();
     assert_eq!(cluster.boots(), boots.iter().map(|it| it + 1).collect::<Vec<_>>());
     assert!(cluster.config_of(11).contains("GRPC_GO"));
@@ -112,7 +112,7 @@ fn takes_a_host_name(release: &str, contract: &str, form: &str) {
     assert_eq!(cluster.state(&resource(11))["running_talos_version"], release);
 
     cluster.edit("\"n${each.key}\"", "\"renamed\"");
-    cluster.apply().says("will be renamed");
+    cluster.apply().says("plan renames node");
     assert_eq!(cluster.node_names(), ["renamed"]);
 }
 

@@ -62,7 +62,7 @@ fn an_installer_that_fails_or_rolls_back_fails_the_apply(cluster: &Cluster) {
         assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0], "{fault:?}");
     }
     talos.set_installer_fault(&broken, None);
-    cluster.apply().says("will reboot");
+    cluster.apply().says("plan reboots node");
     assert!(cluster.machine(21).has_extension("drbd"));
 }
 
@@ -78,20 +78,20 @@ fn another_schematic_is_undone_only_after_a_plan_that_shows_it(cluster: &Cluster
     cluster.forget_private_state();
     cluster.add(&patch_of(&[21], "machine: {nodeLabels: {tier: a}}"));
     let boots = cluster.boots();
-    cluster.run(&["apply", "-auto-approve", "-refresh=false"]).ok().never_says("will reboot");
+    cluster.run(&["apply", "-auto-approve", "-refresh=false"]).ok().never_says("plan reboots node");
     assert_eq!(cluster.boots(), boots);
 
-    cluster.apply().says("will reboot").says("It runs the schematic");
+    cluster.apply().says("plan reboots node").says("replaces the node's schematic");
     assert!(machine.has_extension("drbd"));
 }
 
 fn a_staged_config_does_not_repeat_the_upgrade(cluster: &Cluster) {
     cluster.add("apply_mode = \"staged\"");
     cluster.edit("images[\"drbd\"]", "images[\"custom\"]");
-    cluster.apply().says("will reboot");
+    cluster.apply().says("plan reboots node");
     let boots = cluster.boots();
     cluster.edit("tier: a", "tier: b");
-    cluster.apply().never_says("will reboot");
+    cluster.apply().never_says("plan reboots node");
     assert_eq!(cluster.boots(), boots);
 }
 

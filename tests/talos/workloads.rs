@@ -101,7 +101,10 @@ fn a_drain_ends_though_its_pods_come_back_and_spares_a_bare_pod(cluster: &Cluste
     edit_settings(cluster);
     let before = cluster.deployed_pod();
     cluster.edit("v1.12.6", "v1.12.7");
-    cluster.apply().says("not evicted: default/web.").never_says("manifests will be synced");
+    cluster
+        .apply()
+        .says("not evicted: default/web.")
+        .never_says("syncs Talos's bootstrap manifests");
     assert_ne!(cluster.deployed_pod(), before);
     cluster.kubectl("get pod web");
 }
@@ -133,8 +136,8 @@ fn a_new_kubernetes_syncs_the_manifests_past_objects_that_cannot_be_patched(clus
     let mirror = "machine: {registries: {mirrors: {ghcr.io: {endpoints: ['https://r.example']}}}}";
     cluster.put("21.yaml", mirror);
     cluster.edit("v1.33.4", "v1.34.1-fat");
-    let ran = cluster.apply().says("These differ now: ConfigMap settings.");
-    ran.says("ConfigMap frozen of Talos's manifests was left as it is").says("immutable");
+    let ran = cluster.apply().says("These objects differ now: ConfigMap settings.");
+    ran.says("ConfigMap frozen from Talos's bootstrap manifests was not updated").says("immutable");
     assert_eq!(get(cluster, "configmap settings")["data"]["value"], "day0");
     let job = get(cluster, "job installer");
     assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["image"], "day400");
@@ -151,6 +154,6 @@ fn a_sync_that_was_cut_short_is_made_by_the_next_apply(cluster: &Cluster) {
     cluster.kubectl("annotate node n11 slipway/manifests-due=v1.34.1");
     let is_seen = || cluster.talosctl(11, &["get", "nodestatus", "-oyaml"]).stdout.contains("-due");
     cluster.world.wait(crate::support::until("the mark", is_seen));
-    cluster.apply().says("manifests will be synced");
+    cluster.apply().says("syncs Talos's bootstrap manifests");
     assert_eq!(get(cluster, "configmap settings")["data"]["value"], "day0");
 }

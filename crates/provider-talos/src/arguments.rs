@@ -35,11 +35,11 @@ pub fn texts(list: &Texts) -> Vec<String> {
 /// Credentials for the Talos API.
 #[derive(Model, Clone)]
 pub(crate) struct ClientConfiguration {
-    /// Base64 of the Talos CA's PEM certificate.
+    /// The certificate of the Talos CA, as base64-encoded PEM.
     pub ca_certificate: String,
-    /// Base64 of the client's PEM certificate.
+    /// The client certificate, as base64-encoded PEM.
     pub client_certificate: String,
-    /// Base64 of its PEM key.
+    /// The private key of the client certificate, as base64-encoded PEM.
     pub client_key: SecretString,
 }
 
@@ -61,7 +61,7 @@ impl From<&ClientCredentials> for ClientConfiguration {
 /// How long a data source may wait.
 #[derive(Model, Clone, Default)]
 pub(crate) struct ReadTimeout {
-    /// Defaults to `10m`.
+    /// How long the read may wait, such as `"5m"`. Defaults to 10 minutes.
     pub read: Option<Duration>,
 }
 

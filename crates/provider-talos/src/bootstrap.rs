@@ -15,36 +15,51 @@ use crate::provider::Talos;
 
 const ID: &str = "machine_bootstrap";
 
-/// Starts etcd on a control plane, unless the cluster has it already. It is safe to repeat.
+/// Bootstraps a Talos cluster by starting etcd on one control plane. If the cluster is already
+/// bootstrapped, it changes nothing, so it is safe to repeat.
+///
+/// Destroying this resource only removes it from the state.
 #[derive(Model)]
 pub(crate) struct Bootstrap {
     /// Always `machine_bootstrap`.
     #[tf(computed)]
     id: Option<String>,
-    /// A control plane.
+    /// The IP address or host name of a control plane on which to start etcd. A change is only
+    /// recorded, and does not bootstrap again.
     #[tf(check = is_address)]
     node: String,
-    /// Where to dial for it. Defaults to `node`.
+    /// The address to connect to in order to reach the node: another address of the node, or a
+    /// control plane that forwards requests to it. Defaults to `node`. A change is only recorded,
+    /// and does not bootstrap again.
     #[tf(optional, computed, check = is_address)]
     endpoint: Option<String>,
-    /// From `talos_machine_secrets`.
+    /// The credentials for the Talos API, usually `client_configuration` of
+    /// `talos_machine_secrets`. Set either this or `client_configuration_wo`. A change is only
+    /// recorded, and does not bootstrap again.
     client_configuration: Option<ClientConfiguration>,
-    /// The same, kept out of plan and state.
+    /// The write-only form of `client_configuration`, which stays out of the plan and the state. A
+    /// change does not bootstrap again.
     #[tf(write_only)]
     client_configuration_wo: Option<ClientConfiguration>,
-    /// Control planes that must each say that they hold no data first. Those that the node has
-    /// discovered are asked too, but count as gone after three minutes of silence.
+    /// The addresses of control planes that must each report that they hold no etcd data before the
+    /// bootstrap starts. Slipway also asks the control planes that the node has found through
+    /// cluster discovery, but skips one of those after it has been unreachable for three minutes.
+    /// Without it, only the discovered ones are asked. A change is only recorded, and does not
+    /// bootstrap again.
     #[tf(check = are_addresses)]
     control_plane_nodes: Option<Vec<String>>,
-    /// Lets a replacement of this resource start an empty cluster where one has lost its data.
+    /// Whether replacing this resource may bootstrap a new, empty cluster after the existing one
+    /// has lost its etcd data. Defaults to `false`. A change is only recorded, and does not
+    /// bootstrap again.
     allow_cluster_rebuild: Option<bool>,
-    /// How long to wait for them.
+    /// How long the bootstrap may take, including the wait for the control planes. Defaults to 10
+    /// minutes.
     timeouts: Option<CreateTimeout>,
 }
 
 #[derive(Model)]
 struct CreateTimeout {
-    /// Defaults to `10m`.
+    /// How long the bootstrap may take, such as `"30m"`. Defaults to 10 minutes.
     create: Option<Duration>,
 }
 
@@ -76,7 +91,7 @@ impl Resource for Bootstrap {
     async fn create(self, talos: &Talos, cx: &Context) -> Result<Self> {
         let client = self.client_configuration.as_ref().or(self.client_configuration_wo.as_ref());
         let access = talos.access_or_own(client, &self.node, self.endpoint.as_deref());
-        let access = access.ok_or_else(no_credentials)??;
+        let access = access.ok_or_else(|| no_credentials(&self.node))??;
         if talos.bootstrapped_nodes().contains(&self.node) {
             access.cluster.meet_bootstrap();
         }
@@ -98,7 +113,9 @@ impl Resource for Bootstrap {
         // Tainted, it still tells the next apply that there has been a cluster.
         cx.checkpoint(&Self { client_configuration_wo: None, ..created });
         Err(error.advise(
-            "This resource starts an empty cluster only with its own `allow_cluster_rebuild`.",
+            "This cluster has existed before, so this resource bootstraps a new, empty one only \
+             if its own `allow_cluster_rebuild` is `true`. If the cluster has lost its data, \
+             see docs/runbooks/total-loss.md in Slipway's manual first.",
         ))
     }
 

@@ -4,68 +4,70 @@ use secrecy::SecretString;
 use slipway_plugin::Model;
 use slipway_talos_config as config;
 
-/// Everything that makes a cluster itself.
+/// The keys and tokens that identify a cluster.
 #[derive(Model, Clone)]
 pub(crate) struct MachineSecrets {
-    /// Its identity in the discovery service.
+    /// The cluster's identity in the Talos discovery service.
     cluster: ClusterIdentity,
-    /// Kubernetes's secrets.
+    /// The tokens and encryption keys that Kubernetes uses.
     secrets: ClusterSecrets,
-    /// What admits a machine.
+    /// The credentials with which a machine joins the cluster.
     trustdinfo: TrustdInfo,
-    /// The certificate authorities.
+    /// The cluster's certificate authorities (CAs) and its service account key.
     certs: Certs,
 }
 
 #[derive(Model, Clone)]
 struct ClusterIdentity {
-    /// Names the cluster.
+    /// The unique ID of the cluster.
     id: String,
-    /// Encrypts what its machines tell the service.
+    /// The key that encrypts what the nodes send to the discovery service.
     secret: SecretString,
 }
 
 #[derive(Model, Clone)]
 struct ClusterSecrets {
-    /// Admits a kubelet.
+    /// The token with which a kubelet joins the cluster.
     bootstrap_token: SecretString,
-    /// Encrypts Secrets in etcd.
+    /// The secretbox key that encrypts Kubernetes Secrets in etcd.
     secretbox_encryption_secret: SecretString,
-    /// The same, in a cluster made with Talos 1.2 or older.
+    /// The AES-CBC key that encrypts Kubernetes Secrets in etcd, in a cluster that was created with
+    /// Talos 1.2 or older.
     aescbc_encryption_secret: Option<SecretString>,
 }
 
 #[derive(Model, Clone)]
 struct TrustdInfo {
-    /// The machine token.
+    /// The machine token, with which a node requests its Talos API certificate from a control
+    /// plane.
     token: SecretString,
 }
 
 #[derive(Model, Clone)]
 struct Certs {
-    /// For etcd.
+    /// The CA of etcd.
     etcd: Authority,
-    /// For Kubernetes.
+    /// The CA of Kubernetes.
     k8s: Authority,
-    /// For Kubernetes's aggregation layer.
+    /// The CA of the Kubernetes API aggregation layer.
     k8s_aggregator: Authority,
-    /// For service accounts' tokens.
+    /// The key that signs service account tokens.
     k8s_serviceaccount: ServiceAccount,
-    /// For the Talos API.
+    /// The CA of the Talos API.
     os: Authority,
 }
 
 #[derive(Model, Clone)]
 struct Authority {
-    /// Base64 of a PEM certificate.
+    /// The CA's certificate, as base64-encoded PEM.
     cert: String,
-    /// Base64 of its PEM key.
+    /// The CA's private key, as base64-encoded PEM.
     key: SecretString,
 }
 
 #[derive(Model, Clone)]
 struct ServiceAccount {
-    /// Base64 of a PEM key.
+    /// The private signing key, as base64-encoded PEM.
     key: SecretString,
 }
 

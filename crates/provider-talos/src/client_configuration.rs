@@ -7,21 +7,22 @@ use slipway_talos_config::{ClientCredentials, talosconfig};
 use crate::arguments::{ClientConfiguration, Texts, texts};
 use crate::provider::Talos;
 
-/// A talosconfig, for talosctl.
+/// Generates a talosconfig, the client configuration file of talosctl. It contacts no node.
 #[derive(Model)]
 pub(crate) struct Talosconfig {
-    /// The cluster's name.
+    /// The name of the cluster.
     #[tf(computed)]
     id: Option<String>,
-    /// Names the context.
+    /// The name of the cluster, which names the context in the talosconfig.
     cluster_name: String,
-    /// From `talos_machine_secrets`.
+    /// The credentials for the Talos API, usually `client_configuration` of
+    /// `talos_machine_secrets`.
     client_configuration: ClientConfiguration,
-    /// The control planes that talosctl dials.
+    /// The addresses of the control planes that talosctl connects to.
     endpoints: Texts,
-    /// The nodes that it acts on by default.
+    /// The addresses of the nodes that talosctl acts on when a command has no `--nodes`.
     nodes: Texts,
-    /// The file.
+    /// The talosconfig file, as YAML.
     #[tf(computed)]
     talos_config: Option<SecretString>,
 }

@@ -15,37 +15,45 @@ use crate::defaults::is_talos_version;
 use crate::notices::{diagnostic, report};
 use crate::provider::Talos;
 
-/// A machine config, as `talosctl gen config` makes it.
+/// Generates a Talos machine config, as `talosctl gen config` does. It contacts no node.
 #[derive(Model)]
 pub(crate) struct Configuration {
-    /// The cluster's name.
+    /// The name of the cluster.
     #[tf(computed)]
     id: Option<String>,
-    /// Names the cluster in kubeconfigs.
+    /// The name of the cluster, as used in kubeconfigs.
     cluster_name: String,
-    /// The URL of the Kubernetes API.
+    /// The URL of the Kubernetes API, such as `https://192.0.2.10:6443`.
     #[tf(check = is_endpoint)]
     cluster_endpoint: String,
-    /// From `talos_machine_secrets`.
+    /// The cluster's keys and tokens, usually `machine_secrets` of `talos_machine_secrets`.
     machine_secrets: MachineSecrets,
-    /// `controlplane` or `worker`.
+    /// The role of the node: `controlplane` or `worker`.
     machine_type: Parsed<MachineType>,
-    /// Strategic merge or JSON6902 patches, applied in order. `@path` reads a file.
+    /// Strategic merge or JSON6902 patches for the machine config, applied in order. A null is
+    /// skipped, and `@path` reads a patch from a file.
     #[tf(sensitive)]
     config_patches: Patches,
-    /// Such as `v1.34.3`. The default comes from the provider's `siderolabs_defaults`.
+    /// The version of Kubernetes, such as `v1.34.3`. Defaults to the version that the provider's
+    /// `siderolabs_defaults` selects, which is 1.36.0 if that is unset.
     #[tf(optional, computed)]
     kubernetes_version: Option<String>,
-    /// The config contract, `v1.0` to `v1.14`. The default comes from `siderolabs_defaults`.
+    /// The Talos config version (the "config contract"), from `v1.0` to `v1.14`. It selects the
+    /// format and the defaults of the generated config, not the release that runs. Defaults to the
+    /// version that the provider's `siderolabs_defaults` selects, which is `v1.13` if that is
+    /// unset.
     #[tf(optional, computed, check = is_talos_version)]
     talos_version: Option<String>,
-    /// Only `false`: Talos's comments are not reproduced.
+    /// Accepted for compatibility with siderolabs/talos, where it adds documentation to the config
+    /// as comments. This provider writes no comments, so only `false` is allowed. Defaults to
+    /// `false`.
     #[tf(check = without_comments)]
     docs: Option<bool>,
-    /// Only `false`: Talos's comments are not reproduced.
+    /// Accepted for compatibility with siderolabs/talos, where it adds examples to the config as
+    /// comments. This provider writes no comments, so only `false` is allowed. Defaults to `false`.
     #[tf(check = without_comments)]
     examples: Option<bool>,
-    /// The config as YAML.
+    /// The generated machine config with the patches applied, as YAML.
     #[tf(computed)]
     machine_configuration: Option<SecretString>,
 }
@@ -55,8 +63,8 @@ fn is_endpoint(url: String) -> Result<(), String> {
 }
 
 fn without_comments(wanted: bool) -> Result<(), String> {
-    let refusal =
-        "This provider writes no comments into a config. Remove the argument: no setting changes.";
+    let refusal = "This provider writes no comments into a config. Remove this argument. Doing \
+                   so changes no setting on any node.";
     if wanted { Err(refusal.into()) } else { Ok(()) }
 }
 

@@ -81,7 +81,8 @@ impl Defaults {
         let found = RELEASES.into_iter().find(|it| it.names.contains(&name));
         found.map(|release| Self { release, is_chosen: true }).ok_or_else(|| {
             format!(
-                "{name:?} is not a release from \"0.5\" to \"0.11\", such as \"0.7\" or \"0.7.0\"."
+                "{name:?} is not a release of siderolabs/talos from \"0.5\" to \"0.11\", such \
+                 as \"0.7\" or \"0.7.0\"."
             )
         })
     }
@@ -94,24 +95,33 @@ impl Defaults {
             (major, minor) => format!("{major}.{minor}").parse().ok(),
         };
         let (name, newest) = (self.release.names[0], self.release.contract);
-        let summary = format!("siderolabs/talos {name} knows no Talos {talos_version}");
+        let summary = format!("siderolabs/talos {name} does not support Talos {talos_version}");
         let (contract, detail) = match named {
             Some(named) if named <= newest => return Ok((named, None)),
             Some(named) if !self.is_chosen => (
                 named,
                 format!(
-                    "It renders the config of {newest}, and this is that of {named}. To keep what \
-                     it rendered, set `siderolabs_defaults = \"{name}\"` in the provider block."
+                    "That release generates a config for Talos {newest} instead, while this \
+                     provider generates one for {named}. To keep the config that \
+                     siderolabs/talos generated, set `siderolabs_defaults = \"{name}\"` in the \
+                     provider block."
                 ),
             ),
             None if !self.is_chosen => {
                 let detail = format!(
-                    "Nor does this provider. Write a version that it knows, or set \
-                     `siderolabs_defaults = \"{name}\"` in the provider block for the config of {newest}."
+                    "This provider does not support it either. Set `talos_version` to a \
+                     supported version, or set `siderolabs_defaults = \"{name}\"` in the \
+                     provider block to get a config for Talos {newest}."
                 );
                 return Ok((newest, Some(Diagnostic::error(summary, detail))));
             }
-            _ => (newest, format!("As there, the config is that of {newest}. Write that version.")),
+            _ => (
+                newest,
+                format!(
+                    "Like that release, this provider generates a config for Talos {newest} \
+                     instead. To clear this warning, set `talos_version` to {newest}."
+                ),
+            ),
         };
         Ok((contract, Some(Diagnostic::warning(summary, detail))))
     }
@@ -120,8 +130,8 @@ impl Defaults {
     pub fn unpinned(&self) -> Option<Diagnostic> {
         let Release { contract, kubernetes, .. } = self.release;
         let detail = format!(
-            "Where `talos_machine_configuration` names no `talos_version` or `kubernetes_version`, \
-             it takes {contract} and {kubernetes}, as siderolabs/talos 0.11 does."
+            "A `talos_machine_configuration` without `talos_version` or `kubernetes_version` \
+             uses Talos {contract} and Kubernetes {kubernetes}, as siderolabs/talos 0.11 does."
         );
         let warning = Diagnostic::warning("Default versions of Talos and Kubernetes", detail);
         (!self.is_chosen).then(|| warning.advise(ADVICE))
@@ -140,23 +150,26 @@ impl Defaults {
             RELEASES.iter().find(|it| is_moved && gave(it, old))
         };
         let by_kubernetes = by(Release::gave_kubernetes);
-        let summary = format!("Node {node} gets another config than from siderolabs/talos");
+        let summary =
+            format!("The config of node {node} differs from what siderolabs/talos generated");
         let Some(release) = by(Release::gave_installer).or(by_kubernetes) else {
-            let detail = "Unless you have edited it, the default versions differ.";
+            let detail = "Unless you have edited the config, the cause is that this provider \
+                          has other default versions than your release of siderolabs/talos had.";
             let upgrades = self.release.gave_kubernetes(new) && !self.release.gave_kubernetes(old);
             let found = match upgrades {
                 true => Diagnostic::error(summary, detail).advise(
-                    "Set `kubernetes_version` to what the node runs. To move it to the default \
-                     one, set `siderolabs_defaults = \"0.11\"` in the provider block.",
+                    "Set `kubernetes_version` to what the node runs. To move the node to the \
+                     default version instead, set `siderolabs_defaults = \"0.11\"` in the \
+                     provider block.",
                 ),
                 false => Diagnostic::warning(summary, detail).advise(ADVICE),
             };
             return (!self.is_chosen).then_some(found);
         };
         let detail = format!(
-            "Its config has the default versions of release {0}, and would get those of {1}. To \
-             keep them, set `siderolabs_defaults = \"{0}\"` in the provider block. To change them, \
-             set it to \"{1}\".",
+            "The node's config has the default versions of siderolabs/talos {0}, and this plan \
+             has the defaults of {1}. To keep the current versions, set `siderolabs_defaults = \
+             \"{0}\"` in the provider block. To accept the new ones, set it to \"{1}\".",
             release.names[0], self.release.names[0]
         );
         Some(match by_kubernetes.is_some() && !self.is_chosen {

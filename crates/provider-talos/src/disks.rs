@@ -20,26 +20,29 @@ static HAS_FIELD: LazyLock<Regex> =
 const UNITS: [(&str, &str); 6] =
     [("kB", "KiB"), ("MB", "MiB"), ("GB", "GiB"), ("TB", "TiB"), ("PB", "PiB"), ("EB", "EiB")];
 
-/// The disks of a node, which may be in maintenance mode.
+/// Lists the disks of a Talos node. The node may be in maintenance mode.
 #[derive(Model)]
 pub(crate) struct Disks {
     /// Always `machine_disks`.
     #[tf(computed)]
     id: Option<String>,
-    /// The node.
+    /// The IP address or host name of the node.
     #[tf(check = is_address)]
     node: String,
-    /// Where to dial for it. Defaults to `node`.
+    /// The address to connect to in order to reach the node: another address of the node, or a
+    /// control plane that forwards requests to it. Defaults to `node`.
     #[tf(optional, computed, check = is_address)]
     endpoint: Option<String>,
-    /// From `talos_machine_secrets`.
+    /// The credentials for the Talos API, usually `client_configuration` of
+    /// `talos_machine_secrets`.
     client_configuration: ClientConfiguration,
-    /// Keeps the disks for which this CEL expression holds, such as `disk.size > 10u * GiB`.
+    /// A CEL expression that selects disks, such as `disk.size > 10u * GiB`. Without it, all disks
+    /// are listed.
     #[tf(check = is_selector)]
     selector: Option<String>,
-    /// How long to wait for the node.
+    /// How long to wait for the node to answer. Defaults to 10 minutes.
     timeouts: Option<ReadTimeout>,
-    /// What it has.
+    /// The node's disks that match `selector`.
     #[tf(computed)]
     disks: Option<Vec<Disk>>,
 }
@@ -60,41 +63,41 @@ macro_rules! disk {
 }
 
 disk! {
-    /// Such as `/dev/sda`.
+    /// The device path, such as `/dev/sda`.
     dev_path: String,
-    /// Its other paths.
+    /// The symbolic links that point to the device, such as those in `/dev/disk/by-id`.
     symlinks: Vec<String>,
-    /// In bytes.
+    /// The size of the disk, in bytes.
     size: u64,
-    /// The same, for people.
+    /// The size of the disk as readable text, with a unit.
     pretty_size: String,
-    /// The best size of a request, in bytes.
+    /// The optimal size of an I/O request, in bytes.
     io_size: u64,
-    /// In bytes.
+    /// The size of a sector, in bytes.
     sector_size: u64,
-    /// Whether it cannot be written.
+    /// Whether the disk is read-only.
     readonly: bool,
-    /// Whether it is an optical drive.
+    /// Whether the disk is an optical drive.
     cdrom: bool,
-    /// Whether it spins.
+    /// Whether the disk is a rotating hard disk.
     rotational: bool,
-    /// As it reports it.
+    /// The model name that the disk reports.
     model: String,
-    /// As it reports it.
+    /// The serial number that the disk reports.
     serial: String,
-    /// The kernel's name for its kind.
+    /// The kernel's module alias for the device.
     modalias: String,
-    /// Its worldwide identifier.
+    /// The World Wide Identifier (WWID) of the disk.
     wwid: String,
-    /// As it reports it.
+    /// The UUID that the disk reports.
     uuid: String,
-    /// Where it is attached.
+    /// The path of the disk on its bus.
     bus_path: String,
-    /// Its class in sysfs.
+    /// The subsystem of the device in sysfs.
     sub_system: String,
-    /// Such as `nvme` or `virtio`.
+    /// How the disk is attached, such as `nvme` or `virtio`.
     transport: String,
-    /// The disks that it is made of.
+    /// The underlying disks, if this device is built from other disks.
     secondary_disks: Vec<String>,
 }
 
@@ -130,7 +133,7 @@ fn selects(selector: &cel::Program, disk: &slipway_talos::Disk) -> Result<bool, 
     names.add_function("glob", glob).map_err(|cause| cause.to_string())?;
     match selector.execute(&names).map_err(|cause| format!("{cause}."))? {
         cel::Value::Bool(is_selected) => Ok(is_selected),
-        _ => Err("A selector must be true or false.".into()),
+        _ => Err("The selector must evaluate to true or false.".into()),
     }
 }
 
@@ -150,10 +153,13 @@ impl DataSource for Disks {
         let list = || async {
             let (Reached::Configured(node) | Reached::Maintenance(node)) = route.reach().await?;
             let disks = Some(node.disks().await?).filter(|disks| !disks.is_empty());
-            disks.ok_or_else(|| Error::new(Kind::Unavailable, "it has found no disk yet"))
+            disks
+                .ok_or_else(|| Error::new(Kind::Unavailable, "Talos has not detected any disk yet"))
         };
         let found =
-            Retry::new(&cx.deadline(ReadTimeout::of(&self.timeouts)), "its disks").race(list).await;
+            Retry::new(&cx.deadline(ReadTimeout::of(&self.timeouts)), "the node to list its disks")
+                .race(list)
+                .await;
         let found = found.map_err(|error| cannot("list the disks of", &self.node, error))?;
 
         let invalid = |cause| Diagnostic::invalid(cause).at(Self::SELECTOR);

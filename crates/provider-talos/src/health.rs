@@ -11,31 +11,37 @@ use slipway_talos::{ExpectedNodes, TalosRoute, check_health};
 use crate::arguments::{ClientConfiguration, ReadTimeout, address, are_addresses};
 use crate::provider::Talos;
 
-/// Waits until a cluster is healthy. During a plan that refreshes the cluster's own resources it
-/// looks once and only warns, so that a sick cluster can still be repaired or destroyed.
+/// Waits until a Talos cluster is healthy, and fails if it is not healthy in time. During a plan
+/// that refreshes the cluster's own resources, it checks once and only warns, so that an unhealthy
+/// cluster can still be repaired or destroyed.
 #[derive(Model)]
 pub(crate) struct Health {
     /// Always `cluster_health`.
     #[tf(computed)]
     id: Option<String>,
-    /// From `talos_machine_secrets`.
+    /// The credentials for the Talos API, usually `client_configuration` of
+    /// `talos_machine_secrets`.
     client_configuration: ClientConfiguration,
-    /// Control planes to dial. A node that none of them leads to is dialled itself.
+    /// The addresses of the control planes to connect through. A node that cannot be reached
+    /// through them is contacted directly.
     #[tf(check = are_addresses)]
     endpoints: Vec<String>,
-    /// The control planes to check. Other members of etcd are checked too.
+    /// The addresses of the control planes to check. Any other members of etcd are checked too.
     #[tf(check = are_addresses)]
     control_plane_nodes: Vec<String>,
-    /// The workers to check.
+    /// The addresses of the workers to check. Without it, no worker is checked.
     #[tf(check = are_addresses)]
     worker_nodes: Option<Vec<String>>,
-    /// Checks only etcd and the nodes' own services.
+    /// Whether to skip the Kubernetes checks, and check only etcd and the Talos services of each
+    /// node. Defaults to `false`.
     skip_kubernetes_checks: Option<bool>,
-    /// How long to wait.
+    /// How long to wait for the cluster to become healthy. Defaults to 10 minutes.
     timeouts: Option<ReadTimeout>,
-    /// The same as `timeouts.read`, and stronger.
+    /// How long to wait for the cluster to become healthy, such as `"5m"`. It takes precedence over
+    /// `timeouts.read`. Defaults to `timeouts.read`.
     timeout: Option<Duration>,
-    /// `false` if a plan only warned. Test it in a `postcondition` to stop such a plan.
+    /// Whether the cluster passed the checks. It is `false` only when a plan warned instead of
+    /// failing. Test it in a `postcondition` to make such a plan fail.
     #[tf(computed)]
     healthy: Option<bool>,
 }
@@ -70,11 +76,11 @@ impl DataSource for Health {
     async fn read(self, talos: &Talos, cx: &Context) -> Result<Self> {
         const SUMMARY: &str = "The cluster is not healthy";
         let first = self.control_plane_nodes.first().ok_or_else(|| {
-            Diagnostic::invalid("Name at least one control plane.").at(Self::CONTROL_PLANE_NODES)
+            Diagnostic::invalid("List at least one control plane.").at(Self::CONTROL_PLANE_NODES)
         })?;
         let first = talos.access(&self.client_configuration, first, None)?.route;
         let deadline = cx.deadline(self.timeout.unwrap_or(ReadTimeout::of(&self.timeouts)));
-        let mut wait = deadline.waiting_for("every check to pass");
+        let mut wait = deadline.waiting_for("every health check to pass");
         let gave_up = |cause| Diagnostic::error(SUMMARY, cause);
         let healthy = loop {
             match wait.race(self.look(&first)).await.map_err(gave_up)?? {

@@ -20,13 +20,13 @@ use crate::provider::Talos;
 /// Credentials for the Kubernetes API.
 #[derive(Model, Clone)]
 pub(crate) struct KubernetesClient {
-    /// The API's URL.
+    /// The URL of the Kubernetes API.
     host: String,
-    /// Base64 of the CA's PEM certificate.
+    /// The certificate of the Kubernetes CA, as base64-encoded PEM.
     ca_certificate: String,
-    /// Base64 of the client's PEM certificate.
+    /// The client certificate, as base64-encoded PEM.
     client_certificate: String,
-    /// Base64 of its PEM key.
+    /// The private key of the client certificate, as base64-encoded PEM.
     client_key: SecretString,
 }
 
@@ -38,64 +38,76 @@ impl KubernetesClient {
     }
 }
 
-/// An administrator's kubeconfig from a control plane. It is fetched again when its certificate
-/// is near its end, or the cluster is another.
+/// Fetches an administrator's kubeconfig from a control plane and keeps it in the state. It is
+/// fetched again when its certificate is about to expire, or when the cluster's Talos CA changes.
+///
+/// Destroying this resource only removes it from the state. The certificate stays valid until it
+/// expires.
 #[derive(Model)]
 pub(crate) struct KubeconfigResource {
-    /// The cluster's name.
+    /// The name of the cluster.
     #[tf(computed)]
     id: Option<String>,
-    /// A control plane.
+    /// The IP address or host name of a control plane to fetch the kubeconfig from. A change is
+    /// only recorded, and does not fetch a new kubeconfig.
     #[tf(check = is_address)]
     node: String,
-    /// Where to dial for it. Defaults to `node`.
+    /// The address to connect to in order to reach the node: another address of the node, or a
+    /// control plane that forwards requests to it. Defaults to `node`. A change is only recorded,
+    /// and does not fetch a new kubeconfig.
     #[tf(optional, computed, check = is_address)]
     endpoint: Option<String>,
-    /// From `talos_machine_secrets`.
+    /// The credentials for the Talos API, usually `client_configuration` of
+    /// `talos_machine_secrets`. A change of the CA fetches a new kubeconfig, and any other change
+    /// is only recorded.
     client_configuration: ClientConfiguration,
-    /// How long before its end the certificate is renewed; never before the last third of its life.
+    /// How long before the client certificate expires an apply fetches a new kubeconfig. The
+    /// renewal never happens before the last third of the certificate's lifetime.
     #[tf(default = "720h")]
     certificate_renewal_duration: Duration,
-    /// How long to wait for the node.
+    /// How long to wait for the node to answer. Defaults to 10 minutes for each operation.
     timeouts: Option<FetchTimeouts>,
-    /// The file.
+    /// The kubeconfig file, as YAML.
     #[tf(computed)]
     kubeconfig_raw: Option<SecretString>,
-    /// What the file holds.
+    /// The API URL and the credentials from the kubeconfig, as separate values for other providers.
     #[tf(computed)]
     kubernetes_client_configuration: Option<KubernetesClient>,
 }
 
 #[derive(Model, Clone)]
 struct FetchTimeouts {
-    /// Defaults to `10m`.
+    /// How long the first fetch may wait for the node, such as `"30m"`. Defaults to 10 minutes.
     create: Option<Duration>,
-    /// Defaults to `10m`.
+    /// How long a renewal may wait for the node, such as `"30m"`. Defaults to 10 minutes.
     update: Option<Duration>,
 }
 
-/// An administrator's kubeconfig, fetched from a control plane at every plan.
+/// Fetches a new administrator's kubeconfig from a control plane during every plan.
 #[derive(Model)]
 pub(crate) struct KubeconfigLookup {
-    /// The cluster's name.
+    /// The name of the cluster.
     #[tf(computed)]
     id: Option<String>,
-    /// A control plane.
+    /// The IP address or host name of a control plane to fetch the kubeconfig from.
     #[tf(check = is_address)]
     node: String,
-    /// Where to dial for it. Defaults to `node`.
+    /// The address to connect to in order to reach the node: another address of the node, or a
+    /// control plane that forwards requests to it. Defaults to `node`.
     #[tf(optional, computed, check = is_address)]
     endpoint: Option<String>,
-    /// From `talos_machine_secrets`.
+    /// The credentials for the Talos API, usually `client_configuration` of
+    /// `talos_machine_secrets`.
     client_configuration: ClientConfiguration,
-    /// With `false`, the node gets one try.
+    /// Whether to retry until the node answers or the timeout ends. With `false`, the node is asked
+    /// only once. Defaults to `true`.
     wait: Option<bool>,
-    /// How long to wait for the node.
+    /// How long to wait for the node to answer. Defaults to 10 minutes.
     timeouts: Option<ReadTimeout>,
-    /// The file.
+    /// The kubeconfig file, as YAML.
     #[tf(computed)]
     kubeconfig_raw: Option<SecretString>,
-    /// What the file holds.
+    /// The API URL and the credentials from the kubeconfig, as separate values for other providers.
     #[tf(computed)]
     kubernetes_client_configuration: Option<KubernetesClient>,
 }
@@ -149,8 +161,8 @@ impl Resource for KubeconfigResource {
             .and_then(|raw| Kubeconfig::parse(raw.expose_secret()).ok());
         let is_ending = held.is_none_or(|held| is_due(&held.credentials.certificate_pem, window));
         if is_ending {
-            let summary = "The kubeconfig's certificate is near its end";
-            cx.report(Diagnostic::warning(summary, "This apply fetches a new one."));
+            let summary = "The kubeconfig's client certificate is due for renewal";
+            cx.report(Diagnostic::warning(summary, "Applying this plan fetches a new kubeconfig."));
         }
         if is_ending || !is_same_cluster {
             plan.set_unknown(Self::KUBECONFIG_RAW);

@@ -14,6 +14,7 @@ mod kubeconfig;
 mod machine_config;
 mod notices;
 mod offline;
+mod patch_files;
 mod planned_secrets;
 mod provider;
 mod secrets;

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use slipway_api::Error;
 use slipway_plugin::{Context, Diagnostic, Path, Result};
 use slipway_talos::{SpecField, TalosNotice};
 use slipway_talos_config::Severity;
@@ -45,14 +46,33 @@ pub(crate) fn cannot(verb: &str, node: &str, cause: impl Display) -> Diagnostic 
     diagnostic(TalosNotice::cannot(verb, node, cause))
 }
 
+/// Warns that a refresh could not read the node, and explains a refused connection.
+pub(crate) fn keep_state(node: &str, error: &Error, cx: &Context) {
+    let mut cause = error.to_string();
+    // A probe keeps only the words of its error. The second form is that of Windows.
+    if cause.contains("Connection refused") || cause.contains("actively refused") {
+        cause += ".\n\nA refused connection usually means that the machine is on, but its Talos \
+                  API is not listening yet. That is normal while a node installs or reboots, \
+                  and a worker's API starts only after a control plane has signed its \
+                  certificate. Wait a minute and plan again. If the warning stays, check the \
+                  node's address and the machine's console. See docs/runbooks/dead-node.md in \
+                  Slipway's manual.";
+    }
+    cx.keep_state(format!("Node {node}"), "the node", cause);
+}
+
 pub(crate) fn unusable_secrets(cause: impl Display) -> Diagnostic {
     diagnostic(TalosNotice::unusable_secrets(cause))
 }
 
-pub(crate) fn no_credentials() -> Diagnostic {
+pub(crate) fn no_credentials(node: &str) -> Diagnostic {
     Diagnostic::error(
-        "No credentials",
-        "The resource has none. Write-only ones are not stored, so a destroy cannot use them.",
+        format!("No Talos API credentials for node {node}"),
+        "The resource has no `client_configuration`. Terraform does not store \
+         `client_configuration_wo`, and does not pass it to the provider during a destroy.",
     )
-    .advise("Give `client_configuration` or `machine_secrets` to the provider too.")
+    .advise(
+        "Set `client_configuration` or `machine_secrets` in the `provider \"talos\"` block, and \
+         try again. Both accept ephemeral values, which stay out of the state.",
+    )
 }

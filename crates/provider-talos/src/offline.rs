@@ -15,46 +15,56 @@ use crate::kubeconfig::KubernetesClient;
 use crate::notices::unusable_secrets;
 use crate::provider::Talos;
 
-/// An administrator's credentials for the Talos API, issued anew at every plan and apply.
+/// Issues an administrator's credentials for the Talos API from the cluster's secrets, anew during
+/// every plan and apply. It contacts no node, and stores nothing in the state.
 #[derive(Model)]
 pub(crate) struct OfflineTalosconfig {
-    /// Names the context.
+    /// The name of the cluster, which names the context in the talosconfig.
     cluster_name: String,
-    /// From `talos_machine_secrets`.
+    /// The cluster's keys and tokens, usually `machine_secrets` of `talos_machine_secrets`.
     machine_secrets: MachineSecrets,
-    /// The control planes that talosctl dials.
+    /// The addresses of the control planes that talosctl connects to.
     endpoints: Texts,
-    /// The nodes that it acts on by default.
+    /// The addresses of the nodes that talosctl acts on when a command has no `--nodes`.
     nodes: Texts,
-    /// When the certificate starts, in RFC 3339. With neither this nor `crt_ttl`, it is valid while its CA is.
+    /// The time at which the certificate becomes valid, in RFC 3339 format, such as
+    /// `"2030-01-31T12:00:00Z"`. Defaults to the current time if `crt_ttl` is set. With neither
+    /// argument, the certificate is valid for the same period as its CA.
     not_before: Option<String>,
-    /// How long it lasts from `not_before`, or from now. Defaults to `87600h`.
+    /// How long the certificate is valid, counted from `not_before` or else from now. Defaults to
+    /// `87600h` (ten years) if `not_before` is set. With neither argument, the certificate is valid
+    /// for the same period as its CA.
     crt_ttl: Option<Duration>,
-    /// The credentials.
+    /// The issued credentials, for a `client_configuration_wo` argument or the provider block.
     #[tf(computed, sensitive)]
     client_configuration: Option<ClientConfiguration>,
-    /// The same as a talosconfig.
+    /// The talosconfig file, as YAML.
     #[tf(computed)]
     talos_config: Option<SecretString>,
 }
 
-/// An administrator's kubeconfig, issued anew at every plan and apply.
+/// Issues an administrator's kubeconfig from the cluster's secrets, anew during every plan and
+/// apply. It contacts no node, and stores nothing in the state.
 #[derive(Model)]
 pub(crate) struct OfflineKubeconfig {
-    /// Names the cluster and its context.
+    /// The name of the cluster, which names the cluster and the context in the kubeconfig.
     cluster_name: String,
-    /// The URL of the Kubernetes API.
+    /// The URL of the Kubernetes API, such as `https://192.0.2.10:6443`.
     endpoint: String,
-    /// From `talos_machine_secrets`.
+    /// The cluster's keys and tokens, usually `machine_secrets` of `talos_machine_secrets`.
     machine_secrets: MachineSecrets,
-    /// When the certificate starts, in RFC 3339. With neither this nor `crt_ttl`, it is valid while its CA is.
+    /// The time at which the certificate becomes valid, in RFC 3339 format, such as
+    /// `"2030-01-31T12:00:00Z"`. Defaults to the current time if `crt_ttl` is set. With neither
+    /// argument, the certificate is valid for the same period as its CA.
     not_before: Option<String>,
-    /// How long it lasts from `not_before`, or from now. Defaults to `87600h`.
+    /// How long the certificate is valid, counted from `not_before` or else from now. Defaults to
+    /// `87600h` (ten years) if `not_before` is set. With neither argument, the certificate is valid
+    /// for the same period as its CA.
     crt_ttl: Option<Duration>,
-    /// The file.
+    /// The kubeconfig file, as YAML.
     #[tf(computed)]
     kubeconfig_raw: Option<SecretString>,
-    /// What the file holds.
+    /// The API URL and the credentials from the kubeconfig, as separate values for other providers.
     #[tf(computed)]
     kubernetes_client_configuration: Option<KubernetesClient>,
 }
@@ -73,7 +83,12 @@ fn validity(
             Diagnostic::invalid(detail).at(OfflineKubeconfig::NOT_BEFORE)
         })
     };
-    let too_long = || Diagnostic::invalid("It is too long.").at(OfflineKubeconfig::CRT_TTL);
+    let too_long = || {
+        Diagnostic::invalid(
+            "The certificate would expire too far in the future. Use a shorter `crt_ttl`.",
+        )
+        .at(OfflineKubeconfig::CRT_TTL)
+    };
     validity_from(not_before.map(parse).transpose()?, lifetime).ok_or_else(too_long)
 }
 

@@ -18,19 +18,25 @@ use crate::defaults::{Defaults, is_release};
 use crate::notices::diagnostic;
 use crate::planned_secrets::PlannedSecrets;
 
-/// Builds Talos clusters and keeps them alive. It also has every type of `siderolabs/talos` 0.11.
+/// Builds, upgrades and repairs Talos clusters. It also has every resource and data source of
+/// `siderolabs/talos` 0.11.
 #[derive(Model)]
 pub struct TalosSettings {
-    /// The Image Factory. Defaults to `TALOS_IMAGE_FACTORY_URL`, or `https://factory.talos.dev`.
+    /// The URL of the Talos Image Factory. Defaults to the environment variable
+    /// `TALOS_IMAGE_FACTORY_URL`, or else to `https://factory.talos.dev`.
     image_factory_url: Option<Parsed<Url>>,
-    /// The secrets of each `talos_machine_config` that names none. Given here, they may be
-    /// ephemeral, and reach neither plan nor state.
+    /// The cluster's keys and tokens, for each `talos_machine_config` that sets no
+    /// `machine_secrets` of its own. The value may be ephemeral, which keeps the secrets out of the
+    /// plan and the state.
     machine_secrets: Option<MachineSecrets>,
-    /// Lets a resource that was given `client_configuration_wo` be refreshed and reset.
+    /// The credentials for the Talos API with which to refresh and reset a resource that uses
+    /// `client_configuration_wo`. Terraform does not pass write-only arguments to those operations.
+    /// Without it, credentials are issued from `machine_secrets`, if that is set.
     client_configuration: Option<ClientConfiguration>,
-    /// The release of `siderolabs/talos` that you come from, `0.5` to `0.11`. Its types take their
-    /// default Talos, Kubernetes and installer versions from it, and render no newer config than it
-    /// knew. The defaults are otherwise those of `0.11`.
+    /// The release of `siderolabs/talos` that you are switching from, from `0.5` to `0.11`. The
+    /// resources and data sources of that provider then use that release's default Talos,
+    /// Kubernetes and installer versions, and generate no config for a newer Talos than it
+    /// supported. Without it, the default versions are those of `0.11`.
     #[tf(check = is_release)]
     siderolabs_defaults: Option<String>,
 }
@@ -79,7 +85,7 @@ impl Talos {
 
     /// A resource's own secrets, or else the provider's.
     pub(crate) fn secrets(&self, own: Option<&MachineSecrets>) -> Result<Secrets> {
-        let detail = "Give `machine_secrets` to this resource, or to the provider.";
+        let detail = "Set `machine_secrets` on this resource, or in the provider block.";
         let secrets = own.map(Secrets::from).or_else(|| self.secrets.clone());
         secrets.ok_or_else(|| Diagnostic::error("No machine secrets", detail))
     }

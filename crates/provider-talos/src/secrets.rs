@@ -19,36 +19,46 @@ use crate::provider::Talos;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const ID: &str = "machine_secrets";
 
-/// The keys of a cluster, made offline. No change to this resource ever makes new ones.
+/// Generates the certificate authorities, keys and tokens of a Talos cluster, and keeps them in the
+/// state. It contacts no node, and no change to an argument generates new keys.
+///
+/// Destroying this resource removes the keys from the state, and they cannot be generated again.
+/// Replacing it generates the keys of a different cluster.
 #[derive(Model)]
 pub(crate) struct SecretsResource {
     /// Always `machine_secrets`.
     #[tf(computed)]
     id: Option<String>,
-    /// The Talos release whose kinds of key are made, such as `v1.12`. It counts only at creation.
+    /// The Talos version that decides which kinds of key are generated, such as `v1.12`. Defaults
+    /// to the version that the provider's `siderolabs_defaults` selects, which is `v1.13` if that
+    /// is unset. A change after creation is only recorded, and keeps the existing keys.
     #[tf(optional, computed, unrecorded, check = is_talos_version)]
     talos_version: Option<String>,
-    /// The keys.
+    /// The generated keys and tokens, for the `machine_secrets` argument of other resources.
     #[tf(computed)]
     machine_secrets: Option<MachineSecrets>,
-    /// An administrator's credentials for a year. An apply in their last month renews them.
+    /// An administrator's credentials for the Talos API, valid for one year. An apply during their
+    /// last month renews them.
     #[tf(computed)]
     client_configuration: Option<IssuedClient>,
-    /// The keys as the file that `talosctl gen config --with-secrets` reads.
+    /// The keys and tokens as the YAML file that `talosctl gen config --with-secrets` reads.
     #[tf(computed)]
     secrets_yaml: Option<SecretString>,
 }
 
-/// New keys at every plan and apply, to be handed to a secret store's write-only argument.
+/// Generates new certificate authorities, keys and tokens for a Talos cluster during every plan and
+/// apply, and stores nothing in the state. Pass them to a write-only argument of a secret store.
 #[derive(Model)]
 pub(crate) struct EphemeralSecrets {
-    /// The Talos release whose kinds of key are made, such as `v1.12`.
+    /// The Talos version that decides which kinds of key are generated, such as `v1.12`. Defaults
+    /// to the version that the provider's `siderolabs_defaults` selects, which is `v1.13` if that
+    /// is unset.
     #[tf(optional, computed, check = is_talos_version)]
     talos_version: Option<String>,
-    /// The keys.
+    /// The generated keys and tokens, for the `machine_secrets` argument of other resources.
     #[tf(computed)]
     machine_secrets: Option<MachineSecrets>,
-    /// An administrator's credentials for a year.
+    /// An administrator's credentials for the Talos API, valid for one year.
     #[tf(computed)]
     client_configuration: Option<IssuedClient>,
 }
@@ -56,13 +66,13 @@ pub(crate) struct EphemeralSecrets {
 /// A `client_configuration` whose CA stays known while the rest is renewed.
 #[derive(Model)]
 struct IssuedClient {
-    /// Base64 of the Talos CA's PEM certificate.
+    /// The certificate of the Talos CA, as base64-encoded PEM.
     #[tf(computed)]
     ca_certificate: Option<String>,
-    /// Base64 of the client's PEM certificate.
+    /// The client certificate, as base64-encoded PEM.
     #[tf(computed)]
     client_certificate: Option<String>,
-    /// Base64 of its PEM key.
+    /// The private key of the client certificate, as base64-encoded PEM.
     #[tf(computed)]
     client_key: Option<SecretString>,
 }
@@ -121,7 +131,8 @@ impl SecretsResource {
 
     fn secrets(&self) -> Result<Secrets> {
         let secrets = self.machine_secrets.as_ref().map(Secrets::from);
-        secrets.ok_or_else(|| unusable_secrets("The state holds none."))
+        secrets
+            .ok_or_else(|| unusable_secrets("The state of this resource has no `machine_secrets`."))
     }
 }
 
@@ -145,7 +156,10 @@ impl Resource for SecretsResource {
         let (_, end) = certificate_validity(&credentials.ca_pem).map_err(unusable_secrets)?;
         if end < SystemTime::now() + YEAR {
             let end = humantime::format_rfc3339_seconds(end);
-            let detail = format!("It ends at {end}. Rotate it with `talosctl rotate-ca`.");
+            let detail = format!(
+                "The CA's certificate is valid until {end}. Rotate the CA before then with \
+                 `talosctl rotate-ca`."
+            );
             cx.report(Diagnostic::warning("The Talos CA expires within a year", detail));
         }
         if is_due(&credentials.certificate_pem, USUAL_WINDOW) {
@@ -154,8 +168,9 @@ impl Resource for SecretsResource {
             plan.set_unknown(client.attribute(IssuedClient::CLIENT_CERTIFICATE.name()));
             plan.set_unknown(client.attribute(IssuedClient::CLIENT_KEY.name()));
             cx.report(Diagnostic::warning(
-                "The Talos client certificate is near its end",
-                "This apply renews it. No node is touched, and the cluster's keys stay.",
+                "The Talos client certificate is due for renewal",
+                "Applying this plan renews the certificate. The renewal changes no node and \
+                 none of the cluster's keys.",
             ));
         }
         Ok(())
@@ -190,7 +205,7 @@ impl Resource for SecretsResource {
     async fn import(path: &str, _: &Talos, _: &Context) -> Result<Self> {
         let unreadable = |cause: &dyn std::fmt::Display| {
             Diagnostic::error(format!("Cannot import {path}"), cause)
-                .advise("The ID is the path of a file from `talosctl gen secrets`.")
+                .advise("The import ID is the path of a file from `talosctl gen secrets`.")
         };
         let text = slipway_input::read(path).map_err(|cause| unreadable(&cause))?;
         let secrets = Secrets::from_yaml(&text).map_err(|cause| unreadable(&cause))?;

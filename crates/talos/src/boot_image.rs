@@ -39,13 +39,15 @@ impl TalosConnection {
                 let patch = json!({"machine": {"install": {"image": image}}}).to_string();
                 Patch::parse(&patch).and_then(|it| config.apply(&it)).map_err(Error::refused)?;
                 Some(format!(
-                    "It has no `install_image`, so it is installed with that of its ISO: {image}"
+                    "The node has no `install_image`, so Slipway chose the installer that \
+                     matches its ISO: {image}"
                 ))
             }
             None => (!names.is_empty()).then(|| {
                 format!(
-                    "Its installer is Talos's plain one, so it loses the extensions of its ISO: {}. \
-                     To keep them, name the installer of the ISO's schematic.",
+                    "The node is installed with the default Talos installer, so it loses the \
+                     extensions of its ISO: {}. To keep them, use the Image Factory installer \
+                     for the ISO's schematic.",
                     names.join(", ")
                 )
             }),

@@ -40,7 +40,7 @@ impl TalosRoute {
         if !is_under_way && !connection.has_etcd_files().await? {
             if let Some(snapshot) = snapshot {
                 deadline
-                    .race("the snapshot's upload", connection.upload_snapshot(snapshot))
+                    .race("the snapshot to upload", connection.upload_snapshot(snapshot))
                     .await??;
             }
             match connection.request_bootstrap(snapshot.is_some()).await {
@@ -56,10 +56,12 @@ impl TalosRoute {
     }
 
     async fn await_acceptance(&self, deadline: &Deadline) -> Result<()> {
-        Retry::new(deadline, "the Bootstrap to show")
+        Retry::new(deadline, "the node to accept the bootstrap request")
             .race(|| async {
                 let is_accepted = self.configured().await?.is_bootstrapping().await?;
-                is_accepted.then_some(()).ok_or(Error::new(Kind::Unavailable, "it has not"))
+                is_accepted
+                    .then_some(())
+                    .ok_or(Error::new(Kind::Unavailable, "its events show no bootstrap request"))
             })
             .await
     }
@@ -82,7 +84,10 @@ impl TalosRoute {
             };
             Err(Error::new(Kind::Unavailable, cause))
         });
-        let forgotten = Error::new(Kind::Unavailable, "it rebooted, and so forgot the Bootstrap");
+        let forgotten = Error::new(
+            Kind::Unavailable,
+            "the node rebooted before etcd started, so the bootstrap request was lost",
+        );
         has_data.await?.then_some(()).ok_or(forgotten)
     }
 }

@@ -135,7 +135,8 @@ pub(crate) fn machine_service(method: &str) -> String {
 }
 
 pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
-    M::decode(bytes).map_err(|cause| Error::refused(format!("a malformed reply: {cause}")))
+    M::decode(bytes)
+        .map_err(|cause| Error::refused(format!("the Talos API sent a malformed reply: {cause}")))
 }
 
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

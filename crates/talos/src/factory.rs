@@ -138,8 +138,12 @@ impl ImageFactory {
     ) -> Result<T> {
         let body = self.fetch(request, deadline).await?;
         serde_json::from_slice(&body).map_err(|_| {
-            let why =
-                format!("{} does not answer as an Image Factory: {}", self.name(), quote(&body));
+            let why = format!(
+                "{} did not reply like an Image Factory. Check the factory's URL. The reply \
+                 was: {}",
+                self.name(),
+                quote(&body)
+            );
             Error::refused(why)
         })
     }

@@ -5,6 +5,7 @@ use slipway_api::{Error, Kind, Result};
 use slipway_membership::{NodeRole, Presence};
 
 use crate::control_planes::member_addresses;
+use crate::notice::node_label;
 use crate::probe::Probe;
 use crate::serving::Serving;
 use crate::{TalosAddress, TalosRoute};
@@ -32,9 +33,9 @@ pub async fn check_health(expected: &ExpectedNodes) -> Result<Vec<String>> {
                 |address: &TalosAddress| control_planes.iter().any(|it| it.node == *address);
             let others: Vec<_> =
                 members.into_iter().map(|(_, it)| it).filter(|it| !is_listed(it)).collect();
-            warnings.extend(
-                others.iter().map(|it| format!("{it} is a member of etcd, and not in the list.")),
-            );
+            warnings.extend(others.iter().map(|it| {
+                format!("{it} is a member of etcd, but is not listed as a control plane.")
+            }));
             control_planes = others.iter().map(|address| control_planes[0].to(address)).collect();
             probes.extend(look(&control_planes, NodeRole::ControlPlane).await);
         }
@@ -44,7 +45,7 @@ pub async fn check_health(expected: &ExpectedNodes) -> Result<Vec<String>> {
     let workers = look(&expected.workers, NodeRole::Worker).await;
     let all = probes.iter().map(|it| (it, true)).chain(workers.iter().map(|it| (it, false)));
     for (probe, has_etcd) in all {
-        let address = &probe.machine.address;
+        let address = node_label(probe.machine.name.as_deref(), &probe.machine.address);
         let mut services = ["apid", "kubelet"].into_iter().chain(has_etcd.then_some("etcd"));
         let mut down = services.find_map(|id| probe.service_problem(id));
         if has_etcd && expected.kubernetes && down.is_none() && probe.machine.is_healthy() {
@@ -59,7 +60,7 @@ pub async fn check_health(expected: &ExpectedNodes) -> Result<Vec<String>> {
                 match needs_ready {
                     true => faults.push(format!("{address}: its Node is not Ready")),
                     false => warnings.push(format!(
-                        "{address} is not Ready, as is to be expected until you install a CNI."
+                        "{address} is not Ready. That is expected until you install a CNI."
                     )),
                 }
             }

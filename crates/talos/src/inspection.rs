@@ -48,9 +48,14 @@ impl TalosSession {
         )?;
         let digest = MachineConfig::parse(&config).map_err(Error::invalid)?.digest();
         if connection.config(true).await?.digest() != digest {
-            return Err(Error::refused("it has a staged config; reboot it first"));
+            return Err(Error::refused(
+                "the node has a staged config; reboot the node so that the config takes effect, \
+                 then import again",
+            ));
         }
-        let name = name.ok_or_else(|| Error::refused("it has no Node"))?.nodename;
+        let name = name
+            .ok_or_else(|| Error::refused("the node has no Kubernetes Node name yet"))?
+            .nodename;
         // `talosctl upgrade` leaves the old release in the config.
         let retagged =
             running.recorded.as_deref().map(|it| format!("{}:{}", split(it).0, running.release));

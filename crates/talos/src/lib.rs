@@ -55,12 +55,13 @@ pub use connection::TalosConnection;
 pub use health::{ExpectedNodes, check_health};
 pub use inspection::FoundTalosNode;
 pub use machine::{ApplyMode, role_of};
+pub use machine_uuid::CONFIG_WITHHELD;
 pub use node::{
     PriorTalosNode, TalosApplied, TalosNode, TalosNodeOrigin, TalosNodePlan, TalosNodeSpec,
     TalosNodeState, TalosNodeStatus, TalosRemoval, USUAL_CONTRACT, USUAL_KUBERNETES,
 };
-pub use notice::{SpecField, TalosNotice};
-pub use patches::{apply_patches, check_patches, config_warning};
+pub use notice::{SpecField, TalosNotice, node_label};
+pub use patches::{apply_patches, check_patches, config_warning, patch_file};
 pub use preview::{ConfigPreview, check_identity};
 pub use proto::resources::DiskSpec as Disk;
 pub use rollback::Rollback;

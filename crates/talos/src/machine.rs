@@ -156,7 +156,11 @@ impl TalosConnection {
         };
         let mut warnings = reply.warnings;
         if mode == ApplyMode::StagedIfNeedingReboot && sent == Mode::Staged {
-            warnings.push("The config is staged. It takes effect when you reboot the node.".into());
+            warnings.push(
+                "The change needs a reboot, so the config was only staged. It takes effect when \
+                 you reboot the node."
+                    .into(),
+            );
         }
         Ok((warnings, effect))
     }
@@ -169,7 +173,9 @@ impl TalosConnection {
             let file = archive.entries()?.next().ok_or("the archive is empty")??;
             Ok(Kubeconfig::parse(&std::io::read_to_string(file.take(LARGEST_KUBECONFIG))?)?)
         };
-        unpack().map_err(|cause| Error::refused(format!("an unusable kubeconfig: {cause}")))
+        unpack().map_err(|cause| {
+            Error::refused(format!("the node sent an unusable kubeconfig: {cause}"))
+        })
     }
 
     pub(crate) async fn read_bytes(
@@ -254,7 +260,7 @@ impl TalosRoute {
                 if is_new {
                     Ok(())
                 } else {
-                    Err(Error::new(Kind::Unavailable, "it has not gone down yet"))
+                    Err(Error::new(Kind::Unavailable, "the node has not shut down yet"))
                 }
             })
             .await

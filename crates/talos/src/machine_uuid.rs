@@ -5,6 +5,9 @@ use uuid::Uuid;
 
 use crate::TalosConnection;
 
+/// Part of the error for a machine with another UUID, by which a caller can add its own advice.
+pub const CONFIG_WITHHELD: &str = "so it was sent no config";
+
 impl TalosConnection {
     /// Fails if the machine has a UUID, and that is none of `expected`. With none expected, it passes.
     pub(crate) async fn check_uuid(&self, expected: &[String]) -> Result<()> {
@@ -12,9 +15,9 @@ impl TalosConnection {
         match self.machine_uuid().await? {
             Some(found) if !expected.iter().any(|it| is_same(it, &found)) => {
                 Err(Error::refused(format!(
-                    "The machine at this address has the UUID {found}, and `machine_id` is {first}, \
-                     so it was sent no config. Another machine may have taken the address. If \
-                     `machine_id` is not the machine's SMBIOS UUID, set `verify_machine_id = false`."
+                    "The machine at this address has the SMBIOS UUID {found} instead of \
+                     {first}, {CONFIG_WITHHELD}. Check whether another machine has taken the \
+                     address."
                 )))
             }
             _ => Ok(()),

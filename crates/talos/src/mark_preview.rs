@@ -10,8 +10,9 @@ use crate::marks::{MarkChange, may_differ, needs_help};
 use crate::{TalosConnection, TalosNotice, role_of};
 
 const LIMIT: Duration = Duration::from_secs(10);
-const EFFECT: &str = "That includes those of its config that have never taken effect. A taint \
-                      with NoExecute evicts the pods that do not tolerate it.";
+const EFFECT: &str = "This includes labels and taints that were already in the node's config \
+                      but never took effect. A taint with NoExecute evicts the pods that do not \
+                      tolerate it.";
 
 /// Without a `config`, the one in force stands in: the new one is unknown, or is only staged.
 pub(crate) async fn preview_marks(
@@ -41,15 +42,21 @@ pub(crate) async fn preview_marks(
 impl TalosNotice {
     fn will_be_marked(node: &str, differences: &[String]) -> Self {
         let detail = format!("The apply sets or removes {}. {EFFECT}", differences.join(", "));
-        Self::warning(format!("The labels or taints of node {node} will change"), detail)
+        Self::warning(
+            format!("Applying this plan changes the labels or taints of node {node}"),
+            detail,
+        )
     }
 
     /// For a plan that cannot compare a worker's Node with its config.
     pub fn may_be_marked(node: &str) -> Self {
         let detail = format!(
-            "The apply gives its Node the `nodeLabels` and `nodeTaints` that it lacks, which this \
-             plan cannot see. {EFFECT}"
+            "The apply gives the Node any `nodeLabels` and `nodeTaints` that it lacks. The plan \
+             could not check which those are. {EFFECT}"
         );
-        Self::warning(format!("The labels or taints of node {node} may change"), detail)
+        Self::warning(
+            format!("Applying this plan may change the labels or taints of node {node}"),
+            detail,
+        )
     }
 }

@@ -25,7 +25,22 @@ pub enum SpecField {
     RestoreSnapshot,
 }
 
+/// What messages call a node: its name with its address, or the address alone.
+pub fn node_label(name: Option<&str>, address: &str) -> String {
+    match name.filter(|name| !name.is_empty() && *name != address) {
+        Some(name) => format!("{name} ({address})"),
+        None => address.into(),
+    }
+}
+
 impl TalosNotice {
+    /// One notice for all that a plan does to a node: the first, with a paragraph for each other.
+    pub fn joined(notices: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let join =
+            |all: Self, next: Self| all.advise(&format!("{}. {}", next.summary, next.detail));
+        notices.into_iter().reduce(join)
+    }
+
     pub(crate) fn error(summary: impl Into<String>, detail: impl Display) -> Self {
         let (summary, detail) = (summary.into(), detail.to_string());
         Self { severity: Severity::Error, summary, detail, field: None }
@@ -39,9 +54,9 @@ impl TalosNotice {
         Self::error("Invalid value", detail)
     }
 
-    /// "Cannot `verb` `node`", in the node's words.
+    /// "Cannot `verb` node `node`", in the node's words.
     pub fn cannot(verb: &str, node: &str, cause: impl Display) -> Self {
-        Self::error(format!("Cannot {verb} {node}"), cause)
+        Self::error(format!("Cannot {verb} node {node}"), cause)
     }
 
     pub fn unusable_secrets(cause: impl Display) -> Self {
@@ -56,7 +71,8 @@ impl TalosNotice {
         Self::error(
             format!("This plan would change the keys of node {node}"),
             format!(
-                "It replaces {lost}. The node would leave its cluster, or could not read its Secrets."
+                "The plan replaces {lost}. With other keys, the node would be cut off from its \
+                 cluster, or could no longer decrypt the cluster's Secrets."
             ),
         )
     }
@@ -64,22 +80,26 @@ impl TalosNotice {
     pub fn in_maintenance(node: &str) -> Self {
         Self::warning(
             format!("Node {node} is in maintenance mode"),
-            "It was reset or rebuilt, so it cannot prove who it is. This apply sends it its config, \
-             with the cluster's secrets.",
+            "The machine has no config, probably because it was reset or rebuilt, so Slipway \
+             cannot verify its identity. Applying this plan sends the node's config, which \
+             holds the cluster's secrets, to the machine at this address. Make sure that it is \
+             the right machine.",
         )
     }
 
     pub fn may_be_upgraded(node: &str) -> Self {
-        let detail = "`install_image` is not known until the apply. If it names another release or \
-                      schematic, the node is drained and upgraded.";
-        Self::warning(format!("Node {node} may reboot"), detail).at(SpecField::InstallImage)
+        let detail = "`install_image` is not known until the apply. If it names another Talos \
+                      release or schematic, the apply drains, upgrades and reboots the node.";
+        Self::warning(format!("Applying this plan may reboot node {node}"), detail)
+            .at(SpecField::InstallImage)
     }
 
     pub fn will_be_wiped(node: &str) -> Self {
         Self::warning(
-            format!("Node {node} will be reset"),
-            "That wipes its config and /var, with etcd and any local volumes there. The reset leaves \
-             Talos itself and its other disks, but a VM that is destroyed takes them with it.",
+            format!("Applying this plan resets node {node}"),
+            "A reset wipes the node's config and /var, including its etcd data and any local \
+             volumes there. It keeps the Talos installation and the other disks, but destroying \
+             the VM deletes those too.",
         )
     }
 

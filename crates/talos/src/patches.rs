@@ -17,9 +17,11 @@ pub fn apply_patches(
     let mut warnings = Vec::new();
     for (index, patch) in patches.iter().enumerate() {
         let Some(patch) = patch else { continue };
-        let text = match file_of(patch) {
+        let text = match patch_file(patch) {
             Some(path) => slipway_input::read(path)
-                .map_err(|cause| invalid(index, format_args!("{path}: {cause}")))?
+                .map_err(|cause| {
+                    invalid(index, format_args!("Cannot read the file {path}: {cause}"))
+                })?
                 .into(),
             None => Cow::from(patch),
         };
@@ -47,7 +49,7 @@ fn invalid(index: usize, cause: impl Display) -> TalosNotice {
 }
 
 /// The file that a patch names. As in talosctl, a single word needs no `@`.
-fn file_of(patch: &str) -> Option<&str> {
+pub fn patch_file(patch: &str) -> Option<&str> {
     patch.strip_prefix('@').or((is_word(patch) && Path::new(patch).is_file()).then_some(patch))
 }
 

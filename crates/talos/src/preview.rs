@@ -13,6 +13,8 @@ pub struct ConfigPreview<'a> {
     pub old: &'a MachineConfig,
     pub new: &'a MachineConfig,
     pub mode: ApplyMode,
+    /// Whether the same apply upgrades Talos first, and so reboots the node whatever its config.
+    pub follows_upgrade: bool,
     /// The node, if it answers. It knows best what it reboots for.
     pub connection: Option<&'a TalosConnection>,
 }
@@ -20,7 +22,7 @@ pub struct ConfigPreview<'a> {
 impl ConfigPreview<'_> {
     /// Warns of the changed paths and of a reboot. Returns whether the change needs one.
     pub async fn report(&self, notices: &mut Vec<TalosNotice>) -> Result<bool, TalosNotice> {
-        let Self { node, old, new, mode, connection } = *self;
+        let Self { node, old, new, mode, follows_upgrade, connection } = *self;
         let mut paths = changed_paths(old, new);
         if paths.is_empty() {
             return Ok(false);
@@ -34,7 +36,7 @@ impl ConfigPreview<'_> {
                     if error.kind == Kind::Refused
                         && old.install_image() == new.install_image() =>
                 {
-                    let summary = format!("Node {node} refuses its new config");
+                    let summary = format!("Talos on node {node} rejects the new config");
                     return Err(TalosNotice::error(summary, error));
                 }
                 Err(_) => {}
@@ -49,15 +51,27 @@ impl ConfigPreview<'_> {
             (ApplyMode::NoReboot, true) => {
                 let summary = format!("Node {node} needs a reboot for this change");
                 let error = TalosNotice::error(summary, paths);
-                return Err(error.advise("`apply_mode` is `no_reboot`."));
+                return Err(error.advise(
+                    "`apply_mode` is `no_reboot`. Set it to `auto` to allow the reboot, or to \
+                     `staged` to keep the change for the node's next boot.",
+                ));
             }
-            (ApplyMode::Reboot, _) | (ApplyMode::Auto, true) => "will reboot",
+            (ApplyMode::Reboot, _) | (ApplyMode::Auto, true) => match follows_upgrade {
+                true => "After the upgrade, the node reboots again for its new config".into(),
+                false => format!("Applying this plan reboots node {node}"),
+            },
             (ApplyMode::Staged, _) | (ApplyMode::StagedIfNeedingReboot, true) => {
-                "will get a config for its next boot"
+                match follows_upgrade {
+                    true => "After the upgrade, the new config is staged for the next boot".into(),
+                    false => format!(
+                        "Applying this plan stages a config on node {node} for its next boot"
+                    ),
+                }
             }
-            _ => "will get a new config, without a reboot",
+            _ if follows_upgrade => "After the upgrade, the node gets its new config".into(),
+            _ => format!("Applying this plan reconfigures node {node} without a reboot"),
         };
-        notices.push(TalosNotice::warning(format!("Node {node} {summary}"), paths));
+        notices.push(TalosNotice::warning(summary, paths));
         Ok(needs_one)
     }
 }

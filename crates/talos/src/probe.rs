@@ -196,5 +196,5 @@ fn unmet_conditions(status: &MachineStatusSpec) -> Option<String> {
 }
 
 fn stage(status: &MachineStatusSpec) -> String {
-    format!("its stage is {:?}", status.stage())
+    format!("Talos is in the stage {:?}", status.stage())
 }

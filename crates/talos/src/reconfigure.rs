@@ -64,7 +64,8 @@ impl TalosRoute {
         let (warnings, effect) = match connection.send_new_config(&old, new, mode).await {
             Err(lost) if lost.kind == Kind::Uncertain => {
                 let read = || async { self.configured().await?.config(false).await };
-                match Retry::new(&deadline.within(READ_LIMIT), "its config").race(read).await {
+                match Retry::new(&deadline.within(READ_LIMIT), "the node's config").race(read).await
+                {
                     Ok(live) if live.digest() == new.digest() => (Vec::new(), Effect::Live),
                     _ => return Err(lost),
                 }
@@ -83,10 +84,10 @@ impl TalosRoute {
     }
 
     async fn await_controllers(&self, change: &LiveChange, deadline: &Deadline) -> Result<()> {
-        let mut wait = deadline.waiting_for(format!("{} to act on its config", self.node));
+        let mut wait = deadline.waiting_for(format!("{} to apply its new config", self.node));
         let (mut last, mut quiet_since) = (change.before.clone(), Instant::now());
         let mut working_since = Instant::now();
-        let mut doing = "its controllers are at work".to_owned();
+        let mut doing = "Talos is still applying the config".to_owned();
         while working_since.elapsed() < RESTART_LIMIT {
             let look = async {
                 let connection = self.configured().await?;

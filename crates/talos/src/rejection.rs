@@ -77,7 +77,7 @@ impl Failing {
 
 impl fmt::Display for Failing {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Talos cannot act on its config: {}", shorten(&self.error))
+        write!(f, "Talos accepted the config but cannot apply it: {}", shorten(&self.error))
     }
 }
 

@@ -11,7 +11,8 @@ use crate::proto::machine::{ResetPartitionSpec, ResetRequest};
 use crate::proto::resources::{IdentitySpec, VolumeStatusSpec};
 use crate::{Reached, TalosConnection, TalosRoute};
 
-pub(crate) const NOT_WIPED: &str = "It runs in a container, so it was stopped and not wiped. Remove the container and its volumes.";
+pub(crate) const NOT_WIPED: &str = "The node runs in a container, so it was stopped and not \
+    wiped. Remove the container and its volumes.";
 /// From Talos 1.14 on, these parts of /var may have partitions of their own.
 const PROMOTABLE_VOLUMES: [&str; 4] = ["ETCD", "CRI", "KUBELET", "LOG"];
 /// Talos closes its API before it wipes, which takes seconds. A machine that stays off, or comes
@@ -81,18 +82,19 @@ impl TalosRoute {
             let seen = match wait.race(self.sight(&before)).await? {
                 Sighting::Wiped => return Ok(ending),
                 Sighting::Unwiped => {
-                    let why = "its reset failed, and it came back unwiped; see `talosctl dmesg`";
+                    let why = "the reset failed, and the node came back without being wiped; \
+                               run `talosctl dmesg` to see why";
                     return Err(Error::refused(why));
                 }
                 Sighting::Answering => {
                     silent_since = None;
-                    "it has not gone down yet"
+                    "the node has not shut down yet"
                 }
                 Sighting::Silent => {
                     if silent_since.get_or_insert_with(Instant::now).elapsed() >= limit {
                         return Ok(ending);
                     }
-                    "it has closed its API, and may still be wiping"
+                    "the node's API has stopped, and Talos may still be wiping the disk"
                 }
             };
             wait.pause(seen).await?;

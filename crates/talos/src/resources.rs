@@ -78,8 +78,9 @@ impl TalosConnection {
         }
         // There is no saved one from a boot until the next change.
         let found = find("persistent").filter(|_| staged).or_else(|| find("v1alpha1"));
-        let (_, spec) =
-            found.ok_or_else(|| Error::new(Kind::Unavailable, "it has not loaded its config"))?;
+        let (_, spec) = found.ok_or_else(|| {
+            Error::new(Kind::Unavailable, "the node has not loaded its config yet")
+        })?;
         Ok(String::from_utf8_lossy(&spec.yaml_marshalled).into_owned())
     }
 
@@ -90,7 +91,7 @@ impl TalosConnection {
 
     pub async fn config(&self, staged: bool) -> Result<MachineConfig> {
         MachineConfig::parse(&self.config_text(staged).await?)
-            .map_err(|cause| Error::refused(format!("its config cannot be read: {cause}")))
+            .map_err(|cause| Error::refused(format!("the node's config cannot be parsed: {cause}")))
     }
 
     /// When the config in force was set, in seconds on the node's clock.

@@ -23,9 +23,9 @@ impl Rollback {
 /// The refusal, with the ways out.
 pub(crate) fn explain(Downgrade { path, from, to }: &Downgrade) -> String {
     format!(
-        "Going from {from} to {to} is a downgrade, of {path}. If the node was upgraded with \
-         talosctl, set `kubernetes_version` to {from}. To go back all the same, do it first with \
-         `talosctl edit machineconfig`."
+        "Going from {from} to {to} is a downgrade of {path}, and Kubernetes does not support \
+         downgrades. If the node was upgraded with talosctl, set `kubernetes_version` to \
+         {from}. To downgrade anyway, first make the change with `talosctl edit machineconfig`."
     )
 }
 

@@ -65,7 +65,7 @@ impl TalosRoute {
             Ok(Through::Node(reached)) => return Ok(reached),
             Ok(Through::OtherBlank(machine)) => {
                 let why = format!(
-                    "it is in maintenance mode, and does not have the address {}",
+                    "the machine there is in maintenance mode, and does not have the address {}",
                     self.node.host
                 );
                 (Error::new(Kind::Unreachable, why), Some(machine))
@@ -91,7 +91,7 @@ impl TalosRoute {
         match self.reach().await? {
             Reached::Configured(connection) => Ok(connection),
             Reached::Maintenance(_) => {
-                Err(Error::new(Kind::Unavailable, "it is in maintenance mode"))
+                Err(Error::new(Kind::Unavailable, "the machine is in maintenance mode"))
             }
         }
     }

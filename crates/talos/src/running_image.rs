@@ -88,8 +88,9 @@ impl RunningImage {
             None => return Ok(()),
         };
         Err(Error::refused(format!(
-            "After the upgrade to {image} it came back with {found}. The installer failed, or its \
-             image did not boot. See the machine's console, or `talosctl dmesg`."
+            "After the upgrade to {image}, the node came back with {found}. Either the \
+             installer failed or the new image did not boot. Check the machine's console or \
+             `talosctl dmesg`. See docs/runbooks/failed-upgrade.md in Slipway's manual."
         )))
     }
 

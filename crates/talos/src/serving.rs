@@ -68,9 +68,10 @@ impl Serving {
     pub(crate) fn warning(&self) -> Option<String> {
         (!self.learnt().unseen_since.is_empty()).then(|| {
             format!(
-                "Its API server is out of reach from here, so it counted as ready once it had run \
-                 for {} s. To have it checked, allow connections to its port or to the cluster's \
-                 endpoint.",
+                "The node's Kubernetes API server is unreachable from the machine that runs the \
+                 apply, so Slipway assumed that it was ready once it had run for {} s. To have \
+                 its readiness checked, allow connections to the API server's port or to the \
+                 cluster endpoint.",
                 UNSEEN_START.as_secs()
             )
         })
@@ -118,7 +119,7 @@ impl Serving {
         let node = server.route.node.to_string();
         let own = match server.own_url().await {
             Some(url) => kubernetes.readiness(&url).await,
-            None => Readiness::OutOfReach("no address of its own is in reach".into()),
+            None => Readiness::OutOfReach("the node cannot be reached directly".into()),
         };
         let silence = match &own {
             Readiness::Ready(_) | Readiness::NotReady(_) => {
@@ -135,7 +136,12 @@ impl Serving {
         match kubernetes.readiness(server.config.cluster_endpoint().unwrap_or_default()).await {
             Readiness::Ready(_) => match server.is_listed(kubernetes).await? {
                 Some(true) => return Ok(()),
-                Some(false) => return not_yet(format!("{silence}, and has not announced itself")),
+                Some(false) => {
+                    return not_yet(format!(
+                        "{silence}, and is not listed among the endpoints of the `kubernetes` \
+                         Service"
+                    ));
+                }
                 None => {}
             },
             Readiness::NotReady(why) => {
@@ -171,7 +177,7 @@ impl ApiServer<'_> {
         match readiness {
             Readiness::NotReady(why) => not_yet(format!("its API server is not ready: {why}")),
             Readiness::Ready(Some(old)) if self.pod.version().is_some_and(|new| new != old) => {
-                not_yet(format!("its API server is still {old}"))
+                not_yet(format!("its API server still runs {old}"))
             }
             _ => Ok(()),
         }

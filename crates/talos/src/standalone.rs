@@ -76,7 +76,10 @@ impl StandaloneNode<'_> {
         let role = Retry::new(deadline, format!("{} to start etcd", route.node))
             .race(|| async { route.configured().await?.role().await });
         if role.await? == NodeRole::Worker {
-            return Err(Error::refused("it is a worker, and only a control plane runs etcd"));
+            return Err(Error::refused(
+                "the node is a worker, and only a control plane runs etcd; bootstrap a control \
+                 plane instead",
+            ));
         }
         let target = Target { outwaits_discovered: true, ..self.looking() };
         let mut job = self.job(Goal::Bootstrapped, target, deadline);

@@ -115,7 +115,7 @@ impl StaticPod {
                 let said = [&waiting.reason, &waiting.message].into_iter().flatten();
                 format!("is waiting: {}", Vec::from_iter(said.map(String::as_str)).join(": "))
             }
-            (None, None) => "does not run".to_owned(),
+            (None, None) => "is not running".to_owned(),
         };
         Some(format!("{} {problem}", self.component))
     }
@@ -183,6 +183,7 @@ impl StaticPod {
 }
 
 fn parse<T: DeserializeOwned>(object: Option<prost_types::Struct>) -> Result<T> {
-    serde_json::from_value(json_object(object.unwrap_or_default()))
-        .map_err(|cause| Error::refused(format!("a malformed static pod: {cause}")))
+    serde_json::from_value(json_object(object.unwrap_or_default())).map_err(|cause| {
+        Error::refused(format!("the node reported a malformed static pod: {cause}"))
+    })
 }

@@ -72,7 +72,8 @@ pub(crate) async fn connect(
             CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
         ) => {
             let message = format!(
-                "its certificate does not name {}; add that to machine.certSANs",
+                "the node's certificate is not valid for {}; add that address to \
+                 `machine.certSANs`",
                 address.host
             );
             return Err(unreachable(refusal).with_message(message));
@@ -90,10 +91,17 @@ pub(crate) async fn connect(
         return Ok((stream.map_err(unreachable)?, Trust::Maintenance));
     }
     let error = match is_out_of_date {
-        true => Error::new(Kind::Unreachable, format!("{refusal}; check its clock and this one")),
-        false => {
-            Error::new(Kind::Untrusted, "it is configured, and its certificate is from another CA")
-        }
+        true => Error::new(
+            Kind::Unreachable,
+            format!(
+                "{refusal}; check the clocks of the node and of the machine that runs Terraform"
+            ),
+        ),
+        false => Error::new(
+            Kind::Untrusted,
+            "the machine already has a config, and its certificate is from another cluster's \
+             CA; check the address and the secrets",
+        ),
     };
     Err(error.with_cause(refusal))
 }

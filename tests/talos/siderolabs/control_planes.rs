@@ -49,8 +49,8 @@ fn a_change_is_staged_or_reboots_one_node_at_a_time(cluster: &Cluster) {
     assert_eq!(cluster.boots(), boots);
 
     cluster.edit("\"staged_if_needing_reboot\"", "\"auto\"");
-    let most_down =
-        cluster.most_down_during(&CONTROL_PLANES, || drop(cluster.apply().says("will reboot")));
+    let most_down = cluster
+        .most_down_during(&CONTROL_PLANES, || drop(cluster.apply().says("plan reboots node")));
     assert_eq!(most_down, 1);
     assert_eq!(cluster.boots(), boots.iter().map(|it| it + 1).collect::<Vec<_>>());
 }
@@ -65,7 +65,7 @@ fn a_graceful_reset_works_down_to_the_last_node(cluster: &Cluster) {
     cluster.set_hosts(&[11, 12]);
     cluster.apply();
     assert_eq!(cluster.members(11), ["n11", "n12"]);
-    let destroyed = cluster.destroy().says("That wipes its config and /var");
+    let destroyed = cluster.destroy().says("A reset wipes the node's config and /var");
     cluster.saved_snapshot(&destroyed, ".snapshot");
     CONTROL_PLANES.into_iter().for_each(|host| cluster.await_maintenance(host));
 }

@@ -44,7 +44,7 @@ pub fn certificates_renew_without_touching_a_node_even_after_expiry(cluster: &Cl
     });
     cluster
         .apply()
-        .says("This apply renews it")
+        .says("Applying this plan renews the certificate")
         .never_says("did not answer a refresh")
         .says("0 added");
     assert_eq!(cluster.state(SECRETS)["machine_secrets"], keys);
@@ -54,7 +54,7 @@ pub fn certificates_renew_without_touching_a_node_even_after_expiry(cluster: &Cl
     age_kubeconfig(cluster, DAY / 24, DAY);
     cluster.assert_settled();
     age_kubeconfig(cluster, 350 * DAY, 15 * DAY);
-    cluster.apply().says("This apply fetches a new one");
+    cluster.apply().says("Applying this plan fetches a new kubeconfig");
     let raw = cluster.state(KUBECONFIG)["kubeconfig_raw"].as_str().unwrap().to_owned();
     let certificate = Kubeconfig::parse(&raw).unwrap().credentials.certificate_pem;
     assert!(certificate_validity(&certificate).unwrap().1 > now + 300 * DAY);

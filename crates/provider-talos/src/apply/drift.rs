@@ -114,23 +114,30 @@ impl Apply {
             && !is_unproven(&live.active, cx)
         {
             format!(
-                "It has Kubernetes {from}, and its config here has {to}. Set `kubernetes_version` \
-                 to {from}: until then no change can be applied to it."
+                "The node has Kubernetes {from}, but this resource's config has the older {to}. \
+                 Set `kubernetes_version` to {from}. Until then, no change can be applied to \
+                 the node."
             )
         } else if let Some(Downgrade { from, to, .. }) = Downgrade::of_installer(&live.config, own)
             && paths.len() == 1
         {
-            format!("It names the installer of Talos {from}, and its config here that of {to}.")
+            format!(
+                "The node's config names the installer of Talos {from}, but this resource's \
+                 config names the older {to}. To clear this warning, update the installer image \
+                 in your configuration."
+            )
         } else if cx.recall(INHERITED) == Some(live.config.digest()) {
             format!(
-                "They differed before the switch to this provider, by an edit with talosctl or a \
-                 second resource for the node. The next change overwrites {}.",
+                "The two configs already differed before you switched to this provider, because \
+                 of an edit with talosctl or a second resource for the node. The next change \
+                 overwrites {}. To keep the node's values, add them to your configuration first.",
                 paths.join(", ")
             )
         } else {
             return true;
         };
-        let summary = format!("Node {} keeps a config that is not this resource's", self.node);
+        let summary =
+            format!("Node {} keeps a config that differs from this resource's", self.label(cx));
         cx.report(Diagnostic::warning(summary, detail));
         false
     }

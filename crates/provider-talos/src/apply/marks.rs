@@ -2,22 +2,21 @@
 
 use slipway_membership::NodeRole;
 use slipway_plugin::{Context, Plan};
-use slipway_talos::role_of;
+use slipway_talos::{TalosNotice, node_label, role_of};
 use slipway_talos_config::MachineConfig;
 
 use super::Apply;
 use super::membership::Place;
 use super::plan::planned_access;
-use crate::notices::report;
 use crate::provider::Talos;
 
 /// For a plan that may send a config. Without `wanted`, the one in force stands in.
-pub(super) async fn warn_of_marks(
+pub(super) async fn marks_warning(
     plan: &Plan<Apply>,
     wanted: Option<&MachineConfig>,
     talos: Option<&Talos>,
     cx: &Context,
-) {
+) -> Option<TalosNotice> {
     let place = plan.prior().map(|prior| prior.place(cx));
     let place = place.unwrap_or(Place { role: NodeRole::Worker, control_planes: Vec::new() });
     let has_marks =
@@ -26,13 +25,19 @@ pub(super) async fn warn_of_marks(
     if wanted.map_or(place.role, role_of) != NodeRole::Worker
         || (is_new && !wanted.is_some_and(has_marks))
     {
-        return;
+        return None;
     }
-    let Some(access) = talos.and_then(|talos| planned_access(plan, talos)) else { return };
+    let access = planned_access(plan, talos?)?;
     let connection = access.route.configured().await.ok();
     // A new resource's machine is seldom a node already.
-    if !is_new || connection.is_some() {
-        let (node, label) = (place.node(&access), access.route.node.to_string());
-        report(node.preview_marks(&label, wanted, connection.as_ref()).await, cx);
+    if is_new && connection.is_none() {
+        return None;
     }
+    let label = match plan.prior() {
+        Some(prior) => prior.label(cx),
+        None => {
+            node_label(wanted.and_then(MachineConfig::hostname), &access.route.node.to_string())
+        }
+    };
+    place.node(&access).preview_marks(&label, wanted, connection.as_ref()).await
 }

@@ -6,7 +6,7 @@ use slipway_membership::{
 };
 use slipway_node_resource::{self as node_resource, planned_removal};
 use slipway_plugin::{Context, Plan, Result};
-use slipway_talos::{StandaloneNode, TalosAccess, role_of};
+use slipway_talos::{StandaloneNode, TalosAccess, node_label, role_of};
 
 use super::Apply;
 use crate::arguments::address;
@@ -15,6 +15,7 @@ use crate::provider::Talos;
 /// In the private state.
 const PLACE: &str = "place";
 const DEFERRED: &str = "deferred";
+pub(super) const NODE_NAME: &str = "node_name";
 
 /// Whether its change was left to another worker, and it has not been seen healthy since.
 pub(super) fn is_deferred(cx: &Context) -> bool {
@@ -46,6 +47,12 @@ impl Place {
 }
 
 impl Apply {
+    /// What messages call the node. A name that its config does not set is the one last seen.
+    pub(super) fn label(&self, cx: &Context) -> String {
+        let seen = cx.recall::<String>(NODE_NAME);
+        node_label(self.applied().and_then(|it| it.hostname()).or(seen.as_deref()), &self.node)
+    }
+
     pub(super) fn resets(&self) -> bool {
         self.on_destroy.as_ref().is_some_and(|it| it.reset)
     }

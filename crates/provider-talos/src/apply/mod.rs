@@ -18,13 +18,14 @@ use slipway_talos::{ApplyMode, StandaloneReset, TalosAccess, TalosNotice, role_o
 use slipway_talos_config::MachineConfig;
 
 use self::drift::{Live, note_idle_update, note_sending};
-use self::membership::{Place, is_deferred, set_deferred};
+use self::membership::{NODE_NAME, Place, is_deferred, set_deferred};
 pub(crate) use self::model::Apply;
 use self::model::{NO_CONFIG, OnDestroy};
 pub(crate) use self::rivals::Rivals;
 use self::text::ConfigText;
 use crate::arguments::{USUAL_TIMEOUT, is_address, require_one};
-use crate::notices::{diagnostic, no_credentials};
+use crate::notices::{diagnostic, keep_state, no_credentials};
+use crate::patch_files::remember_files;
 use crate::provider::Talos;
 
 const ID: &str = "machine_configuration_apply";
@@ -48,9 +49,14 @@ impl Apply {
     ) -> Result<Self> {
         let input = self.machine_configuration_input.as_ref();
         let input = input.or(self.machine_configuration_input_wo.as_ref());
-        let input = input.ok_or_else(|| Diagnostic::invalid("The machine config is null."))?;
+        let input = input.ok_or_else(|| {
+            Diagnostic::invalid(
+                "The machine config is null. Set `machine_configuration_input` or \
+                 `machine_configuration_input_wo`.",
+            )
+        })?;
         let (config, _) = Self::wanted(input, &self.config_patches)?;
-        let mut access = self.access(talos).ok_or_else(no_credentials)??;
+        let mut access = self.access(talos).ok_or_else(|| no_credentials(&self.label(cx)))??;
         talos.session.allow_install(&mut access, &config, None);
         let place = Place { role: role_of(&config), ..self.place(cx) };
         place.remember(cx);
@@ -77,7 +83,10 @@ impl Apply {
             }
         };
         set_deferred(outcome.as_ref().is_some_and(|it| it.deferred), cx);
-        outcome.map(|it| conclude(&it, Verb::Configure, &self.node, cx)).transpose()?;
+        if let Some(name) = outcome.as_ref().and_then(|it| it.name.as_ref()) {
+            cx.remember(NODE_NAME, name);
+        }
+        outcome.map(|it| conclude(&it, Verb::Configure, &self.label(cx), cx)).transpose()?;
         if prior.is_some() && !self.mode().may_stage() {
             self.note_health(&access, cx).await;
         }
@@ -149,7 +158,7 @@ impl Resource for Apply {
         if !self.resets() {
             return Ok(());
         }
-        cx.report(diagnostic(TalosNotice::will_be_wiped(&self.node)));
+        cx.report(diagnostic(TalosNotice::will_be_wiped(&self.label(cx))));
         let Some(access) = self.access(talos).transpose()? else { return Ok(()) };
         let place = self.place(cx);
         let (proposal, node) =
@@ -163,6 +172,7 @@ impl Resource for Apply {
     }
 
     async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Option<Self>> {
+        remember_files(&self.config_patches, cx);
         // Release 0.9 of the upstream provider has neither.
         let own_hash = self.machine_configuration.as_ref().map(ConfigText::hash);
         self.machine_configuration_hash = self.machine_configuration_hash.or(own_hash);
@@ -171,7 +181,7 @@ impl Resource for Apply {
         let Some(access) = self.access(talos).transpose()? else { return Ok(Some(self)) };
         talos.has_refreshed.store(true, Relaxed);
         if let Err(error) = self.refresh(&access, cx).await {
-            cx.keep_state(format!("Node {}", self.node), "the node", error);
+            keep_state(&self.label(cx), &error, cx);
         }
         if is_deferred(cx) {
             set_deferred(!self.is_healthy(&access, cx).await, cx);
@@ -199,7 +209,7 @@ impl Resource for Apply {
         let Some(OnDestroy { reset: true, graceful, reboot }) = self.on_destroy else {
             return Ok(());
         };
-        let access = self.access(talos).ok_or_else(no_credentials)??;
+        let access = self.access(talos).ok_or_else(|| no_credentials(&self.label(cx)))??;
         let mut place = self.place(cx);
         // A tainted resource has no private state, and a write-only config is not stored.
         if let Ok(node) = access.route.configured().await {
@@ -221,7 +231,8 @@ impl Resource for Apply {
         let (deadline, node) = (cx.deadline(limit.unwrap_or(USUAL_TIMEOUT)), place.node(&access));
         let (record, work) =
             (self.record(place.role)?, async { Ok(Some(node.reset(reset, &deadline).await)) });
-        node_resource::remove(&access.cluster, &record, &self.node, &deadline, work, cx).await
+        let label = self.label(cx);
+        node_resource::remove(&access.cluster, &record, &label, &deadline, work, cx).await
     }
 
     async fn import(node: &str, _: &Talos, _: &Context) -> Result<Self> {

@@ -11,70 +11,105 @@ use crate::notices::diagnostic;
 /// The hash of a node that has no config.
 pub const NO_CONFIG: &str = "";
 
-/// Gives a node a machine config, and gives it again after a drift or a rebuild. Running nodes
-/// change one at a time, and each must be healthy before the next starts.
+/// Applies a machine config to a Talos node, and applies it again after drift or after the machine
+/// is rebuilt. Running nodes are changed one at a time, and each must be healthy before the next
+/// one starts. This resource does not upgrade Talos itself.
+///
+/// Destroying this resource leaves the node running, unless `on_destroy.reset` is `true`.
 #[derive(Model)]
 pub(crate) struct Apply {
     /// Always `machine_configuration_apply`.
     #[tf(computed)]
     pub id: Option<String>,
-    /// The node.
+    /// The IP address or host name of the node. A change applies the config to the machine at the
+    /// new address, and does not reset the old one.
     #[tf(check = is_address)]
     pub node: String,
-    /// Where to dial for it. Defaults to `node`.
+    /// The address to connect to in order to reach the node: another address of the node, or a
+    /// control plane that forwards requests to it. Defaults to `node`. A change is only recorded,
+    /// and does nothing to the node.
     #[tf(optional, computed, check = is_address)]
     pub endpoint: Option<String>,
-    /// From `talos_machine_secrets`.
+    /// The credentials for the Talos API, usually `client_configuration` of
+    /// `talos_machine_secrets`. Set either this or `client_configuration_wo`. A change is only
+    /// recorded, and does nothing to the node.
     pub client_configuration: Option<ClientConfiguration>,
-    /// The same, kept out of plan and state.
+    /// The write-only form of `client_configuration`, which stays out of the plan and the state. A
+    /// refresh or a reset then needs credentials in the provider block. A change does nothing to
+    /// the node.
     #[tf(write_only)]
     pub client_configuration_wo: Option<ClientConfiguration>,
-    /// From `talos_machine_configuration`.
+    /// The machine config to apply, as YAML, usually `machine_configuration` of the
+    /// `talos_machine_configuration` data source. Set either this or
+    /// `machine_configuration_input_wo`. A change sends the node the new config, which may reboot
+    /// it, without a drain, as `apply_mode` allows.
     pub machine_configuration_input: Option<ConfigText>,
-    /// The same, kept out of plan and state.
+    /// The write-only form of `machine_configuration_input`, which stays out of the plan and the
+    /// state. A change sends the node the new config, which may reboot it, without a drain, as
+    /// `apply_mode` allows.
     #[tf(write_only)]
     pub machine_configuration_input_wo: Option<ConfigText>,
-    /// Strategic merge or JSON6902 patches, applied in order. `@path` reads a file.
+    /// Strategic merge or JSON6902 patches for the machine config, applied in order. A null is
+    /// skipped, and `@path` reads a patch from a file. A file is read again during the apply, so
+    /// plan again after you edit one. A change sends the node the new config, which may reboot it,
+    /// without a drain, as `apply_mode` allows.
     #[tf(sensitive)]
     pub config_patches: Patches,
-    /// Whether a change may reboot the node.
+    /// How a changed config takes effect. `auto` reboots the node only if the change needs it,
+    /// `reboot` always reboots it, and `no_reboot` fails if the change needs a reboot. `staged`
+    /// saves the config for the next boot, and `staged_if_needing_reboot` does so only if the
+    /// change needs a reboot. Changing from a staged mode to another one puts a staged config into
+    /// effect, which may reboot the node. Any other change is only recorded.
     #[tf(default = "auto", one_of = ApplyMode::NAMES)]
     pub apply_mode: String,
-    /// Lets a change replace a CA or an encryption key, as a rotation does.
+    /// Whether a new config may replace a CA or an encryption key, as a key rotation does. Defaults
+    /// to `false`, and such a plan then fails. A change is only recorded, and does nothing to the
+    /// node.
     pub allow_identity_change: Option<bool>,
-    /// Sends the config only when it changes here, whatever has happened to the node since.
+    /// Whether to leave changes that were made on the node alone, and send the config only when it
+    /// changes in Terraform. Defaults to `false`. A change to `false` reverts any existing drift,
+    /// which may reboot the node.
     pub ignore_drift: Option<bool>,
-    /// What destroying this resource does to the node. By default, nothing.
+    /// What destroying this resource does to the node. Without it, the node is left running. A
+    /// change is only recorded, so apply it before you destroy the resource.
     pub on_destroy: Option<OnDestroy>,
-    /// Where a reset saves an etcd snapshot before it wipes the cluster's last copy, on the machine
-    /// that runs the apply. Defaults to `etcd-snapshots`, and `""` saves none.
+    /// The directory, on the machine that runs the apply, where a reset saves an etcd snapshot
+    /// before it wipes the last copy of the etcd data. Set it to `""` to save no snapshot. Defaults
+    /// to `etcd-snapshots`. A change is only recorded, and does nothing to the node.
     pub snapshot_directory: Option<String>,
-    /// Allows a plan that resets every control plane that holds the cluster's data, and keeps or
-    /// adds another.
+    /// Whether to allow a plan that resets every control plane that holds the etcd data while it
+    /// keeps or adds another one, which loses the cluster's data. Defaults to `false`. A change is
+    /// only recorded, and does nothing to the node.
     pub allow_cluster_rebuild: Option<bool>,
-    /// Each defaults to `10m`.
+    /// How long applying the config or resetting the node may take. Defaults to 10 minutes for each
+    /// operation.
     pub timeouts: Option<Timeouts>,
-    /// The patched config, unless the input is write-only.
+    /// The machine config with `config_patches` applied. It is null if the input is write-only.
     #[tf(computed)]
     pub machine_configuration: Option<ConfigText>,
-    /// The SHA-256 of that config. It is empty while the node is in maintenance mode.
+    /// The SHA-256 digest of the patched machine config. It is empty while the node is in
+    /// maintenance mode.
     #[tf(computed)]
     pub machine_configuration_hash: Option<String>,
-    /// `apply_mode`, except that `staged_if_needing_reboot` becomes `staged` or `auto`.
+    /// The mode in which the config is applied. It equals `apply_mode`, except that
+    /// `staged_if_needing_reboot` becomes `staged` or `auto`.
     #[tf(computed)]
     pub resolved_apply_mode: Option<String>,
 }
 
 #[derive(Model)]
 pub(crate) struct OnDestroy {
-    /// Wipes the node's config and its /var.
+    /// Whether a destroy resets the node. A reset wipes the node's config and /var, including its
+    /// etcd data and any local volumes there.
     #[tf(default = false)]
     pub reset: bool,
-    /// Drains it first, and stops for a PodDisruptionBudget, a Bound local volume or a Kubernetes
-    /// API that does not answer. A control plane leaves etcd either way.
+    /// Whether the node is drained before the reset. A graceful reset fails if a
+    /// PodDisruptionBudget blocks the drain, if the node has a Bound local volume, or if the
+    /// Kubernetes API is unreachable. A control plane leaves etcd with either setting.
     #[tf(default = true)]
     pub graceful: bool,
-    /// Brings it back in maintenance mode. Otherwise it stays off.
+    /// Whether the node reboots into maintenance mode after the reset. With `false`, it stays
+    /// powered off.
     #[tf(default = false)]
     pub reboot: bool,
 }

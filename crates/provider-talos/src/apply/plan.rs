@@ -11,12 +11,13 @@ use slipway_talos::{
 use slipway_talos_config::{Downgrade, MachineConfig};
 
 use super::drift::{Live, is_unproven, predates_capping};
-use super::marks::warn_of_marks;
+use super::marks::marks_warning;
 use super::membership::is_deferred;
 use super::model::{Apply, NO_CONFIG};
 use super::text::{self, ConfigText};
 use crate::arguments::{check_known_patches, plan_endpoint};
-use crate::notices::{diagnostic, report, report_check};
+use crate::notices::{diagnostic, report};
+use crate::patch_files::warn_of_edits;
 use crate::provider::Talos;
 
 /// The plan of a resource that exists, once all that its config is made of is known.
@@ -59,6 +60,9 @@ pub async fn refine(
         // `ignore_changes = all` hides a write-only input.
         return Ok(None);
     }
+    if let Some(prior) = plan.prior() {
+        warn_of_edits(&prior.label(cx), &prior.config_patches, cx);
+    }
     let write_only = config.value(Apply::MACHINE_CONFIGURATION_INPUT_WO);
     let is_write_only = write_only.is_some();
     let input = write_only.or_else(|| config.value(Apply::MACHINE_CONFIGURATION_INPUT));
@@ -67,7 +71,7 @@ pub async fn refine(
     let (Some(input), Some(patches), Some(mode)) = (input, config.get(Apply::CONFIG_PATCHES), mode)
     else {
         check_known_patches(&config, Apply::CONFIG_PATCHES)?;
-        warn_of_marks(plan, plan.prior().and_then(Apply::applied), talos, cx).await;
+        report(marks_warning(plan, plan.prior().and_then(Apply::applied), talos, cx).await, cx);
         plan.set_unknown(Apply::MACHINE_CONFIGURATION);
         plan.set_unknown(Apply::MACHINE_CONFIGURATION_HASH);
         plan.set_unknown(Apply::RESOLVED_APPLY_MODE);
@@ -101,7 +105,7 @@ pub async fn refine(
             change.outputs(talos, cx).await?
         }
         None => {
-            warn_of_marks(plan, Some(&wanted), talos, cx).await;
+            report(marks_warning(plan, Some(&wanted), talos, cx).await, cx);
             // Only the node can tell, and it may not exist yet.
             let is_known = mode != ApplyMode::StagedIfNeedingReboot;
             Outputs { hash: Some(hash), resolved_mode: is_known.then(|| mode.name().into()) }
@@ -124,7 +128,7 @@ fn review_defaults(prior: Option<&Apply>, input: Option<&ConfigText>, talos: &Ta
     let changed = |prior: &Apply, new: &ConfigText| {
         let old = prior.machine_configuration_input.as_ref()?.config().ok()?;
         let new = new.config().ok().filter(|new| new.digest() != old.digest())?;
-        talos.defaults.review(&prior.node, old, new)
+        talos.defaults.review(&prior.label(cx), old, new)
     };
     let found = match (prior, input) {
         // The data source would warn, but is not read before the secrets exist.
@@ -184,16 +188,22 @@ impl Change<'_> {
         }
         let is_capped = talos.is_some_and(|talos| talos.has_capped_contract.load(Relaxed));
         if !is_unchanged && is_capped && predates_capping(cx) {
-            let summary = format!("Node {} would get a config of an older contract", prior.node);
-            let detail = "`siderolabs_defaults` names a release that did not know its `talos_version`, \
-                          and its present config was rendered regardless of that. To keep that \
-                          config, raise or remove the setting. To lower it, write the older version.";
+            let summary =
+                format!("Node {} would get a config for an older Talos version", prior.label(cx));
+            let detail = "`siderolabs_defaults` names a release of siderolabs/talos that is too \
+                          old for this `talos_version`, so the config would be generated for an \
+                          older Talos version than the node's current config was. To keep the \
+                          current config, raise or remove `siderolabs_defaults`. To accept the \
+                          older config, set `talos_version` to the older version.";
             return Err(Diagnostic::error(summary, detail));
         }
-        let needs_reboot = self.check(live.as_ref(), cx).await?;
+        let mut notices = Vec::new();
+        let needs_reboot = self.check(live.as_ref(), &mut notices, cx).await?;
         if !matches!(live, Some(Live::Maintenance)) {
-            warn_of_marks(plan, (!mode.stages(needs_reboot)).then_some(wanted), talos, cx).await;
+            let in_force = (!mode.stages(needs_reboot)).then_some(wanted);
+            notices.extend(marks_warning(plan, in_force, talos, cx).await);
         }
+        report(TalosNotice::joined(notices), cx);
         // An open hash tells the update to send the same config again.
         let hash = (!is_unchanged).then_some(self.hash);
         Ok(Outputs { hash, resolved_mode: Some(resolved(mode, needs_reboot).into()) })
@@ -215,33 +225,40 @@ impl Change<'_> {
 
     /// Refuses what must not be sent, and warns of the rest. Returns whether it needs a reboot. A
     /// node that does not answer is taken to have its last config.
-    async fn check(&self, live: Option<&Live>, cx: &Context) -> Result<bool> {
+    async fn check(
+        &self,
+        live: Option<&Live>,
+        notices: &mut Vec<TalosNotice>,
+        cx: &Context,
+    ) -> Result<bool> {
         let Self { plan, prior, wanted, mode, .. } = *self;
+        let node = &prior.label(cx);
         let was_blank = prior.machine_configuration_hash.as_deref() == Some(NO_CONFIG);
         let (connection, old, active) = match (live, prior.applied()) {
             (Some(Live::Configured(it)), _) => (Some(&it.connection), &it.config, &it.active),
             (None, Some(applied)) if !was_blank => (None, applied, applied),
             (None, None) if !was_blank => return Ok(false),
             _ => {
-                cx.report(diagnostic(TalosNotice::in_maintenance(&prior.node)));
+                notices.push(TalosNotice::in_maintenance(node));
                 return Ok(false);
             }
         };
         if plan.planned().get(Apply::ALLOW_IDENTITY_CHANGE).is_some_and(|it| it != Some(true)) {
-            check_identity(&prior.node, old, wanted).map_err(|error| {
-                diagnostic(error)
-                    .advise("If this is a rotation, set `allow_identity_change = true`.")
+            check_identity(node, old, wanted).map_err(|error| {
+                diagnostic(error).advise(
+                    "If you are rotating these keys on purpose, set `allow_identity_change = \
+                     true`.",
+                )
             })?;
         }
         if let Some(downgrade) = Downgrade::of_kubernetes(active, wanted)
             && !is_unproven(active, cx)
         {
-            return Err(diagnostic(TalosNotice::kubernetes_downgrade(&prior.node, &downgrade)));
+            return Err(diagnostic(TalosNotice::kubernetes_downgrade(node, &downgrade)));
         }
-        let preview = ConfigPreview { node: &prior.node, old, new: wanted, mode, connection };
-        let mut notices = Vec::new();
-        let previewed = preview.report(&mut notices).await;
-        report_check(previewed, notices, cx)
+        let preview =
+            ConfigPreview { node, old, new: wanted, mode, follows_upgrade: false, connection };
+        preview.report(notices).await.map_err(diagnostic)
     }
 
     async fn look(&self, talos: &Talos, cx: &Context) -> Option<Live> {

@@ -30,9 +30,9 @@ impl Rivals {
         }
         let error = Diagnostic::error(
             format!("Two resources configure node {node}"),
-            "Another `talos_machine_configuration_apply` has this `node`. The node has the config \
-             of one of the two, and the other would undo it.",
+            "Another `talos_machine_configuration_apply` has the same `node`. The node has the \
+             config of one of the two resources, and the other would overwrite it as drift.",
         );
-        Err(error.advise("Join the two, or set `ignore_drift = true` on both."))
+        Err(error.advise("Merge the two resources into one, or set `ignore_drift = true` on both."))
     }
 }

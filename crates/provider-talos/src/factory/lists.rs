@@ -7,12 +7,12 @@ use super::requests::{LIMIT, release};
 use crate::arguments::{Texts, texts};
 use crate::provider::Talos;
 
-/// The releases of Talos that the Image Factory can build.
+/// Lists the Talos releases for which the Image Factory can build images.
 #[derive(Model)]
 pub(crate) struct Versions {
-    /// Narrows the list.
+    /// Conditions that narrow the list. Without it, all releases are listed.
     filters: Option<VersionFilters>,
-    /// Oldest first, such as `v1.12.6`.
+    /// The releases, such as `v1.12.6`, oldest first.
     #[tf(computed)]
     talos_versions: Option<Vec<String>>,
     /// Always `talos_versions`.
@@ -22,7 +22,7 @@ pub(crate) struct Versions {
 
 #[derive(Model)]
 struct VersionFilters {
-    /// Whether to leave out alphas, betas and release candidates.
+    /// Whether to leave out alphas, betas and release candidates. Defaults to `false`.
     stable_versions_only: Option<bool>,
 }
 
@@ -40,18 +40,20 @@ impl DataSource for Versions {
     }
 }
 
-/// The official extensions for a release of Talos. With both filters, an extension must pass
-/// either. A name that matches nothing is a warning.
+/// Lists the official system extensions that the Image Factory offers for a Talos release. With
+/// both filters set, it lists the extensions that match either one. A name that matches no
+/// extension causes a warning.
 #[derive(Model)]
 pub(crate) struct Extensions {
-    /// The release of Talos, such as `v1.12.6`.
+    /// The Talos release, such as `v1.12.6`.
     #[tf(check = release)]
     talos_version: String,
-    /// Only extensions whose name contains one of these, such as `qemu`.
+    /// Selects the extensions whose name contains one of the given texts, such as `qemu`.
     filters: Option<Names>,
-    /// Only extensions of these names, such as `siderolabs/qemu-guest-agent`.
+    /// Selects the extensions that have exactly one of the given names, such as
+    /// `siderolabs/qemu-guest-agent`.
     exact_filters: Option<Names>,
-    /// The extensions, in the factory's order.
+    /// The matching extensions, in the order in which the factory lists them.
     #[tf(computed)]
     extensions_info: Option<Vec<Extension>>,
     /// Always `extensions_info`.
@@ -61,21 +63,22 @@ pub(crate) struct Extensions {
 
 #[derive(Model)]
 struct Names {
-    /// An empty list filters nothing out.
+    /// The names, or parts of names, to match. If neither filter has any, all extensions are
+    /// listed.
     names: Texts,
 }
 
 #[derive(Model)]
 struct Extension {
-    /// What a schematic calls it.
+    /// The name of the extension, as a schematic refers to it.
     name: String,
-    /// Its image and tag.
+    /// The extension's container image, with its tag.
     r#ref: String,
-    /// That image's digest.
+    /// The digest of the extension's image.
     digest: String,
-    /// Who maintains it.
+    /// The maintainer of the extension.
     author: String,
-    /// What it is for.
+    /// A description of what the extension does.
     description: String,
 }
 
@@ -95,7 +98,10 @@ impl DataSource for Extensions {
             if *is_exact { it.name == *name } else { it.name.contains(name) }
         };
         for filter in wanted.iter().filter(|filter| !offered.iter().any(|it| matches(filter, it))) {
-            let detail = format!("{:?} matches none of Talos {}.", filter.0, self.talos_version);
+            let detail = format!(
+                "{:?} matches no official extension for Talos {}. Check the name.",
+                filter.0, self.talos_version
+            );
             let warning = Diagnostic::warning("No such extension", detail);
             cx.report(warning.at(if filter.1 { Self::EXACT_FILTERS } else { Self::FILTERS }));
         }
@@ -113,15 +119,16 @@ impl DataSource for Extensions {
     }
 }
 
-/// The official overlays, for single-board computers, of a release of Talos.
+/// Lists the official overlays that the Image Factory offers for a Talos release. An overlay adds
+/// support for a single-board computer.
 #[derive(Model)]
 pub(crate) struct Overlays {
-    /// The release of Talos, such as `v1.12.6`.
+    /// The Talos release, such as `v1.12.6`.
     #[tf(check = release)]
     talos_version: String,
-    /// Narrows the list.
+    /// Conditions that narrow the list. Without it, all overlays are listed.
     filters: Option<OverlayFilters>,
-    /// The overlays, in the factory's order.
+    /// The matching overlays, in the order in which the factory lists them.
     #[tf(computed)]
     overlays_info: Option<Vec<Overlay>>,
     /// Always `overlays_info`.
@@ -131,19 +138,19 @@ pub(crate) struct Overlays {
 
 #[derive(Model)]
 struct OverlayFilters {
-    /// Only overlays whose name contains this.
+    /// Selects the overlays whose name contains this text.
     name: Option<String>,
 }
 
 #[derive(Model)]
 struct Overlay {
-    /// A schematic's `overlay.name`.
+    /// The name of the overlay, for `overlay.name` in a schematic.
     name: String,
-    /// A schematic's `overlay.image`.
+    /// The image name of the overlay, for `overlay.image` in a schematic.
     image: String,
-    /// Its image and tag.
+    /// The overlay's container image, with its tag.
     r#ref: String,
-    /// That image's digest.
+    /// The digest of the overlay's image.
     digest: String,
 }
 

@@ -7,15 +7,19 @@ use crate::provider::Talos;
 /// In private state: the factory that was sent the schematic.
 const STORED_AT: &str = "factory";
 
-/// A schematic in the Image Factory: the extensions, kernel arguments and overlay of an image.
+/// Stores a schematic in the Talos Image Factory. A schematic lists the system extensions, kernel
+/// arguments and overlay of an image. It is stored again when the provider is pointed at another
+/// factory.
 ///
-/// A factory never forgets one, so a destroy only drops it from the state. It is sent again when
-/// the provider is pointed at another factory.
+/// A factory never deletes a schematic, so destroying this resource only removes it from the state.
 #[derive(Model)]
 pub(crate) struct FactorySchematic {
-    /// The schematic as YAML or JSON. Without it, the image is plain Talos.
+    /// The schematic, as YAML or JSON. Without it, the image is plain Talos. A change of its
+    /// content stores a new schematic with a new `id`, which changes the image URLs that are built
+    /// from that ID.
     schematic: Option<String>,
-    /// The schematic's ID. It is known at plan time, unless the factory's URL holds a login.
+    /// The ID of the schematic. It is known during the plan, unless the factory's URL contains
+    /// credentials.
     #[tf(computed, volatile)]
     id: Option<String>,
 }
@@ -54,9 +58,12 @@ impl Resource for FactorySchematic {
         let stored = factory.store(&parse(self.schematic.as_deref())?, &cx.deadline(LIMIT)).await;
         let id = stored.map_err(|cause| Diagnostic::error(summary, cause))?;
         if let Some(planned) = self.id.as_ref().filter(|planned| **planned != id) {
-            let detail = format!("{} gave it the ID {id}, and not {planned}.", factory.name());
-            let advice =
-                "If a proxy logs in to the factory for you, put that login in `image_factory_url`.";
+            let detail = format!(
+                "{} gave the schematic the ID {id}, but the plan expected {planned}.",
+                factory.name()
+            );
+            let advice = "If a proxy logs in to the factory for you, put the user name and \
+                          password in `image_factory_url`.";
             return Err(Diagnostic::error(summary, detail).advise(advice));
         }
         cx.remember(STORED_AT, &factory.name());

@@ -8,57 +8,60 @@ use super::platforms::{BOARDS, NAMES, Offer, PLATFORMS};
 use super::requests::release;
 use crate::provider::Talos;
 
-/// Where the Image Factory has the images of a schematic. It sends no request.
+/// Builds the URLs of a schematic's images in the Talos Image Factory. It sends no request.
 ///
-/// A login in the factory's URL is part of the download URLs, which are not marked as sensitive.
+/// If the factory's URL contains credentials, the download URLs contain them too, and are not
+/// marked as sensitive.
 #[derive(Model)]
 pub(crate) struct FactoryUrls {
-    /// The release of Talos, such as `v1.12.6`.
+    /// The Talos release, such as `v1.12.6`.
     #[tf(check = is_version)]
     talos_version: String,
-    /// The `id` of a `talos_image_factory_schematic`.
+    /// The ID of the schematic, usually `id` of a `talos_image_factory_schematic`.
     #[tf(check = schematic_id)]
     schematic_id: String,
-    /// The platform: `nocloud` for Proxmox. Set this or `sbc`.
+    /// The platform that the images are for. Use `nocloud` for Proxmox VE. Set either this or
+    /// `sbc`.
     #[tf(one_of = &NAMES)]
     platform: Option<String>,
-    /// The single-board computer, whose image is always for `arm64`.
+    /// The single-board computer that the image is for. Its image is always for `arm64`. Set either
+    /// this or `platform`.
     #[tf(one_of = BOARDS)]
     sbc: Option<String>,
-    /// The processor's architecture.
+    /// The CPU architecture of the images.
     #[tf(default = "amd64", one_of = &["amd64", "arm64"])]
     architecture: String,
-    /// What the platform lacks is null.
+    /// The locations of the images. A kind of image that the platform does not have is null.
     #[tf(computed)]
     urls: Option<Urls>,
-    /// Always empty.
+    /// Always an empty string.
     #[tf(computed)]
     id: Option<String>,
 }
 
 #[derive(Model, Default)]
 pub(crate) struct Urls {
-    /// The installer's image, for `install_image`.
+    /// The installer's container image, for `install_image`.
     installer: Option<String>,
-    /// The installer's image for Secure Boot.
+    /// The installer's container image for Secure Boot.
     installer_secureboot: Option<String>,
-    /// The ISO.
+    /// The URL of the ISO.
     iso: Option<String>,
-    /// The ISO for Secure Boot.
+    /// The URL of the ISO for Secure Boot.
     iso_secureboot: Option<String>,
-    /// The disk image.
+    /// The URL of the disk image.
     disk_image: Option<String>,
-    /// The disk image for Secure Boot.
+    /// The URL of the disk image for Secure Boot.
     disk_image_secureboot: Option<String>,
-    /// The iPXE script.
+    /// The URL of the iPXE script.
     pxe: Option<String>,
-    /// The kernel, for `metal`.
+    /// The URL of the kernel, for the `metal` platform only.
     kernel: Option<String>,
-    /// The kernel's command line, for `metal`.
+    /// The URL of the kernel command line, for the `metal` platform only.
     kernel_command_line: Option<String>,
-    /// The initramfs, for `metal`.
+    /// The URL of the initramfs, for the `metal` platform only.
     initramfs: Option<String>,
-    /// The signed unified kernel image, for `metal`.
+    /// The URL of the signed unified kernel image (UKI), for the `metal` platform only.
     uki: Option<String>,
 }
 
@@ -141,24 +144,27 @@ impl FactoryUrls {
     }
 }
 
-/// Returns where an Image Factory has the images of a schematic, as `talos_image_factory_urls` does.
+/// Returns the URLs of a schematic's images in an Image Factory, as the `talos_image_factory_urls`
+/// data source does.
 ///
-/// A data source that refers to a changing schematic is read only in the apply. This is known in
-/// the plan, which can then check the upgrade and warn of it.
+/// When a schematic changes, Terraform reads a data source that refers to it only during the apply.
+/// This function's result is known during the plan, so the plan can check the upgrade and warn
+/// about it.
 #[derive(Model)]
 pub(crate) struct UrlsFunction {
-    /// Such as `https://factory.talos.dev`. A function cannot read the provider's settings.
+    /// The URL of the Image Factory, such as `https://factory.talos.dev`. It is an argument because
+    /// a function cannot read the provider's settings.
     factory_url: Parsed<Url>,
-    /// The `id` of a `talos_image_factory_schematic`.
+    /// The ID of the schematic, usually `id` of a `talos_image_factory_schematic`.
     #[tf(check = schematic_id)]
     schematic_id: String,
-    /// The release of Talos, such as `v1.12.6`.
+    /// The Talos release, such as `v1.12.6`.
     #[tf(check = release)]
     talos_version: String,
-    /// The platform: `nocloud` for Proxmox.
+    /// The platform that the images are for. Use `nocloud` for Proxmox VE.
     #[tf(one_of = &NAMES)]
     platform: String,
-    /// The processor's architecture.
+    /// The CPU architecture of the images.
     #[tf(one_of = &["amd64", "arm64"])]
     architecture: String,
 }

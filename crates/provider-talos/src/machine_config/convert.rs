@@ -8,7 +8,7 @@ use slipway_node_resource::snapshot_folder;
 use slipway_plugin::{Context, Model, Parsed, Result};
 use slipway_talos::{
     ApplyMode, PriorTalosNode, TalosAddress, TalosNode, TalosNodeOrigin, TalosNodeSpec,
-    TalosNodeState, TalosNodeStatus,
+    TalosNodeState, TalosNodeStatus, node_label,
 };
 use slipway_talos_config::Secrets;
 
@@ -47,6 +47,16 @@ impl NodeConfig {
         }
     }
 
+    /// The name of its Node, or the one that it is to get.
+    pub(super) fn known_name(&self) -> Option<&str> {
+        self.node_name.as_deref().or(self.hostname.as_deref())
+    }
+
+    /// What messages call the node.
+    pub(super) fn label(&self) -> String {
+        node_label(self.known_name(), &self.node)
+    }
+
     fn control_planes(&self) -> Result<Vec<TalosAddress>> {
         self.control_plane_nodes.iter().map(|it| address(it)).collect()
     }
@@ -59,7 +69,7 @@ impl NodeConfig {
         let endpoints = self.control_plane_endpoints.iter().flatten();
         let endpoints = endpoints.map(|(node, endpoint)| Ok((address(node)?, address(endpoint)?)));
         Ok(TalosNodeSpec {
-            label: self.node.clone(),
+            label: self.label(),
             address: address(&self.node)?,
             endpoint: self.endpoint.as_deref().map(address).transpose()?,
             role: self.role(),

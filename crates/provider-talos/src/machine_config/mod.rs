@@ -13,16 +13,30 @@ use slipway_plugin::{
     Context, Diagnostic, Parsed, Partial, Plan, Resource, Result, Stored, async_trait,
 };
 use slipway_talos::TalosNodeStatus::{Joined, Unfinished};
-use slipway_talos::{TalosNode, TalosNodeSpec, TalosNotice, TalosRemoval};
+use slipway_talos::{
+    CONFIG_WITHHELD, TalosNode, TalosNodeSpec, TalosNotice, TalosRemoval, node_label,
+};
 
 pub(crate) use self::model::NodeConfig;
 use self::model::NodeType;
 use crate::apply::Apply;
 use crate::arguments::address;
-use crate::notices::diagnostic;
+use crate::notices::{diagnostic, keep_state};
+use crate::patch_files::remember_files;
 use crate::provider::Talos;
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+
+/// Adds the way out that only this resource has.
+fn advise(error: Diagnostic) -> Diagnostic {
+    if !error.detail.contains(CONFIG_WITHHELD) {
+        return error;
+    }
+    error.advise(
+        "The expected UUID comes from `machine_id`. If that is not meant to be the machine's \
+         SMBIOS UUID, set `verify_machine_id = false`.",
+    )
+}
 
 #[async_trait]
 impl Resource for NodeConfig {
@@ -41,13 +55,13 @@ impl Resource for NodeConfig {
         let is_listed = own.map(|own| listed.contains(&own));
         let repeated = listed.iter().enumerate().find(|(at, it)| listed[..*at].contains(it));
         let fault = match (config.get(Self::MACHINE_TYPE), is_listed, repeated) {
-            _ if listed.is_empty() => "A cluster needs a control plane.".into(),
+            _ if listed.is_empty() => "List the address of at least one control plane.".into(),
             (.., Some((_, repeated))) => format!("{repeated} is listed twice."),
             (Some(NodeType::ControlPlane), Some(false), _) => {
-                "A control plane's own `node` must be listed.".into()
+                "This node is a control plane, so its own `node` must be listed here.".into()
             }
             (Some(NodeType::Worker), Some(true), _) => {
-                "A worker's `node` must not be listed.".into()
+                "This node is a worker, so its `node` must not be listed here.".into()
             }
             _ => return,
         };
@@ -70,7 +84,7 @@ impl Resource for NodeConfig {
         if self.is_imported() {
             return Ok(());
         }
-        cx.report(diagnostic(TalosNotice::will_be_wiped(&self.node)));
+        cx.report(diagnostic(TalosNotice::will_be_wiped(&self.label())));
         let (cluster, proposal) =
             (self.cluster(talos)?, NodeProposal::Destroy { prior: &self.record()? });
         node_resource::plan(&cluster, proposal, self.survey(talos, cx), cx).await
@@ -84,8 +98,8 @@ impl Resource for NodeConfig {
             (self.cluster(talos)?, self.record()?, cx.deadline(limit));
         let work = async { node.create(&deadline).await.map_err(diagnostic) };
         let applied = node_resource::create(&cluster, &record, &deadline, work, cx).await?;
-        let result = conclude(&applied.outcome, Verb::Create, &self.node, cx);
         let created = self.with_state(applied.state, cx);
+        let result = conclude(&applied.outcome, Verb::Create, &created.label(), cx).map_err(advise);
         // A node that we did not install must not be tainted: the next apply would wipe it.
         if result.is_err() && applied.outcome.installed {
             cx.checkpoint(&created);
@@ -97,6 +111,7 @@ impl Resource for NodeConfig {
         if self.is_imported() {
             return Ok(Some(self));
         }
+        remember_files(&self.config_patches, cx);
         let (secrets, spec, mut state) = (&self.secrets(talos)?, &self.spec()?, self.state(cx));
         let node = TalosNode { session: &talos.session, spec, secrets };
         let access = node.access(&state).map_err(diagnostic)?;
@@ -104,10 +119,10 @@ impl Resource for NodeConfig {
         match node.refresh(&access.route, &mut state).await {
             Ok(None) => {}
             Ok(Some(problem)) => {
-                let summary = format!("Node {} is not healthy", self.node);
+                let summary = format!("Node {} is not healthy", self.label());
                 cx.report(Diagnostic::warning(summary, problem));
             }
-            Err(error) => cx.keep_state(format!("Node {}", self.node), "the node", error),
+            Err(error) => keep_state(&self.label(), &error, cx),
         }
         let refreshed = self.with_state(state, cx);
         refreshed.opened(talos);
@@ -131,7 +146,8 @@ impl Resource for NodeConfig {
         else {
             return Ok(self);
         };
-        let result = conclude(&applied.outcome, Verb::Update, &self.node, cx);
+        let label = node_label(prior.known_name().or(self.known_name()), &self.node);
+        let result = conclude(&applied.outcome, Verb::Update, &label, cx).map_err(advise);
         if result.is_err() && before.state.is(Joined) {
             cx.checkpoint(&Self { status: Some(Parsed(Unfinished)), ..prior });
         }
@@ -139,9 +155,11 @@ impl Resource for NodeConfig {
     }
 
     async fn delete(self, talos: &Talos, cx: &Context) -> Result<()> {
-        let not_reset = format!("Node {} was not reset", self.node);
+        let label = self.label();
+        let not_reset = format!("Node {label} was not reset");
         if self.is_imported() {
-            let detail = "It was imported and never applied, so it was only forgotten.";
+            let detail = "The node was imported and never applied, so it was only removed from \
+                          the state. It still runs as part of its cluster.";
             cx.report(Diagnostic::warning(not_reset, detail));
             return Ok(());
         }
@@ -163,11 +181,13 @@ impl Resource for NodeConfig {
             })
         };
         let (cluster, record) = (self.cluster(talos)?, self.record()?);
-        node_resource::remove(&cluster, &record, &self.node, &deadline, work, cx).await
+        node_resource::remove(&cluster, &record, &label, &deadline, work, cx).await
     }
 
     async fn import(node: &str, _: &Talos, _: &Context) -> Result<Self> {
-        Self::imported(node).map_err(|error| error.advise("The ID is the node's address."))
+        Self::imported(node).map_err(|error| {
+            error.advise("The import ID is the node's address, such as 192.0.2.11.")
+        })
     }
 
     fn move_from(stored: &Stored<'_>) -> Option<Result<Self>> {

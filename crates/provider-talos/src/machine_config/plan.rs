@@ -10,10 +10,11 @@ use slipway_talos_config::{Secrets, Severity};
 use super::model::{NodeConfig as Node, NodeType};
 use crate::arguments::{address, check_known_patches};
 use crate::notices::{diagnostic, report, report_check};
+use crate::patch_files::warn_of_edits;
 use crate::provider::Talos;
 
-const REBUILD: &str = "Keep the secrets. To wipe the node and start a new cluster, set \
-                       `allow_cluster_rebuild = true`.";
+const REBUILD: &str = "To keep the cluster, revert the change to the secrets. To wipe the node \
+                       and start a new, empty cluster, set `allow_cluster_rebuild = true`.";
 
 /// Stands for an installer that is not known, so that all else can be checked. It names no release.
 const SOME_INSTALLER: &str = "unknown.invalid/installer";
@@ -86,27 +87,23 @@ async fn refine_change(
     }
     if let Some(cause) = cause {
         plan.replace(cause);
-        cx.report(diagnostic(TalosNotice::will_be_wiped(&prior.node)));
+        cx.report(diagnostic(TalosNotice::will_be_wiped(&prior.label())));
         return Ok(true);
     }
 
     let installer = plan.planned().get(Node::INSTALL_IMAGE);
-    if installer.is_none() {
-        cx.report(diagnostic(TalosNotice::may_be_upgraded(&prior.node)));
-    }
+    let label = prior.label();
+    let unknown_upgrade = installer.is_none().then(|| TalosNotice::may_be_upgraded(&label));
+    warn_of_edits(&label, &prior.config_patches, cx);
     let Some(((wanted, secrets), talos)) = arguments(plan).zip(secrets).zip(talos) else {
         check_known_patches(&plan.planned(), Node::CONFIG_PATCHES)?;
         let (state, old) = (prior.state(cx), prior.install_image.as_deref());
-        report(
-            installer.flatten().and_then(|new| state.review_installer(&prior.node, old, &new)),
-            cx,
-        );
+        let upgrade = installer.flatten().and_then(|new| state.review_installer(&label, old, &new));
         // Of any other node, the refresh has named the differences.
-        if prior.is_imported()
-            && plan.planned().get(Node::MACHINE_TYPE) != Some(NodeType::ControlPlane)
-        {
-            cx.report(diagnostic(TalosNotice::may_be_marked(&prior.node)));
-        }
+        let may_be_marked = prior.is_imported()
+            && plan.planned().get(Node::MACHINE_TYPE) != Some(NodeType::ControlPlane);
+        let marks = may_be_marked.then(|| TalosNotice::may_be_marked(&label));
+        report(TalosNotice::joined(upgrade.or(unknown_upgrade).into_iter().chain(marks)), cx);
         leave_config_to_apply(plan);
         return Ok(false);
     };
@@ -116,7 +113,8 @@ async fn refine_change(
     // The warnings would speak of the stand-in.
     notices.retain(|notice| installer.is_some() || notice.severity == Severity::Error);
     let planned = report_check(planned, notices, cx)?;
-    report(planned.marks, cx);
+    let change = unknown_upgrade.or(planned.change);
+    report(TalosNotice::joined(change.into_iter().chain(planned.marks)), cx);
     if installer.is_none() {
         leave_config_to_apply(plan);
         return Ok(false);
@@ -206,6 +204,7 @@ fn arguments(plan: &Plan<Node>) -> Option<Node> {
     )
     .ok()?;
     wanted.install_image = planned.get(Node::INSTALL_IMAGE).unwrap_or(Some(SOME_INSTALLER.into()));
+    wanted.node_name = plan.prior().and_then(|prior| prior.node_name.clone());
     wanted.machine_secrets = planned.value(Node::MACHINE_SECRETS);
     wanted.update_manifests = planned.get(Node::UPDATE_MANIFESTS) != Some(false);
     Some(wanted)
@@ -232,7 +231,8 @@ fn lost_identity(prior: &Node, planned: Option<&Secrets>, talos: &Talos) -> Opti
     let held: Secrets = prior.machine_secrets.as_ref()?.into();
     let Some(planned) = planned else {
         let is_new = talos.planned_secrets.replaces(&held.certs.os.cert);
-        return is_new.then(|| TalosNotice::new_identity(&prior.node, "`talos_machine_secrets`"));
+        return is_new
+            .then(|| TalosNotice::new_identity(&prior.label(), "`talos_machine_secrets`"));
     };
     prior.spec().ok()?.check_secrets(&held, planned).err()
 }

@@ -52,7 +52,7 @@ fn an_upgrade_of_one_part_of_kubernetes_stays_too() {
     let site = installed(NODES);
     let patch = "config_patches = [\"cluster: {apiServer: {image: registry.k8s.io/kube-apiserver:v1.34.3}}\"]";
     edit_by_hand(&site, ["# more", patch]);
-    site.assert_settled().says("It has Kubernetes v1.34.3");
+    site.assert_settled().says("The node has Kubernetes v1.34.3");
     site.add(LABEL);
     site.run(&["plan"]).fails_with("of cluster.apiServer.image");
 }

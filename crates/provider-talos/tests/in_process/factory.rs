@@ -117,7 +117,7 @@ fn the_lists_are_filtered() {
           }
         }"#;
     let site = Site::new(hcl);
-    site.apply().says(r#""qemo" matches none of Talos v1.12.6"#);
+    site.apply().says(r#""qemo" matches no official extension for Talos v1.12.6"#);
     let expected = json!({
         "newest": "v1.14.0", "before": "v1.14.0-rc.1", "stable": "v1.13.9", "all": 57,
         "extensions": ["siderolabs/amd-ucode", "siderolabs/gvisor", "siderolabs/intel-ucode"],
@@ -214,7 +214,7 @@ fn what_is_not_a_factory_is_named_without_its_password() {
     project.write(&hcl);
     let fails_with = |cause| project.run(&["plan"]).fails_with(cause).never_says("hunter2");
     fails_with("redirects to");
-    fails_with("does not answer as an Image Factory: <html>");
+    fails_with("Check the factory's URL. The reply was: <html>");
     assert_eq!(replies.join().unwrap(), [true; 2]);
     fails_with("cannot be reached: Connection refused");
     elsewhere.set_nonblocking(true).unwrap();

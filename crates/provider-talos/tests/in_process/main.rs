@@ -6,6 +6,7 @@ mod drift;
 mod factory;
 mod images;
 mod install;
+mod messages;
 mod releases;
 mod siderolabs;
 mod site;

@@ -107,12 +107,12 @@ fn a_release_renders_no_newer_contract_than_it_knew() {
     assert!(config(&site).contains("kind: KubeletConfig"));
 
     come_from(&site, "\"0.11\"");
-    site.apply().says("the config is that of v1.13");
+    site.apply().says("generates a config for Talos v1.13 instead");
     assert_eq!(config(&site), known);
     site.edit("v1.14.0", "v1.15");
     site.assert_settled();
     come_from(&site, "null");
-    site.run(&["plan"]).fails_with("Nor does this provider");
+    site.run(&["plan"]).fails_with("This provider does not support it either");
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_config_that_was_rendered_without_a_cap_is_not_lowered_unasked() {
     site.put("terraform.tfstate", &state.to_string());
     site.assert_settled();
     come_from(&site, "\"0.5\"");
-    site.run(&["plan"]).fails_with("would get a config of an older contract");
+    site.run(&["plan"]).fails_with("would get a config for an older Talos version");
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn takes_a_reboot(minor: u32, yaml: &str) {
     site.add(&format!("apply_mode = \"no_reboot\"\n{}", patch(yaml)));
     site.run(&["plan"]).fails_with("needs a reboot for this change");
     site.edit("no_reboot", "auto");
-    site.apply().says("will reboot");
+    site.apply().says("plan reboots node");
     assert_eq!(machine.boots(), 3);
 
     let live = "machine: {sysctls: {vm.swappiness: '7'}}";

@@ -8,7 +8,7 @@ use crate::site::Site;
 use crate::{install, siderolabs};
 
 const TAINT: &str = "machine: {nodeTaints: {gpu: 'true:NoExecute'}}";
-const MARKS_MAY_CHANGE: &str = "The labels or taints of node";
+const MARKS_MAY_CHANGE: &str = "the labels or taints of node";
 
 /// Host 21, installed by `talos_machine_configuration_apply` with this patch. Its API needs host 11.
 fn worker(patch: &str) -> Site {
@@ -16,7 +16,7 @@ fn worker(patch: &str) -> Site {
     site.add(&format!("config_patches = each.key == \"11\" ? null : [{patch:?}]"));
     let ran = site.try_apply().ok();
     if patch == TAINT {
-        ran.says("Its labels and taints were not set");
+        ran.says("The worker's labels and taints were not set");
     }
     site.clock.wait(async {
         site.fleet.node(site.address(21)).unwrap().wait_for(Mode::Configured).await;

@@ -41,8 +41,9 @@ impl Found {
         let silent = self.with(|memory| memory.silent_since.clone()).into_iter();
         for (address, _) in silent.filter(|(_, since)| since.elapsed() >= REBOOT_LIMIT) {
             work.warn(format!(
-                "Discovery still lists {address} as a control plane. It did not answer for {} \
-                 minutes, and was taken to be gone. If it holds an earlier cluster, keep it off.",
+                "Talos cluster discovery still lists {address} as a control plane. That machine \
+                 was unreachable for {} minutes, so the bootstrap went ahead without it. If it \
+                 holds the etcd data of an earlier cluster, keep it powered off.",
                 REBOOT_LIMIT.as_secs() / 60
             ));
         }

@@ -68,7 +68,10 @@ impl TalosDistribution {
             && bridge.is_some()
             && let Err(failure) = self.put_back(&live).await
         {
-            work.warn(format!("It may keep its new settings for registries and DNS: {failure}"));
+            work.warn(format!(
+                "The node may still have the new registry and DNS settings, because reverting \
+                 them after the failed image pull did not work: {failure}"
+            ));
         }
         self.has_pulled.store(pulled.is_ok(), Relaxed);
         pulled
@@ -99,10 +102,10 @@ async fn await_pull(
     match work.deadline.race(&format!("the node to pull {image}"), pull).await? {
         Err(lost) if lost.kind == Kind::Uncertain => Err(lost.context(format!("pulling {image}"))),
         Err(cause) => Err(Error::refused(format!(
-            "It cannot pull {image}, so it was neither drained nor upgraded: {cause}\n\nCorrect the \
-             version or the image, or let the node reach its registry, and apply again. If it \
-             takes another part of this edit to reach it, such as a proxy or a route, apply that \
-             part first."
+            "The node cannot pull {image}, so it was neither drained nor upgraded: \
+             {cause}\n\nCorrect the version or the image, or make the registry reachable from \
+             the node, and apply again. If the node needs another part of this change to reach \
+             the registry, such as a proxy or a route, apply that part first."
         ))),
         Ok(()) => Ok(()),
     }

@@ -34,7 +34,9 @@ impl TalosDistribution {
             && self.target.manifests != ManifestSync::Never
             && let Err(failure) = set_mark(client, name, due).await
         {
-            tracing::warn!("{name}: cannot note that the manifests are due: {failure}");
+            tracing::warn!(
+                "{name}: cannot annotate the Node with the pending manifest sync: {failure}"
+            );
         }
     }
 
@@ -54,7 +56,9 @@ impl TalosDistribution {
         };
         if is_planned || !marked.is_empty() {
             let objects = connection.manifests().await?;
-            work.deadline.race("the manifests", apply(client, objects, work)).await??;
+            work.deadline
+                .race("the bootstrap manifests to be applied", apply(client, objects, work))
+                .await??;
         }
         for name in marked {
             set_mark(client, &name, None).await?;
@@ -79,7 +83,8 @@ async fn set_mark(client: &Kubernetes, name: &str, version: Option<Version>) -> 
 }
 
 async fn apply(client: &Kubernetes, mut objects: Vec<Value>, work: &Work) -> Result<()> {
-    let (mut wait, mut since) = (work.deadline.waiting_for("the manifests"), None);
+    let (mut wait, mut since) =
+        (work.deadline.waiting_for("the bootstrap manifests to be applied"), None);
     while !objects.is_empty() {
         let rejected = client.apply(&std::mem::take(&mut objects), FIELD_MANAGER).await?;
         let is_patient = since.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
@@ -90,8 +95,9 @@ async fn apply(client: &Kubernetes, mut objects: Vec<Value>, work: &Work) -> Res
                 wait.pause(format!("{name}: {reason}")).await?;
             } else {
                 work.warn(format!(
-                    "{name} of Talos's manifests was left as it is: {reason}\n\nCorrect the \
-                     manifest, or delete the object and apply it with kubectl."
+                    "{name} from Talos's bootstrap manifests was not updated: \
+                     {reason}\n\nCorrect the manifest, or delete the object and apply it with \
+                     kubectl."
                 ));
             }
         }

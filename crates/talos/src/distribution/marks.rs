@@ -49,20 +49,21 @@ impl MarkWatch {
         let is_needy = self.needs_help.load(Relaxed) || needs_help(config, None);
         let why = match has_cluster {
             true => "its Node could not be read",
-            false => "there is no Node yet to give them to",
+            false => "its Node does not exist yet",
         };
         let next = match (scope, has_cluster) {
-            (Scope::Whole, _) => "An apply sets them once Kubernetes answers.",
-            (_, true) => "They take effect with the next change of its config.",
+            (Scope::Whole, _) => "Apply again once the Kubernetes API is reachable.",
+            (_, true) => "Slipway sets them with the next change to the node's config.",
             (_, false) => {
-                "They take effect with the next change of its config. To have them at once, let \
-                 this resource depend on `talos_machine_bootstrap`."
+                "Slipway sets them with the next change to the node's config. To have them set \
+                 in the first apply, make this resource depend on `talos_machine_bootstrap`."
             }
         };
         (is_needy && !self.are_set.load(Relaxed)).then(|| {
             format!(
-                "Its labels and taints were not set. Kubernetes does not let a worker give itself \
-                 taints or a role, and {why}. {next}"
+                "The worker's labels and taints were not set, because {why}. Kubernetes does \
+                 not let a worker give itself taints or a role label, so Slipway has to set \
+                 them through the Kubernetes API. {next}"
             )
         })
     }

@@ -77,8 +77,9 @@ impl TalosDistribution {
 
     fn client(&self) -> Result<&Kubernetes> {
         let client = self.target.kubernetes.as_ref().or(self.issued.get());
-        client
-            .ok_or_else(|| Error::new(Kind::Unavailable, "no control plane has given a kubeconfig"))
+        client.ok_or_else(|| {
+            Error::new(Kind::Unavailable, "no control plane has provided a kubeconfig yet")
+        })
     }
 
     fn log_verdict(&self) -> MutexGuard<'_, LogVerdict> {

@@ -58,7 +58,10 @@ impl TalosDistribution {
         }
         let lost = changed_identity(live, wanted);
         if !lost.is_empty() && self.target.scope != (Scope::Config { may_change_identity: true }) {
-            let message = format!("the new config would replace its {}", lost.join(", "));
+            let message = format!(
+                "the new config would replace the node's keys ({}), so it was not sent",
+                lost.join(", ")
+            );
             return Err(Error::refused(message));
         }
         let reboots = connection.would_reboot(wanted, mode).await?;
@@ -93,7 +96,10 @@ impl TalosDistribution {
         let release = running.release;
         check_upgrade(&release, image).map_err(Error::refused)?;
         if connection.is_container().await? {
-            let why = format!("it runs {release} in a container, which cannot install {image}");
+            let why = format!(
+                "the node runs Talos {release} in a container, which cannot be upgraded to \
+                 {image}; recreate the container from the new release"
+            );
             return Err(Error::refused(why));
         }
         Ok(true)

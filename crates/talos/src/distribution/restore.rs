@@ -34,8 +34,9 @@ impl TalosDistribution {
                 }
             }
             work.warn(format!(
-                "The snapshot has Node {name}, whose machine does not answer. If that is gone, \
-                 delete the Node. Otherwise run `talosctl service kubelet restart` on it."
+                "The restored snapshot contains Node {name}, but its machine is unreachable. If \
+                 the machine no longer exists, run `kubectl delete node {name}`. Otherwise, run \
+                 `talosctl service kubelet restart` against the machine once it is reachable."
             ));
         };
         join_all(machines.iter().map(restart)).await;

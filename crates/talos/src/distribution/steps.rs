@@ -37,8 +37,8 @@ impl TalosDistribution {
         match moved.zip(*since) {
             Some((TalosRoute { node, .. }, since)) if since.elapsed() >= MOVE_PATIENCE => {
                 Err(Error::refused(format!(
-                    "Its config has moved it to {node}. Give that as `node`, and the address that \
-                     it has in maintenance mode as `endpoint`."
+                    "The node's config has moved it to {node}. Set `node` to that address, and \
+                     set `endpoint` to the address that the machine has in maintenance mode."
                 )))
             }
             _ => Ok(()),
@@ -51,7 +51,10 @@ impl TalosDistribution {
         except: &EtcdMember,
     ) -> Result<TalosConnection> {
         let DatastoreStatus::Etcd(members) = &survey.datastore else {
-            return Err(Error::new(Kind::Unavailable, "etcd's members are not known"));
+            return Err(Error::new(
+                Kind::Unavailable,
+                "no control plane could list etcd's members",
+            ));
         };
         let voters = members.iter().filter(|it| it.is_healthy && it.id != except.id);
         match voters.filter_map(|it| it.address.as_ref()?.parse().ok()).next() {
@@ -120,11 +123,12 @@ impl Distribution for TalosDistribution {
     async fn install(&self, _: &Survey, work: &Work) -> Result<()> {
         let (Some(config), true) = (&self.target.config, self.target.may_install) else {
             return Err(Error::refused(
-                "It is in maintenance mode, which the plan did not show. Plan again.",
+                "The machine is in maintenance mode, which the plan did not show, so it was \
+                 sent no secrets. Plan again to review the reinstall.",
             ));
         };
         let Reached::Maintenance(connection) = self.route().reach().await? else {
-            return Err(Error::new(Kind::Unavailable, "it has left maintenance mode"));
+            return Err(Error::new(Kind::Unavailable, "the machine has left maintenance mode"));
         };
         connection.check_uuid(&self.target.machine_uuids).await?;
         self.was_changed.store(true, Relaxed);
@@ -178,12 +182,17 @@ impl Distribution for TalosDistribution {
                 route.await_reboot(&boot, &work.deadline).await?;
             }
             Next::Upgrade(image) => {
-                work.deadline.race("the installer", connection.upgrade(image)).await??;
+                work.deadline
+                    .race("the Talos installer to finish", connection.upgrade(image))
+                    .await??;
                 route.await_reboot(&boot, &work.deadline).await?;
                 self.has_image.store(true, Relaxed);
             }
             Next::Reconfigure(_, change) if change > survey.change => {
-                return Err(Error::new(Kind::Unavailable, "it needs more than was planned for"));
+                return Err(Error::new(
+                    Kind::Unavailable,
+                    "the change now needs a more disruptive step than expected, such as a reboot",
+                ));
             }
             Next::Reconfigure(config, _) => {
                 self.note_sync_due(&live, survey).await;
@@ -207,7 +216,9 @@ impl Distribution for TalosDistribution {
     }
 
     async fn finish_restore(&self, work: &Work) -> Result<()> {
-        work.deadline.race("the workers' kubelets", self.restart_kubelets(work)).await??;
+        work.deadline
+            .race("the workers' kubelets to restart", self.restart_kubelets(work))
+            .await??;
         work.warn("The cluster was restored from `restore_snapshot`. Remove that argument now.");
         Ok(())
     }

@@ -43,7 +43,9 @@ impl TalosDistribution {
         }
         let own = || seen.probes.iter().find(|it| it.machine.address == address.to_string());
         let Some(probe @ Probe { machine, connection, .. }) = worker.as_ref().or_else(own) else {
-            return Err(Error::refused(format!("{address} is not among the control planes.")));
+            return Err(Error::refused(format!(
+                "{address} is not in the cluster's list of control planes."
+            )));
         };
         *self.log_verdict() = probe.log_verdict.clone();
         let mut survey = Survey {
@@ -65,7 +67,9 @@ impl TalosDistribution {
         if let Some(other) =
             live.machine_type().filter(|it| is_whole && Some(*it) != wanted.machine_type())
         {
-            survey.target.presence = Presence::Foreign(format!("it is a {other}; reset it first"));
+            survey.target.presence = Presence::Foreign(format!(
+                "it is already configured as a {other}, and must be reset to change its role"
+            ));
         } else if !is_whole || !matches!(survey.target.presence, Presence::Starting(_)) {
             survey.change = match self.next(connection, &live, &survey).await? {
                 Next::Nothing => NodeChange::None,
@@ -82,14 +86,14 @@ impl TalosDistribution {
         }
         let is_settled = survey.change == NodeChange::None && survey.target.is_healthy();
         if is_settled && self.is_cordon_stale(probe).await == Some(true) {
-            let problem = Some("it has yet to see that its Node is uncordoned".into());
+            let problem = Some("Talos does not see yet that the Node is uncordoned".into());
             survey.target.presence = Presence::Installed { problem };
         }
         if is_settled
             && self.target.former_name.is_some()
             && machine.name == self.target.former_name
         {
-            let problem = Some("it has yet to take its new name".into());
+            let problem = Some("the node does not use its new host name yet".into());
             survey.target.presence = Presence::Installed { problem };
         }
         match &worker {

@@ -67,22 +67,27 @@ impl TalosNode<'_> {
             self.kubernetes(Some(old)).ok()?.preview(&objects, FIELD_MANAGER).await.ok()
         });
         let objects = match preview.await.ok().flatten() {
-            None => "The cluster did not say which objects those are.".into(),
+            None => "The plan could not find out which objects differ.".into(),
             Some(names) if names.is_empty() => "No object differs from its manifest now.".into(),
             Some(mut names) => {
                 if names.len() > MOST_OBJECTS {
                     let more = names.len() - MOST_OBJECTS;
                     names.splice(MOST_OBJECTS.., [format!("and {more} more")]);
                 }
-                format!("These differ now: {}.", names.join(", "))
+                format!("These objects differ now: {}.", names.join(", "))
             }
         };
         let detail = format!(
-            "That happens once every control plane runs Kubernetes {version}. It updates \
-             kube-proxy and the manifests that this edit changes, and sets back each object that \
+            "The sync runs once every control plane runs Kubernetes {version}. It updates \
+             kube-proxy and the manifests that this plan changes, and reverts each object that \
              differs from its manifest. {objects}"
         );
-        let notice = TalosNotice::warning("Talos's bootstrap manifests will be synced", detail);
-        Some(notice.advise("If another tool manages them now, set `update_manifests = false`."))
+        let notice =
+            TalosNotice::warning("Applying this plan syncs Talos's bootstrap manifests", detail);
+        Some(
+            notice.advise(
+                "If another tool manages these objects now, set `update_manifests = false`.",
+            ),
+        )
     }
 }

@@ -21,9 +21,10 @@ impl TalosNode<'_> {
         if state.keeps_marks {
             state.status = Some(Unfinished);
         }
-        let when = if state.keeps_marks { "An apply" } else { "The next change of this node" };
+        let when =
+            if state.keeps_marks { "The next apply" } else { "The next change to this node" };
         Some(format!(
-            "its Node differs from its config in {}. {when} repairs that",
+            "The Kubernetes Node differs from the node's config in {}. {when} corrects the Node.",
             change.differences.join(", ")
         ))
     }

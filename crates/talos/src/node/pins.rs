@@ -22,8 +22,8 @@ impl TalosNodeSpec {
                 same.find(|it| it.version().zip(image.version()).is_some_and(|(a, b)| a != b));
             if let Some(other) = other {
                 let detail = format!(
-                    "{} has the digest of {}. The digest decides what node {node} runs, so change \
-                     it with the tag.",
+                    "{} has the digest of {}. The digest, not the tag, decides what node {node} \
+                     runs. Update the digest along with the tag.",
                     image.reference, other.reference
                 );
                 return Err(TalosNotice::invalid(detail).at(SpecField::Patches));
@@ -34,7 +34,8 @@ impl TalosNodeSpec {
         let held = images.iter().filter(|it| it.is_kubernetes() && it.version() != Some(version));
         let held: Vec<_> = held.map(|it| it.reference).collect();
         if !held.is_empty() {
-            let summary = format!("Part of node {node} will not run Kubernetes {version}");
+            let summary =
+                format!("Some components of node {node} are not upgraded to Kubernetes {version}");
             let notice =
                 TalosNotice::warning(summary, format!("A patch sets {}.", held.join(", ")));
             notices.push(notice.advise("Change the patch along with `kubernetes_version`."));

@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use slipway_api::{Error, Kind};
-use slipway_talos_config::{Contract, KubernetesVersion, MachineConfig, Secrets};
+use slipway_talos_config::{Contract, KubernetesVersion, MachineConfig, Secrets, changed_paths};
 use slipway_version::Version;
 
 use super::TalosNodeStatus::{Joined, Maintenance};
@@ -29,6 +29,8 @@ pub struct TalosNodePlan {
     pub config_digest: String,
     /// Whether [`TalosNode::update`] has anything to do.
     pub has_work: bool,
+    /// The warning of its upgrade, its new config and its new name.
+    pub change: Option<TalosNotice>,
     /// The warning that it sets labels or taints, which holds whatever the installer.
     pub marks: Option<TalosNotice>,
 }
@@ -87,7 +89,7 @@ impl TalosNode<'_> {
                     || spec.apply_mode.unstages(before.apply_mode)
             })
             || node.lags_behind(&prior.state, &config, notices);
-        let mut marks = None;
+        let (mut change, mut marks) = (None, None);
         if has_work {
             let is_blank = prior.state.is(Maintenance);
             notices.extend(warnings);
@@ -95,11 +97,11 @@ impl TalosNode<'_> {
             if is_blank {
                 notices.push(TalosNotice::in_maintenance(&prior.spec().unwrap_or(&spec).label));
             } else {
-                marks = node.check_change(prior, live, &config, notices).await?;
+                (change, marks) = node.check_change(prior, live, &config, notices).await?;
             }
         }
         let TalosNodeSpec { contract, kubernetes_version, .. } = spec;
-        Ok(TalosNodePlan { contract, kubernetes_version, config_digest, has_work, marks })
+        Ok(TalosNodePlan { contract, kubernetes_version, config_digest, has_work, change, marks })
     }
 
     async fn look(&self, state: &TalosNodeState) -> Result<Result<Live, Error>, TalosNotice> {
@@ -118,7 +120,11 @@ impl TalosNode<'_> {
         let live =
             self.look(state).await?.map_err(|error| TalosNotice::cannot("import", node, error))?;
         if role_of(&live.config) != self.spec.role {
-            let detail = format!("{node} is not a {}.", self.spec.machine_type());
+            let detail = format!(
+                "The imported node {node} is not a {}. Set `machine_type` to the role that it \
+                 has.",
+                self.spec.machine_type()
+            );
             return Err(TalosNotice::invalid(detail).at(SpecField::Role));
         }
         Ok(live)
@@ -152,20 +158,21 @@ impl TalosNode<'_> {
         };
         let Err(why) = check_upgrade(&running, image) else { return true };
         let summary = format!("Node {} runs Talos {running}", self.spec.label);
-        let advice = "Name that release in `install_image`.";
+        let advice = "The node stays on the release that it runs. To clear this warning, set \
+                      `install_image` to an installer of that release.";
         notices.push(TalosNotice::warning(summary, why).advise(advice));
         false
     }
 
     /// A node that does not answer is taken to have the config of its last spec. Returns the
-    /// warning about its labels and taints.
+    /// warning of the change, and the one about its labels and taints.
     async fn check_change(
         &self,
         prior: &PriorTalosNode,
         live: Option<Live>,
         new: &MachineConfig,
         notices: &mut Vec<TalosNotice>,
-    ) -> Result<Option<TalosNotice>, TalosNotice> {
+    ) -> Result<(Option<TalosNotice>, Option<TalosNotice>), TalosNotice> {
         let node = self.spec.label.as_str();
         let live = match live {
             Some(live) => Some(live),
@@ -183,7 +190,7 @@ impl TalosNode<'_> {
             TalosNodeOrigin::Imported => None,
         };
         let Some(old) = live.as_ref().map(|live| live.config.clone()).or_else(remembered) else {
-            return Ok(preview_marks(node, Some(new), None, async { None }).await);
+            return Ok((None, preview_marks(node, Some(new), None, async { None }).await));
         };
         let running = match &live {
             Some(live) => Some(live.image.clone().heeding_schematic(prior.heeds_schematic())),
@@ -197,15 +204,21 @@ impl TalosNode<'_> {
             is_active: live.is_some() && !self.spec.apply_mode.may_stage(),
             new,
         };
-        transition.check(notices)?;
+        let mut effects = Vec::new();
+        transition.check(&mut effects)?;
         let upgrade = prior.spec().and_then(|before| self.spec.new_kubernetes(before));
-        self.spec.check_pins(upgrade, [&old, new], notices)?;
+        self.spec.check_pins(upgrade, [&old, new], &mut effects)?;
         let connection = live.as_ref().map(|live| &live.connection);
         notices.extend(self.sync_notice(prior, [&old, new], connection).await);
-        let preview =
-            ConfigPreview { node, old: &old, new, mode: self.spec.apply_mode, connection };
-        let is_staged = self.spec.apply_mode.stages(preview.report(notices).await?);
+        let (mode, follows_upgrade) = (self.spec.apply_mode, transition.upgrades_talos());
+        let preview = ConfigPreview { node, old: &old, new, mode, follows_upgrade, connection };
+        let is_staged = mode.stages(preview.report(&mut effects).await?);
+        // The first one gives the summary, which must say whether the node reboots.
+        if !follows_upgrade && !changed_paths(&old, new).is_empty() {
+            effects.rotate_right(1);
+        }
         let kubernetes = async { self.kubernetes(None).ok() };
-        Ok(preview_marks(node, (!is_staged).then_some(new), connection, kubernetes).await)
+        let marks = preview_marks(node, (!is_staged).then_some(new), connection, kubernetes).await;
+        Ok((TalosNotice::joined(effects), marks))
     }
 }

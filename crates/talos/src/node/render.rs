@@ -79,7 +79,8 @@ impl TalosNodeSpec {
         let is_moot = |it: &Finding| !is_blank && it.path == "machine.install.disk";
         notices.extend(summarize(config.validate().into_iter().filter(|it| !is_moot(it))));
         if role_of(config) != self.role {
-            let detail = "A patch changes `machine.type`. Set `machine_type` instead.";
+            let detail = "A patch changes `machine.type`. Remove that setting from the patch, \
+                          because the resource itself sets the node's role.";
             return Err(TalosNotice::invalid(detail).at(SpecField::Patches));
         }
         match &self.restore_snapshot {

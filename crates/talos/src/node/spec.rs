@@ -12,7 +12,7 @@ use crate::{ApplyMode, TalosAddress};
 /// It holds no secrets, because a first plan must check a node before they exist.
 #[derive(Clone)]
 pub struct TalosNodeSpec {
-    /// What messages call the node, such as its address as the user spelt it.
+    /// What messages call the node, such as `cp1 (192.0.2.11)`.
     pub label: String,
     pub address: TalosAddress,
     /// Where to dial for it first.

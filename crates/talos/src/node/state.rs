@@ -102,8 +102,10 @@ impl TalosNodeState {
                 if found != *known && !self.is(TalosNodeStatus::Maintenance) =>
             {
                 let why = format!(
-                    "the machine at this address has the UUID {found}, not {known}. If it is the \
-                     right one, remove this resource from the state and import it"
+                    "the machine at this address has the SMBIOS UUID {found}, but the state \
+                     records {known}. Check whether another machine has taken the address. If \
+                     this is the right machine, remove this resource from the state and import \
+                     it again"
                 );
                 Err(Error::new(Kind::Untrusted, why))
             }

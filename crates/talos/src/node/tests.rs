@@ -180,7 +180,13 @@ fn a_new_installer_and_a_new_name_are_warned_of() {
         ..spec()
     };
     let notices = transition(&state, &to("v1.13.0")).unwrap();
-    assert_eq!(summaries(&notices), ["Node cp1 will reboot", "Node cp1 will be renamed cp2"]);
+    assert_eq!(
+        summaries(&notices),
+        [
+            "Applying this plan reboots node cp1 to upgrade Talos",
+            "Applying this plan renames node cp1 to cp2"
+        ]
+    );
     let error = transition(&state, &to("v1.14.0")).unwrap_err();
     assert_eq!(error.field, Some(SpecField::InstallImage));
 }
@@ -189,10 +195,20 @@ fn a_new_installer_and_a_new_name_are_warned_of() {
 async fn a_preview_names_paths_and_never_values() {
     let patches = vec![Some("machine: {env: {TOKEN: hunter2}}".into())];
     let (old, new) = (&config_of(&spec()), &config_of(&TalosNodeSpec { patches, ..spec() }));
-    let preview = |mode| ConfigPreview { node: "cp1", old, new, mode, connection: None };
+    let preview = |mode| ConfigPreview {
+        node: "cp1",
+        old,
+        new,
+        mode,
+        follows_upgrade: false,
+        connection: None,
+    };
     let mut notices = Vec::new();
     assert_eq!(preview(ApplyMode::Staged).report(&mut notices).await, Ok(true));
-    assert_eq!(summaries(&notices), ["Node cp1 will get a config for its next boot"]);
+    assert_eq!(
+        summaries(&notices),
+        ["Applying this plan stages a config on node cp1 for its next boot"]
+    );
     assert!(notices[0].detail.contains("machine.env") && !notices[0].detail.contains("hunter2"));
     let error = preview(ApplyMode::NoReboot).report(&mut notices).await.unwrap_err();
     assert_eq!(error.summary, "Node cp1 needs a reboot for this change");

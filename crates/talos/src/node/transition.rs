@@ -20,6 +20,12 @@ pub(super) struct Transition<'a> {
 }
 
 impl Transition<'_> {
+    pub fn upgrades_talos(&self) -> bool {
+        self.running
+            .zip(self.new.install_image())
+            .is_some_and(|(it, image)| it.needs_upgrade(image))
+    }
+
     /// Refuses new keys and unsupported upgrades. Warns of an upgrade of Talos, and of a new name.
     pub fn check(&self, notices: &mut Vec<TalosNotice>) -> Result<(), TalosNotice> {
         let Self { node, state, running: running_image, old, is_active, new } = *self;
@@ -37,8 +43,9 @@ impl Transition<'_> {
         if let Some((old, new)) =
             running.and_then(Version::of).zip(new.kubernetes_version().and_then(Version::of))
         {
-            old.check_upgrade_to(new)
-                .map_err(|why| unsupported("Kubernetes", why).at(SpecField::KubernetesVersion))?;
+            old.check_upgrade_to(new).map_err(|why| {
+                unsupported("Kubernetes", node, why).at(SpecField::KubernetesVersion)
+            })?;
         }
         if let Some((running, image)) = running_image.zip(new.install_image()) {
             notices.extend(review_upgrade(node, running, image)?);
@@ -47,10 +54,13 @@ impl Transition<'_> {
             && short_name(old) != new
         {
             let detail = format!(
-                "Node {old} is deleted, and the labels, pods and local volumes that are bound to it do not follow."
+                "The Kubernetes Node {old} is deleted. Labels, pods and local volumes that are \
+                 bound to the old name do not move to the new Node."
             );
-            notices
-                .push(TalosNotice::warning(format!("Node {node} will be renamed {new}"), detail));
+            notices.push(TalosNotice::warning(
+                format!("Applying this plan renames node {node} to {new}"),
+                detail,
+            ));
         }
         Ok(())
     }
@@ -83,15 +93,20 @@ fn review_upgrade(
     }
     let release = &running.release;
     check_upgrade(release, image)
-        .map_err(|why| unsupported("Talos", why).at(SpecField::InstallImage))?;
-    let mut detail =
-        format!("Once it has the lock it is drained, and upgraded from {release} to {image}.");
+        .map_err(|why| unsupported("Talos", node, why).at(SpecField::InstallImage))?;
+    let mut detail = format!(
+        "The node is drained, upgraded from Talos {release} with the installer {image}, and \
+         rebooted."
+    );
     if let Some(own) = running.schematic_other_than(image) {
-        detail += &format!(" It runs the schematic {own}.");
+        detail += &format!(" The installer replaces the node's schematic, {own}.");
     }
-    Ok(Some(TalosNotice::warning(format!("Node {node} will reboot"), detail)))
+    Ok(Some(TalosNotice::warning(
+        format!("Applying this plan reboots node {node} to upgrade Talos"),
+        detail,
+    )))
 }
 
-fn unsupported(what: &str, why: String) -> TalosNotice {
-    TalosNotice::error(format!("Unsupported {what} upgrade"), why)
+fn unsupported(what: &str, node: &str, why: String) -> TalosNotice {
+    TalosNotice::error(format!("Unsupported {what} upgrade of node {node}"), why)
 }
