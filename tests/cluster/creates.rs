@@ -102,7 +102,7 @@ fn a_killed_create_is_cleared_but_not_while_it_runs(site: &Site) {
     make_secrets(site);
     site.set(secrets_argument(site), "${file(\"secrets\")}");
     fail_next_start(site);
-    site.try_apply().fails().says("has left lab-cp-1. This apply deletes them first");
+    site.try_apply().fails().says("has left lab-cp-1. Applying this plan deletes them first");
     assert!(site.vms().len() == 1 && site.uuid("lab-cp-1") != first);
 }
 
@@ -149,7 +149,7 @@ fn a_pool_adopts_what_a_failed_or_killed_create_left(site: &Site) {
     site.world.wait(gate.reached());
     running.kill();
     gate.release();
-    site.loses_no_write(|| drop(site.apply().says("This apply adopts them")));
+    site.loses_no_write(|| drop(site.apply().says("Applying this plan adopts them")));
     assert_eq!(site.names("general").iter().map(|it| site.uuid(it)).collect::<Vec<_>>(), first);
     site.assert_whole();
 

@@ -103,7 +103,8 @@ fn the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired(site: &S
         site.world.wait(site.proxmox().kill_node(&host)).unwrap();
         site.proxmox().refresh_statistics();
         site.assert_settled()
-            .says("The VM of lab-cp-2 cannot be reached: its host pve02 is offline");
+            .says("The VM of lab-cp-2 cannot be reached: its host pve02 is offline")
+            .says("docs/runbooks/hypervisors.md");
         assert_eq!(site.state(POOL)["nodes"].as_object().unwrap().len(), 2);
 
         let nodes = lost.iter().map(|it| format!("node/{it} ")).collect::<String>();
@@ -111,7 +112,7 @@ fn the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired(site: &S
         let have_gone = || site.exec("kubectl", &Vec::from_iter(wait.split(' '))).code == Some(0);
         site.world.wait(until("the Nodes of the dead host", have_gone));
         site.set("cluster.control_plane.generation", "2");
-        site.run(&["plan"]).fails_with("add \"lab-cp-2\" to `replace`");
+        site.run(&["plan"]).fails_with("add \"lab-cp-2\" to `control_plane.replace`");
         site.unset("cluster.control_plane.generation");
 
         site.put("earlier.tfstate", &site.state_file().to_string());

@@ -410,7 +410,7 @@ fn the_endpoint_keeps_a_node_that_can_hold_it(site: &Site) {
     set(site, CLUSTER, "replace", "[\"control\"]");
     site.loses_no_write(|| {
         let applied = site.apply().says("The endpoint moves off its machine");
-        applied.says("cannot hold").says(": second, third. Add them to");
+        applied.says("cannot hold the virtual IP").says(": second, third. Add them to");
     });
     set(site, CLUSTER, "size", "1");
     site.run(&["plan"]).fails_with("No node would hold the endpoint");

@@ -65,7 +65,7 @@ fn a_killed_create_has_put_its_keys_in_the_database(site: &Site) {
     site.world.host(5).until("mariadb k3s -e 'SELECT name FROM kine' | grep -q /bootstrap/");
     std::thread::sleep(Duration::from_secs(10));
     running.kill();
-    site.traced("apply").says("This apply deletes them first").never_says("MARKER");
+    site.traced("apply").says("Applying this plan deletes them first").never_says("MARKER");
     site.assert_settled();
     site.log_in();
     site.assert_whole();

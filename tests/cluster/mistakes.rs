@@ -160,7 +160,7 @@ fn mistakes() -> Vec<(&'static str, Value, &'static str, &'static str)> {
             "pool.proxmox",
             json!({ "pci_mappings": ["gpu"], "hosts": ["pve01"] }),
             "size",
-            "pve01 lacks a device of gpu",
+            "pve01 lacks a device of the PCI mappings gpu",
         ),
         (
             "pool.talos",

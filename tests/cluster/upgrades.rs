@@ -182,7 +182,7 @@ fn the_other_settings_restart_nothing(site: &Site) {
     }
     site.set("pool.labels", json!({ "node-role.kubernetes.io/worker": "", "tier": "general" }));
     site.set("pool.taints", json!(["slow:PreferNoSchedule"]));
-    let announcement = site.distribution.either("The manifests will be synced", "Update lab-cp-1");
+    let announcement = site.distribution.either("This plan syncs the manifests", "Update lab-cp-1");
     site.undisturbed_by(|| drop(site.apply().says(announcement)));
 
     assert_eq!(site.lives(), lives);

@@ -34,7 +34,7 @@ pub fn check_config(
             _ if OF_ONE_MACHINE.contains(&key) => "every node would get the same value",
             "with-node-id" => "Slipway names the nodes",
             "token" | "token-file" => "use `k3s.token` of the cluster",
-            "agent-token" | "agent-token-file" => "Slipway makes the agents' token",
+            "agent-token" | "agent-token-file" => "Slipway generates the agents' token",
             _ if key.starts_with("datastore-") => {
                 "use the `k3s.datastore_` arguments of the cluster"
             }
@@ -57,7 +57,8 @@ pub fn check_config(
     let has_flag = |flag: &&str| !config.arguments("etcd-arg", flag).is_empty();
     if let Some(flag) = ["data-dir", "wal-dir"].into_iter().find(has_flag) {
         return Err(format!(
-            "`{flag}` in `etcd-arg` cannot be set here: etcd's data must be in k3s's own `data-dir`."
+            "`{flag}` in `etcd-arg` cannot be set here: etcd's data must be in k3s's own \
+             `data-dir`."
         ));
     }
     let scope = if role == K3sRole::Server { ConfigScope::Cluster } else { ConfigScope::Agent };

@@ -169,8 +169,8 @@ impl K3sSettings {
                 .filter(|it| it.parse().is_ok_and(|it| !self.taints.contains(&it)));
             lost.extend(taints.map(|it| format!("the taint {it}")));
         }
-        let files =
-            "any other file or package of the hosts, such as those in k3s's folder of manifests";
+        let files = "any other file or package on the imported VMs, such as the files in k3s's \
+            manifests directory";
         [kept.map(String::from).collect(), lost.into_iter().chain([files.into()]).collect()]
     }
 }

@@ -52,7 +52,7 @@ impl K3sPool {
 impl PoolDistribution for K3sPool {
     async fn prepare(&self, deadline: &Deadline) -> Result<()> {
         let check = self.engine.releases.check_exists(self.settings.version);
-        deadline.race("the mirror of k3s", check).await?
+        deadline.race("the k3s download server", check).await?
     }
 
     fn api(&self, control_planes: &[Ipv4Addr]) -> Result<Arc<dyn ClusterApi>> {
@@ -91,7 +91,9 @@ impl PoolDistribution for K3sPool {
             }
             _ if !trust::is_final(node.host_key) => {
                 return Err(Error::refused(format!(
-                    "Its mark has no SSH host key, so it is sent no secret. Add \"{}\" to `replace`.",
+                    "The ownership mark in this VM's notes has no SSH host key, so Slipway \
+                     cannot verify the node and sends it no secrets. To replace the node, add \
+                     \"{}\" to `replace` (`control_plane.replace` for a server).",
                     node.name
                 )));
             }
@@ -111,8 +113,9 @@ impl PoolDistribution for K3sPool {
         let (url, ca) = (cluster.endpoint.to_string(), cluster.authorities.server());
         slipway_k3s::await_api(&url, &ca, &login, deadline).await.map_err(|error| {
             let message = format!(
-                "{error}\n\nkube-vip holds that address. Ask a server at its own address for the \
-                 pods of the DaemonSet kube-system/{}.",
+                "{error}\n\nkube-vip announces that address. To see why it does not, point \
+                 `kubectl --server` at a control plane's own address, and check the pods of the \
+                 DaemonSet kube-system/{}.",
                 kube_vip::NAME
             );
             error.with_message(message)

@@ -26,8 +26,9 @@ pub(crate) fn explain(error: Error, node: PoolNode<'_>) -> Error {
     }
     let PoolNode { name, address, .. } = node;
     let message = format!(
-        "{error}.\n\nAnother machine may have the address {address}. If {name} itself has a new key, \
-         or if its template does not run cloud-init, replace it."
+        "{error}.\n\nAnother machine may have the address {address}, so check that first. If the \
+         host key of {name} itself has changed, add that node to `replace`. If {name} is a new \
+         VM, check that its template runs cloud-init."
     );
     error.with_message(message)
 }
@@ -53,8 +54,7 @@ impl K3sPool {
         };
         let Some((_, own)) = listed.split_once('\n') else { return Ok(None) };
         host.use_staged_host_key(deadline).await.map_err(|it| explain(it, node))?;
-        let mut wait =
-            deadline.within(RELOAD_PATIENCE).waiting_for("sshd to show its new host key");
+        let mut wait = deadline.within(RELOAD_PATIENCE).waiting_for("sshd to use its new host key");
         while let Err(error) = self.host(node, Some(own))?.check_login(deadline).await {
             wait.pause(error).await?;
         }
@@ -76,8 +76,14 @@ impl K3sPool {
         users.host.credentials = SshCredentials::default();
         let key = seed.login_key()?.public;
         let added = self.engine.owned_host(&users)?.add_login(LOGIN_USER, &key, deadline).await;
-        added.map_err(|it| it.context("the provider's `ssh` cannot give it Slipway's login"))?;
+        added.map_err(|it| {
+            it.context(
+                "cannot create Slipway's user on the node with the provider's `ssh` credentials",
+            )
+        })?;
         let checked = self.host(node, node.host_key)?.check_login(deadline).await;
-        checked.map_err(|it| it.context(format!("its sshd must let the user {LOGIN_USER} log in")))
+        checked.map_err(|it| {
+            it.context(format!("the node's sshd must let the user {LOGIN_USER} log in"))
+        })
     }
 }

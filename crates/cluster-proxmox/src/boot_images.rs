@@ -81,7 +81,8 @@ impl ProxmoxPool {
             .entry(place)
             .or_default()
             .clone();
-        let mut is_there = deadline.race("another download", lock.lock()).await?;
+        let mut is_there =
+            deadline.race("another download of the boot image to finish", lock.lock()).await?;
         let download = || async {
             if client.find_file(host, &file).await?.is_some() {
                 return Ok(());

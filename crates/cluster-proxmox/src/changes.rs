@@ -202,14 +202,22 @@ impl ProxmoxPool {
                     (Some(slot), None) => slot,
                     (None, Some(_)) => return Ok(()),
                     (Some(_), Some(_)) => {
-                        return Err(Error::refused("both VMs have a disk of that name"));
+                        return Err(Error::refused(
+                            "both the old and the new VM have a disk with that name",
+                        ));
                     }
                     // The task of a try whose reply was lost may be between its two writes.
-                    (None, None) => return Err(Error::new(Kind::Busy, "neither VM has it")),
+                    (None, None) => {
+                        return Err(Error::new(
+                            Kind::Busy,
+                            "neither the old nor the new VM has that disk",
+                        ));
+                    }
                 };
                 // Its options may suit no other bus.
                 let free = free_slot(&seen.config, split_slot(&slot).0);
-                let free = free.ok_or_else(|| Error::refused("no slot is free"))?;
+                let free =
+                    free.ok_or_else(|| Error::refused("the new VM has no free disk slot"))?;
                 // An imported disk is known by its slot, which is about to change.
                 if held.config.property(&slot, "serial").is_none() {
                     let mut named = held.config.clone();
@@ -219,7 +227,10 @@ impl ProxmoxPool {
                         .await?
                         .finish(deadline)
                         .await?;
-                    return Err(Error::new(Kind::Stale, "it has just been given its name"));
+                    return Err(Error::new(
+                        Kind::Stale,
+                        "Slipway has just set the disk's serial number, and moves it next",
+                    ));
                 }
                 source
                     .reassign_disk(&held, &slot, (target.id, &free), &seen)
@@ -245,7 +256,7 @@ impl ProxmoxPool {
         let read = || async {
             match self.proxmox.read_vm(&record, false, &caller).await? {
                 VmLookup::Found(vm) => Ok(vm),
-                VmLookup::Unclear => Err(Error::new(Kind::Busy, "it is locked")),
+                VmLookup::Unclear => Err(Error::new(Kind::Busy, "the VM is locked")),
                 VmLookup::Gone | VmLookup::IdReused => Err(deleted(machine)),
             }
         };

@@ -88,7 +88,7 @@ impl VmSettings {
         } else if let Some((name, _)) = self.datastores().find(|(name, _)| !has(name)) {
             Some(format!("has no storage {name:?}"))
         } else if self.device_sets(&node.node, mappings) == Some(0) {
-            Some(format!("lacks a device of {}", self.pci_mappings.join(", ")))
+            Some(format!("lacks a device of the PCI mappings {}", self.pci_mappings.join(", ")))
         } else {
             let is_small = (1..self.cores.into()).contains(&node.maxcpu);
             is_small.then(|| format!("has only {} CPUs", node.maxcpu))

@@ -46,7 +46,9 @@ pub async fn find_vms(proxmox: &ProxmoxCluster, named: &[ImportedVm]) -> Result<
     let listing = proxmox.listing(true).await?;
     let find = async |vm: &ImportedVm| {
         let guest = listing.guests.iter().find(|it| it.is_vm() && it.vmid == vm.id);
-        let missing = || Error::refused("it does not exist, or this login lacks VM.Audit on it");
+        let missing = || {
+            Error::refused("the VM does not exist, or the Proxmox credentials lack VM.Audit on it")
+        };
         let found = async { read(proxmox, guest.ok_or_else(missing)?, vm.address).await };
         found.await.map_err(|error| error.context(format!("VM {}", vm.id)))
     };
@@ -57,22 +59,26 @@ async fn read(proxmox: &ProxmoxCluster, guest: &Guest, given: Option<Ipv4Addr>) 
     let (qemu, id) = (proxmox.client.qemu(&guest.node, guest.vmid), guest.vmid);
     let Snapshot { config, live, .. } = qemu.snapshot().await?;
     if !qemu.is_running().await? {
-        return Err(Error::refused("it is not running"));
+        return Err(Error::refused("the VM is not running. Start it, then import again"));
     }
     if config.get("protection") == Some("1") {
         return Err(Error::refused(format!(
-            "it is protected, so a replacement could not delete it. Run `qm set {id} --protection 0`; \
-             `deletion_protection` takes over"
+            "the VM is protected, so Slipway could never replace it. Run `qm set {id} \
+             --protection 0`, then import again. The cluster's `deletion_protection` guards \
+             against a destroy instead"
         )));
     }
-    let uuid = system_uuid(&config).ok_or_else(|| Error::refused("it has no SMBIOS UUID"))?;
+    let uuid = system_uuid(&config).ok_or_else(|| {
+        Error::refused("the VM has no SMBIOS UUID, which Slipway needs to identify it")
+    })?;
     let fixed = live.property("ipconfig0", "ip").and_then(|it| it.parse::<Ipv4Net>().ok());
     let declared = given.or(fixed.map(|it| it.addr()));
     let address = match declared {
         Some(address) => address,
         None => reported_address(&qemu, &live).await.ok().flatten().ok_or_else(|| {
             Error::refused(format!(
-                "neither its cloud-init settings nor a guest agent give its address. Write it in the ID as {id}@ADDRESS"
+                "neither the VM's cloud-init settings nor a guest agent give its IP address. Add \
+                 the address to the import ID, as {id}@ADDRESS"
             ))
         })?,
     };

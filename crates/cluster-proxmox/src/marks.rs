@@ -42,7 +42,9 @@ pub(crate) fn mark_in(config: &Config, id: u32) -> Result<Option<Mark>> {
         return Ok(None);
     };
     if fields["format"].as_u64().is_some_and(|format| format > MARK_FORMAT.into()) {
-        let why = format!("VM {id} was marked by a newer release of Slipway. Upgrade the provider");
+        let why = format!(
+            "VM {id} has an ownership mark from a newer release of Slipway. Upgrade the provider"
+        );
         return Err(Error::refused(why));
     }
     let is_own = |mark: &Mark| {
@@ -79,9 +81,12 @@ impl ProxmoxPool {
             qemu.configure(&seen, params.maybe("tags", tags)).await?.finish(deadline).await?;
             Ok(mark)
         };
-        slipway_proxmox::retry(deadline, format!("{} to take its mark", machine.mark.name))
-            .run(write)
-            .await
+        slipway_proxmox::retry(
+            deadline,
+            format!("Proxmox to save the ownership mark in the notes of VM {}", machine.mark.name),
+        )
+        .run(write)
+        .await
     }
 
     /// The VM, wherever it is now. It fails if another has taken its ID.
@@ -111,7 +116,7 @@ pub(crate) fn vm_id(machine: &Machine) -> Result<u32> {
 
 pub(crate) fn deleted(machine: &Machine) -> Error {
     Error::refused(format!(
-        "VM {} of {} has just been deleted. Apply again",
+        "VM {} ({}) was deleted while this apply was running. Apply again",
         machine.id, machine.mark.name
     ))
 }

@@ -36,7 +36,7 @@ fn check<'a>(
 ) -> Option<SettingFault> {
     let valid: BTreeSet<_> = valid.into_iter().map(String::as_str).collect();
     let choices = match valid.is_empty() {
-        true => "It has none that this login may see.".into(),
+        true => "The Proxmox credentials can see none.".into(),
         false => format!("It has {}.", Vec::from_iter(valid.iter().copied()).join(", ")),
     };
     (!valid.contains(name))
@@ -97,7 +97,7 @@ impl ProxmoxPool {
             let on = |it: &String| {
                 check(
                     Setting::PciMappings,
-                    "This login has `Mapping.Use` on no PCI mapping",
+                    "The Proxmox credentials have `Mapping.Use` on no PCI mapping named",
                     it,
                     mappings.iter().map(|it| &it.id),
                 )

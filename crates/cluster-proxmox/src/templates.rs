@@ -106,7 +106,7 @@ fn empty_drive(config: &Config) -> Option<String> {
 impl VmSettings {
     fn source(&self) -> Result<CloneSpec, String> {
         let System::Template { source: Some(source), .. } = &self.system else {
-            return Err("No template is set to clone a new machine from.".into());
+            return Err("No template is set to clone a new VM from. Set `k3s.template`.".into());
         };
         let id = source.parse().ok();
         let (name, storage) = (id.is_none().then(|| source.clone()), Some(self.datastore.clone()));
@@ -154,7 +154,7 @@ impl ProxmoxPool {
                 let names = templates
                     .map(|it| format!("{} ({})", it.name.as_deref().unwrap_or_default(), it.vmid));
                 let names = Some(Vec::from_iter(names).join(", ")).filter(|it| !it.is_empty());
-                let names = names.unwrap_or("none that this login may see".into());
+                let names = names.unwrap_or("none that these credentials can see".into());
                 return Ok(Some(format!("Proxmox has no template {label:?}. It has {names}.")));
             }
         };
@@ -165,12 +165,16 @@ impl ProxmoxPool {
             Some(format!("VM {} is not a template.", found.vmid))
         } else if let Some(name) = kept.iter().find(|it| extra_disks.contains_key(*it)) {
             Some(format!(
-                "The template {label:?} has a disk {name}, which would stand in the way of the one \
-                 that is kept. Use a template without it."
+                "The template {label:?} has a disk {name}, which has the same name as an extra \
+                 disk with `keep = true`. The kept disk could not move to a new VM. Use a \
+                 template without that disk."
             ))
         } else {
             (size > wanted).then(|| {
-                format!("The disk of the template {label:?} has {size} GiB, and cannot shrink to {wanted}. Raise `machine.disk`.")
+                format!(
+                    "The disk of the template {label:?} has {size} GiB, and cannot shrink to \
+                    {wanted}. Raise `machine.disk`."
+                )
             })
         })
     }
@@ -189,7 +193,12 @@ impl ProxmoxPool {
         deadline: &Deadline,
     ) -> Result<()> {
         let read = || async { self.locate(machine).await?.0.network_data().await };
-        let network = slipway_proxmox::retry(deadline, "its network data").run(read).await?;
+        let network = slipway_proxmox::retry(
+            deadline,
+            "Proxmox to generate the VM's cloud-init network config",
+        )
+        .run(read)
+        .await?;
         let network = with_dns_for_leases(&network, self.settings.system.dns_servers());
         let Mark { uuid, name, .. } = &machine.mark;
         let meta = json!({ "instance-id": uuid, "local-hostname": name }).to_string();
@@ -204,7 +213,8 @@ impl ProxmoxPool {
         self.proxmox.upload_file(&machine.host, &file, Upload::Bytes(&image), deadline).await?;
         self.change(machine, deadline, |vm, spec| {
             let mut config = VmConfig::default();
-            let slot = empty_drive(&vm.config).ok_or("it has no drive for its user data")?;
+            let slot = empty_drive(&vm.config)
+                .ok_or("the VM has no empty CD-ROM drive for its cloud-init ISO")?;
             config.keys.set(&slot, format!("{file},media=cdrom"));
             Ok(with_config(spec, config))
         })

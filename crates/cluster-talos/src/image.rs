@@ -109,8 +109,9 @@ impl TalosImage {
             return Ok(());
         }
         Err(Error::refused(format!(
-            "The Image Factory at {} ties each schematic to a login, and so gives it an ID that no \
-             plan can know. Use one that does not.",
+            "The Image Factory at {} ties each schematic to an account, so Slipway cannot \
+             compute the schematic's ID during the plan. Use an Image Factory that does not do \
+             this.",
             factory.name()
         )))
     }

@@ -64,8 +64,12 @@ fn is_certificate_names(difference: &Difference) -> bool {
 
 fn parse(node: &FoundTalosNode) -> Result<(MachineConfig, Secrets)> {
     let config = MachineConfig::parse(&node.config).map_err(Error::invalid)?;
-    let unknown =
-        || Error::refused("its config has the layout of contract 1.14, which a pool cannot render");
+    let unknown = || {
+        Error::refused(
+            "the node's machine config uses the Talos config version 1.14, which \
+             `slipway_cluster` and `slipway_node_pool` cannot generate yet",
+        )
+    };
     let secrets = config.secrets().ok_or_else(unknown)?;
     Ok((config, secrets))
 }

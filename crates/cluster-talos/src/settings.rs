@@ -99,7 +99,10 @@ impl TalosSettings {
         Some(TalosNotice {
             severity: Severity::Error,
             summary: "Invalid patch".into(),
-            detail: format!("A patch {what}. Leave that to the resource's own arguments."),
+            detail: format!(
+                "A patch {what}. Slipway sets that itself, from the resource's arguments, so \
+                 remove it from the patch."
+            ),
             field: Some(SpecField::Patches),
         })
     }

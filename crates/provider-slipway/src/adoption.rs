@@ -17,18 +17,21 @@ impl Preview<'_> {
             let is_harmless = |it: &&Step| matches!(it, Step::Adopt { .. } | Step::Forget { .. });
             let others = ahead.steps.iter().filter(|it| !is_harmless(it));
             let first = others.map(ToString::to_string).chain(ahead.refusal.clone()).next();
-            departures.extend(
-                first.map(|it| format!("what leads to this: {}", it.trim_end_matches('.'))),
-            );
+            departures.extend(first.map(|it| {
+                format!("an argument that would cause this: {}", it.trim_end_matches('.'))
+            }));
         }
         if !departures.is_empty() {
             let lines = Vec::from_iter(departures.iter().map(|it| format!(" - {it}"))).join("\n");
             let detail = format!(
-                "The first apply after an import changes no machine, and these would:\n\n{lines}"
+                "The first apply after an import may only adopt the VMs, but these arguments \
+                 differ from what was imported, and would change them:\n\n{lines}"
             );
-            let advice = "Write the arguments as `plan -generate-config-out` does, apply, and then make the change. \
-                          What may be secret is kept from the nodes while its argument is unset. \
-                A pool also gets what the cluster sets for all nodes, so import it before you add that.";
+            let advice = "Write the arguments as `plan -generate-config-out` generates them, \
+                apply, and make your change afterwards. Leave arguments that may hold secrets \
+                unset: the nodes then keep the values that they have. A pool also inherits the \
+                settings that the cluster has for all nodes, so import the pools before you add \
+                such settings.";
             return Err(Diagnostic::error(
                 format!("The arguments of {label} are not as it was imported"),
                 detail,
@@ -43,13 +46,15 @@ impl Preview<'_> {
         let sentence = |start: &str, all: Vec<String>| {
             (!all.is_empty()).then(|| format!("{start}: {}.", all.join(", ")))
         };
-        let kept =
-            sentence("Beside the arguments, new machines get these from the imported ones", kept);
+        let kept = sentence(
+            "In addition to the arguments, new VMs inherit these settings from the imported nodes",
+            kept,
+        );
         let detail =
-            Vec::from_iter(kept.into_iter().chain(sentence("New machines do not get these", lost)));
+            Vec::from_iter(kept.into_iter().chain(sentence("New VMs do not inherit these", lost)));
         if !detail.is_empty() {
             self.cx.report(Diagnostic::warning(
-                format!("What {label} keeps of its import"),
+                format!("Imported settings of {label} that no argument describes"),
                 detail.join("\n\n"),
             ));
         }
@@ -61,7 +66,10 @@ impl Preview<'_> {
         let answer = async { self.wiring.pool.distribution.api(&[])?.nodes().await }.await;
         answer.map(drop).map_err(|silence| {
             let error = Diagnostic::error("The cluster does not answer at its `endpoint`", silence);
-            error.advise("On k3s, you may set another `endpoint` until the first apply.")
+            error.advise(
+                "Check that the endpoint is reachable from this machine. On k3s, the import can \
+                 only guess the endpoint, and you can correct `endpoint` until the first apply.",
+            )
         })
     }
 }

@@ -26,13 +26,13 @@ pub(crate) type Nodes = BTreeMap<String, NodeOutput>;
 pub(crate) struct NodeOutput {
     /// The node's IPv4 address.
     address: Option<String>,
-    /// The Proxmox host that its VM is on.
+    /// The Proxmox host that runs the node's VM.
     host: String,
-    /// The VM's SMBIOS UUID.
+    /// The SMBIOS UUID of the node's VM.
     machine_id: String,
-    /// The VM's ID.
+    /// The Proxmox ID of the node's VM.
     vm_id: Option<u32>,
-    /// On k3s, the key that its sshd shows.
+    /// On k3s, the node's public SSH host key. It is null on Talos.
     host_key: Option<String>,
 }
 
@@ -50,6 +50,18 @@ pub(crate) fn nodes_of(observed: &ObservedPool) -> Nodes {
         .filter(|it| it.is_in_service())
         .map(|it| (it.name().into(), output(it)))
         .collect()
+}
+
+/// The runbook for the most basic of the problems that a refresh has found.
+fn runbook_for(observed: &ObservedPool) -> &'static str {
+    let is_unreachable = observed.machines().any(|it| matches!(it.power, Power::Unreachable(_)));
+    if is_unreachable || !observed.unidentified.is_empty() {
+        "hypervisors.md"
+    } else if observed.api_silence.is_some() {
+        "lost-quorum.md"
+    } else {
+        "dead-node.md"
+    }
 }
 
 pub(crate) fn last_observed(cx: &Context) -> Option<ObservedPool> {
@@ -129,16 +141,19 @@ impl Wiring {
         };
         let abandoned = observed.abandoned.iter().map(|it| {
             format!(
-                "{} has left the cluster. Its VM, {}, is deleted once it can be reached.",
+                "{} was removed from the cluster, but its VM (ID {}) still exists. An apply \
+                 deletes the VM once it can be reached.",
                 it.mark.name, it.id
             )
         });
-        let unread =
-            observed.unidentified.iter().map(|it| format!("This one cannot be read: {it}."));
+        let unread = observed
+            .unidentified
+            .iter()
+            .map(|it| format!("A VM that may belong to this resource cannot be identified: {it}."));
         let silence = observed
             .api_silence
             .iter()
-            .map(|why| format!("The nodes' health is not known: {why}."));
+            .map(|why| format!("Slipway cannot check the health of the nodes: {why}."));
         let lines: Vec<_> = silence
             .chain(observed.members.iter().filter_map(ailment))
             .chain(abandoned)
@@ -151,7 +166,12 @@ impl Wiring {
                 .map(|count| format!("\nAnd {} more.", count + 1));
             let detail =
                 lines[..lines.len().min(MOST_NAMED)].join("\n") + &more.unwrap_or_default();
-            cx.report(Diagnostic::warning(format!("Not all is well in {}", self.label()), detail));
+            let warning =
+                Diagnostic::warning(format!("Problems found in {}", self.label()), detail);
+            cx.report(warning.advise(format!(
+                "See docs/runbooks/{} in Slipway's manual.",
+                runbook_for(observed)
+            )));
         }
     }
 
@@ -189,7 +209,10 @@ impl Wiring {
     pub fn report(&self, mut warnings: Vec<String>, cx: &Context) {
         warnings.extend(self.proxmox.take_warnings());
         if !warnings.is_empty() {
-            cx.report(Diagnostic::warning(format!("In {}", self.label()), warnings.join("\n\n")));
+            cx.report(Diagnostic::warning(
+                format!("Warnings from {}", self.label()),
+                warnings.join("\n\n"),
+            ));
         }
     }
 

@@ -20,21 +20,23 @@ pub(crate) const FORMAT: u32 = 1;
 /// A plan that creates the cluster knows all but its `id` and its `secrets`.
 #[derive(Model, Clone)]
 pub(crate) struct Handle {
-    /// The version of this object's layout.
+    /// The version of the handle's layout, for Slipway's own use.
     pub format: u32,
     /// The cluster's random ID.
     pub id: Option<String>,
     /// The cluster's name.
     pub name: String,
-    /// The version of Kubernetes that the control plane has reached.
+    /// The Kubernetes version that the control plane has reached.
     pub kubernetes_version: String,
-    /// The release of Talos that the control plane has reached. It is null on k3s.
+    /// The Talos release that the control plane has reached. Without it, the cluster runs k3s.
     pub talos_version: Option<String>,
-    /// Whether budgets and local volumes stop the delete of a pool.
+    /// The cluster's `deletion_protection`. While it is `true`, PodDisruptionBudgets and local
+    /// volumes can stop the destroy of a pool.
     pub deletion_protection: bool,
-    /// What pools take from the cluster, in a form that only the provider reads.
+    /// The settings that pools inherit from the cluster, in an internal format.
     pub defaults: String,
-    /// The cluster's keys, patches and registries, in such a form too. They give full control.
+    /// The cluster's keys, patches and registry settings, in an internal format. They give full
+    /// control of the cluster.
     pub secrets: Option<SecretString>,
 }
 
@@ -149,11 +151,15 @@ impl Handle {
     fn read<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
         if self.format > FORMAT {
             let detail = format!(
-                "It has format {}, and this release knows formats up to {FORMAT}.",
+                "The cluster's handle has format {}, and this release of Slipway reads only \
+                 formats up to {FORMAT}.",
                 self.format
             );
-            return Err(Diagnostic::error("A handle from a newer release", detail)
-                .advise("Upgrade the provider."));
+            return Err(Diagnostic::error(
+                "The cluster's handle is from a newer release of Slipway",
+                detail,
+            )
+            .advise("Upgrade the provider."));
         }
         serde_json::from_str(text).map_err(|_| damaged())
     }
@@ -162,6 +168,7 @@ impl Handle {
 pub(crate) fn damaged() -> Diagnostic {
     Diagnostic::error(
         "Unusable handle",
-        "Pass the `handle` of a `slipway_cluster` whole, and unchanged.",
+        "The cluster's handle is incomplete or was modified. Pass the entire `handle` output of \
+         a `slipway_cluster`, unchanged.",
     )
 }

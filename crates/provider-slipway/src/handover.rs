@@ -15,8 +15,9 @@ impl Preview<'_> {
                 return;
             }
             let detail = format!(
-                "{vip} is the own address of {}. Once that node has gone, it becomes a virtual address \
-                 of the control plane. The endpoint does not answer in between.",
+                "The cluster's endpoint, {vip}, is the address of node {}, which this plan \
+                 removes. The address then becomes a virtual IP of the control plane. The \
+                 endpoint is unreachable between the removal and that takeover.",
                 holder.name()
             );
             self.cx.report(Diagnostic::warning("The endpoint moves off its machine", detail));
@@ -30,8 +31,8 @@ impl Preview<'_> {
             return;
         }
         let detail = format!(
-            "These were imported with network settings of their own, and cannot hold {vip}: {}. Add \
-             them to `control_plane.replace`.",
+            "These control planes were imported with their own network settings, and cannot hold \
+             the virtual IP {vip}: {}. Add them to `control_plane.replace`.",
             unable.join(", ")
         );
         if able.is_empty() && !ahead.steps.iter().any(|it| matches!(it, Step::Create { .. })) {

@@ -11,34 +11,39 @@ use crate::handle::Handle;
 const LIFETIMES: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(60)..=Duration::from_secs(7 * 24 * 3600);
 
-/// An administrator's kubeconfig that soon expires, and that reaches neither plan nor state. It is
-/// signed with the keys in the handle, so the cluster need not answer.
+/// A short-lived administrator's kubeconfig for a `slipway_cluster`, which is stored in neither the
+/// plan nor the state. Slipway signs it locally with the keys in the handle, so the cluster does
+/// not need to be reachable.
 #[derive(Model)]
 pub(crate) struct ShortLivedKubeconfig {
-    /// The `handle` of the cluster.
+    /// The `handle` output of the `slipway_cluster`, passed unchanged.
     cluster: Handle,
-    /// How long it lasts, from a minute to a week. It must outlast the apply that uses it.
+    /// How long the kubeconfig is valid, from one minute to one week, such as `"30m"`. It must be
+    /// longer than the apply that uses it.
     #[tf(default = "1h", check = is_lifetime)]
     lifetime: Duration,
-    /// The whole file.
+    /// The complete kubeconfig file, as YAML.
     #[tf(computed)]
     kubeconfig: Option<SecretString>,
     /// The URL of the Kubernetes API.
     #[tf(computed)]
     endpoint: Option<String>,
-    /// The CA of the Kubernetes API, as PEM.
+    /// The CA certificate of the Kubernetes API, as PEM.
     #[tf(computed)]
     ca_certificate: Option<String>,
-    /// The administrator's certificate, as PEM.
+    /// The administrator's client certificate, as PEM.
     #[tf(computed)]
     client_certificate: Option<String>,
-    /// That certificate's key, as PEM.
+    /// The private key of `client_certificate`, as PEM.
     #[tf(computed)]
     client_key: Option<SecretString>,
 }
 
 fn is_lifetime(lifetime: Duration) -> Result<(), String> {
-    LIFETIMES.contains(&lifetime).then_some(()).ok_or("It must be from a minute to a week.".into())
+    LIFETIMES
+        .contains(&lifetime)
+        .then_some(())
+        .ok_or("The lifetime must be from a minute to a week.".into())
 }
 
 #[async_trait]

@@ -82,10 +82,12 @@ impl<'a> Preview<'a> {
                 .map_err(|why| Diagnostic::invalid(why).at(path(&["name"])))?;
             let names = Vec::from_iter(old.iter().map(|it| it.mark.name.as_str())).join(", ");
             let fate = if is_cluster { "deletes them first" } else { "adopts them" };
-            let detail =
-                format!("A create that did not finish has left {names}. This apply {fate}.");
+            let detail = format!(
+                "An earlier create did not finish, and has left {names}. Applying this plan \
+                 {fate}."
+            );
             self.cx.report(Diagnostic::warning(
-                format!("Machines of {} exist", self.wiring.label()),
+                format!("VMs of {} already exist", self.wiring.label()),
                 detail,
             ));
             if !is_cluster {
@@ -202,7 +204,7 @@ impl<'a> Preview<'a> {
         };
         let nodes = Vec::from_iter(observed.members.iter().map(|it| it.name())).join(", ");
         let choices =
-            if nodes.is_empty() { "It has none yet".into() } else { format!("It has {nodes}") };
+            if nodes.is_empty() { "It has no nodes yet".into() } else { format!("It has {nodes}") };
         let detail =
             format!("The {} has never had a node {node:?}. {choices}.", self.wiring.label());
         Err(Diagnostic::invalid(detail).at(self.group.path("replace")))
@@ -259,7 +261,8 @@ impl<'a> Preview<'a> {
             Err(silence) => silence,
         };
         let detail = format!(
-            "{silence}.\n\nThe plan of {} was not checked against it.",
+            "{silence}.\n\nSlipway skipped the checks of the plan for {} that need this server, \
+             so the apply may find errors that the plan does not show.",
             self.wiring.label()
         );
         self.cx.report(Diagnostic::warning(format!("{server} did not answer the plan"), detail));
@@ -269,9 +272,9 @@ impl<'a> Preview<'a> {
     pub fn fault(&self, summary: &str, detail: String, at: Path) {
         self.cx.report(match self.is_edited {
             true => Diagnostic::error(summary, detail).at(at),
-            false => {
-                Diagnostic::warning(summary, detail).advise("The apply will fail on this.").at(at)
-            }
+            false => Diagnostic::warning(summary, detail)
+                .advise("An apply fails on this problem until it is fixed.")
+                .at(at),
         });
     }
 
@@ -279,17 +282,18 @@ impl<'a> Preview<'a> {
         self.cx.remember(PERMIT, &Permit::of(ahead, self.spec()));
         let is_blind = observed.hosts.iter().any(|it| it.unfit.is_none() && it.memory.is_none());
         if is_blind && ahead.steps.iter().any(|it| matches!(it, Step::Create { .. })) {
-            let detail =
-                "So a VM may be put on a host that is full. Give the login `Sys.Audit` on /nodes.";
+            let detail = "Slipway may therefore place a VM on a host that is full. Give the \
+                Proxmox user or token the privilege `Sys.Audit` on /nodes.";
             self.cx.report(Diagnostic::warning(
                 "Proxmox does not show how much memory its hosts have",
                 detail,
             ));
         }
         if let Some(why) = &ahead.refusal {
-            let summary = format!("The {} cannot get there", self.wiring.label());
+            let summary = format!("Cannot bring {} to its configured state", self.wiring.label());
             let advice = why.contains("MiB free").then_some(
-                "\n\nIf the hosts may give out more memory than they have, set `proxmox.memory_overcommit`.",
+                "\n\nTo let a host's VMs have more memory than the host has, set \
+                 `proxmox.memory_overcommit`.",
             );
             self.fault(
                 &summary,
@@ -316,8 +320,8 @@ pub(crate) fn report_steps(wiring: &Wiring, ahead: &Forecast, cx: &Context) {
 }
 
 pub(crate) fn steps_unknown(label: &str) -> Diagnostic {
-    let detail = "An argument is not known until the apply, which may then restart nodes, or replace \
-                  machines and delete their disks. To see the steps, first apply what that argument \
-                  depends on, with `-target`.";
+    let detail = "An argument's value is not known until the apply, so the plan cannot list the \
+        steps. Applying this plan may restart nodes, or replace VMs and delete their disks. To \
+        see the steps, first apply what that argument depends on, with `-target`.";
     Diagnostic::warning(format!("The steps for {label} are not known"), detail)
 }

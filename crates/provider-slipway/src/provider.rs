@@ -15,53 +15,65 @@ use slipway_talos_config::ClientCredentials;
 use tokio::sync::OnceCell;
 use url::Url;
 
-/// Builds a whole cluster, with its machines, and keeps it alive. It replaces them one at a time.
+/// Builds and maintains Talos and k3s clusters on Proxmox VE, including their VMs. One resource
+/// manages the control plane, and one more manages each pool of workers. Upgrades, resizes and
+/// replacements roll through the nodes, with checks of etcd's quorum and of workload health.
 #[derive(Model)]
 pub struct SlipwaySettings {
-    /// How to reach Proxmox VE. What is not set here is read from the `PROXMOX_VE_` variables.
+    /// The address of the Proxmox VE API, and the credentials for it. Without it, the provider
+    /// reads them from the `PROXMOX_VE_` environment variables.
     proxmox: Option<ProxmoxLogin>,
-    /// The Image Factory that builds Talos's images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or
-    /// `https://factory.talos.dev`.
+    /// The URL of the Image Factory that builds the Talos images. Defaults to the environment
+    /// variable `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`.
     image_factory_url: Option<Parsed<Url>>,
-    /// A mirror with a folder for each version, laid out as k3s's releases are: a URL, or a folder
-    /// on this machine. Defaults to `K3S_RELEASE_URL`, or k3s's releases on GitHub.
+    /// Where to download k3s from: a URL, or a directory on the machine that runs the apply. It
+    /// must have one subdirectory for each version, laid out like k3s's releases. Defaults to the
+    /// environment variable `K3S_RELEASE_URL`, or else k3s's releases on GitHub.
     k3s_release_url: Option<String>,
-    /// To import Talos nodes: the text of a talosconfig with the role `os:admin`.
+    /// The contents of a talosconfig with the role `os:admin`. It is needed only to import Talos
+    /// nodes.
     talosconfig: Option<SecretString>,
-    /// To import k3s nodes: a login that may become root. It is needed until the first apply.
+    /// SSH credentials of a user who can become root. They are needed only to import k3s nodes,
+    /// until the first apply after the import has finished.
     ssh: Option<SshLogin>,
 }
 
 #[derive(Model)]
 struct SshLogin {
-    /// Defaults to `root`.
+    /// The SSH user name. Defaults to `root`.
     user: Option<String>,
-    /// The text of an Ed25519, ECDSA or RSA key. Without it and `password`, the SSH agent is asked.
+    /// The contents of an Ed25519, ECDSA or RSA private key. Without it and without `password`,
+    /// Slipway uses the SSH agent.
     private_key: Option<SecretString>,
-    /// Opens `private_key`.
+    /// The passphrase of `private_key`, if the key is encrypted.
     passphrase: Option<SecretString>,
-    /// Tried after the key.
+    /// The SSH password, which is tried after `private_key`.
     password: Option<SecretString>,
-    /// Sent only if sudo asks for one.
+    /// The user's password for sudo. It is sent only if sudo asks for one.
     sudo_password: Option<SecretString>,
-    /// A file in OpenSSH's format that has each node's host key under its IP address. Defaults to
-    /// `~/.ssh/known_hosts`.
+    /// The path of a known_hosts file in OpenSSH's format, which must list each node's host key
+    /// under the node's IP address. Defaults to `~/.ssh/known_hosts`.
     known_hosts_file: Option<String>,
 }
 
 #[derive(Model, Default)]
 struct ProxmoxLogin {
-    /// The API's URL, such as `https://pve.example.com:8006`. Defaults to `PROXMOX_VE_ENDPOINT`.
+    /// The URL of the Proxmox VE API, such as `https://pve.example.com:8006`. Defaults to the
+    /// environment variable `PROXMOX_VE_ENDPOINT`.
     endpoint: Option<String>,
-    /// A token, as `USER@REALM!NAME=SECRET`. Defaults to `PROXMOX_VE_API_TOKEN`.
+    /// A Proxmox API token, as `USER@REALM!NAME=SECRET`. Defaults to the environment variable
+    /// `PROXMOX_VE_API_TOKEN`.
     api_token: Option<SecretString>,
-    /// The user, for a login without a token. Defaults to `PROXMOX_VE_USERNAME`.
+    /// The Proxmox user, such as `ops@pve`, for authenticating with a password instead of a token.
+    /// Defaults to the environment variable `PROXMOX_VE_USERNAME`.
     username: Option<String>,
-    /// That user's password. Defaults to `PROXMOX_VE_PASSWORD`.
+    /// The password for `username`. Defaults to the environment variable `PROXMOX_VE_PASSWORD`.
     password: Option<SecretString>,
-    /// The CA that signed the server's certificate, as PEM. Defaults to `PROXMOX_VE_CA_CERTIFICATE`.
+    /// The certificate of the CA that signed the API's certificate, as PEM. Defaults to the
+    /// environment variable `PROXMOX_VE_CA_CERTIFICATE`.
     ca_certificate: Option<String>,
-    /// Whether any certificate is accepted. Defaults to `PROXMOX_VE_INSECURE`.
+    /// Whether to skip verifying the API's TLS certificate. A `ca_certificate` overrides it.
+    /// Defaults to the environment variable `PROXMOX_VE_INSECURE`.
     insecure: Option<bool>,
 }
 
@@ -107,7 +119,10 @@ impl Slipway {
         };
         let proxmox = login.connect(cx.environment()).map(Arc::new).map_err(|cause| {
             let error = Diagnostic::error("Cannot use Proxmox", cause);
-            error.advise("The provider has these settings under `proxmox`.")
+            error.advise(
+                "Set these in the `proxmox` argument of the `slipway` provider, or in the \
+                 `PROXMOX_VE_` environment variables.",
+            )
         });
         let environment = cx.environment();
         let mirror = settings.k3s_release_url.or_else(|| environment.text(&["K3S_RELEASE_URL"]));
@@ -194,7 +209,10 @@ impl Slipway {
     pub(crate) fn begin_create(&self, name: &PoolName) -> Result<()> {
         match self.memory().created.insert(name.clone()) {
             true => Ok(()),
-            false => Err(Diagnostic::invalid("Another resource of this apply has the same name.")),
+            false => Err(Diagnostic::invalid(
+                "Another resource in this apply has the same name. Give each cluster, and each \
+                 pool of a cluster, its own `name`.",
+            )),
         }
     }
 

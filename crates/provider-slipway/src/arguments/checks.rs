@@ -7,22 +7,23 @@ use slipway_plugin::Model;
 
 #[derive(Model, Clone, Serialize, Deserialize)]
 pub(crate) struct Check {
-    /// The objects' `apiVersion`, such as `apps/v1`.
+    /// The `apiVersion` of the objects to check, such as `apps/v1`.
     #[tf(check = is_api_version)]
     api_version: String,
-    /// Their `kind`, such as `Deployment`.
+    /// The `kind` of the objects to check, such as `Deployment`.
     #[tf(check = is_segment)]
     kind: String,
-    /// Their namespace. Defaults to all.
+    /// The namespace of the objects to check. Defaults to all namespaces.
     #[tf(check = is_segment)]
     namespace: Option<String>,
-    /// The name of one object. Defaults to all.
+    /// The name of the one object to check. Without it, every matching object is checked.
     #[tf(check = is_segment)]
     name: Option<String>,
-    /// A label selector, such as `app=db`.
+    /// A label selector that limits which objects are checked, such as `app=db`.
     label_selector: Option<String>,
-    /// A CEL expression that must be true of each `object`, such as
-    /// `object.status.readyReplicas == object.spec.replicas`. The check fails if no object matches.
+    /// A CEL expression that must be true for each matching object, which it sees as `object`. An
+    /// example is `object.status.readyReplicas == object.spec.replicas`. The check also fails if no
+    /// object matches.
     #[tf(check = is_expression)]
     expression: String,
 }
@@ -32,7 +33,10 @@ fn is_segment(text: String) -> Result<(), String> {
     let is_plain = text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.:_".contains(&it));
     match is_plain && text.starts_with(|it: char| it.is_ascii_alphanumeric()) {
         true => Ok(()),
-        false => Err(format!("{text:?} is not a name that Kubernetes uses.")),
+        false => Err(format!(
+            "{text:?} is not a name that Kubernetes accepts. Use letters, digits, `-`, `.`, `:` \
+             and `_`, and start with a letter or digit."
+        )),
     }
 }
 

@@ -11,60 +11,81 @@ use super::names::is_word;
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct ClusterK3s {
-    /// The name or VM ID of the Proxmox template that each VM is cloned from. It needs cloud-init,
-    /// sshd and sudo. Another value replaces each machine. An imported cluster needs it only before
-    /// it gets a new machine.
+    /// The name or VM ID of the Proxmox template that each VM is cloned from. The template needs
+    /// cloud-init, sshd and sudo. A new cluster requires it. Without it, an imported cluster works
+    /// until it needs a new VM. A change replaces each VM, except imported VMs when the template is
+    /// first set. Rebuilding a template under the same name replaces nothing.
     #[tf(check = is_word)]
     pub template: Option<String>,
-    /// The servers' config.yaml. A change restarts k3s on each server in turn, and then on the
-    /// agents if they read that setting.
+    /// The contents of config.yaml on the servers, as YAML. Pools do not inherit it. A change
+    /// restarts k3s on each server, one at a time, and then on the agents if they read that
+    /// setting. Changing `data-dir`, `snapshotter`, `flannel-iface` or the kubelet's `root-dir`
+    /// replaces each server's VM. The plan fails if you change a key that a running cluster cannot
+    /// change, such as `cluster-cidr`.
     pub config: Option<Parsed<K3sConfig>>,
-    /// More of the same, which plans do not show. A key such as `etcd-s3-secret-key` belongs here.
+    /// More of the servers' config.yaml, which plans do not show. Put keys that hold a secret here,
+    /// such as `etcd-s3-secret-key`. A change has the same effect as a change of `config`.
     #[tf(sensitive)]
     pub secret_config: Option<Parsed<K3sConfig>>,
-    /// Keys of `config` that this release does not know, and is to pass on all the same.
+    /// Keys in `config` or `secret_config` that this release of Slipway does not know, such as
+    /// those of a newer k3s. The plan rejects an unknown key unless it is listed here. A change
+    /// affects only that check.
     pub extra_config_keys: Option<Vec<String>>,
-    /// Variables of every node's service, such as `HTTPS_PROXY`. A change restarts k3s on each node
-    /// in turn.
+    /// Environment variables of the k3s service on every node, including those of pools, such as
+    /// `HTTPS_PROXY`. A change restarts k3s on each node, one at a time.
     #[tf(sensitive, check = is_environment)]
     pub environment: Option<BTreeMap<String, String>>,
-    /// Whether k3s and its images are sent from the machine that runs the apply. By default, each
-    /// node downloads them.
+    /// Whether Slipway uploads k3s and its container images to each node from the machine that runs
+    /// the apply. If `false`, each node downloads them itself. A change updates each node, one at a
+    /// time.
     #[tf(default = false)]
     pub airgap: bool,
-    /// The image of kube-vip, which holds `network.vip`. Defaults to `ghcr.io/kube-vip/kube-vip:v1.2.3`.
+    /// The container image of kube-vip, which announces `network.vip`. Defaults to
+    /// `ghcr.io/kube-vip/kube-vip:v1.2.3`. A change updates the kube-vip DaemonSet.
     pub kube_vip_image: Option<String>,
-    /// A database in place of embedded etcd, such as `mysql://k3s:PASSWORD@tcp(db.example.com:3306)/k3s`.
-    /// A new cluster then needs `token` too. A change restarts k3s on each server in turn.
+    /// The URL of an external database to use instead of embedded etcd, such as
+    /// `mysql://k3s:PASSWORD@tcp(db.example.com:3306)/k3s`. A new cluster then also needs `token`.
+    /// Without it, a new cluster uses embedded etcd. A change restarts k3s on each server, one at a
+    /// time. The plan fails if you change the kind of datastore.
     #[tf(check = is_datastore)]
     pub datastore_endpoint: Option<SecretString>,
-    /// The CA that signed the database's certificate, as PEM.
+    /// The certificate of the CA that signed the external database's certificate, as PEM. A change
+    /// restarts k3s on each server, one at a time.
     pub datastore_ca_certificate: Option<String>,
-    /// The certificate with which the servers log in to the database, as PEM.
+    /// The client certificate with which the servers authenticate to the external database, as PEM.
+    /// A change restarts k3s on each server, one at a time.
     pub datastore_client_certificate: Option<String>,
-    /// That certificate's key, as PEM.
+    /// The private key of `datastore_client_certificate`, as PEM. A change restarts k3s on each
+    /// server, one at a time.
     pub datastore_client_key: Option<SecretString>,
-    /// The servers' token. Defaults to a new one, and cannot change. With `datastore_endpoint` it is
-    /// required, all keys of the cluster follow from it, and it must be 32 or more random characters.
+    /// The k3s server token. Defaults to a random token. With `datastore_endpoint` it is required,
+    /// and must be 32 or more random characters, because all of the cluster's keys are derived from
+    /// it. Changing it makes the plan fail.
     #[tf(check = is_token)]
     pub token: Option<SecretString>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct PoolK3s {
-    /// The name or VM ID of the pool's template. Defaults to the cluster's. Another value replaces
-    /// each machine.
+    /// The name or VM ID of the Proxmox template that the pool's VMs are cloned from. Defaults to
+    /// the cluster's `k3s.template`. A change replaces each VM, except imported VMs when a template
+    /// is first set.
     #[tf(check = is_word)]
     pub template: Option<String>,
-    /// The agents' config.yaml. A change restarts k3s on each node in turn.
+    /// The contents of config.yaml on the pool's agents, as YAML. A change restarts k3s on each
+    /// node, one at a time. Changing `data-dir`, `snapshotter`, `flannel-iface` or the kubelet's
+    /// `root-dir` replaces each VM.
     pub config: Option<Parsed<K3sConfig>>,
-    /// More of the same, which plans do not show. A key such as `vpn-auth` belongs here.
+    /// More of the agents' config.yaml, which plans do not show. Put keys that hold a secret here,
+    /// such as `vpn-auth`. A change has the same effect as a change of `config`.
     #[tf(sensitive)]
     pub secret_config: Option<Parsed<K3sConfig>>,
-    /// Keys of `config` that this release does not know, and is to pass on all the same.
+    /// Keys in `config` or `secret_config` that this release of Slipway does not know, such as
+    /// those of a newer k3s. The plan rejects an unknown key unless it is listed here. A change
+    /// affects only that check.
     pub extra_config_keys: Option<Vec<String>>,
-    /// Variables of each node's service, beside the cluster's. A change restarts k3s on each node in
-    /// turn.
+    /// Environment variables of the k3s service on the pool's nodes, in addition to the cluster's
+    /// `k3s.environment`. A change restarts k3s on each node, one at a time.
     #[tf(sensitive, check = is_environment)]
     pub environment: Option<BTreeMap<String, String>>,
 }
@@ -119,9 +140,13 @@ fn checked(
     let is_hidden = |key: &str| hidden.iter().any(|it| it.0.keys().any(|own| own == key));
     for key in shown.iter().flat_map(|it| it.0.keys()) {
         let why = match key {
-            _ if is_hidden(key) => format!("`{key}` is in `secret_config` too. Keep one."),
+            _ if is_hidden(key) => format!(
+                "`{key}` is set in both `config` and `secret_config`. Remove it from one of them."
+            ),
             _ if K3sConfig::is_secret(key) => {
-                format!("Plans would show `{key}`. Move it to `secret_config`.")
+                format!(
+                    "`{key}` holds a secret, and plans show `config`. Move it to `secret_config`."
+                )
             }
             _ => continue,
         };
@@ -159,7 +184,8 @@ impl ClusterK3s {
         let parts = [&self.datastore_ca_certificate, &self.datastore_client_certificate];
         if self.datastore_endpoint.is_none() && parts.iter().any(|it| it.is_some()) {
             return Err(Diagnostic::invalid(
-                "A database's certificates need `datastore_endpoint`.",
+                "The `datastore_` certificates are for an external database. Set \
+                 `datastore_endpoint` too, or remove them.",
             )
             .at(at("datastore_endpoint")));
         }
@@ -183,8 +209,9 @@ impl ClusterK3s {
             && self.password().is_none_or(|it| it.len() < SHORTEST_TOKEN)
         {
             let detail = format!(
-                "With `datastore_endpoint`, set `token` to {SHORTEST_TOKEN} or more random characters, \
-                 and keep it. The database outlives the machines, and only that token opens it."
+                "With `datastore_endpoint`, set `token` to {SHORTEST_TOKEN} or more random \
+                 characters, and store it safely. The database outlives the VMs, and new servers \
+                 can read it only with that token."
             );
             return Err(Diagnostic::invalid(detail).at(at("token")));
         }

@@ -15,33 +15,38 @@ const LEAST_DISK: u32 = 6;
 
 #[derive(Model, Clone)]
 pub(crate) struct MachineSize {
-    /// The number of virtual CPUs. A change restarts each node in turn.
+    /// The number of virtual CPUs of each VM. A change drains and restarts each node.
     #[tf(default = 2, range = 1..=512)]
     pub cores: u32,
-    /// The memory in MiB, at least 1024. A change restarts each node in turn.
+    /// The memory of each VM in MiB, at least 1024. A change drains and restarts each node.
     #[tf(default = 4096, check = is_enough_memory)]
     pub memory: u32,
-    /// The size of the system disk in GiB, at least 6. A larger one restarts each node in turn, and
-    /// a smaller one replaces each machine.
+    /// The size of each VM's system disk in GiB, at least 6. Changing it to a larger size drains
+    /// and restarts each node. Changing it to a smaller size replaces each VM.
     #[tf(default = 40, check = is_enough_disk)]
     pub disk: u32,
-    /// Further disks, by name. The name is the disk's serial number, by which the node finds it.
-    /// Adding or growing one restarts each node in turn. Removing or shrinking one replaces each
-    /// machine.
+    /// Additional disks of each VM, keyed by a name of up to 20 characters. The name becomes the
+    /// disk's serial number, by which you can find the disk on the node. A change that adds or
+    /// grows a disk drains and restarts each node. A change that removes or shrinks a disk replaces
+    /// each VM, and deletes the data on that disk.
     #[tf(max_items = 15, check = are_disk_names)]
     pub extra_disks: Option<BTreeMap<String, ExtraDisk>>,
 }
 
 #[derive(Model, Clone)]
 pub(crate) struct ExtraDisk {
-    /// The size in GiB.
+    /// The size of the disk in GiB. Changing it to a larger size drains and restarts each node.
+    /// Changing it to a smaller size replaces each VM and deletes the disk's data, or makes the
+    /// plan fail if `keep` is `true`.
     #[tf(range = 1..=1_048_576)]
     pub size: u32,
-    /// The Proxmox storage. Defaults to that of the system disk. A change moves the disk.
+    /// The Proxmox storage of the disk. Defaults to the storage of the system disk. Changing it to
+    /// another storage moves the disk while the VM runs.
     #[tf(check = is_word)]
     pub datastore_id: Option<String>,
-    /// Whether the disk moves, with its data, to the machine that replaces this one. A smaller
-    /// pool and a destroy still delete it.
+    /// Whether the disk moves, with its data, to the VM that replaces this one. Reducing the number
+    /// of nodes or destroying the resource still deletes the disk. A change restarts nothing, and
+    /// applies to later replacements.
     #[tf(default = false)]
     pub keep: bool,
 }
@@ -50,7 +55,8 @@ fn is_enough_memory(memory: u32) -> Result<(), String> {
     match memory >= LEAST_MEMORY {
         true => Ok(()),
         false => Err(format!(
-            "It is in MiB, and a node needs at least {LEAST_MEMORY}, not {memory}. For 4 GiB, write 4096."
+            "`memory` is in MiB, and a node needs at least {LEAST_MEMORY}, not {memory}. For 4 \
+             GiB, write 4096."
         )),
     }
 }
@@ -58,7 +64,9 @@ fn is_enough_memory(memory: u32) -> Result<(), String> {
 fn is_enough_disk(disk: u32) -> Result<(), String> {
     match disk >= LEAST_DISK {
         true => Ok(()),
-        false => Err(format!("It is in GiB, and a node needs at least {LEAST_DISK}, not {disk}.")),
+        false => {
+            Err(format!("`disk` is in GiB, and a node needs at least {LEAST_DISK}, not {disk}."))
+        }
     }
 }
 
@@ -70,7 +78,8 @@ fn are_disk_names(disks: BTreeMap<String, ExtraDisk>) -> Result<(), String> {
     match disks.keys().find(|name| !is_fit(name)) {
         None => Ok(()),
         Some(name) => Err(format!(
-            "{name:?} becomes a serial number, so it must be 1 to {LONGEST_DISK_NAME} letters, digits, `-` and `_`."
+            "The disk name {name:?} becomes a serial number, so it must be 1 to \
+             {LONGEST_DISK_NAME} letters, digits, `-` and `_`."
         )),
     }
 }
@@ -112,7 +121,8 @@ impl MachineSize {
         };
         let Some((name, _)) = self.disks().find(shrinks) else { return Ok(()) };
         let detail = format!(
-            "The disk {name:?} is kept, and a disk cannot shrink. To replace it with an empty one, set `keep = false`."
+            "The disk {name:?} is kept, and a disk cannot shrink. Revert its size. To delete its \
+             data and get a smaller, empty disk instead, set `keep = false`."
         );
         Err(Diagnostic::invalid(detail).at(at.attribute("extra_disks")))
     }

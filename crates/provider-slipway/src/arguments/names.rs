@@ -22,7 +22,10 @@ pub fn is_name(name: String) -> Result<(), String> {
 
 pub fn is_pool_name(name: String) -> Result<(), String> {
     match name.as_str() {
-        CONTROL_PLANE => Err(format!("{name:?} is the name of the control plane.")),
+        CONTROL_PLANE => Err(format!(
+            "{name:?} is reserved as the name of the control plane. Choose another name for the \
+             pool."
+        )),
         _ => is_name(name),
     }
 }
@@ -30,13 +33,15 @@ pub fn is_pool_name(name: String) -> Result<(), String> {
 pub fn is_generation(generation: String) -> Result<(), String> {
     match generation.len() <= LONGEST_GENERATION {
         true => Ok(()),
-        false => Err(format!("It may have at most {LONGEST_GENERATION} bytes.")),
+        false => Err(format!("`generation` may have at most {LONGEST_GENERATION} bytes.")),
     }
 }
 
 pub fn are_labels(labels: BTreeMap<String, String>) -> Result<(), String> {
     match labels.contains_key(POOL_LABEL) {
-        true => Err(format!("Slipway sets the label {POOL_LABEL} itself.")),
+        true => {
+            Err(format!("Slipway sets the label {POOL_LABEL} itself. Remove it from `labels`."))
+        }
         false => Ok(()),
     }
 }
@@ -46,7 +51,8 @@ pub fn are_taints(taints: Vec<String>) -> Result<(), String> {
     for text in taints {
         if let Some(key) = keys.replace(text.parse::<Taint>()?.key) {
             return Err(format!(
-                "Two taints have the key {key:?}, and a pool keeps one for each key."
+                "Two taints have the key {key:?}. Slipway supports only one taint for each key, \
+                 so remove one."
             ));
         }
     }

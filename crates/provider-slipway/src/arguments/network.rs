@@ -10,37 +10,40 @@ use url::Url;
 
 #[derive(Model, Clone, Serialize, Deserialize)]
 pub(crate) struct Network {
-    /// The IPv4 addresses that machines take, such as `"192.0.2.11-192.0.2.99"`, with commas between
-    /// several ranges. Nothing else may use them. Leave one spare, so that a new machine can join
-    /// before the old one goes. A machine whose address is taken out is replaced.
+    /// The IPv4 addresses that Slipway may give to nodes, such as `"192.0.2.11-192.0.2.99"`.
+    /// Separate several ranges with commas. Nothing else on the network may use them. Include at
+    /// least one more address than there are nodes, so that a replacement can join before the old
+    /// node is removed. A change replaces each VM whose address is no longer included.
     #[tf(check = are_addresses)]
     pub addresses: String,
-    /// The router, with the length of the subnet's prefix, such as `"192.0.2.1/24"`. A change
-    /// replaces each machine.
+    /// The address of the router, with the subnet's prefix length, such as `"192.0.2.1/24"`. A
+    /// change replaces each VM.
     #[tf(check = is_gateway)]
     pub gateway: String,
-    /// The address of the Kubernetes API, which one control plane holds at a time. It must be in the
-    /// subnet and outside `addresses`. Without it, set `endpoint`. It cannot change.
+    /// The virtual IP address of the Kubernetes API, which one control plane holds at a time. It
+    /// must be in the subnet and outside `addresses`. Without it, you must set `endpoint`. Changing
+    /// it makes the plan fail.
     #[tf(check = is_ipv4)]
     pub vip: Option<String>,
-    /// The nodes' DNS servers. Defaults to those of their Proxmox host. On k3s, a change replaces
-    /// each machine.
+    /// The IP addresses of the nodes' DNS servers. Defaults to those of the VM's Proxmox host. A
+    /// change replaces each VM on k3s, and updates each node's machine config on Talos.
     #[tf(check = are_ips)]
     pub dns_servers: Option<Vec<String>>,
 }
 
 #[derive(Model, Clone)]
 pub(crate) struct PoolNetwork {
-    /// The IPv4 addresses that the pool's machines take. Defaults to the cluster's. A machine whose
-    /// address is not among them is replaced.
+    /// The IPv4 addresses that Slipway may give to the pool's nodes, such as
+    /// `"192.0.2.100-192.0.2.150"`. Defaults to the cluster's `network.addresses`. A change
+    /// replaces each VM whose address is no longer included.
     #[tf(check = are_addresses)]
     pub addresses: Option<String>,
-    /// The router, with the length of the subnet's prefix. Defaults to the cluster's. A change
-    /// replaces each machine.
+    /// The address of the router, with the subnet's prefix length, such as `"192.0.2.1/24"`.
+    /// Defaults to the cluster's `network.gateway`. A change replaces each VM.
     #[tf(check = is_gateway)]
     pub gateway: Option<String>,
-    /// Whether the machines get their addresses from a DHCP server instead. A change replaces each
-    /// machine.
+    /// Whether the pool's VMs get their addresses from a DHCP server. If `true`, leave out
+    /// `addresses` and `gateway`. A change replaces each VM.
     #[tf(default = false)]
     pub dhcp: bool,
 }
@@ -57,7 +60,10 @@ fn are_addresses(text: String) -> Result<(), String> {
 
 fn gateway(text: &str) -> Result<Ipv4Net, String> {
     let gateway: Ipv4Net = text.trim().parse().map_err(|_| {
-        format!("{text:?} is not an IPv4 address with the length of its prefix, such as \"192.0.2.1/24\".")
+        format!(
+            "{text:?} is not an IPv4 address with the length of its prefix, such as \
+            \"192.0.2.1/24\"."
+        )
     })?;
     match is_host_in(gateway, gateway.addr()) {
         true => Ok(gateway),
@@ -146,7 +152,8 @@ impl Network {
         ] {
             if let Some(address) = address.filter(|it| addresses.contains(*it)) {
                 let detail = format!(
-                    "{address} is the {what}, so no machine may take it. Leave it out of the range."
+                    "{address} is the {what}, so no machine may take it. Remove it from \
+                     `addresses`."
                 );
                 return Err(invalid("addresses", detail));
             }

@@ -9,58 +9,69 @@ use super::names::{are_words, is_word};
 /// Each setting that a pool or the control plane leaves out is the cluster's.
 #[derive(Model, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Proxmox {
-    /// The hosts that may run the VMs. Defaults to every host that has their storages and devices.
-    /// Adding one moves nothing. Taking one out migrates its VMs, or replaces them if it is down.
+    /// The names of the Proxmox hosts that may run the VMs. Defaults to every host that has the
+    /// required storages and PCI devices. A change that adds a host moves nothing. A change that
+    /// removes a host migrates its VMs, or replaces them if the host is down.
     #[tf(check = are_hosts)]
     pub hosts: Option<Vec<String>>,
-    /// The storage of the system disks. Defaults to `local-lvm`. A change replaces each machine.
+    /// The Proxmox storage of the system disks. Defaults to `local-lvm`. A change replaces each VM.
     #[tf(check = is_word)]
     pub datastore_id: Option<String>,
-    /// The storage that holds the boot ISO, or on k3s the user data, while new VMs install. Defaults to `local`.
+    /// The Proxmox storage that holds the Talos boot ISO, or on k3s the cloud-init ISO, while a new
+    /// VM installs. Defaults to `local`. A change affects only VMs that are created later.
     #[tf(check = is_word)]
     pub iso_datastore_id: Option<String>,
-    /// The bridge or VNet of the first card. Defaults to `vmbr0`. A change replaces each machine.
+    /// The bridge or VNet of the first network interface (NIC). Defaults to `vmbr0`. A change
+    /// replaces each VM.
     #[tf(check = is_word)]
     pub bridge: Option<String>,
-    /// The VLAN of the first card, or 0 for none. A change replaces each machine.
+    /// The VLAN tag of the first NIC, or 0 for none. The NIC is untagged by default. A change
+    /// replaces each VM.
     #[tf(range = 0..=4094)]
     pub vlan_id: Option<u32>,
-    /// The MTU of the first card in bytes, or 1 for that of its bridge. A change replaces each machine.
+    /// The MTU of the first NIC in bytes, or 1 to use the bridge's MTU. Without it, Proxmox's
+    /// default applies. A change replaces each VM.
     #[tf(check = is_mtu)]
     pub mtu: Option<u32>,
-    /// Further network cards, which use DHCP unless a patch says otherwise. A change replaces each
-    /// machine.
+    /// Additional network interfaces (NICs). They use DHCP, unless a Talos patch configures them. A
+    /// change replaces each VM.
     #[tf(max_items = 7)]
     pub extra_cards: Option<Vec<ExtraCard>>,
-    /// The CPU model. Defaults to `x86-64-v2-AES`. A change replaces each machine.
+    /// The CPU model of the VMs. Defaults to `x86-64-v2-AES`. A change replaces each VM.
     #[tf(check = is_word)]
     pub cpu_type: Option<String>,
-    /// Whether the VMs boot with UEFI. Defaults to false, and on k3s to the template's setting. A
-    /// change replaces each machine.
+    /// Whether the VMs boot with UEFI. Defaults to `false` on Talos, and to the template's setting
+    /// on k3s. A change replaces each VM.
     pub uefi: Option<bool>,
-    /// The PCI resource mappings from which each VM gets one device. A change replaces each machine.
+    /// The names of Proxmox PCI resource mappings. Each VM gets one device from each mapping. A
+    /// change replaces each VM.
     #[tf(max_items = 16, check = are_words)]
     pub pci_mappings: Option<Vec<String>>,
-    /// The VMs' tags, beside Slipway's own. A change restarts nothing.
+    /// The Proxmox tags of the VMs, in addition to the tag that Slipway sets. A change updates the
+    /// running VMs, and restarts nothing.
     #[tf(check = are_tags)]
     pub tags: Option<Vec<String>>,
-    /// The resource pool that the VMs are in. A change restarts nothing.
+    /// The Proxmox resource pool to put the VMs in. A change updates the running VMs, and restarts
+    /// nothing.
     #[tf(check = is_word)]
     pub pool_id: Option<String>,
-    /// How many times its own memory a host may give to running VMs. Defaults to 1.
+    /// The factor by which the memory of a host's running VMs may exceed the host's own memory.
+    /// With 1.5, Slipway places VMs on a host until they have 150% of it. Defaults to 1. A change
+    /// moves no VM, and affects only later placements and resizes.
     #[tf(range = 1..=100)]
     pub memory_overcommit: Option<f64>,
 }
 
 #[derive(Model, Clone, Serialize, Deserialize)]
 pub(crate) struct ExtraCard {
-    /// Its bridge or VNet.
+    /// The bridge or VNet of this NIC.
     #[tf(check = is_word)]
     pub bridge: String,
-    /// Its VLAN.
+    /// The VLAN tag of this NIC. The NIC is untagged by default.
     #[tf(range = 1..=4094)]
     pub vlan_id: Option<u32>,
-    /// Its MTU in bytes, which may not exceed the bridge's, or 1 for the bridge's.
+    /// The MTU of this NIC in bytes, which may not exceed the bridge's, or 1 to use the bridge's
+    /// MTU. Without it, Proxmox's default applies.
     #[tf(check = is_mtu)]
     pub mtu: Option<u32>,
 }
@@ -81,11 +92,15 @@ fn are_tags(tags: Vec<String>) -> Result<(), String> {
     for tag in tags {
         if tag.starts_with(['-', '.', '+']) || tag.contains('/') || is_word(tag.clone()).is_err() {
             return Err(format!(
-                "{tag:?} is not a tag of letters, digits and `_`, with `-`, `.` and `+` after the first."
+                "{tag:?} is not a valid tag. Use letters, digits and `_`. After the first \
+                 character, `-`, `.` and `+` are allowed too."
             ));
         }
         if tag.to_lowercase().starts_with("slipway.") {
-            return Err(format!("{tag:?} would read as one of Slipway's own tags."));
+            return Err(format!(
+                "{tag:?} starts with `slipway.`, which is reserved for Slipway's own tags. \
+                 Choose another tag."
+            ));
         }
     }
     Ok(())

@@ -11,52 +11,61 @@ use url::Url;
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct ClusterTalos {
-    /// The release of Talos, such as `v1.12.6`. A change upgrades each node in turn, the control
-    /// plane first, by at most one minor release.
+    /// The Talos release, such as `v1.12.6`. A change drains, upgrades and reboots the nodes one at
+    /// a time, control planes first. It may go up by at most one minor release.
     #[tf(check = is_talos_version)]
     pub version: String,
-    /// The official extensions of every node, such as `siderolabs/iscsi-tools`. The QEMU guest agent
-    /// is always among them. A change drains and reboots each node in turn.
+    /// The official system extensions of every node, including those of pools, such as
+    /// `siderolabs/iscsi-tools`. Slipway always adds the QEMU guest agent. A change drains and
+    /// reboots each node, one at a time.
     pub extensions: Option<Vec<String>>,
-    /// Official extensions of the control plane alone, beside `extensions`.
+    /// Official system extensions for the control planes only, in addition to `extensions`. A
+    /// change drains and reboots each control plane, one at a time.
     pub control_plane_extensions: Option<Vec<String>>,
-    /// Patches of every node's machine config, in order. A change reaches each node in turn, with a
-    /// drain and a reboot if it needs one.
+    /// Patches for the machine config of every node, including those of pools. Each is YAML or
+    /// JSON, and they are applied in order. A change updates each node, one at a time, with a drain
+    /// and a reboot if Talos needs one.
     #[tf(sensitive, check = are_patches)]
     pub config_patches: Option<Vec<String>>,
-    /// Patches for the control plane alone, which follow `config_patches`.
+    /// Patches for the machine config of the control planes only, applied after `config_patches`. A
+    /// change updates each control plane, one at a time, with a drain and a reboot if Talos needs
+    /// one.
     #[tf(sensitive, check = are_patches)]
     pub control_plane_patches: Option<Vec<String>>,
-    /// The cluster's secrets, as `talosctl gen secrets` writes them. Defaults to new ones. They
-    /// cannot change.
+    /// The cluster's secrets, as the YAML that `talosctl gen secrets` writes. Defaults to newly
+    /// generated secrets, which are kept in the state. Changing them makes the plan fail.
     #[tf(check = are_secrets)]
     pub secrets: Option<SecretString>,
 }
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct PoolTalos {
-    /// Pins the pool's release of Talos. Defaults to the cluster's.
+    /// Pins the Talos release of this pool, such as `v1.12.6`. Defaults to the cluster's
+    /// `talos.version`. A change drains, upgrades and reboots each node.
     #[tf(check = is_talos_version)]
     pub version: Option<String>,
-    /// Official extensions beside the cluster's. A change drains and reboots each node in turn.
+    /// Official system extensions for this pool, in addition to the cluster's `talos.extensions`. A
+    /// change drains and reboots each node.
     pub extensions: Option<Vec<String>>,
-    /// Patches of the machine config, which follow the cluster's. A change reaches each node in
-    /// turn, with a drain and a reboot if it needs one.
+    /// Patches for the machine config of this pool's nodes, applied after the cluster's
+    /// `talos.config_patches`. A change updates each node, with a drain and a reboot if Talos needs
+    /// one.
     #[tf(sensitive, check = are_patches)]
     pub config_patches: Option<Vec<String>>,
 }
 
 #[derive(Model, Clone, Serialize, Deserialize)]
 pub(crate) struct Registry {
-    /// The URLs of mirrors to try first, such as `https://mirror.example.com`.
+    /// The URLs of mirrors to try before the registry itself, such as `https://mirror.example.com`.
     #[tf(check = are_mirrors)]
     mirrors: Option<Vec<String>>,
-    /// The user for this registry. For a mirror's login, give the mirror's host an entry of its own.
+    /// The user name with which nodes authenticate to this registry. To give credentials to a
+    /// mirror, add an entry for the mirror's host.
     username: Option<String>,
-    /// That user's password.
+    /// The password for `username`.
     #[tf(sensitive)]
     password: Option<String>,
-    /// The CA that signed this registry's certificate, as PEM.
+    /// The certificate of the CA that signed this registry's certificate, as PEM.
     #[tf(check = is_certificate)]
     ca_certificate: Option<String>,
 }
@@ -106,7 +115,8 @@ fn are_patches(patches: Vec<String>) -> Result<(), String> {
         // A pool may be applied in another folder, which lacks the file.
         if patch.starts_with('@') || !patch.contains([' ', '\n', '{', '[']) && !patch.is_empty() {
             return Err(format!(
-                "Patch {index} is no YAML or JSON document. To read a file, use `file(\"PATH\")`."
+                "Patch {index} (counting from 0) is not a YAML or JSON document. To read a file, \
+                 use `file(\"PATH\")`."
             ));
         }
         Patch::parse(patch).map_err(|cause| format!("Patch {index}: {cause}"))?;
@@ -122,13 +132,16 @@ fn are_mirrors(urls: Vec<String>) -> Result<(), String> {
     let is_fit = |url: Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty();
     match urls.iter().position(|it| !Url::parse(it).is_ok_and(is_fit)) {
         None => Ok(()),
-        Some(index) => Err(format!("Mirror {index} is not an http or https URL without a login.")),
+        Some(index) => Err(format!(
+            "Mirror {index} (counting from 0) must be an http or https URL with no credentials \
+             in it."
+        )),
     }
 }
 
 fn is_certificate(pem: String) -> Result<(), String> {
     let validity = slipway_pki::certificate_validity(&slipway_pki::tidy(&pem));
-    validity.map(drop).map_err(|_| "It is not a certificate in PEM form.".into())
+    validity.map(drop).map_err(|_| "The value is not a certificate in PEM format.".into())
 }
 
 pub fn are_registries(registries: BTreeMap<String, Registry>) -> Result<(), String> {

@@ -50,9 +50,13 @@ impl Cluster {
     }
 
     pub(super) fn stored_handle(&self) -> Result<&Handle> {
-        self.handle
-            .as_ref()
-            .ok_or_else(|| Diagnostic::error("Damaged state", "The cluster has no `handle`."))
+        self.handle.as_ref().ok_or_else(|| {
+            Diagnostic::error(
+                "Damaged state",
+                "The state of this cluster has no `handle`, which holds its keys. Restore the \
+                 state from a backup, or remove the cluster from the state and import it again.",
+            )
+        })
     }
 
     /// That of a new cluster. Without an `id` it serves only a plan, and lacks Talos's slow keys.

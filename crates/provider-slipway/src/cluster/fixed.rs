@@ -14,7 +14,8 @@ use crate::wiring::path;
 
 pub fn fixed(what: &str, value: &str) -> Diagnostic {
     let detail = format!(
-        "The cluster was made with {value}. Put that back, or make a new cluster beside this one."
+        "The cluster was created with {value}. Revert to that value, or create a separate, new \
+         cluster."
     );
     Diagnostic::error(format!("{what} of a cluster cannot change"), detail)
 }
@@ -25,8 +26,8 @@ pub fn check_size(wanted: &Cluster, handle: &Handle) -> Result<()> {
         return Ok(());
     }
     let detail = format!(
-        "A control plane of {size} outlives no more failures than one of {}, since etcd needs a \
-         majority. Use an odd number.",
+        "A control plane of {size} nodes tolerates no more failures than one of {}, because etcd \
+         needs a majority. Use an odd number.",
         size - 1
     );
     Err(Diagnostic::invalid(detail).at(path(&["control_plane", "size"])))
@@ -41,7 +42,8 @@ pub fn check_fixed(prior: &Cluster, wanted: &Cluster, cx: &Context) -> Result<()
     let Some(own) = wanted.own_secrets()? else { return Ok(()) };
     if own.to_yaml().expose_secret() != prior.stored_handle()?.secrets()?.to_yaml().expose_secret()
     {
-        let detail = "They are not those that the cluster has. Its nodes would be cut off from it.";
+        let detail = "`talos.secrets` differs from the secrets that the cluster has, so Slipway \
+            could no longer reach its nodes. Revert the change.";
         return Err(
             Diagnostic::error("The secrets cannot change", detail).at(path(&["talos", "secrets"]))
         );
@@ -64,14 +66,14 @@ fn check_endpoint(prior: &Cluster, wanted: &Cluster, cx: &Context) -> Result<()>
             .and_then(|it| it.host.parse().ok());
         let detail = match host.and_then(|it| Some((it, observed.holder_of(it)?))) {
             Some((host, holder)) if vip != Some(host) => format!(
-                "The endpoint is the address of {}, and would go with that machine. Set `vip` to {host}, so that it stays.",
+                "The endpoint is the address of node {}, and would stop working when that VM is \
+                 replaced. Set `vip` to {host}, so that the address becomes a virtual IP.",
                 holder.name()
             ),
-            None if vip.is_some() && !is_same => {
-                "Something of your own holds the cluster's address, and kube-vip would \
-                 compete with it. Leave `vip` out, and set `endpoint`."
-                    .into()
-            }
+            None if vip.is_some() && !is_same => "Something that Slipway does not manage, such \
+                as a load balancer, holds the cluster's address, and kube-vip would compete with \
+                it. Leave `vip` out, and set `endpoint`."
+                .into(),
             _ => return Ok(()),
         };
         return Err(Diagnostic::invalid(detail).at(path(&["network", "vip"])));
@@ -99,7 +101,9 @@ pub async fn check_k3s(wanted: &Cluster, handles: [&Handle; 2], cx: &Context) ->
     if wanted.k3s.as_ref().and_then(|it| it.password()).is_some_and(|it| it != old.server_password)
     {
         return refuse(
-            "That is not the cluster's token, which cannot change.".into(),
+            "`k3s.token` differs from the cluster's token, which cannot change. Revert the \
+             change."
+                .into(),
             &["k3s", "token"],
         );
     }
@@ -113,19 +117,28 @@ pub async fn check_k3s(wanted: &Cluster, handles: [&Handle; 2], cx: &Context) ->
     if last_observed(cx).is_some_and(|it| !it.unadopted.is_empty()) {
         return match old.datastore == new.datastore {
             true => Ok(()),
-            false => refuse("That is not the datastore that was imported. Leave it unset until the first apply.".into(), &["k3s"]),
+            false => refuse(
+                "The `datastore_` arguments differ from the datastore that was imported. Leave \
+                 them unset until after the first apply."
+                    .into(),
+                &["k3s"],
+            ),
         };
     }
     check_change(&old, &new).or_else(|why| refuse(why, &["k3s"]))?;
     if let Some(obstacle) = old.manual_change_to(&new)
         && !new.is_changed_by_hand(&cx.deadline(SHORT_LIMIT)).await
     {
-        let way_out = obstacle.way_out.split(" Otherwise").next().unwrap_or_default();
-        return refuse(format!("{} {way_out}", obstacle.why), &["k3s", "config"]);
+        return refuse(format!("{} {}", obstacle.why, obstacle.way_out), &["k3s", "config"]);
     }
     if old.datastore.is_elsewhere_than(&new.datastore) {
-        let detail = "Copy the data there first. A server that does not find the cluster in it gets its old settings back.";
-        cx.report(Diagnostic::warning("The cluster will move to another database", detail));
+        let detail = "Slipway does not copy the data. Copy it to the new database before you \
+            apply. If a server does not find the cluster there, Slipway restores that server's \
+            previous settings.";
+        cx.report(Diagnostic::warning(
+            "This plan makes the cluster move to another database",
+            detail,
+        ));
     }
     Ok(())
 }

@@ -51,10 +51,14 @@ pub(super) async fn import(id: &str, provider: &Slipway, cx: &Context) -> Result
         (mark.cluster, mark.cluster_id) = (found.name.clone(), id.clone());
         if std::mem::take(&mut mark.uses_dhcp) {
             let detail = format!(
-                "A control plane cannot change its address. Reserve {} for it on the DHCP server.",
+                "The address of a control plane must not change. Reserve {} for this VM on the \
+                 DHCP server.",
                 vm.address
             );
-            cx.report(Diagnostic::warning(format!("{} has a lease", mark.name), detail));
+            cx.report(Diagnostic::warning(
+                format!("Control plane {} gets its address from DHCP", mark.name),
+                detail,
+            ));
         }
     }
     let network = Network {
@@ -147,8 +151,9 @@ async fn k3s_identity(found: &Found) -> Result<Identity> {
     let mut cluster = first.host.read_cluster(&found.deadline).await.map_err(cannot)?;
     if cluster.datastore == K3sDatastore::Sqlite {
         return Err(cannot(
-            "it keeps its data in SQLite, which no second server can join. Add `cluster-init: true` to \
-             /etc/rancher/k3s/config.yaml and restart k3s, which moves the data to embedded etcd",
+            "the cluster keeps its data in SQLite, so no second server can join it. Add \
+             `cluster-init: true` to /etc/rancher/k3s/config.yaml and restart k3s, which moves \
+             the data to embedded etcd. Then import again",
         ));
     }
     let endpoint = endpoint_of(&found.hosts, cluster.port()).map_err(cannot)?;
@@ -193,7 +198,8 @@ async fn check_whole(
         |node: &ClusterNode| found.vms.iter().any(|it| it.machine.mark.name == node.name);
     if let Some(other) = nodes.iter().find(|it| it.is_control_plane && !is_named(it)) {
         return Err(cannot(format!(
-            "the cluster has another control plane, {}. Add its VM to the ID or, if it is gone, remove it from the cluster",
+            "the cluster has another control plane, {}, which the import ID does not list. Add \
+             its VM to the ID. If that node no longer exists, remove it from the cluster first",
             other.name
         )));
     }

@@ -19,14 +19,15 @@ use crate::wiring::Group;
 const CREATING: &str = "creating";
 
 fn protected(name: &str) -> Diagnostic {
-    let detail = "Its `deletion_protection` is on. To destroy it, with all its data, first apply \
-                  `deletion_protection = false`.";
+    let detail = "`deletion_protection` is `true`, so the cluster cannot be destroyed or \
+        replaced. To destroy it, with all its data, first apply `deletion_protection = false`.";
     Diagnostic::error(format!("The cluster {name} is protected"), detail)
 }
 
 fn destroyed(name: &str) -> Diagnostic {
-    let detail = "The VMs of its control plane are deleted with their disks, and so is all that Kubernetes \
-                  stores. The apply refuses that unless every pool has gone first.";
+    let detail = "Applying this plan deletes the control plane VMs with their disks, and with \
+        them all Kubernetes objects in etcd. The apply fails if any pool of the cluster still \
+        exists by then.";
     Diagnostic::warning(format!("This plan destroys the cluster {name}"), detail)
 }
 
@@ -38,7 +39,9 @@ impl Resource for Cluster {
         if config.is_set(Self::TALOS) == config.is_set(Self::K3S)
             && config.get(Self::TALOS).and(config.get(Self::K3S)).is_some()
         {
-            cx.report(Diagnostic::invalid("Set either `talos` or `k3s`.").at(Cluster::K3S));
+            cx.report(
+                Diagnostic::invalid("Set either `talos` or `k3s`, but not both.").at(Cluster::K3S),
+            );
         }
         if let Some(Err(fault)) = config.value(Self::K3S).map(|it| it.check()) {
             cx.report(fault);
@@ -48,8 +51,8 @@ impl Resource for Cluster {
             cx.report(fault);
         }
         if network.vip.is_none() && !config.is_set(Self::ENDPOINT) {
-            let detail = "The API needs an address that outlives each node. Set `vip` here, or set \
-                          `endpoint` to a load balancer of your own.";
+            let detail = "The Kubernetes API needs an address that stays the same when nodes are \
+                replaced. Set `vip` here, or set `endpoint` to your own load balancer.";
             cx.report(Diagnostic::invalid(detail).at(Self::NETWORK));
         }
     }
@@ -97,8 +100,9 @@ impl Resource for Cluster {
         let (nodes, result) = wiring.conclude(outcome, "create", cx);
         let reached = Self { nodes: Some(nodes), ..begun };
         cx.checkpoint(&reached);
-        let advice = "The next apply deletes what this one made, and starts again. To go on from here \
-                      instead, `untaint` the cluster first.";
+        let advice = "The cluster is now tainted, so the next apply deletes the VMs that this \
+            apply created, and starts again. To continue from where this apply stopped instead, \
+            `untaint` the cluster first.";
         result
             .map(|()| Self { status: Some(READY.into()), ..reached })
             .map_err(|it| it.advise(advice))
@@ -179,10 +183,11 @@ impl Resource for Cluster {
         let deleted = wiring.pool.delete_cluster(&before, folder.as_deref(), &deadline).await;
         let snapshot = deleted.as_ref().ok().and_then(Option::as_ref).map(|saved| match saved {
             Ok(path) => format!(
-                "A snapshot of its data was saved as {}. It holds the cluster's Secrets.",
+                "A snapshot of the cluster's data was saved as {}. It contains the cluster's \
+                 Secrets, so store it safely.",
                 path.display()
             ),
-            Err(failure) => format!("No snapshot of its data could be saved: {failure}"),
+            Err(failure) => format!("No snapshot of the cluster's data could be saved: {failure}"),
         });
         wiring.report(Vec::from_iter(snapshot), cx);
         deleted.map(drop).map_err(|failure| wiring.cannot("destroy", failure))

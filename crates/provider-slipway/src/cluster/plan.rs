@@ -45,8 +45,8 @@ async fn create(
     }
     if stored == Some(true) {
         return Err(protected(&wanted.name).advise(
-            "To replace its machines and keep its data, give `control_plane.generation` a new value. \
-             If it is tainted, `untaint` it.",
+            "This plan would replace the whole cluster. To replace its VMs and keep its data, \
+             change `control_plane.generation` instead. If the resource is tainted, `untaint` it.",
         ));
     }
     match Preview::new(&wanted.group(), &handle, true, provider, cx)? {
@@ -115,10 +115,11 @@ async fn update(
         preview.update(work).await;
     }
     if wanted.talos.is_some() && wanted.manifests != prior.manifests && wanted.manifests.is_some() {
-        let detail = "Each object of `manifests`, and of Talos's own manifests such as CoreDNS, is set to \
-                      what its manifest says. No object is deleted.";
+        let detail = "Applying this plan sets each object in `manifests`, and in Talos's own \
+            manifests such as CoreDNS, to what its manifest says. That overwrites changes made \
+            by hand. No object is deleted.";
         cx.report(
-            Diagnostic::warning("The manifests will be synced", detail).at(Cluster::MANIFESTS),
+            Diagnostic::warning("This plan syncs the manifests", detail).at(Cluster::MANIFESTS),
         );
     }
     Ok(())

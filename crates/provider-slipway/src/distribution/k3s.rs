@@ -73,7 +73,10 @@ pub fn review(settings: &K3sSettings, group: &Group) -> Result<()> {
     group.k3s.iter().try_for_each(|it| it.check())?;
     check_labels(&settings.labels).map_err(invalid(group.path("labels")))?;
     if let Some(name) = settings.manifests.keys().find(|it| it.starts_with("slipway-")) {
-        let detail = format!("{name:?} would read as one of Slipway's own manifests.");
+        let detail = format!(
+            "{name:?} starts with `slipway-`, which is reserved for Slipway's own manifests. \
+             Choose another name."
+        );
         return Err(Diagnostic::invalid(detail).at(path(&["manifests"])));
     }
     check_manifests(&settings.manifests).map_err(invalid(path(&["manifests"])))

@@ -95,7 +95,7 @@ impl NodeSettings {
     pub fn source(&self) -> &'static str {
         match self {
             Self::Talos(_) => "The Image Factory",
-            Self::K3s(..) => "The mirror of k3s",
+            Self::K3s(..) => "The k3s download server",
         }
     }
 
@@ -128,8 +128,11 @@ impl NodeSettings {
             Self::K3s(it, _) => (it.stranger().map(String::from), it.departures()),
         };
         let Some(node) = stranger else { return Ok(departures) };
-        let detail = format!("{node} trusts another CA than this cluster's.");
-        Err(Diagnostic::error("An imported node is another cluster's", detail))
+        let detail = format!(
+            "Node {node} trusts a different CA than this cluster's. Check the VM IDs of the \
+             import, and the pool's `cluster`."
+        );
+        Err(Diagnostic::error("An imported node belongs to another cluster", detail))
     }
 
     /// The imported nodes that will never hold this virtual address.

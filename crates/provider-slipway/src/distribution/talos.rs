@@ -38,9 +38,13 @@ impl Talos {
             (handle.defaults()?, handle.confidential()?);
         let secrets = match handle.id {
             Some(_) => handle.secrets()?,
-            None => THROWAWAY
-                .clone()
-                .ok_or_else(|| Diagnostic::error("Cannot make keys", "Try again."))?,
+            None => THROWAWAY.clone().ok_or_else(|| {
+                Diagnostic::error(
+                    "Cannot generate keys",
+                    "Slipway could not generate the temporary keys with which a plan checks the \
+                     machine config. Try again.",
+                )
+            })?,
         };
         let own = group.talos.clone().unwrap_or_default();
         patches.extend(own.config_patches.into_iter().flatten());
@@ -134,7 +138,8 @@ impl Talos {
                 worker.review(secrets).into_iter().filter(|it| it.severity == Severity::Error)
             {
                 let warning = Diagnostic::warning("No pool can use these patches", notice.detail);
-                let advice = "Move what only a control plane has to `control_plane_patches`.";
+                let advice = "`config_patches` also applies to workers. Move the settings that \
+                    only a control plane has to `control_plane_patches`.";
                 cx.report(warning.advise(advice).at(path(&["talos", "config_patches"])));
             }
         }
@@ -158,7 +163,11 @@ impl Talos {
             image.rsplit('/').next() == self.settings.image.installer.rsplit('/').next()
         };
         if !self.found.0.values().all(|(_, it)| it.installer.as_ref().is_some_and(is_ours)) {
-            lost.push("what their installer has beside official extensions, which the next upgrade drops too".into());
+            lost.push(
+                "anything in their installer image other than official extensions, which the \
+                 next upgrade also removes from the imported nodes"
+                    .into(),
+            );
         }
         [kept, lost]
     }

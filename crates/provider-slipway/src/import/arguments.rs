@@ -34,7 +34,8 @@ impl Found {
             let [one, other] = [first, other]
                 .map(|it| format!("VM {} has {} cores and {} MiB", it.id, size(it).0, size(it).1));
             return Err(cannot(format!(
-                "{one}, and {other}. The machines of a pool are alike, so resize one, or import workers into several pools"
+                "{one}, but {other}. All VMs of one resource must have the same size. Resize one \
+                 of them, or import workers of different sizes into separate pools"
             )));
         }
         // The plan names any other as lost, once its machine is to be deleted.
@@ -98,7 +99,8 @@ impl Found {
                 subnet.hosts().find(|it| !taken.contains(it)).unwrap_or(subnet.network())
             );
             let detail = format!(
-                "No VM of {} names its router, so `network.gateway` is {guess}. Correct it before a new machine is made.",
+                "No VM of {} has a gateway in its settings, so the import guessed {guess} for \
+                 `network.gateway`. Check that value before Slipway creates a new VM.",
                 self.name
             );
             cx.report(Diagnostic::warning(

@@ -14,7 +14,8 @@ pub fn parse(
         error.advise("Write it as `NAME:VMID,...`, such as `lab:101,102,103`.")
     };
     let text = slipway_input::text(text).trim().trim_end_matches(',');
-    let (name, list) = text.split_once(':').ok_or_else(|| invalid("It has no colon.".into()))?;
+    let (name, list) =
+        text.split_once(':').ok_or_else(|| invalid("The ID has no colon.".into()))?;
     is_name(name.trim().into()).map_err(invalid)?;
     let mut vms = Vec::<ImportedVm>::new();
     for entry in list.split(',').map(str::trim) {
@@ -23,10 +24,10 @@ pub fn parse(
         let (id, address) =
             vm.ok_or_else(|| invalid(format!("{entry:?} is neither a VM ID nor `VMID@ADDRESS`.")))?;
         if vms.iter().any(|it| it.id == id) {
-            return Err(invalid(format!("It names VM {id} twice.")));
+            return Err(invalid(format!("The ID lists VM {id} twice.")));
         }
         if vms.len() == MOST_VMS {
-            return Err(invalid(format!("It names more than {MOST_VMS} VMs.")));
+            return Err(invalid(format!("The ID lists more than {MOST_VMS} VMs.")));
         }
         vms.push(ImportedVm { id, address });
     }

@@ -53,7 +53,13 @@ pub(crate) fn cannot(cause: impl std::fmt::Display) -> Diagnostic {
 
 impl Imported {
     pub fn read(text: &SecretString) -> Result<Self> {
-        let damaged = |_| Diagnostic::error("Damaged state", "Its `imported` cannot be read.");
+        let damaged = |_| {
+            Diagnostic::error(
+                "Damaged state",
+                "The `imported` attribute in this resource's state cannot be read. Restore the \
+                 state from a backup.",
+            )
+        };
         serde_json::from_str(text.expose_secret()).map_err(damaged)
     }
 
@@ -88,8 +94,9 @@ impl Found {
                     found.read_k3s(ImportLogin { engine: &provider.k3s, known_hosts }, role).await
                 }
                 _ => Err(Error::invalid(
-                    "the provider needs either `talosconfig`, for Talos, or `ssh`, for k3s. For \
-                     clusters of both, give each a provider with an alias",
+                    "to import, the `slipway` provider needs exactly one of `talosconfig` (for \
+                     Talos) and `ssh` (for k3s). To import clusters of both kinds, configure the \
+                     provider twice, with aliases",
                 )),
             }
         };
@@ -98,7 +105,10 @@ impl Found {
         for vm in &mut found.vms {
             let mark = &mut vm.machine.mark;
             if !names.insert(mark.name.clone()) {
-                return Err(cannot(format!("two of the VMs answer as the node {}", mark.name)));
+                return Err(cannot(format!(
+                    "two of the VMs have the same node name, {}",
+                    mark.name
+                )));
             }
             mark.pool = if is_cluster { CONTROL_PLANE.into() } else { found.name.clone() };
         }
@@ -123,7 +133,8 @@ impl Found {
             }
             if mark.stage != Stage::Joined {
                 return Err(cannot(format!(
-                    "VM {id} has not finished joining or leaving; leave it out"
+                    "VM {id} has not finished joining or leaving the cluster. Leave it out of \
+                     the import ID"
                 )));
             }
         }
@@ -175,9 +186,9 @@ impl Found {
             let mark = &vm.machine.mark;
             let reached = login.read(vm.address, mark.host_key.as_deref(), role, deadline).await?;
             match &reached.found.uuid {
-                Some(uuid) if *uuid != mark.uuid => {
-                    Err(Error::refused("another machine answers at its address"))
-                }
+                Some(uuid) if *uuid != mark.uuid => Err(Error::refused(
+                    "a different machine answers at that address: its SMBIOS UUID is not the VM's",
+                )),
                 _ => Ok(reached),
             }
         };

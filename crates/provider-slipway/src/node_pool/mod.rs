@@ -21,7 +21,9 @@ impl NodePool {
                 plan::GIVE_HANDLE,
             );
             return Err(error
-                .advise("To forget the pool instead, take it out of the state.")
+                .advise(
+                    "To stop managing the pool instead, remove it from the state with `state rm`.",
+                )
                 .at(Self::CLUSTER));
         }
         self.cluster.check_whole().map_err(|it| it.at(Self::CLUSTER))?;
@@ -35,8 +37,8 @@ impl Resource for NodePool {
 
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         if (config.get(Self::MAX_SURGE), config.get(Self::MAX_UNAVAILABLE)) == (Some(0), Some(0)) {
-            let detail =
-                "With `max_surge` and `max_unavailable` both 0, no machine could be replaced.";
+            let detail = "With `max_surge` and `max_unavailable` both 0, no VM could ever be \
+                replaced. Set at least one of them to 1 or more.";
             cx.report(Diagnostic::invalid(detail).at(Self::MAX_SURGE));
         }
     }
@@ -66,7 +68,9 @@ impl Resource for NodePool {
         let outcome = wiring.pool.create(ObservedPool::default(), take_permit(cx), &deadline).await;
         let (nodes, result) = wiring.conclude(outcome, "create", cx);
         result.map_err(|it| {
-            it.advise("The next apply adopts any machines that this one made, and goes on.")
+            it.advise(
+                "The next apply adopts any VMs that this apply created, and continues from there.",
+            )
         })?;
         Ok(Self { status: Some(READY.into()), nodes: Some(nodes), ..self })
     }

@@ -11,7 +11,8 @@ use crate::apply::{SHORT_LIMIT, last_observed};
 use crate::handle::Handle;
 use crate::preview::{Preview, Work, report_steps, steps_unknown};
 
-pub(super) const GIVE_HANDLE: &str = "Set `cluster` to the `handle` of its `slipway_cluster`. Until then, its machines are neither adopted nor refreshed.";
+pub(super) const GIVE_HANDLE: &str = "Set the imported pool's `cluster` to the `handle` of its \
+    `slipway_cluster`. Until then, Slipway neither adopts nor refreshes its VMs.";
 
 pub(super) async fn refine(
     plan: &mut Plan<NodePool>,
@@ -36,8 +37,9 @@ pub(super) async fn refine(
         plan.set(NodePool::IMPORTED, &None);
         let Some((wanted, provider)) = wanted.zip(provider) else { return Ok(()) };
         if provider.is_protected(&wanted.pool_name()).is_some() {
-            let detail = "All its machines are drained and deleted, with their disks, before any new one \
-                          comes. To replace them in turn, give `generation` a new value instead.";
+            let detail = "Applying this plan drains all of the pool's nodes and deletes their \
+                VMs and disks before it creates any new VM. For a rolling replacement, change \
+                `generation` instead. If the resource is tainted, `untaint` it.";
             cx.report(Diagnostic::warning(
                 format!("This plan replaces the whole pool {}", wanted.name),
                 detail,
@@ -50,7 +52,8 @@ pub(super) async fn refine(
     };
     if config.get(NodePool::NAME).is_some_and(|name| name != prior.name) {
         let detail = format!(
-            "Put {:?} back. To move to another name, add a new pool, and then remove this one.",
+            "Revert the name to {:?}. To use another name, add a new pool, and then remove this \
+             one.",
             prior.name
         );
         return Err(
@@ -90,8 +93,8 @@ pub(super) async fn refine(
 
 pub(super) fn another_cluster(prior: &NodePool) -> Diagnostic {
     let detail = format!(
-        "The pool's nodes belong to the cluster {} with the ID {}, and cannot move. Put its handle \
-         back, or destroy this pool and make a new one.",
+        "The pool's nodes belong to the cluster {} with the ID {}, and cannot move to another. \
+         Set `cluster` to that cluster's handle again, or destroy this pool and create a new one.",
         prior.cluster.name,
         prior.cluster.id.as_deref().unwrap_or_default()
     );
@@ -106,7 +109,8 @@ fn check_pins(pool: &NodePool) -> Result<()> {
         let lag = slipway_membership::KUBELET_LAG;
         if pin > leader || pin.minor + lag < leader.minor {
             let detail = format!(
-                "The control plane runs {leader}. A pool may not be newer than that, nor more than {lag} minor releases older."
+                "The control plane runs {leader}. A pool may not be newer than that, nor more \
+                 than {lag} minor releases older."
             );
             return Err(Diagnostic::invalid(detail).at(NodePool::KUBERNETES_VERSION));
         }
@@ -114,7 +118,10 @@ fn check_pins(pool: &NodePool) -> Result<()> {
     let pin = pool.talos.as_ref().and_then(|it| it.version.as_ref()?.parse::<Contract>().ok());
     let contract = pool.cluster.defaults()?.contract.unwrap_or_default();
     if pin.is_some_and(|pin| contract.parse().is_ok_and(|contract| pin < contract)) {
-        let detail = format!("The cluster's machine configs need Talos {contract} or later.");
+        let detail = format!(
+            "The cluster's machine configs use the Talos config version {contract}, so a pool \
+             must run Talos {contract} or later."
+        );
         return Err(
             Diagnostic::invalid(detail).at(Path::from(NodePool::TALOS).attribute("version"))
         );
