@@ -15,7 +15,9 @@ on_both!(machines_follow_their_hosts);
 fn machines_follow_their_hosts(on: Distribution) {
     let site = Site::planned(on, Cli::Tofu, 3, Some(2));
     site.set("cluster.proxmox.hosts", json!(["pve01", "pve02"]));
-    site.run(&["plan"]).ok().says("The control plane cannot be spread: lab-cp-3 shares");
+    site.run(&["plan"])
+        .ok()
+        .says("The control plane cannot be spread over separate hosts: lab-cp-3 shares");
     let site = site.running().deployed();
     step(&site, adding_a_host_moves_nothing);
     step(&site, retiring_a_host_migrates_its_machines);
@@ -70,7 +72,7 @@ fn with_no_room_to_surge_each_machine_goes_first(site: &Site) {
     site.set("pool.max_unavailable", 0);
     site.run(&["plan"])
         .fails_with("lab-general-1 cannot be replaced")
-        .says("pve01 has 2048 MiB free, and needs 4096");
+        .says("pve01 has 2048 MiB free, and the VM needs 4096 MiB");
     site.unset("pool.max_unavailable");
     site.set("pool.size", 3);
     site.run(&["plan"]).fails_with("There is no room for lab-general-3").says("memory_overcommit");
@@ -79,7 +81,7 @@ fn with_no_room_to_surge_each_machine_goes_first(site: &Site) {
         let apply = || {
             let applied = site
                 .apply()
-                .says("There is no room to surge, so lab-general-1 goes before its replacement");
+                .says("no room to surge (to run an extra VM), so lab-general-1 is removed before");
             says_in_order(
                 &applied,
                 &["remove lab-general-1", "Join lab-general-3", "remove lab-general-2"],
@@ -101,7 +103,8 @@ fn the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired(site: &S
         site.world.wait(site.proxmox().kill_node(&host)).unwrap();
         site.proxmox().refresh_statistics();
         site.assert_settled()
-            .says("The VM of lab-cp-2 cannot be reached: its host pve02 is offline");
+            .says("The VM of lab-cp-2 cannot be reached: its host pve02 is offline")
+            .says("docs/runbooks/hypervisors.md");
         assert_eq!(site.state(POOL)["nodes"].as_object().unwrap().len(), 2);
 
         let nodes = lost.iter().map(|it| format!("node/{it} ")).collect::<String>();
@@ -109,7 +112,7 @@ fn the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired(site: &S
         let have_gone = || site.exec("kubectl", &Vec::from_iter(wait.split(' '))).code == Some(0);
         site.world.wait(until("the Nodes of the dead host", have_gone));
         site.set("cluster.control_plane.generation", "2");
-        site.run(&["plan"]).fails_with("add \"lab-cp-2\" to `replace`");
+        site.run(&["plan"]).fails_with("add \"lab-cp-2\" to `control_plane.replace`");
         site.unset("cluster.control_plane.generation");
 
         site.put("earlier.tfstate", &site.state_file().to_string());
