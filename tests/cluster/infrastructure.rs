@@ -27,7 +27,7 @@ fn marks_placement_resizing_migration_and_deletion_work_on_the_simulator() {
 }
 
 #[test]
-#[ignore = "makes VMs on a real cluster; see docs/cluster.md"]
+#[ignore = "makes VMs on a real cluster; see docs/contributing/tests-clusters.md"]
 fn on_your_own_proxmox() {
     acceptance::require_consent(&["PROXMOX_VE_ENDPOINT"]);
     tokio::runtime::Runtime::new()

@@ -26,7 +26,7 @@ fn agents_are_renewed_changed_and_drained() {
     step(&cluster, an_upgrade_whose_kubelet_reports_and_then_dies_fails_until_it_is_repaired);
 
     cluster.power_off(11);
-    cluster.destroy().says("It was not wiped");
+    cluster.destroy().says("The machine was not wiped");
 }
 
 fn install_with_short_certificates(cluster: &Cluster, hosts: &[u8]) {

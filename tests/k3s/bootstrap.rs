@@ -93,7 +93,7 @@ fn the_kubernetes_provider_makes_an_object_in_the_apply_that_makes_the_cluster()
     let (token, cluster) = (format!("token = \"{TOKEN}\""), project.state("k3s_cluster.this"));
     let hash = cluster["ca_hash"].as_str().unwrap();
     read("data", &token).fails_with("cannot verify the CA").says(hash);
-    read("data", &format!("{token}\ntrust_on_first_use = true")).ok().says("Nothing vouches");
+    read("data", &format!("{token}\ntrust_on_first_use = true")).ok().says("CA was not verified");
     assert!(state().contains(&cluster["ca_certificate"].to_string()));
     read(
         "data",

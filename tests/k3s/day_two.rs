@@ -98,14 +98,14 @@ fn a_removal_that_would_break_quorum_is_refused(cluster: &Cluster) {
 
 fn a_dead_member_is_removed_through_another(cluster: &Cluster) {
     cluster.set_hosts(&[11, 12, 21]);
-    cluster.apply().says("It was not wiped");
+    cluster.apply().says("The machine was not wiped");
     assert_eq!(voters(&cluster.host(12)), ["n11", "n12"]);
     assert_eq!(cluster.node_names(), ["n11", "n12", "n21"]);
 }
 
 fn a_cluster_without_quorum_can_be_destroyed(cluster: &Cluster) {
     cluster.power_off(11);
-    cluster.destroy().says("It was not wiped");
+    cluster.destroy().says("The machine was not wiped");
     assert_eq!([12, 21].map(|host| cluster.is_installed(host)), [false; 2]);
 }
 
@@ -143,13 +143,13 @@ mod soak {
         cluster.loses_no_write(|| {
             cluster.power_off(13);
             cluster.set_hosts(&[11, 12, 14, 21]);
-            cluster.apply().says("It was not wiped");
+            cluster.apply().says("The machine was not wiped");
         });
         assert_eq!(voters(&cluster.host(14)), ["n11", "n12", "n14"]);
         assert_eq!(cluster.node_names(), ["n11", "n12", "n14", "n21"]);
 
         [11, 12].into_iter().for_each(|host| cluster.power_off(host));
-        cluster.destroy().says("It was not wiped");
+        cluster.destroy().says("The machine was not wiped");
         assert_eq!([14, 21].map(|host| cluster.is_installed(host)), [false; 2]);
     }
 }

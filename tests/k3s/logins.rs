@@ -72,6 +72,6 @@ fn every_way_in_works_and_a_new_host_key_does_not() {
     cluster.assert_settled().says("The SSH host key of node");
     cluster.add("server", "labels = { zone = \"a\" }");
     cluster.try_apply().fails_with("give the node a new `machine_id`");
-    cluster.destroy().says("It was not wiped");
+    cluster.destroy().says("The machine was not wiped");
     assert!(cluster.is_installed(11));
 }

@@ -26,13 +26,13 @@ fn doctor(site: &Site, variables: &[(&str, &str)]) -> Ran {
 #[track_caller]
 fn finds(ran: Ran, fault: &str) -> Ran {
     assert_eq!(ran.code, Some(1), "{}", ran.stdout);
-    ran.says(&format!("FAULT {fault}"))
+    ran.says(&format!("ERROR {fault}"))
 }
 
 #[test]
 fn it_says_how_far_it_got() {
     let site = Site::start();
-    doctor(&site, &[]).ok().says("ok login: slipway@pve!lab").never_says("warning");
+    doctor(&site, &[]).ok().says("ok credentials: slipway@pve!lab").never_says("warning");
     doctor(&site, &[("CA_CERTIFICATE", "")]).ok().says("the certificate is not checked");
     doctor(&site, &[("ENDPOINT", "")])
         .says("PROXMOX_VE_ENDPOINT is not set")
@@ -41,12 +41,12 @@ fn it_says_how_far_it_got() {
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let nowhere = format!("https://{}", closed.local_addr().unwrap());
-    finds(doctor(&site, &[("ENDPOINT", &nowhere)]), "reach: cannot connect");
+    finds(doctor(&site, &[("ENDPOINT", &nowhere)]), "connection: cannot connect");
     finds(doctor(&site, &[("API_TOKEN", "half")]), "settings").says("USER@REALM!NAME=SECRET");
     finds(doctor(&site, &[("CA_CERTIFICATE", ""), ("INSECURE", "")]), "TLS")
-        .says("ok reach")
+        .says("ok connection")
         .says("pve-root-ca.pem");
-    finds(doctor(&site, &[("API_TOKEN", "slipway@pve!lab=wrong-secret")]), "login")
+    finds(doctor(&site, &[("API_TOKEN", "slipway@pve!lab=wrong-secret")]), "credentials")
         .says("pveum user token add")
         .never_says("wrong-secret");
 }
@@ -79,7 +79,7 @@ fn it_names_the_content_type_that_a_storage_lacks() {
         options.layout.storages = vec![Storage::new("local", StorageKind::Directory, &["iso"])];
     });
     site.world.wait(site.kill_node("pve03")).unwrap();
-    finds(doctor(&site, &[]), "storage on pve01: none allows `images`")
+    finds(doctor(&site, &[]), "storage on pve01: no storage allows the content type `images`")
         .says("pvesm set local --content iso,import")
         .says("warning storage on pve03");
 }

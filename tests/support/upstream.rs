@@ -117,7 +117,7 @@ impl Switching {
         self.edit_source(Side::Slipway, self.side);
     }
 
-    /// Takes the steps of docs/switching.md, up to the plan.
+    /// Takes the steps of docs/guides/switching.md, up to the plan.
     #[track_caller]
     pub fn switch(&mut self) {
         let from = self.side;

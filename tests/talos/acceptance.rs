@@ -77,7 +77,7 @@ fn shrink(nodes: &Nodes) {
     nodes.await_blank(&nodes.control_planes[1..]).unwrap();
 }
 
-/// Follows "Restoring from a snapshot" in `docs/day-2.md`.
+/// Follows `docs/runbooks/lost-quorum.md`.
 fn restore(nodes: &Nodes) {
     nodes.kubectl("create secret generic before --from-literal=word=kept");
     nodes.talosctl("etcd snapshot saved.snapshot");

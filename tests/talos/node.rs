@@ -96,7 +96,7 @@ fn a_cluster_that_is_down_can_be_planned_and_destroyed(cluster: &Cluster) {
     cluster.assert_settled().says("did not answer a refresh");
     cluster.run(&["apply", "-refresh-only", "-auto-approve"]).ok();
     assert_eq!(cluster.state(&resource(11)), state);
-    cluster.destroy().says("It was not wiped");
+    cluster.destroy().says("The machine was not wiped");
 }
 
 fn takes_a_host_name(release: &str, contract: &str, form: &str) {

@@ -38,7 +38,7 @@ fn a_removal_that_would_break_quorum_is_refused(cluster: &Cluster) {
 
 fn a_dead_member_is_removed_through_another(cluster: &Cluster) {
     cluster.set_hosts(&[11, 12, 21]);
-    cluster.apply().says("It was not wiped");
+    cluster.apply().says("The machine was not wiped");
     assert_eq!(cluster.members(12), ["n11", "n12"]);
     assert_eq!(cluster.node_names(), ["n11", "n12", "n21"]);
 }
@@ -59,7 +59,7 @@ mod soak {
         cluster.loses_no_write(|| {
             cluster.power_off(13);
             cluster.set_hosts(&[11, 12, 14, 21]);
-            cluster.apply().says("It was not wiped");
+            cluster.apply().says("The machine was not wiped");
         });
         assert_eq!(cluster.members(14), ["n11", "n12", "n14"]);
         assert_eq!(cluster.node_names(), ["n11", "n12", "n14", "n21"]);

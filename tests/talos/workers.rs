@@ -82,7 +82,7 @@ fn a_budget_a_volume_and_a_silent_api_each_stop_a_removal(cluster: &Cluster) {
     cluster.bind_local_volume_on("n21");
     is_stopped_by("local (claim shop/db)");
     signal_api_server(cluster, 11, "STOP");
-    is_stopped_by("The Kubernetes API does not answer, so its pods");
+    is_stopped_by("The Kubernetes API does not answer, so this node cannot be drained");
     signal_api_server(cluster, 11, "CONT");
     assert_eq!(cluster.nodes("spec.unschedulable"), [""; 0]);
     assert_eq!(cluster.calls("Reset"), [""; 0]);

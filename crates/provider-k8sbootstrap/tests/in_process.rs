@@ -67,7 +67,7 @@ fn by_default_a_server_that_cannot_be_verified_gets_no_token_and_the_error_has_t
 
     let token = format!("token = \"{TOKEN}\"");
     let refusal = read(&project, &web, &token).fails_with("The token was not sent").diagnostics();
-    read(&project, &web, &format!("{token}\ninsecure = true")).fails_with("nothing vouches");
+    read(&project, &web, &format!("{token}\ninsecure = true")).fails_with("cannot verify the CA");
     assert!(!web.heard().contains("marker"));
 
     let line = refusal.lines().find(|line| line.trim().starts_with("ca_hash = ")).unwrap();

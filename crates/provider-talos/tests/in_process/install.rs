@@ -44,7 +44,7 @@ fn what_cannot_work_is_one_error_before_any_machine_is_touched() {
         (patch("machine: {network: {hostname: other}}"), "hostname"),
         (patch("@missing.yaml"), "missing.yaml"),
         ("talos_version = \"v1.99\"".into(), "1.99"),
-        ("restore_snapshot = \"${path.module}/main.tf\"".into(), "not a whole etcd snapshot"),
+        ("restore_snapshot = \"${path.module}/main.tf\"".into(), "not a complete etcd snapshot"),
         ("endpoint = \"a b\"".into(), "a b"),
     ];
     for (argument, phrase) in cases {

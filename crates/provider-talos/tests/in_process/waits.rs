@@ -55,7 +55,7 @@ fn with_a_dead_control_plane() -> (Site, Node) {
 fn a_bootstrap_outwaits_a_dead_control_plane_that_only_discovery_knows() {
     let (site, machine) = with_a_dead_control_plane();
     site.put("bootstrap.tf", &BOOTSTRAP.replace("# bootstrap", "timeouts = { create = \"30s\" }"));
-    site.try_apply().fails_with("every control plane says that it has none");
+    site.try_apply().fails_with("every control plane confirms that it holds no cluster data");
     assert_eq!(machine.bootstraps(), 0, "the other one may only have been rebooting");
 
     site.put("bootstrap.tf", BOOTSTRAP);
@@ -68,7 +68,7 @@ fn a_bootstrap_never_outwaits_a_control_plane_that_is_declared() {
     let (site, machine) = with_a_dead_control_plane();
     let declared = "control_plane_nodes = [\"NET.11\"]\ntimeouts = { create = \"200s\" }";
     site.put("bootstrap.tf", &BOOTSTRAP.replace("# bootstrap", declared));
-    site.try_apply().fails_with("every control plane says that it has none");
+    site.try_apply().fails_with("every control plane confirms that it holds no cluster data");
     assert_eq!(machine.bootstraps(), 0);
 }
 

@@ -99,7 +99,7 @@ fn so_do_a_thousand_more_of_telmates_type() {
 
 /// One after the other, since each takes the next free IDs.
 #[test]
-#[ignore = "needs a node of your own; see docs/proxmox.md"]
+#[ignore = "needs a node of your own; see docs/contributing/tests-proxmox.md"]
 fn so_do_a_hundred_of_each_on_your_own_node() {
     on_a_real_node(&VM_QEMU);
     on_a_real_node(&VM);
