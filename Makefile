@@ -75,7 +75,7 @@ dist: tools release
 
 # A shell in a lab, to rehearse your own HCL. As root, `WITH="--hosts --openstack"` adds those.
 lab: $(if $(filter --hosts --openstack,$(WITH)),services,tools) build
-	@"$(BIN)/slipway-lab" run $(WITH) -- $(or $(shell printenv SHELL),sh)
+	@PATH="$(BIN):$$PATH" "$(BIN)/slipway-lab" run $(WITH) -- $(or $(shell printenv SHELL),sh)
 
 build:
 	cargo build --locked --workspace

@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::cluster::Cluster;
 use crate::story::step;
 use crate::support::hosts::Shell;
+use crate::support::manual::Reader;
 use crate::support::{Cli, DESTROYS_DATA, UNKNOWN_ADDRESSES};
 
 const SERVER: &str = "k3s_server.node[\"11\"]";
@@ -122,16 +123,12 @@ fn sqlite_is_saved_before_a_rebuild_and_restored_as_the_guide_says() {
 
     let host = cluster.host(11);
     for part in std::fs::read(&snapshot).unwrap().chunks(60_000) {
-        host.sh(&format!("echo {} | base64 -d >>/tmp/saved", BASE64_STANDARD.encode(part))).ok();
+        let part = BASE64_STANDARD.encode(part);
+        host.sh(&format!("echo {part} | base64 -d >>/var/tmp/backup.snapshot")).ok();
     }
-    let guide = include_str!("../../docs/day-2.md");
-    let restore = guide.lines().map(str::trim).find(|line| line.contains("tar -xzf SNAPSHOT"));
-    host.sh(&format!(
-        "systemctl stop k3s && {}",
-        restore.unwrap().replace("SNAPSHOT", "/tmp/saved")
-    ))
-    .ok();
-    host.sh("systemctl start k3s").ok();
+    Reader::new(&cluster.world, &cluster)
+        .on("server1", host)
+        .follow("docs/runbooks/total-loss.md", "Restore k3s with SQLite");
     cluster.apply();
     cluster.kubectl("get secret kept -o jsonpath={.data.a}").says("Yg==");
 }

@@ -30,4 +30,5 @@ mod node;
 mod reboots;
 mod releases;
 mod restore;
+mod runbooks;
 mod shared_settings;

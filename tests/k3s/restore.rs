@@ -50,10 +50,7 @@ fn without_its_data_it_is_refused_until_it_is_restored_as_the_guide_says(cluster
         .ok();
     host.sh("systemctl stop k3s; rm -r /var/lib/rancher/k3s/server/db").ok();
     cluster.try_apply().fails_with("No control plane holds the cluster's data");
-    let guide = include_str!("../../docs/day-2.md");
-    let restore =
-        guide.lines().map(str::trim).find(|line| line.starts_with("k3s server --cluster-reset"));
-    host.sh(&restore.unwrap().replace("SNAPSHOT", "/srv/saved")).ok();
+    host.sh(&crate::runbooks::restore_command("/srv/saved")).ok();
     host.sh("systemctl start k3s").ok();
     cluster.apply();
     cluster.kubectl("get secret kept -o jsonpath={.data.a}").says("Yg==");

@@ -76,7 +76,7 @@ fn the_settings_of_providers_and_lookups_are_checked_too() {
 #[test]
 fn a_mistake_that_looks_like_a_mocked_value_is_refused_by_the_plan() {
     for (argument, message) in [
-        ("format = \"Html\"", "\"Html\" is not one of `text` or `markdown`."),
+        ("format = \"richtext\"", "\"richtext\" is not one of `text` or `markdown`."),
         ("keep_for = \"Forever\"", "\"Forever\" is not a duration"),
     ] {
         let hcl = format!("resource \"notes_note\" \"a\" {{\nname = \"a\"\n{argument}\n}}");

@@ -6,6 +6,8 @@ mod support;
 mod compatibility;
 mod installing;
 mod manual;
+mod mocks;
+mod reference;
 mod unit_tests;
 
 /// A block for each provider.

@@ -8,6 +8,7 @@ pub mod cloud;
 mod data;
 pub mod hosts;
 mod kubernetes;
+pub mod manual;
 mod project;
 mod secrets;
 pub mod sweep;

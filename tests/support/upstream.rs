@@ -5,7 +5,8 @@ use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::Project;
+use super::manual::Reader;
+use super::{Cli, Project, World};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Upstream {
@@ -140,4 +141,19 @@ impl Deref for Switching {
     fn deref(&self) -> &Project {
         &self.project
     }
+}
+
+/// Takes the guide's VM from `binary`, which is installed as bpg's provider, to Slipway and back.
+pub fn follow_the_guide(world: &World, binary: &Path) {
+    const PAGE: &str = "docs/guides/switching.md";
+    let project = world.empty_project(Cli::Tofu);
+    let project = Switching::new(project, BPG, binary, Side::Upstream, "provider \"proxmox\" {}");
+    let reader = Reader::new(world, &project).with("0.111.1", "1.0.0");
+    reader.follow(PAGE, "The example");
+    project.apply();
+    let writes = || world.requests().iter().filter(|it| it["method"] != "GET").count();
+    let before = writes();
+    reader.follow(PAGE, "Switching");
+    reader.follow(PAGE, "Going back");
+    assert_eq!(writes(), before);
 }

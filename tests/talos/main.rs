@@ -23,6 +23,7 @@ mod machines;
 mod node;
 mod repair;
 mod restore;
+mod runbooks;
 mod schematics;
 mod secrets;
 mod siderolabs;

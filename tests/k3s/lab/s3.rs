@@ -48,9 +48,7 @@ fn a_snapshot_goes_to_the_bucket_only_with_its_key_and_is_restored_from_there() 
         server.sh(&format!("k3s server --cluster-reset --cluster-reset-restore-path={path}"))
     };
     restore("/srv/fetched").fails().says("failed to download snapshot from S3");
-    let mut guide = include_str!("../../../docs/day-2.md").lines().map(str::trim);
-    let of_a_file = guide.find(|line| line.starts_with("k3s server --cluster-reset")).unwrap();
-    server.sh(&of_a_file.replace("SNAPSHOT", "/srv/fetched")).ok();
+    server.sh(&crate::runbooks::restore_command("/srv/fetched")).ok();
     server.sh(&format!("rm -r {DATA}/server/db")).ok();
     restore(name).ok();
     start(&server, &config);

@@ -19,7 +19,9 @@ impl<D: DataSource> AnyDataSource<D::Provider> for Typed<D> {
     }
 
     fn validate(&self, config: &Value, cx: &Context) {
-        super::check(&mocked::hide(D::schema(), config), cx, D::validate);
+        // With an unknown argument the read is left to the apply, which is too late to refuse.
+        let lenient = config.is_wholly_known().then(|| mocked::hide(D::schema(), config));
+        super::check(lenient.as_ref().unwrap_or(config), cx, D::validate);
     }
 
     async fn read(&self, config: &Value, provider: &D::Provider, cx: &Context) -> Result<Value> {

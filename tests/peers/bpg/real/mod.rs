@@ -2,5 +2,6 @@
 
 mod files;
 mod generator;
+mod guide;
 mod hardware;
 mod vms;
