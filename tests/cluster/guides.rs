@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use crate::distribution::Distribution::{self, K3s, Talos};
 use crate::site::Site;
 use crate::support::manual::Reader;
-use crate::support::{Cli, in_checkout};
+use crate::support::{Cli, in_checkout, until};
 
 const FIRST_CLUSTER: &str = "docs/guides/first-cluster.md";
 
@@ -23,7 +23,7 @@ fn connected(on: Distribution, then: impl FnOnce(&Reader)) {
     ["PROXMOX_VE_", "PM_"].into_iter().for_each(|prefix| site.project.unset_env(prefix));
     site.put("pve-root-ca.pem", &site.proxmox().ca_pem());
     let mut reader = Reader::new(&site.world, &site)
-        .with("https://pve.example.com:8006", site.proxmox().endpoint())
+        .with("https://pve.example.com:8006", site.proxmox().endpoint().trim_end_matches('/'))
         .with("terraform@pve!slipway=SECRET", site.proxmox().api_token());
     if on == K3s {
         reader = reader.with("v1.34.3     Talos (v1.12.6)", "v1.34.3+k3s1 ...");
@@ -32,7 +32,10 @@ fn connected(on: Distribution, then: impl FnOnce(&Reader)) {
     reader.follow(FIRST_CLUSTER, "2. Describe the cluster");
     then(&reader);
     reader.follow(FIRST_CLUSTER, "3. Create it");
-    reader.follow(FIRST_CLUSTER, "4. Use it");
+    reader.follow(FIRST_CLUSTER, "Get a kubeconfig");
+    if on == Talos {
+        reader.follow(FIRST_CLUSTER, "Keep a way in to the nodes");
+    }
     reader.follow(FIRST_CLUSTER, "5. Change it");
     assert_eq!(site.names("general").len(), 3);
     reader.follow(FIRST_CLUSTER, "6. Destroy it");
@@ -79,7 +82,7 @@ fn rehearsing_in_the_lab() {
     let reader = Reader::new(&site.world, &site).with("make lab", "true");
     reader.follow("docs/guides/lab.md", "Rehearsing in the lab");
     assert_eq!(site.names("general"), ["lab-general-3", "lab-general-4"]);
-    assert_eq!(site.vm("lab-cp-2").1.starts, 2);
+    assert_eq!(site.vm("lab-general-3").1.starts, 2);
 }
 
 #[test]
@@ -88,6 +91,9 @@ fn adopting_a_running_cluster() {
         Site::of(Talos, |world| world.copy_of(Cli::Tofu, "tests/cluster/origins/siderolabs"));
     site.init();
     site.apply();
+    site.save_output("kubeconfig");
+    let nodes = || site.exec("kubectl", &["get", "nodes", "-o", "name"]).stdout.lines().count();
+    site.world.wait(until("the Nodes", || nodes() == 2));
     let id = |name| site.id(&format!("proxmox_virtual_environment_vm.node[\"{name}\"]"));
     let boots = || Vec::from_iter(site.world.lab().talos().nodes().iter().map(|it| it.boots()));
     let before = boots();

@@ -4,15 +4,17 @@ use slipway_lab::talos::InstallerFault;
 
 use crate::distribution::Distribution::Talos;
 use crate::site::Site;
-use crate::support::Cli;
 use crate::support::manual::Reader;
+use crate::support::{Cli, until};
 
 fn running_example() -> Site {
     Site::example(Talos, Cli::Tofu, "cluster").running()
 }
 
 fn await_death_of(site: &Site, node: &str) {
-    site.kubectl(&format!("wait node/{node} --for=condition=Ready=Unknown --timeout=3m"));
+    // The endpoint does not answer while the virtual address moves.
+    let wait = ["wait", &format!("node/{node}"), "--for=condition=Ready=Unknown", "--timeout=5s"];
+    site.world.wait(until("the Node to die", || site.exec("kubectl", &wait).code == Some(0)));
 }
 
 #[test]
@@ -36,6 +38,11 @@ fn a_dead_node_a_lost_quorum_and_a_total_loss() {
     ["lab-cp-1", "lab-cp-3"].into_iter().for_each(stop);
     reader.follow("docs/runbooks/lost-quorum.md", "Bring the control planes back");
     site.kubectl("get configmap kept");
+
+    ["lab-cp-3", "lab-cp-4"].into_iter().for_each(|name| site.delete_by_hand(name));
+    reader.follow("docs/runbooks/lost-quorum.md", "Recover a `slipway_cluster` from the survivor");
+    site.kubectl("get configmap kept");
+    site.assert_whole();
 
     site.names("cp").iter().for_each(|name| site.delete_by_hand(name));
     reader.follow("docs/runbooks/total-loss.md", "With `slipway_cluster`");

@@ -1,6 +1,6 @@
 //! `docs/runbooks` for `talos_machine_config`, word for word, each after the failure that it is about.
 
-use crate::cluster::{CONTROL_PLANES, Cluster};
+use crate::cluster::Cluster;
 use crate::support::manual::Reader;
 use crate::support::{Cli, World};
 
@@ -22,18 +22,25 @@ fn assert_recovered(cluster: &Cluster) {
 }
 
 #[test]
-fn a_dead_node_and_a_retired_hypervisor() {
+fn a_dead_node_a_retired_hypervisor_and_a_dead_one() {
     let cluster = running_example();
     let reader = Reader::new(&cluster.world, &cluster);
     cluster.power_off(12);
     reader.follow("docs/runbooks/dead-node.md", "With the node resources");
     assert_recovered(&cluster);
 
-    let boots = cluster.boots();
-    reader.follow("docs/runbooks/hypervisors.md", "With the node resources");
-    let vm_id = cluster.id("proxmox_vm.node[\"cp3\"]").parse().unwrap();
-    assert_eq!(cluster.world.lab().proxmox().vm(vm_id).unwrap().node, "pve02");
-    assert_eq!(cluster.boots(), boots);
+    let (boots, proxmox) = (cluster.boots(), cluster.world.lab().proxmox());
+    let host_of = |name| {
+        let vm_id = cluster.id(&format!("proxmox_vm.node[\"{name}\"]")).parse().unwrap();
+        proxmox.vm(vm_id).unwrap().node
+    };
+    reader.follow("docs/runbooks/hypervisors.md", "Move a VM off a host that works");
+    assert_eq!((host_of("worker1"), cluster.boots()), ("pve02".into(), boots));
+
+    cluster.world.wait(proxmox.kill_node("pve03")).unwrap();
+    proxmox.refresh_statistics();
+    reader.follow("docs/runbooks/hypervisors.md", "Rebuild the VMs of a dead host");
+    assert_eq!(host_of("cp3"), "pve01");
     assert_recovered(&cluster);
 }
 
@@ -45,7 +52,7 @@ fn a_lost_quorum_and_a_total_loss() {
     reader.follow("docs/runbooks/lost-quorum.md", "Recover Talos from the survivor");
     assert_recovered(&cluster);
 
-    cluster.talosctl(CONTROL_PLANES[0], &["etcd", "snapshot", "backup.snapshot"]).ok();
+    cluster.talosctl(11, &["etcd", "snapshot", "backup.snapshot"]).ok();
     let proxmox = cluster.world.lab().proxmox();
     for name in ["cp1", "cp2", "cp3"] {
         let vm = cluster.state(&format!("proxmox_vm.node[\"{name}\"]"));
