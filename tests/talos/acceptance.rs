@@ -1,4 +1,5 @@
-//! A cluster's life on the user's own machines: `make acceptance`. See `docs/contributing/acceptance-talos.md`.
+//! A cluster's life on the user's own machines: `make acceptance`.
+//! See `docs/contributing/acceptance-talos.md`.
 
 mod nodes;
 mod readiness;
