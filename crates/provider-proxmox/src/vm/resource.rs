@@ -2,6 +2,7 @@ use slipway_plugin::{
     Context, Diagnostic, Intent, Partial, Plan, Resource, Result, Sdk, Stored, Unset, async_trait,
 };
 
+use super::devices::cdrom::Cdrom;
 use super::devices::cloud_init::Initialization;
 use super::devices::compute::Memory;
 use super::devices::disk::Disk;
@@ -21,6 +22,7 @@ impl Resource for Vm {
     fn validate(config: &Partial<'_, Self>, cx: &Context) {
         let refuse = |path, detail: &str| cx.report(Diagnostic::invalid(detail).at(path));
         config.nested(Self::DISK).iter().for_each(|disk| Disk::validate(disk, cx));
+        config.nested(Self::CDROM).iter().for_each(|cdrom| Cdrom::validate(cdrom, cx));
         config
             .nested(Self::INITIALIZATION)
             .iter()

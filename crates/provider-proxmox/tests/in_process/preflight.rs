@@ -204,19 +204,31 @@ fn a_vm_is_not_restarted_once_its_iso_is_gone() {
 }
 
 #[test]
-fn a_plan_for_a_node_that_does_not_exist_fails_and_lists_the_nodes() {
+fn an_unknown_node_is_a_warning_for_a_new_vm_and_an_error_for_a_move() {
     let site = Site::start();
     let nodes = "has no node \"pve1\". Its nodes are pve01, pve02, pve03";
     let misplaced = |hcl: String| hcl.replace("pve01", "pve1");
     for new in [vm("a", ""), clone("a", "")] {
-        site.assert_refused(&site.project(&misplaced(new)), PLAN, nodes);
+        site.project(&misplaced(new)).run(PLAN).ok().says(nodes).says("in the same apply");
     }
     let project = site.project(&vm("a", ""));
     project.apply();
     for replaces_or_migrates in ["", "migrate = true"] {
         project.write(&misplaced(vm("a", replaces_or_migrates)));
         site.assert_refused(&project, PLAN, nodes);
+        project.run(PLAN).fails().says("let it join first");
     }
+}
+
+#[test]
+fn a_node_that_the_listing_lacks_is_looked_for_in_a_fresh_one() {
+    let site = Site::start();
+    let listings = |node: &str| {
+        let project = site.project(&vm("a", "").replace("pve01", node));
+        let requests = site.requests_of(|| drop(project.run(PLAN).ok()));
+        requests.iter().filter(|it| it.path.ends_with("/cluster/resources")).count()
+    };
+    assert!(listings("pve04") > listings("pve01"));
 }
 
 #[test]
@@ -236,5 +248,19 @@ fn a_create_that_fails_for_a_storage_or_a_bridge_lists_the_valid_ones() {
 fn the_warning_about_a_cdroms_enabled_does_not_advise_dropping_the_iso() {
     let site = Site::start();
     let cdrom = block("cdrom", &format!("enabled = true; file_id = \"{TALOS_ISO}\""));
-    site.project(&vm("a", &cdrom)).run(PLAN).ok().says("Remove `enabled`").never_says("`none`");
+    site.project(&vm("a", &cdrom))
+        .run(PLAN)
+        .ok()
+        .says("Remove `enabled`")
+        .never_says("`none`")
+        .never_says("physical drive");
+}
+
+#[test]
+fn a_disabled_cdrom_without_a_file_is_told_how_to_stay_empty() {
+    const ADVICE: &str = "set `file_id = \"none\"`";
+    let site = Site::start();
+    let plan = |body| site.project(&vm("a", &block("cdrom", body))).run(PLAN).ok();
+    plan("enabled = false").says("the host's physical drive").says(ADVICE).never_says("keep the");
+    plan("enabled = false; file_id = \"none\"").never_says(ADVICE);
 }

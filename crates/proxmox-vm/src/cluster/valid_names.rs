@@ -1,6 +1,7 @@
 //! Lists the nodes, storages or bridges that exist, for an error about one that does not.
 
 use slipway_api::Error;
+use slipway_proxmox::Resources;
 
 use super::handle::ProxmoxCluster;
 
@@ -11,19 +12,23 @@ pub fn list_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
+fn missing_from(listing: &Resources, node: &str) -> Option<String> {
+    let names = Vec::from_iter(listing.nodes.iter().map(|it| it.node.as_str()));
+    // Proxmox takes `localhost` for the node that answers.
+    if names.is_empty() || names.contains(&node) || matches!(node, "" | "localhost") {
+        return None;
+    }
+    Some(format!("the Proxmox cluster has no node {node:?}. Its nodes are {}", list_names(names)))
+}
+
 impl ProxmoxCluster {
-    /// Says so if the cluster is known to have no such node. It sends no request.
+    /// Says so if the cluster is known to have no such node. It sends a request only for a node
+    /// that the last listing lacks, which may have joined since.
     pub async fn unknown_node(&self, node: &str) -> Option<String> {
-        let listing = self.cached_listing().await?;
-        let names = Vec::from_iter(listing.nodes.iter().map(|it| it.node.as_str()));
-        // Proxmox takes `localhost` for the node that answers.
-        if names.is_empty() || names.contains(&node) || matches!(node, "" | "localhost") {
-            return None;
-        }
-        Some(format!(
-            "the Proxmox cluster has no node {node:?}. Its nodes are {}",
-            list_names(names)
-        ))
+        let cached = self.cached_listing().await?;
+        missing_from(&cached, node)?;
+        let fresh = self.listing(true).await.ok()?;
+        missing_from(&fresh, node)
     }
 
     /// Adds the valid names to the server's refusal of a node, or of a storage or bridge on it.

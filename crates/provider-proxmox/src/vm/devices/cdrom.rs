@@ -1,4 +1,4 @@
-use slipway_plugin::Model;
+use slipway_plugin::{Context, Diagnostic, Model, Partial};
 use slipway_proxmox::Config;
 use slipway_proxmox_vm::config::{CDROM_SLOTS, Drive, slots};
 
@@ -21,7 +21,7 @@ pub(crate) struct Cdrom {
     #[tf(
         unrecorded,
         default = false,
-        deprecated = "It has no effect. Remove `enabled`, and keep the rest of the `cdrom` block."
+        deprecated = "It has no effect. Remove `enabled`: only `file_id` decides what is attached."
     )]
     pub enabled: Option<bool>,
 }
@@ -31,6 +31,20 @@ fn medium(text: Word) -> Result<(), String> {
 }
 
 impl Cdrom {
+    pub fn validate(block: &Partial<'_, Self>, cx: &Context) {
+        if block.value(Self::ENABLED) == Some(false)
+            && block.get(Self::FILE_ID).is_some_and(|file| given(&file).is_none())
+        {
+            let warning = Diagnostic::warning(
+                "`enabled = false` does not turn off the CD-ROM drive",
+                "Without `file_id`, a `cdrom` block attaches the host's physical drive. For an \
+                 empty drive, set `file_id = \"none\"`. If the VM needs no drive, remove the \
+                 block.",
+            );
+            cx.report(warning.at(block.path(Self::ENABLED)));
+        }
+    }
+
     /// Goes by the name: the user's own for Talos, or the one that it is published under.
     pub fn holds_talos(&self) -> bool {
         let name = given(&self.file_id).and_then(|file| file.rsplit('/').next());

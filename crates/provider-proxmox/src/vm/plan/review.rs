@@ -23,6 +23,14 @@ fn cannot_plan(vm: &Vm, why: &str) -> Diagnostic {
     Diagnostic::error(format!("Cannot plan {}", vm.label()), format!("{why}."))
 }
 
+/// `why` says that the node to which a VM is to move does not exist.
+fn cannot_move(vm: &Vm, why: &str) -> Diagnostic {
+    cannot_plan(vm, why).advise(
+        "Correct the node's name. If the node has yet to join the Proxmox cluster, let it join \
+         first, for example in an apply with `-target`, and then plan again.",
+    )
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Removal {
     Destroy,
@@ -63,7 +71,7 @@ pub async fn review_replacement(
     let Some((successor, proxmox)) = successor.zip(proxmox) else { return Ok(()) };
     proxmox.require_reachable().await?;
     if let Some(why) = proxmox.cluster.unknown_node(&successor.node).await {
-        return Err(cannot_plan(prior, &why));
+        return Err(cannot_move(prior, &why));
     }
     match proxmox.cluster.obstacle_to_successor(&successor).await {
         Ok(Some(why)) => Err(cannot_plan(prior, &why)),
@@ -129,7 +137,18 @@ pub async fn review(
         if prior.is_none_or(|prior| prior.node_name != wanted.node_name)
             && let Some(why) = proxmox.cluster.unknown_node(&wanted.node_name).await
         {
-            return Err(cannot_plan(wanted, &why));
+            if prior.is_some() {
+                return Err(cannot_move(wanted, &why));
+            }
+            let detail = format!(
+                "Creating the VM may fail, because {why}. Correct the node's name, unless the \
+                 node joins the cluster earlier in the same apply."
+            );
+            let summary = format!("The node of {} is not in the Proxmox cluster", wanted.label());
+            cx.report(Diagnostic::warning(summary, detail));
+            // The other checks would ask that node.
+            proxmox.cluster.warn_of_abandoned(&spec, &Caller::new(cx)).await;
+            return Ok(());
         }
     }
 
