@@ -95,6 +95,25 @@ fn only_what_cannot_change_live_restarts_a_vm_and_only_if_it_may() {
 }
 
 #[test]
+fn a_restart_that_is_still_owed_and_a_new_one_are_one_warning() {
+    let site = Site::start();
+    let project = site.project(&vm("a", "cpu { cores = 1 }"));
+    project.apply();
+    let refusal = Effect::Status(403, "Permission check failed".into());
+    site.inject(Fault::on("POST", "/nodes/*/qemu/*/status/*", refusal).always());
+    project.edit("cores = 1", "cores = 2");
+    project.try_apply().fails();
+    site.clear_faults();
+
+    for cpu in ["cpu { cores = 2 }", "cpu { cores = 3 }"] {
+        project.write(&vm("a", cpu));
+        let plan = project.run(&["plan"]).ok().says("plan restarts");
+        let text = plan.says("ended before the restart").text();
+        assert_eq!(text.matches("Warning: Applying this plan").count(), 1, "{text}");
+    }
+}
+
+#[test]
 fn a_destroy_cuts_the_power_of_a_guest_that_ignores_it() {
     let site = Site::start();
     let project = site.project(&vm("a", ""));

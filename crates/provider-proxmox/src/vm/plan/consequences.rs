@@ -5,9 +5,30 @@ use slipway_proxmox::Config;
 use slipway_proxmox_vm::config::Drive;
 use slipway_proxmox_vm::edit::{ConfigEdit, Disturbance};
 use slipway_proxmox_vm::preflight::ChangeEffects;
-use slipway_proxmox_vm::{DepartedDisk, can_show_it_is_back};
+use slipway_proxmox_vm::{DepartedDisk, can_show_it_is_back, owes_restart};
 
+use crate::vm::engine::Caller;
 use crate::vm::model::Vm;
+
+const UNFINISHED: &str = "An earlier apply changed the VM's config, but ended before the restart.";
+
+/// Whether an earlier apply has left the VM waiting for a restart.
+pub(super) fn is_restart_owed(prior: &Vm, cx: &Context) -> bool {
+    prior.started == Some(true)
+        && owes_restart(prior.pending_changes.iter().flatten(), &Caller::new(cx))
+}
+
+/// In place of [`announce`], for an update of which some values are not known until the apply.
+pub(super) fn announce_unknown(prior: &Vm, may_resize: bool, cx: &Context) {
+    let label = prior.label();
+    if is_restart_owed(prior, cx) {
+        cx.report(Diagnostic::warning(format!("Applying this plan restarts {label}"), UNFINISHED));
+    } else if may_resize && prior.started == Some(true) {
+        let detail = "The VM's CPU or memory settings may change, and some of its settings are \
+             not known until the apply.";
+        cx.report(Diagnostic::warning(format!("Applying this plan may restart {label}"), detail));
+    }
+}
 
 pub(super) fn announce(
     wanted: &Vm,
@@ -96,7 +117,8 @@ fn announce_restart(
         );
         return Err(Diagnostic::error("The change needs a restart", detail));
     }
-    if !wanted.should_run() || !disturbance.may_restart() {
+    let is_owed = is_restart_owed(prior, cx);
+    if !wanted.should_run() || !(is_owed || disturbance.may_restart()) {
         return Ok(());
     }
     let unsure = disturbance.unsure_keys.join(", ");
@@ -112,6 +134,12 @@ fn announce_restart(
                  has no effect until you stop and start it through Proxmox."
             ),
         ),
+        (None, true) if is_owed => (format!("Applying this plan restarts {label}"), String::new()),
+        (None, false) if is_owed => (
+            format!("Applying this plan leaves {label} waiting for a restart"),
+            "Automatic restarts are turned off for this VM, so stop and start it through Proxmox."
+                .into(),
+        ),
         (None, true) => (
             format!("Applying this plan may restart {label}"),
             format!(
@@ -121,7 +149,8 @@ fn announce_restart(
         ),
         (None, false) => return Ok(()),
     };
-    let mut warning = Diagnostic::warning(summary, detail);
+    let detail = if is_owed { format!("{UNFINISHED} {detail}") } else { detail };
+    let mut warning = Diagnostic::warning(summary, detail.trim_end());
     if wanted.reboot_group.is_some() && !can_show_it_is_back(&wanted.restart_policy(), after) {
         warning = warning.advise(
             "Unless the VM inherited a guest agent from its source, the provider cannot tell \

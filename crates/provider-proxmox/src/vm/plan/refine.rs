@@ -2,8 +2,9 @@
 
 use slipway_plugin::{Context, Diagnostic, Parsed, Plan, Result};
 use slipway_proxmox_vm::config::{GroupTag, is_device};
-use slipway_proxmox_vm::{owes_restart, owes_start};
+use slipway_proxmox_vm::owes_start;
 
+use super::consequences::{announce_unknown, is_restart_owed};
 use super::review::{Proposal, announce_repair, review, review_replacement};
 use super::unknowns::{forget_addresses, forget_volumes};
 use crate::provider::Proxmox;
@@ -68,20 +69,11 @@ pub async fn refine(plan: &mut Plan<Vm>, proxmox: Option<&Proxmox>, cx: &Context
         let wanted = plan.planned_so_far().filter(|_| is_complete);
         return review_replacement(wanted.map(Vm::successor_spec), prior, proxmox).await;
     }
+    if let Some(prior) = plan.prior().filter(|_| plan.is_update() && !is_complete) {
+        announce_unknown(prior, plan.may_change(Vm::CPU) || plan.may_change(Vm::MEMORY), cx);
+    }
     match plan.planned_so_far() {
         Some(mut wanted) if plan.prior().is_none() || plan.is_update() => {
-            let may_restart = plan.may_change(Vm::CPU) || plan.may_change(Vm::MEMORY);
-            if !is_complete
-                && may_restart
-                && plan.prior().is_some_and(|prior| prior.started == Some(true))
-            {
-                let detail = "The VM's CPU or memory settings may change, and some of its \
-                     settings are not known until the apply.";
-                cx.report(Diagnostic::warning(
-                    format!("Applying this plan may restart {}", wanted.label()),
-                    detail,
-                ));
-            }
             // An unknown block reads as a removed one, so an update is judged once all is known.
             if is_complete || plan.prior().is_none() {
                 let mut prior = plan.prior().cloned();
@@ -165,19 +157,11 @@ fn refine_update(plan: &mut Plan<Vm>, prior: &Vm, cx: &Context) {
     if owes_start(&caller) && !plan.config().is_set(Vm::STARTED) {
         plan.set(Vm::STARTED, &Some(true));
     }
-    let resumes = prior.started == Some(true)
-        && owes_restart(prior.pending_changes.iter().flatten(), &caller);
+    let resumes = is_restart_owed(prior, cx);
     if announce_repair(&prior.label(), cx) || resumes || plan.is_removed(Vm::BOOT_ORDER) {
         plan.set_unknown(Vm::PENDING_CHANGES);
         plan.set_unknown(Vm::CURRENT_NODE);
         plan.set_unknown(Vm::UNUSED_DISKS);
-    }
-    if resumes {
-        let detail = "An earlier apply changed the VM's config, but ended before the restart.";
-        cx.report(Diagnostic::warning(
-            format!("Applying this plan restarts {}", prior.label()),
-            detail,
-        ));
     }
     if cx.is_upstream_state() {
         settle_leavings(plan, prior, cx);
