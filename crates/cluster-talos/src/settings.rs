@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use slipway_cluster::{PoolName, PoolNode, Registry, Rendering, Versions};
 use slipway_membership::NodeRole;
-use slipway_talos::{ApplyMode, SpecField, TalosAddress, TalosNodeSpec, TalosNotice};
+use slipway_talos::{ApplyMode, Harm, SpecField, TalosAddress, TalosNodeSpec, TalosNotice};
 use slipway_talos_config::{Contract, KubernetesVersion, Secrets, Severity};
 use slipway_version::Version;
 
@@ -104,6 +104,7 @@ impl TalosSettings {
                  remove it from the patch."
             ),
             field: Some(SpecField::Patches),
+            harm: Harm::Slight,
         })
     }
 

@@ -8,7 +8,7 @@ use slipway_talos::{SpecField, TalosNotice};
 use slipway_talos_config::Severity;
 
 pub(crate) fn diagnostic(notice: TalosNotice) -> Diagnostic {
-    let TalosNotice { severity, summary, detail, field } = notice;
+    let TalosNotice { severity, summary, detail, field, .. } = notice;
     let diagnostic = match severity {
         Severity::Error => Diagnostic::error(summary, detail),
         Severity::Warning => Diagnostic::warning(summary, detail),
@@ -46,15 +46,13 @@ pub(crate) fn cannot(verb: &str, node: &str, cause: impl Display) -> Diagnostic 
     diagnostic(TalosNotice::cannot(verb, node, cause))
 }
 
-/// Warns that a refresh could not read the node, and explains a refused connection.
+/// Warns that a refresh could not read the node, and says what to do about a refused connection.
 pub(crate) fn keep_state(node: &str, error: &Error, cx: &Context) {
     let mut cause = error.to_string();
     // A probe keeps only the words of its error. The second form is that of Windows.
     if cause.contains("Connection refused") || cause.contains("actively refused") {
-        cause += ".\n\nA refused connection usually means that the machine is on, but its Talos \
-                  API is not listening yet. That is normal while a node installs or reboots, \
-                  and a worker's API starts only after a control plane has signed its \
-                  certificate. Wait a minute and plan again. If the warning stays, check the \
+        cause += ".\n\nWait a minute and plan again. A worker's Talos API starts only after a \
+                  control plane has signed its certificate. If the warning stays, check the \
                   node's address and the machine's console. See docs/runbooks/dead-node.md in \
                   Slipway's manual.";
     }

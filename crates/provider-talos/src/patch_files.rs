@@ -3,6 +3,9 @@
 //! The CLI plans again during the apply, and blames the provider if the two plans differ. The
 //! second plan sees nothing of the first but the refreshed state, so a refresh records the files.
 //! A plan with `-refresh=false` looks just like that second plan, so a difference is no error.
+//!
+//! A digest lets a reader of the state guess a weak secret in a file. So the files are recorded
+//! only where the state already holds the patched config, or the secrets that it is made from.
 
 use std::collections::BTreeMap;
 
@@ -27,12 +30,20 @@ fn digests(patches: &Patches) -> Digests {
     paths.filter_map(read).collect()
 }
 
-/// For a refresh.
-pub(crate) fn remember_files(patches: &Patches, cx: &Context) {
-    let now = digests(patches);
-    if now != cx.recall::<Digests>(PATCH_FILES).unwrap_or_default() {
-        cx.remember(PATCH_FILES, &now);
+fn record(now: &Digests, cx: &Context) {
+    if *now != cx.recall::<Digests>(PATCH_FILES).unwrap_or_default() {
+        cx.remember(PATCH_FILES, now);
     }
+}
+
+/// For a refresh.
+pub(crate) fn remember_files(patches: &Patches, has_secrets_in_state: bool, cx: &Context) {
+    if has_secrets_in_state { record(&digests(patches), cx) } else { forget_files(cx) }
+}
+
+/// Also for a plan that takes the secrets out of the state.
+pub(crate) fn forget_files(cx: &Context) {
+    record(&Digests::new(), cx);
 }
 
 /// For a plan. `patches` are those of the state.

@@ -157,8 +157,13 @@ impl Resource for SecretsResource {
         if end < SystemTime::now() + YEAR {
             let end = humantime::format_rfc3339_seconds(end);
             let detail = format!(
-                "The CA's certificate is valid until {end}. Rotate the CA before then with \
-                 `talosctl rotate-ca`."
+                "The CA's certificate is valid until {end}. After that, the nodes' Talos API \
+                 cannot be used. Slipway cannot rotate the CA, so plan a move to a new cluster \
+                 before then. If you run `talosctl rotate-ca` instead, the secrets in the state \
+                 no longer match the nodes, and `talos_machine_config` can no longer manage \
+                 them. Do not replace this resource or set `allow_cluster_rebuild` to get a new \
+                 CA: new secrets belong to a new, empty cluster. See docs/day-2.md in Slipway's \
+                 manual."
             );
             cx.report(Diagnostic::warning("The Talos CA expires within a year", detail));
         }

@@ -60,7 +60,7 @@ pub use node::{
     PriorTalosNode, TalosApplied, TalosNode, TalosNodeOrigin, TalosNodePlan, TalosNodeSpec,
     TalosNodeState, TalosNodeStatus, TalosRemoval, USUAL_CONTRACT, USUAL_KUBERNETES,
 };
-pub use notice::{SpecField, TalosNotice, node_label};
+pub use notice::{Harm, SpecField, TalosNotice, node_label};
 pub use patches::{apply_patches, check_patches, config_warning, patch_file};
 pub use preview::{ConfigPreview, check_identity};
 pub use proto::resources::DiskSpec as Disk;

@@ -7,7 +7,7 @@ use slipway_membership::NodeRole;
 use slipway_talos_config::MachineConfig;
 
 use crate::marks::{MarkChange, may_differ, needs_help};
-use crate::{TalosConnection, TalosNotice, role_of};
+use crate::{Harm, TalosConnection, TalosNotice, role_of};
 
 const LIMIT: Duration = Duration::from_secs(10);
 const EFFECT: &str = "This includes labels and taints that were already in the node's config \
@@ -34,18 +34,23 @@ pub(crate) async fn preview_marks(
     }
     let compare = async { MarkChange::find(config, seen.as_ref()?, &kubernetes.await?).await.ok() };
     match tokio::time::timeout(LIMIT, Box::pin(compare)).await {
-        Ok(Some(change)) => change.map(|it| TalosNotice::will_be_marked(node, &it.differences)),
+        Ok(Some(change)) => {
+            change.map(|it| TalosNotice::will_be_marked(node, &it.differences, it.evicts))
+        }
         _ => needs_help(config, seen.as_ref()).then(|| TalosNotice::may_be_marked(node)),
     }
 }
 
 impl TalosNotice {
-    fn will_be_marked(node: &str, differences: &[String]) -> Self {
+    pub(crate) fn will_be_marked(node: &str, differences: &[String], evicts: bool) -> Self {
         let detail = format!("The apply sets or removes {}. {EFFECT}", differences.join(", "));
-        Self::warning(
-            format!("Applying this plan changes the labels or taints of node {node}"),
-            detail,
-        )
+        let summary = format!("Applying this plan changes the labels or taints of node {node}");
+        if evicts {
+            Self::warning(format!("{summary}, which may evict its pods"), detail)
+                .causing(Harm::Eviction)
+        } else {
+            Self::warning(summary, detail).causing(Harm::Marks)
+        }
     }
 
     /// For a plan that cannot compare a worker's Node with its config.
@@ -58,5 +63,6 @@ impl TalosNotice {
             format!("Applying this plan may change the labels or taints of node {node}"),
             detail,
         )
+        .causing(Harm::Marks)
     }
 }

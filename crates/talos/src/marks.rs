@@ -25,6 +25,8 @@ pub(crate) struct MarkChange {
     node: String,
     /// Such as `label pool` and `taint gpu`.
     pub differences: Vec<String>,
+    /// Whether the Node gets a taint with NoExecute.
+    pub evicts: bool,
     patch: Value,
 }
 
@@ -53,6 +55,8 @@ impl MarkChange {
         let differences = labels.keys().map(|key| format!("label {key}"));
         let differences: Vec<_> =
             differences.chain(changed_taints.iter().map(|key| format!("taint {key}"))).collect();
+        let evicts =
+            taints.iter().any(|it| it.effect == "NoExecute" && changed_taints.contains(&it.key));
         let owned_taints = config.node_taints().into_keys().map(String::from).collect();
         let list = |keys: BTreeSet<String>| (!keys.is_empty()).then(|| json!(keys).to_string());
         let patch = json!({
@@ -65,7 +69,7 @@ impl MarkChange {
             "spec": { "taints": taints },
         });
         let node = node.metadata.name.clone()?;
-        (!differences.is_empty()).then_some(Self { node, differences, patch })
+        (!differences.is_empty()).then_some(Self { node, differences, evicts, patch })
     }
 }
 
@@ -168,11 +172,21 @@ mod tests {
         });
         let change = change("nodeLabels: { pool: b }", node).unwrap();
         assert_eq!(change.differences, ["label old", "label pool", "taint old"]);
+        assert!(!change.evicts);
         let metadata = &change.patch["metadata"];
         assert_eq!(metadata["labels"], json!({ "old": null, "pool": "b" }));
         let owned = r#"["extensions.talos.dev/zfs","pool"]"#;
         assert_eq!(metadata["annotations"], json!({ OWNED_LABELS: owned, OWNED_TAINTS: null }));
         assert_eq!(change.patch["spec"]["taints"], json!([taint("by-hand")]));
+    }
+
+    #[test]
+    fn only_a_new_taint_with_no_execute_evicts() {
+        for (effect, evicts) in [("NoSchedule", false), ("NoExecute", true)] {
+            let machine = format!("nodeTaints: {{ gpu: 'true:{effect}' }}");
+            let node = json!({ "metadata": { "name": "w1" } });
+            assert_eq!(change(&machine, node).unwrap().evicts, evicts);
+        }
     }
 
     #[test]

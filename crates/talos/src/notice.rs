@@ -1,5 +1,6 @@
 //! What the user is told about a node, in a form that any front can show.
 
+use std::cmp::Reverse;
 use std::fmt::Display;
 
 use slipway_talos_config::Severity;
@@ -12,6 +13,22 @@ pub struct TalosNotice {
     pub detail: String,
     /// The part of the spec to correct.
     pub field: Option<SpecField>,
+    pub harm: Harm,
+}
+
+/// What the effect that a warning announces can do to a node, from the least to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    Slight,
+    /// Its labels or taints change, or may.
+    Marks,
+    /// Some of its components stay on the old Kubernetes version.
+    PartialUpgrade,
+    Reboot,
+    /// A NoExecute taint, which heeds no PodDisruptionBudget.
+    Eviction,
+    /// Its Node is deleted.
+    Rename,
 }
 
 /// A part of a [`TalosNodeSpec`](crate::TalosNodeSpec), which the front maps to its own argument.
@@ -34,8 +51,11 @@ pub fn node_label(name: Option<&str>, address: &str) -> String {
 }
 
 impl TalosNotice {
-    /// One notice for all that a plan does to a node: the first, with a paragraph for each other.
+    /// One notice for all that a plan does to a node: an error or else the most harmful, with a
+    /// paragraph for each other.
     pub fn joined(notices: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut notices = Vec::from_iter(notices);
+        notices.sort_by_key(|it| Reverse((it.severity == Severity::Error, it.harm)));
         let join =
             |all: Self, next: Self| all.advise(&format!("{}. {}", next.summary, next.detail));
         notices.into_iter().reduce(join)
@@ -43,7 +63,7 @@ impl TalosNotice {
 
     pub(crate) fn error(summary: impl Into<String>, detail: impl Display) -> Self {
         let (summary, detail) = (summary.into(), detail.to_string());
-        Self { severity: Severity::Error, summary, detail, field: None }
+        Self { severity: Severity::Error, summary, detail, field: None, harm: Harm::Slight }
     }
 
     pub(crate) fn warning(summary: impl Into<String>, detail: impl Display) -> Self {
@@ -92,6 +112,7 @@ impl TalosNotice {
                       release or schematic, the apply drains, upgrades and reboots the node.";
         Self::warning(format!("Applying this plan may reboot node {node}"), detail)
             .at(SpecField::InstallImage)
+            .causing(Harm::Reboot)
     }
 
     pub fn will_be_wiped(node: &str) -> Self {
@@ -105,6 +126,10 @@ impl TalosNotice {
 
     pub(crate) fn at(self, field: SpecField) -> Self {
         Self { field: Some(field), ..self }
+    }
+
+    pub(crate) fn causing(self, harm: Harm) -> Self {
+        Self { harm, ..self }
     }
 
     /// Adds a paragraph that says what to do next.

@@ -4,7 +4,7 @@ use slipway_api::Kind;
 use slipway_talos_config::{MachineConfig, changed_identity, changed_paths, needs_reboot};
 
 use crate::boot_time::changes_boot_setting;
-use crate::{ApplyMode, TalosConnection, TalosNotice};
+use crate::{ApplyMode, Harm, TalosConnection, TalosNotice};
 
 const MOST_PATHS: usize = 20;
 
@@ -71,7 +71,9 @@ impl ConfigPreview<'_> {
             _ if follows_upgrade => "After the upgrade, the node gets its new config".into(),
             _ => format!("Applying this plan reconfigures node {node} without a reboot"),
         };
-        notices.push(TalosNotice::warning(summary, paths));
+        let reboots = matches!((mode, needs_one), (ApplyMode::Reboot, _) | (ApplyMode::Auto, true));
+        let harm = if reboots { Harm::Reboot } else { Harm::Slight };
+        notices.push(TalosNotice::warning(summary, paths).causing(harm));
         Ok(needs_one)
     }
 }

@@ -172,7 +172,7 @@ impl Resource for Apply {
     }
 
     async fn read(mut self, talos: &Talos, cx: &Context) -> Result<Option<Self>> {
-        remember_files(&self.config_patches, cx);
+        remember_files(&self.config_patches, self.machine_configuration.is_some(), cx);
         // Release 0.9 of the upstream provider has neither.
         let own_hash = self.machine_configuration.as_ref().map(ConfigText::hash);
         self.machine_configuration_hash = self.machine_configuration_hash.or(own_hash);

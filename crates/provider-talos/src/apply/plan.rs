@@ -17,7 +17,7 @@ use super::model::{Apply, NO_CONFIG};
 use super::text::{self, ConfigText};
 use crate::arguments::{check_known_patches, plan_endpoint};
 use crate::notices::{diagnostic, report};
-use crate::patch_files::warn_of_edits;
+use crate::patch_files::{forget_files, warn_of_edits};
 use crate::provider::Talos;
 
 /// The plan of a resource that exists, once all that its config is made of is known.
@@ -62,6 +62,9 @@ pub async fn refine(
     }
     if let Some(prior) = plan.prior() {
         warn_of_edits(&prior.label(cx), &prior.config_patches, cx);
+    }
+    if config.is_set(Apply::MACHINE_CONFIGURATION_INPUT_WO) {
+        forget_files(cx);
     }
     let write_only = config.value(Apply::MACHINE_CONFIGURATION_INPUT_WO);
     let is_write_only = write_only.is_some();

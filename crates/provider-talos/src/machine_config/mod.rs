@@ -111,7 +111,7 @@ impl Resource for NodeConfig {
         if self.is_imported() {
             return Ok(Some(self));
         }
-        remember_files(&self.config_patches, cx);
+        remember_files(&self.config_patches, self.machine_secrets.is_some(), cx);
         let (secrets, spec, mut state) = (&self.secrets(talos)?, &self.spec()?, self.state(cx));
         let node = TalosNode { session: &talos.session, spec, secrets };
         let access = node.access(&state).map_err(diagnostic)?;

@@ -10,11 +10,14 @@ use slipway_talos_config::{Secrets, Severity};
 use super::model::{NodeConfig as Node, NodeType};
 use crate::arguments::{address, check_known_patches};
 use crate::notices::{diagnostic, report, report_check};
-use crate::patch_files::warn_of_edits;
+use crate::patch_files::{forget_files, warn_of_edits};
 use crate::provider::Talos;
 
-const REBUILD: &str = "To keep the cluster, revert the change to the secrets. To wipe the node \
-                       and start a new, empty cluster, set `allow_cluster_rebuild = true`.";
+const REBUILD: &str = "To keep the cluster, revert the change to the secrets. This resource cannot \
+    rotate keys. If you have already run `talosctl rotate-ca`, it can no longer manage the node: \
+    remove it from the state with `terraform state rm`, which leaves the node running.\n\nDo not \
+    set `allow_cluster_rebuild` to rotate keys. It wipes the nodes and starts an empty cluster, \
+    so set it only to discard this cluster and all of its data.";
 
 /// Stands for an installer that is not known, so that all else can be checked. It names no release.
 const SOME_INSTALLER: &str = "unknown.invalid/installer";
@@ -95,6 +98,9 @@ async fn refine_change(
     let label = prior.label();
     let unknown_upgrade = installer.is_none().then(|| TalosNotice::may_be_upgraded(&label));
     warn_of_edits(&label, &prior.config_patches, cx);
+    if !plan.config().is_set(Node::MACHINE_SECRETS) {
+        forget_files(cx);
+    }
     let Some(((wanted, secrets), talos)) = arguments(plan).zip(secrets).zip(talos) else {
         check_known_patches(&plan.planned(), Node::CONFIG_PATCHES)?;
         let (state, old) = (prior.state(cx), prior.install_image.as_deref());
@@ -114,7 +120,7 @@ async fn refine_change(
     notices.retain(|notice| installer.is_some() || notice.severity == Severity::Error);
     let planned = report_check(planned, notices, cx)?;
     let change = unknown_upgrade.or(planned.change);
-    report(TalosNotice::joined(change.into_iter().chain(planned.marks)), cx);
+    report(TalosNotice::joined(change.into_iter().chain(planned.side_effects)), cx);
     if installer.is_none() {
         leave_config_to_apply(plan);
         return Ok(false);

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use crate::install;
 use crate::siderolabs::{self, NODES};
 use crate::site::Site;
@@ -41,7 +44,9 @@ fn a_refresh_explains_a_refused_connection() {
     let site = installed(NODES);
     site.clock.wait(site.fleet.remove(&site.fleet.nodes()[0])).unwrap();
     let plan = site.run(&["plan"]).ok().says(&format!("Node {}", label(&site)));
-    plan.says("its Talos API is not listening yet").says("Wait a minute and plan again");
+    let text =
+        plan.says("nothing listens on that port").says("Wait a minute and plan again").text();
+    assert_eq!(text.matches("usually means").count(), 1, "{text}");
 }
 
 #[test]
@@ -92,4 +97,32 @@ fn a_patch_file_that_is_edited_after_the_plan_is_named_as_the_cause() {
     site.run(&["plan", "-refresh=false"]).ok();
     site.apply().never_says(EDITED);
     assert!(site.config_of(11) != before, "the new plan was not applied");
+}
+
+#[test]
+fn no_digest_of_a_patch_file_is_kept_beside_a_write_only_config() {
+    let site = Site::with_machines(NODES, &[11]);
+    site.put("patch.yaml", "machine: {sysctls: {vm.swappiness: '1'}}");
+    site.add(&format!("config_patches = [\"@{}\"]", site.path("patch.yaml").display()));
+    siderolabs::install(&site);
+    let has_digest = || {
+        let state = site.state_file();
+        let decode = |text: &serde_json::Value| -> Option<serde_json::Value> {
+            serde_json::from_slice(&STANDARD.decode(text.as_str()?).ok()?).ok()
+        };
+        let resources = state["resources"].as_array().unwrap().iter();
+        resources
+            .filter_map(|it| {
+                decode(&decode(&it["instances"][0]["private"])?["slipway_patch_files"])
+            })
+            .any(|digests| digests.to_string().contains("patch.yaml"))
+    };
+    site.apply();
+    assert!(has_digest());
+
+    site.edit("machine_configuration_input =", "machine_configuration_input_wo =");
+    for step in ["the change", "a later refresh"] {
+        site.apply();
+        assert!(!has_digest(), "after {step}");
+    }
 }

@@ -4,7 +4,7 @@ use slipway_talos_config::MachineConfig;
 use slipway_version::Version;
 
 use super::TalosNodeSpec;
-use crate::{SpecField, TalosNotice};
+use crate::{Harm, SpecField, TalosNotice};
 
 impl TalosNodeSpec {
     /// Refuses a new tag on an old digest. Warns of what an upgrade to `version` leaves behind.
@@ -37,7 +37,8 @@ impl TalosNodeSpec {
             let summary =
                 format!("Some components of node {node} are not upgraded to Kubernetes {version}");
             let notice =
-                TalosNotice::warning(summary, format!("A patch sets {}.", held.join(", ")));
+                TalosNotice::warning(summary, format!("A patch sets {}.", held.join(", ")))
+                    .causing(Harm::PartialUpgrade);
             notices.push(notice.advise("Change the patch along with `kubernetes_version`."));
         }
         Ok(())

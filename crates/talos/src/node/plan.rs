@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use slipway_api::{Error, Kind};
-use slipway_talos_config::{Contract, KubernetesVersion, MachineConfig, Secrets, changed_paths};
+use slipway_talos_config::{Contract, KubernetesVersion, MachineConfig, Secrets};
 use slipway_version::Version;
 
 use super::TalosNodeStatus::{Joined, Maintenance};
@@ -15,7 +15,7 @@ use super::{PriorTalosNode, TalosNode, TalosNodeOrigin, TalosNodeSpec, TalosNode
 use crate::mark_preview::preview_marks;
 use crate::running_image::RunningImage;
 use crate::upgrade::check_upgrade;
-use crate::{ConfigPreview, SpecField, TalosConnection, TalosNotice, TalosSession, role_of};
+use crate::{ConfigPreview, Harm, SpecField, TalosConnection, TalosNotice, TalosSession, role_of};
 
 /// Lets the first plan check a config whose secrets do not exist yet. This contract's keys are quick to make.
 static THROWAWAY: LazyLock<Option<Secrets>> =
@@ -29,10 +29,11 @@ pub struct TalosNodePlan {
     pub config_digest: String,
     /// Whether [`TalosNode::update`] has anything to do.
     pub has_work: bool,
-    /// The warning of its upgrade, its new config and its new name.
+    /// The warning of its upgrade and its new config.
     pub change: Option<TalosNotice>,
-    /// The warning that it sets labels or taints, which holds whatever the installer.
-    pub marks: Option<TalosNotice>,
+    /// The warning that holds whatever the installer: of its new name, of components that are not
+    /// upgraded, and of its labels and taints.
+    pub side_effects: Option<TalosNotice>,
 }
 
 /// What a node that answers says of itself.
@@ -89,7 +90,7 @@ impl TalosNode<'_> {
                     || spec.apply_mode.unstages(before.apply_mode)
             })
             || node.lags_behind(&prior.state, &config, notices);
-        let (mut change, mut marks) = (None, None);
+        let (mut change, mut side_effects) = (None, None);
         if has_work {
             let is_blank = prior.state.is(Maintenance);
             notices.extend(warnings);
@@ -97,11 +98,18 @@ impl TalosNode<'_> {
             if is_blank {
                 notices.push(TalosNotice::in_maintenance(&prior.spec().unwrap_or(&spec).label));
             } else {
-                (change, marks) = node.check_change(prior, live, &config, notices).await?;
+                (change, side_effects) = node.check_change(prior, live, &config, notices).await?;
             }
         }
         let TalosNodeSpec { contract, kubernetes_version, .. } = spec;
-        Ok(TalosNodePlan { contract, kubernetes_version, config_digest, has_work, change, marks })
+        Ok(TalosNodePlan {
+            contract,
+            kubernetes_version,
+            config_digest,
+            has_work,
+            change,
+            side_effects,
+        })
     }
 
     async fn look(&self, state: &TalosNodeState) -> Result<Result<Live, Error>, TalosNotice> {
@@ -165,7 +173,7 @@ impl TalosNode<'_> {
     }
 
     /// A node that does not answer is taken to have the config of its last spec. Returns the
-    /// warning of the change, and the one about its labels and taints.
+    /// warning of the change, and the one of its side effects.
     async fn check_change(
         &self,
         prior: &PriorTalosNode,
@@ -213,12 +221,14 @@ impl TalosNode<'_> {
         let (mode, follows_upgrade) = (self.spec.apply_mode, transition.upgrades_talos());
         let preview = ConfigPreview { node, old: &old, new, mode, follows_upgrade, connection };
         let is_staged = mode.stages(preview.report(&mut effects).await?);
-        // The first one gives the summary, which must say whether the node reboots.
-        if !follows_upgrade && !changed_paths(&old, new).is_empty() {
-            effects.rotate_right(1);
-        }
         let kubernetes = async { self.kubernetes(None).ok() };
         let marks = preview_marks(node, (!is_staged).then_some(new), connection, kubernetes).await;
-        Ok((TalosNotice::joined(effects), marks))
+        let (side_effects, change): (Vec<_>, Vec<_>) = effects
+            .into_iter()
+            .partition(|it| matches!(it.harm, Harm::Rename | Harm::PartialUpgrade));
+        Ok((
+            TalosNotice::joined(change),
+            TalosNotice::joined(side_effects.into_iter().chain(marks)),
+        ))
     }
 }

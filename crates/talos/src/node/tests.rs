@@ -191,6 +191,33 @@ fn a_new_installer_and_a_new_name_are_warned_of() {
     assert_eq!(error.field, Some(SpecField::InstallImage));
 }
 
+#[test]
+fn a_joined_warning_has_the_summary_of_its_most_harmful_effect() {
+    let summary = |notices: &[&TalosNotice]| {
+        TalosNotice::joined(notices.iter().copied().cloned()).unwrap().summary
+    };
+    let to = TalosNodeSpec {
+        install_image: installer("v1.13.0"),
+        hostname: Some("cp2".into()),
+        ..spec()
+    };
+    let [reboot, rename]: [TalosNotice; 2] =
+        transition(&joined().state, &to).unwrap().try_into().unwrap();
+    let mild = TalosNotice::warning("Applying this plan reconfigures node cp1", "");
+    let label = TalosNotice::will_be_marked("cp1", &["label a".into()], false);
+    let taint = TalosNotice::will_be_marked("cp1", &["taint a".into()], true);
+    let mut pinned = Vec::new();
+    let (config, newer) = (config_of(&spec()), slipway_version::Version::new(34, 3));
+    spec().check_pins(Some(newer), [&config, &config], &mut pinned).unwrap();
+    let error = TalosNotice::invalid("");
+
+    let rising = [&mild, &label, &pinned[0], &reboot, &taint, &rename, &error];
+    for (index, worst) in rising.iter().enumerate() {
+        assert_eq!(summary(&rising[..=index]), worst.summary);
+    }
+    assert!(taint.summary.ends_with("may evict its pods"));
+}
+
 #[tokio::test]
 async fn a_preview_names_paths_and_never_values() {
     let patches = vec![Some("machine: {env: {TOKEN: hunter2}}".into())];

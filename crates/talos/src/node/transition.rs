@@ -7,7 +7,7 @@ use super::TalosNodeState;
 use crate::address::short_name;
 use crate::running_image::RunningImage;
 use crate::upgrade::check_upgrade;
-use crate::{Rollback, SpecField, TalosNotice, check_identity};
+use crate::{Harm, Rollback, SpecField, TalosNotice, check_identity};
 
 pub(super) struct Transition<'a> {
     pub node: &'a str,
@@ -57,10 +57,13 @@ impl Transition<'_> {
                 "The Kubernetes Node {old} is deleted. Labels, pods and local volumes that are \
                  bound to the old name do not move to the new Node."
             );
-            notices.push(TalosNotice::warning(
-                format!("Applying this plan renames node {node} to {new}"),
-                detail,
-            ));
+            notices.push(
+                TalosNotice::warning(
+                    format!("Applying this plan renames node {node} to {new}"),
+                    detail,
+                )
+                .causing(Harm::Rename),
+            );
         }
         Ok(())
     }
@@ -101,10 +104,13 @@ fn review_upgrade(
     if let Some(own) = running.schematic_other_than(image) {
         detail += &format!(" The installer replaces the node's schematic, {own}.");
     }
-    Ok(Some(TalosNotice::warning(
-        format!("Applying this plan reboots node {node} to upgrade Talos"),
-        detail,
-    )))
+    Ok(Some(
+        TalosNotice::warning(
+            format!("Applying this plan reboots node {node} to upgrade Talos"),
+            detail,
+        )
+        .causing(Harm::Reboot),
+    ))
 }
 
 fn unsupported(what: &str, node: &str, why: String) -> TalosNotice {
