@@ -42,7 +42,8 @@ impl K3sPool {
     /// The other servers would wait for one that cannot start.
     fn report<T>(&self, node: PoolNode<'_>, result: Result<T>) -> Result<T> {
         if result.is_err() && self.settings.role() == K3sRole::Server {
-            self.engine.give_up_on(&self.settings.cluster_id, &node.address.to_string().parse()?);
+            let address = node.address.to_string().parse()?;
+            self.engine.give_up_on(&self.settings.cluster_id, node.name, &address);
         }
         result
     }

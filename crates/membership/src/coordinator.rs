@@ -138,7 +138,7 @@ impl Coordinator {
     }
 
     /// Keeps every other node of this apply from being changed.
-    pub fn halt(&self, failed_node: &str) {
-        self.rollout.halt(failed_node);
+    pub fn halt(&self, name: Option<&str>, address: &str) {
+        self.rollout.halt(name, address);
     }
 }

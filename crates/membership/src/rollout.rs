@@ -76,12 +76,20 @@ impl Rollout {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn halt(&self, failed_node: &str) {
-        self.state().halted_at.get_or_insert_with(|| failed_node.to_owned());
+    pub fn halt(&self, name: Option<&str>, address: &str) {
+        self.state().halted_at.get_or_insert_with(|| stopping_point(name, address));
     }
 
     pub fn check_not_halted(&self) -> Result<()> {
         self.state().halted_at.as_deref().map_or(Ok(()), |node| Err(stopped_at(node)))
+    }
+}
+
+/// Such as "cp1 (192.0.2.1)", since a label with "at" would not read well after "stopped at".
+pub(crate) fn stopping_point(name: Option<&str>, address: &str) -> String {
+    match name.filter(|it| !it.is_empty() && *it != address) {
+        Some(name) => format!("{name} ({address})"),
+        None => address.into(),
     }
 }
 

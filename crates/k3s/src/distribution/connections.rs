@@ -7,7 +7,8 @@ use crate::{Host, K3sAddress, Login};
 #[derive(Default)]
 pub(crate) struct ServerConnections {
     hosts: Mutex<BTreeMap<K3sAddress, (Weak<Host>, Login)>>,
-    failed: Mutex<Option<K3sAddress>>,
+    /// Its name and its address.
+    failed: Mutex<Option<(String, K3sAddress)>>,
 }
 
 impl ServerConnections {
@@ -30,12 +31,12 @@ impl ServerConnections {
         self.hosts.lock().unwrap_or_else(PoisonError::into_inner).get(address).cloned()
     }
 
-    pub(crate) fn report_failure(&self, address: &K3sAddress) {
+    pub(crate) fn report_failure(&self, name: &str, address: &K3sAddress) {
         let mut failed = self.failed.lock().unwrap_or_else(PoisonError::into_inner);
-        failed.get_or_insert_with(|| address.clone());
+        failed.get_or_insert_with(|| (name.to_owned(), address.clone()));
     }
 
-    pub(super) fn failure(&self) -> Option<K3sAddress> {
+    pub(super) fn failure(&self) -> Option<(String, K3sAddress)> {
         self.failed.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

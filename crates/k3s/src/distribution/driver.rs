@@ -200,7 +200,7 @@ impl Driver {
         if setup.role == K3sRole::Agent || !self.memory().started {
             return;
         }
-        connections.report_failure(address);
+        connections.report_failure(&self.task.name, address);
         let deadline = self.looks.renewed();
         let found = host.ask(setup.script().call("probe", &[]), &deadline).await;
         if found.is_ok_and(|probe| !probe.holds_data(&setup.cluster.datastore)) {

@@ -46,13 +46,13 @@ impl Driver {
             control_planes.extend(self.behind_endpoint().await);
         }
         let is_joining_server = setup.role == K3sRole::Server && self.task.goal == Goal::Present;
-        if let Some(failed) = self.task.connections.failure()
+        if let Some((failed, failed_address)) = self.task.connections.failure()
             && target.presence == Presence::Blank
             && (is_joining_server || !control_planes.iter().any(MachineStatus::is_healthy))
         {
             return Err(Error::refused(format!(
-                "k3s was not installed on {}, because the server at {failed} failed in this \
-                 apply. Fix that server's error, and apply again.",
+                "k3s was not installed on {}, because the server {failed} at {failed_address} \
+                 failed in this apply. Fix that server's error, and apply again.",
                 self.task.name
             )));
         }

@@ -250,7 +250,7 @@ impl Operation<'_> {
         let staged = self.driver.stage(probe, version, spec.airgap, &engine.releases, deadline);
         if let Err(error) = staged.await {
             if spec.role.kind() == K3sRole::Server {
-                cluster.halt(spec.address().as_str());
+                cluster.halt(Some(&spec.name), spec.address().as_str());
             }
             return Err(NodeJobError::Host(error));
         }

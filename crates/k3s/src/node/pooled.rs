@@ -59,8 +59,8 @@ impl K3sEngine {
     }
 
     /// So that the other servers do not wait for this one.
-    pub fn give_up_on(&self, cluster_id: &str, server: &K3sAddress) {
-        self.connections(cluster_id).report_failure(server);
+    pub fn give_up_on(&self, cluster_id: &str, name: &str, server: &K3sAddress) {
+        self.connections(cluster_id).report_failure(name, server);
     }
 
     /// Prepares the host, and brings the release to it. `files` are written if they are missing.

@@ -157,7 +157,7 @@ impl Run<'_> {
             Err(failure) => {
                 // An earlier apply may have broken it with the change that the others are to get.
                 if !self.progress.installed {
-                    self.coordinator.halt(&self.job.address);
+                    self.coordinator.halt(self.name.as_deref(), &self.job.address);
                 }
                 Err(failure)
             }

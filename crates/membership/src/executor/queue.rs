@@ -26,7 +26,7 @@ pub async fn run_job(coordinator: &Coordinator, job: Job) -> JobOutcome {
             let workers = &mut coordinator.rollout.state().workers;
             if workers.has_keeper {
                 let outcome = JobOutcome { deferred: true, ..run.outcome(Ok(())) };
-                tracing::info!("{}: leaving its change to another worker", run.job.address);
+                tracing::info!("{}: leaving its change to another worker", run.label());
                 workers.deferred.push(run.job);
                 workers.stir();
                 return outcome;

@@ -7,7 +7,7 @@ use slipway_api::{Error, Result};
 use super::run::{PATIENCE, Run};
 use crate::holders::names_of;
 use crate::removal::{Cause, FORCE};
-use crate::rollout::stopped_at;
+use crate::rollout::{stopped_at, stopping_point};
 use crate::{Goal, Joined, NodeApi, NodeRole, Observed, Presence, Survey};
 
 impl Run<'_> {
@@ -75,7 +75,8 @@ impl Run<'_> {
             }
             Err(left) if is_forced => return Err(left),
             Err(left) if is_late => {
-                rollout.state().removal_stopped_at = Some(self.job.address.clone());
+                rollout.state().removal_stopped_at =
+                    Some(stopping_point(Some(name), &self.job.address));
                 let why = format!(
                     "The drain of Node {name} did not finish within `drain_timeout`, so the node \
                      was not removed: {left}\n\nFix what blocks the drain, or raise \

@@ -37,7 +37,7 @@ impl Run<'_> {
             )));
         }
         if self.announced.replace(step.clone()).as_ref() != Some(step) {
-            tracing::info!("{}: {label}", self.job.address);
+            tracing::info!("{}: {label}", self.label());
             self.trying_since = Instant::now();
         }
 
@@ -71,7 +71,8 @@ impl Run<'_> {
                         !failure.is_transient() || survey.target.presence != Presence::Blank;
                     let gave_up = matches!(failure.kind, Kind::TimedOut | Kind::Cancelled);
                     if !failure.is_transient() && !gave_up {
-                        self.coordinator.halt(on);
+                        let node = survey.control_planes.iter().find(|it| it.address == *on);
+                        self.coordinator.halt(node.and_then(|it| it.name.as_deref()), on);
                     }
                 })?;
             }
@@ -95,7 +96,7 @@ impl Run<'_> {
             }
             Step::PullImages => machine.pull_images(survey, work).await.inspect_err(|failure| {
                 if !failure.is_transient() {
-                    self.coordinator.halt(&self.job.address);
+                    self.coordinator.halt(self.name.as_deref(), &self.job.address);
                 }
             })?,
             Step::Snapshot => {
@@ -163,7 +164,7 @@ impl Run<'_> {
             return;
         }
         if self.job.wanted.goal != Goal::Absent {
-            self.coordinator.halt(&self.job.address);
+            self.coordinator.halt(self.name.as_deref(), &self.job.address);
         }
         let machine = &self.job.distribution;
         if applied && !self.work.deadline.is_cancelled() {

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use crate::cluster::{Cluster, NEW, OLD};
 use crate::node::Style;
-use crate::world::{Action, BAD_SETTINGS, FIRST_WORKER, NOBODY, address};
+use crate::world::{Action, BAD_SETTINGS, FIRST_WORKER, NOBODY, address, name};
 
 fn running(hosts: &[usize]) -> Cluster {
     let cluster = Cluster::running(Style::Talos, 0, hosts);
@@ -187,7 +187,8 @@ async fn bad_settings_stop_the_rollout_at_the_first_node_and_are_rolled_back() {
     applied.assert_fails(failed, &format!(" at {} is not healthy", address(failed)));
     applied.assert_fails(failed, "docs/runbooks/failed-upgrade.md");
     for other in [1, 2, 3, 11].into_iter().filter(|it| *it != failed) {
-        applied.assert_fails(other, &format!("the rollout stopped at {}", address(failed)));
+        let stop = format!("the rollout stopped at {} ({})", name(failed), address(failed));
+        applied.assert_fails(other, &stop);
     }
     cluster.software.settings = 0;
     cluster.apply().await;
