@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use hyper::Uri;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::Api;
-use slipway_api::Result;
+use slipway_api::{Error, Kind, Result};
 use slipway_version::Version;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -41,7 +41,9 @@ impl Kubernetes {
             Ok(Err(cause)) if cause.kind() == ErrorKind::ConnectionRefused => {
                 return Readiness::Refused;
             }
-            Ok(Err(cause)) => return Readiness::OutOfReach(cause.to_string()),
+            Ok(Err(cause)) => {
+                return Readiness::OutOfReach(Error::from_cause(Kind::Unreachable, cause).message);
+            }
             Err(_) => return Readiness::OutOfReach("the connection timed out".into()),
         }
         let ask = async {
@@ -52,7 +54,7 @@ impl Kubernetes {
         match ask.await {
             Ok(info) => Readiness::Ready(Version::of(&info.git_version)),
             Err(kube::Error::Api(status)) => Readiness::NotReady(failed_checks(&status.message)),
-            Err(cause) => Readiness::NotReady(cause.to_string()),
+            Err(cause) => Readiness::NotReady(Error::from_cause(Kind::Uncertain, cause).message),
         }
     }
 

@@ -8,7 +8,7 @@ use kube::client::Body;
 use kube::{Client, Config};
 use serde_json::{Value, json};
 
-use crate::{CORDON_MARK, Drain, DrainFor, Kubernetes};
+use crate::{CORDON_MARK, Drain, DrainFor, Kubernetes, Readiness};
 
 const NODES: &str = "GET /api/v1/nodes";
 const GET_NODE: &str = "GET /api/v1/nodes/n1";
@@ -215,4 +215,19 @@ async fn a_refusal_is_transient_and_keeps_its_cause() {
     let error = kubernetes.find_node("n1").await.err().unwrap();
     assert_eq!(error.message, "the Kubernetes API returned an error: forbidden");
     assert!(error.is_transient() && error.find_cause::<kube::Error>().is_some());
+}
+
+#[tokio::test]
+async fn a_readiness_check_explains_a_connection_that_is_reset() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        // Closing a connection with unread data resets it.
+        while let Ok((stream, _)) = listener.accept().await {
+            stream.peek(&mut [0]).await.ok();
+        }
+    });
+    let seen = serving(Vec::new()).0.readiness(&url).await;
+    let is_explained = matches!(&seen, Readiness::NotReady(why) if why.contains("usually means"));
+    assert!(is_explained, "{seen:?}");
 }

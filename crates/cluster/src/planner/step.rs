@@ -174,7 +174,8 @@ impl fmt::Display for Step {
                     Cause::NeverJoined => "which has not joined and is out of date",
                     Cause::Interrupted => "whose removal was interrupted",
                 };
-                write!(f, "Drain and remove {node}, {why}")
+                let verb = if matches!(cause, Cause::Dead) { "Remove" } else { "Drain and remove" };
+                write!(f, "{verb} {node}, {why}")
             }
             Self::Forget { node } => write!(f, "Remove {node}, whose machine was deleted"),
             Self::Abandon { node, lost_disks } => {
@@ -196,5 +197,17 @@ fn name_loss(f: &mut fmt::Formatter<'_>, disks: &[String]) -> fmt::Result {
     match disks {
         [] => Ok(()),
         lost => write!(f, ". THE DATA ON THESE DISKS IS LOST: {}", lost.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_that_is_down_is_not_said_to_be_drained() {
+        let step = |cause| Step::Remove { node: "w1".into(), cause }.to_string();
+        assert!(step(Cause::Dead).starts_with("Remove w1, which is down"));
+        assert!(step(Cause::Surplus).starts_with("Drain and remove w1"));
     }
 }

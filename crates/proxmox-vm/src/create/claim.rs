@@ -168,7 +168,9 @@ impl Claim {
                 Ok(None) => return Ok(None),
                 Ok(Some((found, snapshot))) => match (&snapshot.lock, owner(vm, &snapshot)) {
                     (Some(lock), Owner::Us | Owner::Unclear) => {
-                        Error::new(Kind::Busy, format!("the VM is locked ({lock})"))
+                        // Not in Proxmox's words, which would bring the advice to unlock it.
+                        let message = format!("Proxmox is still working on the VM (lock: {lock})");
+                        Error::new(Kind::Busy, message)
                     }
                     (_, owner) => {
                         *machine = found;
