@@ -10,7 +10,7 @@ use slipway_cluster::{MARK_FORMAT, Machine, Mark, Power, Stage};
 use slipway_proxmox::{Config, Guest, Snapshot};
 use slipway_proxmox_vm::ProxmoxCluster;
 use slipway_proxmox_vm::config::{
-    Drive, NIC_SLOTS, slots, split_group_tags, split_list, system_uuid,
+    Drive, NIC_SLOTS, is_protected, slots, split_group_tags, split_list, system_uuid,
 };
 
 use crate::NetworkCard;
@@ -61,7 +61,7 @@ async fn read(proxmox: &ProxmoxCluster, guest: &Guest, given: Option<Ipv4Addr>) 
     if !qemu.is_running().await? {
         return Err(Error::refused("the VM is not running. Start it, then import again"));
     }
-    if config.get("protection") == Some("1") {
+    if is_protected(&config) {
         return Err(Error::refused(format!(
             "the VM is protected, so Slipway could never replace it. Run `qm set {id} \
              --protection 0`, then import again. The cluster's `deletion_protection` guards \

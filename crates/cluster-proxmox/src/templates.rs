@@ -7,7 +7,7 @@ use serde_json::json;
 use slipway_api::{Error, Result};
 use slipway_cluster::{Hardware, Machine, Mark};
 use slipway_proxmox::{Config, Upload};
-use slipway_proxmox_vm::config::{CDROM_SLOTS, Drive, is_template, slots, split_slot};
+use slipway_proxmox_vm::config::{CDROM_SLOTS, Drive, NIC_SLOTS, is_template, slots, split_slot};
 use slipway_proxmox_vm::edit::{CloudInitData, CloudInitDrive, ConfigEdit, DiskSpec};
 use slipway_proxmox_vm::{CloneSpec, VmConfig, VmSpec, WantedConfig};
 use slipway_wait::Deadline;
@@ -47,8 +47,10 @@ impl WantedConfig for ClonedVm {
 
         // A clone has the template's protection and cards.
         let cards = &self.settings.cards;
-        let surplus =
-            (cards.len()..32).flat_map(|it| [format!("net{it}"), format!("ipconfig{it}")]);
+        let surplus = slots(NIC_SLOTS)
+            .enumerate()
+            .skip(cards.len())
+            .flat_map(|(it, slot)| [slot, format!("ipconfig{it}")]);
         vm.removed.extend(surplus.chain(["protection".into()]));
         let mut edit = vm.edit(id, current)?;
         for (index, card) in cards.iter().enumerate() {

@@ -42,7 +42,7 @@ pub fn is_template(config: &Config) -> bool {
     config.get("template") == Some("1")
 }
 
-pub(crate) fn is_protected(config: &Config) -> bool {
+pub fn is_protected(config: &Config) -> bool {
     config.get("protection") == Some("1")
 }
 

@@ -19,11 +19,10 @@ pub(crate) use group_tag::merge_tags;
 pub use group_tag::{GroupTag, split_group_tags, take_group_tags};
 pub(crate) use host_devices::host_device;
 pub use hotplug::Hotplug;
-pub(crate) use keys::{
-    cpu_count, has_agent, has_modern_usb, is_protected, mebibytes_of_memory, plugged_cpus,
-};
+pub(crate) use keys::{cpu_count, has_agent, has_modern_usb, mebibytes_of_memory, plugged_cpus};
 pub use keys::{
-    is_cloud_init_key, is_device, is_on, is_template, set_system_uuid, split_list, system_uuid,
+    is_cloud_init_key, is_device, is_on, is_protected, is_template, set_system_uuid, split_list,
+    system_uuid,
 };
 pub use machine::keeping_pinned_version;
 pub use slots::{CDROM_SLOTS, DISK_SLOTS, NIC_SLOTS, slots, split_slot};
