@@ -62,7 +62,7 @@ fn a_stuck_drain() {
 
     site.allow_unavailable(0);
     replace("lab-general-1");
-    reader.follow(PAGE, "A budget blocks an eviction");
+    reader.follow(PAGE, "A PodDisruptionBudget blocks an eviction");
 
     site.await_replicas();
     site.claim_volume_on("lab-general-2");

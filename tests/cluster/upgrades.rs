@@ -139,7 +139,7 @@ fn talos_and_an_extension_reach_the_control_plane_first(site: &Site) {
     site.undisturbed_by(|| {
         let applied =
             site.exec("env", &["TF_LOG_PROVIDER=info", "terraform", "apply", "-auto-approve"]).ok();
-        let applied = applied.says("its system from v1.12.6 to v1.12.7, with a drain and a reboot");
+        let applied = applied.says("its OS from v1.12.6 to v1.12.7, with a drain and a reboot");
         let log = &applied.stderr;
         assert!(log.rfind("node lab-cp-").unwrap() < log.find("node lab-general-").unwrap());
         says_in_order(&applied, &["node lab-general-1: Updated", "node lab-general-2: Updating"]);

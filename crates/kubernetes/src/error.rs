@@ -1,4 +1,4 @@
-use slipway_api::{Error, Kind};
+use slipway_api::{Error, Kind, root_cause};
 
 /// Even a refusal counts as transient: an API server that is starting gives all sorts.
 pub fn transient(error: kube::Error) -> Error {
@@ -6,7 +6,9 @@ pub fn transient(error: kube::Error) -> Error {
         kube::Error::Api(status) => {
             (Kind::Unavailable, format!("the Kubernetes API returned an error: {}", status.message))
         }
-        error => (Kind::Uncertain, format!("the Kubernetes API does not answer: {error}")),
+        error => {
+            (Kind::Uncertain, format!("the Kubernetes API does not answer: {}", root_cause(error)))
+        }
     };
     Error::new(kind, message).with_cause(error)
 }

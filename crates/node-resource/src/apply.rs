@@ -127,7 +127,7 @@ pub async fn remove(
 /// failed is an error beside that.
 pub fn conclude(outcome: &JobOutcome, verb: Verb, label: &str, cx: &Context) -> Result<()> {
     for warning in &outcome.warnings {
-        cx.report(Diagnostic::warning(format!("Node {label}"), warning));
+        cx.report(Diagnostic::warning(format!("A note on node {label}"), warning));
     }
     if let Some(path) = &outcome.last_snapshot {
         let detail = format!(

@@ -58,7 +58,7 @@ pub struct Auth {
     /// `first_use` if the CA was accepted without verification.
     #[tf(computed)]
     trusted_by: Option<String>,
-    /// The same value as `secret_name`.
+    /// The name of the token's Secret, as in `secret_name`.
     #[tf(computed)]
     id: Option<String>,
 }

@@ -210,7 +210,7 @@ impl Wiring {
         warnings.extend(self.proxmox.take_warnings());
         if !warnings.is_empty() {
             cx.report(Diagnostic::warning(
-                format!("Warnings from {}", self.label()),
+                format!("Notes on {}", self.label()),
                 warnings.join("\n\n"),
             ));
         }

@@ -102,7 +102,7 @@ impl Resource for Bootstrap {
         let deadline = cx.deadline(limit.unwrap_or(USUAL_TIMEOUT));
         let outcome = node.bootstrap(self.allow_cluster_rebuild == Some(true), &deadline).await;
         for warning in outcome.iter().flat_map(|it| &it.warnings) {
-            cx.report(Diagnostic::warning(format!("Node {}", self.node), warning));
+            cx.report(Diagnostic::warning(format!("A note on node {}", self.node), warning));
         }
         let created = Self { id: Some(ID.into()), ..self };
         let Err(error) = outcome.and_then(|it| it.result) else { return Ok(created) };

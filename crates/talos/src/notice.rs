@@ -120,7 +120,8 @@ impl TalosNotice {
             format!("Applying this plan resets node {node}"),
             "A reset wipes the node's config and /var, including its etcd data and any local \
              volumes there. It keeps the Talos installation and the other disks, but destroying \
-             the VM deletes those too.",
+             the VM deletes those too. A machine that does not answer is only removed from the \
+             cluster.",
         )
     }
 

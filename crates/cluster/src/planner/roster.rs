@@ -171,7 +171,7 @@ impl<'a> Roster<'a> {
         let Some(node) = &member.node else { return Vec::new() };
         let wanted = self.spec.versions;
         let versions = [
-            ("its system", node.system_version(), wanted.system, ", with a drain and a reboot"),
+            ("its OS", node.system_version(), wanted.system, ", with a drain and a reboot"),
             ("Kubernetes", node.kubernetes(), Some(wanted.kubernetes), ""),
         ];
         let upgrade = |(what, old, new, how): (&str, Option<_>, Option<_>, &str)| {

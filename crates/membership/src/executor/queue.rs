@@ -70,7 +70,8 @@ async fn run_deferred(coordinator: &Coordinator, keeper: &mut JobOutcome, is_in_
 impl Run<'_> {
     /// For a node that was changed, and did not come back healthy.
     fn refer_to_runbook(&self, failure: Error) -> Error {
-        if !self.progress.applied || failure.kind == Kind::Cancelled {
+        let names_one = failure.to_string().contains("docs/runbooks/");
+        if !self.progress.applied || failure.kind == Kind::Cancelled || names_one {
             return failure;
         }
         let message =

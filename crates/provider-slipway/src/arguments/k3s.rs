@@ -23,7 +23,7 @@ pub(crate) struct ClusterK3s {
     /// replaces each server's VM. The plan fails if you change a key that a running cluster cannot
     /// change, such as `cluster-cidr`.
     pub config: Option<Parsed<K3sConfig>>,
-    /// More of the servers' config.yaml, which plans do not show. Put keys that hold a secret here,
+    /// Keys of the servers' config.yaml that plans must not show. Put keys that hold a secret here,
     /// such as `etcd-s3-secret-key`. A change has the same effect as a change of `config`.
     #[tf(sensitive)]
     pub secret_config: Option<Parsed<K3sConfig>>,
@@ -76,7 +76,7 @@ pub(crate) struct PoolK3s {
     /// node, one at a time. Changing `data-dir`, `snapshotter`, `flannel-iface` or the kubelet's
     /// `root-dir` replaces each VM.
     pub config: Option<Parsed<K3sConfig>>,
-    /// More of the agents' config.yaml, which plans do not show. Put keys that hold a secret here,
+    /// Keys of the agents' config.yaml that plans must not show. Put keys that hold a secret here,
     /// such as `vpn-auth`. A change has the same effect as a change of `config`.
     #[tf(sensitive)]
     pub secret_config: Option<Parsed<K3sConfig>>,

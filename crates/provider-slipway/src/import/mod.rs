@@ -48,7 +48,9 @@ pub(crate) struct Found {
 
 pub(crate) fn cannot(cause: impl std::fmt::Display) -> Diagnostic {
     let cause = cause.to_string();
-    Diagnostic::error("Cannot import", format!("{}.", cause.trim_end_matches('.')))
+    let detail = format!("{}.", cause.trim_end_matches('.'));
+    Diagnostic::error("Cannot import these machines", detail)
+        .advise("Nothing was changed. docs/cluster-import.md in Slipway's manual says what an import needs.")
 }
 
 impl Imported {
