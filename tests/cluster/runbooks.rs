@@ -28,7 +28,10 @@ fn a_dead_node_a_lost_quorum_and_a_total_loss() {
     await_death_of(&site, "lab-cp-2");
     reader.follow(DEAD_NODE, "1. Find the node");
     reader.follow(DEAD_NODE, "2. If its VM is stopped or deleted, apply");
-    site.world.wait(site.machine("lab-cp-2").power_off());
+    let lose_disk = ["reset", "--graceful=false", "--reboot", "--wait=false"];
+    let wipes = ["--system-labels-to-wipe=EPHEMERAL", "--system-labels-to-wipe=STATE"];
+    let address = site.address("lab-cp-2").to_string();
+    site.talosctl("lab-cp-2", &[&["-e", &address], &lose_disk[..], &wipes].concat()).ok();
     await_death_of(&site, "lab-cp-2");
     reader.follow(DEAD_NODE, "3. If its VM runs, replace the node");
     reader.follow(DEAD_NODE, "4. Check");

@@ -9,7 +9,7 @@ use crate::holders::Holder;
 
 pub(crate) const FORCE: &str = "To remove the node anyway, which stops its pods and loses the \
     data of its local volumes, apply with the environment variable SLIPWAY_FORCE_REMOVAL set to \
-    the node's name (or to `all`, for every node). `force_removal = true` has the same effect \
+    its name or address (or `all`, for all nodes). `force_removal = true` has the same effect \
     once it is applied, as has `on_destroy.graceful = false` on \
     `talos_machine_configuration_apply`.";
 

@@ -45,7 +45,7 @@ fn unstartable() -> Vec<(String, &'static str)> {
             ),
             "1024 or 1536",
         ),
-        (block("cpu", "cores = 2; hotplugged = 3"), "3 CPUs"),
+        (block("cpu", "cores = 2; hotplugged = 3"), "3 vCPUs"),
         (format!("kvm = false\n{}", block("cpu", "type = \"host\"")), "needs KVM"),
         (
             block("cpu", "numa = true")

@@ -161,7 +161,7 @@ fn a_written_name_of_a_volume_that_the_server_changes_is_pointed_out() {
         project.edit("\"local-lvm\"", &format!("\"local\"\n{argument} = \"vm-100-disk-0\""));
         let warning = format!("`disk[0].{argument}` has changed");
         project.run(&["apply", "-auto-approve"]).ok().says(&warning);
-        site.assert_refused(&project, &["plan"], "It has local:100/vm-100-disk-0.raw");
+        site.assert_refused(&project, &["plan"], "The slot now holds local:100/vm-100-disk-0.raw");
         project.edit("vm-100-disk-0", "100/vm-100-disk-0.raw");
         project.assert_settled();
     }

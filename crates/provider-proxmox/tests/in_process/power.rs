@@ -56,7 +56,7 @@ fn the_wait_for_an_address_is_the_users_to_shape() {
     project.apply().never_says("No address");
     assert_eq!(project.state("proxmox_vm.b")["network_interface_names"][1], "cni0");
     project.write(&clone("c", &agent("ipv6 = true")));
-    project.apply().says("gave up after 1s waiting for the agent");
+    project.apply().says("gave up after 1s waiting for the guest agent");
 }
 
 #[test]
@@ -158,7 +158,9 @@ fn each_timeout_bounds_its_own_step() {
         let gate = Gate::new();
         let path = format!("/nodes/*/qemu/100{call}");
         site.inject(Fault::on(method, &path, Effect::HoldTask(gate.clone())));
-        project.run(&[command, "-auto-approve"]).fails_with("gave up after 2s waiting for task");
+        project
+            .run(&[command, "-auto-approve"])
+            .fails_with("gave up after 2s waiting for the Proxmox task");
         gate.release();
         site.world.wait(site.settle());
         project.edit(&format!("{timeout} = 2\n"), "");
