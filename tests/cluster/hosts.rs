@@ -128,7 +128,7 @@ fn the_machine_of_a_dead_host_is_replaced_only_once_the_host_is_retired(site: &S
     site.proxmox().refresh_statistics();
     // Had that apply been killed, only etcd would know that the control plane is out.
     let forgetful = site.run(&["plan", "-state=earlier.tfstate"]).ok();
-    forgetful.says("remove lab-cp-2, whose removal was interrupted");
+    forgetful.says("Finish removing lab-cp-2");
     site.recovers_by(|| drop(site.apply().says("Delete the machine of lab-cp-2")));
     assert_eq!(site.names("cp"), ["lab-cp-1", "lab-cp-3", "lab-cp-4"]);
 }

@@ -200,7 +200,7 @@ fn what_telmate_would_get_wrong_is_refused() {
     let disk = |more| block("disk", &format!(r#"type = "virtio"; storage = "local"; {more}"#));
     for (body, phrase) in [
         (disk(r#"size = "20""#), "is not a size with its unit"),
-        (disk(r#"size = "20G"; ssd = 1"#), "cannot pose as an SSD"),
+        (disk(r#"size = "20G"; ssd = 1"#), "not support SSD emulation"),
         (r#"ipconfig0 = "ip=127.78.0.5""#.into(), "CIDR form"),
         (r#"storage = "local""#.into(), "`storage` needs `disk_gb`"),
         (r#"args = "-no-hpet""#.into(), "only root@pam"),

@@ -156,10 +156,10 @@ fn meaning(cause: &(dyn StdError + 'static)) -> Option<&'static str> {
     let cause = cause.downcast_ref::<std::io::Error>().filter(|it| it.raw_os_error().is_some())?;
     Some(match cause.kind() {
         ErrorKind::ConnectionRefused => {
-            "the machine is up but nothing listens on that port, as while it boots or restarts"
+            "the machine is up but nothing listens on that port (it may still be starting)"
         }
         ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted => {
-            "the server or a proxy closed the connection, as when it restarts"
+            "the server or a proxy closed the connection (it may be restarting)"
         }
         ErrorKind::HostUnreachable => "the machine is off, or no machine has that address",
         ErrorKind::NetworkUnreachable => "this computer has no route to that network",
@@ -206,8 +206,8 @@ mod tests {
         closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let refused = || std::net::TcpStream::connect(closed.local_addr().unwrap()).unwrap_err();
         let wanted = format!(
-            "{}, which usually means that the machine is up but nothing listens on that port, as \
-             while it boots or restarts",
+            "{}, which usually means that the machine is up but nothing listens on that port \
+             (it may still be starting)",
             refused()
         );
         let error = Error::from_cause(Kind::Unreachable, io::Error::other(refused()));

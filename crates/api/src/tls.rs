@@ -107,6 +107,15 @@ pub fn certificate_error<'a>(
     })
 }
 
+/// Why a certificate is not trusted. For the commonest reasons, rustls prints only their names.
+pub fn describe_certificate_error(why: &CertificateError) -> String {
+    match why {
+        CertificateError::UnknownIssuer => "it is signed by an unknown CA".into(),
+        CertificateError::BadSignature => "its signature does not match the expected CA".into(),
+        other => other.to_string(),
+    }
+}
+
 /// Whether either side refused the other's certificate.
 pub(crate) fn is_distrust(error: &(dyn std::error::Error + 'static)) -> bool {
     use rustls::AlertDescription as Alert;

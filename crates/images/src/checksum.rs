@@ -25,8 +25,8 @@ pub struct Checksum {
 /// The cause of the error when a file does not have its [`Checksum`].
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the {algorithm} checksum of {image} is {actual}, not {expected}; \
-     a checksum is of the file as it is published, before decompression"
+    "the {algorithm} checksum of {image} is {actual}, not {expected}. Check the URL, and give \
+     the checksum of the file as it is published, before decompression"
 )]
 pub struct ChecksumMismatch {
     image: String,

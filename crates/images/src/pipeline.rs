@@ -86,7 +86,10 @@ pub(crate) fn run(
         copied.map_err(|failed| match (failed, published.failure, request.compression) {
             (Failed::Writing(cause), ..) => request.temp_file_error(cause),
             (Failed::Reading(cause), None, Some(compression)) => {
-                let message = format!("cannot decompress {image} as {compression}: {cause}");
+                let message = format!(
+                    "cannot decompress {image} as {compression}, so the file is incomplete, \
+                     damaged or in another format: {cause}"
+                );
                 Error::new(Kind::Failed, message).with_cause(cause)
             }
             (Failed::Reading(cause), failure, _) => {

@@ -65,8 +65,15 @@ impl Discovery<'_> {
     fn pinned(&self, text: &str, origin: &str) -> Result<Bundle> {
         let mut text = text.to_owned();
         for hash in self.hashes() {
-            let mismatch =
-                || Error::new(Kind::Untrusted, format!("{origin} does not have the hash {hash}"));
+            let mismatch = || {
+                Error::new(
+                    Kind::Untrusted,
+                    format!(
+                        "{origin} does not have the hash {hash}. Check that the endpoint and the \
+                         token or `ca_hash` belong to the same cluster"
+                    ),
+                )
+            };
             text = hash.select(&text).ok_or_else(mismatch)?.to_string();
         }
         text.parse()

@@ -9,7 +9,9 @@ use rustls::CertificateError;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use slipway_api::http::{HttpProxy, HttpSettings, read_body};
-use slipway_api::tls::{ClientIdentity, ServerTrust, TlsSettings, certificate_error};
+use slipway_api::tls::{
+    ClientIdentity, ServerTrust, TlsSettings, certificate_error, describe_certificate_error,
+};
 use slipway_api::{Error, Kind, Result, Retry};
 use slipway_pki::Pair;
 use slipway_wait::Deadline;
@@ -140,6 +142,7 @@ fn explain(base: &str, error: Error) -> Error {
         Some(why) => {
             let is_about_name = matches!(why, NotValidForName | NotValidForNameContext { .. });
             let advice = if is_about_name { "; add this address to `tls-san`" } else { "" };
+            let why = describe_certificate_error(why);
             (Kind::Untrusted, format!("the certificate of {base} is not trusted: {why}{advice}"))
         }
     };

@@ -208,9 +208,9 @@ fn a_file_mode_reaches_k3s_as_the_octal_digits_that_were_meant() {
         assert_eq!(written(mode), Ok(format!("write-kubeconfig-mode: {expected}\n")));
     }
     for (mode, cause) in [
-        ("420", "it stands for \"0644\""),
-        ("416", "it stands for \"0640\""),
-        ("384", "it stands for \"0600\""),
+        ("420", "you probably mean \"0644\""),
+        ("416", "you probably mean \"0640\""),
+        ("384", "you probably mean \"0600\""),
         ("64", "the unusual mode 0064"),
         ("0x1a4", "must be an octal mode"),
         ("0o648", "must be an octal mode"),

@@ -15,8 +15,9 @@ impl<T> Explain<T> for Result<T, Error> {
 }
 
 pub fn explain(summary: impl Into<String>, error: &Error) -> Diagnostic {
-    let diagnostic =
-        Diagnostic::error(summary, format!("{}.", error.message.trim_end_matches('.')));
+    let message = error.message.trim_end_matches(['.', ':']);
+    let stop = if message.ends_with(['?', '!']) { "" } else { "." };
+    let diagnostic = Diagnostic::error(summary, format!("{message}{stop}"));
     let advice = match error.kind {
         _ if lacks_quorum(error) => {
             "The Proxmox cluster has lost quorum, so no VM can be changed or started. Run \
@@ -35,17 +36,19 @@ pub fn explain(summary: impl Into<String>, error: &Error) -> Diagnostic {
             "Set `ca_certificate` to the cluster's /etc/pve/pve-root-ca.pem, and use an endpoint \
              that the certificate names. `insecure = true` skips the check."
         }
-        Kind::Unauthenticated => {
+        // An error about a second factor has its own advice, and the password may be right.
+        Kind::Unauthenticated if !message.contains("an API token") => {
             "The server refused the credentials. Check `api_token` (or PROXMOX_VE_API_TOKEN), or \
              the user name and password, and that they have not expired."
         }
         Kind::Denied => {
-            "Grant that privilege on that path to the provider's user or API token. A token \
-             with privilege separation needs the privilege on both the token and its user."
+            "Grant the missing privilege to the provider's user or API token. A token with \
+             privilege separation needs the privilege on both the token and its user. \
+             `slipway doctor` checks the privileges."
         }
         Kind::TimedOut => {
-            "The Proxmox task may still be running. Apply again to check its result. To allow \
-             more time, raise the resource's timeout."
+            "Proxmox or the VM may still be working on this. Apply again to check the result. To \
+             allow more time, raise the resource's timeout."
         }
         Kind::Uncertain | Kind::Cancelled | Kind::Busy | Kind::Stale => {
             "Apply again: the next apply continues where this one stopped."

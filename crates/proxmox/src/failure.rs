@@ -92,9 +92,16 @@ pub(crate) fn of_reply(status: u16, reason: &str, body: &[u8]) -> Error {
 }
 
 pub(crate) fn of_transport(error: Error, endpoint: &str) -> Error {
-    let untrusted = |why| format!("the certificate of {endpoint} is not trusted: {why}");
+    let untrusted = |why| {
+        let why = tls::describe_certificate_error(why);
+        format!("the certificate of {endpoint} is not trusted: {why}")
+    };
     match (tls::certificate_error(&error).map(untrusted), error.kind) {
         (Some(message), _) => error.with_message(message),
+        // rustls says this with a link to its own manual.
+        (_, Kind::Uncertain) if error.message.contains("close_notify") => error.with_message(
+            format!("no complete reply from {endpoint}: the connection was closed early"),
+        ),
         (_, Kind::Uncertain) => error.context(format!("no complete reply from {endpoint}")),
         _ => error.context(format!("cannot connect to {endpoint}")),
     }

@@ -15,7 +15,9 @@ impl FromStr for ExtraHeaders {
         let parts: Vec<_> = text.split_terminator(',').map(str::trim).collect();
         for (pair, number) in parts.chunks(2).zip(1..) {
             let [name, value] = pair else {
-                return Err(format!("Header {number} has no value. Write them as `Name,value`."));
+                return Err(format!(
+                    "Header {number} has no value. Write each header as `Name,value`."
+                ));
             };
             let (Ok(name), Ok(mut value)) =
                 (name.parse::<HeaderName>(), value.parse::<HeaderValue>())

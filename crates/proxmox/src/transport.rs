@@ -82,7 +82,9 @@ async fn read<T: DeserializeOwned>(
         return Err(failure::of_reply(status.as_u16(), &reason, &body));
     }
     serde_json::from_slice(&body).map(|Envelope { data }| data).map_err(|cause| {
-        Error::from_cause(Kind::Uncertain, cause)
-            .context("the reply is not what the Proxmox API sends")
+        Error::from_cause(Kind::Uncertain, cause).context(
+            "the reply is not what the Proxmox API sends, so check the endpoint and any proxy in \
+             front of it. The reply cannot be read as the API's JSON",
+        )
     })
 }

@@ -31,8 +31,10 @@ impl SshAgent {
     }
 
     pub(crate) async fn open(&self) -> Result<Client, Cause> {
-        let socket =
-            self.socket.as_ref().ok_or("no agent socket is given, and SSH_AUTH_SOCK is not set")?;
+        let socket = self.socket.as_ref().ok_or(
+            "there is no SSH agent to use, because no agent socket is configured and \
+             SSH_AUTH_SOCK is not set",
+        )?;
         #[cfg(unix)]
         let client = AgentClient::connect_uds(socket).await;
         #[cfg(windows)]

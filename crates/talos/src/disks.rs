@@ -50,7 +50,11 @@ impl TalosConnection {
         let kind = if paths.is_empty() { Kind::Unavailable } else { Kind::Refused };
         Err(Error::new(
             kind,
-            format!("the machine has no disk {wanted} to install on, only [{}]", paths.join(", ")),
+            format!(
+                "the machine has no disk {wanted} to install on. Set the install disk to one of \
+                 its disks: [{}]",
+                paths.join(", ")
+            ),
         ))
     }
 }

@@ -77,8 +77,11 @@ pub fn forget_deleted(roster: &Roster) -> Option<Decision> {
 pub fn finish_removals(roster: &Roster) -> Option<Decision> {
     let at = |stage| roster.observed.members.iter().filter(move |it| it.stage() == stage);
     let leaving = at(Stage::Leaving).take(roster.spec.disruption_limit());
-    if let Some(removals) = Decision::take(leaving.map(|it| removal(it, Cause::Interrupted)), false)
-    {
+    let cause = |member: &Member| match (&member.node, &roster.observed.api_silence) {
+        (None, None) => Cause::AlreadyLeft,
+        _ => Cause::Interrupted,
+    };
+    if let Some(removals) = Decision::take(leaving.map(|it| removal(it, cause(it))), false) {
         return Some(removals);
     }
     let mut deletions = Vec::new();

@@ -73,6 +73,8 @@ pub enum Cause {
     Dead,
     NeverJoined,
     Interrupted,
+    /// Its removal was interrupted, and it has no Node left to drain.
+    AlreadyLeft,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -173,6 +175,7 @@ impl fmt::Display for Step {
                     Cause::Dead => "which is down and is to be replaced",
                     Cause::NeverJoined => "which has not joined and is out of date",
                     Cause::Interrupted => "whose removal was interrupted",
+                    Cause::AlreadyLeft => return write!(f, "Finish removing {node}"),
                 };
                 let verb = if matches!(cause, Cause::Dead) { "Remove" } else { "Drain and remove" };
                 write!(f, "{verb} {node}, {why}")
@@ -209,5 +212,6 @@ mod tests {
         let step = |cause| Step::Remove { node: "w1".into(), cause }.to_string();
         assert!(step(Cause::Dead).starts_with("Remove w1, which is down"));
         assert!(step(Cause::Surplus).starts_with("Drain and remove w1"));
+        assert_eq!(step(Cause::AlreadyLeft), "Finish removing w1");
     }
 }

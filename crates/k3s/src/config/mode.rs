@@ -28,6 +28,5 @@ fn is_plausible(mode: u16) -> bool {
 /// `yamldecode` and JSON make 420 of 0644.
 fn decimal_hint(text: &str) -> String {
     let mode = text.parse().ok().filter(|mode| *mode <= 0o777 && is_plausible(*mode));
-    mode.map(|mode| format!("; as a decimal number, it stands for \"{mode:04o}\""))
-        .unwrap_or_default()
+    mode.map(|mode| format!("; you probably mean \"{mode:04o}\"")).unwrap_or_default()
 }

@@ -49,7 +49,7 @@ async fn run_deferred(coordinator: &Coordinator, keeper: &mut JobOutcome, is_in_
         let mut run = Run::new(coordinator, job);
         (run.must_stay, run.waited_in_vain) = (true, is_in_vain);
         let outcome = run.finish().await.expect("a job that must stay is never deferred");
-        (run.job.address, outcome)
+        (run.label(), outcome)
     };
     loop {
         let deferred = {
@@ -60,9 +60,11 @@ async fn run_deferred(coordinator: &Coordinator, keeper: &mut JobOutcome, is_in_
         if deferred.is_empty() {
             return;
         }
-        for (address, resumed) in join_all(deferred.into_iter().map(&resume)).await {
-            keeper.warnings.extend(resumed.warnings.iter().map(|it| format!("{address}: {it}")));
-            keeper.failed_workers.extend(resumed.result.err().map(|failure| (address, failure)));
+        for (label, resumed) in join_all(deferred.into_iter().map(&resume)).await {
+            keeper
+                .warnings
+                .extend(resumed.warnings.iter().map(|it| format!("Worker {label}: {it}")));
+            keeper.failed_workers.extend(resumed.result.err().map(|failure| (label, failure)));
         }
     }
 }

@@ -115,7 +115,7 @@ impl Run<'_> {
                 progress.handed_over = true;
                 // An election does the same, a few seconds slower.
                 if let Err(failure) = machine.hand_over(work).await {
-                    tracing::warn!("{}: cannot hand over leadership: {failure}", self.job.address);
+                    tracing::warn!("{}: cannot hand over leadership: {failure}", self.label());
                 }
             }
             Step::Apply => {

@@ -170,7 +170,8 @@ impl Apply<'_> {
     fn conclude(&self, host: usize, outcome: JobOutcome) -> Result<(), String> {
         let (mut applied, result) = (self.applied.borrow_mut(), outcome.result.clone());
         let failed = outcome.failed_workers.iter();
-        applied.errors.extend(failed.map(|(worker, why)| (host_at(worker), why.to_string())));
+        let host_of = |label: &str| host_at(label.rsplit(' ').next().unwrap());
+        applied.errors.extend(failed.map(|(worker, why)| (host_of(worker), why.to_string())));
         applied.outcomes.insert(host, outcome);
         result.map_err(|it| it.message)
     }

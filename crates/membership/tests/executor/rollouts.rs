@@ -129,7 +129,8 @@ async fn a_deferred_worker_that_fails_is_reported_by_the_worker_that_stayed() {
     else {
         panic!("not one was deferred")
     };
-    assert_eq!(applied.outcomes[&(23 - left)].failed_workers[0].0, address(left));
+    let (label, _) = &applied.outcomes[&(23 - left)].failed_workers[0];
+    assert!(label.ends_with(&format!(" at {}", address(left))), "{label}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -269,7 +269,7 @@ impl Proposal {
         }
         let doubt = if self.is_wholly_known { "" } else { ", or are not known until the apply" };
         let keys = self.changed_keys(prior).map(|keys| format!(" Changed in `config`: {keys}."));
-        format!("The settings of {name} change{doubt}.{}", keys.unwrap_or_default())
+        format!("The k3s settings of node {name} change{doubt}.{}", keys.unwrap_or_default())
     }
 
     /// The plan hides `config`, which may hold secrets.

@@ -219,8 +219,8 @@ fn agents_restart_for_the_cluster_settings_that_they_read() {
         ("egress-selector-mode: agent\nembedded-registry: false", false),
         ("disable: [traefik]\nkube-apiserver-arg: [v=2]", false),
     ] {
-        let plan = plan_node("cluster", &config(yaml)).ok().says("The settings of a change");
-        assert_eq!(plan.text().contains("The settings of b change"), restarts_agent, "{yaml}");
+        let plan = plan_node("cluster", &config(yaml)).ok().says("settings of node a change");
+        assert_eq!(plan.text().contains("settings of node b change"), restarts_agent, "{yaml}");
     }
 }
 

@@ -60,7 +60,7 @@ fn what_k3s_would_ignore_or_choke_on_is_refused_by_the_plan() {
         ("agent", r#"registries = "configs: {a: {auth: {password:MARKER}}}""#, "line 1, column 22"),
         ("server", r#"config = "{vpn-auth: a,MARKER}""#, "quotes around a value that has a comma"),
         ("server", r#"config = "vpn-auth: !MARKER""#, "unknown YAML tag"),
-        ("cluster", r#"config = "write-kubeconfig-mode: 420""#, "stands for \"0644\""),
+        ("cluster", r#"config = "write-kubeconfig-mode: 420""#, "probably mean \"0644\""),
         ("agent", r#"environment = { K3S_TOKEN = "a" }"#, "would bypass the checks"),
         ("cluster", r#"token = "abcdef.0123456789abcdef""#, "for a bootstrap token"),
         ("cluster", r#"datastore_endpoint = "postgres://u:MARKER@:/x@db/k3s""#, "urlencode"),

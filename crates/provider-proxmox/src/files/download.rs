@@ -349,7 +349,7 @@ impl Resource for DownloadFile {
         }
         let is_lzo = config.value(Self::DECOMPRESSION_ALGORITHM).as_deref() == Some("lzo");
         if is_lzo && config.get(Self::CONTENT_TYPE).is_some_and(|content| content != "iso") {
-            let detail = "Only the node can decompress lzo, and only for the content type `iso`.";
+            let detail = "An lzo file can be decompressed only if `content_type` is `iso`.";
             refuse(config.path(Self::DECOMPRESSION_ALGORITHM), detail);
         }
     }

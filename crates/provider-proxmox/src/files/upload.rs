@@ -360,7 +360,7 @@ impl Resource for File {
                  and the provider has no SSH user."
             );
             return Err(Diagnostic::error(format!("{file} needs SSH"), detail).advise(
-                "Set `ssh.username` in the provider block. With a token alone, you can pass \
+                "Set `ssh.username` in the provider block. To do without SSH, you can pass \
                  cloud-init data inline instead, in a VM's `initialization.user_data`, \
                  `network_data` and `meta_data`.",
             ));

@@ -111,7 +111,10 @@ fn a_ticket_that_expires_during_an_apply_is_renewed() {
     assert!(site.vm(100).unwrap().running);
 
     site.require_second_factor("ops@pve");
-    project.run(&["plan"]).fails_with("needs a second factor");
+    project
+        .run(&["plan"])
+        .fails_with("needs a second factor")
+        .never_says("refused the credentials");
 }
 
 #[test]
@@ -134,7 +137,10 @@ fn a_missing_privilege_is_named_at_once_on_either_version() {
         let mut project = site.project(&clone("a", ""));
         let without = Grant::all_except("/", &[agent, "VM.GuestAgent.Unrestricted"]);
         project.set_env("PROXMOX_VE_API_TOKEN", site.add_token("ci@pve!a", &[without]));
-        project.try_apply().fails_with(&format!("(/vms/100, {agent}")).says("Grant that privilege");
+        project
+            .try_apply()
+            .fails_with(&format!("(/vms/100, {agent}"))
+            .says("Grant the missing privilege");
         let refused = site.requests().into_iter().filter(|request| request.status == 403);
         assert_eq!(refused.count(), 1);
         site.clean_up(&project);

@@ -101,7 +101,7 @@ fn the_hosts_own_drive_keeps_a_vm_on_its_node_until_an_edit_takes_it_away() {
     let project = site.project(&clone("a", "migrate = true\ncdrom { file_id = \"cdrom\" }"));
     project.apply();
     project.edit("pve01", "pve02");
-    site.assert_refused(&project, &["plan"], "ide3 is the CD-ROM drive of its node");
+    site.assert_refused(&project, &["plan"], "ide3 is the physical CD-ROM drive");
     project.edit("\"cdrom\"", "\"none\"");
     project.apply();
     project.assert_settled();

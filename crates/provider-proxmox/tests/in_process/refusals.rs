@@ -15,7 +15,7 @@ fn what_cannot_work_is_an_error_in_the_plan_and_writes_nothing() {
         (disk(r#"interface = "ide4""#), "is not one of ide0 to ide3"),
         (disk(r#"interface = "scsi0""#).repeat(2), "Two `disk` blocks"),
         (disk(r#"interface = "scsi0"; import_from = "local:iso/a.img""#), "content_type"),
-        (disk(r#"interface = "scsi0"; file_id = "local:iso/a.img""#), "With a token alone"),
+        (disk(r#"interface = "scsi0"; file_id = "local:iso/a.img""#), "To do without SSH"),
         (disk(r#"interface = "ide3""#) + &block("cdrom", r#"file_id = "none""#), "cannot go on"),
         (ipv4(r#"address = "127.78.0.5""#), "CIDR form"),
         (ipv4(r#"address = "127.78.0.5/24"; gateway = "127.78.0.1/24""#), "without a prefix"),
@@ -70,7 +70,11 @@ fn what_is_only_pointless_is_applied_and_the_next_plan_is_empty() {
         vlan_id = null, trunks = null, firewall = null, disconnected = null, queues = null, \
         rate_limit = null, enabled = null }]";
     for (body, warning, config) in [
-        (disk(r#"interface = "virtio0"; ssd = true"#), "cannot pose as an SSD", "virtio0: size=8G"),
+        (
+            disk(r#"interface = "virtio0"; ssd = true"#),
+            "not support SSD emulation",
+            "virtio0: size=8G",
+        ),
         (disk(r#"interface = "sata0"; iothread = true"#), "Only SCSI and VirtIO", "sata0: size=8G"),
         (
             ip("ipv4", r#"address = "dhcp"; gateway = "127.78.0.1""#),
@@ -100,7 +104,7 @@ fn a_running_vm_becomes_a_template_only_if_it_may_be_stopped() {
     site.assert_refused(
         &project,
         &["apply", "-auto-approve"],
-        "must be stopped for becoming a template",
+        "must be stopped for conversion to a template",
     );
     project.edit("reboot_after_update = false", "");
     project.apply();
@@ -152,7 +156,7 @@ fn limits_that_only_telmates_type_has_are_judged_in_the_plan_too() {
     };
     for (limits, phrase) in [
         ("iops = 300; iops_wr = 100", "not both"),
-        ("iops_rd_max = 300", "the VM could not start"),
+        ("iops_rd_max = 300", "the VM would fail to start"),
         ("iops = 100; iops_max_length = 5", "has a burst length"),
     ] {
         let site = Site::start();

@@ -64,5 +64,5 @@ fn it_is_not_moved_from_under_a_vm_that_runs() {
     let site = Site::start();
     let project = holder_and_user(&site, "");
     project.edit("size = 4", "size = 4\ndatastore_id = \"shared\"");
-    site.assert_refused(&project, &["plan"], "while VM 101 runs on it");
+    site.assert_refused(&project, &["plan"], "while VM 101 is running and uses");
 }

@@ -164,8 +164,8 @@ impl Talos {
         };
         if !self.found.0.values().all(|(_, it)| it.installer.as_ref().is_some_and(is_ours)) {
             lost.push(
-                "anything in their installer image other than official extensions, which the \
-                 next upgrade also removes from the imported nodes"
+                "anything other than official extensions in the imported nodes' installer image \
+                 (the next upgrade removes that from the imported nodes too)"
                     .into(),
             );
         }

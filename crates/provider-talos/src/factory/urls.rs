@@ -94,7 +94,7 @@ impl DataSource for FactoryUrls {
     async fn read(self, talos: &Talos, cx: &Context) -> Result<Self> {
         if let Err(why) = release(self.talos_version.clone()) {
             cx.report(
-                Diagnostic::warning("These URLs lead to no image", why).at(Self::TALOS_VERSION),
+                Diagnostic::warning("No image exists at these URLs", why).at(Self::TALOS_VERSION),
             );
         }
         Ok(Self { urls: Some(self.urls_at(&talos.factory)), id: Some(String::new()), ..self })

@@ -206,7 +206,7 @@ fn nulls_in_lists_and_a_short_version_in_urls_are_taken() {
         output "extensions" { value = data.talos_image_factory_extensions_versions.this.extensions_info[*].name }
         output "iso" { value = data.talos_image_factory_urls.this.urls.iso }"#,
     );
-    site.apply().says("These URLs lead to no image");
+    site.apply().says("No image exists at these URLs");
     assert_eq!(site.output("extensions"), json!(["siderolabs/zfs"]));
     assert!(site.output("iso").as_str().unwrap().ends_with("/v1.12/metal-amd64.iso"));
 }

@@ -49,7 +49,7 @@ fn releases_that_list_no_disks_as_resources_are_installed() {
     for minor in [6, 7] {
         let (site, machine) = machine_of(minor);
         site.add(&patch("machine: {install: {disk: /dev/vdz}}"));
-        site.try_apply().fails_with("no disk /dev/vdz to install on, only [/dev/sda]");
+        site.try_apply().fails_with("no disk /dev/vdz to install on").says("disks: [/dev/sda]");
         site.edit("/dev/vdz", "/dev/sda");
         site.put(
             "disks.tf",

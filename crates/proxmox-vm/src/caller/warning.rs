@@ -85,8 +85,15 @@ impl VmWarning {
                  apply them. A reboot from inside the guest is not enough."
                     .into()
             }
-            Self::AgentDenied { cause, .. } | Self::SeedLeftOver { cause, .. } => cause.to_string(),
-            Self::NoAddress { cause } => cause.to_string(),
+            Self::AgentDenied { cause, .. } => format!(
+                "{cause}.\n\nTo read the VM's IP addresses, grant the missing privilege to the \
+                 provider's user or API token."
+            ),
+            Self::SeedLeftOver { cause, .. } => cause.to_string(),
+            Self::NoAddress { cause } => format!(
+                "{cause}.\n\nCheck on the VM's console that the QEMU guest agent runs and that \
+                 the network is configured."
+            ),
             Self::DisksLeftOver { id, node, cause } => {
                 format!(
                     "{cause}\n\nLook for volumes named vm-{id}-* on the storages of {node}. \

@@ -100,14 +100,15 @@ pub(crate) fn anchor(
     media.find_map(|(slot, drive)| {
         if Drive::at(next, slot).is_none_or(|it| it.volume != drive.volume) {
             Some(format!(
-                "{slot} keeps its local cdrom until the VM restarts. Restart the VM first"
+                "{slot} still holds a local CD-ROM image until the VM restarts. Restart the VM \
+                 first"
             ))
         } else if may_eject(slot, &drive, spec, record, edit) {
             None
         } else if drive.is_host_cdrom() {
             Some(format!(
-                "{slot} is the CD-ROM drive of its node. Set the drive to an ISO or to \
-                 `none` first"
+                "{slot} is the physical CD-ROM drive of the Proxmox node. Set the drive to an ISO \
+                 or to `none` first"
             ))
         } else {
             Some(format!("{slot} holds the local cdrom image {}. Eject it first", drive.volume))

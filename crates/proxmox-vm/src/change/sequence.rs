@@ -65,7 +65,7 @@ impl Machine<'_> {
         let mut downtime = None;
         if self.is_running(&deadline).await? {
             let stops_for = match spec.power {
-                PowerState::Template => Some("becoming a template"),
+                PowerState::Template => Some("conversion to a template"),
                 PowerState::Running => edit.steps.offline.as_deref(),
                 PowerState::Stopped => None,
             };

@@ -58,7 +58,7 @@ fn fault(config: &Config, key: &str) -> Option<String> {
             let (least, memory) = (number(config, key)?, mebibytes_of_memory(config));
             (least > memory).then(|| {
                 format!(
-                    "the balloon's minimum of {least} MiB is more than the VM's \
+                    "the minimum memory for ballooning, {least} MiB, is more than the VM's \
                      memory of {memory} MiB"
                 )
             })
@@ -73,7 +73,9 @@ fn fault(config: &Config, key: &str) -> Option<String> {
         "ipconfig" => [("gw", "ip"), ("gw6", "ip6")]
             .iter()
             .any(|(gateway, address)| own.get(gateway).is_some() && own.get(address).is_none())
-            .then(|| format!("{key} has a gateway and no address")),
+            .then(|| {
+                format!("{key} has a gateway but no IP address. Set both, or remove the gateway")
+            }),
         "efidisk" => (Drive::at(config, key)?.is_unallocated()
             && config.property("amd-sev", "type")? == "snp")
             .then(|| "a VM with SEV-SNP cannot have an EFI disk".into()),
@@ -91,7 +93,9 @@ fn cpu(config: &Config, own: &Properties) -> Option<String> {
     let model = own.get("cputype").unwrap_or_default();
     let is_meant = |known: &&str| known.eq_ignore_ascii_case(&model.replace('_', "-"));
     if let Some(meant) = GENERIC_MODELS.iter().copied().find(is_meant).filter(|it| *it != model) {
-        return Some(format!("the CPU type {model:?} is spelled {meant:?}"));
+        return Some(format!(
+            "the CPU type {model:?} is unknown. The right one is spelled {meant:?}"
+        ));
     }
     let is_known = |flag: &&str| {
         let name = flag.strip_prefix(['+', '-']);
@@ -126,7 +130,10 @@ fn card(key: &str, own: &Properties) -> Option<String> {
             .is_some_and(|it| it & 1 == 1)
     };
     match own.get("macaddr").filter(is_multicast) {
-        Some(mac) => Some(format!("{mac} of {key} is a multicast address: its first byte is odd")),
+        Some(mac) => Some(format!(
+            "the MAC address {mac} of {key} is a multicast address. Use one whose first byte is \
+             even, such as 02"
+        )),
         None => not_ranges(own.get("trunks")?, &format!("the trunks of {key}")),
     }
 }

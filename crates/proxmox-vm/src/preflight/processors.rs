@@ -41,7 +41,9 @@ impl ProxmoxCluster {
         }
         let is_meant = |own: &&String| own.eq_ignore_ascii_case(&model);
         Ok((!models.contains(&model)).then(|| match models.iter().find(is_meant) {
-            Some(meant) => format!("the CPU type {model:?} is spelled {meant:?}"),
+            Some(meant) => {
+                format!("the CPU type {model:?} is unknown. The right one is spelled {meant:?}")
+            }
             None => format!(
                 "{node} has no CPU type {model:?}. Run `pvesh get \
                  /nodes/{node}/capabilities/qemu/cpu` to list its types. The name of a custom \

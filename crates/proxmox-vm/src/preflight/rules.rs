@@ -53,7 +53,7 @@ pub fn conflict(spec: &VmSpec, edit: &ConfigEdit, tolerated: &[&Config]) -> Opti
     };
     first_new(why_unwritable, &[&edit.before]).or_else(|| {
         let fault = first_new(why_unstartable, tolerated).filter(|_| spec.should_run())?;
-        Some(format!("the VM could not start with this configuration: {fault}"))
+        Some(format!("the VM would fail to start with this configuration: {fault}"))
     })
 }
 

@@ -86,7 +86,8 @@ impl Machine<'_> {
         for (slot, drive) in doomed.iter().filter(|_| self.running != Some(true)) {
             if let Some((other, _)) = self.running_user(&drive.volume).await? {
                 return Ok(Some(format!(
-                    "{slot} cannot be moved or destroyed while VM {} runs on it. Stop that VM first",
+                    "{slot} cannot be moved or destroyed while VM {} is running and uses the same \
+                     volume. Stop that VM first",
                     other.id
                 )));
             }

@@ -31,7 +31,8 @@ impl ProxmoxCluster {
                 Err(cause) => {
                     let cause = cause.context(format!(
                         "{} no longer exists, and the provider could not check for its \
-                         cloud-init ISO. If the ISO is still on {node}, delete it yourself",
+                         cloud-init ISO. If the ISO is still on {node}, delete it yourself. The \
+                         check failed with",
                         record.label()
                     ));
                     caller.warn(VmWarning::SeedLeftOver { iso, cause });

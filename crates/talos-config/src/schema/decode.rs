@@ -86,7 +86,7 @@ impl Decoder {
     pub fn require(&mut self, since: Contract, what: &str, line: Option<usize>, path: &Path<'_>) {
         if let Some(release) = self.release.filter(|release| *release < since) {
             self.note(
-                format!("{what} needs Talos {since}, but the install image is of {release}"),
+                format!("{what} needs Talos {since}, but the install image is for {release}"),
                 line,
                 path,
             );

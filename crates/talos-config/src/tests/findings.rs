@@ -170,7 +170,7 @@ fn kubernetes_is_judged_by_the_os_and_not_by_the_contract() {
     );
     assert_eq!(
         errors_for(Contract::V1_12, Some("os:v1.11.6"), "1.33.4"),
-        ["HostnameConfig: this kind needs Talos v1.12, but the install image is of v1.11"]
+        ["HostnameConfig: this kind needs Talos v1.12, but the install image is for v1.11"]
     );
 }
 

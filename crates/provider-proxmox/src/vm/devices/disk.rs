@@ -133,7 +133,7 @@ fn short_serial(serial: String) -> Result<(), String> {
 /// Why a bus cannot have an option switched on, if it cannot.
 pub fn lacks(bus: &str, option: &str) -> Option<&'static str> {
     match (bus, option) {
-        ("virtio", "ssd") => Some("A VirtIO disk cannot pose as an SSD; use SCSI."),
+        ("virtio", "ssd") => Some("A VirtIO disk does not support SSD emulation. Use a SCSI disk."),
         ("ide" | "sata", "iothread") => Some("Only SCSI and VirtIO disks have I/O threads."),
         _ => None,
     }
@@ -151,7 +151,10 @@ impl Disk {
             .value(Self::QUEUES)
             .is_some_and(|n| n == 1 || (n > 1 && !matches!(bus, "scsi" | "")))
         {
-            refuse(disk.path(Self::QUEUES), "Only a SCSI disk has queues, and at least 2.");
+            refuse(
+                disk.path(Self::QUEUES),
+                "Only a SCSI disk has queues, and `queues` must be at least 2.",
+            );
         }
         if given(&disk.value(Self::FILE_ID)).is_some()
             && given(&disk.value(Self::IMPORT_FROM)).is_some()

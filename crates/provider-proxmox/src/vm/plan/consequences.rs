@@ -106,7 +106,7 @@ fn announce_restart(
     let (label, may_restart) = (prior.label(), wanted.reboot_after_update);
     let stops_for = match () {
         () if prior.started != Some(true) => return Ok(()),
-        () if wanted.is_template() && !prior.is_template() => Some("becoming a template"),
+        () if wanted.is_template() && !prior.is_template() => Some("conversion to a template"),
         () => disturbance.offline.as_deref().filter(|_| wanted.should_run()),
     };
     if let Some(cause) = stops_for.filter(|_| !may_restart) {

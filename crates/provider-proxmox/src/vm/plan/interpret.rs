@@ -135,8 +135,9 @@ async fn take_formats_of_storages(intent: &mut Intent<Vm>, proxmox: &Proxmox, cx
             continue;
         }
         intent.put_nested(&path, &Word::from("raw"));
-        let detail =
-            format!("The storage \"{storage}\" holds only `raw` disks, so this one is `raw`.");
+        let detail = format!(
+            "The storage \"{storage}\" holds only `raw` disks, so the disk is `raw` instead."
+        );
         cx.report(Diagnostic::warning(format!("The disk cannot be `{format}`"), detail).at(path));
     }
 }

@@ -204,7 +204,7 @@ async fn review_login(
         let detail =
             format!("The API cannot import {}, which has the content type `iso`.", import.image);
         return Err(cannot(detail).at(Vm::DISK).advise(
-            "Set `ssh.username` in the provider block. With a token alone, store the image \
+            "Set `ssh.username` in the provider block. To do without SSH, store the image \
              with `content_type = \"import\"` and use `import_from` instead.",
         ));
     }
@@ -213,7 +213,8 @@ async fn review_login(
 
 /// The argument that stands for a key that only root may set.
 fn root_only_argument(key: &str, why: RootOnly) -> String {
-    let use_mapping = "; a resource `mapping` needs only Mapping.Use";
+    let use_mapping = ". To do without root, use a resource `mapping`, which needs only the \
+                       privilege Mapping.Use";
     let argument = match (why, key) {
         (RootOnly::PciDevice, _) => return format!("`id` or `rom_file` of {key}{use_mapping}"),
         (RootOnly::UsbDevice, _) => return format!("`host` of {key}{use_mapping}"),
