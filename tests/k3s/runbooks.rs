@@ -25,6 +25,7 @@ fn assert_recovered(cluster: &Cluster) {
 fn a_lost_quorum_and_a_total_loss() {
     let cluster = Cluster::running(Cli::Tofu, &[11, 12, 13, 21]);
     cluster.kubectl("create secret generic kept --from-literal=a=b");
+    cluster.edit("    resource \"k3s_server\"", "resource \"k3s_server\"");
     let scp = format!(
         "{} -S {} -F none -i {} -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null ",
         judge("scp"),

@@ -70,18 +70,22 @@ fn what_a_killed_provider_made_is_named_with_the_way_to_import_it() {
     }
 }
 
-/// The most memory that any provider of the project has held so far, in KiB.
+/// The most memory that any provider of the project has held so far, in KiB. That leaves out the
+/// mapped pages of the binary, whose number depends on the page cache.
 fn peak_of_providers(project: &Project) -> u64 {
     let peak = |process: u32| {
         let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        line.trim_end_matches("kB").trim().parse().ok()
+        let size = |name| {
+            let line = status.lines().find_map(|line| line.strip_prefix(name))?;
+            line.trim_end_matches("kB").trim().parse::<u64>().ok()
+        };
+        Some(size("VmHWM:")?.saturating_sub(size("RssFile:")?))
     };
     providers_of(project).into_iter().filter_map(peak).max().unwrap_or_default()
 }
 
 #[test]
-fn a_large_image_takes_under_64_mib_of_memory() {
+fn a_large_image_takes_under_32_mib_of_memory() {
     let (site, web) = (Site::start(), Web::start());
     let mut noise = vec![0; 1 << 20];
     aws_lc_rs::rand::fill(&mut noise).unwrap();
@@ -101,7 +105,7 @@ fn a_large_image_takes_under_64_mib_of_memory() {
         apply.finish().ok();
         assert_eq!(project.state("proxmox_download_file.a")["size"], parts << 26);
         println!("{suffix}: {} MiB", peak.div_ceil(1024));
-        assert!((1..64 << 10).contains(&peak));
+        assert!((1..32 << 10).contains(&peak));
         site.clean_up(&project);
     }
 }

@@ -60,8 +60,8 @@ pub(crate) use login::Login;
 pub use login::{HostKeys, SshCredentials, SshDefaults, SshEndpoint, SshSpec};
 pub use marks::{Taint, check_labels, kubelet_may_set};
 pub use node::{
-    AppliedNode, Disruption, HostFacts, ImportedNode, K3sEngine, K3sNodeSpec, NodeJobError,
-    NodeMismatch, NodeRemoval, NodeSettings, PriorNode, RefreshedNode, RoleSpec,
+    AppliedNode, Disruption, HostFacts, ImportedNode, K3sEngine, K3sNodeSpec, NOT_INSTALLED,
+    NodeJobError, NodeMismatch, NodeRemoval, NodeSettings, PriorNode, RefreshedNode, RoleSpec,
 };
 pub(crate) use node_object::NodeObject;
 pub use owned_host::{FoundK3sHost, FoundK3sNode, OwnedHost};

@@ -19,7 +19,9 @@ macro_rules! kubeconfig {
         $(#[$meta])*
         #[derive(Model, Clone)]
         pub struct $name {
-            /// The cluster that the kubeconfig is for. Set it to the `handle` of a `k3s_cluster`.
+            /// The cluster that the kubeconfig is for. Set it to the `handle` of a `k3s_cluster`. A
+            /// change of the cluster's name, of its `server` or `client` CA, or of the endpoint in
+            /// use issues a new certificate.
             cluster: Handle,
             /// The URL of the Kubernetes API to write into the kubeconfig. Defaults to the
             /// cluster's `endpoint`. A change issues a new certificate.

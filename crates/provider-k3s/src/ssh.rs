@@ -22,14 +22,18 @@ macro_rules! login {
             /// The contents of an Ed25519, ECDSA or RSA private key, not its path. Without it, a
             /// node uses the provider's key, and a bastion uses the node's.
             private_key: Option<SecretString>,
-            /// The passphrase that decrypts `private_key`.
+            /// The passphrase that decrypts `private_key`. Without it, an inherited key comes with
+            /// its own passphrase.
             passphrase: Option<SecretString>,
-            /// The contents of an OpenSSH certificate for `private_key`.
+            /// The contents of an OpenSSH certificate for `private_key`. Without it, an inherited
+            /// key comes with its own certificate.
             certificate: Option<String>,
-            /// The SSH password. It is tried after the private key and the SSH agent.
+            /// The SSH password. It is tried after the private key and the SSH agent. Without it, a
+            /// node uses the provider's password, and a bastion uses none.
             password: Option<SecretString>,
             /// Whether to try the keys of the SSH agent at `SSH_AUTH_SOCK`, or of OpenSSH's agent
-            /// on Windows. Without it, the agent is tried only if there is neither a private key
+            /// on Windows. A node inherits it from the provider's `ssh`, and a bastion from the
+            /// node. Without it anywhere, the agent is tried only if there is neither a private key
             /// nor a password.
             agent: Option<bool>,
         }
@@ -51,13 +55,16 @@ macro_rules! login {
 }
 
 login!(Ssh {
-    /// The IP address or name of the host.
+    /// The IP address or name of the host. A change makes Slipway connect to the new address, and
+    /// does not replace the node. On a `k3s_server` without `address`, it also changes that
+    /// address, which restarts k3s and must be listed in the cluster's `servers`.
     pub host: Parsed<K3sAddress>,
     /// The host's public SSH key or its `SHA256:` fingerprint. To accept several, put one on each
     /// line. Without it, the first key that the host presents is recorded, and required from then
     /// on.
     host_key: Option<Parsed<Pin>>,
-    /// The password for sudo. It is sent only if sudo asks for one.
+    /// The password for sudo. It is sent only if sudo asks for one. Defaults to the provider's
+    /// `ssh.sudo_password`.
     sudo_password: Option<SecretString>,
     /// A bastion (jump host) to connect through. Without it, the provider's `ssh.bastion` is used,
     /// if there is one.

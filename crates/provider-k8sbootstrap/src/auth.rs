@@ -25,7 +25,7 @@ pub struct Auth {
     /// the token's signature on the `cluster-info` ConfigMap.
     ca_certificate: Option<Parsed<Bundle>>,
     /// The hash that the cluster's CA must have, in k3s's format (64 hex digits) or kubeadm's
-    /// (`sha256:...`).
+    /// (`sha256:...`). Without it, the hash in a `K10` token still applies.
     ca_hash: Option<Parsed<CaHash>>,
     /// Whether to accept the CA that the server presents, with a warning, when there is no way to
     /// verify it. Slipway does not remember that CA, so every plan sends the token to whichever

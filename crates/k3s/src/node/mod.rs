@@ -19,5 +19,5 @@ pub use engine::K3sEngine;
 pub use facts::HostFacts;
 pub use import::{ImportedNode, NodeSettings};
 pub use plan::{Disruption, NodeMismatch};
-pub use refresh::RefreshedNode;
+pub use refresh::{NOT_INSTALLED, RefreshedNode};
 pub use spec::{K3sNodeSpec, PriorNode, RoleSpec};

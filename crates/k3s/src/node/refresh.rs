@@ -9,6 +9,9 @@ use super::{HostFacts, K3sEngine, K3sNodeSpec};
 use crate::api::Api;
 use crate::{HostKeys, NodeObject};
 
+/// The drift of a host that has lost k3s. States hold it.
+pub const NOT_INSTALLED: &str = "k3s is not installed";
+
 const LOGIN_LIMIT: Duration = Duration::from_secs(7);
 
 pub struct RefreshedNode {
@@ -38,7 +41,7 @@ impl K3sEngine {
             tokio::join!(host.compare(&setup, &deadline), deadline.race("its Node", object));
         let (probe, mut spec, host_keys) = (probe?, applied.clone(), host.keys());
 
-        let absence = (!probe.has_service(setup.role)).then(|| "k3s is not installed".into());
+        let absence = (!probe.has_service(setup.role)).then(|| NOT_INSTALLED.into());
         if let Some(why) = probe.why_foreign(setup.role, &setup.cluster).or(absence) {
             let (facts, drift) = (HostFacts::default(), vec![why]);
             return Ok(RefreshedNode {

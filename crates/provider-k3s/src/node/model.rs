@@ -28,9 +28,10 @@ macro_rules! node {
         $(#[$meta])*
         #[derive(Model, Clone)]
         pub struct $name {
-            /// The cluster that the node belongs to. Set it to the `handle` of a `k3s_cluster`.
-            /// Changing it to another cluster replaces the node. For a change within the same
-            /// cluster, see the arguments of `k3s_cluster`.
+            /// The cluster that the node belongs to. Set it to the `handle` of a `k3s_cluster`. A
+            /// change to the handle of another cluster replaces the node, which wipes its k3s data.
+            /// A change within the same cluster can restart k3s, as described for the arguments of
+            /// `k3s_cluster`.
             pub cluster: Handle,
             /// The name of the Kubernetes Node.
             #[tf(replace, check = checks::node_name)]

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use slipway_k3s::{
-    Disruption, HostKeys, K3sNodeSpec, K3sRole, K3sVersion, NodeMismatch, PriorNode, RoleSpec,
+    Disruption, HostKeys, K3sNodeSpec, K3sRole, K3sVersion, NOT_INSTALLED, NodeMismatch, PriorNode,
+    RoleSpec,
 };
 use slipway_membership::{Consent, NextNode, NodeProposal, Safeguards};
 use slipway_node_resource::{self as node_resource, planned_removal};
@@ -228,6 +229,7 @@ impl Proposal {
             prior.disruption(next.as_ref(), prior.version) == Some(Disruption::Restart);
         let mut facts = Vec::new();
         let effect = match disruption {
+            _ if prior.drift.iter().any(|it| it == NOT_INSTALLED) => "reinstalls",
             Disruption::Upgrade(new) => {
                 facts.extend(self.describe_upgrade(prior, new));
                 "upgrades"

@@ -24,7 +24,7 @@ resource! {
         #[tf(default = NO_LIST, replace, one_of = POLICIES, max_items = 1)]
         policies: Vec<String>,
         /// Limits for the `anti-affinity` policy. Without it, each host runs at most one of the
-        /// group's servers. Changing a limit replaces the group.
+        /// group's servers.
         #[tf(block, replace)]
         rules: Option<Rules>,
         /// Extra fields to send in the create request, none by default.

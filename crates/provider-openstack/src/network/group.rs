@@ -19,7 +19,8 @@ neutron_resource! {
         /// The group's name.
         name: String,
         /// Whether the group is stateful, so that replies to allowed traffic are allowed
-        /// automatically. Without it, Neutron creates a stateful group.
+        /// automatically. Without it, Neutron creates a stateful group. A change is planned in
+        /// place, but Neutron may refuse it while ports use the group.
         #[tf(optional, computed)]
         stateful: Option<bool>,
         /// Whether to delete the rules that Neutron adds to a new group, which allow all egress
@@ -29,7 +30,8 @@ neutron_resource! {
         /// The group's rules, which Slipway creates in one API call. If any block has a direction,
         /// the blocks are the complete list of rules for that direction, and an apply deletes all
         /// others. Do not combine the blocks with `openstack_networking_secgroup_rule_v2` resources
-        /// of the same direction. Without it, this resource leaves the group's rules alone.
+        /// of the same direction. Without it, this resource leaves the group's rules alone. A
+        /// change keeps the group, creates the new rule and deletes the old one.
         #[tf(block)]
         rule: Set<InlineRule>,
     }

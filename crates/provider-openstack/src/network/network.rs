@@ -62,13 +62,17 @@ mirror! {
 
 #[derive(Model, Clone, Default)]
 pub(crate) struct Segment {
-    /// The name of the physical network in Neutron's configuration. None by default.
+    /// The name of the physical network in Neutron's configuration. None by default. A change is
+    /// planned in place, but Neutron refuses it, so the apply fails.
     #[tf(default = "")]
     physical_network: String,
-    /// The segment's type, such as `flat`, `vlan` or `vxlan`. Without it, the cloud chooses.
+    /// The segment's type, such as `flat`, `vlan` or `vxlan`. Without it, the cloud chooses. A
+    /// change is planned in place, but Neutron refuses it, so the apply fails.
     #[tf(default = "")]
     network_type: String,
-    /// The segment's VLAN ID or tunnel ID. Without it, the cloud chooses.
+    /// The segment's VLAN ID or tunnel ID. Without it, the cloud chooses. A change is planned in
+    /// place, but the apply fails if the network has several segments, or ports whose driver cannot
+    /// follow the change.
     #[tf(optional, computed)]
     segmentation_id: Option<u32>,
 }

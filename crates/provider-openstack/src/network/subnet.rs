@@ -56,7 +56,9 @@ neutron_resource! {
         /// The mode of the IPv6 router advertisements that Neutron sends. None by default.
         #[tf(optional, computed, replace, one_of = IPV6_MODES)]
         ipv6_ra_mode: Option<String>,
-        /// The ID of the subnet's segment in a routed network. None by default.
+        /// The ID of the subnet's segment in a routed network. None by default. A change is planned
+        /// in place, but the apply fails if the subnet already has a segment or the network has
+        /// several.
         #[tf(default = "")]
         segment_id: String,
         /// The device owners whose ports may get an address from the subnet. An empty list allows

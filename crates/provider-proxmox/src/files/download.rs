@@ -64,16 +64,20 @@ pub(crate) struct DownloadFile {
     #[tf(unrecorded, one_of = &["xz", "zst", "gz", "bz2", "lzo"])]
     decompression_algorithm: Option<String>,
     /// Whether to download the file again when its size changes, on the storage or at the URL.
+    /// Changing it to `true` downloads the file again if its size has already changed.
     #[tf(unrecorded, default = true)]
     overwrite: bool,
     /// Whether to overwrite an existing file of the same name when the resource is created. If
-    /// `false`, such a file makes the apply fail.
+    /// `false`, such a file makes the apply fail. A change is only recorded, and does not download
+    /// the file again.
     #[tf(unrecorded, default = false)]
     overwrite_unmanaged: bool,
-    /// Whether to verify the TLS certificate of the server at `url`.
+    /// Whether to verify the TLS certificate of the server at `url`. A change is only recorded, and
+    /// does not download the file again.
     #[tf(unrecorded, default = true)]
     verify: bool,
-    /// How long the whole transfer may take, in seconds.
+    /// How long the whole transfer may take, in seconds. A change is only recorded, and does not
+    /// download the file again.
     #[tf(unrecorded, default = 600)]
     upload_timeout: u64,
     /// The file's ID, such as `local:import/talos.raw`. It is known at plan time.

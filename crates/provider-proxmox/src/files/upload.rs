@@ -36,12 +36,10 @@ pub(crate) struct File {
     /// implies, such as `iso` for `.img` and `snippets` for `.yaml`.
     #[tf(optional, computed, replace, one_of = &["iso", "import", "vztmpl", "snippets", "backup"])]
     content_type: Option<String>,
-    /// A local file or a URL to upload. Set either this block or `source_raw`. Changing any
-    /// argument in this block replaces the resource.
+    /// A local file or a URL to upload. Set either this block or `source_raw`.
     #[tf(block, unrecorded, replace)]
     source_file: Option<SourceFile>,
-    /// Inline text to upload. Set either this block or `source_file`. Changing any argument in this
-    /// block replaces the resource.
+    /// Inline text to upload. Set either this block or `source_file`.
     #[tf(block, unrecorded, replace)]
     source_raw: Option<SourceRaw>,
     /// The file's permissions in octal, such as `0700`. They apply only to snippets and backups,
@@ -49,14 +47,17 @@ pub(crate) struct File {
     #[tf(unrecorded, replace, check = |mode: String| parse_mode(&mode).map(drop))]
     file_mode: Option<String>,
     /// Whether to overwrite an existing file of the same name when the resource is created. If
-    /// `false`, such a file makes the apply fail.
+    /// `false`, such a file makes the apply fail. A change is only recorded, and does not upload
+    /// the file again.
     #[tf(unrecorded, default = true)]
     overwrite: bool,
     /// How a snippet or backup is uploaded over SSH: `stream` writes it through a shell as root,
-    /// and `sftp` writes it as the SSH user.
+    /// and `sftp` writes it as the SSH user. A change is only recorded, and does not upload the
+    /// file again.
     #[tf(unrecorded, default = "stream", one_of = &["stream", "sftp"])]
     upload_mode: String,
-    /// How long the whole transfer may take, in seconds.
+    /// How long the whole transfer may take, in seconds. A change is only recorded, and does not
+    /// upload the file again.
     #[tf(unrecorded, default = 1800)]
     timeout_upload: u64,
     /// The file's ID, such as `local:snippets/user.yaml`. It is known at plan time.

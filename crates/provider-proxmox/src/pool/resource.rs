@@ -13,9 +13,9 @@ const LIMIT: Duration = Duration::from_secs(120);
 /// resource deletes the pool, and fails if the pool still has members. Import a pool by its name.
 #[derive(Model, Clone)]
 pub(crate) struct Pool {
-    /// The name of the pool. For a nested pool, separate up to three levels with `/`. Replacement
-    /// applies only to an empty pool, or to one with permissions or nested pools: any other pool is
-    /// renamed in place, by moving its members to a new pool.
+    /// The name of the pool. For a nested pool, separate up to three levels with `/`. Changing the
+    /// name of a pool that has members moves them to a new pool, as an update in place. The
+    /// following rule applies only to an empty pool, or to one with permissions or nested pools.
     #[tf(replace, check = pool_name)]
     pool_id: String,
     /// A comment on the pool. Empty by default.

@@ -52,7 +52,8 @@ pub(crate) struct Vm {
     #[tf(optional, computed, replace, range = 100..=999_999_999)]
     pub vm_id: Option<u32>,
     /// The name of the VM, which cloud-init also uses as the host name. Without it, a blank VM has
-    /// no name, and a clone is named after its source. A change needs no restart.
+    /// no name, and a clone is named after its source. A change needs no restart, but cloud-init
+    /// may treat the guest as a new instance at its next boot, and repeat its first-boot setup.
     #[tf(default = "", check = dns_name)]
     pub name: Option<String>,
     /// The VM's notes in the Proxmox web interface. Empty by default. A change needs no restart.
@@ -81,8 +82,7 @@ pub(crate) struct Vm {
     /// no restart.
     #[tf(default = false)]
     pub protection: Option<bool>,
-    /// The VM or template to clone. Without it, a blank VM is created. Changing any argument in
-    /// this block replaces the VM.
+    /// The VM or template to clone. Without it, a blank VM is created.
     #[tf(block, unrecorded, replace)]
     pub clone: Option<CloneSource>,
 
@@ -179,8 +179,8 @@ pub(crate) struct Vm {
     pub hostpci: Vec<PciDevice>,
     /// A USB device of the host to pass through to the VM. The first block is `usb0`, and so on. A
     /// change restarts a running VM, unless `hotplug` includes `usb` and the guest's type is `l26`,
-    /// `win8` or later. Even then, changing or removing a device restarts the VM if the device
-    /// cannot be unplugged.
+    /// `win8` or later. Changing or removing a device also restarts the VM if the device cannot be
+    /// unplugged.
     #[tf(block, max_items = 14)]
     pub usb: Vec<UsbDevice>,
     /// A directory of the host to share with the guest through virtiofs. A change restarts a

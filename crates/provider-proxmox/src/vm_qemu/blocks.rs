@@ -231,7 +231,8 @@ pub(crate) struct QemuTimeouts {
     /// `guest_agent_ready_timeout`. Defaults to `default`, then to the provider's `pm_timeout`, and
     /// then to 30 minutes.
     pub create: Option<Duration>,
-    /// Accepted for compatibility with Telmate's provider, and ignored.
+    /// Accepted for compatibility with Telmate's provider, and ignored. Without it, nothing
+    /// changes.
     #[tf(deprecated = "A refresh makes one short attempt, and keeps the state if Proxmox does \
              not respond. Remove this argument.")]
     pub read: Option<Duration>,

@@ -189,8 +189,8 @@ pub(crate) struct VmQemu {
     pub serial: Set<Serial>,
     /// A USB device of the host to pass through to the VM. The first block is `usb0`, and so on. A
     /// change restarts a running VM, unless `hotplug` includes `usb` and the guest's type is `l26`,
-    /// `win8` or later. Even then, changing or removing a device restarts the VM if the device
-    /// cannot be unplugged.
+    /// `win8` or later. Changing or removing a device also restarts the VM if the device cannot be
+    /// unplugged.
     #[tf(block, max_items = 14)]
     pub usb: Vec<Usb>,
     /// A PCI device of the host to pass through to the VM. The first block is `hostpci0`, and so
@@ -207,11 +207,11 @@ pub(crate) struct VmQemu {
     /// storage of its first disk. A change recreates the drive and restarts a running VM.
     #[tf(unrecorded)]
     pub cloudinit_cdrom_storage: Option<Word>,
-    /// The name of the user that cloud-init sets up. Defaults to the image's default user. A change
-    /// restarts a running VM.
+    /// The name of the user that cloud-init sets up. Without it, a clone keeps its source's, and a
+    /// blank VM gets the image's default user. A change restarts a running VM.
     pub ciuser: Option<String>,
     /// The password of the cloud-init user. It is stored in the state; use `cipassword_wo` to avoid
-    /// that. A change restarts a running VM.
+    /// that. Without it, a clone keeps its source's. A change restarts a running VM.
     pub cipassword: Option<SecretString>,
     /// The password of the cloud-init user, as a write-only argument that stays out of the plan and
     /// the state. It needs Terraform or OpenTofu 1.11 or later. A change takes effect only when
@@ -221,13 +221,13 @@ pub(crate) struct VmQemu {
     /// Any number, required with `cipassword_wo`. A change writes `cipassword_wo` again and
     /// restarts a running VM.
     pub cipassword_wo_version: Option<i64>,
-    /// The OpenSSH public keys that may log in as the cloud-init user, one on each line. A change
-    /// restarts a running VM.
+    /// The OpenSSH public keys that may log in as the cloud-init user, one on each line. Without
+    /// it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::ssh_keys)]
     pub sshkeys: Option<Spelled<KeyLines>>,
     /// Snippets that replace the cloud-init data that Proxmox generates, such as
     /// `user=local:snippets/user.yaml`. Separate `user`, `network`, `meta` and `vendor` entries
-    /// with commas. A change restarts a running VM.
+    /// with commas. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::snippets)]
     pub cicustom: Option<Spelled<Pairs>>,
     /// The DNS search domain that cloud-init sets. Without it, the VM keeps the domain that it has.
@@ -239,67 +239,67 @@ pub(crate) struct VmQemu {
     #[tf(optional, computed)]
     pub nameserver: Option<String>,
     /// The addresses that cloud-init gives to `net0`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig0: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net1`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig1: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net2`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig2: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net3`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig3: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net4`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig4: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net5`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig5: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net6`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig6: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net7`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig7: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net8`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig8: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net9`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig9: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net10`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig10: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net11`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig11: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net12`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig12: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net13`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig13: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net14`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig14: Option<Spelled<Pairs>>,
     /// The addresses that cloud-init gives to `net15`, such as `ip=192.0.2.10/24,gw=192.0.2.1` or
-    /// `ip=dhcp`. A change restarts a running VM.
+    /// `ip=dhcp`. Without it, a clone keeps its source's. A change restarts a running VM.
     #[tf(check = checks::addresses)]
     pub ipconfig15: Option<Spelled<Pairs>>,
 
@@ -331,25 +331,27 @@ pub(crate) struct VmQemu {
 
     // The defaults of the waits differ between Telmate's releases, so a stored one stays.
     /// Accepted for compatibility with Telmate's provider, and ignored. Without it, nothing
-    /// changes.
+    /// changes. A change does not affect the running VM.
     #[tf(unrecorded, optional, computed, deprecated = NO_SLEEP)]
     pub clone_wait: Option<u32>,
     /// Accepted for compatibility with Telmate's provider, and ignored. Without it, nothing
-    /// changes.
+    /// changes. A change does not affect the running VM.
     #[tf(unrecorded, optional, computed, deprecated = NO_SLEEP)]
     pub additional_wait: Option<u32>,
     /// Accepted for compatibility with Telmate's provider, and ignored. Without it, nothing
-    /// changes.
+    /// changes. A change does not affect the running VM.
     #[tf(unrecorded, optional, computed, deprecated = NO_SLEEP)]
     pub ci_wait: Option<u32>,
-    /// Accepted for compatibility with Telmate's provider, and ignored.
+    /// Accepted for compatibility with Telmate's provider, and ignored. A change does not affect
+    /// the running VM.
     #[tf(
         unrecorded,
         default = true,
         deprecated = "Guests are set up only by cloud-init. Remove this argument."
     )]
     pub preprovision: bool,
-    /// Accepted for compatibility with Telmate's provider, and ignored.
+    /// Accepted for compatibility with Telmate's provider, and ignored. A change does not affect
+    /// the running VM.
     #[tf(
         unrecorded,
         deprecated = "It has no effect, as in Telmate's provider. Use `ipconfig0` instead."

@@ -10,54 +10,63 @@ use super::names::{are_words, is_word};
 #[derive(Model, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Proxmox {
     /// The names of the Proxmox hosts that may run the VMs. Defaults to every host that has the
-    /// required storages and PCI devices. A change that adds a host moves nothing. A change that
-    /// removes a host migrates its VMs, or replaces them if the host is down.
+    /// required storages and PCI devices. A pool and the control plane inherit the cluster's value
+    /// instead. A change that adds a host moves nothing. A change that removes a host migrates its
+    /// VMs, or replaces them if the host is down. A VM with PCI devices restarts to migrate.
     #[tf(check = are_hosts)]
     pub hosts: Option<Vec<String>>,
-    /// The Proxmox storage of the system disks. Defaults to `local-lvm`. A change replaces each VM.
+    /// The Proxmox storage of the system disks. Defaults to `local-lvm`. A pool and the control
+    /// plane inherit the cluster's value instead. A change replaces each VM.
     #[tf(check = is_word)]
     pub datastore_id: Option<String>,
     /// The Proxmox storage that holds the Talos boot ISO, or on k3s the cloud-init ISO, while a new
-    /// VM installs. Defaults to `local`. A change affects only VMs that are created later.
+    /// VM installs. Defaults to `local`. A pool and the control plane inherit the cluster's value
+    /// instead. A change affects only VMs that are created later.
     #[tf(check = is_word)]
     pub iso_datastore_id: Option<String>,
-    /// The bridge or VNet of the first network interface (NIC). Defaults to `vmbr0`. A change
-    /// replaces each VM.
+    /// The bridge or VNet of the first network interface (NIC). Defaults to `vmbr0`. A pool and the
+    /// control plane inherit the cluster's value instead. A change replaces each VM.
     #[tf(check = is_word)]
     pub bridge: Option<String>,
-    /// The VLAN tag of the first NIC, or 0 for none. The NIC is untagged by default. A change
-    /// replaces each VM.
+    /// The VLAN tag of the first NIC, or 0 for none. The NIC is untagged by default. A pool and the
+    /// control plane inherit the cluster's value instead. A change replaces each VM.
     #[tf(range = 0..=4094)]
     pub vlan_id: Option<u32>,
     /// The MTU of the first NIC in bytes, or 1 to use the bridge's MTU. Without it, Proxmox's
-    /// default applies. A change replaces each VM.
+    /// default applies. A pool and the control plane inherit the cluster's value instead. A change
+    /// replaces each VM.
     #[tf(check = is_mtu)]
     pub mtu: Option<u32>,
     /// Additional network interfaces (NICs). They use DHCP, unless a Talos patch configures them. A
     /// change replaces each VM.
     #[tf(max_items = 7)]
     pub extra_cards: Option<Vec<ExtraCard>>,
-    /// The CPU model of the VMs. Defaults to `x86-64-v2-AES`. A change replaces each VM.
+    /// The CPU model of the VMs. Defaults to `x86-64-v2-AES`. A pool and the control plane inherit
+    /// the cluster's value instead. A change replaces each VM.
     #[tf(check = is_word)]
     pub cpu_type: Option<String>,
     /// Whether the VMs boot with UEFI. Defaults to `false` on Talos, and to the template's setting
-    /// on k3s. A change replaces each VM.
+    /// on k3s. A pool and the control plane inherit the cluster's value instead. A change replaces
+    /// each VM.
     pub uefi: Option<bool>,
-    /// The names of Proxmox PCI resource mappings. Each VM gets one device from each mapping. A
-    /// change replaces each VM.
+    /// The names of Proxmox PCI resource mappings. Each VM gets one device from each mapping. None
+    /// by default. A pool and the control plane inherit the cluster's value instead. A change
+    /// replaces each VM.
     #[tf(max_items = 16, check = are_words)]
     pub pci_mappings: Option<Vec<String>>,
-    /// The Proxmox tags of the VMs, in addition to the tag that Slipway sets. A change updates the
-    /// running VMs, and restarts nothing.
+    /// The Proxmox tags of the VMs, in addition to the tag that Slipway sets. None by default. A
+    /// pool and the control plane inherit the cluster's value instead. A change updates the running
+    /// VMs, and restarts nothing.
     #[tf(check = are_tags)]
     pub tags: Option<Vec<String>>,
-    /// The Proxmox resource pool to put the VMs in. A change updates the running VMs, and restarts
-    /// nothing.
+    /// The Proxmox resource pool to put the VMs in. None by default. A pool and the control plane
+    /// inherit the cluster's value instead. A change updates the running VMs, and restarts nothing.
     #[tf(check = is_word)]
     pub pool_id: Option<String>,
     /// The factor by which the memory of a host's running VMs may exceed the host's own memory.
-    /// With 1.5, Slipway places VMs on a host until they have 150% of it. Defaults to 1. A change
-    /// moves no VM, and affects only later placements and resizes.
+    /// With 1.5, Slipway places VMs on a host until they have 150% of it. Defaults to 1. A pool and
+    /// the control plane inherit the cluster's value instead. A change moves no VM, and affects
+    /// only later placements and resizes.
     #[tf(range = 1..=100)]
     pub memory_overcommit: Option<f64>,
 }

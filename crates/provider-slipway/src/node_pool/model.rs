@@ -25,7 +25,7 @@ use crate::wiring::Group;
 pub(crate) struct NodePool {
     /// The `handle` output of the `slipway_cluster`, passed unchanged. A change of the cluster's
     /// versions or shared settings reaches the pool's nodes after the control plane, and can
-    /// restart or replace them. Changing it to the handle of another cluster makes the plan fail.
+    /// restart or replace them. A change to the handle of another cluster makes the plan fail.
     pub cluster: Handle,
     /// The name of the pool, which is part of each node's name. It must be unique within the
     /// cluster, and may not be `cp`. Changing it makes the plan fail.

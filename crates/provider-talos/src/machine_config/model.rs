@@ -19,7 +19,8 @@ use crate::bundle::MachineSecrets;
 #[derive(Model, Clone)]
 pub(crate) struct NodeConfig {
     /// The IP address or host name of the node. A change replaces the resource, which wipes the
-    /// node, unless `machine_id` is set both before and after the change.
+    /// node, unless `machine_id` is set both before and after the change. A value that is unknown
+    /// in the plan counts as a change.
     #[tf(check = is_address)]
     pub node: String,
     /// The address to connect to in order to reach the node. It can be another address of the node,
@@ -44,8 +45,8 @@ pub(crate) struct NodeConfig {
     pub control_plane_endpoints: Option<BTreeMap<String, String>>,
     /// Any text that identifies the machine and changes when the machine is rebuilt, such as the
     /// `uuid` of its VM. Without it, `node` identifies the machine. A change from one value to
-    /// another replaces the resource, which wipes the node. Setting or removing the argument does
-    /// not.
+    /// another replaces the resource, which wipes the node. A value that is unknown in the plan
+    /// counts as a change. Setting or removing the argument does not.
     pub machine_id: Option<String>,
     /// Whether to check, when `machine_id` is a UUID, that the machine has that SMBIOS UUID before
     /// it is sent a config. Set it to `false` if `machine_id` is some other UUID. A change is only
@@ -61,9 +62,10 @@ pub(crate) struct NodeConfig {
     /// allows.
     pub cluster_endpoint: String,
     /// The cluster's keys and tokens, usually `machine_secrets` of `talos_machine_secrets`.
-    /// Defaults to the provider's `machine_secrets`. A change of a CA or an encryption key fails
-    /// the plan. With `allow_cluster_rebuild`, it replaces the resource instead, which wipes the
-    /// node.
+    /// Defaults to the provider's `machine_secrets`. A change of a CA, an encryption key or the
+    /// service account key fails the plan, or with `allow_cluster_rebuild` replaces the resource,
+    /// which wipes the node. A change of a token or of the discovery identity sends the node a new
+    /// config, which may drain and reboot it as `apply_mode` allows.
     pub machine_secrets: Option<MachineSecrets>,
     /// The host name of the node, which also names its Kubernetes Node. Without it, the name comes
     /// from a patch, or Talos chooses one. A change renames the node and deletes its old Kubernetes

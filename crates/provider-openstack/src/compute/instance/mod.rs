@@ -137,11 +137,11 @@ resource! {
         #[tf(block, unrecorded)]
         block_device: Vec<BlockDevice>,
         /// Hints that tell Nova's scheduler where to place the server. Only one block is used.
-        /// Changing any hint replaces the server.
         #[tf(block, replace, unrecorded)]
         scheduler_hints: Set<Hints>,
         /// Files to write to the disk of a new server, on clouds that still support file injection.
-        /// Changing the set of paths replaces the server.
+        /// New content for the same paths is an exception to the following rule, and leaves the
+        /// server as it is.
         #[tf(block, replace, unrecorded)]
         personality: Set<File>,
         /// Workarounds for the limits of some clouds. A change is only recorded in the state.

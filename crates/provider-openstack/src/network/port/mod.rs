@@ -70,6 +70,8 @@ neutron_resource! {
         #[tf(optional, computed)]
         qos_policy_id: Option<String>,
         /// The port's IP addresses, one for each block. Without it, Neutron chooses the addresses.
+        /// A change keeps the port, but releases each address that no block describes any more,
+        /// even if a running guest still uses it.
         #[tf(block)]
         fixed_ip: Vec<FixedIp>,
         /// Additional source addresses that may send traffic through the port, such as a virtual

@@ -71,12 +71,15 @@ pub(crate) struct Initialization {
     /// cloud-init drive, so it needs no SSH. Anyone with `Datastore.Audit` or
     /// `Datastore.AllocateSpace` on the ISO's storage can read the data by mounting the ISO in
     /// another VM. A change swaps the ISO without a restart, but switching between inline and
-    /// generated data restarts a running VM.
+    /// generated data restarts a running VM. New user data keeps the instance ID, so cloud-init
+    /// does not repeat its first-boot setup with it.
     #[tf(local)]
     pub user_data: Option<SecretString>,
     /// Cloud-init network data, given inline. Without it, the network data is generated from
     /// `ip_config` and `dns`. A change swaps the ISO without a restart, but switching between
-    /// inline and generated data restarts a running VM.
+    /// inline and generated data restarts a running VM. The guest reads new network data only at
+    /// its next boot. Unless `meta_data` is set, it then has a new instance ID, so cloud-init
+    /// repeats its first-boot setup.
     #[tf(local)]
     pub network_data: Option<String>,
     /// Cloud-init meta data, given inline. Without it, an instance ID and a host name are
