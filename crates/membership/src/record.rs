@@ -19,6 +19,8 @@ pub enum Joined {
 pub struct NodeRecord {
     /// By which the cluster knows it.
     pub address: String,
+    /// For messages only.
+    pub name: Option<String>,
     /// What tells its machine from any other. `None` if its resource never wipes that machine.
     pub machine: Option<String>,
     /// What the user gives to tell one machine at that address from the next.
@@ -30,6 +32,12 @@ pub struct NodeRecord {
     /// The cluster's data outlives all of its nodes.
     pub has_external_datastore: bool,
     pub restore_snapshot: Option<String>,
+}
+
+impl NodeRecord {
+    pub(crate) fn label(&self) -> String {
+        crate::observation::label(self.name.as_deref(), &self.address)
+    }
 }
 
 /// A node as the plan would leave it. What is unknown is `None`.

@@ -109,6 +109,7 @@ impl K3sNodeSpec {
     pub fn record(&self, has_joined: bool) -> NodeRecord {
         NodeRecord {
             address: self.address().to_string(),
+            name: Some(self.name.clone()),
             machine: Some(self.ssh.machine()),
             machine_id: self.machine_id.clone(),
             role: self.role.kind().into(),

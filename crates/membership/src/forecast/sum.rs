@@ -194,7 +194,7 @@ impl PlanSum {
                 "The plan removes worker {} together with all of its current control planes, so \
                  there may be no API server to drain the worker or to check its volumes. Remove \
                  the worker in a separate apply.",
-                worker.node.address
+                worker.node.label()
             ),
         })
     }
@@ -226,7 +226,7 @@ impl PlanSum {
                  down: {}. Too few healthy members would remain for a quorum.\n\nRepair or \
                  remove the member that is down first. See docs/runbooks/dead-node.md in \
                  Slipway's manual.",
-                gone.node.address,
+                gone.node.label(),
                 down.join("; ")
             ),
         })
@@ -305,7 +305,7 @@ fn check_data(
             format!(
                 "Control plane {} cannot leave etcd, because too few control planes respond for \
                  etcd to have a quorum.\n\nBring the other control planes back first.",
-                departure.node.address
+                departure.node.label()
             ),
         ),
         _ => return Ok(()),

@@ -32,6 +32,7 @@ async fn a_removal_that_would_lose_quorum_is_refused() {
     let saved = cluster.plan().await.unwrap();
     cluster.world().hosts[3].is_off = true;
     cluster.assert_refused("would break etcd's quorum").await;
+    cluster.assert_refused("removes the healthy control plane node-2 at host-2").await;
     let applied = cluster.apply_plan(saved).await;
     applied.assert_fails(2, "would break etcd's quorum");
     applied.assert_fails(2, "(node-3) is down");

@@ -36,6 +36,7 @@ impl Resource {
     pub fn record(&self) -> NodeRecord {
         NodeRecord {
             address: address(self.host),
+            name: Some(name(self.host)),
             machine: Some(address(self.host)),
             machine_id: Some(self.machine_id.to_string()),
             role: role(self.host),

@@ -88,9 +88,9 @@ fn whole<T: TryFrom<i128> + Display>(number: &Number, least: T, most: T) -> Resu
 }
 
 fn duration(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text).map_err(|cause| {
+    humantime::parse_duration(text).map_err(|_| {
         Diagnostic::invalid(format!(
-            "{text:?} is not a duration like \"90s\" or \"1h30m\": {cause}."
+            "{text:?} is not a duration. Write a number with a unit, such as \"90s\" or \"1h30m\"."
         ))
     })
 }

@@ -75,6 +75,7 @@ impl Apply {
             machine: self.resets().then(|| address.clone()),
             machine_id: None,
             address,
+            name: self.applied().and_then(|it| it.hostname()).map(String::from),
             role,
             control_planes: Vec::new(),
             joined: Joined::Unknown,

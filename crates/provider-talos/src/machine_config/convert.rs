@@ -161,6 +161,7 @@ impl NodeConfig {
             machine: Some(address.clone()),
             machine_id: self.machine_id.clone(),
             address,
+            name: self.known_name().map(String::from),
             role: self.role(),
             control_planes: self.control_planes()?.iter().map(TalosAddress::to_string).collect(),
             joined: if self.has_joined() { Joined::Yes } else { Joined::No },
