@@ -122,7 +122,10 @@ async fn a_vm_is_created_changed_and_deleted() {
         let record = changed.record();
         let refused = cluster.change_vm(&spec("pve02", 4, 8.0), &record, &caller).await;
         let why = refused.err().unwrap().message;
-        assert_eq!(why, "scsi0 has 12 GiB, and a disk cannot shrink to 8");
+        assert_eq!(
+            why,
+            "scsi0 has 12 GiB, and a disk cannot shrink to 8 GiB. Set a size of at least 12 GiB"
+        );
 
         cluster.delete_vm(&record, &DELETION, &caller).await.unwrap();
         assert!(matches!(cluster.read_vm(&record, false, &caller).await, Ok(VmLookup::Gone)));

@@ -78,7 +78,10 @@ fn a_bad_download_says_why_and_leaves_nothing() {
         (download("a", "import", &cut, ""), "xz"),
         (download("a", "import", &whole.replace("a.raw", "gone.raw"), ""), "404"),
         (download("a", "import", &plain, ""), "must end in"),
-        (download("a", "import", &whole, r#"decompression_algorithm = "lzo""#), "Only the node"),
+        (
+            download("a", "import", &whole, r#"decompression_algorithm = "lzo""#),
+            "only if `content_type` is `iso`",
+        ),
     ] {
         project.write(&hcl);
         project.try_apply().fails_with(phrase);
